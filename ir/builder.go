@@ -1,0 +1,147 @@
+package ir
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Builder appends nodes to a graph and infers their shapes. The first error sticks:
+// later calls return None, and Err reports it.
+type Builder struct {
+	*Graph
+	// Source and Pass are given to the nodes that follow.
+	Source Source
+	Pass   Pass
+	err    error
+}
+
+// NewBuilder returns a builder that appends to g.
+func NewBuilder(g *Graph) *Builder {
+	return &Builder{Graph: g, Source: Source{Index: NoOp}}
+}
+
+// Err returns the first error.
+func (b *Builder) Err() error { return b.err }
+
+// Fail records err unless there is an earlier one.
+func (b *Builder) Fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+// Operand adds an operand that no node writes yet.
+func (b *Builder) Operand(operand Operand) OperandID {
+	if err := operand.Shape.Check(); err != nil {
+		b.Fail(err)
+	} else if operand.Data != nil && len(operand.Data) != operand.Shape.Size() {
+		b.Fail(fmt.Errorf("%d values do not fill shape %v", len(operand.Data), operand.Shape))
+	}
+	if b.err != nil {
+		return None
+	}
+	operand.Shape = operand.Shape.Clone()
+	b.Operands = append(b.Operands, operand)
+	return OperandID(len(b.Operands) - 1)
+}
+
+// Input adds an input of the graph.
+func (b *Builder) Input(name string, shape Shape) OperandID {
+	id := b.Operand(Operand{Name: name, Shape: shape, Scope: PerSample})
+	b.Inputs = append(b.Inputs, id)
+	return id
+}
+
+// Constant adds fixed values. The graph keeps data.
+func (b *Builder) Constant(shape Shape, data []float32) OperandID {
+	return b.Operand(Operand{Shape: shape, Data: data})
+}
+
+// Scalar adds a constant of rank 0.
+func (b *Builder) Scalar(value float32) OperandID { return b.Constant(nil, []float32{value}) }
+
+// Weight adds values that training may change. The graph keeps data, and never writes it.
+func (b *Builder) Weight(name string, shape Shape, data []float32) OperandID {
+	return b.Operand(Operand{Name: name, Shape: shape, Data: data, Weight: true})
+}
+
+// Apply adds a node with one output and returns that.
+func (b *Builder) Apply(op Op, in ...OperandID) OperandID {
+	if b.err != nil {
+		return None
+	}
+	shapes, err := op.Infer(b.Shapes(in))
+	if err == nil {
+		err = shapes[0].Check()
+	}
+	if err != nil {
+		b.Fail(fmt.Errorf("%s of %v: %w", op.Name(), b.Shapes(in), err))
+		return None
+	}
+	out := b.Operand(Operand{Shape: shapes[0], Scope: b.Scope(in...)})
+	b.Emit(op, in, out)
+	return out
+}
+
+// Emit adds a node that writes operands which already exist.
+func (b *Builder) Emit(op Op, in []OperandID, out ...OperandID) {
+	if b.err == nil {
+		b.Nodes = append(b.Nodes, Node{op, slices.Clone(in), slices.Clone(out), b.Source, b.Pass})
+	}
+}
+
+// Reshape gives x another shape, with no node where it has that shape already.
+func (b *Builder) Reshape(x OperandID, shape Shape) OperandID {
+	if b.Shape(x).Equal(shape) {
+		return x
+	}
+	return b.Apply(Reshape{shape}, x)
+}
+
+// Scale multiplies x by a number.
+func (b *Builder) Scale(x OperandID, factor float32) OperandID {
+	if factor == 1 {
+		return x
+	}
+	return b.Apply(Mul, x, b.Scalar(factor))
+}
+
+// Rewrite replaces each node by what rule emits for it. The builder carries the node's source and pass.
+func (g *Graph) Rewrite(rule func(b *Builder, node Node)) error {
+	nodes, b := g.Nodes, NewBuilder(g)
+	g.Nodes = make([]Node, 0, len(nodes))
+	for _, node := range nodes {
+		b.Source, b.Pass = node.Source, node.Pass
+		rule(b, node)
+	}
+	return b.err
+}
+
+// Keep emits node unchanged.
+func (b *Builder) Keep(node Node) { b.Emit(node.Op, node.In, node.Out...) }
+
+// Expand replaces composite ops by the ops that they are written with.
+func (g *Graph) Expand() error {
+	for again := true; again; {
+		again = false
+		err := g.Rewrite(func(b *Builder, node Node) {
+			first, result := len(b.Nodes), None
+			if composite, ok := node.Op.(Composite); ok {
+				result = composite.Expand(b, node.In)
+			}
+			last := len(b.Nodes) - 1
+			switch {
+			case result == None:
+				b.Keep(node)
+			case last >= first && b.Nodes[last].Out[0] == result:
+				b.Nodes[last].Out, again = node.Out, true
+			default:
+				b.Emit(Reshape{b.Shape(result)}, []OperandID{result}, node.Out...)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

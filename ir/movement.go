@@ -1,0 +1,167 @@
+package ir
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Reshape reads the same elements under another shape.
+type Reshape struct{ Shape Shape }
+
+// Name implements [Op].
+func (Reshape) Name() string { return "Reshape" }
+
+func (Reshape) view() {}
+
+// Infer implements [Op].
+func (op Reshape) Infer(in []Shape) ([]Shape, error) {
+	if err := errors.Join(arity(in, 1, 0), op.Shape.Check()); err != nil {
+		return nil, err
+	}
+	if op.Shape.Size() != in[0].Size() {
+		return nil, fmt.Errorf("shape %v has another number of elements", op.Shape)
+	}
+	return []Shape{op.Shape}, nil
+}
+
+// Grad implements [Differentiable].
+func (Reshape) Grad(c *GradContext) { c.Through(Reshape{c.Shape(c.In[0])}) }
+
+// FlushGradient is the identity, and applies [Flush] to the gradient. A confident prediction
+// otherwise sends denormals down the whole backward pass, which is many times slower on x86.
+type FlushGradient struct{}
+
+// Name implements [Op].
+func (FlushGradient) Name() string { return "FlushGradient" }
+
+func (FlushGradient) view() {}
+
+// Infer implements [Op].
+func (FlushGradient) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1) }
+
+// Grad implements [Differentiable].
+func (FlushGradient) Grad(c *GradContext) { c.Through(Flush) }
+
+// Broadcast repeats its input to fill Shape.
+type Broadcast struct{ Shape Shape }
+
+// Name implements [Op].
+func (Broadcast) Name() string { return "Broadcast" }
+
+// Infer implements [Op].
+func (op Broadcast) Infer(in []Shape) ([]Shape, error) {
+	if err := arity(in, 1, 0); err != nil {
+		return nil, err
+	}
+	if out, err := broadcast(in[0], op.Shape); err != nil || !out.Equal(op.Shape) {
+		return nil, fmt.Errorf("cannot broadcast to %v", op.Shape)
+	}
+	return []Shape{op.Shape}, nil
+}
+
+// Grad implements [Differentiable].
+func (Broadcast) Grad(c *GradContext) {
+	c.Set(0, func() OperandID { return unbroadcast(c.Builder, c.Grad, c.Shape(c.In[0])) })
+}
+
+// Pad surrounds its input with zeros: Before and After give their number along each axis.
+type Pad struct{ Before, After []int }
+
+// Name implements [Op].
+func (Pad) Name() string { return "Pad" }
+
+// Infer implements [Op].
+func (op Pad) Infer(in []Shape) ([]Shape, error) { return resize(in, op.Before, op.After, 1) }
+
+// Grad implements [Differentiable].
+func (op Pad) Grad(c *GradContext) { c.Through(Crop(op)) }
+
+// Crop drops Before and After elements from the two ends of each axis.
+type Crop struct{ Before, After []int }
+
+// Name implements [Op].
+func (Crop) Name() string { return "Crop" }
+
+// Infer implements [Op].
+func (op Crop) Infer(in []Shape) ([]Shape, error) { return resize(in, op.Before, op.After, -1) }
+
+// Grad implements [Differentiable].
+func (op Crop) Grad(c *GradContext) { c.Through(Pad(op)) }
+
+func resize(in []Shape, before, after []int, sign int) ([]Shape, error) {
+	if err := arity(in, 1, 0); err != nil {
+		return nil, err
+	}
+	out := in[0].Clone()
+	if len(before) != len(out) || len(after) != len(out) {
+		return nil, fmt.Errorf("margins %v and %v do not match the rank", before, after)
+	}
+	for axis := range out {
+		if min(before[axis], after[axis]) < 0 || max(before[axis], after[axis]) > MaxElements {
+			return nil, fmt.Errorf("margins %v and %v are out of range", before, after)
+		}
+		out[axis] += sign * (before[axis] + after[axis])
+	}
+	return []Shape{out}, nil
+}
+
+// Concat joins its inputs along Axis, which may count from the end.
+type Concat struct{ Axis int }
+
+// Name implements [Op].
+func (Concat) Name() string { return "Concat" }
+
+// Infer implements [Op].
+func (op Concat) Infer(in []Shape) ([]Shape, error) {
+	if err := arity(in, max(len(in), 1), 0); err != nil {
+		return nil, err
+	}
+	axis, err := in[0].Axis(op.Axis)
+	if err != nil {
+		return nil, err
+	}
+	out := in[0].Clone()
+	for _, shape := range in[1:] {
+		if len(shape) != len(out) || !shape[:axis].Equal(out[:axis]) || !shape[axis+1:].Equal(out[axis+1:]) {
+			return nil, fmt.Errorf("shapes differ outside axis %d", axis)
+		}
+		out[axis] += shape[axis]
+		if err := out.Check(); err != nil {
+			return nil, err
+		}
+	}
+	return []Shape{out}, nil
+}
+
+// Grad implements [Differentiable].
+func (op Concat) Grad(c *GradContext) {
+	out := c.Shape(c.Out)
+	axis, _ := out.Axis(op.Axis) // Infer has accepted it
+	start := 0
+	for i, in := range c.In {
+		crop := Crop{make([]int, len(out)), make([]int, len(out))}
+		crop.Before[axis] = start
+		start += c.Shape(in)[axis]
+		crop.After[axis] = out[axis] - start
+		c.Set(i, func() OperandID { return c.Apply(crop, c.Grad) })
+	}
+}
+
+// Copy moves an operand from one device to another. The compiler inserts it.
+type Copy struct{}
+
+// Name implements [Op].
+func (Copy) Name() string { return "Copy" }
+
+// Infer implements [Op].
+func (Copy) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1) }
+
+// Permute reorders elements from its input's layout to its output's, one of which is row-major.
+// The compiler inserts it.
+type Permute struct{}
+
+// Name implements [Op].
+func (Permute) Name() string { return "Permute" }
+
+// Infer implements [Op].
+func (Permute) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1) }
