@@ -1,0 +1,39 @@
+package flat
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+)
+
+// Usage is what a [Reader] learned about a file's bytes.
+type Usage struct {
+	// Extent is the end of the last bytes that were located.
+	Extent int
+	shared []Span // sorted and disjoint
+}
+
+// Usage sums up the reads and claims so far.
+func (r *Reader) Usage() Usage {
+	slices.SortFunc(r.claims, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
+	var shared []Span
+	covered := 0 // the furthest end of the claims before this one
+	for _, claim := range r.claims {
+		overlap := Span{claim.Start, min(claim.End, covered)}
+		covered = max(covered, claim.End)
+		switch last := len(shared) - 1; {
+		case overlap.Len() <= 0:
+		case last >= 0 && overlap.Start <= shared[last].End:
+			shared[last].End = max(shared[last].End, overlap.End)
+		default:
+			shared = append(shared, overlap)
+		}
+	}
+	return Usage{r.extent, shared}
+}
+
+// Shared reports whether any byte of the span has more than one use.
+func (u Usage) Shared(span Span) bool {
+	i := sort.Search(len(u.shared), func(i int) bool { return u.shared[i].End > span.Start })
+	return i < len(u.shared) && u.shared[i].Start < span.End
+}

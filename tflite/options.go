@@ -1,0 +1,52 @@
+package tflite
+
+import (
+	"slices"
+
+	"github.com/hone/hone/tflite/internal/flat"
+	"github.com/hone/hone/tflite/schema"
+)
+
+// options decodes an operator's options. As in LiteRT, a table of another operator's type counts as absent.
+func (p *parser) options(op flat.Table, layout schema.OptionsTable) []any {
+	table := p.Absent()
+	if op.Byte(schema.OperatorOptionsType) == layout.Tag {
+		table = op.Table(schema.OperatorOptions)
+	}
+	values := make([]any, len(layout.Fields))
+	for slot, field := range layout.Fields {
+		switch field.Kind {
+		case schema.Int:
+			values[slot] = int(table.Int32(slot, field.Default))
+		case schema.Float:
+			values[slot] = table.Float32(slot)
+		case schema.Bool:
+			values[slot] = table.Byte(slot) != 0
+		case schema.Choice:
+			values[slot] = field.Enum.Name(int(table.Byte(slot)))
+		case schema.Ints:
+			values[slot], _ = table.Ints(slot)
+		}
+	}
+	return values
+}
+
+// optionValue lists the Go types of the kinds of option. A choice is its name.
+type optionValue interface {
+	int | float32 | bool | string | []int
+}
+
+// option returns an option that the operator's schema has.
+func option[T optionValue](op *operator, name string) T { return op.options[op.optionSlot(name)].(T) }
+
+// optionOr returns an option, or fallback for an operator whose schema lacks it.
+func optionOr[T optionValue](op *operator, name string, fallback T) T {
+	if op.optionSlot(name) < 0 {
+		return fallback
+	}
+	return option[T](op, name)
+}
+
+func (op *operator) optionSlot(name string) int {
+	return slices.IndexFunc(schema.Options[op.name].Fields, func(field schema.Option) bool { return field.Name == name })
+}

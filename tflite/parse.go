@@ -1,0 +1,196 @@
+package tflite
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hone/hone/tflite/internal/flat"
+	"github.com/hone/hone/tflite/schema"
+)
+
+// maxStoredRank bounds the shapes that a file may list. The graph's own limit is lower, but a model
+// past that can still be summarised.
+const maxStoredRank = 32
+
+var errExternalBuffers = errors.New("the model keeps weights in other files (external buffers), which is not supported")
+
+// Parse checks the structure of a .tflite file. The File and its graph keep data and never write it;
+// the caller must not either.
+func Parse(data []byte) (*File, error) {
+	if err := checkIdentifier(data); err != nil {
+		return nil, err
+	}
+	p := &parser{Reader: flat.NewReader(data), file: &File{data: data, opCounts: map[string]int{}}}
+	p.model(p.Root())
+	if err := p.Err(); err != nil {
+		return nil, err
+	}
+	p.file.usage = p.Usage()
+	return p.file, nil
+}
+
+func checkIdentifier(data []byte) error {
+	if len(data) < 8 {
+		return fmt.Errorf("not a .tflite model: the file has only %d bytes", len(data))
+	}
+	switch identifier := string(data[4:8]); identifier {
+	case schema.Identifier:
+		return nil
+	case "CIR0":
+		return errors.New("circle files are not supported yet")
+	default:
+		return fmt.Errorf("not a .tflite model: the identifier is %q, not %q", identifier, schema.Identifier)
+	}
+}
+
+// parser reads every subgraph, though only the first is kept, to learn which bytes they share.
+type parser struct {
+	*flat.Reader
+	file    *File
+	opNames []string
+	buffers []flat.Span
+}
+
+func (p *parser) model(model flat.Table) {
+	if version := model.Int32(schema.ModelVersion, 0); version != schema.Version {
+		p.Fail(fmt.Errorf("schema version %d is not supported, only %d", version, schema.Version))
+	}
+	if model.Vector(schema.ModelExternalBuffers, 4).Len() > 0 {
+		p.Fail(errExternalBuffers)
+	}
+	p.file.root = model.Copy(schema.ModelSlots, schema.ModelVersion)
+	for code := range model.Tables(schema.ModelOperatorCodes) {
+		p.opNames = append(p.opNames, operatorName(code))
+	}
+	for buffer := range model.Tables(schema.ModelBuffers) {
+		p.file.buffers = append(p.file.buffers, buffer.Ref())
+		p.buffers = append(p.buffers, p.bufferData(buffer))
+	}
+	for entry := range model.Tables(schema.ModelMetadata) {
+		p.useBuffer(int(entry.Int32(schema.MetadataBuffer, 0)))
+	}
+	metadataBuffers, _ := model.Ints(schema.ModelMetadataBuffer)
+	for _, index := range metadataBuffers {
+		p.useBuffer(index)
+	}
+	for table := range model.Tables(schema.ModelSubgraphs) {
+		graph := p.subgraph(table)
+		if len(p.file.subgraphs) == 0 {
+			graph.fields = table.Copy(schema.SubgraphSlots, schema.SubgraphDebugMetadata)
+			p.file.main = graph
+		}
+		p.file.subgraphs = append(p.file.subgraphs, table.Ref())
+	}
+	if len(p.file.subgraphs) == 0 {
+		p.Fail(errors.New("the model has no subgraph"))
+	}
+}
+
+func operatorName(code flat.Table) string {
+	number := max(int(int8(code.Byte(schema.CodeDeprecated))), int(code.Int32(schema.CodeBuiltin, 0)))
+	name := schema.Operators.Name(number)
+	if name == "CUSTOM" {
+		// Cut short, since it is hashed once for every operator that uses it.
+		return fmt.Sprintf("%s%.200s", schema.CustomPrefix, code.String(schema.CodeCustom))
+	}
+	return name
+}
+
+func (p *parser) bufferData(buffer flat.Table) flat.Span {
+	outside := p.outside(buffer, schema.BufferOffset, schema.BufferSize)
+	if inline := buffer.Vector(schema.BufferData, 1); inline.Len() > 0 {
+		return inline
+	}
+	return outside
+}
+
+// outside locates bytes that a table gives by their position in the file and their size.
+func (p *parser) outside(table flat.Table, offsetSlot, sizeSlot int) flat.Span {
+	offset := table.Int64(offsetSlot)
+	if offset == 0 || offset == 1 { // 1 is the writers' placeholder
+		return flat.Span{}
+	}
+	p.file.absolute = append(p.file.absolute, table.Field(offsetSlot, 8))
+	return p.Locate(offset, table.Int64(sizeSlot))
+}
+
+// useBuffer claims a buffer's data for one more user. Buffer 0 stands for no data, whatever it holds.
+func (p *parser) useBuffer(index int) flat.Span {
+	if index == 0 {
+		return flat.Span{}
+	}
+	data := element(p, "buffer", p.buffers, index)
+	p.Claim(data)
+	return data
+}
+
+func (p *parser) subgraph(table flat.Table) subgraph {
+	var g subgraph
+	for entry := range table.Tables(schema.SubgraphTensors) {
+		g.tensors = append(g.tensors, p.tensor(entry, len(g.tensors)))
+	}
+	for entry := range table.Tables(schema.SubgraphOperators) {
+		g.operators = append(g.operators, p.operator(entry, len(g.operators), g.tensors))
+	}
+	g.inputs, _ = p.tensorList(table, schema.SubgraphInputs, g.tensors, false)
+	g.outputs, _ = p.tensorList(table, schema.SubgraphOutputs, g.tensors, false)
+	return g
+}
+
+func (p *parser) tensor(table flat.Table, index int) *tensor {
+	t := &tensor{
+		index:             index,
+		name:              table.String(schema.TensorName),
+		typeName:          schema.Types.Name(int(table.Byte(schema.TensorType))),
+		data:              p.useBuffer(int(table.Int32(schema.TensorBuffer, 0))),
+		variable:          table.Byte(schema.TensorIsVariable) != 0,
+		sparse:            table.Table(schema.TensorSparsity).Present(),
+		quantization:      parseQuantization(table.Table(schema.TensorQuantization)),
+		table:             table.Ref(),
+		bufferField:       table.Field(schema.TensorBuffer, 4),
+		quantizationField: table.Field(schema.TensorQuantization, 4),
+	}
+	t.shape, _ = table.Ints(schema.TensorShape)
+	t.signature, _ = table.Ints(schema.TensorShapeSignature)
+	if rank := max(len(t.shape), len(t.signature)); rank > maxStoredRank {
+		p.Fail(fmt.Errorf("%v has rank %d, past the limit of %d", t, rank, maxStoredRank))
+	}
+	if table.Int32(schema.TensorExternalBuffer, 0) != 0 {
+		p.Fail(errExternalBuffers)
+	}
+	return t
+}
+
+func (p *parser) operator(table flat.Table, index int, tensors []*tensor) *operator {
+	op := &operator{index: index}
+	op.name = element(p, "operator code", p.opNames, int(table.Int32(schema.OperatorCodeIndex, 0)))
+	op.inputs, op.inputsAt = p.tensorList(table, schema.OperatorInputs, tensors, true)
+	op.outputs, _ = p.tensorList(table, schema.OperatorOutputs, tensors, true)
+	op.options = p.options(table, schema.Options[op.name])
+	p.Claim(p.outside(table, schema.OperatorLargeOptionsOffset, schema.OperatorLargeOptionsSize))
+	p.file.opCounts[op.name]++
+	return op
+}
+
+// tensorList reads a vector of tensor indices. Where they are optional, -1 gives nil.
+func (p *parser) tensorList(table flat.Table, slot int, tensors []*tensor, optional bool) ([]*tensor, flat.Span) {
+	indices, span := table.Ints(slot)
+	list := make([]*tensor, len(indices))
+	for i, index := range indices {
+		if index != -1 || !optional {
+			list[i] = element(p, "tensor", tensors, index)
+		}
+	}
+	return list, span
+}
+
+// element returns list[index], or fails the parse.
+func element[T any](p *parser, what string, list []T, index int) (found T) {
+	if index >= 0 && index < len(list) {
+		return list[index]
+	}
+	if p.Err() == nil {
+		p.Fail(fmt.Errorf("the file is damaged: it refers to %s %d, and has %d", what, index, len(list)))
+	}
+	return found
+}

@@ -1,0 +1,129 @@
+// Package schema holds the numbers of the .tflite format: field slots, operator codes, tensor types
+// and the layout of each operator's options. It reads and writes nothing.
+package schema
+
+import "strconv"
+
+// What every model file states about its format.
+const (
+	Identifier = "TFL3"
+	Version    = 3
+)
+
+// BufferAlignment is the alignment of a buffer's data, in bytes.
+const BufferAlignment = 16
+
+// Slots of the Model table. Here and below, the last constant counts the slots that we know.
+const (
+	ModelVersion = iota
+	ModelOperatorCodes
+	ModelSubgraphs
+	ModelDescription
+	ModelBuffers
+	ModelMetadataBuffer
+	ModelMetadata
+	ModelSignatures
+	ModelExternalBufferGroups
+	ModelExternalBuffers
+	ModelSlots
+)
+
+// Slots of the SubGraph table.
+const (
+	SubgraphTensors = iota
+	SubgraphInputs
+	SubgraphOutputs
+	SubgraphOperators
+	SubgraphName
+	SubgraphDebugMetadata
+	SubgraphSlots
+)
+
+// Slots of the Tensor table.
+const (
+	TensorShape = iota
+	TensorType
+	TensorBuffer
+	TensorName
+	TensorQuantization
+	TensorIsVariable
+	TensorSparsity
+	TensorShapeSignature
+	TensorHasRank
+	TensorVariants
+	TensorExternalBuffer
+	TensorSlots
+)
+
+// Slots of the QuantizationParameters table.
+const (
+	QuantizationMin = iota
+	QuantizationMax
+	QuantizationScale
+	QuantizationZeroPoint
+	QuantizationDetailsType
+	QuantizationDetails
+	QuantizationDimension
+	QuantizationSlots
+)
+
+// Slots of the Operator table.
+const (
+	OperatorCodeIndex = iota
+	OperatorInputs
+	OperatorOutputs
+	OperatorOptionsType
+	OperatorOptions
+	OperatorCustomOptions
+	OperatorCustomOptionsFormat
+	OperatorMutatingInputs
+	OperatorIntermediates
+	OperatorLargeOptionsOffset
+	OperatorLargeOptionsSize
+	OperatorOptions2Type
+	OperatorOptions2
+	OperatorDebugMetadata
+	OperatorSlots
+)
+
+// Slots of the OperatorCode table. The code is the larger of CodeDeprecated and CodeBuiltin.
+const (
+	CodeDeprecated = iota
+	CodeCustom
+	CodeVersion
+	CodeBuiltin
+	CodeSlots
+)
+
+// Slots of the Buffer table. An offset above 1 locates data outside the flatbuffer, from the start of the file.
+const (
+	BufferData = iota
+	BufferOffset
+	BufferSize
+	BufferSlots
+)
+
+// Slots of the Metadata table.
+const (
+	MetadataName = iota
+	MetadataBuffer
+	MetadataSlots
+)
+
+// Enum lists the names of an enumeration by value.
+type Enum []string
+
+// Name returns a value's name, or its number where the schema that we know has none.
+func (e Enum) Name(value int) string {
+	if value < 0 || value >= len(e) {
+		return "#" + strconv.Itoa(value)
+	}
+	return e[value]
+}
+
+// Types names the tensor types.
+var Types = Enum{
+	"float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8",
+	"float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4", "bfloat16", "int2",
+	"uint4", "float8_e4m3fn", "float8_e5m2",
+}
