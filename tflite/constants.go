@@ -1,6 +1,7 @@
 package tflite
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -38,11 +39,8 @@ func (c *constants) spend(bytes int) error {
 
 // bytes returns a tensor's data, once that is known to fill its shape.
 func (c *constants) bytes(t *tensor, elementSize int) ([]byte, error) {
-	if err := t.checkPlain(); err != nil {
+	if err := cmp.Or(t.checkPlain(), t.checkShape()); err != nil {
 		return nil, err
-	}
-	if err := t.shape.Check(); err != nil {
-		return nil, fmt.Errorf("%v: %w", t, err)
 	}
 	if t.data.Len()%elementSize != 0 || t.data.Len()/elementSize != t.shape.Size() {
 		return nil, fmt.Errorf("%v has %d bytes of data, which is not %s%v", t, t.data.Len(), t.typeName, t.shape)
@@ -62,10 +60,10 @@ func (c *constants) floats(t *tensor) ([]float32, error) {
 // ints returns the values of an integer input that becomes an attribute.
 func (c *constants) ints(t *tensor) ([]int, error) {
 	var size int
-	switch {
-	case t.typeName == "int32":
+	switch t.typeName {
+	case "int32":
 		size = 4
-	case t.typeName == "int64":
+	case "int64":
 		size = 8
 	default:
 		return nil, fmt.Errorf("%v is %s, and must be int32 or int64", t, t.typeName)
@@ -97,6 +95,13 @@ func (t *tensor) checkPlain() error {
 		return fmt.Errorf("%v is a variable, which is not supported yet", t)
 	case t.sparse:
 		return fmt.Errorf("%v is sparse, which is not supported yet", t)
+	}
+	return nil
+}
+
+func (t *tensor) checkShape() error {
+	if err := t.shape.Check(); err != nil {
+		return fmt.Errorf("%v: %w", t, err)
 	}
 	return nil
 }

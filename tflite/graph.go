@@ -64,9 +64,10 @@ func importGraph(f *File) (*imported, error) {
 	}
 	for _, t := range f.main.inputs {
 		im.checkWritable(t)
+		im.Fail(t.checkShape())
 		im.operands[t] = im.Input(t.name, t.shape)
 		if err := im.Err(); err != nil {
-			return nil, fmt.Errorf("input %v: %w", t, err)
+			return nil, fmt.Errorf("input: %w", err)
 		}
 	}
 	for _, op := range f.main.operators {

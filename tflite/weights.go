@@ -81,6 +81,9 @@ func deduplicatedBiases(f *File, layers []*operator, constants *constants) (map[
 	}
 	firstFilter, deduplicated := map[*tensor]*tensor{}, map[*tensor]bool{}
 	for _, op := range layers {
+		deduplicated[op.input(filterInput)] = false // unchanged copies need their tensor to stay zero
+	}
+	for _, op := range layers {
 		filter, bias := op.input(filterInput), op.input(biasInput)
 		if bias == nil || !bias.constant() {
 			continue
