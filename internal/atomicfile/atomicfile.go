@@ -1,0 +1,167 @@
+// Package atomicfile writes files so that a crash or a power cut leaves either the old content or
+// the new, never a mixture. (github.com/google/renameio does the same, but not on Windows.)
+package atomicfile
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+)
+
+// File collects the new content of a destination, which changes only at Commit.
+type File struct {
+	file   *os.File
+	path   string // the destination as the caller named it, for errors
+	target string // what Commit renames file to; empty if file is a device or pipe, written directly
+	failed error  // the first failed write, after which the content must not be committed
+}
+
+// Create starts to replace path. It opens a temporary file in the same directory, so a destination
+// that cannot be written is found now. An existing file keeps its permissions, and a symbolic link
+// is written through. A device or a pipe is written directly, and never replaced.
+func Create(path string) (*File, error) {
+	f := &File{path: path}
+	if err := f.open(); err != nil {
+		return nil, f.describe(err)
+	}
+	return f, nil
+}
+
+func (f *File) open() error {
+	old, err := os.Stat(f.path)
+	if err != nil && (f.path == "" || !errors.Is(err, fs.ErrNotExist)) {
+		return err
+	}
+	if old != nil && !old.Mode().IsRegular() {
+		f.file, err = os.OpenFile(f.path, os.O_WRONLY, 0) // refuses a directory
+		return err
+	}
+	if f.target, err = followLinks(f.path); err != nil {
+		return err
+	}
+	dir, _ := filepath.Split(f.target)
+	// os.CreateTemp would give mode 0600, and the umask cannot be read without changing it.
+	f.file, err = os.OpenFile(dir+".hone-"+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err == nil && old != nil {
+		_ = f.file.Chmod(old.Mode().Perm()) // FAT, common on SD cards, has no permissions to set
+	}
+	return err
+}
+
+// Write adds p to the new content.
+func (f *File) Write(p []byte) (int, error) {
+	n, err := f.file.Write(p)
+	if err != nil && f.failed == nil {
+		f.failed = err
+	}
+	return n, f.describe(err)
+}
+
+// Commit makes the new content durable and puts it in place. It refuses to if any Write failed.
+func (f *File) Commit() error {
+	defer f.Discard()
+	return f.describe(f.commit())
+}
+
+func (f *File) commit() error {
+	if f.failed != nil {
+		return f.failed
+	}
+	if f.target == "" {
+		return f.file.Close()
+	}
+	if err := f.file.Sync(); err != nil {
+		return err
+	}
+	if err := f.file.Close(); err != nil {
+		return err
+	}
+	if err := os.Rename(f.file.Name(), f.target); err != nil {
+		return err
+	}
+	return syncParent(f.target)
+}
+
+// Discard drops the new content. After Commit it does nothing, so it can be deferred.
+func (f *File) Discard() {
+	_ = f.file.Close()
+	if f.target != "" {
+		_ = os.Remove(f.file.Name())
+	}
+}
+
+// Write replaces the content of path with data.
+func Write(path string, data []byte) error {
+	f, err := Create(path)
+	if err != nil {
+		return err
+	}
+	defer f.Discard()
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	return f.Commit()
+}
+
+// Check reports why path cannot be written, or nil if it can. It leaves nothing behind.
+func Check(path string) error {
+	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		return nil // opening and closing a pipe would end its reader's input
+	}
+	f, err := Create(path)
+	if err == nil {
+		f.Discard()
+	}
+	return err
+}
+
+// describe rewords err to name the destination, since the temporary file means nothing to a user.
+func (f *File) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	return &fs.PathError{Op: "write", Path: f.path, Err: err}
+}
+
+// followLinks returns the file that path leads to. Unlike filepath.EvalSymlinks, it accepts a link
+// to a file that does not exist yet. Paths are not cleaned, which would misread "link/..".
+func followLinks(path string) (string, error) {
+	const maxLinks = 255
+	for range maxLinks {
+		next, err := os.Readlink(path)
+		if err != nil {
+			return path, nil // not a link
+		}
+		if !filepath.IsAbs(next) {
+			dir, _ := filepath.Split(path)
+			next = dir + next
+		}
+		path = next
+	}
+	return "", syscall.ELOOP
+}
+
+// syncParent makes the directory entry of path durable, where the system has a way to.
+func syncParent(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	name, _ := filepath.Split(path)
+	dir, err := os.Open(name + ".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	err = dir.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil // some network and FUSE file systems cannot sync a directory
+	}
+	return err
+}
