@@ -1,0 +1,134 @@
+// Package dataset supplies samples for training: from numpy files, from slices in memory, or from
+// any type that implements [Dataset]. It also writes .npz files.
+package dataset
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"unsafe"
+)
+
+// Field describes one named part of every sample, such as an input or a target.
+type Field struct {
+	Name    string
+	Shape   []int // of one sample; empty for a single number
+	Integer bool  // stored as integers or booleans, so it may hold class numbers
+
+	// Err, if not nil, says why the field cannot be used: it holds strings, say, or another number
+	// of samples. Such a field has only a Name. It does no harm until it is read, and then Read
+	// returns Err.
+	Err error
+}
+
+// Dataset is a fixed number of samples, each with the same fields.
+type Dataset interface {
+	// Len returns the number of samples.
+	Len() int
+
+	// Fields describes the parts of a sample. The caller must not change the result.
+	Fields() []Field
+
+	// Read fills dst, whose length is the product of the field's Shape, with one field of one
+	// sample in row-major order. It is called from many goroutines at once, in any order of
+	// samples. The data sets of this package allocate nothing here, and report NaN and infinity.
+	Read(field, sample int, dst []float32) error
+}
+
+// Source is a Dataset that holds files open until it is closed.
+type Source interface {
+	Dataset
+	io.Closer
+}
+
+// Sizes are bounded so that counts, and the bytes of one sample, fit a 32-bit int.
+const (
+	maxSamples      = math.MaxInt32
+	maxSampleValues = 1 << 27
+)
+
+// table is the Dataset behind every source: it checks each Read, and a column does the rest.
+type table struct {
+	samples int
+	fields  []Field
+	columns []column // by field; unset where the field has an Err
+}
+
+// column holds the values of one field, sample after sample.
+type column struct {
+	width int                                    // values in one sample
+	read  func(dst []float32, first int64) error // fills dst, starting from value number first
+}
+
+func (t *table) Len() int        { return t.samples }
+func (t *table) Fields() []Field { return t.fields }
+
+func (t *table) Read(field, sample int, dst []float32) error {
+	if field < 0 || field >= len(t.fields) {
+		return fmt.Errorf("no field %d in a data set of %d fields", field, len(t.fields))
+	}
+	f, c := &t.fields[field], &t.columns[field]
+	switch {
+	case f.Err != nil:
+		return f.Err
+	case sample < 0 || sample >= t.samples:
+		return fmt.Errorf("array %q has no sample %d: it holds %d", f.Name, sample, t.samples)
+	case len(dst) != c.width:
+		return fmt.Errorf("array %q has %d values a sample, not %d", f.Name, c.width, len(dst))
+	}
+	err := c.read(dst, int64(sample)*int64(c.width))
+	if err == nil && !f.Integer {
+		err = checkFinite(dst)
+	}
+	if err != nil {
+		return fmt.Errorf("array %q, sample %d: %w", f.Name, sample, err)
+	}
+	return nil
+}
+
+// checkFinite reports the first NaN or infinity in values.
+func checkFinite(values []float32) error {
+	// A sum is finite only if its terms are, so whole blocks are cleared at one addition a value.
+	// The search below starts at the first block in doubt.
+	checked := 0
+	for rest := values; len(rest) >= 16; rest, checked = rest[16:], checked+16 {
+		v := (*[16]float32)(rest)
+		sum := (v[0] + v[1] + v[2] + v[3]) + (v[4] + v[5] + v[6] + v[7]) +
+			((v[8] + v[9] + v[10] + v[11]) + (v[12] + v[13] + v[14] + v[15]))
+		if !finite(sum) {
+			break
+		}
+	}
+	for i, v := range values[checked:] {
+		if !finite(v) {
+			return fmt.Errorf("value %d is %v as a float32", checked+i, v)
+		}
+	}
+	return nil
+}
+
+func finite(v float32) bool {
+	const exponent = 0x7f800000
+	return math.Float32bits(v)&exponent != exponent
+}
+
+// product returns the number of values in shape, or false if a size is negative or the product
+// passes limit.
+func product[T int | int64](shape []T, limit int64) (int64, bool) {
+	n := int64(1)
+	for _, size := range shape {
+		if size < 0 || size > 0 && n > limit/int64(size) {
+			return 0, false
+		}
+		n *= int64(size)
+	}
+	return n, true
+}
+
+// view returns the memory of s as a slice of To. s must be aligned for To.
+func view[To, From any](s []From) []To {
+	var from From
+	var to To
+	size := uintptr(len(s)) * unsafe.Sizeof(from)
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), size/unsafe.Sizeof(to))
+}

@@ -1,0 +1,83 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// memoryBudget is how many bytes of arrays one scratch holds in memory.
+const memoryBudget = 4 << 20
+
+// region is a run of bytes, in memory or in a file.
+type region interface {
+	io.ReaderAt
+	io.WriterAt
+}
+
+// scratch hands out regions: from memory up to memoryBudget, and beyond it from one temporary file.
+// The zero value is ready to use.
+type scratch struct {
+	inMemory, inFile int64 // bytes handed out
+	file             *os.File
+	unlinked         bool
+}
+
+func (s *scratch) fitsMemory(size int64) bool { return size <= memoryBudget-s.inMemory }
+
+func (s *scratch) allocate(size int64) (region, error) {
+	if s.fitsMemory(size) {
+		s.inMemory += size
+		return make(memoryRegion, size), nil
+	}
+	if s.file == nil {
+		file, err := os.CreateTemp("", "hone-data-")
+		if err != nil {
+			return nil, temporaryFileError(err)
+		}
+		// Without a name, the file goes even if we are killed. Windows refuses until it is closed.
+		s.file, s.unlinked = file, os.Remove(file.Name()) == nil
+	}
+	s.inFile += size
+	return fileRegion{s.file, s.inFile - size}, nil
+}
+
+// Close gives up every region that lies in the file.
+func (s *scratch) Close() error {
+	if s.file == nil {
+		return nil
+	}
+	err := s.file.Close()
+	if !s.unlinked {
+		err = errors.Join(err, os.Remove(s.file.Name()))
+	}
+	return err
+}
+
+// memoryRegion and fileRegion trust their callers to stay within the size that was allocated.
+type memoryRegion []byte
+
+func (m memoryRegion) ReadAt(p []byte, offset int64) (int, error)  { return copy(p, m[offset:]), nil }
+func (m memoryRegion) WriteAt(p []byte, offset int64) (int, error) { return copy(m[offset:], p), nil }
+
+type fileRegion struct {
+	file  *os.File
+	start int64
+}
+
+func (f fileRegion) ReadAt(p []byte, offset int64) (int, error) {
+	return f.file.ReadAt(p, f.start+offset)
+}
+
+func (f fileRegion) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := f.file.WriteAt(p, f.start+offset)
+	if err != nil {
+		err = temporaryFileError(err)
+	}
+	return n, err
+}
+
+func temporaryFileError(err error) error {
+	return fmt.Errorf("%w (set TMPDIR to keep temporary files elsewhere)", err)
+}
