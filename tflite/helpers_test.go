@@ -91,6 +91,7 @@ func denseChain(bias []float32, filters ...tensor) *model {
 	for _, filter := range filters {
 		filter.Shape = []int{2, 2}
 		x = m.Op("FULLY_CONNECTED", nil, x, m.Add(filter), b)
+		m.Tensors[x].Shape = []int{1, 2}
 	}
 	m.Output(x)
 	return m

@@ -60,7 +60,7 @@ var opCases = []opCase{
 		want: []ir.Op{ir.Conv2D{Window: ir.Window{
 			{Stride: 2, Dilation: 1, After: 1}, {Stride: 1, Dilation: 3, Before: 1, After: 2}}}, relu6},
 		shape: ir.Shape{1, 3, 8, 6}},
-	{op: "DEPTHWISE_CONV_2D", input: image, others: []tensor{floats(1, 2, 3, 8)},
+	{op: "DEPTHWISE_CONV_2D", input: image, others: []tensor{floats(1, 2, 3, 8), floats(8)},
 		options: window("VALID", options{"stride_w": 2, "dilation_h": 2, "depth_multiplier": 0, "fused_activation": "RELU"}),
 		want: []ir.Op{ir.DepthwiseConv2D{Window: ir.Window{
 			{Stride: 1, Dilation: 2}, {Stride: 2, Dilation: 1}}}, ir.Relu()},
