@@ -3,9 +3,10 @@
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -44,8 +45,9 @@ func (f *File) open() error {
 		return err
 	}
 	dir, _ := filepath.Split(f.target)
+	temporary := fmt.Sprintf("%s.hone-%016x.tmp", dir, rand.Uint64())
 	// os.CreateTemp would give mode 0600, and the umask cannot be read without changing it.
-	f.file, err = os.OpenFile(dir+".hone-"+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f.file, err = os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err == nil && old != nil {
 		_ = f.file.Chmod(old.Mode().Perm()) // FAT, common on SD cards, has no permissions to set
 	}
