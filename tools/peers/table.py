@@ -1,0 +1,132 @@
+"""Times a float32 training step (forward, backward, Adam on every weight) in hone and its peers.
+
+Prints the median milliseconds of each, hone's speed-up over the fastest peer, hone's peak memory,
+and how far its first losses are from PyTorch's in float64. Exits with 1 if they are too far.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+import hone
+import reader
+import report
+from job import Job
+from worker import REFERENCE_PEER, TIMED_PEERS, PeerError, Worker
+
+ROWS = (
+    "toycar_ae_f32:32",
+    "kws_dscnn_dr:32",
+    "resnet8_cifar_f32:32",
+    "vww_mbv1_f32:32",
+    "resnet_large_cifar_f32:32",
+    "mobilenet_v2_random:8",
+    "resnet8_cifar_f32:1",
+    "vww_mbv1_f32:1",
+)
+LEARNING_RATE = 1e-5
+CHECKED_STEPS = 5
+SETTLE_SECONDS = 0.25  # OpenMP's idle threads spin for 0.2 s, which would slow whoever is next
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="table", description=__doc__)
+    add = parser.add_argument
+    default_models = hone.REPOSITORY.parent / "shared" / "models"
+    add("--models", type=Path, default=default_models, metavar="DIR", help="where rows' files are")
+    add("--rows", nargs="+", default=ROWS, metavar="FILE:BATCH", help="a path, or a name in DIR")
+    add("--peers", nargs="+", default=TIMED_PEERS, choices=TIMED_PEERS, help="default: all")
+    add("--rounds", type=int, default=5, help="turns that each contender takes (default: 5)")
+    add("--seconds", type=float, default=1, help="length of a turn (default: 1)")
+    add("--threads", type=int, default=2, help="threads, and cores to run on (default: 2)")
+    add("--avx2", action="store_true", help="also time hone with HONE_ISA=avx2")
+    add("--json", action="store_true", help="print JSON, with every variant, instead of Markdown")
+    args = parser.parse_args()
+    if min(args.rounds, args.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    try:
+        args.rows = [parse_row(row, args.models) for row in args.rows]
+    except ValueError as error:
+        parser.error(str(error))
+    return args
+
+
+def parse_row(row: str, models: Path) -> tuple[Path, int]:
+    name, _, batch = row.rpartition(":")
+    if not batch.isdecimal() or int(batch) < 1:
+        raise ValueError(f"the row {row} is not FILE:BATCH")
+    for path in Path(name), models / name, models / f"{name}.tflite":
+        if path.is_file():
+            return path, int(batch)
+    raise ValueError(f"there is no model {name}, here or in {models}")
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def measure(command: Path, model: Path, batch: int, args: argparse.Namespace) -> report.Row:
+    note(f"{model.stem}, batch {batch}")
+    graph = reader.read(model)
+    job = Job(graph, *graph.random_batch(batch), LEARNING_RATE, args.threads)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        with Worker(REFERENCE_PEER, job, folder / "reference.log") as worker:
+            reference = np.array(worker.first_losses(CHECKED_STEPS))
+
+        ours = hone.Hone(command, "", model, job, folder)
+        contenders: dict[str, hone.Hone | Worker] = {"hone": ours}
+        if args.avx2:
+            contenders["hone:avx2"] = hone.Hone(command, "avx2", model, job, folder)
+        for peer in args.peers:
+            contenders[peer] = stack.enter_context(Worker(peer, job, folder / f"{peer}.log"))
+
+        loss_error = {}
+        for name, contender in contenders.items():
+            try:
+                losses = contender.first_losses(CHECKED_STEPS)
+                loss_error[name] = float(np.abs(losses / reference - 1).max())
+            except PeerError as error:
+                note(f"  {name} failed with {error}")
+        if loss_error.keys().isdisjoint(args.peers):
+            raise SystemExit(f"no peer could train {model}")
+        step_ms = take_turns({name: contenders[name] for name in loss_error}, args)
+
+    for name, ms in step_ms.items():
+        note(f"  {name:14} {ms:9.3f} ms, loss error {loss_error[name]:.0e}")
+    return report.Row(model.stem, batch, step_ms, loss_error, ours.peak_rss_mib)
+
+
+def take_turns(
+    contenders: dict[str, hone.Hone | Worker], args: argparse.Namespace
+) -> dict[str, float]:
+    """Returns median step times. Taking turns spreads the machine's slow spells over everyone."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(args.rounds):
+        for name, contender in contenders.items():
+            time.sleep(SETTLE_SECONDS)
+            times[name].append(contender.step_ms(args.seconds))
+    return {name: statistics.median(rounds) for name, rounds in times.items()}
+
+
+def main() -> None:
+    args = parse_arguments()
+    # Every contender inherits these cores. JAX has no other way to limit its threads.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    with tempfile.TemporaryDirectory() as folder:
+        command = hone.build(Path(folder))
+        rows = [measure(command, model, batch, args) for model, batch in args.rows]
+    print(report.as_json(rows) if args.json else report.as_markdown(rows))
+    if not all(row.losses_match for row in rows):
+        raise SystemExit("hone's losses differ from the reference")
+
+
+if __name__ == "__main__":
+    main()
