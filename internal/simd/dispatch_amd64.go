@@ -1,0 +1,56 @@
+//go:build !purego
+
+package simd
+
+import "golang.org/x/sys/cpu"
+
+func nativeSets() []*Set {
+	var sets []*Set
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL && cpu.X86.HasBMI2 {
+		sets = append(sets, &avx512)
+	}
+	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
+		sets = append(sets, &avx2)
+	}
+	return sets
+}
+
+func (s *Set) runProduct(key int, args *productArgs) {
+	if s == &avx512 {
+		productAVX512(key, args)
+	} else {
+		productAVX2(key, args)
+	}
+}
+
+func (s *Set) runMap(key int, args *mapArgs) {
+	if s == &avx512 {
+		mapAVX512(key, args)
+	} else {
+		mapAVX2(key, args)
+	}
+}
+
+func (s *Set) runReduce(key int, args *reduceArgs) {
+	if s == &avx512 {
+		reduceAVX512(key, args)
+	} else {
+		reduceAVX2(key, args)
+	}
+}
+
+func (s *Set) runTranspose(key int, args *transposeArgs) {
+	if s == &avx512 {
+		transposeAVX512(key, args)
+	} else {
+		transposeAVX2(key, args)
+	}
+}
+
+func (s *Set) runWinograd(key int, args *winogradArgs) {
+	if s == &avx512 {
+		winogradAVX512(key, args)
+	} else {
+		winogradAVX2(key, args)
+	}
+}

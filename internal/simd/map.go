@@ -1,0 +1,212 @@
+package simd
+
+import "math"
+
+// MapOp is a function applied to each element of its operands. The first operand takes the result,
+// and may be any of the others. [MapOp.apply] defines each op.
+type MapOp int
+
+// The map ops. Copy, Add, Sub, Mul, Div and Max can take one Splat operand.
+const (
+	Copy MapOp = iota
+	Add
+	Sub
+	Mul
+	Div
+	Max
+	Exp
+	Log
+	Abs
+	Sign
+	Logistic
+	Tanh
+	Softplus
+	Flush
+	// Clamp takes its bounds as parameters.
+	Clamp
+	// Gate keeps x where y is strictly between the two parameters.
+	Gate
+	// Leak multiplies x by the parameter where y is not positive.
+	Leak
+	// LogisticGrad and TanhGrad take a gradient and the function's output.
+	LogisticGrad
+	TanhGrad
+	// Route takes (sum, left, a, b), and moves left into sum where a equals b.
+	Route
+	// SGD, Momentum and Adam take (weight, gradient, gradient, moments...). Their parameters are the factor
+	// on the two gradients' sum, the factor on the weight, and minus the rate. Momentum adds its decay;
+	// Adam adds 1 - beta1, 1 - beta2 and epsilon.
+	SGD
+	Momentum
+	Adam
+)
+
+// Bounds that keep denormals out: the square of a larger gradient, and a larger moment times a rate, are normal.
+const (
+	tinyGradient = 1e-18
+	tinyMoment   = 1e-30
+)
+
+// Params are an op's numbers.
+type Params [6]float32
+
+// Operand is a matrix for Map.
+type Operand struct {
+	Data   []float32
+	Stride int
+	// Splat says that the operand has one float a row, which stands for all its columns.
+	Splat bool
+}
+
+const (
+	maxOperands = 5
+	// A map kernel's key is op*splatKeys, plus the number of the operand that is a splat.
+	splatKeys = 3
+)
+
+type mapArgs struct {
+	pointers            [maxOperands]*float32
+	strides             [maxOperands]int
+	rows, vectors, tail int
+	params              Params
+}
+
+// Map applies op to rows by columns elements. params may be nil for an op that has none.
+func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Operand) {
+	if rows <= 0 || columns <= 0 {
+		return
+	}
+	args := mapArgs{rows: rows}
+	if params != nil {
+		args.params = *params
+	}
+	if s == &portable {
+		op.portable(&args.params, rows, columns, operands)
+		return
+	}
+	key := int(op) * splatKeys
+	for i := range operands {
+		operand, width := &operands[i], columns
+		if operand.Splat {
+			if i == 0 || i >= splatKeys || key%splatKeys != 0 {
+				panic("simd: only one of the first two inputs may be a splat")
+			}
+			key, width = key+i, 1
+		}
+		args.pointers[i], args.strides[i] = Matrix{operand.Data, operand.Stride}.address(rows, width)
+	}
+	args.vectors, args.tail = s.split(columns)
+	s.runMap(key, &args)
+}
+
+func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) {
+	var values [maxOperands]float32
+	for row := range rows {
+		for column := range columns {
+			for i := range operands {
+				values[i] = *operands[i].at(row, column)
+			}
+			before := values
+			op.apply(&values, params)
+			for i := range operands {
+				if i == 0 || math.Float32bits(values[i]) != math.Float32bits(before[i]) {
+					*operands[i].at(row, column) = values[i]
+				}
+			}
+		}
+	}
+}
+
+func (o *Operand) at(row, column int) *float32 {
+	if o.Splat {
+		column = 0
+	}
+	return &o.Data[row*o.Stride+column]
+}
+
+// apply updates one element of each operand.
+func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
+	switch op {
+	case Route:
+		if v[2] == v[3] {
+			v[0], v[1] = v[0]+v[1], 0
+		}
+	case SGD:
+		v[0] = v[0]*p[1] + (v[1]+v[2])*p[0]*p[2]
+	case Momentum:
+		v[3] = flush((v[1]+v[2])*p[0]+v[3]*p[3], tinyMoment)
+		v[0] = v[0]*p[1] + v[3]*p[2]
+	case Adam:
+		g := flush((v[1]+v[2])*p[0], tinyGradient)
+		v[3] = flush(v[3]+(g-v[3])*p[3], tinyMoment)
+		v[4] = max(v[4]+(g*g-v[4])*p[4], tinyMoment)
+		v[0] = v[0]*p[1] + v[3]/(float32(math.Sqrt(float64(v[4])))+p[5])*p[2]
+	default:
+		v[0] = op.value(v[1], v[2], p)
+	}
+}
+
+func (op MapOp) value(x, y float32, p *Params) float32 {
+	switch op {
+	case Copy:
+		return x
+	case Add:
+		return x + y
+	case Sub:
+		return x - y
+	case Mul:
+		return x * y
+	case Div:
+		return x / y
+	case Max:
+		return max(x, y)
+	case Flush:
+		return flush(x, tinyGradient)
+	case Clamp:
+		return min(max(x, p[0]), p[1])
+	case Gate:
+		return gate(x, y, Range{p[0], p[1]})
+	case Leak:
+		if y > 0 {
+			return x
+		}
+		return x * p[0]
+	case LogisticGrad:
+		return x * (y * (1 - y))
+	case TanhGrad:
+		return x * (1 - y*y)
+	default:
+		return float32(op.function(float64(x)))
+	}
+}
+
+func (op MapOp) function(x float64) float64 {
+	switch op {
+	case Exp:
+		return math.Exp(x)
+	case Log:
+		return math.Log(x)
+	case Abs:
+		return math.Abs(x)
+	case Sign:
+		if x > 0 || x < 0 {
+			return math.Copysign(1, x)
+		}
+		return 0
+	case Logistic:
+		return 1 / (1 + math.Exp(-x))
+	case Tanh:
+		return math.Tanh(x)
+	case Softplus:
+		return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x)))
+	default:
+		panic("simd: no such map op")
+	}
+}
+
+func flush(x, bound float32) float32 {
+	if -bound < x && x < bound {
+		return 0
+	}
+	return x
+}

@@ -1,0 +1,86 @@
+// Package simd holds the micro-kernels: assembly that tools/kernelgen writes for each instruction set,
+// and the portable Go that specifies it.
+//
+// Every call checks its extents against its slices before it enters assembly, and panics if they do not
+// fit, as that is a bug of the caller. No kernel touches a byte outside its slices.
+package simd
+
+//go:generate go run ../../tools/kernelgen .
+
+import (
+	"fmt"
+	"math/bits"
+	"strings"
+)
+
+// Set is the kernels of one instruction set.
+type Set struct {
+	name string
+	// lanes is the number of float32 in a vector, a power of two.
+	lanes int
+	// freeTail says that any product tile can end in a partial vector. Otherwise that takes a tile of its own.
+	freeTail bool
+	// tileRows gives the tallest product tile by form and width in vectors; width 0 is a partial vector.
+	tileRows [2][]int
+}
+
+var portable = Set{name: "portable", lanes: 4, freeTail: true, tileRows: [2][]int{make([]int, 9)}}
+
+// Sets returns the sets that this processor can run, fastest first.
+func Sets() []*Set { return append(nativeSets(), &portable) }
+
+// Select returns the set of that name, or the fastest for the empty name.
+func Select(name string) (*Set, error) {
+	var names []string
+	for _, set := range Sets() {
+		if name == "" || name == set.name {
+			return set, nil
+		}
+		names = append(names, set.name)
+	}
+	return nil, fmt.Errorf("this processor has no kernel set %q; it has %s", name, strings.Join(names, ", "))
+}
+
+// Name is portable, avx2, avx512 or neon.
+func (s *Set) Name() string { return s.name }
+
+// Lanes is the number of float32 in a vector.
+func (s *Set) Lanes() int { return s.lanes }
+
+// split returns the whole vectors in a run of floats, and the floats left over.
+func (s *Set) split(length int) (vectors, tail int) {
+	return length >> bits.TrailingZeros(uint(s.lanes)), length & (s.lanes - 1)
+}
+
+// first returns the address of data, which must hold at least extent floats.
+func first(data []float32, extent int) *float32 {
+	_ = data[extent-1]
+	return &data[0]
+}
+
+// optional is first for an operand that may be nil.
+func optional(data []float32, extent int) *float32 {
+	if data == nil {
+		return nil
+	}
+	return first(data, extent)
+}
+
+// Matrix is rows of floats, Stride apart.
+type Matrix struct {
+	Data   []float32
+	Stride int
+}
+
+// address checks that the matrix holds rows by columns, and returns its start and its stride in bytes.
+func (m Matrix) address(rows, columns int) (*float32, int) {
+	forwards(m.Stride)
+	return first(m.Data, (rows-1)*m.Stride+columns), 4 * m.Stride
+}
+
+// forwards checks strides, given as their bitwise or. Only then is the last element the furthest.
+func forwards(strides int) {
+	if strides < 0 {
+		panic("simd: negative stride")
+	}
+}

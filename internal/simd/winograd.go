@@ -1,0 +1,134 @@
+package simd
+
+import "math"
+
+// Transform is a one-dimensional transform of Winograd's F(4, 3), at the points 0, 1, -1, 2, -2 and infinity.
+// Four outputs of a correlation with three taps are Output(Input(data) * Filter(taps)).
+type Transform int
+
+// The transforms. A gradient's is the transpose of the one that it is named after.
+const (
+	Input Transform = iota
+	Output
+	OutputGrad
+	Filter
+	FilterGrad
+	// finishKeys is the first key of the Finish kernels; an addend adds 1 and a gate 2.
+	finishKeys = iota
+)
+
+var matrices = [...][][]float32{
+	Input: {
+		{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
+		{0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1},
+	},
+	Output:     {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
+	OutputGrad: {{1, 0, 0, 0}, {1, 1, 1, 1}, {1, -1, 1, -1}, {1, 2, 4, 8}, {1, -2, 4, -8}, {0, 0, 0, 1}},
+	Filter: {
+		{1.0 / 4, 0, 0}, {-1.0 / 6, -1.0 / 6, -1.0 / 6}, {-1.0 / 6, 1.0 / 6, -1.0 / 6},
+		{1.0 / 24, 1.0 / 12, 1.0 / 6}, {1.0 / 24, -1.0 / 12, 1.0 / 6}, {0, 0, 1},
+	},
+	FilterGrad: {
+		{1.0 / 4, -1.0 / 6, -1.0 / 6, 1.0 / 24, 1.0 / 24, 0},
+		{0, -1.0 / 6, 1.0 / 6, 1.0 / 12, -1.0 / 12, 0},
+		{0, -1.0 / 6, -1.0 / 6, 1.0 / 6, 1.0 / 6, 1},
+	},
+}
+
+// Sizes returns the number of lines that t reads and writes.
+func (t Transform) Sizes() (in, out int) { return len(matrices[t][0]), len(matrices[t]) }
+
+// Lines is the operands of a transform. It mixes the source lines, element by element, into destination
+// lines that lie DstLine apart. Each line is Planes by Rows runs of Length floats.
+type Lines struct {
+	Src                  [6][]float32
+	Dst                  []float32
+	DstLine              int
+	Planes, Rows, Length int
+	SrcPlane, SrcRow     int
+	DstPlane, DstRow     int
+}
+
+// winogradArgs has its distances in bytes. A skip leads from the end of one row or plane to the next.
+type winogradArgs struct {
+	src                         [6]*float32
+	dst, addend, gate           *float32
+	dstLine, dstEnd             int
+	planes, rows, vectors, tail int
+	srcRowSkip, srcPlaneSkip    int
+	dstRowSkip, dstPlaneSkip    int
+	bounds                      [2]Range
+}
+
+// fill checks the extents of in source lines and out destination lines, and returns the destination's.
+func (s *Set) fill(args *winogradArgs, l *Lines, in, out int) int {
+	forwards(l.DstLine | l.SrcPlane | l.SrcRow | l.DstPlane | l.DstRow | (l.Planes - 1) | (l.Rows - 1) | (l.Length - 1))
+	extent := (l.Planes-1)*l.SrcPlane + (l.Rows-1)*l.SrcRow + l.Length
+	for i := range in {
+		args.src[i] = first(l.Src[i], extent)
+	}
+	extent = (out-1)*l.DstLine + (l.Planes-1)*l.DstPlane + (l.Rows-1)*l.DstRow + l.Length
+	args.dst, args.dstLine, args.dstEnd = first(l.Dst, extent), 4*l.DstLine, 4*extent
+	args.planes, args.rows = l.Planes, l.Rows
+	args.vectors, args.tail = s.split(l.Length)
+	swept := l.Length - args.tail
+	args.srcRowSkip, args.srcPlaneSkip = 4*(l.SrcRow-swept), 4*(l.SrcPlane-l.Rows*l.SrcRow)
+	args.dstRowSkip, args.dstPlaneSkip = 4*(l.DstRow-swept), 4*(l.DstPlane-l.Rows*l.DstRow)
+	return extent
+}
+
+// Transform applies t. The destination must not overlap the sources.
+func (s *Set) Transform(t Transform, l *Lines) {
+	if s == &portable {
+		l.portable(matrices[t], &Epilogue{})
+		return
+	}
+	var args winogradArgs
+	in, out := t.Sizes()
+	s.fill(&args, l, in, out)
+	s.runWinograd(int(t), &args)
+}
+
+// Finish applies Output and the epilogue to a single run, and stores the first count of the four lines.
+func (s *Set) Finish(l *Lines, count int, e *Epilogue) {
+	if l.Planes != 1 || l.Rows != 1 || l.DstLine < l.Length {
+		panic("simd: Finish takes a single run")
+	}
+	wanted := matrices[Output][:count]
+	if s == &portable {
+		l.portable(wanted, e)
+		return
+	}
+	infinity := float32(math.Inf(1))
+	args := winogradArgs{bounds: [2]Range{{-infinity, infinity}, e.Open}}
+	extent := s.fill(&args, l, len(wanted[0]), count)
+	if e.Clamp != nil {
+		args.bounds[0] = *e.Clamp
+	}
+	key := finishKeys
+	if args.addend = optional(e.Addend, extent); args.addend != nil {
+		key++
+	}
+	if args.gate = optional(e.Gate, extent); args.gate != nil {
+		key += 2
+	}
+	s.runWinograd(key, &args)
+}
+
+func (l *Lines) portable(matrix [][]float32, e *Epilogue) {
+	for plane := range l.Planes {
+		for row := range l.Rows {
+			src, dst := plane*l.SrcPlane+row*l.SrcRow, plane*l.DstPlane+row*l.DstRow
+			for line, factors := range matrix {
+				for i := range l.Length {
+					var sum float32
+					for j, factor := range factors {
+						sum += factor * l.Src[j][src+i]
+					}
+					at := dst + line*l.DstLine + i
+					l.Dst[at] = e.apply(sum, at)
+				}
+			}
+		}
+	}
+}

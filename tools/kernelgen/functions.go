@@ -1,0 +1,79 @@
+package main
+
+import "math"
+
+// Functions on formulas. The transcendental ones are good to a few units in the last place.
+
+func (f *formula) abs(x value) value { return f.do(bitAnd, x, f.bits(0x7fffffff)) }
+
+func (f *formula) clamp(x, low, high value) value { return f.do(minimum, high, f.do(maximum, low, x)) }
+
+// gate is x where y is strictly between the bounds, else 0.
+func (f *formula) gate(x, y, low, high value) value {
+	return f.choose(y, less, high, f.choose(low, less, y, x, zero), zero)
+}
+
+// flush zeroes magnitudes below the bound, and keeps NaN.
+func (f *formula) flush(x value, bound float64) value {
+	return f.choose(f.abs(x), less, f.number(bound), f.number(0), x)
+}
+
+// polynomial takes its coefficients from the constant term up.
+func (f *formula) polynomial(x value, coefficients ...float64) value {
+	last := len(coefficients) - 1
+	sum := f.number(coefficients[last])
+	for i := last - 1; i >= 0; i-- {
+		sum = f.mulAdd(f.number(coefficients[i]), sum, x)
+	}
+	return sum
+}
+
+// exp is 2^n * e^r with |r| <= ln(2)/2. It gives 0 below -87, where the result would be denormal,
+// and infinity from 88.4.
+func (f *formula) exp(x value) value {
+	// Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits, with the exponent's bias on top.
+	const round = 1.5*(1<<23) + 127
+	const ln2High = 0.693359375 // few bits, so that n * ln2High is exact
+	lowest := f.number(-87)
+	bounded := f.clamp(x, lowest, f.number(88.9))
+	rounded := f.mulAdd(f.number(round), bounded, f.number(math.Log2E))
+	n := f.do(sub, rounded, f.number(round))
+	r := f.mulAdd(f.mulAdd(bounded, n, f.number(-ln2High)), n, f.number(ln2High-math.Ln2))
+	series := f.polynomial(r, 1, 1, 1.0/2, 1.0/6, 1.0/24, 1.0/120, 1.0/720, 1.0/5040)
+	return f.choose(x, less, lowest, f.number(0), f.do(mul, series, f.shift(rounded, 23)))
+}
+
+// log1p is 2 * atanh(t / (2 + t)), by its series, for t from -0.3 to 1.
+func (f *formula) log1p(t value) value {
+	s := f.do(div, t, f.do(add, t, f.number(2)))
+	return f.do(mul, s, f.polynomial(f.do(mul, s, s), 2, 2.0/3, 2.0/5, 2.0/7, 2.0/9, 2.0/11, 2.0/13))
+}
+
+// log splits x into 2^n * m with m between sqrt(1/2) and sqrt(2). Denormals count as zero.
+func (f *formula) log(x value) value {
+	n := f.shift(f.do(intSub, x, f.number(math.Sqrt2/2)), -23)
+	m := f.do(intSub, x, f.shift(n, 23))
+	result := f.mulAdd(f.log1p(f.do(sub, m, f.number(1))), f.do(toFloat, n), f.number(math.Ln2))
+	result = f.choose(x, less, f.number(math.Inf(1)), result, x)
+	result = f.choose(x, less, f.number(0x1p-126), f.number(math.Inf(-1)), result)
+	return f.choose(x, less, f.number(0), f.bits(0x7fc00000), result)
+}
+
+func (f *formula) logistic(x value) value {
+	one := f.number(1)
+	return f.do(div, one, f.do(add, one, f.exp(f.do(sub, f.number(0), x))))
+}
+
+// tanh uses its series near zero, where 1 - 2 / (e^2x + 1) cancels.
+func (f *formula) tanh(x value) value {
+	one := f.number(1)
+	far := f.do(sub, one, f.do(div, f.number(2), f.do(add, one, f.exp(f.do(add, x, x)))))
+	near := f.do(mul, x, f.polynomial(f.do(mul, x, x), 1, -1.0/3, 2.0/15, -17.0/315, 62.0/2835))
+	return f.choose(f.abs(x), less, f.number(0.25), near, far)
+}
+
+// softplus is max(x, 0) + log(1 + e^-|x|), which cannot overflow.
+func (f *formula) softplus(x value) value {
+	rest := f.log1p(f.exp(f.do(sub, f.number(0), f.abs(x))))
+	return f.do(add, f.do(maximum, f.number(0), x), rest)
+}

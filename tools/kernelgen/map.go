@@ -1,0 +1,138 @@
+package main
+
+import "fmt"
+
+// mapping is what the body of a map kernel works with. Operand 0 is the result. See simd.MapOp for each meaning.
+type mapping struct {
+	*formula
+	pointers []reg
+	index    reg
+	// splats has a bit for each of operands 1 and 2 that has one float a row.
+	splats int
+}
+
+func (k mapping) in(i int) value {
+	if k.splats<<1&(1<<i) != 0 {
+		return k.splat(mem{base: k.pointers[i]})
+	}
+	return k.load(k.pointers[i], k.index)
+}
+
+func (k mapping) out(i int, x value) { k.store(k.pointers[i], k.index, x) }
+func (k mapping) param(i int) value  { return k.splat(k.m.Arg("params").plus(4 * i)) }
+
+type mapOp struct {
+	name     string
+	operands int
+	// splats lists the combinations of splat operands, beside none, that get a kernel.
+	splats []int
+	body   func(k mapping)
+}
+
+func unary(name string, function func(f *formula, x value) value) mapOp {
+	return mapOp{name, 2, nil, func(k mapping) { k.out(0, function(k.formula, k.in(1))) }}
+}
+
+func binary(name string, op arithmetic) mapOp {
+	return mapOp{name, 3, []int{1, 2}, func(k mapping) { k.out(0, k.do(op, k.in(1), k.in(2))) }}
+}
+
+var mapOps = []mapOp{
+	{"Copy", 2, []int{1}, func(k mapping) { k.out(0, k.in(1)) }},
+	binary("Add", add), binary("Sub", sub), binary("Mul", mul), binary("Div", div), binary("Max", maximum),
+	unary("Exp", (*formula).exp), unary("Log", (*formula).log), unary("Abs", (*formula).abs),
+	unary("Logistic", (*formula).logistic), unary("Tanh", (*formula).tanh), unary("Softplus", (*formula).softplus),
+	unary("Flush", func(f *formula, x value) value { return f.flush(x, tinyGradient) }),
+	unary("Sign", func(f *formula, x value) value {
+		return f.choose(x, less, f.number(0), f.number(-1), f.choose(f.number(0), less, x, f.number(1), zero))
+	}),
+	{"Clamp", 2, nil, func(k mapping) { k.out(0, k.clamp(k.in(1), k.param(0), k.param(1))) }},
+	{"Gate", 3, nil, func(k mapping) { k.out(0, k.gate(k.in(1), k.in(2), k.param(0), k.param(1))) }},
+	{"Leak", 3, nil, func(k mapping) {
+		x := k.in(1)
+		k.out(0, k.choose(k.number(0), less, k.in(2), x, k.do(mul, x, k.param(0))))
+	}},
+	{"LogisticGrad", 3, nil, func(k mapping) {
+		y := k.in(2)
+		k.out(0, k.do(mul, k.in(1), k.do(mul, y, k.do(sub, k.number(1), y))))
+	}},
+	{"TanhGrad", 3, nil, func(k mapping) {
+		y := k.in(2)
+		k.out(0, k.do(mul, k.in(1), k.do(sub, k.number(1), k.do(mul, y, y))))
+	}},
+	{"Route", 4, nil, func(k mapping) {
+		left := k.in(1)
+		taken := k.choose(k.in(2), equal, k.in(3), left, zero)
+		k.out(0, k.do(add, k.in(0), taken))
+		k.out(1, k.do(sub, left, taken))
+	}},
+	{"SGD", 3, nil, func(k mapping) { k.descend(k.gradient()) }},
+	{"Momentum", 4, nil, func(k mapping) {
+		velocity := k.flush(k.mulAdd(k.gradient(), k.in(3), k.param(3)), tinyMoment)
+		k.out(3, velocity)
+		k.descend(velocity)
+	}},
+	{"Adam", 5, nil, func(k mapping) {
+		g, first, second := k.flush(k.gradient(), tinyGradient), k.in(3), k.in(4)
+		first = k.flush(k.mulAdd(first, k.do(sub, g, first), k.param(3)), tinyMoment)
+		second = k.do(maximum, k.number(tinyMoment), k.mulAdd(second, k.do(sub, k.do(mul, g, g), second), k.param(4)))
+		k.out(3, first)
+		k.out(4, second)
+		k.descend(k.do(div, first, k.do(add, k.do(sqrt, second), k.param(5))))
+	}},
+}
+
+// Bounds that keep denormals out, as in package simd.
+const (
+	tinyGradient = 1e-18
+	tinyMoment   = 1e-30
+)
+
+// gradient and descend are the two ends of every optimizer's rule.
+func (k mapping) gradient() value { return k.do(mul, k.do(add, k.in(1), k.in(2)), k.param(0)) }
+
+func (k mapping) descend(direction value) {
+	k.out(0, k.mulAdd(k.do(mul, k.in(0), k.param(1)), direction, k.param(2)))
+}
+
+func mapKernels(target) []kernel {
+	var kernels []kernel
+	for _, op := range mapOps {
+		for _, splats := range append([]int{0}, op.splats...) {
+			kernels = append(kernels, kernel{
+				name: op.name + []string{"", "_splat1", "_splat2"}[splats],
+				key:  fmt.Sprintf("int(%s)*splatKeys + %d", op.name, splats),
+				emit: func(m machine) { op.emit(m, splats) },
+			})
+		}
+	}
+	return kernels
+}
+
+func (op mapOp) emit(m machine, splats int) {
+	k := mapping{formula: newFormula(m), index: m.Reg(), splats: splats}
+	rows, left := m.Reg(), m.Reg()
+	m.SetTail(m.Arg("tail"), left)
+	var strides []scalar
+	for i := range op.operands {
+		k.pointers = append(k.pointers, loaded(m, m.Arg("pointers").plus(8*i)))
+		strides = append(strides, m.Hold(m.Arg("strides").plus(8*i)))
+	}
+	op.body(k)
+	const registersPerVector = 7 // the most that a body needs
+	unroll := m.Target().vectors / 16
+	// Splats change with the row. Other invariants do not, and the kernels that have both have few of either.
+	if splats == 0 {
+		k.hoist(unroll * registersPerVector)
+	}
+	repeat(m, rows, m.Arg("rows"), func() {
+		if splats != 0 {
+			k.hoist(unroll * registersPerVector)
+		}
+		m.Set(k.index, imm(0))
+		k.sweep(unroll, left, k.index)
+		for i, pointer := range k.pointers {
+			m.AddTo(pointer, strides[i])
+		}
+	})
+}

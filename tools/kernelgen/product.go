@@ -1,0 +1,236 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+)
+
+// tile is one product kernel: it keeps rows by width vectors of C in registers. See simd.Product.
+type tile struct {
+	lanewise    bool
+	rows, width int
+	// partial says that the last vector is the tail.
+	partial bool
+}
+
+// maxRows is the tallest tile of a width. Each row also takes a general register, of which x86 has few;
+// lane-wise tiles get the ninth so that one tile holds a 3x3 filter's gradient.
+func maxRows(t target, lanewise bool, width int) int {
+	limit := 8
+	if lanewise {
+		limit = 9
+	}
+	return min(limit, (t.vectors-width-t.spare)/width)
+}
+
+func productKernels(t target) []kernel {
+	var kernels []kernel
+	for form, name := range []string{"matrix", "lanewise"} {
+		// Width 0 is the tail on its own, for targets where partial vectors cost more.
+		for width := 0; width <= t.maxWidth; width++ {
+			if width == 0 && t.freeTail {
+				continue
+			}
+			for rows := 1; rows <= maxRows(t, form == 1, max(width, 1)); rows++ {
+				kernels = append(kernels, kernel{
+					name: fmt.Sprintf("%s_%dx%d", name, rows, width*t.lanes),
+					key:  fmt.Sprintf("%d*formKeys + %d*widthKeys + %d", form, width, rows),
+					emit: tile{form == 1, rows, max(width, 1), width == 0 || t.freeTail}.emit,
+				})
+			}
+		}
+	}
+	return kernels
+}
+
+// tileState holds a tile's registers.
+type tileState struct {
+	tile
+	m machine
+	// row has the address of each row of A while summing, then the offset of each row of C.
+	row []reg
+	// aIndex, b and count drive the inner loop, and are scratch outside it.
+	aIndex, b, count reg
+	sums             [][]vec
+}
+
+func (t tile) emit(m machine) {
+	s := &tileState{tile: t, m: m, aIndex: m.Reg(), b: m.Reg(), count: m.Reg()}
+	if t.partial {
+		m.SetTail(m.Arg("tail"), s.count)
+	}
+	for range t.rows {
+		s.row, s.sums = append(s.row, m.Reg()), append(s.sums, m.Vecs(t.width))
+	}
+	next := m.NewLabel("tile")
+	m.Place(next)
+	s.start()
+	s.accumulate()
+	s.finish()
+	m.Set(s.count, m.Arg("position"))
+	m.AddTo(s.count, imm(4*t.rows))
+	m.Save(m.Arg("position"), s.count)
+	m.JumpIf(s.count, less, m.Arg("end"), next)
+}
+
+// offsets sets each row's register to its index in the table times the stride.
+func (s *tileState) offsets(table, stride string) {
+	m := s.m
+	m.Set(s.aIndex, m.Arg(table))
+	m.AddTo(s.aIndex, m.Arg("position"))
+	m.Set(s.count, m.Arg(stride))
+	for i, row := range s.row {
+		m.SetInt32(row, mem{base: s.aIndex, offset: 4 * i})
+		m.MulBy(row, s.count)
+	}
+}
+
+// start points the rows at A, and sets every row of sums to the bias.
+func (s *tileState) start() {
+	m := s.m
+	s.offsets("aRows", "aStride")
+	m.Set(s.b, m.Arg("a"))
+	for _, row := range s.row {
+		m.AddTo(row, s.b)
+	}
+	for _, sum := range s.sums[0] {
+		m.Constant(sum, 0)
+	}
+	ifSet(m, s.b, m.Arg("bias"), func() { m.Load(s.sums[0], mem{base: s.b}, s.partial) })
+	for _, sums := range s.sums[1:] {
+		for j, sum := range sums {
+			m.Move(sum, s.sums[0][j])
+		}
+	}
+}
+
+func (s *tileState) accumulate() {
+	m := s.m
+	segment, next := m.Reg(), m.NewLabel("segment")
+	aStep, bStep := m.Hold(m.Arg("aStep")), m.Hold(m.Arg("bStep"))
+	ifSet(m, segment, m.Arg("segments"), func() {
+		m.Place(next)
+		m.SetInt32(s.aIndex, mem{base: segment})
+		m.SetInt32(s.b, mem{base: segment, offset: 4})
+		m.MulBy(s.aIndex, imm(4))
+		m.MulBy(s.b, bStep)
+		m.AddTo(s.b, m.Arg("b"))
+		repeat(m, s.count, m.Arg("depth"), func() {
+			s.step()
+			m.AddTo(s.aIndex, aStep)
+			m.AddTo(s.b, bStep)
+		})
+		m.AddTo(segment, imm(8))
+		m.Set(s.count, m.Arg("lastSegment"))
+		m.JumpIf(s.count, atLeast, segment, next)
+	})
+}
+
+// piece is a part of A that is loaded at once, and the sums that it goes into from column on.
+type piece struct {
+	row, column, width int
+	values             []vec
+}
+
+// step adds one row of B, times A, to the sums. A's values are loaded as far ahead of their use as
+// the spare registers allow, which in-order cores need.
+func (s *tileState) step() {
+	m := s.m
+	b := m.Vecs(s.width)
+	m.Load(b, mem{base: s.b}, s.partial)
+	pieces, ahead := s.pieces(), 0
+	var address mem
+	for i := range pieces {
+		for ; ahead < len(pieces) && ahead < i+4 && m.FreeVecs() >= pieces[ahead].width; ahead++ {
+			p := &pieces[ahead]
+			p.values = m.Vecs(p.width)
+			if !s.lanewise {
+				m.Element(p.values[0], s.row[p.row], s.aIndex)
+				continue
+			}
+			if p.column == 0 {
+				address = m.At(s.row[p.row], s.aIndex)
+			}
+			m.Load(p.values, address.plus(p.column*m.Target().vectorBytes()), s.partial && p.column+p.width == s.width)
+		}
+		s.multiply(pieces[i], b)
+		m.Release(pieces[i].values...)
+	}
+	m.Release(b...)
+}
+
+func (s *tileState) pieces() []piece {
+	var pieces []piece
+	most := min(2, s.m.FreeVecs())
+	for row := range s.rows {
+		if !s.lanewise {
+			pieces = append(pieces, piece{row: row, width: 1})
+			continue
+		}
+		for column := 0; column < s.width; column += most {
+			pieces = append(pieces, piece{row: row, column: column, width: min(most, s.width-column)})
+		}
+	}
+	return pieces
+}
+
+func (s *tileState) multiply(p piece, b []vec) {
+	if !s.lanewise {
+		for j, sum := range s.sums[p.row] {
+			s.m.MulAddElement(sum, b[j], p.values[0])
+		}
+		return
+	}
+	for j, value := range p.values {
+		s.m.MulAdd(s.sums[p.row][p.column+j], b[p.column+j], value)
+	}
+}
+
+// finish applies the addend, the clamp and the gate, and stores the tile.
+func (s *tileState) finish() {
+	m := s.m
+	s.offsets("cRows", "cStride")
+	low, high := m.Vec(), m.Vec()
+	ifSet(m, s.b, m.Arg("addend"), func() {
+		s.beside(func(sum, addend vec) { m.Do(add, sum, sum, addend) })
+	})
+	for _, bound := range []struct {
+		field string
+		op    arithmetic
+	}{{"floor", maximum}, {"ceiling", minimum}} {
+		ifSet(m, s.b, m.Arg(bound.field), func() {
+			m.Splat(low, mem{base: s.b})
+			for _, sum := range slices.Concat(s.sums...) {
+				m.Do(bound.op, sum, low, sum)
+			}
+		})
+	}
+	ifSet(m, s.b, m.Arg("gate"), func() {
+		m.Splat(low, m.Arg("open"))
+		m.Splat(high, m.Arg("open").plus(4))
+		s.beside(func(sum, gate vec) {
+			scratch := m.Vec()
+			m.Select(sum, scratch, low, less, gate, sum, noVec)
+			m.Select(sum, gate, gate, less, high, sum, noVec)
+			m.Release(scratch)
+		})
+	})
+	m.Set(s.b, m.Arg("c"))
+	for i, row := range s.row {
+		m.Store(m.At(s.b, row), s.sums[i], s.partial)
+	}
+}
+
+// beside calls use with each sum and the vector at the same place of the matrix that s.b points to.
+func (s *tileState) beside(use func(sum, other vec)) {
+	m := s.m
+	for i, row := range s.row {
+		address := m.At(s.b, row)
+		for j, sum := range s.sums[i] {
+			other := m.Vecs(1)
+			m.Load(other, address.plus(j*m.Target().vectorBytes()), s.partial && j == s.width-1)
+			use(sum, other[0])
+			m.Release(other...)
+		}
+	}
+}

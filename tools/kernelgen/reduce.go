@@ -1,0 +1,91 @@
+package main
+
+import "slices"
+
+func reduceKernels(target) []kernel {
+	return []kernel{
+		{"columnSum", "columnSumKey", columnSum},
+		{"rowSum", "rowSumKey", func(m machine) { rowReduce(m, add) }},
+		{"rowMax", "rowMaxKey", func(m machine) { rowReduce(m, maximum) }},
+	}
+}
+
+// chains is the number of independent sums that hide an addition's latency.
+const chains = 4
+
+// columnSum adds up the rows, a strip of columns at a time.
+func columnSum(m machine) {
+	column, left, row, rows := m.Reg(), m.Reg(), m.Reg(), m.Reg()
+	m.SetTail(m.Arg("tail"), left)
+	dst, stride := loaded(m, m.Arg("dst")), m.Hold(m.Arg("stride"))
+	sums, values := m.Vecs(chains), m.Vecs(chains)
+
+	// A narrow strip takes several rows at once instead.
+	strip := func(width int, partial bool) {
+		for _, sum := range sums {
+			m.Constant(sum, 0)
+		}
+		ifSet(m, row, m.Arg("accumulate"), func() { m.Load(sums[:width], m.At(dst, column), partial) })
+		m.Set(row, m.Arg("src"))
+		m.AddTo(row, column)
+		m.Set(rows, m.Arg("rows"))
+		for _, count := range slices.Compact([]int{chains / width, 1}) {
+			consume(m, rows, count, func() {
+				for i := range count {
+					m.Load(values[i*width:][:width], mem{base: row}, partial)
+					m.AddTo(row, stride)
+				}
+				for i := range count * width {
+					m.Do(add, sums[i], sums[i], values[i])
+				}
+			})
+		}
+		for i := width; i < chains; i++ {
+			m.Do(add, sums[i%width], sums[i%width], sums[i])
+		}
+		m.Store(m.At(dst, column), sums[:width], partial)
+		m.AddTo(column, imm(width*m.Target().vectorBytes()))
+	}
+	m.Set(column, imm(0))
+	m.Set(left, m.Arg("vectors"))
+	for _, width := range []int{chains, 2, 1} {
+		consume(m, left, width, func() { strip(width, false) })
+	}
+	ifSet(m, left, m.Arg("tail"), func() { strip(1, true) })
+}
+
+// rowReduce gives one float for each row.
+func rowReduce(m machine, op arithmetic) {
+	at, left, rows := m.Reg(), m.Reg(), m.Reg()
+	m.SetTail(m.Arg("tail"), left)
+	row, dst := loaded(m, m.Arg("src")), loaded(m, m.Arg("dst"))
+	sums, values, neutral := m.Vecs(chains), m.Vecs(chains), m.Vec()
+	m.Constant(neutral, map[arithmetic]uint32{add: 0, maximum: 0xff800000}[op])
+	repeat(m, rows, m.Arg("rows"), func() {
+		for _, sum := range sums {
+			m.Move(sum, neutral)
+		}
+		m.Set(at, row)
+		m.Set(left, m.Arg("vectors"))
+		for _, count := range []int{chains, 1} {
+			consume(m, left, count, func() {
+				m.Load(values[:count], mem{base: at}, false)
+				for i := range count {
+					m.Do(op, sums[i], sums[i], values[i])
+				}
+				m.AddTo(at, imm(count*m.Target().vectorBytes()))
+			})
+		}
+		ifSet(m, left, m.Arg("tail"), func() {
+			m.Move(values[0], neutral)
+			m.LoadOver(values[0], mem{base: at})
+			m.Do(op, sums[1], sums[1], values[0])
+		})
+		for _, sum := range sums[1:] {
+			m.Do(op, sums[0], sums[0], sum)
+		}
+		m.StoreAcross(op, mem{base: dst}, sums[0])
+		m.AddTo(dst, imm(4))
+		m.AddTo(row, m.Arg("stride"))
+	})
+}
