@@ -9,15 +9,14 @@ import (
 // later calls return None, and Err reports it.
 type Builder struct {
 	*Graph
-	// Source and Pass are given to the nodes that follow.
-	Source Source
-	Pass   Pass
-	err    error
+	// Origin is given to the nodes that follow.
+	Origin
+	err error
 }
 
 // NewBuilder returns a builder that appends to g.
 func NewBuilder(g *Graph) *Builder {
-	return &Builder{Graph: g, Source: Source{Index: NoOp}}
+	return &Builder{Graph: g, Origin: Origin{Source: Source{Index: NoOp}}}
 }
 
 // Err returns the first error.
@@ -86,7 +85,7 @@ func (b *Builder) Apply(op Op, in ...OperandID) OperandID {
 // Emit adds a node that writes operands which already exist.
 func (b *Builder) Emit(op Op, in []OperandID, out ...OperandID) {
 	if b.err == nil {
-		b.Nodes = append(b.Nodes, Node{op, slices.Clone(in), slices.Clone(out), b.Source, b.Pass})
+		b.Nodes = append(b.Nodes, Node{op, slices.Clone(in), slices.Clone(out), b.Origin})
 	}
 }
 
@@ -106,12 +105,12 @@ func (b *Builder) Scale(x OperandID, factor float32) OperandID {
 	return b.Apply(Mul, x, b.Scalar(factor))
 }
 
-// Rewrite replaces each node by what rule emits for it. The builder carries the node's source and pass.
+// Rewrite replaces each node by what rule emits for it. The builder carries the node's origin.
 func (g *Graph) Rewrite(rule func(b *Builder, node Node)) error {
 	nodes, b := g.Nodes, NewBuilder(g)
 	g.Nodes = make([]Node, 0, len(nodes))
 	for _, node := range nodes {
-		b.Source, b.Pass = node.Source, node.Pass
+		b.Origin = node.Origin
 		rule(b, node)
 	}
 	return b.err

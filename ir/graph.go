@@ -37,12 +37,20 @@ type Layout interface {
 	Unpack(dst, src []float32, shape Shape)
 }
 
+// Place names a device's memory.
+type Place string
+
+// Host is the memory that Go can address.
+const Host Place = ""
+
 // Operand is a tensor of a graph.
 type Operand struct {
-	Name   string
-	Shape  Shape
-	Scope  Scope
+	Name  string
+	Shape Shape
+	Scope Scope
+	// Layout and Place say how and where the elements lie. The compiler sets them.
 	Layout Layout
+	Place  Place
 	// Data holds a constant's row-major values. Graphs share it, so it is never written.
 	Data []float32
 	// Weight marks a constant that training may change.
@@ -73,8 +81,15 @@ const (
 type Node struct {
 	Op      Op
 	In, Out []OperandID
-	Source  Source
-	Pass    Pass
+	Origin
+}
+
+// Origin is what a node hands down to the nodes that replace it.
+type Origin struct {
+	Source Source
+	Pass   Pass
+	// Backend is the index of the backend that the compiler gave the node to.
+	Backend int
 }
 
 // Input returns the i-th input, or None where the node has fewer.

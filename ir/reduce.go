@@ -167,3 +167,13 @@ func (Accumulate) Name() string { return "Accumulate" }
 
 // Infer implements [Op].
 func (Accumulate) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1) }
+
+// SumShards adds the partial sums of a Summed operand, one for each gradient shard, into the first.
+// That operand is both its input and its output. The compiler inserts it.
+type SumShards struct{}
+
+// Name implements [Op].
+func (SumShards) Name() string { return "SumShards" }
+
+// Infer implements [Op].
+func (SumShards) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1) }

@@ -1,0 +1,68 @@
+// Package builtin is the backend that stands between the others. It holds the graph's inputs and
+// constants, and carries values and gradients from one device or layout to another.
+package builtin
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/ir"
+)
+
+// Backend runs ir.Copy, ir.Permute and views.
+type Backend struct{}
+
+// Name implements [backend.Backend].
+func (Backend) Name() string { return "builtin" }
+
+// Device implements [backend.Backend].
+func (Backend) Device() backend.DeviceContext { return backend.Host{} }
+
+// Supports implements [backend.Backend].
+func (Backend) Supports(_ *ir.Graph, node ir.Node) bool {
+	switch node.Op.(type) {
+	case ir.Copy, ir.Permute, ir.View:
+		return true
+	}
+	return false
+}
+
+// Needs implements [backend.Backend].
+func (Backend) Needs(*ir.Graph, ir.Node) backend.Needs { return backend.Needs{} }
+
+// NewContext implements [backend.Backend].
+func (b Backend) NewContext(data *backend.ContextData, registry *backend.TensorRegistry) backend.TrainableBackendContext {
+	return backend.NewContext(b, data, registry, bind)
+}
+
+func bind(b *backend.Binding) ([]backend.Kernel, error) {
+	switch b.Op.(type) {
+	case ir.Copy:
+		return []backend.Kernel{{Run: bindCopy(b.Out[0], b.In[0])}}, nil
+	case ir.Permute:
+		return []backend.Kernel{{Run: bindPermute(b.Out[0], b.In[0])}}, nil
+	}
+	return nil, nil // a view shares its input's memory
+}
+
+func bindCopy(dst, src *backend.Tensor) func(*backend.Run) error {
+	device := dst.Device
+	if dst.Place == ir.Host {
+		device = src.Device
+	}
+	return func(r *backend.Run) error { return device.Copy(dst.At(r), src.At(r)) }
+}
+
+func bindPermute(dst, src *backend.Tensor) func(*backend.Run) error {
+	var permute func(dst, src []float32, shape ir.Shape)
+	if dst.Layout != nil {
+		permute = dst.Layout.Pack
+	} else {
+		permute = src.Layout.Unpack
+	}
+	return func(r *backend.Run) error {
+		to, from := dst.At(r), src.At(r)
+		for at := 0; at < len(to); at += dst.Size {
+			permute(to[at:][:dst.Size], from[at:][:dst.Size], dst.Shape)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,6 @@
+package backend
+
+import "golang.org/x/sys/unix"
+
+// preferHugePages saves TLB misses and page faults. It is advice, which a kernel may not take.
+func preferHugePages(memory []byte) { _ = unix.Madvise(memory, unix.MADV_HUGEPAGE) }

@@ -1,0 +1,44 @@
+package backend
+
+// Run is the state that a kernel is called with. Each worker has its own.
+type Run struct {
+	// First and Live give the samples of the micro-batch to work on. Outside the batch, Live is 1.
+	First, Live int
+	// Shard is the gradient shard to write, and Fresh says that this step has not written it yet.
+	// Shards is the number that the step uses.
+	Shard, Shards int
+	Fresh         bool
+	// Part is the piece of the work to do, out of Parts. Other workers do the others at the same time.
+	Part, Parts int
+	// Scratch is the worker's own host memory, which keeps nothing from one call to the next.
+	Scratch []float32
+}
+
+// Share returns this part's range of count items.
+func (r *Run) Share(count int) (from, to int) {
+	if r.Parts == 1 {
+		return 0, count
+	}
+	return Share(count, r.Part, r.Parts)
+}
+
+// Share returns one of parts even ranges of count items.
+func Share(count, part, parts int) (from, to int) {
+	each, extra := count/parts, count%parts
+	return part*each + min(part, extra), (part+1)*each + min(part+1, extra)
+}
+
+// Kernel is a computation bound to its tensors. It must not allocate.
+type Kernel struct {
+	// Node is the position in the schedule of the node that the kernel belongs to.
+	Node int
+	// Parts is the number of pieces that the work is split into; zero counts as one.
+	Parts int
+	Run   func(*Run) error
+}
+
+// Functions holds the kernels of one op of the model. Those of one node run in the order given.
+type Functions struct{ Forward, Backward []Kernel }
+
+// FunctionMap holds a backend's kernels by the source index of their op.
+type FunctionMap map[int]*Functions

@@ -1,0 +1,56 @@
+package backend
+
+import "github.com/hone/hone/ir"
+
+// Tensor is an operand with memory.
+type Tensor struct {
+	ir.Operand
+	Device DeviceContext
+	// Memory holds a micro-batch of a PerSample operand, one sample after another, or the shards of a Summed one.
+	Memory []float32
+	// Size is the number of floats in one sample, and ShardStride the distance between shards:
+	// zero where there is only one.
+	Size, ShardStride int
+	// continues marks a Summed operand as its later writers see it.
+	continues bool
+}
+
+// At returns the floats that a kernel works on in this run, or nil for a nil tensor.
+func (t *Tensor) At(r *Run) []float32 {
+	switch {
+	case t == nil:
+		return nil
+	case t.Scope == ir.PerSample:
+		return t.Memory[r.First*t.Size:][:r.Live*t.Size]
+	default:
+		return t.Shard(r.Shard)
+	}
+}
+
+// Shard returns one partial sum of a Summed operand.
+func (t *Tensor) Shard(shard int) []float32 { return t.Memory[shard*t.ShardStride:][:t.Size] }
+
+// Shards returns how many partial sums the operand has, in a step that used that many shards.
+func (t *Tensor) Shards(used int) int {
+	if t.ShardStride == 0 {
+		return 1
+	}
+	return used
+}
+
+// Adds reports whether a kernel must add to this output. Otherwise it holds nothing yet, and is overwritten.
+func (t *Tensor) Adds(r *Run) bool { return t.Scope == ir.Summed && (t.continues || !r.Fresh) }
+
+// TensorRegistry finds the tensors of one backend in one arena.
+type TensorRegistry struct{ tensors map[ir.OperandID]*Tensor }
+
+// Register gives an operand its tensor.
+func (r *TensorRegistry) Register(id ir.OperandID, tensor *Tensor) {
+	if r.tensors == nil {
+		r.tensors = map[ir.OperandID]*Tensor{}
+	}
+	r.tensors[id] = tensor
+}
+
+// Tensor returns an operand's tensor, or nil if the backend has no use for it.
+func (r *TensorRegistry) Tensor(id ir.OperandID) *Tensor { return r.tensors[id] }

@@ -1,0 +1,121 @@
+// Package train is the CPU backend: the forward and backward kernels of every op, on internal/simd.
+package train
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// Backend runs ops on the processor with one set of vector kernels.
+type Backend struct{ set *simd.Set }
+
+// New returns the backend on the named kernel set, or on the fastest for the empty name.
+func New(isa string) (*Backend, error) {
+	set, err := simd.Select(isa)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{set}, nil
+}
+
+// Name implements [backend.Backend].
+func (*Backend) Name() string { return "train" }
+
+// Device implements [backend.Backend].
+func (*Backend) Device() backend.DeviceContext { return backend.Host{} }
+
+// Supports implements [backend.Backend].
+func (be *Backend) Supports(_ *ir.Graph, node ir.Node) bool {
+	_, layer := layerOf(node.Op)
+	return layer || implementationOf(node.Op) != nil
+}
+
+// Needs implements [backend.Backend].
+func (be *Backend) Needs(g *ir.Graph, node ir.Node) backend.Needs {
+	return implementationOf(node.Op).needs(g, node)
+}
+
+// NewContext implements [backend.Backend].
+func (be *Backend) NewContext(data *backend.ContextData, registry *backend.TensorRegistry) backend.TrainableBackendContext {
+	tables := indexCache{}
+	return backend.NewContext(be, data, registry, func(b *backend.Binding) ([]backend.Kernel, error) {
+		return implementationOf(b.Op).bind(&binding{b, be.set, tables}), nil
+	})
+}
+
+// implementation is how the backend runs one op.
+type implementation interface {
+	needs(g *ir.Graph, node ir.Node) backend.Needs
+	bind(b *binding) []backend.Kernel
+}
+
+// implementationOf returns nil for an op that the backend lacks. Layers are lowered to ops that implement themselves.
+func implementationOf(op ir.Op) implementation {
+	switch op := op.(type) {
+	case implementation:
+		return op
+	case ir.Pad, ir.Crop, ir.Concat:
+		return plain(bindMovement)
+	case ir.Sum, ir.RowMax:
+		return plain(bindReduction)
+	case ir.Accumulate:
+		return plain(bindAccumulate)
+	case ir.SumShards:
+		return plain(bindSumShards)
+	case ir.MaxPool2D:
+		return plain(bindMaxPool)
+	case ir.MaxPool2DGrad:
+		return maxPoolGrad(op)
+	}
+	return elementwiseOf(op)
+}
+
+// plain is an implementation that asks nothing of the compiler.
+type plain func(b *binding) []backend.Kernel
+
+func (plain) needs(*ir.Graph, ir.Node) backend.Needs { return backend.Needs{} }
+func (p plain) bind(b *binding) []backend.Kernel     { return p(b) }
+
+// binding is a node being bound.
+type binding struct {
+	*backend.Binding
+	set    *simd.Set
+	tables indexCache
+}
+
+// kernel wraps run, split across the workers if its work pays for their meeting. Work counts the
+// floats that one sample loads or multiplies.
+func (b *binding) kernel(work float64, run func(r *backend.Run)) backend.Kernel {
+	return backend.Kernel{Parts: b.parts(work), Run: func(r *backend.Run) error {
+		run(r)
+		return nil
+	}}
+}
+
+func (b *binding) parts(work float64) int {
+	const vectorsPerPart = 2048 // about a microsecond
+	worth := work * float64(b.Samples) / float64(b.set.Lanes()*vectorsPerPart)
+	return int(max(1, min(worth, float64(b.Workers))))
+}
+
+// lineFloats is the length of a cache line. Parts meet on its multiples.
+const lineFloats = 16
+
+// shareLines returns this part's range of a run of floats.
+func shareLines(r *backend.Run, length int) (from, to int) {
+	from, to = r.Share(ceilDiv(length, lineFloats))
+	return min(from*lineFloats, length), min(to*lineFloats, length)
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+func roundUp(a, b int) int { return ceilDiv(a, b) * b }
+
+// add sets dst to src, or with adds to their sum.
+func add(set *simd.Set, dst, src []float32, adds bool) {
+	if adds {
+		set.Map(simd.Add, nil, 1, len(dst), simd.Operand{Data: dst}, simd.Operand{Data: dst}, simd.Operand{Data: src})
+	} else {
+		copy(dst, src)
+	}
+}

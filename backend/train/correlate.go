@@ -1,0 +1,183 @@
+package train
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+)
+
+// A filter's gradient correlates the layer's input with the output's gradient: a tile of the filter stays
+// in registers while pixels stream past it. Padding is left out by cutting the pairs of a tap and an output
+// into rectangles in which every tap falls inside the image.
+
+// span is a half-open range.
+type span struct{ from, to int }
+
+func (s span) len() int { return s.to - s.from }
+
+// scaled lists the range's members times factor.
+func (s span) scaled(factor int) []int {
+	members := make([]int, s.len())
+	for i := range members {
+		members[i] = (s.from + i) * factor
+	}
+	return members
+}
+
+// rectangle is some taps and some outputs along one axis.
+type rectangle struct{ taps, outputs span }
+
+// byTap puts each tap in one rectangle, which may have no outputs.
+func (a axis) byTap(outputs span) []rectangle {
+	var rectangles []rectangle
+	for tap := range a.taps {
+		from, to := a.outputsOf(tap)
+		reached := span{max(from, outputs.from), max(from, outputs.from, min(to, outputs.to))}
+		if last := len(rectangles) - 1; last >= 0 && rectangles[last].outputs == reached && reached.len() > 0 {
+			rectangles[last].taps.to++
+		} else {
+			rectangles = append(rectangles, rectangle{span{tap, tap + 1}, reached})
+		}
+	}
+	return rectangles
+}
+
+// byOutput puts each output in at most one rectangle.
+func (a axis) byOutput(outputs span) []rectangle {
+	var rectangles []rectangle
+	for out := outputs.from; out < outputs.to; out++ {
+		first, end := a.Taps(out, a.taps, a.in)
+		last := len(rectangles) - 1
+		if taps := (span{first, end}); last >= 0 && rectangles[last].taps == taps && rectangles[last].outputs.to == out {
+			rectangles[last].outputs.to++
+		} else if first < end {
+			rectangles = append(rectangles, rectangle{taps, span{out, out + 1}})
+		}
+	}
+	return rectangles
+}
+
+// patch is a rectangle along both axes. Its rows are taps and input channels; its segments are rows of outputs.
+type patch struct {
+	// x counts floats, dy pixels, and filter the rows of a panel.
+	x, dy, filter      int
+	xRows, filterRows  simd.Index
+	segments           simd.Segments
+	perImage, rowWidth int
+}
+
+// correlation is a filter's gradient, ready to run block by block.
+type correlation struct {
+	set *simd.Set
+	geometry
+	// disjoint says that a block's patches write each weight exactly once. That spares a wide filter
+	// from being read and written for each patch; a narrow one needs all its taps to fill a tile.
+	disjoint bool
+	panels   []panel
+	// outputs has the output rows of each band.
+	outputs []span
+	bands   [][]patch
+}
+
+// correlation gives each band the outputs that read that band of the input, less those of earlier
+// bands. Once they are done, the input's gradient may overwrite it.
+func (b *binding) correlation(g geometry, blocks blocking) *correlation {
+	c := &correlation{set: b.set, geometry: g, disjoint: g.fanIn() >= 6 || g.taps() == 1, panels: g.outPanels(b.set)}
+	cut := axis.byOutput
+	if c.disjoint {
+		cut = axis.byTap
+	}
+	columns, outputs := cut(g.across, span{0, g.across.out}), span{}
+	for band := range blocks.bands {
+		_, end := blocks.rows(g.down.in, band)
+		outputs = span{outputs.to, min(ceilDiv(end+g.down.Before, g.down.Stride), g.down.out)}
+		if band == blocks.bands-1 {
+			outputs.to = g.down.out
+		}
+		var patches []patch
+		for _, rows := range cut(g.down, outputs) {
+			for _, column := range columns {
+				patches = append(patches, c.patch(b.tables, rows, column, blocks.images))
+			}
+		}
+		c.outputs, c.bands = append(c.outputs, outputs), append(c.bands, patches)
+	}
+	return c
+}
+
+func (c *correlation) patch(tables indexCache, rows, columns rectangle, images int) patch {
+	var p patch
+	fan, line := c.fanIn(), c.across.in*c.in
+	channels := span{0, fan}.scaled(1)
+	p.filter, p.filterRows = tables.rebased(grid(rows.taps.len(), c.across.taps*fan, columns.taps.scaled(1), fan, channels))
+	p.filter += rows.taps.from * c.across.taps * fan
+	if rows.outputs.len() == 0 || columns.outputs.len() == 0 {
+		p.xRows = p.filterRows // never read
+		return p
+	}
+	_, p.xRows = tables.rebased(grid(rows.taps.len(), c.down.Dilation*line, columns.taps.scaled(c.across.Dilation), c.in, channels))
+	p.x = c.down.input(rows.outputs.from, rows.taps.from)*line + c.across.input(columns.outputs.from, columns.taps.from)*c.in
+	p.dy = rows.outputs.from*c.across.out + columns.outputs.from
+	p.perImage, p.rowWidth = rows.outputs.len(), columns.outputs.len()
+	if c.outPixels() == 1 {
+		p.segments = oneSegment // it runs across the images
+		return p
+	}
+	var segments []simd.Segment
+	for image := range images {
+		for row := range p.perImage {
+			segments = append(segments, simd.Segment{
+				A: int32((image*c.down.in + row*c.down.Stride) * line),
+				B: int32((image*c.down.out + row) * c.across.out),
+			})
+		}
+	}
+	p.segments = simd.NewSegments(segments)
+	return p
+}
+
+// portion is the part of a filter's gradient that one worker computes: a share of the rows of each of some panels.
+type portion struct {
+	panels      []panel
+	part, parts int
+}
+
+// run adds one block's contribution to grad, or without adds overwrites it.
+func (c *correlation) run(blk block, own portion, grad, x, dy []float32, adds bool) {
+	x, dy = x[blk.first*c.inPixels()*c.in:], dy[blk.first*c.outPixels()*c.out:]
+	product := simd.Product{Lanewise: c.depthwise, AStride: 1, AStep: c.across.Stride * c.in, BStep: c.out}
+	for _, panel := range own.panels {
+		if !adds && !c.disjoint {
+			for row := range c.taps() * c.fanIn() {
+				clear(grad[panel.offset+row*panel.stride:][:panel.width])
+			}
+		}
+		product.Columns, product.CStride = panel.width, panel.stride
+		for i := range c.bands[blk.band] {
+			p := &c.bands[blk.band][i]
+			from, to := 0, p.filterRows.Len()
+			if own.parts > 1 {
+				from, to = backend.Share(to, own.part, own.parts)
+			}
+			product.A, product.ARows, product.B = x[p.x+panel.source:], p.xRows.Slice(from, to), dy[p.dy*c.out+panel.start:]
+			product.C, product.CRows = grad[panel.offset+p.filter*panel.stride:], p.filterRows.Slice(from, to)
+			if c.outPixels() == 1 {
+				product.Segments, product.Depth, product.AStep = p.segments, blk.images, c.inPixels()*c.in
+			} else {
+				product.Segments, product.Depth = p.segments.Head(blk.images*p.perImage), p.rowWidth
+			}
+			if adds || !c.disjoint {
+				product.Addend = product.C
+			}
+			c.set.Product(&product)
+		}
+	}
+}
+
+// sumBias does the same for the given channels of the bias.
+func (c *correlation) sumBias(blk block, channels span, grad, dy []float32, adds bool) {
+	rows := c.outputs[blk.band]
+	if pixels := blk.images * rows.len() * c.across.out; pixels > 0 && channels.len() > 0 {
+		start := (blk.first*c.outPixels()+rows.from*c.across.out)*c.out + channels.from
+		c.set.ColumnSum(grad[channels.from:channels.to], simd.Matrix{Data: dy[start:], Stride: c.out}, pixels, adds)
+	}
+}

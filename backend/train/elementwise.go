@@ -1,0 +1,58 @@
+package train
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// elementwise is an op that is one map kernel over its broadcast inputs.
+type elementwise struct {
+	op     simd.MapOp
+	params simd.Params
+	// twice hands the kernel the one input as both of its own.
+	twice bool
+}
+
+var mapOps = map[ir.Op]simd.MapOp{
+	ir.Add: simd.Add, ir.Sub: simd.Sub, ir.Mul: simd.Mul, ir.Div: simd.Div,
+	ir.Exp: simd.Exp, ir.Log: simd.Log, ir.Abs: simd.Abs, ir.Sign: simd.Sign, ir.Flush: simd.Flush,
+	ir.Logistic: simd.Logistic, ir.Tanh: simd.Tanh, ir.Softplus: simd.Softplus,
+	ir.LogisticGrad: simd.LogisticGrad, ir.TanhGrad: simd.TanhGrad,
+}
+
+func elementwiseOf(op ir.Op) implementation {
+	switch op := op.(type) {
+	case ir.Binary, ir.Unary, ir.UnaryGrad:
+		if mapOp, ok := mapOps[op]; ok {
+			return elementwise{op: mapOp}
+		}
+	case ir.Broadcast:
+		return elementwise{op: simd.Copy}
+	case ir.Clamp:
+		return elementwise{op: simd.Clamp, params: simd.Params{op.Min, op.Max}}
+	case ir.ClampGrad:
+		return elementwise{op: simd.Gate, params: simd.Params{op.Range.Min, op.Range.Max}}
+	case ir.LeakyRelu:
+		return elementwise{op: simd.Leak, params: simd.Params{op.Slope}, twice: true}
+	case ir.LeakyReluGrad:
+		return elementwise{op: simd.Leak, params: simd.Params{op.Slope}}
+	}
+	return nil
+}
+
+func (elementwise) needs(_ *ir.Graph, node ir.Node) backend.Needs {
+	return backend.Needs{InPlace: []int{0, 1}[:len(node.In)]}
+}
+
+func (e elementwise) bind(b *binding) []backend.Kernel {
+	shape := b.Out[0].Shape
+	views := []view{broadcastView(b.Out[0], shape)}
+	for _, in := range b.In {
+		views = append(views, broadcastView(in, shape))
+	}
+	if e.twice {
+		views = append(views, views[1])
+	}
+	return []backend.Kernel{b.sweep(e.op, e.params, shape, views...)}
+}

@@ -1,0 +1,129 @@
+package train
+
+import (
+	"math"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/ir"
+)
+
+var infinity = float32(math.Inf(1))
+
+// axis is a window of taps that slides over in pixels and gives out.
+type axis struct {
+	ir.Slide
+	taps, in, out int
+}
+
+func newAxis(slide ir.Slide, taps, in, out int) axis { return axis{slide, taps, in, out} }
+
+// point is the axis of a layer that has no window.
+var point = newAxis(ir.Slide{Stride: 1, Dilation: 1}, 1, 1, 1)
+
+// input is the pixel under a tap of an output's window. It may lie in the padding.
+func (a axis) input(out, tap int) int { return out*a.Stride + tap*a.Dilation - a.Before }
+
+// outputsOf returns the half-open range of outputs for which the tap falls inside the input.
+func (a axis) outputsOf(tap int) (from, to int) {
+	origin := a.input(0, tap)
+	from = min(ceilDiv(max(-origin, 0), a.Stride), a.out)
+	return from, max(from, min(ceilDiv(max(a.in-origin, 0), a.Stride), a.out))
+}
+
+func (a axis) pointwise() bool { return a.taps == 1 && a.Stride == 1 && a.in == a.out }
+
+// geometry describes a dense, convolution or depthwise layer as a convolution of images.
+// The rows of a dense layer and the pixels of a 1x1 convolution count as images of one pixel.
+type geometry struct {
+	// images is the number in one sample.
+	images       int
+	down, across axis
+	// in and out count channels. A depthwise layer has one group.
+	in, out, groups int
+	depthwise       bool
+}
+
+// layerOf finds the layer in a layer's node, fused or not, or in its gradient's.
+func layerOf(op ir.Op) (ir.Layer, bool) {
+	switch op := op.(type) {
+	case ir.Layer:
+		return op, true
+	case ir.FusedLayer:
+		return op.Layer, true
+	case ir.LayerGrad:
+		return op.Layer, true
+	}
+	return nil, false
+}
+
+func newGeometry(layer ir.Layer, x, filter, y ir.Shape) geometry {
+	g := geometry{down: point, across: point, in: filter.Last(), out: y.Last(), groups: 1}
+	var window ir.Window
+	switch layer := layer.(type) {
+	case ir.Conv2D:
+		window, g.in, g.groups = layer.Window, x[3], x[3]/filter[3]
+	case ir.DepthwiseConv2D:
+		window, g.depthwise = layer.Window, true
+	default:
+		g.images = y.Size() / g.out
+		return g
+	}
+	g.images, g.down, g.across = x[0], newAxis(window[0], filter[1], x[1], y[1]), newAxis(window[1], filter[2], x[2], y[2])
+	if g.down.pointwise() && g.across.pointwise() {
+		g.images, g.down, g.across = x[:3].Size(), point, point
+	}
+	return g
+}
+
+func (g geometry) taps() int      { return g.down.taps * g.across.taps }
+func (g geometry) inPixels() int  { return g.down.in * g.across.in }
+func (g geometry) outPixels() int { return g.down.out * g.across.out }
+
+// fanIn is the number of input channels that one tap of one output reads; fanOut is the converse.
+func (g geometry) fanIn() int  { return g.fan(g.in) }
+func (g geometry) fanOut() int { return g.fan(g.out) }
+
+func (g geometry) fan(channels int) int {
+	if g.depthwise {
+		return 1
+	}
+	return channels / g.groups
+}
+
+// work is the number of multiplications in one pass over one sample.
+func (g geometry) work() float64 {
+	return float64(g.images*g.outPixels()*g.out) * float64(g.taps()*g.fanIn())
+}
+
+// blocking cuts a layer's images into blocks whose input and output stay in cache: either several
+// whole images, or a band of the rows of one.
+type blocking struct{ images, bands int }
+
+func (g geometry) blocking(samples, parts int) blocking {
+	// Narrow layers take more pixels, to spread the cost of a call.
+	pixels := max(tune("PIX", 128), tune("FLT", 16384)/(g.in+g.out))
+	if g.taps() > 1 {
+		pixels = max(pixels, tune("ROWS", 8)*g.across.out) // the edge columns need a few rows to fill a tile
+	}
+	images := g.images * samples
+	if g.outPixels() > pixels || images < parts {
+		bands := roundUp(ceilDiv(g.outPixels(), pixels), ceilDiv(parts, images))
+		return blocking{1, min(bands, g.down.out, g.down.in)}
+	}
+	blocks := roundUp(ceilDiv(images, pixels/g.outPixels()), parts)
+	return blocking{ceilDiv(images, blocks), 1}
+}
+
+// count is the number of blocks in that many images.
+func (b blocking) count(images int) int { return ceilDiv(images, b.images) * b.bands }
+
+// block is a band of the images from first on.
+type block struct{ first, images, band int }
+
+func (b blocking) block(index, images int) block {
+	first := index / b.bands * b.images
+	return block{first, min(b.images, images-first), index % b.bands}
+}
+
+// rows returns the range of an image's rows that a band has.
+func (b blocking) rows(size, band int) (from, to int) { return backend.Share(size, band, b.bands) }

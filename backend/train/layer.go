@@ -1,0 +1,167 @@
+package train
+
+import (
+	"slices"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// lowered is what the backend's own layer ops have in common.
+type lowered struct {
+	name string
+	set  *simd.Set
+	geometry
+	// clamp is the forward pass's activation, or the backward pass's gate.
+	clamp *simd.Range
+}
+
+func (l lowered) Name() string { return l.name }
+
+// Infer is never asked: lowering gives these ops the outputs of the nodes that they replace.
+func (lowered) Infer([]ir.Shape) ([]ir.Shape, error) { return nil, nil }
+
+// The inputs of a lowered layer, and of its gradient, whose filter is flipped and absent unless dx is wanted.
+const (
+	inX = iota
+	inFilter
+	inBias
+	inAddend
+	inGrad = inBias
+)
+
+// The outputs of a lowered gradient.
+const (
+	outX = iota
+	outFilter
+	outBias
+)
+
+func (l lowered) forwardEpilogue(b *binding, r *backend.Run) simd.Epilogue {
+	return simd.Epilogue{Addend: b.In[inAddend].At(r), Clamp: l.clamp}
+}
+
+func (l lowered) backwardEpilogue(b *binding, r *backend.Run) simd.Epilogue {
+	epilogue := simd.Epilogue{Addend: b.In[inAddend].At(r)}
+	if l.clamp != nil {
+		epilogue.Gate, epilogue.Open = b.In[inX].At(r), *l.clamp
+	}
+	return epilogue
+}
+
+// layerKernel folds the samples into the layer's rows, unless they differ in a parameter or share the input.
+func (b *binding) layerKernel(work float64, run func(r *backend.Run), parameters ...*backend.Tensor) backend.Kernel {
+	perSample := func(t *backend.Tensor) bool { return t != nil && t.Scope == ir.PerSample }
+	if slices.ContainsFunc(parameters, perSample) || b.In[inX] != nil && !perSample(b.In[inX]) {
+		run = eachSample(run)
+	}
+	return b.kernel(work, run)
+}
+
+// direct is a layer computed as its definition reads.
+type direct struct{ lowered }
+
+func (op direct) needs(*ir.Graph, ir.Node) backend.Needs {
+	return backend.Needs{In: []ir.Layout{inFilter: op.filterLayout(op.set)}, InPlace: []int{inAddend}}
+}
+
+func (op direct) bind(b *binding) []backend.Kernel {
+	blocks := op.blocking(b.Samples, b.parts(op.work()))
+	pass := b.forwardGather(op.geometry, blocks)
+	return []backend.Kernel{b.layerKernel(op.work(), func(r *backend.Run) {
+		epilogue := op.forwardEpilogue(b, r)
+		images := r.Live * op.images
+		own, panels := op.share(r, blocks.count(images), pass.panels)
+		for i := own.from; i < own.to; i++ {
+			pass.run(blocks.block(i, images), panels, b.Out[0].At(r), b.In[inX].At(r), b.In[inFilter].At(r), b.In[inBias].At(r), &epilogue)
+		}
+	}, b.In[inFilter], b.In[inBias])}
+}
+
+// share gives a part its blocks and panels. It splits the panels where the filter is larger than the
+// images, so that the larger of the two is read once.
+func (g geometry) share(r *backend.Run, blocks int, panels []panel) (span, []panel) {
+	filterHeavy := g.taps()*g.fanIn() > r.Live*g.images*g.outPixels()
+	if blocks < r.Parts || filterHeavy && splitsEvenly(len(panels), r.Parts) {
+		from, to := r.Share(len(panels))
+		return span{0, blocks}, panels[from:to]
+	}
+	from, to := r.Share(blocks)
+	return span{from, to}, panels
+}
+
+func splitsEvenly(count, parts int) bool { return count%parts == 0 || count > 4*parts }
+
+// directGrad gives the gradients of a direct layer.
+type directGrad struct{ lowered }
+
+func (op directGrad) needs(*ir.Graph, ir.Node) backend.Needs {
+	return backend.Needs{Out: []ir.Layout{outFilter: op.filterLayout(op.set)}, InPlace: []int{inX, inAddend}}
+}
+
+// bind gives one worker a single kernel that finishes each block while it is in cache. Several workers need
+// two, as they split the weights' gradients in one way and the input's in another.
+func (op directGrad) bind(b *binding) []backend.Kernel {
+	parts := b.parts(op.work())
+	grad := &directGradients{op: op, b: b, blocks: op.blocking(b.Samples, parts)}
+	if b.Out[outFilter] != nil || b.Out[outBias] != nil {
+		grad.weights = b.correlation(op.geometry, grad.blocks)
+	}
+	if b.Out[outX] != nil {
+		grad.input = b.backwardGather(op.geometry, grad.blocks)
+	}
+	passes := []*directGradients{grad}
+	if parts > 1 && grad.weights != nil && grad.input != nil {
+		input := *grad
+		grad.input, input.weights = nil, nil
+		passes = append(passes, &input)
+	}
+	var kernels []backend.Kernel
+	for _, pass := range passes {
+		kernels = append(kernels, b.layerKernel(op.work(), pass.run, b.In[inFilter], b.Out[outFilter], b.Out[outBias]))
+	}
+	return kernels
+}
+
+type directGradients struct {
+	op      directGrad
+	b       *binding
+	blocks  blocking
+	weights *correlation
+	input   *gather
+}
+
+func (g *directGradients) run(r *backend.Run) {
+	b, images := g.b, r.Live*g.op.images
+	own, panels := span{0, g.blocks.count(images)}, []panel(nil)
+	if g.input != nil {
+		own, panels = g.op.share(r, own.to, g.input.panels)
+	}
+	epilogue := g.op.backwardEpilogue(b, r)
+	for i := own.from; i < own.to; i++ {
+		blk := g.blocks.block(i, images)
+		if g.weights != nil {
+			g.sumWeights(r, blk, i > 0)
+		}
+		if g.input != nil {
+			g.input.run(blk, panels, b.Out[outX].At(r), b.In[inGrad].At(r), b.In[inFilter].At(r), nil, &epilogue)
+		}
+	}
+}
+
+func (g *directGradients) sumWeights(r *backend.Run, blk block, begun bool) {
+	c, dy := g.weights, g.b.In[inGrad].At(r)
+	if bias := g.b.Out[outBias]; bias != nil {
+		from, to := shareLines(r, c.out)
+		c.sumBias(blk, span{from, to}, bias.At(r), dy, begun || bias.Adds(r))
+	}
+	if filter := g.b.Out[outFilter]; filter != nil {
+		own := portion{c.panels, r.Part, r.Parts}
+		if !c.disjoint || splitsEvenly(len(c.panels), r.Parts) {
+			from, to := r.Share(len(c.panels))
+			own = portion{c.panels[from:to], 0, 1}
+		}
+		c.run(blk, own, filter.At(r), g.b.In[inX].At(r), dy, begun || filter.Adds(r))
+	}
+}

@@ -1,0 +1,94 @@
+package train
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// lowering picks an algorithm for each layer. The filters that those need are derived by nodes of their own,
+// which the compiler runs once after each update, or once in all for a frozen filter.
+type lowering struct {
+	set  *simd.Set
+	load backend.Workload
+	// derived lets the layers that share a filter share what is made from it.
+	derived map[derivation]ir.OperandID
+}
+
+type derivation struct {
+	op   ir.Op
+	from ir.OperandID
+}
+
+// Lowering implements [backend.Lowerer].
+func (be *Backend) Lowering(load backend.Workload) func(b *ir.Builder, node ir.Node) {
+	l := &lowering{be.set, load, map[derivation]ir.OperandID{}}
+	return func(b *ir.Builder, node ir.Node) {
+		switch op := node.Op.(type) {
+		case ir.Layer:
+			l.forward(b, node, ir.FusedLayer{Layer: op})
+		case ir.FusedLayer:
+			l.forward(b, node, op)
+		case ir.LayerGrad:
+			l.backward(b, node, op)
+		default:
+			b.Keep(node)
+		}
+	}
+}
+
+func (l *lowering) derive(b *ir.Builder, op ir.Op, from ir.OperandID) ir.OperandID {
+	key := derivation{op, from}
+	if _, ok := l.derived[key]; !ok {
+		l.derived[key] = b.Apply(op, from)
+	}
+	return l.derived[key]
+}
+
+// usesWinograd needs one filter and bias for all samples, and samples to spread their transforms over.
+func (l *lowering) usesWinograd(b *ir.Builder, g geometry, x ir.OperandID, parameters ...ir.OperandID) bool {
+	return b.Scope(x) == ir.PerSample && b.Scope(parameters...) != ir.PerSample && winogradPays(l.set, g, l.load)
+}
+
+func (l *lowering) forward(b *ir.Builder, node ir.Node, op ir.FusedLayer) {
+	x, filter, bias := node.In[0], node.In[1], node.Input(2)
+	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(node.Out[0]))
+	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Clamp)}
+	if !l.usesWinograd(b, g, x, filter, bias) {
+		b.Emit(direct{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
+		return
+	}
+	filter = l.derive(b, winogradFilter{l.set, g.in, g.out, g.filterLayout(l.set)}, filter)
+	b.Emit(winograd{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
+}
+
+func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
+	x, filter, dy := node.In[0], node.In[1], node.In[2]
+	dx, dFilter, dBias := node.Out[outX], node.Out[outFilter], node.Out[outBias]
+	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(dy))
+	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Gate)}
+	fast := l.usesWinograd(b, g, x, filter, dBias)
+	if dFilter == ir.None && op.Gate == nil {
+		x = ir.None // so that it need not be kept
+	}
+	switch {
+	case dx == ir.None:
+		filter = ir.None
+	case fast:
+		filter = l.derive(b, winogradFilter{l.set, g.out, g.in, nil}, l.derive(b, flipFilter{l.set, g}, filter))
+	case !g.depthwise:
+		filter = l.derive(b, flipFilter{l.set, g}, filter)
+	}
+	in := []ir.OperandID{x, filter, dy, node.Input(3)}
+	if !fast {
+		b.Emit(directGrad{layer}, in, node.Out...)
+		return
+	}
+	if dFilter == ir.None {
+		b.Emit(winogradGrad{layer}, in, node.Out...)
+		return
+	}
+	transformed := b.Operand(ir.Operand{Shape: ir.Shape{positions, g.in, g.out}, Scope: ir.Summed})
+	b.Emit(winogradGrad{layer}, in, dx, transformed, dBias)
+	b.Emit(winogradFilterGrad{l.set, g.in, g.out, g.filterLayout(l.set)}, []ir.OperandID{transformed}, dFilter)
+}

@@ -1,0 +1,46 @@
+package train
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// bindReduction reads the input as [outer, length, inner], and reduces the middle axis.
+func bindReduction(b *binding) []backend.Kernel {
+	set, in, out := b.set, b.In[0], b.Out[0]
+	length, inner, reduceRows := in.Size/out.Size, 1, set.RowMax
+	if sum, ok := b.Op.(ir.Sum); ok {
+		inner, reduceRows = in.Shape[sum.To:].Size(), set.RowSum
+	}
+	return []backend.Kernel{b.kernel(float64(in.Size), func(r *backend.Run) {
+		src, dst := in.At(r), out.At(r)
+		from, to := r.Share(len(dst) / inner)
+		if inner == 1 && from < to {
+			reduceRows(dst[from:to], simd.Matrix{Data: src[from*length:], Stride: length}, length)
+			return
+		}
+		for outer := from; outer < to; outer++ {
+			set.ColumnSum(dst[outer*inner:][:inner], simd.Matrix{Data: src[outer*length*inner:], Stride: inner}, length, false)
+		}
+	})}
+}
+
+func bindAccumulate(b *binding) []backend.Kernel {
+	set, in, sum := b.set, b.In[0], b.Out[0]
+	return []backend.Kernel{b.kernel(float64(in.Size), func(r *backend.Run) {
+		if from, to := shareLines(r, sum.Size); from < to {
+			set.ColumnSum(sum.At(r)[from:to], simd.Matrix{Data: in.At(r)[from:], Stride: in.Size}, r.Live, sum.Adds(r))
+		}
+	})}
+}
+
+func bindSumShards(b *binding) []backend.Kernel {
+	set, sum := b.set, b.In[0]
+	return []backend.Kernel{b.kernel(3*float64(sum.Size), func(r *backend.Run) {
+		from, to := shareLines(r, sum.Size)
+		for shard := 1; shard < sum.Shards(r.Shards); shard++ {
+			add(set, sum.Shard(0)[from:to], sum.Shard(shard)[from:to], true)
+		}
+	})}
+}

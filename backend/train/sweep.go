@@ -1,0 +1,131 @@
+package train
+
+import (
+	"slices"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// view is a strided part of one sample of a tensor. A zero stride repeats it.
+type view struct {
+	tensor  *backend.Tensor
+	offset  int
+	strides []int
+}
+
+// broadcastView reads the tensor as if it had the given shape.
+func broadcastView(t *backend.Tensor, shape ir.Shape) view {
+	own := t.Shape.WithRank(len(shape))
+	strides := own.Strides()
+	for axis, dim := range own {
+		if dim == 1 {
+			strides[axis] = 0
+		}
+	}
+	return view{t, 0, strides}
+}
+
+// cornerView reads the tensor from the given index on.
+func cornerView(t *backend.Tensor, corner []int) view {
+	v := view{t, 0, t.Shape.Strides()}
+	for axis, index := range corner {
+		v.offset += index * v.strides[axis]
+	}
+	return v
+}
+
+const maxViews = 3
+
+// loop is one axis of a sweep, with each view's stride along it.
+type loop struct {
+	count   int
+	strides [maxViews]int
+}
+
+// sweep applies a map op to views of one shape, the first of which takes the result.
+type sweep struct {
+	set    *simd.Set
+	op     simd.MapOp
+	params simd.Params
+	views  []view
+	// loops has the samples folded into its first entry. Its last has strides of 1, or 0 for a splat.
+	loops []loop
+}
+
+func (b *binding) sweep(op simd.MapOp, params simd.Params, shape ir.Shape, views ...view) backend.Kernel {
+	samples := loop{count: 1}
+	for i, v := range views {
+		if v.tensor.Scope == ir.PerSample {
+			samples.strides[i] = v.tensor.Size
+		}
+	}
+	loops := []loop{samples}
+	for axis, dim := range shape {
+		inner := loop{count: dim}
+		for i, v := range views {
+			inner.strides[i] = v.strides[axis]
+		}
+		loops = appendLoop(loops, inner)
+	}
+	if last := loops[len(loops)-1].strides; last[0] != 1 || slices.Max(last[:]) > 1 {
+		loops = append(loops, loop{1, [maxViews]int{1, 1, 1}})
+	}
+	s := &sweep{b.set, op, params, views, loops}
+	return b.kernel(float64(shape.Size()*len(views)), s.run)
+}
+
+// appendLoop merges inner into the last loop where the two walk memory as one.
+func appendLoop(loops []loop, inner loop) []loop {
+	if inner.count == 1 {
+		return loops
+	}
+	outer := &loops[len(loops)-1]
+	for i, stride := range inner.strides {
+		if outer.strides[i] != stride*inner.count {
+			return append(loops, inner)
+		}
+	}
+	*outer = loop{outer.count * inner.count, inner.strides}
+	return loops
+}
+
+func (s *sweep) run(r *backend.Run) {
+	count := s.loops[0].count * r.Live
+	from, to := r.Share(count)
+	if len(s.loops) == 1 {
+		from, to = shareLines(r, count)
+	}
+	if from == to {
+		return
+	}
+	var data [maxViews][]float32
+	for i, v := range s.views {
+		data[i] = v.tensor.At(r)[v.offset+from*s.loops[0].strides[i]:]
+	}
+	s.walk(s.loops, to-from, &data)
+}
+
+// walk runs count turns of loops[0]. The kernel takes the last two loops.
+func (s *sweep) walk(loops []loop, count int, data *[maxViews][]float32) {
+	if len(loops) > 2 {
+		for turn := range count {
+			var inner [maxViews][]float32
+			for i := range s.views {
+				inner[i] = data[i][turn*loops[0].strides[i]:]
+			}
+			s.walk(loops[1:], loops[1].count, &inner)
+		}
+		return
+	}
+	rows, columns := 1, count
+	if len(loops) == 2 {
+		rows, columns = count, loops[1].count
+	}
+	var operands [maxViews]simd.Operand
+	for i := range s.views {
+		operands[i] = simd.Operand{Data: data[i], Stride: loops[0].strides[i], Splat: loops[len(loops)-1].strides[i] == 0}
+	}
+	s.set.Map(s.op, &s.params, rows, columns, operands[:len(s.views)]...)
+}

@@ -1,0 +1,181 @@
+package train
+
+import (
+	"iter"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+)
+
+type image struct{ height, width, channels int }
+
+func (m image) line() int { return m.width * m.channels }
+
+// domain is a block's tiles after a transform: [position][tile][channel].
+type domain struct{ tile, position int }
+
+func newDomain(tiles, channels, lanes int) domain {
+	tile := roundUp(channels, lanes)
+	// An odd number of lines between positions spreads them over the cache's sets.
+	return domain{tile, (ceilDiv(tiles*tile, lineFloats) | 1) * lineFloats}
+}
+
+// tiling is a Winograd convolution from src to dst. It works on strips, which are rows of tiles numbered
+// through all images, a block of them at a time. Each transform is a pass down the columns of a
+// strip, which runs along whole rows of the image, and a pass across each tile.
+type tiling struct {
+	set                    *simd.Set
+	src, dst               image
+	top, left              int
+	tilesDown, tilesAcross int
+	// strips is the most in a block.
+	strips               int
+	source, result       domain
+	srcPanels, dstPanels []panel
+	rows                 simd.Index
+	// blank stands for the rows outside an image.
+	blank []float32
+}
+
+func newTiling(set *simd.Set, src, dst image, top, left int) *tiling {
+	t := &tiling{set: set, src: src, dst: dst, top: top, left: left}
+	t.tilesDown, t.tilesAcross = ceilDiv(dst.height, tileSize), ceilDiv(dst.width, tileSize)
+	// A block's two domains should stay in cache, yet it must repay streaming the filter.
+	tiles := max(tune("WMIN", 32), tune("WFLT", 1024)/(src.channels+dst.channels))
+	t.strips = ceilDiv(tiles, t.tilesAcross)
+	tiles = t.strips * t.tilesAcross
+	t.source, t.result = newDomain(tiles, src.channels, set.Lanes()), newDomain(tiles, dst.channels, set.Lanes())
+	t.srcPanels = panelsOf(set, src.channels, 1, positions, dst.channels)
+	t.dstPanels = panelsOf(set, dst.channels, 1, positions, src.channels)
+	t.rows, t.blank = simd.Sequence(max(tiles, dst.channels)), make([]float32, max(src.line(), dst.line()))
+	return t
+}
+
+// blocks cuts strips into even blocks.
+func (t *tiling) blocks(strips span) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		count := ceilDiv(strips.len(), t.strips)
+		for i := range count {
+			from, to := backend.Share(strips.len(), i, count)
+			if !yield(span{strips.from + from, strips.from + to}) {
+				return
+			}
+		}
+	}
+}
+
+// workspace is a worker's scratch. between holds a strip between the two passes of a transform.
+type workspace struct{ source, result, between []float32 }
+
+// betweenLine is the length of a line of a strip with that many channels, padding included.
+func (t *tiling) betweenLine(channels int) int {
+	return roundUp((t.tilesAcross*tileSize+patchSize-tileSize)*channels, lineFloats)
+}
+
+func (t *tiling) scratch() int {
+	return positions*(t.source.position+t.result.position) + patchSize*t.betweenLine(max(t.src.channels, t.dst.channels))
+}
+
+func (t *tiling) carve(scratch []float32) workspace {
+	source, result := positions*t.source.position, positions*t.result.position
+	return workspace{scratch[:source], scratch[source:][:result], scratch[source+result:]}
+}
+
+func (t *tiling) transformSource(s *workspace, strips span, src []float32) {
+	t.transform(simd.Input, s.source, t.source, s.between, strips, src, t.src, t.top, t.left)
+}
+
+// transform takes the strips of images m, padded by top and left, into a domain.
+func (t *tiling) transform(kind simd.Transform, dst []float32, into domain, between []float32, strips span, src []float32, m image, top, left int) {
+	count, _ := kind.Sizes()
+	line, margin := t.betweenLine(m.channels), left*m.channels
+	down := simd.Lines{Dst: between[margin:], DstLine: line, Planes: 1, Rows: 1, Length: m.line()}
+	across := simd.Lines{
+		DstLine: into.position, Planes: patchSize, Rows: t.tilesAcross, Length: m.channels,
+		SrcPlane: line, SrcRow: tileSize * m.channels, DstPlane: patchSize * into.position, DstRow: into.tile,
+	}
+	for i := range patchSize {
+		across.Src[i] = between[i*m.channels:]
+		clear(between[i*line:][:margin])
+		clear(between[i*line+margin+m.line() : (i+1)*line])
+	}
+	for strip := strips.from; strip < strips.to; strip++ {
+		first, row := strip/t.tilesDown*m.height, strip%t.tilesDown*tileSize-top
+		for i := range count {
+			down.Src[i] = t.blank
+			if row+i >= 0 && row+i < m.height {
+				down.Src[i] = src[(first+row+i)*m.line():]
+			}
+		}
+		t.set.Transform(kind, &down)
+		across.Dst = dst[(strip-strips.from)*t.tilesAcross*into.tile:]
+		t.set.Transform(kind, &across)
+	}
+}
+
+// multiply takes the source domain to the result domain. bias may be nil.
+func (t *tiling) multiply(s *workspace, strips span, filter, bias []float32) {
+	tiles := strips.len() * t.tilesAcross
+	product := simd.Product{
+		A: s.source, ARows: t.rows, AStride: t.source.tile, CRows: t.rows.Slice(0, tiles), CStride: t.result.tile,
+		Segments: oneSegment, Depth: t.src.channels, AStep: 1,
+		Again: positions - 1, NextA: t.source.position, NextC: t.result.position,
+	}
+	for _, panel := range t.dstPanels {
+		product.Columns, product.C = panel.width, s.result[panel.start:]
+		product.B, product.BStep, product.NextB = filter[panel.offset:], panel.stride, t.src.channels*panel.stride
+		t.set.Product(&product)
+	}
+	if bias != nil {
+		// The output transform adds position (1, 1) to every pixel of a tile.
+		everywhere := simd.Operand{Data: s.result[(patchSize+1)*t.result.position:], Stride: t.result.tile}
+		t.set.Map(simd.Add, nil, tiles, t.dst.channels, everywhere, everywhere, simd.Operand{Data: bias})
+	}
+}
+
+// transformBack takes the result domain to the strips of dst.
+func (t *tiling) transformBack(s *workspace, strips span, dst []float32, epilogue *simd.Epilogue) {
+	m, line := t.dst, t.betweenLine(t.dst.channels)
+	across := simd.Lines{
+		Dst: s.between, DstLine: m.channels, Planes: patchSize, Rows: t.tilesAcross, Length: m.channels,
+		SrcPlane: patchSize * t.result.position, SrcRow: t.result.tile, DstPlane: line, DstRow: tileSize * m.channels,
+	}
+	down := simd.Lines{DstLine: m.line(), Planes: 1, Rows: 1, Length: m.line()}
+	for i := range patchSize {
+		down.Src[i] = s.between[i*line:]
+	}
+	for strip := strips.from; strip < strips.to; strip++ {
+		for i := range patchSize {
+			across.Src[i] = s.result[i*t.result.position+(strip-strips.from)*t.tilesAcross*t.result.tile:]
+		}
+		t.set.Transform(simd.Output, &across)
+		row := strip % t.tilesDown * tileSize
+		at := (strip/t.tilesDown*m.height + row) * m.line()
+		here := epilogue.From(at)
+		down.Dst = dst[at:]
+		t.set.Finish(&down, min(tileSize, m.height-row), &here)
+	}
+}
+
+// correlate adds to the given positions of the filter's gradient, or without adds overwrites them.
+// It takes x, which is shaped like dst, through the result domain.
+func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, adds bool) {
+	if own.len() == 0 {
+		return
+	}
+	t.transform(simd.OutputGrad, s.result, t.result, s.between, strips, x, t.dst, 0, 0)
+	product := simd.Product{
+		A: s.result[own.from*t.result.position:], ARows: t.rows, AStride: 1, CRows: t.rows.Slice(0, t.dst.channels),
+		Segments: oneSegment, Depth: strips.len() * t.tilesAcross, AStep: t.result.tile, BStep: t.source.tile,
+		Again: own.len() - 1, NextA: t.result.position, NextB: t.source.position,
+	}
+	for _, panel := range t.srcPanels {
+		product.Columns, product.B = panel.width, s.source[own.from*t.source.position+panel.start:]
+		product.CStride, product.NextC = panel.stride, t.dst.channels*panel.stride
+		product.C = grad[panel.offset+own.from*product.NextC:]
+		if adds {
+			product.Addend = product.C
+		}
+		t.set.Product(&product)
+	}
+}

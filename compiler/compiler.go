@@ -1,0 +1,131 @@
+// Package compiler turns a TrainableGraph into a Plan: which backend runs each node and in what order,
+// in which layout each operand lies, and where in memory. It knows the backend contracts, and no backend.
+package compiler
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
+)
+
+// Options says what to compile for.
+type Options struct {
+	// Backends are tried in order for each node. One of them must run ir.Copy, ir.Permute and views.
+	Backends []backend.Backend
+	// Batch is the number of samples in a step. A plan runs any number, but is tuned for this one.
+	Batch   int
+	Threads int
+	// Moments is the number of floats that the optimizer keeps for each weight.
+	Moments int
+	// MemoryLimit bounds [Plan.Bytes], unless it is zero.
+	MemoryLimit int64
+}
+
+// MemoryError says that no plan fits the limit.
+type MemoryError struct{ Limit, Least int64 }
+
+func (e *MemoryError) Error() string {
+	return fmt.Sprintf("the plan needs at least %d bytes, and the limit is %d", e.Least, e.Limit)
+}
+
+// passes run in this order. Fusing needs to know the backends, and must see the ops before they are lowered;
+// conversions between backends are nodes, which must exist before anything is scheduled.
+var passes = []struct {
+	name string
+	run  func(p *Plan) error
+}{
+	{"prune", prune},
+	{"partition", partition},
+	{"fuse", fuse},
+	{"lower", lower},
+	{"place", place},
+	{"schedule", schedule},
+	{"recompute", recompute},
+	{"plan memory", planMemory},
+}
+
+// Compile returns the fastest plan that fits the memory limit. It leaves g unchanged.
+func Compile(g *train.TrainableGraph, options Options) (*Plan, error) {
+	var least int64
+	for _, strategy := range strategies(g, options) {
+		plan, err := CompileWith(g, options, strategy)
+		if err != nil || options.MemoryLimit == 0 || plan.Bytes() <= options.MemoryLimit {
+			return plan, err
+		}
+		if least == 0 || plan.Bytes() < least {
+			least = plan.Bytes()
+		}
+	}
+	return nil, &MemoryError{options.MemoryLimit, least}
+}
+
+// CompileWith is Compile with the strategy given, and no memory limit.
+func CompileWith(g *train.TrainableGraph, options Options, strategy Strategy) (*Plan, error) {
+	if min(options.Batch, options.Threads, strategy.MicroBatch, strategy.Arenas, strategy.Shards) < 1 {
+		return nil, errors.New("batch, threads, micro-batch, arenas and shards must be positive")
+	}
+	if strategy.Arenas != 1 && strategy.Arenas != options.Threads {
+		return nil, errors.New("there must be one arena, or one for each thread")
+	}
+	plan := &Plan{Graph: g.Clone(), Options: options, Strategy: strategy}
+	for _, pass := range passes {
+		if err := pass.run(plan); err != nil {
+			return nil, fmt.Errorf("%s: %w", pass.name, err)
+		}
+	}
+	return plan, nil
+}
+
+func prune(p *Plan) error {
+	p.Graph.Prune(p.Graph.Results())
+	return nil
+}
+
+// partition gives each node to the first backend that takes it.
+func partition(p *Plan) error {
+	for i := range p.Graph.Nodes {
+		node := &p.Graph.Nodes[i]
+		if err := p.assign(node, false); err != nil {
+			return err
+		}
+		if p.place(*node) != ir.Host {
+			// The executor sums shards on the host, and a device has one stream of work.
+			p.Arenas, p.Shards = 1, 1
+		}
+	}
+	return nil
+}
+
+func (p *Plan) assign(node *ir.Node, onHost bool) error {
+	for i, b := range p.Backends {
+		if (!onHost || b.Device().Place() == ir.Host) && b.Supports(p.Graph.Graph, *node) {
+			node.Backend = i
+			return nil
+		}
+	}
+	return fmt.Errorf("no backend runs %s %q", node.Op.Name(), node.Source.Name)
+}
+
+// emitOnHost adds a node that the compiler needs for its own ends.
+func (p *Plan) emitOnHost(b *ir.Builder, op ir.Op, in, out ir.OperandID) {
+	node := ir.Node{Op: op, In: []ir.OperandID{in}, Out: []ir.OperandID{out}, Origin: b.Origin}
+	if err := p.assign(&node, true); err != nil {
+		b.Fail(err)
+	}
+	b.Nodes = append(b.Nodes, node)
+}
+
+// lower lets each backend rewrite its nodes with ops of its own.
+func lower(p *Plan) error {
+	rules := make([]func(*ir.Builder, ir.Node), len(p.Backends))
+	for i, b := range p.Backends {
+		rules[i] = (*ir.Builder).Keep
+		if lowerer, ok := b.(backend.Lowerer); ok {
+			rules[i] = lowerer.Lowering(backend.Workload{Batch: p.Batch, MicroBatch: p.MicroBatch, Lean: p.Lean})
+		}
+	}
+	return p.Graph.Rewrite(func(b *ir.Builder, node ir.Node) { rules[node.Backend](b, node) })
+}

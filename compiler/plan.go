@@ -1,0 +1,143 @@
+package compiler
+
+import (
+	"slices"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
+)
+
+// Section is a run of a plan's nodes that the executor starts as a whole.
+type Section int
+
+// The sections, in the order of the nodes.
+const (
+	// Setup folds constants and packs frozen weights. It runs once.
+	Setup Section = iota
+	// Derive makes the kernels' forms of the trainable weights. It runs whenever they change.
+	Derive
+	// Prefix is the part of the forward pass that no trainable weight affects. It and the next three
+	// run for each micro-batch.
+	Prefix
+	Forward
+	Loss
+	Backward
+	// Finish takes sums over the batch on to the weights' gradients. It runs once a step.
+	Finish
+	// Sections is their number.
+	Sections
+)
+
+// PerSample reports whether the section runs for each micro-batch.
+func (s Section) PerSample() bool { return Prefix <= s && s <= Backward }
+
+// Plan is a compiled graph. Nothing changes it once it is made.
+type Plan struct {
+	// Graph has the nodes in the order in which they run.
+	Graph *train.TrainableGraph
+	Options
+	Strategy
+	// Steps has an entry for each node.
+	Steps []Step
+	// Frontier lists the operands that carry all that later sections need of the inputs and the prefix.
+	Frontier []ir.OperandID
+	// Slots has an entry for each operand.
+	Slots []Slot
+	// Memory gives what each place needs.
+	Memory map[ir.Place]*Memory
+	// Scratch is the number of floats that each worker needs.
+	Scratch int
+}
+
+// Step says when a node runs.
+type Step struct {
+	Section Section
+	// Level orders the nodes of a section that is not per sample. Those of one level are independent.
+	Level int
+}
+
+// Slot is an operand's memory. A PerSample operand's offset is into each arena, any other's into the state.
+type Slot struct {
+	Used bool
+	// Offset, Length and ShardStride count floats.
+	Offset, Length, ShardStride int
+}
+
+// Memory counts the floats of one place.
+type Memory struct{ State, Arena int64 }
+
+// Floats is what an executor of the plan allocates in a place. The host also has the workers' scratch
+// and the optimizer's moments.
+func (p *Plan) Floats(place ir.Place) int64 {
+	floats := p.Memory[place].State + int64(p.Arenas)*p.Memory[place].Arena
+	if place == ir.Host {
+		floats += int64(p.Threads)*int64(p.Scratch) + int64(p.Moments)*p.WeightFloats()
+	}
+	return floats
+}
+
+// Bytes is the memory of all places.
+func (p *Plan) Bytes() (bytes int64) {
+	for place := range p.Memory {
+		bytes += 4 * p.Floats(place)
+	}
+	return bytes
+}
+
+// WeightFloats is the size of the trainable weights, each rounded up to whole cache lines.
+func (p *Plan) WeightFloats() (floats int64) {
+	for _, weight := range p.Graph.Weights {
+		floats += int64(p.Slots[weight.Value].Length)
+	}
+	return floats
+}
+
+func (p *Plan) place(node ir.Node) ir.Place { return p.Backends[node.Backend].Device().Place() }
+
+func (p *Plan) needs(node ir.Node) backend.Needs {
+	return p.Backends[node.Backend].Needs(p.Graph.Graph, node)
+}
+
+// ContextData returns one backend's part of the plan.
+func (p *Plan) ContextData(index int) *backend.ContextData {
+	part, nodes := *p.Graph, *p.Graph.Graph
+	part.Graph, nodes.Nodes = &nodes, nil
+	data := &backend.ContextData{Graph: &part, ExternalOperands: map[ir.OperandID]bool{}, OperandLayouts: map[ir.OperandID]ir.Layout{}}
+	producers, begun := p.Graph.Producers(), make([]bool, len(p.Graph.Operands))
+	for position, node := range p.Graph.Nodes {
+		scheduled := p.scheduled(position, begun)
+		if node.Backend != index {
+			continue
+		}
+		nodes.Nodes, data.Schedule = append(nodes.Nodes, node), append(data.Schedule, scheduled)
+		for id := range ir.Present(slices.Concat(node.In, node.Out)) {
+			data.OperandLayouts[id] = p.Graph.Operands[id].Layout
+			if producers[id] < 0 || p.Graph.Nodes[producers[id]].Backend != index {
+				data.ExternalOperands[id] = true
+			}
+		}
+	}
+	return data
+}
+
+// scheduled marks the node's outputs as begun.
+func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
+	s := backend.Scheduled{Position: position, Samples: 1, Workers: p.Threads}
+	if p.Steps[position].Section.PerSample() {
+		s.Samples = p.MicroBatch
+		if p.Arenas > 1 {
+			s.Workers = 1
+		}
+	}
+	for i, id := range p.Graph.Nodes[position].Out {
+		if id == ir.None {
+			continue
+		}
+		if begun[id] {
+			s.Continues |= 1 << i
+		}
+		begun[id] = true
+	}
+	return s
+}

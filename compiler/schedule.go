@@ -1,0 +1,126 @@
+package compiler
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hone/hone/ir"
+)
+
+// schedule sorts the nodes into sections, and the nodes outside the batch into levels.
+func schedule(p *Plan) error {
+	p.sortNodes()
+	if err := p.sumShards(); err != nil {
+		return err
+	}
+	p.sortNodes()
+	p.findFrontier()
+	return nil
+}
+
+func sectionOf(g *ir.Graph, node ir.Node, varying []bool) Section {
+	varies := slices.ContainsFunc(node.In, func(id ir.OperandID) bool { return id != ir.None && varying[id] })
+	switch scope := g.Scope(node.In...); {
+	case scope == ir.Summed:
+		return Finish
+	case scope == ir.Shared && varies:
+		return Derive
+	case scope == ir.Shared:
+		return Setup
+	case node.Pass == ir.Backward:
+		return Backward
+	case node.Pass == ir.Loss:
+		return Loss
+	case varies:
+		return Forward
+	default:
+		return Prefix
+	}
+}
+
+func (p *Plan) sortNodes() {
+	g := p.Graph
+	type entry struct {
+		ir.Node
+		Step
+	}
+	// ready[id] is the first level, in the section that writes the operand, at which it is free to use.
+	varying, ready := g.Varying(), make([]Step, len(g.Operands))
+	entries := make([]entry, len(g.Nodes))
+	for i, node := range g.Nodes {
+		step := Step{Section: sectionOf(g.Graph, node, varying)}
+		if !step.Section.PerSample() {
+			for id := range ir.Present(slices.Concat(node.In, node.Out)) {
+				if ready[id].Section == step.Section {
+					step.Level = max(step.Level, ready[id].Level)
+				}
+			}
+			for id := range ir.Present(node.Out) {
+				ready[id] = Step{step.Section, step.Level + 1}
+			}
+		}
+		entries[i] = entry{node, step}
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.Section, b.Section), cmp.Compare(a.Level, b.Level))
+	})
+	p.Steps = make([]Step, len(entries))
+	for i, e := range entries {
+		g.Nodes[i], p.Steps[i] = e.Node, e.Step
+	}
+}
+
+// sumShards adds up the shards of each sum over the batch before a node reads it. The optimizer adds
+// those of the weights' gradients as it goes.
+func (p *Plan) sumShards() error {
+	if p.Shards == 1 {
+		return nil
+	}
+	sharded := p.sharded()
+	return p.Graph.Rewrite(func(b *ir.Builder, node ir.Node) {
+		for id := range ir.Present(node.In) {
+			if sharded[id] {
+				p.emitOnHost(b, ir.SumShards{}, id, id)
+				sharded[id] = false
+			}
+		}
+		b.Keep(node)
+	})
+}
+
+// sharded marks the sums that micro-batches write.
+func (p *Plan) sharded() []bool {
+	g := p.Graph
+	sharded := make([]bool, len(g.Operands))
+	for i, node := range g.Nodes {
+		for id := range ir.Present(node.Out) {
+			sharded[id] = sharded[id] || p.Steps[i].Section.PerSample() && g.Scope(id) == ir.Summed
+		}
+	}
+	return sharded
+}
+
+func (p *Plan) findFrontier() {
+	g := p.Graph
+	early := map[ir.OperandID]bool{}
+	for _, id := range g.Inputs {
+		early[id] = true
+	}
+	cross := func(ids []ir.OperandID) {
+		for _, id := range ids {
+			if early[id] {
+				p.Frontier, early[id] = append(p.Frontier, id), false
+			}
+		}
+	}
+	for i, node := range g.Nodes {
+		if p.Steps[i].Section != Prefix {
+			cross(node.In)
+			continue
+		}
+		for id := range ir.Present(node.Out) {
+			early[id] = true
+		}
+	}
+	cross(g.Outputs)
+}

@@ -1,0 +1,95 @@
+package exec
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/ir"
+)
+
+// Optimizer moves weights along their gradients. Workers call it at the same time, for different weights.
+type Optimizer interface {
+	// Apply updates a run of weights and their moments. The gradient is the sum of the shards, which it may overwrite.
+	Apply(weights []float32, shards, moments [][]float32)
+}
+
+// update is the optimizer's stage.
+type update struct {
+	optimizer Optimizer
+	stages    []stage
+	// gradients has the gradient of each weight that trains.
+	gradients map[ir.OperandID]*backend.Tensor
+}
+
+// weightRun is a piece of one weight, with the same piece of each of its gradient's shards and its moments.
+type weightRun struct {
+	weights         []float32
+	shards, moments [][]float32
+}
+
+const (
+	// runFloats keeps a run's shards in the first-level cache while they are summed.
+	runFloats = 2048
+	// floatsPerPart is about a microsecond of updates, below which a part is not worth handing over.
+	floatsPerPart = 2048
+)
+
+// prepareUpdate gives each worker the same share of every large weight, which is the share that it
+// derives the kernels' weights from next.
+func (e *Executor) prepareUpdate() {
+	tensors := e.arenas[0].tensors
+	parts := int(max(1, min(int64(e.plan.Threads), e.plan.WeightFloats()/floatsPerPart)))
+	e.update.gradients = map[ir.OperandID]*backend.Tensor{}
+	runs, turn := make([][]weightRun, parts), 0
+	for _, weight := range e.plan.Graph.Weights {
+		value, grad := tensors[weight.Value], tensors[weight.Grad]
+		e.update.gradients[weight.Value] = grad
+		whole := weightRun{weights: value.Shard(0)}
+		for shard := range grad.Shards(e.plan.Shards) {
+			whole.shards = append(whole.shards, grad.Shard(shard))
+		}
+		for range e.plan.Moments {
+			whole.moments = append(whole.moments, e.memory.take(ir.Host, int64(len(value.Memory))))
+		}
+		pieces := whole.split()
+		for part := range runs {
+			from, to := backend.Share(len(pieces), part, parts)
+			if len(pieces) < parts { // small weights go round
+				part = (part + turn) % parts
+			}
+			runs[part] = append(runs[part], pieces[from:to]...)
+		}
+		if len(pieces) < parts {
+			turn += len(pieces)
+		}
+	}
+	e.update.stages = []stage{e.newStage(backend.Kernel{Node: optimizerNode, Parts: parts, Run: func(r *backend.Run) error {
+		for _, run := range runs[r.Part] {
+			e.update.optimizer.Apply(run.weights, run.shards[:min(len(run.shards), r.Shards)], run.moments)
+		}
+		return nil
+	}})}
+}
+
+func (whole weightRun) split() []weightRun {
+	var pieces []weightRun
+	for from := 0; from < len(whole.weights); from += runFloats {
+		to := min(from+runFloats, len(whole.weights))
+		cut := func(slices [][]float32) (cuts [][]float32) {
+			for _, slice := range slices {
+				cuts = append(cuts, slice[from:to])
+			}
+			return cuts
+		}
+		pieces = append(pieces, weightRun{whole.weights[from:to], cut(whole.shards), cut(whole.moments)})
+	}
+	return pieces
+}
+
+// Update applies the gradients of the last Run, whose goal must have been Gradients.
+func (e *Executor) Update(optimizer Optimizer) error {
+	e.update.optimizer = optimizer
+	if err := e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards}, e.update.stages); err != nil {
+		return err
+	}
+	return e.runOnce(compiler.Derive)
+}

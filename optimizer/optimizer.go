@@ -1,0 +1,78 @@
+// Package optimizer holds the rules that move weights along their gradients, and the schedule of their rate.
+package optimizer
+
+import (
+	"math"
+
+	"github.com/hone/hone/internal/simd"
+)
+
+// Adam's constants, as in Keras and onert.
+const (
+	beta1   = 0.9
+	beta2   = 0.999
+	epsilon = 1e-7
+)
+
+// Optimizer is an update rule. Begin fixes the numbers of a step, after which any number of goroutines may Apply it.
+type Optimizer struct {
+	set         *simd.Set
+	op          simd.MapOp
+	weightDecay float64
+	params      simd.Params
+	steps       int
+}
+
+// SGD is gradient descent. With momentum, it follows a velocity: v = momentum * v + g.
+func SGD(set *simd.Set, momentum, weightDecay float64) *Optimizer {
+	if momentum == 0 {
+		return &Optimizer{set: set, op: simd.SGD, weightDecay: weightDecay}
+	}
+	return &Optimizer{set: set, op: simd.Momentum, weightDecay: weightDecay, params: simd.Params{3: float32(momentum)}}
+}
+
+// Adam has the form that Keras and onert use, which adds epsilon before the bias correction.
+// With weight decay it is AdamW.
+func Adam(set *simd.Set, weightDecay float64) *Optimizer {
+	return &Optimizer{set: set, op: simd.Adam, weightDecay: weightDecay, params: simd.Params{3: 1 - beta1, 1 - beta2, epsilon}}
+}
+
+// Moments is the number of floats that the rule keeps for each weight. They start at zero.
+func (o *Optimizer) Moments() int {
+	switch o.op {
+	case simd.Adam:
+		return 2
+	case simd.Momentum:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// Begin starts the next step. Weight decay is decoupled: it scales the weights by 1 - rate * decay.
+func (o *Optimizer) Begin(rate float64) {
+	o.steps++
+	o.params[1] = float32(1 - rate*o.weightDecay)
+	if o.op == simd.Adam {
+		rate *= math.Sqrt(1-math.Pow(beta2, float64(o.steps))) / (1 - math.Pow(beta1, float64(o.steps)))
+	}
+	o.params[2] = float32(-rate)
+}
+
+// Apply updates a run of weights and their moments. The gradient is the sum of the shards, which it may overwrite.
+func (o *Optimizer) Apply(weights []float32, shards, moments [][]float32) {
+	first, last := simd.Operand{Data: shards[0]}, len(shards)-1
+	for _, shard := range shards[1:max(last, 1)] {
+		o.set.Map(simd.Add, nil, 1, len(weights), first, first, simd.Operand{Data: shard})
+	}
+	// The kernel adds two gradients. A single one goes in twice, at half weight.
+	params := o.params
+	if params[0] = 1; last == 0 {
+		params[0] = 0.5
+	}
+	operands := [5]simd.Operand{{Data: weights}, first, {Data: shards[last]}}
+	for i, moment := range moments {
+		operands[3+i].Data = moment
+	}
+	o.set.Map(o.op, &params, 1, len(weights), operands[:3+len(moments)]...)
+}

@@ -1,0 +1,158 @@
+package hone
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/backend/builtin"
+	cpu "github.com/hone/hone/backend/train"
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec"
+	"github.com/hone/hone/internal/sysmem"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
+)
+
+// program is the model compiled for one choice of losses.
+type program struct {
+	*exec.Executor
+	losses []train.Loss
+	// spare is what the memory limit leaves for caches.
+	spare int64
+}
+
+func closeProgram(p **program) error {
+	closing := *p
+	if *p = nil; closing == nil {
+		return nil
+	}
+	return closing.Close()
+}
+
+func (t *Trainer) newProgram(losses []train.Loss, trainable []ir.OperandID) (*program, error) {
+	plan, usage, err := t.compile(losses, trainable)
+	if err != nil {
+		return nil, err
+	}
+	executor, err := exec.New(plan)
+	if err != nil {
+		return nil, err
+	}
+	p := &program{executor, slices.Clone(losses), maxCacheBytes}
+	if usage.Limit > 0 {
+		p.spare = min(p.spare, usage.Limit-usage.Peak)
+	}
+	return p, nil
+}
+
+// Usage is how training will use memory.
+type Usage struct {
+	// Peak is the predicted peak resident memory in bytes, caches aside. Limit is zero if there is none.
+	Peak, Limit int64
+	compiler.Strategy
+}
+
+// MemoryError says that the memory limit cannot be met. Least is a limit that would do. Both are in bytes.
+type MemoryError struct{ Limit, Least int64 }
+
+func (e *MemoryError) Error() string {
+	const mib = 1 << 20
+	return fmt.Sprintf("this needs a memory limit of at least %dMiB, and the limit is %dMiB", (e.Least+mib-1)/mib, e.Limit/mib)
+}
+
+// Usage predicts what training on all outputs will take, without allocating it.
+func (t *Trainer) Usage() (Usage, error) {
+	losses := make([]train.Loss, len(t.heads))
+	for i := range losses {
+		losses[i] = t.lossFor(i, false)
+	}
+	_, usage, err := t.compile(losses, t.trainable)
+	return usage, err
+}
+
+const (
+	// processBytes is the resident memory of the Go runtime, the code and a data set's buffers.
+	processBytes = 10 << 20
+	// nodeBytes is the Go heap that a node takes in each arena, bound to its tensors.
+	nodeBytes = 4 << 10
+	// maxCacheBytes bounds the cache of the frozen prefix's results.
+	maxCacheBytes = 256 << 20
+)
+
+func (t *Trainer) compile(losses []train.Loss, trainable []ir.OperandID) (*compiler.Plan, Usage, error) {
+	graph := t.graph.Clone()
+	for id, values := range t.currentWeights() {
+		graph.Operands[id].Data = values
+	}
+	trainableGraph, err := train.New(graph, losses, trainable)
+	if err != nil {
+		return nil, Usage{}, err
+	}
+	processor, err := cpu.New(t.config.ISA)
+	if err != nil {
+		return nil, Usage{}, err
+	}
+	options := compiler.Options{
+		Backends: []backend.Backend{processor, builtin.Backend{}},
+		Batch:    t.config.BatchSize, Threads: t.config.Threads, Moments: t.config.newOptimizer(t.set).Moments(),
+	}
+	usage := Usage{Peak: t.overhead(trainableGraph), Limit: t.config.MemoryLimit}
+	if usage.Limit == 0 {
+		usage.Limit = sysmem.Available() / 5 * 4
+	}
+	if usage.Limit > 0 {
+		options.MemoryLimit = max(usage.Limit-usage.Peak, 1)
+	}
+	plan, err := compiler.Compile(trainableGraph, options)
+	if tight := (*compiler.MemoryError)(nil); errors.As(err, &tight) {
+		err = &MemoryError{usage.Limit, usage.Peak + tight.Least}
+	}
+	if err != nil {
+		return nil, Usage{}, err
+	}
+	usage.Peak, usage.Strategy = usage.Peak+plan.Bytes(), plan.Strategy
+	return plan, usage, nil
+}
+
+// overhead is the memory beside the plan's. It is worked out, not measured, so that the same settings
+// always give the same plan.
+func (t *Trainer) overhead(g *train.TrainableGraph) int64 {
+	var converted, trained int64
+	types := t.model.Summary().WeightTypes
+	for _, operand := range g.Operands {
+		if operand.Weight && types[operand.Name] != "float32" {
+			converted += 4 * int64(len(operand.Data))
+		}
+	}
+	for _, weight := range g.Weights {
+		trained += 4 * int64(g.Shape(weight.Value).Size())
+	}
+	bytes := processBytes + t.model.size + converted + nodeBytes*int64(len(g.Nodes)*t.config.Threads)
+	if trained > 0 {
+		// Fit keeps the best weights, and lets go of them before Save copies the file.
+		bytes += max(trained, t.model.size)
+	}
+	return bytes
+}
+
+// Timing is the time that one op took. See [Trainer.StartProfile].
+type Timing = exec.Timing
+
+// StartProfile times each op of the steps that follow. There must have been a step already.
+func (t *Trainer) StartProfile() error {
+	if t.training == nil {
+		return errors.New("there is nothing to profile before the first step")
+	}
+	t.training.StartProfile()
+	return nil
+}
+
+// Profile returns the time that all threads together have spent in each op since StartProfile.
+func (t *Trainer) Profile() []Timing {
+	if t.training == nil {
+		return nil
+	}
+	return t.training.Profile()
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hone/hone"
+	"github.com/hone/hone/dataset"
+)
+
+type evalRecord struct {
+	// Event tells the demo's two evaluations apart.
+	Event    string  `json:"event,omitempty"`
+	Samples  int     `json:"samples"`
+	Loss     *number `json:"loss"`
+	Accuracy *number `json:"accuracy,omitempty"`
+}
+
+func evalCommand(out *output) *cobra.Command {
+	var config hone.Config
+	var dataPath string
+	command := &cobra.Command{
+		Use:     "eval MODEL --data PATH",
+		Short:   "Print a model's loss and accuracy on some data",
+		Example: "  hone eval kws-tuned.tflite --data test.npz",
+		Args:    oneModel,
+		RunE: work(func(ctx context.Context, args []string) error {
+			return withData(dataPath, func(data dataset.Dataset) error {
+				return withTrainer(args[0], config, func(trainer *hone.Trainer) error {
+					return evaluate(ctx, out, trainer, data, "")
+				})
+			})
+		}),
+	}
+	requiredPath(command, &dataPath, "data", "data with targets, an .npz `FILE`")
+	runFlags(command.Flags(), &config)
+	lossFlag(command.Flags(), &config)
+	return command
+}
+
+func evaluate(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset, event string) error {
+	metrics, err := trainer.Evaluate(ctx, data)
+	if err != nil {
+		return err
+	}
+	record := evalRecord{Event: event, Samples: metrics.Samples}
+	record.Loss, record.Accuracy = scores(metrics)
+	text := fmt.Sprintf("%d samples  %s", metrics.Samples, describe("", metrics))
+	if event != "" {
+		text = event + ": " + text
+	}
+	out.result(record, text)
+	return nil
+}
