@@ -26,17 +26,13 @@ func (s span) scaled(factor int) []int {
 // rectangle is some taps and some outputs along one axis.
 type rectangle struct{ taps, outputs span }
 
-// byTap puts each tap in one rectangle, which may have no outputs.
+// byTap gives each tap a rectangle, which may have no outputs.
 func (a axis) byTap(outputs span) []rectangle {
-	var rectangles []rectangle
-	for tap := range a.taps {
+	rectangles := make([]rectangle, a.taps)
+	for tap := range rectangles {
 		from, to := a.outputsOf(tap)
-		reached := span{max(from, outputs.from), max(from, outputs.from, min(to, outputs.to))}
-		if last := len(rectangles) - 1; last >= 0 && rectangles[last].outputs == reached && reached.len() > 0 {
-			rectangles[last].taps.to++
-		} else {
-			rectangles = append(rectangles, rectangle{span{tap, tap + 1}, reached})
-		}
+		from = max(from, outputs.from)
+		rectangles[tap] = rectangle{span{tap, tap + 1}, span{from, max(from, min(to, outputs.to))}}
 	}
 	return rectangles
 }

@@ -115,8 +115,11 @@ func (p *gather) plan(tables indexCache, down, across direction, blocks blocking
 		for _, rows := range down.classes(blocks.rows(down.size, band)) {
 			for _, column := range columns {
 				class := p.steps(rows.links, column.links, across)
-				class.src, class.srcRows = tables.rebased(grid(blocks.images, srcPixels, rows.anchors, across.sources, column.anchors))
 				class.dst, class.dstRows = tables.rebased(grid(blocks.images, dstPixels, rows.pixels, across.size, column.pixels))
+				class.srcRows = class.dstRows // never read if no tap reaches the source
+				if class.segments.Len() > 0 {
+					class.src, class.srcRows = tables.rebased(grid(blocks.images, srcPixels, rows.anchors, across.sources, column.anchors))
+				}
 				class.src, class.dst = class.src*p.srcChannels, class.dst*p.dstChannels
 				class.perImage = len(rows.pixels) * len(column.pixels)
 				p.bands[band] = append(p.bands[band], class)

@@ -1,0 +1,275 @@
+package tests
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
+)
+
+// To test an op, add a row, and its loops to reference_test.go. Each row's values are checked against those
+// loops, and its gradients against their finite differences, on every kernel set under every strategy.
+type opCase struct {
+	name  string
+	build func(n *net) id
+	// loss is MSE by default.
+	loss train.Loss
+	// uses names an op that some plan must contain, to show that the row reaches the code that it is for.
+	uses string
+}
+
+func unary(op ir.Op) func(*net) id {
+	return func(n *net) id { return n.Apply(op, n.x(3, 37)) }
+}
+
+func conv(w window, channels int, image ...int) func(*net) id {
+	return func(n *net) id { return n.conv(n.x(image...), w, channels) }
+}
+
+func depthwise(w window, multiplier int, image ...int) func(*net) id {
+	return func(n *net) id { return n.depthwise(n.x(image...), w, multiplier) }
+}
+
+func residualBlock(w window, image ...int) func(*net) id {
+	return func(n *net) id {
+		x := n.relu(n.x(image...))
+		inner := n.Apply(ir.Clamp{Min: -0.5, Max: 1}, n.conv(x, w, image[3]))
+		return n.relu(n.Apply(ir.Add, x, n.conv(inner, w, image[3])))
+	}
+}
+
+func classifier(activation ir.Op) func(*net) id {
+	return func(n *net) id {
+		return n.Reshape(n.Apply(activation, n.dense(n.x(2, 3, 5), 7)), ir.Shape{1, 42})
+	}
+}
+
+func opCases() []opCase {
+	cases := []opCase{
+		{name: "exp", build: unary(ir.Exp)},
+		{name: "log", build: func(n *net) id { return n.Apply(ir.Log, n.positive(3, 37)) }},
+		{name: "abs", build: unary(ir.Abs)},
+		{name: "sign", build: func(n *net) id { return n.Apply(ir.Mul, n.Apply(ir.Sign, n.x(37)), n.x(37)) }},
+		{name: "logistic", build: unary(ir.Logistic)},
+		{name: "tanh", build: unary(ir.Tanh)},
+		{name: "softplus", build: unary(ir.Softplus)},
+		{name: "flush", build: unary(ir.Flush)},
+		{name: "relu", build: unary(ir.Relu())},
+		{name: "clamp", build: unary(ir.Clamp{Min: -1, Max: 1})},
+		{name: "leaky relu", build: unary(ir.LeakyRelu{Slope: 0.2})},
+		{name: "softmax", build: unary(ir.Softmax{Beta: 0.7})},
+		{name: "log softmax", build: unary(ir.LogSoftmax{})},
+		{name: "reshape", build: unary(ir.Reshape{Shape: ir.Shape{37, 1, 3}})},
+		{name: "broadcast", build: unary(ir.Broadcast{Shape: ir.Shape{2, 3, 37}})},
+		{name: "square", build: func(n *net) id { x := n.x(50); return n.Apply(ir.Mul, x, x) }},
+		{name: "large elementwise", build: func(n *net) id { return n.Apply(ir.Tanh, n.Apply(ir.Sub, n.x(301, 131), n.x(131))) }},
+
+		{name: "pad", build: func(n *net) id {
+			return n.Apply(ir.Pad{Before: []int{0, 1, 2, 0}, After: []int{1, 0, 1, 3}}, n.x(2, 3, 4, 5))
+		}},
+		{name: "crop to a column", build: unary(ir.Crop{Before: []int{1, 30}, After: []int{0, 6}})},
+		{name: "concat last", build: func(n *net) id {
+			return n.Apply(ir.Concat{Axis: -1}, n.x(2, 3, 1), n.x(2, 3, 19), n.weight(1, 2, 3, 4))
+		}},
+		{name: "concat first twice", build: func(n *net) id { x := n.x(2, 9); return n.Apply(ir.Concat{}, x, n.x(1, 9), x) }},
+		{name: "sum", build: unary(ir.Sum{From: 0, To: 1})},
+		{name: "mean of pixels", build: func(n *net) id { return n.Apply(ir.Mean{Axes: []int{1, 2}}, n.x(2, 5, 3, 117)) }},
+		{name: "mean of scattered axes", build: func(n *net) id {
+			return n.Apply(ir.Mean{Axes: []int{-1, 0, 0}, KeepDims: true}, n.x(3, 4, 70))
+		}},
+		{name: "mean of all", build: unary(ir.Mean{Axes: []int{0, 1}})},
+		{name: "mean of nothing", build: unary(ir.Mean{})},
+
+		{name: "dense", build: func(n *net) id { return n.dense(n.x(1, 33), 70) }},
+		{name: "dense 1 to 1", build: func(n *net) id { return n.dense(n.x(1, 1), 1) }},
+		{name: "dense rank 3", build: func(n *net) id { return n.dense(n.x(2, 7, 20), 9) }},
+		{name: "dense wide", build: func(n *net) id { return n.dense(n.relu(n.dense(n.x(1, 300), 256)), 130) }},
+		{name: "dense flattens, no bias", build: func(n *net) id { return n.Apply(ir.FullyConnected{}, n.x(2, 3, 4), n.filter(6, 5, 6)) }},
+		{name: "dense with a filter for each sample", build: func(n *net) id {
+			return n.Apply(ir.FullyConnected{}, n.x(3, 6), n.x(18, 6), n.weight(1, 18))
+		}},
+		{name: "dense with a bias for each sample", build: func(n *net) id {
+			return n.Apply(ir.FullyConnected{}, n.weight(1, 3, 6), n.filter(6, 5, 6), n.x(5))
+		}},
+		{name: "dense with a derived filter", build: func(n *net) id {
+			lowRank := n.Apply(ir.FullyConnected{}, n.weight(1, 20, 2), n.weight(1, 9, 2))
+			return n.Apply(ir.FullyConnected{}, n.x(2, 9), n.Apply(ir.Add, n.Apply(ir.Abs, n.weight(1, 20, 9)), lowRank))
+		}},
+		{name: "tied dense", build: func(n *net) id {
+			w, b := n.filter(18, 18, 18), n.weight(1, 18)
+			return n.Apply(ir.FullyConnected{}, n.Apply(ir.Tanh, n.Apply(ir.FullyConnected{}, n.x(1, 18), w, b)), w, b)
+		}},
+		{name: "filter also used plainly", uses: "Permute", build: func(n *net) id {
+			w := n.filter(18, 5, 18)
+			return n.Apply(ir.FullyConnected{}, n.Apply(ir.Mul, n.x(5, 18), w), w)
+		}},
+
+		{name: "conv 1x1", build: conv(same(1, 1), 24, 1, 5, 7, 10)},
+		{name: "conv 1x1 in blocks", build: conv(same(1, 1), 70, 1, 23, 21, 66)},
+		{name: "conv 1x1 stride 2", build: conv(same(1, 2), 17, 1, 6, 7, 8)},
+		{name: "conv first layer", build: conv(same(3, 2), 8, 1, 10, 9, 3)},
+		{name: "conv 10x4 on one channel", build: conv(window{10, 4, 2, 1, true}, 20, 1, 15, 6, 1)},
+		{name: "conv valid", build: conv(valid(3, 2), 5, 2, 8, 9, 7)},
+		{name: "conv down to a pixel", build: conv(valid(4, 1), 19, 1, 4, 4, 6)},
+		{name: "conv larger than its image", build: conv(same(5, 1), 3, 1, 2, 1, 9)},
+		{name: "conv stride past its filter", build: conv(valid(2, 3), 6, 1, 9, 10, 2)},
+		{name: "conv dilated", build: conv(window{3, 2, 1, 2, true}, 9, 1, 7, 8, 6)},
+		{name: "conv dilated and strided", build: conv(window{3, 3, 2, 3, true}, 4, 1, 11, 9, 1)},
+		{name: "conv in bands", build: conv(same(3, 2), 33, 1, 70, 45, 7)},
+		{name: "conv groups", build: func(n *net) id { return n.grouped(n.x(1, 5, 6, 21), same(3, 1), 60, 3) }},
+		{name: "conv groups of one channel", build: func(n *net) id { return n.grouped(n.x(1, 5, 6, 4), same(3, 2), 8, 4) }},
+		{name: "conv 1x1 groups", build: func(n *net) id { return n.grouped(n.x(1, 3, 3, 140), same(1, 1), 6, 2) }},
+		{name: "direct residual block", build: residualBlock(window{3, 1, 1, 1, true}, 1, 30, 20, 40)},
+		{name: "residual of one layer", build: func(n *net) id {
+			x := n.relu(n.x(1, 6, 6, 5))
+			return n.Apply(ir.Add, x, n.conv(x, same(3, 1), 5))
+		}},
+
+		{name: "winograd", uses: "WinogradFilter", build: conv(same(3, 1), 32, 1, 8, 12, 16)},
+		{name: "winograd ragged", uses: "WinogradFilter", build: conv(same(3, 1), 70, 2, 11, 7, 21)},
+		{name: "winograd valid", uses: "WinogradFilter", build: conv(valid(3, 1), 17, 1, 14, 37, 24)},
+		{name: "winograd residual block", uses: "WinogradFilter", build: residualBlock(same(3, 1), 1, 15, 8, 20)},
+		{name: "winograd tied", uses: "WinogradFilter", build: func(n *net) id {
+			x, w := n.x(1, 8, 8, 24), n.filter(216, 24, 3, 3, 24)
+			for _, stride := range []int{1, 1, 2} {
+				x = n.Apply(ir.Conv2D{Window: same(3, stride).over(n.Shape(x))}, x, w)
+			}
+			return x
+		}},
+
+		{name: "depthwise", build: depthwise(same(3, 1), 1, 1, 6, 5, 70)},
+		{name: "depthwise of 8 channels", build: depthwise(same(3, 1), 1, 1, 9, 12, 8)},
+		{name: "depthwise of 3 channels", build: depthwise(same(3, 1), 1, 1, 9, 23, 3)},
+		{name: "depthwise stride 2", build: depthwise(same(3, 2), 1, 2, 8, 7, 16)},
+		{name: "depthwise 5x5 valid", build: depthwise(valid(5, 1), 1, 1, 7, 9, 37)},
+		{name: "depthwise 1x1", build: depthwise(same(1, 1), 1, 1, 3, 4, 21)},
+		{name: "depthwise dilated", build: depthwise(window{3, 3, 1, 2, true}, 1, 1, 7, 6, 12)},
+		{name: "depthwise multiplier", build: depthwise(same(3, 2), 3, 1, 5, 6, 7)},
+		{name: "depthwise multiplier of one channel", build: depthwise(window{5, 4, 2, 1, true}, 8, 1, 9, 8, 1)},
+		{name: "depthwise in bands", build: func(n *net) id {
+			x := n.relu(n.x(1, 41, 19, 130))
+			return n.depthwise(n.relu(n.Apply(ir.Add, x, n.depthwise(x, same(3, 1), 1))), same(3, 2), 1)
+		}},
+
+		{name: "mae", loss: train.MAE, build: unary(ir.Tanh)},
+		{name: "huber", loss: train.Huber, build: func(n *net) id { return n.x(3, 37) }},
+		{name: "cce through a softmax", loss: train.CCE, build: classifier(ir.Softmax{Beta: 1.5})},
+		{name: "cce of logits", loss: train.CCE, build: func(n *net) id { return n.x(4, 21) }},
+		{name: "bce through a logistic", loss: train.BCE, build: classifier(ir.Logistic)},
+		{name: "bce of a softmax", loss: train.BCE, build: classifier(ir.Softmax{Beta: 1})},
+		{name: "bce of logits", loss: train.BCE, build: func(n *net) id { return n.x(4, 21) }},
+	}
+	for _, op := range []ir.Binary{ir.Add, ir.Sub, ir.Mul, ir.Div} {
+		for _, shapes := range [][2]ir.Shape{{{2, 19}, {2, 19}}, {{3, 2, 21}, {21}}, {{3, 1}, {2, 3, 17}}, {{2, 1, 3, 1}, {4, 1, 5}}, {{5}, {}}, {{}, {}}} {
+			cases = append(cases, opCase{name: fmt.Sprint(op, shapes), build: func(n *net) id {
+				return n.Apply(op, n.x(shapes[0]...), n.positive(shapes[1]...))
+			}})
+		}
+	}
+	for _, w := range []window{valid(2, 2), same(3, 2), same(2, 1), {7, 5, 1, 1, false}, {1, 9, 3, 1, true}} {
+		cases = append(cases, opCase{name: fmt.Sprint("max pool ", w), build: func(n *net) id {
+			x := n.x(2, 7, 5, 19)
+			return n.Apply(ir.MaxPool2D{Pool: n.pool(x, w)}, x)
+		}}, opCase{name: fmt.Sprint("average pool ", w), build: func(n *net) id {
+			x := n.x(2, 7, 5, 19)
+			return n.Apply(ir.AveragePool2D{Pool: n.pool(x, w)}, x)
+		}})
+	}
+	return cases
+}
+
+// setups take a batch of three through each way of running it.
+var setups = []setup{
+	plainSetup,
+	{threads: 2, tunedFor: 256, Strategy: compiler.Strategy{MicroBatch: 8, Arenas: 2, Shards: 2}},
+	{threads: 3, tunedFor: 256, Strategy: compiler.Strategy{MicroBatch: 64, Arenas: 1, Shards: 1}},
+	{threads: 2, tunedFor: 1, Strategy: compiler.Strategy{MicroBatch: 1, Arenas: 1, Shards: 1, Segments: 3}},
+}
+
+func TestOps(t *testing.T) {
+	for i, c := range opCases() {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			n, loss := newNet(uint64(i)), cmp.Or(c.loss, train.MSE)
+			n.Outputs = []id{c.build(n)}
+			require.NoError(t, n.Err())
+			batch := n.samples(3)
+			want := newOracle(n, loss, batch)
+			for _, set := range simd.Sets() {
+				used := c.uses == ""
+				for _, s := range setups {
+					s.isa = set.Name()
+					plan := s.compile(t, n, loss, n.weights)
+					used = used || slices.ContainsFunc(plan.Graph.Nodes, func(node ir.Node) bool { return node.Op.Name() == c.uses })
+					want.check(t, runPlan(t, plan, batch), fmt.Sprintf("%s %+v", s.isa, s.Strategy))
+				}
+				require.True(t, used, "no plan on %s has a %s", set.Name(), c.uses)
+			}
+		})
+	}
+}
+
+// oracle is what the reference gives for a batch. slopes has the loss's derivative along a random direction
+// of each weight, which a wrong element of its gradient would change.
+type oracle struct {
+	loss       float64
+	outputs    [][]array
+	directions map[id][]float64
+	slopes     map[id]float64
+}
+
+func newOracle(n *net, loss train.Loss, batch *samples) oracle {
+	o := oracle{directions: map[id][]float64{}, slopes: map[id]float64{}}
+	o.loss, o.outputs = referenceLoss(n, loss, batch, nil)
+	for _, weight := range n.weights {
+		const step = 1e-8
+		values := widen(n.Operands[weight].Data)
+		o.directions[weight] = widen(n.uniform(len(values), -1, 1))
+		for i, direction := range o.directions[weight] {
+			values[i] += step * direction
+		}
+		moved, _ := referenceLoss(n, loss, batch, map[id][]float64{weight: values})
+		o.slopes[weight] = (moved - o.loss) / step
+	}
+	return o
+}
+
+func referenceLoss(n *net, loss train.Loss, batch *samples, weights map[id][]float64) (total float64, outputs [][]array) {
+	for sample, inputs := range batch.inputs {
+		given := map[id][]float64{}
+		maps.Copy(given, weights)
+		for i, input := range inputs {
+			given[n.Inputs[i]] = widen(input)
+		}
+		outputs = append(outputs, evaluate(n.Graph, given))
+		for i, output := range outputs[sample] {
+			head := train.HeadOf(n.Graph, n.Outputs[i])
+			total += lossOf(loss, output, widen(batch.targets[sample][i]), head.Activation != nil, n.Shape(head.Logits).Last())
+		}
+	}
+	return total / float64(batch.Len()), outputs
+}
+
+func (o oracle) check(t require.TestingT, got outcome, how string) {
+	for sample, outputs := range o.outputs {
+		for i, output := range outputs {
+			requireClose(t, output.values, got.outputs[sample][i], 2e-5, how)
+		}
+	}
+	require.InEpsilon(t, o.loss, got.loss, 1e-5, how)
+	for weight, slope := range o.slopes {
+		gradient := widen(got.gradients[weight])
+		// The second term is the rounding of the finite difference itself.
+		tolerance := 1e-4*math.Sqrt(dot(gradient, gradient)) + 1e-6*o.loss
+		require.InDelta(t, slope, dot(gradient, o.directions[weight]), tolerance, "%s, operand %d", how, weight)
+	}
+}
