@@ -104,18 +104,18 @@ func (s *sweep) run(r *backend.Run) {
 	for i, v := range s.views {
 		data[i] = v.tensor.At(r)[v.offset+from*s.loops[0].strides[i]:]
 	}
-	s.walk(s.loops, to-from, &data)
+	s.walk(s.loops, to-from, data)
 }
 
 // walk runs count turns of loops[0]. The kernel takes the last two loops.
-func (s *sweep) walk(loops []loop, count int, data *[maxViews][]float32) {
+func (s *sweep) walk(loops []loop, count int, data [maxViews][]float32) {
 	if len(loops) > 2 {
 		for turn := range count {
 			var inner [maxViews][]float32
 			for i := range s.views {
 				inner[i] = data[i][turn*loops[0].strides[i]:]
 			}
-			s.walk(loops[1:], loops[1].count, &inner)
+			s.walk(loops[1:], loops[1].count, inner)
 		}
 		return
 	}

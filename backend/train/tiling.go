@@ -1,8 +1,6 @@
 package train
 
 import (
-	"iter"
-
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 )
@@ -51,17 +49,13 @@ func newTiling(set *simd.Set, src, dst image, top, left int) *tiling {
 	return t
 }
 
-// blocks cuts strips into even blocks.
-func (t *tiling) blocks(strips span) iter.Seq[span] {
-	return func(yield func(span) bool) {
-		count := ceilDiv(strips.len(), t.strips)
-		for i := range count {
-			from, to := backend.Share(strips.len(), i, count)
-			if !yield(span{strips.from + from, strips.from + to}) {
-				return
-			}
-		}
-	}
+// blocks is the number of blocks in a range of strips.
+func (t *tiling) blocks(strips span) int { return ceilDiv(strips.len(), t.strips) }
+
+// block is one of those blocks, which are even.
+func (t *tiling) block(strips span, index int) span {
+	from, to := backend.Share(strips.len(), index, t.blocks(strips))
+	return span{strips.from + from, strips.from + to}
 }
 
 // workspace is a worker's scratch. between holds a strip between the two passes of a transform.

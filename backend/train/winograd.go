@@ -61,7 +61,8 @@ func (op winograd) bind(b *binding) []backend.Kernel {
 	return []backend.Kernel{b.kernel(op.work(), func(r *backend.Run) {
 		s, epilogue := t.carve(r.Scratch), op.forwardEpilogue(b, r)
 		from, to := r.Share(r.Live * op.images * t.tilesDown)
-		for strips := range t.blocks(span{from, to}) {
+		for i := range t.blocks(span{from, to}) {
+			strips := t.block(span{from, to}, i)
 			t.transformSource(&s, strips, b.In[inX].At(r))
 			t.multiply(&s, strips, b.In[inFilter].At(r), b.In[inBias].At(r))
 			t.transformBack(&s, strips, b.Out[0].At(r), &epilogue)
@@ -94,7 +95,8 @@ func (op winogradGrad) bind(b *binding) []backend.Kernel {
 			if dFilter == nil {
 				all.from, all.to = r.Share(all.to)
 			}
-			for strips := range t.blocks(all) {
+			for i := range t.blocks(all) {
+				strips := t.block(all, i)
 				t.transformSource(&s, strips, dy)
 				if dFilter != nil {
 					from, to := r.Share(positions)

@@ -1,0 +1,86 @@
+package simd
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// bench hands out operands that lie against a guard page, at one end or the other, with a sentinel at the far end.
+// A kernel that touches anything outside its slices faults, or changes the sentinel.
+type bench struct {
+	regions [][]float32
+	atEnd   bool
+	random  *rand.Rand
+	// watched has each operand with its sentinel.
+	watched [][]float32
+}
+
+const (
+	regionFloats   = 1 << 15
+	sentinelFloats = 16
+)
+
+// floats returns random values from -2 to 2.
+func (b *bench) floats(count int) []float32 {
+	region := b.regions[len(b.watched)]
+	whole, start := region[:count+sentinelFloats], 0
+	if b.atEnd {
+		whole, start = region[len(region)-len(whole):], sentinelFloats
+	}
+	for i := range whole {
+		whole[i] = 4*b.random.Float32() - 2
+	}
+	b.watched = append(b.watched, whole)
+	return whole[start:][:count:count]
+}
+
+// comparer runs calls on the portable set and on each native one, and compares all the memory that they were given.
+type comparer struct {
+	t       *testing.T
+	set     *Set
+	benches [2]bench
+	seed    uint64
+}
+
+func eachNativeSet(t *testing.T, test func(c *comparer)) {
+	if len(nativeSets()) == 0 {
+		t.Skip("this build has only the portable kernels")
+	}
+	for _, set := range nativeSets() {
+		t.Run(set.name, func(t *testing.T) {
+			c := &comparer{t: t, set: set}
+			for range 10 {
+				for i := range c.benches {
+					c.benches[i].regions = append(c.benches[i].regions, guarded(t, regionFloats))
+				}
+			}
+			test(c)
+		})
+	}
+}
+
+// compare allows an error of tolerance, relative for magnitudes above 1.
+func (c *comparer) compare(tolerance float64, what any, call func(s *Set, b *bench)) {
+	for _, atEnd := range []bool{false, true} {
+		c.seed++
+		for i, set := range []*Set{&portable, c.set} {
+			b := &c.benches[i]
+			b.atEnd, b.random, b.watched = atEnd, rand.New(rand.NewPCG(c.seed, 0)), nil
+			call(set, b)
+		}
+		for operand, want := range c.benches[0].watched {
+			for i, got := range c.benches[1].watched[operand] {
+				if !near(float64(want[i]), float64(got), tolerance*max(1, math.Abs(float64(want[i])))) {
+					require.Failf(c.t, "kernels differ", "%+v: operand %d, float %d: portable %v, %s %v", what, operand, i, want[i], c.set.name, got)
+				}
+			}
+		}
+	}
+}
+
+func near(want, got, tolerance float64) bool {
+	return want == got || math.Abs(want-got) <= tolerance && !math.IsInf(want, 0) || math.IsNaN(want) && math.IsNaN(got)
+}

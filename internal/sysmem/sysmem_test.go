@@ -1,0 +1,33 @@
+package sysmem
+
+import (
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAvailable(t *testing.T) {
+	const meminfo = "MemTotal:  4096 kB\nMemAvailable:    2048 kB\n"
+	for name, c := range map[string]struct {
+		files map[string]string
+		want  int64
+	}{
+		"not Linux": {nil, 0},
+		"no cgroup": {map[string]string{"proc/meminfo": meminfo, "proc/self/status": "RssAnon:\t  1 kB\n"}, 2049 << 10},
+		"version 2, limited by a parent": {map[string]string{
+			"proc/meminfo": meminfo, "proc/self/cgroup": "0::/app/job\n", "sys/fs/cgroup/app/job/memory.max": "max\n",
+			"sys/fs/cgroup/app/memory.max": "5000\n", "sys/fs/cgroup/app/memory.stat": "anon_thp 7\nanon 1000\nfile 3000\n",
+		}, 4000},
+		"version 1, in a container": {map[string]string{
+			"proc/meminfo": meminfo, "proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/1\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "9000\n", "sys/fs/cgroup/memory/memory.stat": "total_rss 2000\n",
+		}, 7000},
+	} {
+		root := fstest.MapFS{}
+		for path, text := range c.files {
+			root[path] = &fstest.MapFile{Data: []byte(text)}
+		}
+		require.Equal(t, c.want, available(root), name)
+	}
+}

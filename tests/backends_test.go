@@ -1,0 +1,154 @@
+package tests
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
+)
+
+// accelerator is a backend for Tanh, Mul and their gradients. It has its own layout, and memory in which every
+// float is negated, so that values are wrong unless they are both copied and permuted at its boundary.
+type accelerator struct {
+	contexts []backend.TrainableBackendContext
+	err      error
+}
+
+type negated struct{}
+
+func (negated) Place() ir.Place                     { return "accelerator" }
+func (negated) Alloc(floats int) ([]float32, error) { return make([]float32, floats), nil }
+func (negated) Free([]float32) error                { return nil }
+
+func (negated) Copy(dst, src []float32) error {
+	for i, x := range src {
+		dst[i] = -x
+	}
+	return nil
+}
+
+// reversed is the layout of the first input and the result. The second input is row-major.
+type reversed struct{}
+
+func (reversed) Pack(dst, src []float32, _ ir.Shape) {
+	copy(dst, src)
+	slices.Reverse(dst)
+}
+
+func (r reversed) Unpack(dst, src []float32, shape ir.Shape) { r.Pack(dst, src, shape) }
+
+var acceleratedOps = map[ir.Op]func(x, y float32) float32{
+	ir.Tanh:     func(x, _ float32) float32 { return float32(math.Tanh(float64(x))) },
+	ir.TanhGrad: func(grad, y float32) float32 { return grad * (1 - y*y) },
+	ir.Mul:      func(x, y float32) float32 { return x * y },
+}
+
+func (*accelerator) Name() string                  { return "accelerator" }
+func (*accelerator) Device() backend.DeviceContext { return negated{} }
+
+func (*accelerator) Supports(g *ir.Graph, node ir.Node) bool {
+	switch node.Op.(type) {
+	case ir.Unary, ir.UnaryGrad, ir.Binary:
+		return acceleratedOps[node.Op] != nil && g.Shape(node.In[0]).Equal(g.Shape(node.In[len(node.In)-1]))
+	}
+	return false
+}
+
+func (*accelerator) Needs(*ir.Graph, ir.Node) backend.Needs {
+	return backend.Needs{In: []ir.Layout{reversed{}}, Out: []ir.Layout{reversed{}}}
+}
+
+func (a *accelerator) NewContext(data *backend.ContextData, registry *backend.TensorRegistry) backend.TrainableBackendContext {
+	a.contexts = append(a.contexts, backend.NewContext(a, data, registry, func(b *backend.Binding) ([]backend.Kernel, error) {
+		return []backend.Kernel{{Run: func(r *backend.Run) error {
+			out, x, y, size := b.Out[0].At(r), b.In[0].At(r), b.In[len(b.In)-1].At(r), b.Out[0].Size
+			for i := range out {
+				mirror := i/size*size + size - 1 - i%size
+				out[i] = -acceleratedOps[b.Op](-x[i%len(x)], -y[mirror%len(y)])
+			}
+			return a.err
+		}}}, nil
+	}))
+	return a.contexts[len(a.contexts)-1]
+}
+
+// splitNet gives the accelerator activations, weights, a filter derived from two weights, and the output.
+func splitNet() *net {
+	n := newNet(2)
+	n.Source = ir.Source{Index: 0, Name: "scale"}
+	x := n.x(2, 9)
+	n.Source = ir.Source{Index: 1, Name: "dense"}
+	x = n.Apply(ir.FullyConnected{}, x, n.Apply(ir.Mul, n.weight(1, 20, 9), n.weight(1, 20, 9)))
+	n.Source = ir.Source{Index: 2, Name: "tanh"}
+	n.Outputs = []id{n.Apply(ir.Tanh, x)}
+	return n
+}
+
+func TestPartitionAcrossBackends(t *testing.T) {
+	n, device := splitNet(), &accelerator{}
+	batch, s := n.samples(5), setups[1]
+	want := runPlan(t, s.compile(t, n, train.MSE, n.weights), batch)
+	s.first = []backend.Backend{device}
+	plan := s.compile(t, n, train.MSE, n.weights)
+	requireSame(t, want, runPlan(t, plan, batch))
+
+	ran := map[string][]string{}
+	for i, node := range plan.Graph.Nodes {
+		name := plan.Backends[node.Backend].Name()
+		if plan.Steps[i].Section == compiler.Backward {
+			name += " backward"
+		}
+		ran[name] = append(ran[name], node.Op.Name())
+	}
+	require.Subset(t, ran["accelerator"], []string{"Mul", "Tanh"})
+	require.Subset(t, ran["accelerator backward"], []string{"Mul", "TanhGrad"})
+	require.Subset(t, ran["builtin"], []string{"Copy", "Permute"})
+	require.Subset(t, ran["builtin backward"], []string{"Copy", "Permute"})
+	require.Contains(t, ran["train"], "FullyConnected")
+	require.NotContains(t, ran["train"], "Tanh")
+
+	require.Len(t, device.contexts, 1, "a device gets one arena")
+	context := device.contexts[0]
+	require.Same(t, device, context.Backend())
+	require.Len(t, context.TrainableGraph().Nodes, len(ran["accelerator"])+len(ran["accelerator backward"]))
+	for _, node := range context.TrainableGraph().Nodes {
+		require.False(t, context.ExternalOperands()[node.Out[0]])
+		require.Equal(t, reversed{}, context.OperandLayouts()[node.In[0]])
+		require.Equal(t, ir.Place("accelerator"), context.TensorRegistry().Tensor(node.In[0]).Place)
+	}
+	require.True(t, context.ExternalOperands()[context.TrainableGraph().Nodes[0].In[0]])
+	require.Nil(t, context.TensorRegistry().Tensor(n.Inputs[0]), "the input itself stays on the host")
+	functions, err := context.Gen()
+	require.NoError(t, err)
+	require.ElementsMatch(t, []int{ir.NoOp, 0, 1, 2}, slices.Collect(maps.Keys(functions)))
+	require.Len(t, functions[2].Forward, 1)
+	require.Len(t, functions[2].Backward, 1)
+}
+
+func TestKernelErrorReachesTheCaller(t *testing.T) {
+	n, device, s := splitNet(), &accelerator{}, plainSetup
+	s.first = []backend.Backend{device}
+	e, err := exec.New(s.compile(t, n, train.MSE, n.weights))
+	require.NoError(t, err)
+	device.err = errors.New("overheated")
+	_, err = e.Run(n.samples(2), exec.Gradients)
+	require.ErrorIs(t, err, device.err)
+	require.NoError(t, e.Close())
+}
+
+func TestOpThatNoBackendTakes(t *testing.T) {
+	n := splitNet()
+	g, err := train.New(n.Graph, nil, nil)
+	require.NoError(t, err)
+	_, err = compiler.Compile(g, compiler.Options{Backends: []backend.Backend{&accelerator{}}, Batch: 1, Threads: 1})
+	require.ErrorContains(t, err, `no backend runs FullyConnected "dense"`)
+}

@@ -1,0 +1,183 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
+)
+
+// resNet is a small residual classifier, with a shortcut that has weights.
+func resNet() *net {
+	n := newNet(1)
+	x := n.relu(n.conv(n.Input("x", ir.Shape{1, 12, 12, 3}), same(3, 1), 16))
+	x = n.relu(n.Apply(ir.Add, x, n.conv(n.relu(n.conv(x, same(3, 1), 16)), same(3, 1), 16)))
+	long := n.depthwise(n.relu(n.conv(x, same(3, 2), 24)), same(3, 1), 1)
+	x = n.relu(n.Apply(ir.Add, n.conv(x, same(1, 2), 24), long))
+	x = n.Reshape(n.Apply(ir.AveragePool2D{Pool: n.pool(x, valid(6, 6))}, x), ir.Shape{1, 24})
+	n.Outputs = []id{n.Apply(ir.Softmax{Beta: 1}, n.dense(x, 5))}
+	return n
+}
+
+func TestBatchGivesTheGradientOfItsSamples(t *testing.T) {
+	n := resNet()
+	batch := n.samples(7)
+	want := outcome{gradients: map[id][]float32{}}
+	for i := range batch.Len() {
+		single := runPlan(t, plainSetup.compile(t, n, train.CCE, n.weights), batch.slice(i, i+1))
+		want.loss, want.outputs = want.loss+single.loss/7, append(want.outputs, single.outputs...)
+		for weight, gradient := range single.gradients {
+			if i == 0 {
+				want.gradients[weight] = make([]float32, len(gradient))
+			}
+			for j, x := range gradient {
+				want.gradients[weight][j] += x / 7
+			}
+		}
+	}
+	for threads := 1; threads <= 8; threads++ {
+		for _, arenas := range []int{1, threads} {
+			s := setup{threads: threads, tunedFor: 64, Strategy: compiler.Strategy{MicroBatch: 3, Arenas: arenas, Shards: arenas + threads%3}}
+			requireSame(t, want, runPlan(t, s.compile(t, n, train.CCE, n.weights), batch))
+		}
+	}
+}
+
+func TestFreezingChangesNothingElse(t *testing.T) {
+	n := resNet()
+	batch, layers, s := n.samples(3), n.Layers(), setups[1]
+	all := runPlan(t, s.compile(t, n, train.CCE, n.weights), batch)
+	for chosen := range 1 << len(layers) {
+		var trainable []id
+		for i, layer := range layers {
+			if chosen&(1<<i) != 0 {
+				trainable = append(trainable, layer...)
+			}
+		}
+		got := runPlan(t, s.compile(t, n, train.CCE, trainable), batch)
+		require.Equal(t, all.outputs, got.outputs, "layers %b", chosen)
+		require.InDelta(t, all.loss, got.loss, 0, "layers %b", chosen)
+		require.Len(t, got.gradients, len(trainable))
+		for weight, gradient := range got.gradients {
+			requireClose(t, widen(all.gradients[weight]), gradient, 1e-5, "gradient")
+		}
+	}
+}
+
+func TestFrozenLayersHaveNoBackwardPass(t *testing.T) {
+	n := resNet()
+	full, head := plainSetup.compile(t, n, train.CCE, n.weights), plainSetup.compile(t, n, train.CCE, n.weights[len(n.weights)-2:])
+	for _, node := range head.Graph.Nodes {
+		require.NotContains(t, []string{"Conv2DGrad", "DepthwiseConv2DGrad", "FlipFilter"}, node.Op.Name())
+	}
+	require.Less(t, head.Memory[ir.Host].Arena, full.Memory[ir.Host].Arena)
+}
+
+func TestClampsAndResidualsAreFused(t *testing.T) {
+	n := resNet()
+	g := plainSetup.compile(t, n, train.CCE, n.weights).Graph
+	var left []string
+	for _, node := range g.Nodes {
+		if name := node.Op.Name(); slices.Contains([]string{"Add", "Clamp", "ClampGrad"}, name) && len(g.Shape(node.Out[0])) == 4 {
+			left = append(left, name)
+		}
+	}
+	require.Equal(t, []string{"ClampGrad"}, left, "only the gradient from the pool has no layer to go into")
+}
+
+// counting fails or counts the reads of inputs.
+type counting struct {
+	*samples
+	reads []int
+	err   error
+}
+
+func (c *counting) Input(sample, input int, dst []float32) error {
+	c.reads[sample]++
+	return errors.Join(c.err, c.samples.Input(sample, input, dst))
+}
+
+func TestPrefixCache(t *testing.T) {
+	n := resNet()
+	batch := &counting{samples: n.samples(6), reads: make([]int, 6)}
+	s := setup{threads: 2, tunedFor: 6, Strategy: compiler.Strategy{MicroBatch: 2, Arenas: 2, Shards: 2}}
+	// The last three layers leave two operands on the frontier.
+	e, err := exec.New(s.compile(t, n, train.CCE, slices.Concat(n.Layers()[4:]...)))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, e.Close()) }()
+	frontier := int64(4 * (12*12*16 + 6*6*24))
+	require.NoError(t, e.StartCache(6, 4*frontier+100))
+
+	batch.err = errors.New("unreadable")
+	_, err = e.Run(batch, exec.Gradients)
+	require.ErrorIs(t, err, batch.err)
+
+	batch.err, batch.reads = nil, make([]int, 6)
+	first, err := e.Run(batch, exec.Gradients)
+	require.NoError(t, err)
+	gradients := e.Gradients()
+	second, err := e.Run(batch, exec.Gradients)
+	require.NoError(t, err)
+	require.InDelta(t, first, second, 0)
+	require.Equal(t, gradients, e.Gradients())
+	// Four samples fit, and the fourth shares its micro-batch with one that does not.
+	require.Equal(t, []int{1, 1, 1, 2, 2, 2}, batch.reads)
+}
+
+// randomNet grows a graph of images, each op on one of the latest results.
+func randomNet(t *rapid.T) *net {
+	n := newNet(rapid.Uint64().Draw(t, "seed"))
+	between := func(low, high int) int { return rapid.IntRange(low, high).Draw(t, "size") }
+	images := []id{n.Input("x", ir.Shape{between(1, 2), between(1, 13), between(1, 13), between(1, 20)})}
+	for range between(1, 9) {
+		x := images[max(0, len(images)-between(1, 3))]
+		w := window{between(1, 4), between(1, 4), between(1, 3), between(1, 2), true}
+		switch between(0, 8) {
+		case 0:
+			x = n.conv(x, w, between(1, 70))
+		case 1:
+			x = n.relu(n.conv(x, same(3, 1), between(1, 40)))
+		case 2:
+			x = n.depthwise(x, w, between(1, 2))
+		case 3:
+			x = n.relu(n.Apply(ir.Add, x, n.conv(x, same(w.height, 1), n.Shape(x)[3])))
+		case 4:
+			x = n.Apply(ir.Concat{Axis: 3}, x, n.Apply(ir.Tanh, x))
+		case 5:
+			x = n.Apply(ir.Mul, x, n.Apply(ir.Logistic, n.dense(n.Apply(ir.Mean{Axes: []int{1, 2}, KeepDims: true}, x), n.Shape(x)[3])))
+		case 6:
+			x = n.Apply(ir.AveragePool2D{Pool: n.pool(x, same(w.height, w.stride))}, x)
+		case 7:
+			x = n.Apply(ir.Sub, n.weight(1, n.Shape(x)[3]), x)
+		default:
+			x = n.Reshape(x, ir.Shape{n.Shape(x)[0], n.Shape(x)[2], n.Shape(x)[1], n.Shape(x)[3]})
+		}
+		images = append(images, x)
+	}
+	n.Outputs = []id{images[len(images)-1], images[between(0, len(images)-1)]}
+	return n
+}
+
+func TestRandomGraphsUnderAnyStrategy(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		n := randomNet(t)
+		trainable := slices.DeleteFunc(slices.Clone(n.weights), func(id) bool { return rapid.IntRange(0, 3).Draw(t, "frozen") == 3 })
+		s := setup{threads: rapid.IntRange(1, 4).Draw(t, "threads"), tunedFor: 256}
+		s.Strategy = compiler.Strategy{
+			MicroBatch: rapid.SampledFrom([]int{1, 2, 3, 40}).Draw(t, "micro-batch"), Arenas: rapid.SampledFrom([]int{1, s.threads}).Draw(t, "arenas"),
+			Shards: rapid.IntRange(1, 5).Draw(t, "shards"), Segments: rapid.IntRange(0, 6).Draw(t, "segments"),
+		}
+		batch := n.samples(rapid.IntRange(1, 5).Draw(t, "samples"))
+		got := runPlan(t, s.compile(t, n, train.MSE, trainable), batch)
+		n.weights = slices.DeleteFunc(trainable, func(weight id) bool { return got.gradients[weight] == nil })
+		newOracle(n, train.MSE, batch).check(t, got, fmt.Sprint(s.Strategy))
+	})
+}

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestGeneratedFilesAreCurrent(t *testing.T) {
+	const dir = "../../internal/simd"
+	files, err := generate()
+	require.NoError(t, err)
+	committed, err := filepath.Glob(dir + "/gen_*")
+	require.NoError(t, err)
+	require.Len(t, committed, len(files))
+	for name, want := range files {
+		got, err := os.ReadFile(filepath.Join(dir, name))
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want, got), "%s is stale: run go generate ./...", name)
+	}
+}

@@ -1,0 +1,33 @@
+"""Runs a .tflite model in stock LiteRT on the array x of an .npz file, one sample at a time.
+
+Writes its first output as y0 of another .npz file. Run it in the torch environment.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    args = parser.parse_args()
+
+    interpreter = Interpreter(model_path=args.model)
+    interpreter.allocate_tensors()
+    source, result = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+    outputs = []
+    for sample in np.load(args.data)["x"]:
+        interpreter.set_tensor(source["index"], sample.astype(np.float32).reshape(source["shape"]))
+        interpreter.invoke()
+        outputs.append(interpreter.get_tensor(result["index"]).ravel())
+    with args.out.open("wb") as file:
+        np.savez(file, y0=np.stack(outputs))
+
+
+if __name__ == "__main__":
+    main()
