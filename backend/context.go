@@ -39,12 +39,16 @@ type Scheduled struct {
 	Samples, Workers int
 	// Continues has a bit for each output that an earlier node has begun to sum into.
 	Continues uint
+	// Upcoming lists operands that the next node needs and this one does not touch, for prefetching.
+	Upcoming []ir.OperandID
 }
 
 // Binding is a node with its tensors. Absent operands are nil.
 type Binding struct {
 	Op      ir.Op
 	In, Out []*Tensor
+	// Next has the tensors of Scheduled.Upcoming.
+	Next []*Tensor
 	Scheduled
 }
 
@@ -104,6 +108,9 @@ func (c *context) binding(node ir.Node, scheduled Scheduled) *Binding {
 	b := &Binding{Op: node.Op, Scheduled: scheduled}
 	for _, id := range node.In {
 		b.In = append(b.In, c.registry.Tensor(id))
+	}
+	for _, id := range scheduled.Upcoming {
+		b.Next = append(b.Next, c.registry.Tensor(id))
 	}
 	for i, id := range node.Out {
 		tensor := c.registry.Tensor(id)

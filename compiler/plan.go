@@ -125,7 +125,7 @@ func (p *Plan) ContextData(index int) *backend.ContextData {
 func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
 	s := backend.Scheduled{Position: position, Samples: 1, Workers: p.Threads}
 	if p.Steps[position].Section.PerSample() {
-		s.Samples = p.MicroBatch
+		s.Samples, s.Upcoming = p.MicroBatch, p.upcoming(position)
 		if p.Arenas > 1 {
 			s.Workers = 1
 		}
@@ -140,4 +140,27 @@ func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
 		begun[id] = true
 	}
 	return s
+}
+
+func (p *Plan) upcoming(position int) (ids []ir.OperandID) {
+	nodes := p.Graph.Nodes[position:]
+	if len(nodes) < 2 || nodes[1].Backend != nodes[0].Backend || p.Steps[position+1].Section != p.Steps[position].Section {
+		return nil
+	}
+	// An operand that overwrites another in place has its slot.
+	type memory struct {
+		inArena bool
+		offset  int
+	}
+	touched := map[memory]bool{}
+	for i, node := range nodes[:2] {
+		for id := range ir.Present(slices.Concat(node.In, node.Out)) {
+			at := memory{p.Graph.Scope(id) == ir.PerSample, p.Slots[id].Offset}
+			if i == 1 && !touched[at] {
+				ids = append(ids, id)
+			}
+			touched[at] = true
+		}
+	}
+	return ids
 }

@@ -138,10 +138,13 @@ type portion struct {
 }
 
 // run adds one block's contribution to grad, or without adds overwrites it.
-func (c *correlation) run(blk block, own portion, grad, x, dy []float32, adds bool) {
+func (c *correlation) run(blk block, own portion, grad, x, dy []float32, adds bool, queue *simd.Ahead) {
 	x, dy = x[blk.first*c.inPixels()*c.in:], dy[blk.first*c.outPixels()*c.out:]
-	product := simd.Product{Lanewise: c.depthwise, AStride: 1, AStep: c.across.Stride * c.in, BStep: c.out}
-	for _, panel := range own.panels {
+	product := simd.Product{Lanewise: c.depthwise, AStride: 1, AStep: c.across.Stride * c.in, BStep: c.out, Ahead: queue}
+	for i, panel := range own.panels {
+		if i+1 < len(own.panels) && blk.leads() && !c.depthwise && ahead&8 != 0 {
+			queue.Urgent = own.panels[i+1].of(grad, c.out)
+		}
 		if !adds && !c.disjoint {
 			for row := range c.taps() * c.fanIn() {
 				clear(grad[panel.offset+row*panel.stride:][:panel.width])

@@ -127,3 +127,8 @@ func eachSample(run func(r *backend.Run)) func(r *backend.Run) {
 		*r = whole
 	}
 }
+
+// of returns the panel's part of a packed filter with that many channels.
+func (p panel) of(filter []float32, channels int) []float32 {
+	return filter[p.offset:][:len(filter)/channels*p.width]
+}

@@ -80,6 +80,8 @@ type pixelClass struct {
 	perImage         int
 	segments         simd.Segments
 	depth, step      int
+	// window is the taps of a depthwise layer, for simd.Backprop.
+	window simd.Window
 }
 
 // gather is a forward pass or an input gradient, ready to run block by block.
@@ -132,6 +134,9 @@ func (p *gather) plan(tables indexCache, down, across direction, blocks blocking
 // the source and the filter; otherwise each tap is.
 func (p *gather) steps(rows, columns []link, across direction) pixelClass {
 	class := pixelClass{depth: p.fan, step: 1}
+	if p.lanewise {
+		class.window = p.window(rows, columns, across)
+	}
 	if len(columns) > 1 && columns[1].tap == columns[0].tap+1 {
 		if apart := columns[1].source * p.srcChannels; p.fan == 1 || apart == p.fan {
 			class.depth, class.step, columns = p.fan*len(columns), apart/p.fan, columns[:1]
@@ -151,9 +156,18 @@ func (p *gather) steps(rows, columns []link, across direction) pixelClass {
 }
 
 // run computes the given panels of one block. bias may be nil.
-func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32, epilogue *simd.Epilogue) {
-	product := simd.Product{Lanewise: p.lanewise, AStride: p.srcChannels, CStride: p.dstChannels}
-	for _, panel := range panels {
+func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32, epilogue *simd.Epilogue, queue *simd.Ahead) {
+	product := simd.Product{Lanewise: p.lanewise, AStride: p.srcChannels, CStride: p.dstChannels, Ahead: queue}
+	for len(panels) > 0 {
+		panel := panels[0]
+		// A depthwise panel is little work, so one call takes all of a width.
+		for product.Again, panels = 0, panels[1:]; p.lanewise && len(panels) > 0 && panels[0].width == panel.width; panels = panels[1:] {
+			product.Again++
+		}
+		product.NextA, product.NextB, product.NextC = panel.width, panel.width, panel.width
+		if len(panels) > 0 && blk.leads() && !p.lanewise && ahead&4 != 0 {
+			queue.Urgent = panels[0].of(filter, p.dstChannels)
+		}
 		product.Columns, product.B, product.BStep = panel.width, filter[panel.offset:], panel.stride
 		if bias != nil {
 			product.Bias = bias[panel.start:]
@@ -162,7 +176,8 @@ func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32
 			class := &p.bands[blk.band][i]
 			rows, at := blk.images*class.perImage, blk.first*p.dstImage+class.dst+panel.start
 			product.A, product.ARows = src[blk.first*p.srcImage+class.src+panel.source:], class.srcRows
-			product.C, product.CRows, product.Epilogue = dst[at:], class.dstRows.Slice(0, rows), epilogue.From(at)
+			product.C, product.CRows = dst[at:], class.dstRows.Slice(0, rows)
+			product.Epilogue.Set(epilogue, at)
 			product.Segments, product.Depth, product.AStep = class.segments, class.depth, class.step
 			p.set.Product(&product)
 		}

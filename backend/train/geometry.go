@@ -101,9 +101,11 @@ type blocking struct{ images, bands int }
 
 func (g geometry) blocking(samples, parts int) blocking {
 	// Narrow layers take more pixels, to spread the cost of a call.
-	pixels := max(tune("PIX", 128), tune("FLT", 16384)/(g.in+g.out))
+	pixels := max(tune("PIX", 128), tune("FLT", 32768)/(g.in+g.out))
 	if g.taps() > 1 {
-		pixels = max(pixels, tune("ROWS", 8)*g.across.out) // the edge columns need a few rows to fill a tile
+		// The edge columns need a few rows to fill a tile.
+		row := g.down.Stride*g.across.in*g.in + g.across.out*g.out
+		pixels = max(pixels, min(tune("ROWS", 8), max(tune("BAND", 64)<<10/row, 1))*g.across.out)
 	}
 	images := g.images * samples
 	if g.outPixels() > pixels || images < parts {
@@ -120,6 +122,9 @@ func (b blocking) count(images int) int { return ceilDiv(images, b.images) * b.b
 // block is a band of the images from first on.
 type block struct{ first, images, band int }
 
+// leads says that no earlier block has brought the filter into cache.
+func (b block) leads() bool { return b.first == 0 && b.band == 0 }
+
 func (b blocking) block(index, images int) block {
 	first := index / b.bands * b.images
 	return block{first, min(b.images, images-first), index % b.bands}
@@ -127,3 +132,9 @@ func (b blocking) block(index, images int) block {
 
 // rows returns the range of an image's rows that a band has.
 func (b blocking) rows(size, band int) (from, to int) { return backend.Share(size, band, b.bands) }
+
+// of returns a block's part of a tensor.
+func (b blocking) of(blk block, t images) []float32 {
+	from, to := b.rows(t.height, blk.band)
+	return t.data[(blk.first*t.height+from)*t.line : ((blk.first+blk.images-1)*t.height+to)*t.line]
+}

@@ -73,8 +73,11 @@ func (op direct) bind(b *binding) []backend.Kernel {
 		epilogue := op.forwardEpilogue(b, r)
 		images := r.Live * op.images
 		own, panels := op.share(r, blocks.count(images), pass.panels)
+		x, y := b.In[inX].At(r), b.Out[0].At(r)
+		var queue simd.Ahead
 		for i := own.from; i < own.to; i++ {
-			pass.run(blocks.block(i, images), panels, b.Out[0].At(r), b.In[inX].At(r), b.In[inFilter].At(r), b.In[inBias].At(r), &epilogue)
+			b.lookAhead(&queue, r, blocks, own, i, images, op.outImages(y), op.inImages(x))
+			pass.run(blocks.block(i, images), panels, y, x, b.In[inFilter].At(r), b.In[inBias].At(r), &epilogue, &queue)
 		}
 	}, b.In[inFilter], b.In[inBias])}
 }
@@ -139,18 +142,20 @@ func (g *directGradients) run(r *backend.Run) {
 		own, panels = g.op.share(r, own.to, g.input.panels)
 	}
 	epilogue := g.op.backwardEpilogue(b, r)
+	var queue simd.Ahead
 	for i := own.from; i < own.to; i++ {
 		blk := g.blocks.block(i, images)
+		b.lookAhead(&queue, r, g.blocks, own, i, images, g.op.inImages(b.In[inX].At(r)), g.op.outImages(b.In[inGrad].At(r)))
 		if g.weights != nil {
-			g.sumWeights(r, blk, i > 0)
+			g.sumWeights(r, blk, i > 0, &queue)
 		}
 		if g.input != nil {
-			g.input.run(blk, panels, b.Out[outX].At(r), b.In[inGrad].At(r), b.In[inFilter].At(r), nil, &epilogue)
+			g.input.run(blk, panels, b.Out[outX].At(r), b.In[inGrad].At(r), b.In[inFilter].At(r), nil, &epilogue, &queue)
 		}
 	}
 }
 
-func (g *directGradients) sumWeights(r *backend.Run, blk block, begun bool) {
+func (g *directGradients) sumWeights(r *backend.Run, blk block, begun bool, queue *simd.Ahead) {
 	c, dy := g.weights, g.b.In[inGrad].At(r)
 	if bias := g.b.Out[outBias]; bias != nil {
 		from, to := shareLines(r, c.out)
@@ -162,6 +167,6 @@ func (g *directGradients) sumWeights(r *backend.Run, blk block, begun bool) {
 			from, to := r.Share(len(c.panels))
 			own = portion{c.panels[from:to], 0, 1}
 		}
-		c.run(blk, own, filter.At(r), g.b.In[inX].At(r), dy, begun || filter.Adds(r))
+		c.run(blk, own, filter.At(r), g.b.In[inX].At(r), dy, begun || filter.Adds(r), queue)
 	}
 }

@@ -80,6 +80,10 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 		filter = l.derive(b, flipFilter{l.set, g}, filter)
 	}
 	in := []ir.OperandID{x, filter, dy, node.Input(3)}
+	if dx != ir.None && dFilter != ir.None && g.backprops() && tune("BP", 1) == 1 {
+		b.Emit(depthwiseGrad{layer}, in, node.Out...)
+		return
+	}
 	if !fast {
 		b.Emit(directGrad{layer}, in, node.Out...)
 		return

@@ -145,7 +145,8 @@ func (t *tiling) transformBack(s *workspace, strips span, dst []float32, epilogu
 		t.set.Transform(simd.Output, &across)
 		row := strip % t.tilesDown * tileSize
 		at := (strip/t.tilesDown*m.height + row) * m.line()
-		here := epilogue.From(at)
+		var here simd.Epilogue
+		here.Set(epilogue, at)
 		down.Dst = dst[at:]
 		t.set.Finish(&down, min(tileSize, m.height-row), &here)
 	}

@@ -54,3 +54,11 @@ func (s *Set) runWinograd(key int, args *winogradArgs) {
 		winogradAVX2(key, args)
 	}
 }
+
+func (s *Set) runBackprop(key int, args *backpropArgs) {
+	if s == &avx512 {
+		backpropAVX512(key, args)
+	} else {
+		backpropAVX2(key, args)
+	}
+}

@@ -10,3 +10,4 @@ func (*Set) runMap(key int, args *mapArgs)             { mapNEON(key, args) }
 func (*Set) runReduce(key int, args *reduceArgs)       { reduceNEON(key, args) }
 func (*Set) runTranspose(key int, args *transposeArgs) { transposeNEON(key, args) }
 func (*Set) runWinograd(key int, args *winogradArgs)   { winogradNEON(key, args) }
+func (*Set) runBackprop(key int, args *backpropArgs)   { backpropNEON(key, args) }

@@ -10,3 +10,4 @@ func (*Set) runMap(int, *mapArgs)             {}
 func (*Set) runReduce(int, *reduceArgs)       {}
 func (*Set) runTranspose(int, *transposeArgs) {}
 func (*Set) runWinograd(int, *winogradArgs)   {}
+func (*Set) runBackprop(int, *backpropArgs)   {}

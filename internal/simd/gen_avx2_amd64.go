@@ -288,6 +288,58 @@ func avx2_product_lanewise_3x24(args *productArgs)
 //go:noescape
 func avx2_product_lanewise_4x24(args *productArgs)
 
+func backpropAVX2(key int, args *backpropArgs) {
+	switch key {
+	case 1*MaxWindow + 1:
+		avx2_backprop_1x1(args)
+	case 1*MaxWindow + 2:
+		avx2_backprop_1x2(args)
+	case 1*MaxWindow + 3:
+		avx2_backprop_1x3(args)
+	case 2*MaxWindow + 1:
+		avx2_backprop_2x1(args)
+	case 2*MaxWindow + 2:
+		avx2_backprop_2x2(args)
+	case 2*MaxWindow + 3:
+		avx2_backprop_2x3(args)
+	case 3*MaxWindow + 1:
+		avx2_backprop_3x1(args)
+	case 3*MaxWindow + 2:
+		avx2_backprop_3x2(args)
+	case 3*MaxWindow + 3:
+		avx2_backprop_3x3(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func avx2_backprop_1x1(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_1x2(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_1x3(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_2x1(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_2x2(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_2x3(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_3x1(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_3x2(args *backpropArgs)
+
+//go:noescape
+func avx2_backprop_3x3(args *backpropArgs)
+
 func mapAVX2(key int, args *mapArgs) {
 	switch key {
 	case int(Copy)*splatKeys + 0:

@@ -9,7 +9,22 @@ TEXT ·avx2_product_matrix_1x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -20,32 +35,33 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMASKMOVPS (BX), Y0, Y1
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+	VMASKMOVPS (BX), Y0, Y1
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y2
 	VBROADCASTSS (DX)(AX*1), Y3
 	VFMADD231PS Y3, Y2, Y1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -53,25 +69,25 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y6
 	VADDPS Y6, Y1, Y1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y4
 	VMAXPS Y1, Y4, Y1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y4
 	VMINPS Y1, Y4, Y1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y4
 	VBROADCASTSS productArgs_open+4(DI), Y5
 	VMASKMOVPS (BX)(DX*1), Y0, Y7
@@ -79,7 +95,7 @@ skip8:
 	VANDPS Y1, Y8, Y1
 	VCMPPS $17, Y5, Y7, Y7
 	VANDPS Y1, Y7, Y1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	MOVQ productArgs_position(DI), CX
@@ -94,7 +110,22 @@ TEXT ·avx2_product_matrix_2x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -108,35 +139,36 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMASKMOVPS (BX), Y0, Y1
-skip2:
-	VMOVAPS Y1, Y2
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	VMASKMOVPS (BX), Y0, Y1
+skip4:
+	VMOVAPS Y1, Y2
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y3
 	VBROADCASTSS (DX)(AX*1), Y4
 	VBROADCASTSS (SI)(AX*1), Y5
 	VFMADD231PS Y4, Y3, Y1
 	VFMADD231PS Y5, Y3, Y2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -146,29 +178,29 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y8
 	VADDPS Y8, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y9
 	VADDPS Y9, Y2, Y2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y1, Y6, Y1
 	VMAXPS Y2, Y6, Y2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y6
 	VMINPS Y1, Y6, Y1
 	VMINPS Y2, Y6, Y2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y6
 	VBROADCASTSS productArgs_open+4(DI), Y7
 	VMASKMOVPS (BX)(DX*1), Y0, Y10
@@ -181,7 +213,7 @@ skip8:
 	VANDPS Y2, Y13, Y2
 	VCMPPS $17, Y7, Y12, Y12
 	VANDPS Y2, Y12, Y2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -197,7 +229,22 @@ TEXT ·avx2_product_matrix_3x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -214,22 +261,23 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y4
 	VBROADCASTSS (DX)(AX*1), Y5
 	VBROADCASTSS (SI)(AX*1), Y6
@@ -237,15 +285,15 @@ repeat5:
 	VFMADD231PS Y5, Y4, Y1
 	VFMADD231PS Y6, Y4, Y2
 	VFMADD231PS Y7, Y4, Y3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -257,33 +305,33 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y10
 	VADDPS Y10, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y11
 	VADDPS Y11, Y2, Y2
 	VMASKMOVPS (BX)(R8*1), Y0, Y12
 	VADDPS Y12, Y3, Y3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y8
 	VMAXPS Y1, Y8, Y1
 	VMAXPS Y2, Y8, Y2
 	VMAXPS Y3, Y8, Y3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y8
 	VMINPS Y1, Y8, Y1
 	VMINPS Y2, Y8, Y2
 	VMINPS Y3, Y8, Y3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y8
 	VBROADCASTSS productArgs_open+4(DI), Y9
 	VMASKMOVPS (BX)(DX*1), Y0, Y13
@@ -301,7 +349,7 @@ skip8:
 	VANDPS Y3, Y7, Y3
 	VCMPPS $17, Y9, Y6, Y6
 	VANDPS Y3, Y6, Y3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -318,7 +366,22 @@ TEXT ·avx2_product_matrix_4x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -338,23 +401,24 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y5
 	VBROADCASTSS (DX)(AX*1), Y6
 	VBROADCASTSS (SI)(AX*1), Y7
@@ -364,15 +428,15 @@ repeat5:
 	VFMADD231PS Y7, Y5, Y2
 	VFMADD231PS Y8, Y5, Y3
 	VFMADD231PS Y9, Y5, Y4
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -386,7 +450,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y12
 	VADDPS Y12, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y13
@@ -395,28 +459,28 @@ skip4:
 	VADDPS Y14, Y3, Y3
 	VMASKMOVPS (BX)(R9*1), Y0, Y15
 	VADDPS Y15, Y4, Y4
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y1, Y10, Y1
 	VMAXPS Y2, Y10, Y2
 	VMAXPS Y3, Y10, Y3
 	VMAXPS Y4, Y10, Y4
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y10
 	VMINPS Y1, Y10, Y1
 	VMINPS Y2, Y10, Y2
 	VMINPS Y3, Y10, Y3
 	VMINPS Y4, Y10, Y4
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y10
 	VBROADCASTSS productArgs_open+4(DI), Y11
 	VMASKMOVPS (BX)(DX*1), Y0, Y6
@@ -439,7 +503,7 @@ skip8:
 	VANDPS Y4, Y14, Y4
 	VCMPPS $17, Y11, Y13, Y13
 	VANDPS Y4, Y13, Y4
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -457,7 +521,22 @@ TEXT ·avx2_product_matrix_5x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -480,24 +559,25 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y6
 	VBROADCASTSS (DX)(AX*1), Y7
 	VBROADCASTSS (SI)(AX*1), Y8
@@ -509,15 +589,15 @@ repeat5:
 	VFMADD231PS Y9, Y6, Y3
 	VFMADD231PS Y10, Y6, Y4
 	VFMADD231PS Y11, Y6, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -533,7 +613,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y14
 	VADDPS Y14, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y15
@@ -544,30 +624,30 @@ skip4:
 	VADDPS Y8, Y4, Y4
 	VMASKMOVPS (BX)(R10*1), Y0, Y9
 	VADDPS Y9, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y1, Y12, Y1
 	VMAXPS Y2, Y12, Y2
 	VMAXPS Y3, Y12, Y3
 	VMAXPS Y4, Y12, Y4
 	VMAXPS Y5, Y12, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y12
 	VMINPS Y1, Y12, Y1
 	VMINPS Y2, Y12, Y2
 	VMINPS Y3, Y12, Y3
 	VMINPS Y4, Y12, Y4
 	VMINPS Y5, Y12, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y12
 	VBROADCASTSS productArgs_open+4(DI), Y13
 	VMASKMOVPS (BX)(DX*1), Y0, Y10
@@ -595,7 +675,7 @@ skip8:
 	VANDPS Y5, Y10, Y5
 	VCMPPS $17, Y13, Y11, Y11
 	VANDPS Y5, Y11, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -614,7 +694,22 @@ TEXT ·avx2_product_matrix_6x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -640,25 +735,26 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y1, Y6
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y7
 	VBROADCASTSS (DX)(AX*1), Y8
 	VBROADCASTSS (SI)(AX*1), Y9
@@ -672,15 +768,15 @@ repeat5:
 	VFMADD231PS Y11, Y7, Y4
 	VFMADD231PS Y12, Y7, Y5
 	VFMADD231PS Y13, Y7, Y6
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -698,7 +794,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y8
 	VADDPS Y8, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y9
@@ -711,10 +807,10 @@ skip4:
 	VADDPS Y12, Y5, Y5
 	VMASKMOVPS (BX)(R11*1), Y0, Y13
 	VADDPS Y13, Y6, Y6
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y1, Y14, Y1
 	VMAXPS Y2, Y14, Y2
@@ -722,10 +818,10 @@ skip6:
 	VMAXPS Y4, Y14, Y4
 	VMAXPS Y5, Y14, Y5
 	VMAXPS Y6, Y14, Y6
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y1, Y14, Y1
 	VMINPS Y2, Y14, Y2
@@ -733,10 +829,10 @@ skip7:
 	VMINPS Y4, Y14, Y4
 	VMINPS Y5, Y14, Y5
 	VMINPS Y6, Y14, Y6
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMASKMOVPS (BX)(DX*1), Y0, Y7
@@ -769,7 +865,7 @@ skip8:
 	VANDPS Y6, Y12, Y6
 	VCMPPS $17, Y15, Y9, Y9
 	VANDPS Y6, Y9, Y6
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -789,7 +885,22 @@ TEXT ·avx2_product_matrix_7x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -818,26 +929,27 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y1, Y6
 	VMOVAPS Y1, Y7
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y8
 	VBROADCASTSS (DX)(AX*1), Y9
 	VBROADCASTSS (SI)(AX*1), Y10
@@ -853,15 +965,15 @@ repeat5:
 	VFMADD231PS Y13, Y8, Y5
 	VFMADD231PS Y14, Y8, Y6
 	VFMADD231PS Y15, Y8, Y7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -881,7 +993,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y11
 	VADDPS Y11, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y12
@@ -896,10 +1008,10 @@ skip4:
 	VADDPS Y8, Y6, Y6
 	VMASKMOVPS (BX)(R12*1), Y0, Y11
 	VADDPS Y11, Y7, Y7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -908,10 +1020,10 @@ skip6:
 	VMAXPS Y5, Y9, Y5
 	VMAXPS Y6, Y9, Y6
 	VMAXPS Y7, Y9, Y7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y9
 	VMINPS Y1, Y9, Y1
 	VMINPS Y2, Y9, Y2
@@ -920,10 +1032,10 @@ skip7:
 	VMINPS Y5, Y9, Y5
 	VMINPS Y6, Y9, Y6
 	VMINPS Y7, Y9, Y7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y9
 	VBROADCASTSS productArgs_open+4(DI), Y10
 	VMASKMOVPS (BX)(DX*1), Y0, Y12
@@ -961,7 +1073,7 @@ skip8:
 	VANDPS Y7, Y13, Y7
 	VCMPPS $17, Y10, Y12, Y12
 	VANDPS Y7, Y12, Y7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -982,7 +1094,21 @@ TEXT ·avx2_product_matrix_8x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1014,9 +1140,9 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -1024,17 +1150,18 @@ skip2:
 	VMOVAPS Y1, Y6
 	VMOVAPS Y1, Y7
 	VMOVAPS Y1, Y8
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y9
 	VBROADCASTSS (DX)(AX*1), Y10
 	VBROADCASTSS (SI)(AX*1), Y11
@@ -1052,15 +1179,15 @@ repeat5:
 	VFMADD231PS Y15, Y9, Y6
 	VFMADD231PS Y10, Y9, Y7
 	VFMADD231PS Y11, Y9, Y8
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1082,7 +1209,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y14
 	VADDPS Y14, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y15
@@ -1099,10 +1226,10 @@ skip4:
 	VADDPS Y15, Y7, Y7
 	VMASKMOVPS (BX)(R13*1), Y0, Y10
 	VADDPS Y10, Y8, Y8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y1, Y12, Y1
 	VMAXPS Y2, Y12, Y2
@@ -1112,10 +1239,10 @@ skip6:
 	VMAXPS Y6, Y12, Y6
 	VMAXPS Y7, Y12, Y7
 	VMAXPS Y8, Y12, Y8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y12
 	VMINPS Y1, Y12, Y1
 	VMINPS Y2, Y12, Y2
@@ -1125,10 +1252,10 @@ skip7:
 	VMINPS Y6, Y12, Y6
 	VMINPS Y7, Y12, Y7
 	VMINPS Y8, Y12, Y8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y12
 	VBROADCASTSS productArgs_open+4(DI), Y13
 	VMASKMOVPS (BX)(DX*1), Y0, Y11
@@ -1171,7 +1298,7 @@ skip8:
 	VANDPS Y8, Y15, Y8
 	VCMPPS $17, Y13, Y14, Y14
 	VANDPS Y8, Y14, Y8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -1191,7 +1318,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_1x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1202,32 +1344,33 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS (BX), Y0
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+	VMOVUPS (BX), Y0
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y1
 	VBROADCASTSS (DX)(AX*1), Y2
 	VFMADD231PS Y2, Y1, Y0
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1235,25 +1378,25 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y5
 	VADDPS Y5, Y0, Y0
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y3
 	VMAXPS Y0, Y3, Y0
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y3
 	VMINPS Y0, Y3, Y0
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y3
 	VBROADCASTSS productArgs_open+4(DI), Y4
 	VMOVUPS (BX)(DX*1), Y6
@@ -1261,7 +1404,7 @@ skip8:
 	VANDPS Y0, Y7, Y0
 	VCMPPS $17, Y4, Y6, Y6
 	VANDPS Y0, Y6, Y0
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	MOVQ productArgs_position(DI), CX
@@ -1274,7 +1417,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_2x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1288,35 +1446,36 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS (BX), Y0
-skip2:
-	VMOVAPS Y0, Y1
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	VMOVUPS (BX), Y0
+skip4:
+	VMOVAPS Y0, Y1
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y2
 	VBROADCASTSS (DX)(AX*1), Y3
 	VBROADCASTSS (SI)(AX*1), Y4
 	VFMADD231PS Y3, Y2, Y0
 	VFMADD231PS Y4, Y2, Y1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1326,29 +1485,29 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y7
 	VADDPS Y7, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y8
 	VADDPS Y8, Y1, Y1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y0, Y5, Y0
 	VMAXPS Y1, Y5, Y1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y5
 	VMINPS Y0, Y5, Y0
 	VMINPS Y1, Y5, Y1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y5
 	VBROADCASTSS productArgs_open+4(DI), Y6
 	VMOVUPS (BX)(DX*1), Y9
@@ -1361,7 +1520,7 @@ skip8:
 	VANDPS Y1, Y12, Y1
 	VCMPPS $17, Y6, Y11, Y11
 	VANDPS Y1, Y11, Y1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -1375,7 +1534,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_3x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1392,22 +1566,23 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y3
 	VBROADCASTSS (DX)(AX*1), Y4
 	VBROADCASTSS (SI)(AX*1), Y5
@@ -1415,15 +1590,15 @@ repeat5:
 	VFMADD231PS Y4, Y3, Y0
 	VFMADD231PS Y5, Y3, Y1
 	VFMADD231PS Y6, Y3, Y2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1435,33 +1610,33 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y9
 	VADDPS Y9, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y10
 	VADDPS Y10, Y1, Y1
 	VMOVUPS (BX)(R8*1), Y11
 	VADDPS Y11, Y2, Y2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y0, Y7, Y0
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y7
 	VMINPS Y0, Y7, Y0
 	VMINPS Y1, Y7, Y1
 	VMINPS Y2, Y7, Y2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y7
 	VBROADCASTSS productArgs_open+4(DI), Y8
 	VMOVUPS (BX)(DX*1), Y12
@@ -1479,7 +1654,7 @@ skip8:
 	VANDPS Y2, Y5, Y2
 	VCMPPS $17, Y8, Y4, Y4
 	VANDPS Y2, Y4, Y2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -1494,7 +1669,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_4x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1514,23 +1704,24 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y4
 	VBROADCASTSS (DX)(AX*1), Y5
 	VBROADCASTSS (SI)(AX*1), Y6
@@ -1540,15 +1731,15 @@ repeat5:
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y7, Y4, Y2
 	VFMADD231PS Y8, Y4, Y3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1562,7 +1753,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y11
 	VADDPS Y11, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y12
@@ -1571,28 +1762,28 @@ skip4:
 	VADDPS Y13, Y2, Y2
 	VMOVUPS (BX)(R9*1), Y14
 	VADDPS Y14, Y3, Y3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y0, Y9, Y0
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
 	VMAXPS Y3, Y9, Y3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y9
 	VMINPS Y0, Y9, Y0
 	VMINPS Y1, Y9, Y1
 	VMINPS Y2, Y9, Y2
 	VMINPS Y3, Y9, Y3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y9
 	VBROADCASTSS productArgs_open+4(DI), Y10
 	VMOVUPS (BX)(DX*1), Y15
@@ -1615,7 +1806,7 @@ skip8:
 	VANDPS Y3, Y12, Y3
 	VCMPPS $17, Y10, Y11, Y11
 	VANDPS Y3, Y11, Y3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -1631,7 +1822,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_5x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1654,24 +1860,25 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y5
 	VBROADCASTSS (DX)(AX*1), Y6
 	VBROADCASTSS (SI)(AX*1), Y7
@@ -1683,15 +1890,15 @@ repeat5:
 	VFMADD231PS Y8, Y5, Y2
 	VFMADD231PS Y9, Y5, Y3
 	VFMADD231PS Y10, Y5, Y4
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1707,7 +1914,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y14
@@ -1718,30 +1925,30 @@ skip4:
 	VADDPS Y6, Y3, Y3
 	VMOVUPS (BX)(R10*1), Y7
 	VADDPS Y7, Y4, Y4
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y0, Y11, Y0
 	VMAXPS Y1, Y11, Y1
 	VMAXPS Y2, Y11, Y2
 	VMAXPS Y3, Y11, Y3
 	VMAXPS Y4, Y11, Y4
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y11
 	VMINPS Y0, Y11, Y0
 	VMINPS Y1, Y11, Y1
 	VMINPS Y2, Y11, Y2
 	VMINPS Y3, Y11, Y3
 	VMINPS Y4, Y11, Y4
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y11
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y8
@@ -1769,7 +1976,7 @@ skip8:
 	VANDPS Y4, Y9, Y4
 	VCMPPS $17, Y12, Y7, Y7
 	VANDPS Y4, Y7, Y4
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -1786,7 +1993,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_6x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1812,25 +2034,26 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y0, Y5
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y6
 	VBROADCASTSS (DX)(AX*1), Y7
 	VBROADCASTSS (SI)(AX*1), Y8
@@ -1844,15 +2067,15 @@ repeat5:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y11, Y6, Y4
 	VFMADD231PS Y12, Y6, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1870,7 +2093,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y15
 	VADDPS Y15, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y7
@@ -1883,10 +2106,10 @@ skip4:
 	VADDPS Y10, Y4, Y4
 	VMOVUPS (BX)(R11*1), Y11
 	VADDPS Y11, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y13
 	VMAXPS Y0, Y13, Y0
 	VMAXPS Y1, Y13, Y1
@@ -1894,10 +2117,10 @@ skip6:
 	VMAXPS Y3, Y13, Y3
 	VMAXPS Y4, Y13, Y4
 	VMAXPS Y5, Y13, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y13
 	VMINPS Y0, Y13, Y0
 	VMINPS Y1, Y13, Y1
@@ -1905,10 +2128,10 @@ skip7:
 	VMINPS Y3, Y13, Y3
 	VMINPS Y4, Y13, Y4
 	VMINPS Y5, Y13, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y13
 	VBROADCASTSS productArgs_open+4(DI), Y14
 	VMOVUPS (BX)(DX*1), Y12
@@ -1941,7 +2164,7 @@ skip8:
 	VANDPS Y5, Y15, Y5
 	VCMPPS $17, Y14, Y7, Y7
 	VANDPS Y5, Y7, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -1959,7 +2182,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_7x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1988,26 +2226,27 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y7
 	VBROADCASTSS (DX)(AX*1), Y8
 	VBROADCASTSS (SI)(AX*1), Y9
@@ -2023,15 +2262,15 @@ repeat5:
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y13, Y7, Y5
 	VFMADD231PS Y14, Y7, Y6
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2051,7 +2290,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y9
 	VADDPS Y9, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y10
@@ -2066,10 +2305,10 @@ skip4:
 	VADDPS Y14, Y5, Y5
 	VMOVUPS (BX)(R12*1), Y7
 	VADDPS Y7, Y6, Y6
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y0, Y15, Y0
 	VMAXPS Y1, Y15, Y1
@@ -2078,10 +2317,10 @@ skip6:
 	VMAXPS Y4, Y15, Y4
 	VMAXPS Y5, Y15, Y5
 	VMAXPS Y6, Y15, Y6
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y0, Y15, Y0
 	VMINPS Y1, Y15, Y1
@@ -2090,10 +2329,10 @@ skip7:
 	VMINPS Y4, Y15, Y4
 	VMINPS Y5, Y15, Y5
 	VMINPS Y6, Y15, Y6
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y8
 	VMOVUPS (BX)(DX*1), Y9
@@ -2131,7 +2370,7 @@ skip8:
 	VANDPS Y6, Y10, Y6
 	VCMPPS $17, Y8, Y13, Y13
 	VANDPS Y6, Y13, Y6
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -2150,7 +2389,21 @@ skip9:
 
 TEXT ·avx2_product_matrix_8x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2182,9 +2435,9 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -2192,17 +2445,18 @@ skip2:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y8
 	VBROADCASTSS (DX)(AX*1), Y9
 	VBROADCASTSS (SI)(AX*1), Y10
@@ -2220,15 +2474,15 @@ repeat5:
 	VFMADD231PS Y14, Y8, Y5
 	VFMADD231PS Y15, Y8, Y6
 	VFMADD231PS Y9, Y8, Y7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2250,7 +2504,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y13
@@ -2267,10 +2521,10 @@ skip4:
 	VADDPS Y12, Y6, Y6
 	VMOVUPS (BX)(R13*1), Y13
 	VADDPS Y13, Y7, Y7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y0, Y10, Y0
 	VMAXPS Y1, Y10, Y1
@@ -2280,10 +2534,10 @@ skip6:
 	VMAXPS Y5, Y10, Y5
 	VMAXPS Y6, Y10, Y6
 	VMAXPS Y7, Y10, Y7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y10
 	VMINPS Y0, Y10, Y0
 	VMINPS Y1, Y10, Y1
@@ -2293,10 +2547,10 @@ skip7:
 	VMINPS Y5, Y10, Y5
 	VMINPS Y6, Y10, Y6
 	VMINPS Y7, Y10, Y7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y10
 	VBROADCASTSS productArgs_open+4(DI), Y11
 	VMOVUPS (BX)(DX*1), Y14
@@ -2339,7 +2593,7 @@ skip8:
 	VANDPS Y7, Y8, Y7
 	VCMPPS $17, Y11, Y9, Y9
 	VANDPS Y7, Y9, Y7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -2359,7 +2613,22 @@ skip9:
 
 TEXT ·avx2_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), SI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
+	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2371,35 +2640,38 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	VBROADCASTSS (DX)(AX*1), Y4
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y4, Y3, Y1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
+	PREFETCHT1 (SI)
+	ADDQ R11, SI
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2407,29 +2679,29 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y7
 	VADDPS Y7, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y8
 	VADDPS Y8, Y1, Y1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y0, Y5, Y0
 	VMAXPS Y1, Y5, Y1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y5
 	VMINPS Y0, Y5, Y0
 	VMINPS Y1, Y5, Y1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y5
 	VBROADCASTSS productArgs_open+4(DI), Y6
 	VMOVUPS (BX)(DX*1), Y9
@@ -2442,7 +2714,7 @@ skip8:
 	VANDPS Y1, Y12, Y1
 	VCMPPS $17, Y6, Y11, Y11
 	VANDPS Y1, Y11, Y1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -2451,12 +2723,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ SI, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R8
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
+	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2471,23 +2759,24 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	VBROADCASTSS (DX)(AX*1), Y6
@@ -2496,15 +2785,17 @@ repeat5:
 	VFMADD231PS Y6, Y5, Y1
 	VFMADD231PS Y7, Y4, Y2
 	VFMADD231PS Y7, Y5, Y3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
+	PREFETCHT1 (R8)
+	ADDQ R12, R8
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2514,7 +2805,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y10
 	VADDPS Y10, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y11
@@ -2523,28 +2814,28 @@ skip4:
 	VADDPS Y12, Y2, Y2
 	VMOVUPS 32(BX)(SI*1), Y13
 	VADDPS Y13, Y3, Y3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y8
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
 	VMAXPS Y2, Y8, Y2
 	VMAXPS Y3, Y8, Y3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y8
 	VMINPS Y0, Y8, Y0
 	VMINPS Y1, Y8, Y1
 	VMINPS Y2, Y8, Y2
 	VMINPS Y3, Y8, Y3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y8
 	VBROADCASTSS productArgs_open+4(DI), Y9
 	VMOVUPS (BX)(DX*1), Y14
@@ -2567,7 +2858,7 @@ skip8:
 	VANDPS Y3, Y11, Y3
 	VCMPPS $17, Y9, Y10, Y10
 	VANDPS Y3, Y10, Y3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -2578,12 +2869,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R8, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R9
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
+	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2601,25 +2908,26 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y1, Y5
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VBROADCASTSS (DX)(AX*1), Y8
@@ -2631,15 +2939,17 @@ repeat5:
 	VFMADD231PS Y9, Y7, Y3
 	VFMADD231PS Y10, Y6, Y4
 	VFMADD231PS Y10, Y7, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
+	PREFETCHT1 (R9)
+	ADDQ R13, R9
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2651,7 +2961,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y14
@@ -2664,10 +2974,10 @@ skip4:
 	VADDPS Y9, Y4, Y4
 	VMOVUPS 32(BX)(R8*1), Y10
 	VADDPS Y10, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y0, Y11, Y0
 	VMAXPS Y1, Y11, Y1
@@ -2675,10 +2985,10 @@ skip6:
 	VMAXPS Y3, Y11, Y3
 	VMAXPS Y4, Y11, Y4
 	VMAXPS Y5, Y11, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y11
 	VMINPS Y0, Y11, Y0
 	VMINPS Y1, Y11, Y1
@@ -2686,10 +2996,10 @@ skip7:
 	VMINPS Y3, Y11, Y3
 	VMINPS Y4, Y11, Y4
 	VMINPS Y5, Y11, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y11
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y6
@@ -2722,7 +3032,7 @@ skip8:
 	VANDPS Y5, Y13, Y5
 	VCMPPS $17, Y12, Y14, Y14
 	VANDPS Y5, Y14, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -2735,12 +3045,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R9, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R10
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
+	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2761,27 +3087,28 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y1, Y7
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
 	VBROADCASTSS (DX)(AX*1), Y10
@@ -2796,15 +3123,17 @@ repeat5:
 	VFMADD231PS Y12, Y9, Y5
 	VFMADD231PS Y13, Y8, Y6
 	VFMADD231PS Y13, Y9, Y7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
+	PREFETCHT1 (R10)
+	ADDQ R14, R10
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2818,7 +3147,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y10
 	VADDPS Y10, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y11
@@ -2835,10 +3164,10 @@ skip4:
 	VADDPS Y10, Y6, Y6
 	VMOVUPS 32(BX)(R9*1), Y11
 	VADDPS Y11, Y7, Y7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y0, Y14, Y0
 	VMAXPS Y1, Y14, Y1
@@ -2848,10 +3177,10 @@ skip6:
 	VMAXPS Y5, Y14, Y5
 	VMAXPS Y6, Y14, Y6
 	VMAXPS Y7, Y14, Y7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y0, Y14, Y0
 	VMINPS Y1, Y14, Y1
@@ -2861,10 +3190,10 @@ skip7:
 	VMINPS Y5, Y14, Y5
 	VMINPS Y6, Y14, Y6
 	VMINPS Y7, Y14, Y7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMOVUPS (BX)(DX*1), Y12
@@ -2907,7 +3236,7 @@ skip8:
 	VANDPS Y7, Y9, Y7
 	VCMPPS $17, Y15, Y8, Y8
 	VANDPS Y7, Y8, Y7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -2922,12 +3251,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R10, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R11
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
+	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2951,10 +3296,10 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -2963,17 +3308,18 @@ skip2:
 	VMOVAPS Y1, Y7
 	VMOVAPS Y0, Y8
 	VMOVAPS Y1, Y9
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
 	VBROADCASTSS (DX)(AX*1), Y12
@@ -2991,15 +3337,17 @@ repeat5:
 	VFMADD231PS Y15, Y11, Y7
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y12, Y11, Y9
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
+	PREFETCHT1 (R11)
+	ADDQ R15, R11
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3015,7 +3363,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y15
 	VADDPS Y15, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y12
@@ -3036,10 +3384,10 @@ skip4:
 	VADDPS Y15, Y8, Y8
 	VMOVUPS 32(BX)(R10*1), Y12
 	VADDPS Y12, Y9, Y9
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y13
 	VMAXPS Y0, Y13, Y0
 	VMAXPS Y1, Y13, Y1
@@ -3051,10 +3399,10 @@ skip6:
 	VMAXPS Y7, Y13, Y7
 	VMAXPS Y8, Y13, Y8
 	VMAXPS Y9, Y13, Y9
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y13
 	VMINPS Y0, Y13, Y0
 	VMINPS Y1, Y13, Y1
@@ -3066,10 +3414,10 @@ skip7:
 	VMINPS Y7, Y13, Y7
 	VMINPS Y8, Y13, Y8
 	VMINPS Y9, Y13, Y9
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y13
 	VBROADCASTSS productArgs_open+4(DI), Y14
 	VMOVUPS (BX)(DX*1), Y10
@@ -3122,7 +3470,7 @@ skip8:
 	VANDPS Y9, Y12, Y9
 	VCMPPS $17, Y14, Y15, Y15
 	VANDPS Y9, Y15, Y9
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -3139,12 +3487,27 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R11, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R12
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3171,10 +3534,10 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -3185,17 +3548,18 @@ skip2:
 	VMOVAPS Y1, Y9
 	VMOVAPS Y0, Y10
 	VMOVAPS Y1, Y11
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y12
 	VMOVUPS 32(BX), Y13
 	VBROADCASTSS (DX)(AX*1), Y14
@@ -3216,15 +3580,17 @@ repeat5:
 	VFMADD231PS Y14, Y13, Y9
 	VFMADD231PS Y15, Y12, Y10
 	VFMADD231PS Y15, Y13, Y11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
+	PREFETCHT1 (R12)
+	ADDQ productArgs_ahead+prefetching_step(DI), R12
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3242,7 +3608,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y13
@@ -3267,10 +3633,10 @@ skip4:
 	VADDPS Y12, Y10, Y10
 	VMOVUPS 32(BX)(R11*1), Y13
 	VADDPS Y13, Y11, Y11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y0, Y14, Y0
 	VMAXPS Y1, Y14, Y1
@@ -3284,10 +3650,10 @@ skip6:
 	VMAXPS Y9, Y14, Y9
 	VMAXPS Y10, Y14, Y10
 	VMAXPS Y11, Y14, Y11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y0, Y14, Y0
 	VMINPS Y1, Y14, Y1
@@ -3301,10 +3667,10 @@ skip7:
 	VMINPS Y9, Y14, Y9
 	VMINPS Y10, Y14, Y10
 	VMINPS Y11, Y14, Y11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMOVUPS (BX)(DX*1), Y12
@@ -3367,7 +3733,7 @@ skip8:
 	VANDPS Y11, Y12, Y11
 	VCMPPS $17, Y15, Y13, Y13
 	VANDPS Y11, Y13, Y11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -3386,12 +3752,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R12, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_1x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), SI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
+	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3404,22 +3786,23 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y3
 	VMOVUPS 32(BX), Y4
 	VMOVUPS 64(BX), Y5
@@ -3427,15 +3810,17 @@ repeat5:
 	VFMADD231PS Y6, Y3, Y0
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y6, Y5, Y2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
+	PREFETCHT1 (SI)
+	ADDQ R11, SI
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3443,33 +3828,33 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y9
 	VADDPS Y9, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y10
 	VADDPS Y10, Y1, Y1
 	VMOVUPS 64(BX)(DX*1), Y11
 	VADDPS Y11, Y2, Y2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y0, Y7, Y0
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y7
 	VMINPS Y0, Y7, Y0
 	VMINPS Y1, Y7, Y1
 	VMINPS Y2, Y7, Y2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y7
 	VBROADCASTSS productArgs_open+4(DI), Y8
 	VMOVUPS (BX)(DX*1), Y12
@@ -3487,7 +3872,7 @@ skip8:
 	VANDPS Y2, Y3, Y2
 	VCMPPS $17, Y8, Y6, Y6
 	VANDPS Y2, Y6, Y2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -3497,12 +3882,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ SI, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_2x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R8
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
+	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3518,25 +3919,26 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
+skip4:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS 64(BX), Y8
@@ -3548,15 +3950,17 @@ repeat5:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y10, Y7, Y4
 	VFMADD231PS Y10, Y8, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
+	PREFETCHT1 (R8)
+	ADDQ R12, R8
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3566,7 +3970,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y14
@@ -3579,10 +3983,10 @@ skip4:
 	VADDPS Y10, Y4, Y4
 	VMOVUPS 64(BX)(SI*1), Y6
 	VADDPS Y6, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y0, Y11, Y0
 	VMAXPS Y1, Y11, Y1
@@ -3590,10 +3994,10 @@ skip6:
 	VMAXPS Y3, Y11, Y3
 	VMAXPS Y4, Y11, Y4
 	VMAXPS Y5, Y11, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y11
 	VMINPS Y0, Y11, Y0
 	VMINPS Y1, Y11, Y1
@@ -3601,10 +4005,10 @@ skip7:
 	VMINPS Y3, Y11, Y3
 	VMINPS Y4, Y11, Y4
 	VMINPS Y5, Y11, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y11
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y7
@@ -3637,7 +4041,7 @@ skip8:
 	VANDPS Y5, Y13, Y5
 	VCMPPS $17, Y12, Y14, Y14
 	VANDPS Y5, Y14, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -3650,12 +4054,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R8, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_3x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R9
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
+	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3674,28 +4094,29 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
+skip4:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y1, Y7
 	VMOVAPS Y2, Y8
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y9
 	VMOVUPS 32(BX), Y10
 	VMOVUPS 64(BX), Y11
@@ -3711,15 +4132,17 @@ repeat5:
 	VFMADD231PS Y14, Y9, Y6
 	VFMADD231PS Y14, Y10, Y7
 	VFMADD231PS Y14, Y11, Y8
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
+	PREFETCHT1 (R9)
+	ADDQ R13, R9
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3731,7 +4154,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y14
@@ -3750,10 +4173,10 @@ skip4:
 	VADDPS Y9, Y7, Y7
 	VMOVUPS 64(BX)(R8*1), Y10
 	VADDPS Y10, Y8, Y8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y0, Y15, Y0
 	VMAXPS Y1, Y15, Y1
@@ -3764,10 +4187,10 @@ skip6:
 	VMAXPS Y6, Y15, Y6
 	VMAXPS Y7, Y15, Y7
 	VMAXPS Y8, Y15, Y8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y0, Y15, Y0
 	VMINPS Y1, Y15, Y1
@@ -3778,10 +4201,10 @@ skip7:
 	VMINPS Y6, Y15, Y6
 	VMINPS Y7, Y15, Y7
 	VMINPS Y8, Y15, Y8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y11
@@ -3829,7 +4252,7 @@ skip8:
 	VANDPS Y8, Y13, Y8
 	VCMPPS $17, Y12, Y10, Y10
 	VANDPS Y8, Y10, Y8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -3845,12 +4268,28 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R9, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_product_matrix_4x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_ahead+prefetching_at(DI), R10
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
+	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3872,11 +4311,11 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
+skip4:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
@@ -3886,17 +4325,18 @@ skip2:
 	VMOVAPS Y0, Y9
 	VMOVAPS Y1, Y10
 	VMOVAPS Y2, Y11
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y12
 	VMOVUPS 32(BX), Y13
 	VMOVUPS 64(BX), Y14
@@ -3916,15 +4356,17 @@ repeat5:
 	VFMADD231PS Y15, Y12, Y9
 	VFMADD231PS Y15, Y13, Y10
 	VFMADD231PS Y15, Y14, Y11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
+	PREFETCHT1 (R10)
+	ADDQ R14, R10
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3938,7 +4380,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y14
@@ -3963,10 +4405,10 @@ skip4:
 	VADDPS Y13, Y10, Y10
 	VMOVUPS 64(BX)(R9*1), Y14
 	VADDPS Y14, Y11, Y11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y0, Y15, Y0
 	VMAXPS Y1, Y15, Y1
@@ -3980,10 +4422,10 @@ skip6:
 	VMAXPS Y9, Y15, Y9
 	VMAXPS Y10, Y15, Y10
 	VMAXPS Y11, Y15, Y11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y0, Y15, Y0
 	VMINPS Y1, Y15, Y1
@@ -3997,10 +4439,10 @@ skip7:
 	VMINPS Y9, Y15, Y9
 	VMINPS Y10, Y15, Y10
 	VMINPS Y11, Y15, Y11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y13
@@ -4063,7 +4505,7 @@ skip8:
 	VANDPS Y11, Y13, Y11
 	VCMPPS $17, Y12, Y14, Y14
 	VANDPS Y11, Y14, Y11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -4082,6 +4524,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R10, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -4089,7 +4532,22 @@ TEXT ·avx2_product_lanewise_1x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4100,32 +4558,33 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMASKMOVPS (BX), Y0, Y1
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+	VMASKMOVPS (BX), Y0, Y1
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y2
 	VMASKMOVPS (DX)(AX*1), Y0, Y3
 	VFMADD231PS Y3, Y2, Y1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4133,25 +4592,25 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y6
 	VADDPS Y6, Y1, Y1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y4
 	VMAXPS Y1, Y4, Y1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y4
 	VMINPS Y1, Y4, Y1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y4
 	VBROADCASTSS productArgs_open+4(DI), Y5
 	VMASKMOVPS (BX)(DX*1), Y0, Y7
@@ -4159,7 +4618,7 @@ skip8:
 	VANDPS Y1, Y8, Y1
 	VCMPPS $17, Y5, Y7, Y7
 	VANDPS Y1, Y7, Y1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	MOVQ productArgs_position(DI), CX
@@ -4174,7 +4633,22 @@ TEXT ·avx2_product_lanewise_2x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4188,35 +4662,36 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMASKMOVPS (BX), Y0, Y1
-skip2:
-	VMOVAPS Y1, Y2
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	VMASKMOVPS (BX), Y0, Y1
+skip4:
+	VMOVAPS Y1, Y2
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y3
 	VMASKMOVPS (DX)(AX*1), Y0, Y4
 	VMASKMOVPS (SI)(AX*1), Y0, Y5
 	VFMADD231PS Y4, Y3, Y1
 	VFMADD231PS Y5, Y3, Y2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4226,29 +4701,29 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y8
 	VADDPS Y8, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y9
 	VADDPS Y9, Y2, Y2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y1, Y6, Y1
 	VMAXPS Y2, Y6, Y2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y6
 	VMINPS Y1, Y6, Y1
 	VMINPS Y2, Y6, Y2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y6
 	VBROADCASTSS productArgs_open+4(DI), Y7
 	VMASKMOVPS (BX)(DX*1), Y0, Y10
@@ -4261,7 +4736,7 @@ skip8:
 	VANDPS Y2, Y13, Y2
 	VCMPPS $17, Y7, Y12, Y12
 	VANDPS Y2, Y12, Y2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -4277,7 +4752,22 @@ TEXT ·avx2_product_lanewise_3x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4294,22 +4784,23 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y4
 	VMASKMOVPS (DX)(AX*1), Y0, Y5
 	VMASKMOVPS (SI)(AX*1), Y0, Y6
@@ -4317,15 +4808,15 @@ repeat5:
 	VFMADD231PS Y5, Y4, Y1
 	VFMADD231PS Y6, Y4, Y2
 	VFMADD231PS Y7, Y4, Y3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4337,33 +4828,33 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y10
 	VADDPS Y10, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y11
 	VADDPS Y11, Y2, Y2
 	VMASKMOVPS (BX)(R8*1), Y0, Y12
 	VADDPS Y12, Y3, Y3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y8
 	VMAXPS Y1, Y8, Y1
 	VMAXPS Y2, Y8, Y2
 	VMAXPS Y3, Y8, Y3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y8
 	VMINPS Y1, Y8, Y1
 	VMINPS Y2, Y8, Y2
 	VMINPS Y3, Y8, Y3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y8
 	VBROADCASTSS productArgs_open+4(DI), Y9
 	VMASKMOVPS (BX)(DX*1), Y0, Y13
@@ -4381,7 +4872,7 @@ skip8:
 	VANDPS Y3, Y7, Y3
 	VCMPPS $17, Y9, Y6, Y6
 	VANDPS Y3, Y6, Y3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -4398,7 +4889,22 @@ TEXT ·avx2_product_lanewise_4x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4418,23 +4924,24 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y5
 	VMASKMOVPS (DX)(AX*1), Y0, Y6
 	VMASKMOVPS (SI)(AX*1), Y0, Y7
@@ -4444,15 +4951,15 @@ repeat5:
 	VFMADD231PS Y7, Y5, Y2
 	VFMADD231PS Y8, Y5, Y3
 	VFMADD231PS Y9, Y5, Y4
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4466,7 +4973,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y12
 	VADDPS Y12, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y13
@@ -4475,28 +4982,28 @@ skip4:
 	VADDPS Y14, Y3, Y3
 	VMASKMOVPS (BX)(R9*1), Y0, Y15
 	VADDPS Y15, Y4, Y4
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y1, Y10, Y1
 	VMAXPS Y2, Y10, Y2
 	VMAXPS Y3, Y10, Y3
 	VMAXPS Y4, Y10, Y4
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y10
 	VMINPS Y1, Y10, Y1
 	VMINPS Y2, Y10, Y2
 	VMINPS Y3, Y10, Y3
 	VMINPS Y4, Y10, Y4
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y10
 	VBROADCASTSS productArgs_open+4(DI), Y11
 	VMASKMOVPS (BX)(DX*1), Y0, Y6
@@ -4519,7 +5026,7 @@ skip8:
 	VANDPS Y4, Y14, Y4
 	VCMPPS $17, Y11, Y13, Y13
 	VANDPS Y4, Y13, Y4
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -4537,7 +5044,22 @@ TEXT ·avx2_product_lanewise_5x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4560,24 +5082,25 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y6
 	VMASKMOVPS (DX)(AX*1), Y0, Y7
 	VMASKMOVPS (SI)(AX*1), Y0, Y8
@@ -4589,15 +5112,15 @@ repeat5:
 	VFMADD231PS Y9, Y6, Y3
 	VFMADD231PS Y10, Y6, Y4
 	VFMADD231PS Y11, Y6, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4613,7 +5136,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y14
 	VADDPS Y14, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y15
@@ -4624,30 +5147,30 @@ skip4:
 	VADDPS Y8, Y4, Y4
 	VMASKMOVPS (BX)(R10*1), Y0, Y9
 	VADDPS Y9, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y1, Y12, Y1
 	VMAXPS Y2, Y12, Y2
 	VMAXPS Y3, Y12, Y3
 	VMAXPS Y4, Y12, Y4
 	VMAXPS Y5, Y12, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y12
 	VMINPS Y1, Y12, Y1
 	VMINPS Y2, Y12, Y2
 	VMINPS Y3, Y12, Y3
 	VMINPS Y4, Y12, Y4
 	VMINPS Y5, Y12, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y12
 	VBROADCASTSS productArgs_open+4(DI), Y13
 	VMASKMOVPS (BX)(DX*1), Y0, Y10
@@ -4675,7 +5198,7 @@ skip8:
 	VANDPS Y5, Y10, Y5
 	VCMPPS $17, Y13, Y11, Y11
 	VANDPS Y5, Y11, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -4694,7 +5217,22 @@ TEXT ·avx2_product_lanewise_6x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4720,25 +5258,26 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y1, Y6
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y7
 	VMASKMOVPS (DX)(AX*1), Y0, Y8
 	VMASKMOVPS (SI)(AX*1), Y0, Y9
@@ -4752,15 +5291,15 @@ repeat5:
 	VFMADD231PS Y11, Y7, Y4
 	VFMADD231PS Y12, Y7, Y5
 	VFMADD231PS Y13, Y7, Y6
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4778,7 +5317,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y8
 	VADDPS Y8, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y9
@@ -4791,10 +5330,10 @@ skip4:
 	VADDPS Y12, Y5, Y5
 	VMASKMOVPS (BX)(R11*1), Y0, Y13
 	VADDPS Y13, Y6, Y6
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y1, Y14, Y1
 	VMAXPS Y2, Y14, Y2
@@ -4802,10 +5341,10 @@ skip6:
 	VMAXPS Y4, Y14, Y4
 	VMAXPS Y5, Y14, Y5
 	VMAXPS Y6, Y14, Y6
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y1, Y14, Y1
 	VMINPS Y2, Y14, Y2
@@ -4813,10 +5352,10 @@ skip7:
 	VMINPS Y4, Y14, Y4
 	VMINPS Y5, Y14, Y5
 	VMINPS Y6, Y14, Y6
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMASKMOVPS (BX)(DX*1), Y0, Y7
@@ -4849,7 +5388,7 @@ skip8:
 	VANDPS Y6, Y12, Y6
 	VCMPPS $17, Y15, Y9, Y9
 	VANDPS Y6, Y9, Y6
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -4869,7 +5408,22 @@ TEXT ·avx2_product_lanewise_7x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4898,26 +5452,27 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y1, Y6
 	VMOVAPS Y1, Y7
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y8
 	VMASKMOVPS (DX)(AX*1), Y0, Y9
 	VMASKMOVPS (SI)(AX*1), Y0, Y10
@@ -4933,15 +5488,15 @@ repeat5:
 	VFMADD231PS Y13, Y8, Y5
 	VFMADD231PS Y14, Y8, Y6
 	VFMADD231PS Y15, Y8, Y7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4961,7 +5516,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y11
 	VADDPS Y11, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y12
@@ -4976,10 +5531,10 @@ skip4:
 	VADDPS Y8, Y6, Y6
 	VMASKMOVPS (BX)(R12*1), Y0, Y11
 	VADDPS Y11, Y7, Y7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -4988,10 +5543,10 @@ skip6:
 	VMAXPS Y5, Y9, Y5
 	VMAXPS Y6, Y9, Y6
 	VMAXPS Y7, Y9, Y7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y9
 	VMINPS Y1, Y9, Y1
 	VMINPS Y2, Y9, Y2
@@ -5000,10 +5555,10 @@ skip7:
 	VMINPS Y5, Y9, Y5
 	VMINPS Y6, Y9, Y6
 	VMINPS Y7, Y9, Y7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y9
 	VBROADCASTSS productArgs_open+4(DI), Y10
 	VMASKMOVPS (BX)(DX*1), Y0, Y12
@@ -5041,7 +5596,7 @@ skip8:
 	VANDPS Y7, Y13, Y7
 	VCMPPS $17, Y10, Y12, Y12
 	VANDPS Y7, Y12, Y7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -5062,7 +5617,21 @@ TEXT ·avx2_product_lanewise_8x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5094,9 +5663,9 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -5104,17 +5673,18 @@ skip2:
 	VMOVAPS Y1, Y6
 	VMOVAPS Y1, Y7
 	VMOVAPS Y1, Y8
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y9
 	VMASKMOVPS (DX)(AX*1), Y0, Y10
 	VMASKMOVPS (SI)(AX*1), Y0, Y11
@@ -5132,15 +5702,15 @@ repeat5:
 	VFMADD231PS Y15, Y9, Y6
 	VFMADD231PS Y10, Y9, Y7
 	VFMADD231PS Y11, Y9, Y8
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5162,7 +5732,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y14
 	VADDPS Y14, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y15
@@ -5179,10 +5749,10 @@ skip4:
 	VADDPS Y15, Y7, Y7
 	VMASKMOVPS (BX)(R13*1), Y0, Y10
 	VADDPS Y10, Y8, Y8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y1, Y12, Y1
 	VMAXPS Y2, Y12, Y2
@@ -5192,10 +5762,10 @@ skip6:
 	VMAXPS Y6, Y12, Y6
 	VMAXPS Y7, Y12, Y7
 	VMAXPS Y8, Y12, Y8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y12
 	VMINPS Y1, Y12, Y1
 	VMINPS Y2, Y12, Y2
@@ -5205,10 +5775,10 @@ skip7:
 	VMINPS Y6, Y12, Y6
 	VMINPS Y7, Y12, Y7
 	VMINPS Y8, Y12, Y8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y12
 	VBROADCASTSS productArgs_open+4(DI), Y13
 	VMASKMOVPS (BX)(DX*1), Y0, Y11
@@ -5251,7 +5821,7 @@ skip8:
 	VANDPS Y8, Y15, Y8
 	VCMPPS $17, Y13, Y14, Y14
 	VANDPS Y8, Y14, Y8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -5273,7 +5843,20 @@ TEXT ·avx2_product_lanewise_9x0(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD productArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5308,9 +5891,9 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMASKMOVPS (BX), Y0, Y1
-skip2:
+skip4:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -5319,17 +5902,18 @@ skip2:
 	VMOVAPS Y1, Y7
 	VMOVAPS Y1, Y8
 	VMOVAPS Y1, Y9
-	MOVQ productArgs_segments(DI), R15
-	CMPQ R15, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R15), AX
-	MOVLQSX 4(R15), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMASKMOVPS (BX), Y0, Y10
 	VMASKMOVPS (DX)(AX*1), Y0, Y11
 	VMASKMOVPS (SI)(AX*1), Y0, Y12
@@ -5349,15 +5933,15 @@ repeat5:
 	VFMADD231PS Y12, Y10, Y7
 	VFMADD231PS Y13, Y10, Y8
 	VFMADD231PS Y14, Y10, Y9
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R15
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R15
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5381,7 +5965,7 @@ skip4:
 	IMULQ CX, R14
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMASKMOVPS (BX)(DX*1), Y0, Y12
 	VADDPS Y12, Y1, Y1
 	VMASKMOVPS (BX)(SI*1), Y0, Y13
@@ -5400,10 +5984,10 @@ skip4:
 	VADDPS Y10, Y8, Y8
 	VMASKMOVPS (BX)(R14*1), Y0, Y12
 	VADDPS Y12, Y9, Y9
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y1, Y15, Y1
 	VMAXPS Y2, Y15, Y2
@@ -5414,10 +5998,10 @@ skip6:
 	VMAXPS Y7, Y15, Y7
 	VMAXPS Y8, Y15, Y8
 	VMAXPS Y9, Y15, Y9
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y1, Y15, Y1
 	VMINPS Y2, Y15, Y2
@@ -5428,10 +6012,10 @@ skip7:
 	VMINPS Y7, Y15, Y7
 	VMINPS Y8, Y15, Y8
 	VMINPS Y9, Y15, Y9
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y11
 	VMASKMOVPS (BX)(DX*1), Y0, Y13
@@ -5479,7 +6063,7 @@ skip8:
 	VANDPS Y9, Y14, Y9
 	VCMPPS $17, Y11, Y13, Y13
 	VANDPS Y9, Y13, Y9
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMASKMOVPS Y1, Y0, (BX)(DX*1)
 	VMASKMOVPS Y2, Y0, (BX)(SI*1)
@@ -5500,7 +6084,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_1x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5511,32 +6110,33 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS (BX), Y0
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+	VMOVUPS (BX), Y0
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y1
 	VMOVUPS (DX)(AX*1), Y2
 	VFMADD231PS Y2, Y1, Y0
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5544,25 +6144,25 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y5
 	VADDPS Y5, Y0, Y0
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y3
 	VMAXPS Y0, Y3, Y0
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y3
 	VMINPS Y0, Y3, Y0
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y3
 	VBROADCASTSS productArgs_open+4(DI), Y4
 	VMOVUPS (BX)(DX*1), Y6
@@ -5570,7 +6170,7 @@ skip8:
 	VANDPS Y0, Y7, Y0
 	VCMPPS $17, Y4, Y6, Y6
 	VANDPS Y0, Y6, Y0
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	MOVQ productArgs_position(DI), CX
@@ -5583,7 +6183,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_2x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5597,35 +6212,36 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS (BX), Y0
-skip2:
-	VMOVAPS Y0, Y1
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	VMOVUPS (BX), Y0
+skip4:
+	VMOVAPS Y0, Y1
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y2
 	VMOVUPS (DX)(AX*1), Y3
 	VMOVUPS (SI)(AX*1), Y4
 	VFMADD231PS Y3, Y2, Y0
 	VFMADD231PS Y4, Y2, Y1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5635,29 +6251,29 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y7
 	VADDPS Y7, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y8
 	VADDPS Y8, Y1, Y1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y0, Y5, Y0
 	VMAXPS Y1, Y5, Y1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y5
 	VMINPS Y0, Y5, Y0
 	VMINPS Y1, Y5, Y1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y5
 	VBROADCASTSS productArgs_open+4(DI), Y6
 	VMOVUPS (BX)(DX*1), Y9
@@ -5670,7 +6286,7 @@ skip8:
 	VANDPS Y1, Y12, Y1
 	VCMPPS $17, Y6, Y11, Y11
 	VANDPS Y1, Y11, Y1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -5684,7 +6300,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_3x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5701,22 +6332,23 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y3
 	VMOVUPS (DX)(AX*1), Y4
 	VMOVUPS (SI)(AX*1), Y5
@@ -5724,15 +6356,15 @@ repeat5:
 	VFMADD231PS Y4, Y3, Y0
 	VFMADD231PS Y5, Y3, Y1
 	VFMADD231PS Y6, Y3, Y2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5744,33 +6376,33 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y9
 	VADDPS Y9, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y10
 	VADDPS Y10, Y1, Y1
 	VMOVUPS (BX)(R8*1), Y11
 	VADDPS Y11, Y2, Y2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y0, Y7, Y0
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y7
 	VMINPS Y0, Y7, Y0
 	VMINPS Y1, Y7, Y1
 	VMINPS Y2, Y7, Y2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y7
 	VBROADCASTSS productArgs_open+4(DI), Y8
 	VMOVUPS (BX)(DX*1), Y12
@@ -5788,7 +6420,7 @@ skip8:
 	VANDPS Y2, Y5, Y2
 	VCMPPS $17, Y8, Y4, Y4
 	VANDPS Y2, Y4, Y2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -5803,7 +6435,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_4x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5823,23 +6470,24 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y4
 	VMOVUPS (DX)(AX*1), Y5
 	VMOVUPS (SI)(AX*1), Y6
@@ -5849,15 +6497,15 @@ repeat5:
 	VFMADD231PS Y6, Y4, Y1
 	VFMADD231PS Y7, Y4, Y2
 	VFMADD231PS Y8, Y4, Y3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5871,7 +6519,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y11
 	VADDPS Y11, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y12
@@ -5880,28 +6528,28 @@ skip4:
 	VADDPS Y13, Y2, Y2
 	VMOVUPS (BX)(R9*1), Y14
 	VADDPS Y14, Y3, Y3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y0, Y9, Y0
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
 	VMAXPS Y3, Y9, Y3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y9
 	VMINPS Y0, Y9, Y0
 	VMINPS Y1, Y9, Y1
 	VMINPS Y2, Y9, Y2
 	VMINPS Y3, Y9, Y3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y9
 	VBROADCASTSS productArgs_open+4(DI), Y10
 	VMOVUPS (BX)(DX*1), Y15
@@ -5924,7 +6572,7 @@ skip8:
 	VANDPS Y3, Y12, Y3
 	VCMPPS $17, Y10, Y11, Y11
 	VANDPS Y3, Y11, Y3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -5940,7 +6588,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_5x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5963,24 +6626,25 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y5
 	VMOVUPS (DX)(AX*1), Y6
 	VMOVUPS (SI)(AX*1), Y7
@@ -5992,15 +6656,15 @@ repeat5:
 	VFMADD231PS Y8, Y5, Y2
 	VFMADD231PS Y9, Y5, Y3
 	VFMADD231PS Y10, Y5, Y4
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6016,7 +6680,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y14
@@ -6027,30 +6691,30 @@ skip4:
 	VADDPS Y6, Y3, Y3
 	VMOVUPS (BX)(R10*1), Y7
 	VADDPS Y7, Y4, Y4
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y0, Y11, Y0
 	VMAXPS Y1, Y11, Y1
 	VMAXPS Y2, Y11, Y2
 	VMAXPS Y3, Y11, Y3
 	VMAXPS Y4, Y11, Y4
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y11
 	VMINPS Y0, Y11, Y0
 	VMINPS Y1, Y11, Y1
 	VMINPS Y2, Y11, Y2
 	VMINPS Y3, Y11, Y3
 	VMINPS Y4, Y11, Y4
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y11
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y8
@@ -6078,7 +6742,7 @@ skip8:
 	VANDPS Y4, Y9, Y4
 	VCMPPS $17, Y12, Y7, Y7
 	VANDPS Y4, Y7, Y4
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -6095,7 +6759,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_6x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6121,25 +6800,26 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y0, Y5
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y6
 	VMOVUPS (DX)(AX*1), Y7
 	VMOVUPS (SI)(AX*1), Y8
@@ -6153,15 +6833,15 @@ repeat5:
 	VFMADD231PS Y10, Y6, Y3
 	VFMADD231PS Y11, Y6, Y4
 	VFMADD231PS Y12, Y6, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6179,7 +6859,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y15
 	VADDPS Y15, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y7
@@ -6192,10 +6872,10 @@ skip4:
 	VADDPS Y10, Y4, Y4
 	VMOVUPS (BX)(R11*1), Y11
 	VADDPS Y11, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y13
 	VMAXPS Y0, Y13, Y0
 	VMAXPS Y1, Y13, Y1
@@ -6203,10 +6883,10 @@ skip6:
 	VMAXPS Y3, Y13, Y3
 	VMAXPS Y4, Y13, Y4
 	VMAXPS Y5, Y13, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y13
 	VMINPS Y0, Y13, Y0
 	VMINPS Y1, Y13, Y1
@@ -6214,10 +6894,10 @@ skip7:
 	VMINPS Y3, Y13, Y3
 	VMINPS Y4, Y13, Y4
 	VMINPS Y5, Y13, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y13
 	VBROADCASTSS productArgs_open+4(DI), Y14
 	VMOVUPS (BX)(DX*1), Y12
@@ -6250,7 +6930,7 @@ skip8:
 	VANDPS Y5, Y15, Y5
 	VCMPPS $17, Y14, Y7, Y7
 	VANDPS Y5, Y7, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -6268,7 +6948,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_7x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6297,26 +6992,27 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y7
 	VMOVUPS (DX)(AX*1), Y8
 	VMOVUPS (SI)(AX*1), Y9
@@ -6332,15 +7028,15 @@ repeat5:
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y13, Y7, Y5
 	VFMADD231PS Y14, Y7, Y6
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6360,7 +7056,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y9
 	VADDPS Y9, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y10
@@ -6375,10 +7071,10 @@ skip4:
 	VADDPS Y14, Y5, Y5
 	VMOVUPS (BX)(R12*1), Y7
 	VADDPS Y7, Y6, Y6
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y0, Y15, Y0
 	VMAXPS Y1, Y15, Y1
@@ -6387,10 +7083,10 @@ skip6:
 	VMAXPS Y4, Y15, Y4
 	VMAXPS Y5, Y15, Y5
 	VMAXPS Y6, Y15, Y6
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y0, Y15, Y0
 	VMINPS Y1, Y15, Y1
@@ -6399,10 +7095,10 @@ skip7:
 	VMINPS Y4, Y15, Y4
 	VMINPS Y5, Y15, Y5
 	VMINPS Y6, Y15, Y6
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y8
 	VMOVUPS (BX)(DX*1), Y9
@@ -6440,7 +7136,7 @@ skip8:
 	VANDPS Y6, Y10, Y6
 	VCMPPS $17, Y8, Y13, Y13
 	VANDPS Y6, Y13, Y6
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -6459,7 +7155,21 @@ skip9:
 
 TEXT ·avx2_product_lanewise_8x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6491,9 +7201,9 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -6501,17 +7211,18 @@ skip2:
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y8
 	VMOVUPS (DX)(AX*1), Y9
 	VMOVUPS (SI)(AX*1), Y10
@@ -6529,15 +7240,15 @@ repeat5:
 	VFMADD231PS Y14, Y8, Y5
 	VFMADD231PS Y15, Y8, Y6
 	VFMADD231PS Y9, Y8, Y7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6559,7 +7270,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y13
@@ -6576,10 +7287,10 @@ skip4:
 	VADDPS Y12, Y6, Y6
 	VMOVUPS (BX)(R13*1), Y13
 	VADDPS Y13, Y7, Y7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y0, Y10, Y0
 	VMAXPS Y1, Y10, Y1
@@ -6589,10 +7300,10 @@ skip6:
 	VMAXPS Y5, Y10, Y5
 	VMAXPS Y6, Y10, Y6
 	VMAXPS Y7, Y10, Y7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y10
 	VMINPS Y0, Y10, Y0
 	VMINPS Y1, Y10, Y1
@@ -6602,10 +7313,10 @@ skip7:
 	VMINPS Y5, Y10, Y5
 	VMINPS Y6, Y10, Y6
 	VMINPS Y7, Y10, Y7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y10
 	VBROADCASTSS productArgs_open+4(DI), Y11
 	VMOVUPS (BX)(DX*1), Y14
@@ -6648,7 +7359,7 @@ skip8:
 	VANDPS Y7, Y8, Y7
 	VCMPPS $17, Y11, Y9, Y9
 	VANDPS Y7, Y9, Y7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -6668,7 +7379,20 @@ skip9:
 
 TEXT ·avx2_product_lanewise_9x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6703,9 +7427,9 @@ tile1:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
-skip2:
+skip4:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -6714,17 +7438,18 @@ skip2:
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
 	VMOVAPS Y0, Y8
-	MOVQ productArgs_segments(DI), R15
-	CMPQ R15, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R15), AX
-	MOVLQSX 4(R15), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y9
 	VMOVUPS (DX)(AX*1), Y10
 	VMOVUPS (SI)(AX*1), Y11
@@ -6744,15 +7469,15 @@ repeat5:
 	VFMADD231PS Y10, Y9, Y6
 	VFMADD231PS Y11, Y9, Y7
 	VFMADD231PS Y12, Y9, Y8
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R15
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R15
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6776,7 +7501,7 @@ skip4:
 	IMULQ CX, R14
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y15
 	VADDPS Y15, Y0, Y0
 	VMOVUPS (BX)(SI*1), Y10
@@ -6795,10 +7520,10 @@ skip4:
 	VADDPS Y11, Y7, Y7
 	VMOVUPS (BX)(R14*1), Y12
 	VADDPS Y12, Y8, Y8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y13
 	VMAXPS Y0, Y13, Y0
 	VMAXPS Y1, Y13, Y1
@@ -6809,10 +7534,10 @@ skip6:
 	VMAXPS Y6, Y13, Y6
 	VMAXPS Y7, Y13, Y7
 	VMAXPS Y8, Y13, Y8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y13
 	VMINPS Y0, Y13, Y0
 	VMINPS Y1, Y13, Y1
@@ -6823,10 +7548,10 @@ skip7:
 	VMINPS Y6, Y13, Y6
 	VMINPS Y7, Y13, Y7
 	VMINPS Y8, Y13, Y8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y13
 	VBROADCASTSS productArgs_open+4(DI), Y14
 	VMOVUPS (BX)(DX*1), Y9
@@ -6874,7 +7599,7 @@ skip8:
 	VANDPS Y8, Y15, Y8
 	VCMPPS $17, Y14, Y12, Y12
 	VANDPS Y8, Y12, Y8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, (BX)(SI*1)
@@ -6895,7 +7620,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6907,36 +7647,37 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	VMOVUPS (DX)(AX*1), Y4
 	VMOVUPS 32(DX)(AX*1), Y5
 	VFMADD231PS Y4, Y2, Y0
 	VFMADD231PS Y5, Y3, Y1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6944,29 +7685,29 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y9
 	VADDPS Y9, Y1, Y1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y6
 	VMINPS Y0, Y6, Y0
 	VMINPS Y1, Y6, Y1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y6
 	VBROADCASTSS productArgs_open+4(DI), Y7
 	VMOVUPS (BX)(DX*1), Y10
@@ -6979,7 +7720,7 @@ skip8:
 	VANDPS Y1, Y13, Y1
 	VCMPPS $17, Y7, Y12, Y12
 	VANDPS Y1, Y12, Y1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -6993,7 +7734,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7008,23 +7764,24 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	VMOVUPS (DX)(AX*1), Y6
@@ -7035,15 +7792,15 @@ repeat5:
 	VFMADD231PS Y7, Y5, Y1
 	VFMADD231PS Y8, Y4, Y2
 	VFMADD231PS Y9, Y5, Y3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7053,7 +7810,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y13
@@ -7062,28 +7819,28 @@ skip4:
 	VADDPS Y14, Y2, Y2
 	VMOVUPS 32(BX)(SI*1), Y15
 	VADDPS Y15, Y3, Y3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y0, Y10, Y0
 	VMAXPS Y1, Y10, Y1
 	VMAXPS Y2, Y10, Y2
 	VMAXPS Y3, Y10, Y3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y10
 	VMINPS Y0, Y10, Y0
 	VMINPS Y1, Y10, Y1
 	VMINPS Y2, Y10, Y2
 	VMINPS Y3, Y10, Y3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y10
 	VBROADCASTSS productArgs_open+4(DI), Y11
 	VMOVUPS (BX)(DX*1), Y6
@@ -7106,7 +7863,7 @@ skip8:
 	VANDPS Y3, Y13, Y3
 	VCMPPS $17, Y11, Y12, Y12
 	VANDPS Y3, Y12, Y3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -7122,7 +7879,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7140,25 +7912,26 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y1, Y5
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS (DX)(AX*1), Y8
@@ -7173,15 +7946,15 @@ repeat5:
 	VFMADD231PS Y11, Y7, Y3
 	VFMADD231PS Y12, Y6, Y4
 	VFMADD231PS Y13, Y7, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7193,7 +7966,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y9
@@ -7206,10 +7979,10 @@ skip4:
 	VADDPS Y12, Y4, Y4
 	VMOVUPS 32(BX)(R8*1), Y13
 	VADDPS Y13, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y0, Y14, Y0
 	VMAXPS Y1, Y14, Y1
@@ -7217,10 +7990,10 @@ skip6:
 	VMAXPS Y3, Y14, Y3
 	VMAXPS Y4, Y14, Y4
 	VMAXPS Y5, Y14, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y0, Y14, Y0
 	VMINPS Y1, Y14, Y1
@@ -7228,10 +8001,10 @@ skip7:
 	VMINPS Y3, Y14, Y3
 	VMINPS Y4, Y14, Y4
 	VMINPS Y5, Y14, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMOVUPS (BX)(DX*1), Y6
@@ -7264,7 +8037,7 @@ skip8:
 	VANDPS Y5, Y8, Y5
 	VCMPPS $17, Y15, Y9, Y9
 	VANDPS Y5, Y9, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -7282,7 +8055,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7303,27 +8091,28 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y1, Y7
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
 	VMOVUPS (DX)(AX*1), Y10
@@ -7342,15 +8131,15 @@ repeat5:
 	VFMADD231PS Y15, Y9, Y5
 	VFMADD231PS Y10, Y8, Y6
 	VFMADD231PS Y11, Y9, Y7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7364,7 +8153,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y14
 	VADDPS Y14, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y15
@@ -7381,10 +8170,10 @@ skip4:
 	VADDPS Y14, Y6, Y6
 	VMOVUPS 32(BX)(R9*1), Y15
 	VADDPS Y15, Y7, Y7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
@@ -7394,10 +8183,10 @@ skip6:
 	VMAXPS Y5, Y12, Y5
 	VMAXPS Y6, Y12, Y6
 	VMAXPS Y7, Y12, Y7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y12
 	VMINPS Y0, Y12, Y0
 	VMINPS Y1, Y12, Y1
@@ -7407,10 +8196,10 @@ skip7:
 	VMINPS Y5, Y12, Y5
 	VMINPS Y6, Y12, Y6
 	VMINPS Y7, Y12, Y7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y12
 	VBROADCASTSS productArgs_open+4(DI), Y13
 	VMOVUPS (BX)(DX*1), Y10
@@ -7453,7 +8242,7 @@ skip8:
 	VANDPS Y7, Y9, Y7
 	VCMPPS $17, Y13, Y8, Y8
 	VANDPS Y7, Y8, Y7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -7473,7 +8262,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7497,10 +8301,10 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -7509,17 +8313,18 @@ skip2:
 	VMOVAPS Y1, Y7
 	VMOVAPS Y0, Y8
 	VMOVAPS Y1, Y9
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
 	VMOVUPS (DX)(AX*1), Y12
@@ -7542,15 +8347,15 @@ repeat5:
 	VFMADD231PS Y15, Y11, Y7
 	VFMADD231PS Y12, Y10, Y8
 	VFMADD231PS Y13, Y11, Y9
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7566,7 +8371,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y13
@@ -7587,10 +8392,10 @@ skip4:
 	VADDPS Y12, Y8, Y8
 	VMOVUPS 32(BX)(R10*1), Y13
 	VADDPS Y13, Y9, Y9
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y0, Y14, Y0
 	VMAXPS Y1, Y14, Y1
@@ -7602,10 +8407,10 @@ skip6:
 	VMAXPS Y7, Y14, Y7
 	VMAXPS Y8, Y14, Y8
 	VMAXPS Y9, Y14, Y9
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y0, Y14, Y0
 	VMINPS Y1, Y14, Y1
@@ -7617,10 +8422,10 @@ skip7:
 	VMINPS Y7, Y14, Y7
 	VMINPS Y8, Y14, Y8
 	VMINPS Y9, Y14, Y9
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMOVUPS (BX)(DX*1), Y10
@@ -7673,7 +8478,7 @@ skip8:
 	VANDPS Y9, Y13, Y9
 	VCMPPS $17, Y15, Y12, Y12
 	VANDPS Y9, Y12, Y9
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -7695,7 +8500,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7722,10 +8542,10 @@ tile1:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip2:
+skip4:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -7736,17 +8556,18 @@ skip2:
 	VMOVAPS Y1, Y9
 	VMOVAPS Y0, Y10
 	VMOVAPS Y1, Y11
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y12
 	VMOVUPS 32(BX), Y13
 	VMOVUPS (DX)(AX*1), Y14
@@ -7773,15 +8594,15 @@ repeat5:
 	VMOVUPS 32(R11)(AX*1), Y15
 	VFMADD231PS Y14, Y12, Y10
 	VFMADD231PS Y15, Y13, Y11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7799,7 +8620,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y13
@@ -7824,10 +8645,10 @@ skip4:
 	VADDPS Y12, Y10, Y10
 	VMOVUPS 32(BX)(R11*1), Y13
 	VADDPS Y13, Y11, Y11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y0, Y14, Y0
 	VMAXPS Y1, Y14, Y1
@@ -7841,10 +8662,10 @@ skip6:
 	VMAXPS Y9, Y14, Y9
 	VMAXPS Y10, Y14, Y10
 	VMAXPS Y11, Y14, Y11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y14
 	VMINPS Y0, Y14, Y0
 	VMINPS Y1, Y14, Y1
@@ -7858,10 +8679,10 @@ skip7:
 	VMINPS Y9, Y14, Y9
 	VMINPS Y10, Y14, Y10
 	VMINPS Y11, Y14, Y11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y14
 	VBROADCASTSS productArgs_open+4(DI), Y15
 	VMOVUPS (BX)(DX*1), Y12
@@ -7924,7 +8745,7 @@ skip8:
 	VANDPS Y11, Y12, Y11
 	VCMPPS $17, Y15, Y13, Y13
 	VANDPS Y11, Y13, Y11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -7948,7 +8769,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_1x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7961,22 +8797,23 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y3
 	VMOVUPS 32(BX), Y4
 	VMOVUPS 64(BX), Y5
@@ -7986,15 +8823,15 @@ repeat5:
 	VFMADD231PS Y6, Y3, Y0
 	VFMADD231PS Y7, Y4, Y1
 	VFMADD231PS Y8, Y5, Y2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8002,33 +8839,33 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y11
 	VADDPS Y11, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y12
 	VADDPS Y12, Y1, Y1
 	VMOVUPS 64(BX)(DX*1), Y13
 	VADDPS Y13, Y2, Y2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y0, Y9, Y0
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y9
 	VMINPS Y0, Y9, Y0
 	VMINPS Y1, Y9, Y1
 	VMINPS Y2, Y9, Y2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y9
 	VBROADCASTSS productArgs_open+4(DI), Y10
 	VMOVUPS (BX)(DX*1), Y14
@@ -8046,7 +8883,7 @@ skip8:
 	VANDPS Y2, Y3, Y2
 	VCMPPS $17, Y10, Y8, Y8
 	VANDPS Y2, Y8, Y2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -8061,7 +8898,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_2x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8077,25 +8929,26 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
+skip4:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	VMOVUPS 64(BX), Y8
@@ -8111,15 +8964,15 @@ repeat5:
 	VFMADD231PS Y12, Y6, Y3
 	VFMADD231PS Y13, Y7, Y4
 	VFMADD231PS Y14, Y8, Y5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8129,7 +8982,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y10
 	VADDPS Y10, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y11
@@ -8142,10 +8995,10 @@ skip4:
 	VADDPS Y14, Y4, Y4
 	VMOVUPS 64(BX)(SI*1), Y6
 	VADDPS Y6, Y5, Y5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y0, Y15, Y0
 	VMAXPS Y1, Y15, Y1
@@ -8153,10 +9006,10 @@ skip6:
 	VMAXPS Y3, Y15, Y3
 	VMAXPS Y4, Y15, Y4
 	VMAXPS Y5, Y15, Y5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y0, Y15, Y0
 	VMINPS Y1, Y15, Y1
@@ -8164,10 +9017,10 @@ skip7:
 	VMINPS Y3, Y15, Y3
 	VMINPS Y4, Y15, Y4
 	VMINPS Y5, Y15, Y5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y9
 	VMOVUPS (BX)(DX*1), Y7
@@ -8200,7 +9053,7 @@ skip8:
 	VANDPS Y5, Y10, Y5
 	VCMPPS $17, Y9, Y11, Y11
 	VANDPS Y5, Y11, Y5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -8218,7 +9071,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_3x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8237,28 +9105,29 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
+skip4:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
 	VMOVAPS Y0, Y6
 	VMOVAPS Y1, Y7
 	VMOVAPS Y2, Y8
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y9
 	VMOVUPS 32(BX), Y10
 	VMOVUPS 64(BX), Y11
@@ -8280,15 +9149,15 @@ repeat5:
 	VFMADD231PS Y14, Y9, Y6
 	VFMADD231PS Y15, Y10, Y7
 	VFMADD231PS Y12, Y11, Y8
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8300,7 +9169,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y15
 	VADDPS Y15, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y12
@@ -8319,10 +9188,10 @@ skip4:
 	VADDPS Y9, Y7, Y7
 	VMOVUPS 64(BX)(R8*1), Y10
 	VADDPS Y10, Y8, Y8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y13
 	VMAXPS Y0, Y13, Y0
 	VMAXPS Y1, Y13, Y1
@@ -8333,10 +9202,10 @@ skip6:
 	VMAXPS Y6, Y13, Y6
 	VMAXPS Y7, Y13, Y7
 	VMAXPS Y8, Y13, Y8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y13
 	VMINPS Y0, Y13, Y0
 	VMINPS Y1, Y13, Y1
@@ -8347,10 +9216,10 @@ skip7:
 	VMINPS Y6, Y13, Y6
 	VMINPS Y7, Y13, Y7
 	VMINPS Y8, Y13, Y8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y13
 	VBROADCASTSS productArgs_open+4(DI), Y14
 	VMOVUPS (BX)(DX*1), Y11
@@ -8398,7 +9267,7 @@ skip8:
 	VANDPS Y8, Y15, Y8
 	VCMPPS $17, Y14, Y10, Y10
 	VANDPS Y8, Y10, Y8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -8419,7 +9288,22 @@ skip9:
 
 TEXT ·avx2_product_lanewise_4x24(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8441,11 +9325,11 @@ tile1:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip2:
+skip4:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
@@ -8455,17 +9339,18 @@ skip2:
 	VMOVAPS Y0, Y9
 	VMOVAPS Y1, Y10
 	VMOVAPS Y2, Y11
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Y12
 	VMOVUPS 32(BX), Y13
 	VMOVUPS 64(BX), Y14
@@ -8493,15 +9378,15 @@ repeat5:
 	VFMADD231PS Y15, Y13, Y10
 	VMOVUPS 64(R9)(AX*1), Y15
 	VFMADD231PS Y15, Y14, Y11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8515,7 +9400,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Y13
 	VADDPS Y13, Y0, Y0
 	VMOVUPS 32(BX)(DX*1), Y14
@@ -8540,10 +9425,10 @@ skip4:
 	VADDPS Y13, Y10, Y10
 	VMOVUPS 64(BX)(R9*1), Y14
 	VADDPS Y14, Y11, Y11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y0, Y15, Y0
 	VMAXPS Y1, Y15, Y1
@@ -8557,10 +9442,10 @@ skip6:
 	VMAXPS Y9, Y15, Y9
 	VMAXPS Y10, Y15, Y10
 	VMAXPS Y11, Y15, Y11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Y15
 	VMINPS Y0, Y15, Y0
 	VMINPS Y1, Y15, Y1
@@ -8574,10 +9459,10 @@ skip7:
 	VMINPS Y9, Y15, Y9
 	VMINPS Y10, Y15, Y10
 	VMINPS Y11, Y15, Y11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Y15
 	VBROADCASTSS productArgs_open+4(DI), Y12
 	VMOVUPS (BX)(DX*1), Y13
@@ -8640,7 +9525,7 @@ skip8:
 	VANDPS Y11, Y13, Y11
 	VCMPPS $17, Y12, Y14, Y14
 	VANDPS Y11, Y14, Y11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Y0, (BX)(DX*1)
 	VMOVUPS Y1, 32(BX)(DX*1)
@@ -8662,12 +9547,1655 @@ skip9:
 	VZEROUPPER
 	RET
 
+TEXT ·avx2_backprop_1x1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R9
+	MOVQ backpropArgs_stride(DI), R10
+	MOVQ backpropArgs_columnStep(DI), R11
+	MOVQ backpropArgs_srcRows(DI), R12
+	MOVQ backpropArgs_dstRows(DI), R13
+	MOVQ backpropArgs_end(DI), R14
+	MOVQ backpropArgs_ahead+prefetching_step(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	VBROADCASTSS backpropArgs_open(DI), Y3
+	VBROADCASTSS backpropArgs_open+4(DI), Y4
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R9)
+	ADDQ R15, R9
+	MOVQ R13, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R10, AX
+	MOVQ R12, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R10, R8
+	VMOVUPS (CX)(AX*1), Y5
+	VMOVUPS (SI)(R8*1), Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMULPS Y2, Y6, Y6
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS (R8)(AX*1), Y7
+	VADDPS Y7, Y6, Y6
+skip4:
+	VCMPPS $17, Y5, Y3, Y8
+	VANDPS Y6, Y8, Y8
+	VCMPPS $17, Y4, Y5, Y9
+	VANDPS Y8, Y9, Y9
+	VMOVUPS Y9, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R14
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y10
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	VBROADCASTSS backpropArgs_open(DI), Y12
+	VBROADCASTSS backpropArgs_open+4(DI), Y13
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R9)
+	ADDQ R15, R9
+	MOVQ R13, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R10, AX
+	MOVQ R12, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R10, R8
+	VMASKMOVPS (CX)(AX*1), Y0, Y14
+	VMASKMOVPS (SI)(R8*1), Y0, Y15
+	VFMADD231PS Y15, Y14, Y10
+	VMULPS Y11, Y15, Y15
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R8
+	VMASKMOVPS (R8)(AX*1), Y0, Y7
+	VADDPS Y7, Y15, Y15
+skip7:
+	VCMPPS $17, Y14, Y12, Y6
+	VANDPS Y15, Y6, Y6
+	VCMPPS $17, Y13, Y14, Y5
+	VANDPS Y6, Y5, Y5
+	VMASKMOVPS Y5, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R14
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y10, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_1x2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R10
+	MOVQ backpropArgs_stride(DI), R11
+	MOVQ backpropArgs_columnStep(DI), R12
+	MOVQ backpropArgs_srcRows(DI), R13
+	MOVQ backpropArgs_dstRows(DI), R14
+	MOVQ backpropArgs_end(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	VBROADCASTSS backpropArgs_open(DI), Y5
+	VBROADCASTSS backpropArgs_open+4(DI), Y6
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R11, R8
+	MOVQ R8, R9
+	ADDQ R12, R9
+	VMOVUPS (CX)(AX*1), Y7
+	VMOVUPS (SI)(R8*1), Y8
+	VMOVUPS (SI)(R9*1), Y9
+	VFMADD231PS Y8, Y7, Y1
+	VMULPS Y3, Y8, Y8
+	VFMADD231PS Y9, Y7, Y2
+	VFMADD231PS Y4, Y9, Y8
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS (R8)(AX*1), Y10
+	VADDPS Y10, Y8, Y8
+skip4:
+	VCMPPS $17, Y7, Y5, Y11
+	VANDPS Y8, Y11, Y11
+	VCMPPS $17, Y6, Y7, Y12
+	VANDPS Y11, Y12, Y12
+	VMOVUPS Y12, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y15
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y9
+	VBROADCASTSS backpropArgs_open(DI), Y10
+	VBROADCASTSS backpropArgs_open+4(DI), Y8
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R11, R8
+	MOVQ R8, R9
+	ADDQ R12, R9
+	VMASKMOVPS (CX)(AX*1), Y0, Y7
+	VMASKMOVPS (SI)(R8*1), Y0, Y11
+	VMASKMOVPS (SI)(R9*1), Y0, Y12
+	VFMADD231PS Y11, Y7, Y13
+	VMULPS Y15, Y11, Y11
+	VFMADD231PS Y12, Y7, Y14
+	VFMADD231PS Y9, Y12, Y11
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R8
+	VMASKMOVPS (R8)(AX*1), Y0, Y1
+	VADDPS Y1, Y11, Y11
+skip7:
+	VCMPPS $17, Y7, Y10, Y2
+	VANDPS Y11, Y2, Y2
+	VCMPPS $17, Y8, Y7, Y3
+	VANDPS Y2, Y3, Y3
+	VMASKMOVPS Y3, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y14, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_1x3(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R11
+	MOVQ backpropArgs_stride(DI), R12
+	MOVQ backpropArgs_columnStep(DI), R13
+	MOVQ backpropArgs_srcRows(DI), R14
+	MOVQ backpropArgs_dstRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y5
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y6
+	VBROADCASTSS backpropArgs_open(DI), Y7
+	VBROADCASTSS backpropArgs_open+4(DI), Y8
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R12, R8
+	MOVQ R8, R9
+	ADDQ R13, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMOVUPS (CX)(AX*1), Y9
+	VMOVUPS (SI)(R8*1), Y10
+	VMOVUPS (SI)(R9*1), Y11
+	VFMADD231PS Y10, Y9, Y1
+	VMULPS Y4, Y10, Y10
+	VMOVUPS (SI)(R10*1), Y12
+	VFMADD231PS Y11, Y9, Y2
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y12, Y9, Y3
+	VFMADD231PS Y6, Y12, Y10
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS (R8)(AX*1), Y13
+	VADDPS Y13, Y10, Y10
+skip4:
+	VCMPPS $17, Y9, Y7, Y14
+	VANDPS Y10, Y14, Y14
+	VCMPPS $17, Y8, Y9, Y15
+	VANDPS Y14, Y15, Y15
+	VMOVUPS Y15, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Y3, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y12
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y10
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y9
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	VBROADCASTSS backpropArgs_open(DI), Y15
+	VBROADCASTSS backpropArgs_open+4(DI), Y1
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R12, R8
+	MOVQ R8, R9
+	ADDQ R13, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMASKMOVPS (CX)(AX*1), Y0, Y2
+	VMASKMOVPS (SI)(R8*1), Y0, Y3
+	VMASKMOVPS (SI)(R9*1), Y0, Y4
+	VFMADD231PS Y3, Y2, Y11
+	VMULPS Y10, Y3, Y3
+	VMASKMOVPS (SI)(R10*1), Y0, Y5
+	VFMADD231PS Y4, Y2, Y12
+	VFMADD231PS Y9, Y4, Y3
+	VFMADD231PS Y5, Y2, Y13
+	VFMADD231PS Y14, Y5, Y3
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R8
+	VMASKMOVPS (R8)(AX*1), Y0, Y6
+	VADDPS Y6, Y3, Y3
+skip7:
+	VCMPPS $17, Y2, Y15, Y7
+	VANDPS Y3, Y7, Y7
+	VCMPPS $17, Y1, Y2, Y8
+	VANDPS Y7, Y8, Y8
+	VMASKMOVPS Y8, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y11, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y12, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_2x1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R10
+	MOVQ backpropArgs_stride(DI), R11
+	MOVQ backpropArgs_columnStep(DI), R12
+	MOVQ backpropArgs_srcRows(DI), R13
+	MOVQ backpropArgs_dstRows(DI), R14
+	MOVQ backpropArgs_end(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	VBROADCASTSS backpropArgs_open(DI), Y5
+	VBROADCASTSS backpropArgs_open+4(DI), Y6
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R11, R9
+	VMOVUPS (CX)(AX*1), Y7
+	VMOVUPS (SI)(R9*1), Y8
+	VMOVUPS (R8)(R9*1), Y9
+	VFMADD231PS Y8, Y7, Y1
+	VMULPS Y3, Y8, Y8
+	VFMADD231PS Y9, Y7, Y2
+	VFMADD231PS Y4, Y9, Y8
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS (R9)(AX*1), Y10
+	VADDPS Y10, Y8, Y8
+skip4:
+	VCMPPS $17, Y7, Y5, Y11
+	VANDPS Y8, Y11, Y11
+	VCMPPS $17, Y6, Y7, Y12
+	VANDPS Y11, Y12, Y12
+	VMOVUPS Y12, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, R8
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y15
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y9
+	VBROADCASTSS backpropArgs_open(DI), Y10
+	VBROADCASTSS backpropArgs_open+4(DI), Y8
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R11, R9
+	VMASKMOVPS (CX)(AX*1), Y0, Y7
+	VMASKMOVPS (SI)(R9*1), Y0, Y11
+	VMASKMOVPS (R8)(R9*1), Y0, Y12
+	VFMADD231PS Y11, Y7, Y13
+	VMULPS Y15, Y11, Y11
+	VFMADD231PS Y12, Y7, Y14
+	VFMADD231PS Y9, Y12, Y11
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R9
+	VMASKMOVPS (R9)(AX*1), Y0, Y1
+	VADDPS Y1, Y11, Y11
+skip7:
+	VCMPPS $17, Y7, Y10, Y2
+	VANDPS Y11, Y2, Y2
+	VCMPPS $17, Y8, Y7, Y3
+	VANDPS Y2, Y3, Y3
+	VMASKMOVPS Y3, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y14, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_2x2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R11
+	MOVQ backpropArgs_stride(DI), R12
+	MOVQ backpropArgs_columnStep(DI), R13
+	MOVQ backpropArgs_srcRows(DI), R14
+	MOVQ backpropArgs_dstRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y5
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y6
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y7
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y8
+	VBROADCASTSS backpropArgs_open(DI), Y9
+	VBROADCASTSS backpropArgs_open+4(DI), Y10
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R12, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMOVUPS (CX)(AX*1), Y11
+	VMOVUPS (SI)(R9*1), Y12
+	VMOVUPS (SI)(R10*1), Y13
+	VFMADD231PS Y12, Y11, Y1
+	VMULPS Y5, Y12, Y12
+	VMOVUPS (R8)(R9*1), Y14
+	VFMADD231PS Y13, Y11, Y2
+	VFMADD231PS Y6, Y13, Y12
+	VMOVUPS (R8)(R10*1), Y15
+	VFMADD231PS Y14, Y11, Y3
+	VFMADD231PS Y7, Y14, Y12
+	VFMADD231PS Y15, Y11, Y4
+	VFMADD231PS Y8, Y15, Y12
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS (R9)(AX*1), Y13
+	VADDPS Y13, Y12, Y12
+skip4:
+	VCMPPS $17, Y11, Y9, Y14
+	VANDPS Y12, Y14, Y14
+	VCMPPS $17, Y10, Y11, Y15
+	VANDPS Y14, Y15, Y15
+	VMOVUPS Y15, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Y3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Y4, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, R8
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y12
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y15
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y3
+	VBROADCASTSS backpropArgs_open(DI), Y4
+	VBROADCASTSS backpropArgs_open+4(DI), Y5
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R12, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMASKMOVPS (CX)(AX*1), Y0, Y6
+	VMASKMOVPS (SI)(R9*1), Y0, Y7
+	VMASKMOVPS (SI)(R10*1), Y0, Y8
+	VFMADD231PS Y7, Y6, Y13
+	VMULPS Y15, Y7, Y7
+	VMASKMOVPS (R8)(R9*1), Y0, Y9
+	VFMADD231PS Y8, Y6, Y12
+	VFMADD231PS Y1, Y8, Y7
+	VMASKMOVPS (R8)(R10*1), Y0, Y10
+	VFMADD231PS Y9, Y6, Y11
+	VFMADD231PS Y2, Y9, Y7
+	VFMADD231PS Y10, Y6, Y14
+	VFMADD231PS Y3, Y10, Y7
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R9
+	VMASKMOVPS (R9)(AX*1), Y0, Y8
+	VADDPS Y8, Y7, Y7
+skip7:
+	VCMPPS $17, Y6, Y4, Y9
+	VANDPS Y7, Y9, Y9
+	VCMPPS $17, Y5, Y6, Y10
+	VANDPS Y9, Y10, Y10
+	VMASKMOVPS Y10, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y12, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS Y11, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS Y14, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_2x3(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R12
+	MOVQ backpropArgs_stride(DI), R13
+	MOVQ backpropArgs_columnStep(DI), R14
+	MOVQ backpropArgs_srcRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Y5
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Y6
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y7
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y8
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y9
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y10
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Y11
+	VMOVUPS Y11, backpropArgs_parked+128(DI)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Y12
+	VMOVUPS Y12, backpropArgs_parked+160(DI)
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R13, R9
+	MOVQ R9, R10
+	ADDQ R14, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMOVUPS (CX)(AX*1), Y13
+	VMOVUPS (SI)(R9*1), Y14
+	VMOVUPS (SI)(R10*1), Y15
+	VFMADD231PS Y14, Y13, Y1
+	VMULPS Y7, Y14, Y14
+	VMOVUPS (SI)(R11*1), Y11
+	VFMADD231PS Y15, Y13, Y2
+	VFMADD231PS Y8, Y15, Y14
+	VMOVUPS (R8)(R9*1), Y12
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y9, Y11, Y14
+	VMOVUPS (R8)(R10*1), Y15
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y10, Y12, Y14
+	VMOVUPS (R8)(R11*1), Y11
+	VFMADD231PS Y15, Y13, Y5
+	VMOVUPS backpropArgs_parked+128(DI), Y12
+	VFMADD231PS Y12, Y15, Y14
+	VFMADD231PS Y11, Y13, Y6
+	VMOVUPS backpropArgs_parked+160(DI), Y15
+	VFMADD231PS Y15, Y11, Y14
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS (R9)(AX*1), Y12
+	VADDPS Y12, Y14, Y14
+skip4:
+	VBROADCASTSS backpropArgs_open(DI), Y11
+	VCMPPS $17, Y13, Y11, Y15
+	VANDPS Y14, Y15, Y15
+	VBROADCASTSS backpropArgs_open+4(DI), Y12
+	VCMPPS $17, Y12, Y13, Y11
+	VANDPS Y15, Y11, Y11
+	VMOVUPS Y11, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Y3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Y4, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Y5, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Y6, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, R8
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y12
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y15
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y3
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y4
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y5
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y6
+	VMOVUPS Y6, backpropArgs_parked+128(DI)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y7
+	VMOVUPS Y7, backpropArgs_parked+160(DI)
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R13, R9
+	MOVQ R9, R10
+	ADDQ R14, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMASKMOVPS (CX)(AX*1), Y0, Y8
+	VMASKMOVPS (SI)(R9*1), Y0, Y9
+	VMASKMOVPS (SI)(R10*1), Y0, Y10
+	VFMADD231PS Y9, Y8, Y14
+	VMULPS Y2, Y9, Y9
+	VMASKMOVPS (SI)(R11*1), Y0, Y6
+	VFMADD231PS Y10, Y8, Y13
+	VFMADD231PS Y3, Y10, Y9
+	VMASKMOVPS (R8)(R9*1), Y0, Y7
+	VFMADD231PS Y6, Y8, Y12
+	VFMADD231PS Y4, Y6, Y9
+	VMASKMOVPS (R8)(R10*1), Y0, Y10
+	VFMADD231PS Y7, Y8, Y15
+	VFMADD231PS Y5, Y7, Y9
+	VMASKMOVPS (R8)(R11*1), Y0, Y6
+	VFMADD231PS Y10, Y8, Y11
+	VMOVUPS backpropArgs_parked+128(DI), Y7
+	VFMADD231PS Y7, Y10, Y9
+	VFMADD231PS Y6, Y8, Y1
+	VMOVUPS backpropArgs_parked+160(DI), Y10
+	VFMADD231PS Y10, Y6, Y9
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R9
+	VMASKMOVPS (R9)(AX*1), Y0, Y7
+	VADDPS Y7, Y9, Y9
+skip7:
+	VBROADCASTSS backpropArgs_open(DI), Y6
+	VCMPPS $17, Y8, Y6, Y10
+	VANDPS Y9, Y10, Y10
+	VBROADCASTSS backpropArgs_open+4(DI), Y7
+	VCMPPS $17, Y7, Y8, Y6
+	VANDPS Y10, Y6, Y6
+	VMASKMOVPS Y6, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y14, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS Y12, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS Y15, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS Y11, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS Y1, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_3x1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_dy+16(DI), R9
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R11
+	MOVQ backpropArgs_stride(DI), R12
+	MOVQ backpropArgs_columnStep(DI), R13
+	MOVQ backpropArgs_srcRows(DI), R14
+	MOVQ backpropArgs_dstRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y5
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y6
+	VBROADCASTSS backpropArgs_open(DI), Y7
+	VBROADCASTSS backpropArgs_open+4(DI), Y8
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R12, R10
+	VMOVUPS (CX)(AX*1), Y9
+	VMOVUPS (SI)(R10*1), Y10
+	VMOVUPS (R8)(R10*1), Y11
+	VFMADD231PS Y10, Y9, Y1
+	VMULPS Y4, Y10, Y10
+	VMOVUPS (R9)(R10*1), Y12
+	VFMADD231PS Y11, Y9, Y2
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y12, Y9, Y3
+	VFMADD231PS Y6, Y12, Y10
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS (R10)(AX*1), Y13
+	VADDPS Y13, Y10, Y10
+skip4:
+	VCMPPS $17, Y9, Y7, Y14
+	VANDPS Y10, Y14, Y14
+	VCMPPS $17, Y8, Y9, Y15
+	VANDPS Y14, Y15, Y15
+	VMOVUPS Y15, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Y3, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, R8
+	ADDQ $32, R9
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y12
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y10
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y9
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	VBROADCASTSS backpropArgs_open(DI), Y15
+	VBROADCASTSS backpropArgs_open+4(DI), Y1
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R12, R10
+	VMASKMOVPS (CX)(AX*1), Y0, Y2
+	VMASKMOVPS (SI)(R10*1), Y0, Y3
+	VMASKMOVPS (R8)(R10*1), Y0, Y4
+	VFMADD231PS Y3, Y2, Y11
+	VMULPS Y10, Y3, Y3
+	VMASKMOVPS (R9)(R10*1), Y0, Y5
+	VFMADD231PS Y4, Y2, Y12
+	VFMADD231PS Y9, Y4, Y3
+	VFMADD231PS Y5, Y2, Y13
+	VFMADD231PS Y14, Y5, Y3
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R10
+	VMASKMOVPS (R10)(AX*1), Y0, Y6
+	VADDPS Y6, Y3, Y3
+skip7:
+	VCMPPS $17, Y2, Y15, Y7
+	VANDPS Y3, Y7, Y7
+	VCMPPS $17, Y1, Y2, Y8
+	VANDPS Y7, Y8, Y8
+	VMASKMOVPS Y8, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y11, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y12, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_3x2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_dy+16(DI), R9
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R12
+	MOVQ backpropArgs_stride(DI), R13
+	MOVQ backpropArgs_columnStep(DI), R14
+	MOVQ backpropArgs_srcRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Y5
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Y6
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y7
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y8
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y9
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y10
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Y11
+	VMOVUPS Y11, backpropArgs_parked+128(DI)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Y12
+	VMOVUPS Y12, backpropArgs_parked+160(DI)
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R13, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMOVUPS (CX)(AX*1), Y13
+	VMOVUPS (SI)(R10*1), Y14
+	VMOVUPS (SI)(R11*1), Y15
+	VFMADD231PS Y14, Y13, Y1
+	VMULPS Y7, Y14, Y14
+	VMOVUPS (R8)(R10*1), Y11
+	VFMADD231PS Y15, Y13, Y2
+	VFMADD231PS Y8, Y15, Y14
+	VMOVUPS (R8)(R11*1), Y12
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y9, Y11, Y14
+	VMOVUPS (R9)(R10*1), Y15
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y10, Y12, Y14
+	VMOVUPS (R9)(R11*1), Y11
+	VFMADD231PS Y15, Y13, Y5
+	VMOVUPS backpropArgs_parked+128(DI), Y12
+	VFMADD231PS Y12, Y15, Y14
+	VFMADD231PS Y11, Y13, Y6
+	VMOVUPS backpropArgs_parked+160(DI), Y15
+	VFMADD231PS Y15, Y11, Y14
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS (R10)(AX*1), Y12
+	VADDPS Y12, Y14, Y14
+skip4:
+	VBROADCASTSS backpropArgs_open(DI), Y11
+	VCMPPS $17, Y13, Y11, Y15
+	VANDPS Y14, Y15, Y15
+	VBROADCASTSS backpropArgs_open+4(DI), Y12
+	VCMPPS $17, Y12, Y13, Y11
+	VANDPS Y15, Y11, Y11
+	VMOVUPS Y11, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Y3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Y4, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Y5, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Y6, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, R8
+	ADDQ $32, R9
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y12
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y15
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y3
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y4
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y5
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y6
+	VMOVUPS Y6, backpropArgs_parked+128(DI)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y7
+	VMOVUPS Y7, backpropArgs_parked+160(DI)
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R13, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMASKMOVPS (CX)(AX*1), Y0, Y8
+	VMASKMOVPS (SI)(R10*1), Y0, Y9
+	VMASKMOVPS (SI)(R11*1), Y0, Y10
+	VFMADD231PS Y9, Y8, Y14
+	VMULPS Y2, Y9, Y9
+	VMASKMOVPS (R8)(R10*1), Y0, Y6
+	VFMADD231PS Y10, Y8, Y13
+	VFMADD231PS Y3, Y10, Y9
+	VMASKMOVPS (R8)(R11*1), Y0, Y7
+	VFMADD231PS Y6, Y8, Y12
+	VFMADD231PS Y4, Y6, Y9
+	VMASKMOVPS (R9)(R10*1), Y0, Y10
+	VFMADD231PS Y7, Y8, Y15
+	VFMADD231PS Y5, Y7, Y9
+	VMASKMOVPS (R9)(R11*1), Y0, Y6
+	VFMADD231PS Y10, Y8, Y11
+	VMOVUPS backpropArgs_parked+128(DI), Y7
+	VFMADD231PS Y7, Y10, Y9
+	VFMADD231PS Y6, Y8, Y1
+	VMOVUPS backpropArgs_parked+160(DI), Y10
+	VFMADD231PS Y10, Y6, Y9
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R10
+	VMASKMOVPS (R10)(AX*1), Y0, Y7
+	VADDPS Y7, Y9, Y9
+skip7:
+	VBROADCASTSS backpropArgs_open(DI), Y6
+	VCMPPS $17, Y8, Y6, Y10
+	VANDPS Y9, Y10, Y10
+	VBROADCASTSS backpropArgs_open+4(DI), Y7
+	VCMPPS $17, Y7, Y8, Y6
+	VANDPS Y10, Y6, Y6
+	VMASKMOVPS Y6, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y14, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS Y12, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS Y15, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS Y11, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS Y1, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_backprop_3x3(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD backpropArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_dy+16(DI), R9
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R13
+	MOVQ backpropArgs_stride(DI), R14
+	MOVQ backpropArgs_columnStep(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y1
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y2
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y3
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y4
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Y5
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Y6
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS (BX)(AX*1), Y7
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS (BX)(AX*1), Y8
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS (BX)(AX*1), Y9
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Y10
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Y11
+	VMOVUPS Y11, backpropArgs_parked+32(DI)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Y12
+	VMOVUPS Y12, backpropArgs_parked+64(DI)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Y13
+	VMOVUPS Y13, backpropArgs_parked+96(DI)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Y14
+	VMOVUPS Y14, backpropArgs_parked+128(DI)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Y15
+	VMOVUPS Y15, backpropArgs_parked+160(DI)
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS (BX)(AX*1), Y11
+	VMOVUPS Y11, backpropArgs_parked+192(DI)
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS (BX)(AX*1), Y12
+	VMOVUPS Y12, backpropArgs_parked+224(DI)
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS (BX)(AX*1), Y13
+	VMOVUPS Y13, backpropArgs_parked+256(DI)
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R13)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R13
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R14, AX
+	MOVQ backpropArgs_srcRows(DI), R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R14, R10
+	MOVQ R10, R11
+	ADDQ R15, R11
+	MOVQ R11, R12
+	ADDQ R15, R12
+	VMOVUPS (CX)(AX*1), Y14
+	VMOVUPS (SI)(R10*1), Y15
+	VMOVUPS (SI)(R11*1), Y11
+	VFMADD231PS Y15, Y14, Y1
+	VMULPS Y10, Y15, Y15
+	VMOVUPS (SI)(R12*1), Y12
+	VFMADD231PS Y11, Y14, Y2
+	VMOVUPS backpropArgs_parked+32(DI), Y13
+	VFMADD231PS Y13, Y11, Y15
+	VMOVUPS (R8)(R10*1), Y11
+	VFMADD231PS Y12, Y14, Y3
+	VMOVUPS backpropArgs_parked+64(DI), Y13
+	VFMADD231PS Y13, Y12, Y15
+	VMOVUPS (R8)(R11*1), Y12
+	VFMADD231PS Y11, Y14, Y4
+	VMOVUPS backpropArgs_parked+96(DI), Y13
+	VFMADD231PS Y13, Y11, Y15
+	VMOVUPS (R8)(R12*1), Y11
+	VFMADD231PS Y12, Y14, Y5
+	VMOVUPS backpropArgs_parked+128(DI), Y13
+	VFMADD231PS Y13, Y12, Y15
+	VMOVUPS (R9)(R10*1), Y12
+	VFMADD231PS Y11, Y14, Y6
+	VMOVUPS backpropArgs_parked+160(DI), Y13
+	VFMADD231PS Y13, Y11, Y15
+	VMOVUPS (R9)(R11*1), Y11
+	VFMADD231PS Y12, Y14, Y7
+	VMOVUPS backpropArgs_parked+192(DI), Y13
+	VFMADD231PS Y13, Y12, Y15
+	VMOVUPS (R9)(R12*1), Y12
+	VFMADD231PS Y11, Y14, Y8
+	VMOVUPS backpropArgs_parked+224(DI), Y13
+	VFMADD231PS Y13, Y11, Y15
+	VFMADD231PS Y12, Y14, Y9
+	VMOVUPS backpropArgs_parked+256(DI), Y11
+	VFMADD231PS Y11, Y12, Y15
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS (R10)(AX*1), Y13
+	VADDPS Y13, Y15, Y15
+skip4:
+	VBROADCASTSS backpropArgs_open(DI), Y12
+	VCMPPS $17, Y14, Y12, Y11
+	VANDPS Y15, Y11, Y11
+	VBROADCASTSS backpropArgs_open+4(DI), Y13
+	VCMPPS $17, Y13, Y14, Y12
+	VANDPS Y11, Y12, Y12
+	VMOVUPS Y12, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Y1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Y2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Y3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Y4, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Y5, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Y6, (BX)(AX*1)
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS Y7, (BX)(AX*1)
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS Y8, (BX)(AX*1)
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS Y9, (BX)(AX*1)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, R8
+	ADDQ $32, R9
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $32, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y15
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y14
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y13
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y11
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y12
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y1
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y2
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y3
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y4
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y5
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y6
+	VMOVUPS Y6, backpropArgs_parked+32(DI)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y7
+	VMOVUPS Y7, backpropArgs_parked+64(DI)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y8
+	VMOVUPS Y8, backpropArgs_parked+96(DI)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y9
+	VMOVUPS Y9, backpropArgs_parked+128(DI)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y10
+	VMOVUPS Y10, backpropArgs_parked+160(DI)
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y6
+	VMOVUPS Y6, backpropArgs_parked+192(DI)
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y7
+	VMOVUPS Y7, backpropArgs_parked+224(DI)
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMASKMOVPS (BX)(AX*1), Y0, Y8
+	VMOVUPS Y8, backpropArgs_parked+256(DI)
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R13)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R13
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R14, AX
+	MOVQ backpropArgs_srcRows(DI), R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R14, R10
+	MOVQ R10, R11
+	ADDQ R15, R11
+	MOVQ R11, R12
+	ADDQ R15, R12
+	VMASKMOVPS (CX)(AX*1), Y0, Y9
+	VMASKMOVPS (SI)(R10*1), Y0, Y10
+	VMASKMOVPS (SI)(R11*1), Y0, Y6
+	VFMADD231PS Y10, Y9, Y15
+	VMULPS Y5, Y10, Y10
+	VMASKMOVPS (SI)(R12*1), Y0, Y7
+	VFMADD231PS Y6, Y9, Y14
+	VMOVUPS backpropArgs_parked+32(DI), Y8
+	VFMADD231PS Y8, Y6, Y10
+	VMASKMOVPS (R8)(R10*1), Y0, Y6
+	VFMADD231PS Y7, Y9, Y13
+	VMOVUPS backpropArgs_parked+64(DI), Y8
+	VFMADD231PS Y8, Y7, Y10
+	VMASKMOVPS (R8)(R11*1), Y0, Y7
+	VFMADD231PS Y6, Y9, Y11
+	VMOVUPS backpropArgs_parked+96(DI), Y8
+	VFMADD231PS Y8, Y6, Y10
+	VMASKMOVPS (R8)(R12*1), Y0, Y6
+	VFMADD231PS Y7, Y9, Y12
+	VMOVUPS backpropArgs_parked+128(DI), Y8
+	VFMADD231PS Y8, Y7, Y10
+	VMASKMOVPS (R9)(R10*1), Y0, Y7
+	VFMADD231PS Y6, Y9, Y1
+	VMOVUPS backpropArgs_parked+160(DI), Y8
+	VFMADD231PS Y8, Y6, Y10
+	VMASKMOVPS (R9)(R11*1), Y0, Y6
+	VFMADD231PS Y7, Y9, Y2
+	VMOVUPS backpropArgs_parked+192(DI), Y8
+	VFMADD231PS Y8, Y7, Y10
+	VMASKMOVPS (R9)(R12*1), Y0, Y7
+	VFMADD231PS Y6, Y9, Y3
+	VMOVUPS backpropArgs_parked+224(DI), Y8
+	VFMADD231PS Y8, Y6, Y10
+	VFMADD231PS Y7, Y9, Y4
+	VMOVUPS backpropArgs_parked+256(DI), Y6
+	VFMADD231PS Y6, Y7, Y10
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R10
+	VMASKMOVPS (R10)(AX*1), Y0, Y8
+	VADDPS Y8, Y10, Y10
+skip7:
+	VBROADCASTSS backpropArgs_open(DI), Y7
+	VCMPPS $17, Y9, Y7, Y6
+	VANDPS Y10, Y6, Y6
+	VBROADCASTSS backpropArgs_open+4(DI), Y8
+	VCMPPS $17, Y8, Y9, Y7
+	VANDPS Y6, Y7, Y7
+	VMASKMOVPS Y7, Y0, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMASKMOVPS Y15, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMASKMOVPS Y14, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMASKMOVPS Y13, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMASKMOVPS Y11, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMASKMOVPS Y12, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMASKMOVPS Y1, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMASKMOVPS Y2, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMASKMOVPS Y3, Y0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMASKMOVPS Y4, Y0, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
 TEXT ·avx2_map_Copy(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD mapArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -8688,8 +11216,8 @@ done3:
 	VMASKMOVPS (SI)(AX*1), Y0, Y2
 	VMASKMOVPS Y2, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8701,6 +11229,8 @@ TEXT ·avx2_map_Copy_splat1(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Y1
@@ -8720,8 +11250,8 @@ done3:
 	JEQ skip4
 	VMASKMOVPS Y1, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8734,6 +11264,9 @@ TEXT ·avx2_map_Add(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -8758,9 +11291,9 @@ done3:
 	VADDPS Y4, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8773,6 +11306,9 @@ TEXT ·avx2_map_Add_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Y1
@@ -8796,9 +11332,9 @@ done3:
 	VADDPS Y3, Y1, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8811,6 +11347,9 @@ TEXT ·avx2_map_Add_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Y1
@@ -8834,9 +11373,9 @@ done3:
 	VADDPS Y1, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8849,6 +11388,9 @@ TEXT ·avx2_map_Sub(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -8873,9 +11415,9 @@ done3:
 	VSUBPS Y4, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8888,6 +11430,9 @@ TEXT ·avx2_map_Sub_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Y1
@@ -8911,9 +11456,9 @@ done3:
 	VSUBPS Y3, Y1, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8926,6 +11471,9 @@ TEXT ·avx2_map_Sub_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Y1
@@ -8949,9 +11497,9 @@ done3:
 	VSUBPS Y1, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -8964,6 +11512,9 @@ TEXT ·avx2_map_Mul(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -8988,9 +11539,9 @@ done3:
 	VMULPS Y4, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9003,6 +11554,9 @@ TEXT ·avx2_map_Mul_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Y1
@@ -9026,9 +11580,9 @@ done3:
 	VMULPS Y3, Y1, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9041,6 +11595,9 @@ TEXT ·avx2_map_Mul_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Y1
@@ -9064,9 +11621,9 @@ done3:
 	VMULPS Y1, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9079,6 +11636,9 @@ TEXT ·avx2_map_Div(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -9103,9 +11663,9 @@ done3:
 	VDIVPS Y4, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9118,6 +11678,9 @@ TEXT ·avx2_map_Div_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Y1
@@ -9141,9 +11704,9 @@ done3:
 	VDIVPS Y3, Y1, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9156,6 +11719,9 @@ TEXT ·avx2_map_Div_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Y1
@@ -9179,9 +11745,9 @@ done3:
 	VDIVPS Y1, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9194,6 +11760,9 @@ TEXT ·avx2_map_Max(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -9218,9 +11787,9 @@ done3:
 	VMAXPS Y4, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9233,6 +11802,9 @@ TEXT ·avx2_map_Max_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Y1
@@ -9256,9 +11828,9 @@ done3:
 	VMAXPS Y3, Y1, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9271,6 +11843,9 @@ TEXT ·avx2_map_Max_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Y1
@@ -9294,9 +11869,9 @@ done3:
 	VMAXPS Y1, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9308,6 +11883,8 @@ TEXT ·avx2_map_Exp(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table1<>(SB), Y1
 	VBROADCASTSS table2<>(SB), Y2
 	VBROADCASTSS table3<>(SB), Y3
@@ -9388,8 +11965,8 @@ done3:
 	VBLENDVPS Y12, Y9, Y13, Y12
 	VMASKMOVPS Y12, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9401,6 +11978,8 @@ TEXT ·avx2_map_Log(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table14<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
 	VBROADCASTSS table15<>(SB), Y3
@@ -9499,8 +12078,8 @@ done3:
 	VBLENDVPS Y15, Y9, Y14, Y15
 	VMASKMOVPS Y15, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9512,6 +12091,8 @@ TEXT ·avx2_map_Abs(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table27<>(SB), Y1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -9535,8 +12116,8 @@ done3:
 	VANDPS Y1, Y3, Y3
 	VMASKMOVPS Y3, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9548,6 +12129,8 @@ TEXT ·avx2_map_Logistic(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table13<>(SB), Y1
 	VXORPS Y2, Y2, Y2
 	VBROADCASTSS table1<>(SB), Y3
@@ -9634,8 +12217,8 @@ done3:
 	VDIVPS Y12, Y1, Y12
 	VMASKMOVPS Y12, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9647,6 +12230,8 @@ TEXT ·avx2_map_Tanh(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table13<>(SB), Y1
 	VBROADCASTSS table15<>(SB), Y2
 	VBROADCASTSS table1<>(SB), Y3
@@ -9769,8 +12354,8 @@ done3:
 	VBLENDVPS Y15, Y12, Y14, Y15
 	VMASKMOVPS Y15, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9782,6 +12367,8 @@ TEXT ·avx2_map_Softplus(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Y1, Y1, Y1
 	VBROADCASTSS table27<>(SB), Y2
 	VBROADCASTSS table1<>(SB), Y3
@@ -9906,8 +12493,8 @@ done3:
 	VADDPS Y14, Y15, Y15
 	VMASKMOVPS Y15, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9919,6 +12506,8 @@ TEXT ·avx2_map_Flush(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table27<>(SB), Y1
 	VBROADCASTSS table33<>(SB), Y2
 	VXORPS Y3, Y3, Y3
@@ -9948,8 +12537,8 @@ done3:
 	VBLENDVPS Y9, Y3, Y7, Y9
 	VMASKMOVPS Y9, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -9961,6 +12550,8 @@ TEXT ·avx2_map_Sign(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Y1, Y1, Y1
 	VBROADCASTSS table34<>(SB), Y2
 	VBROADCASTSS table13<>(SB), Y3
@@ -9992,8 +12583,8 @@ done3:
 	VBLENDVPS Y9, Y2, Y8, Y9
 	VMASKMOVPS Y9, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10005,6 +12596,8 @@ TEXT ·avx2_map_Clamp(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS mapArgs_params(DI), Y1
 	VBROADCASTSS mapArgs_params+4(DI), Y2
 	MOVQ mapArgs_rows(DI), BX
@@ -10031,8 +12624,8 @@ done3:
 	VMINPS Y4, Y2, Y4
 	VMASKMOVPS Y4, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10045,6 +12638,9 @@ TEXT ·avx2_map_Gate(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS mapArgs_params(DI), Y1
 	VBROADCASTSS mapArgs_params+4(DI), Y2
 	MOVQ mapArgs_rows(DI), BX
@@ -10077,9 +12673,9 @@ done3:
 	VANDPS Y9, Y10, Y10
 	VMASKMOVPS Y10, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10092,6 +12688,9 @@ TEXT ·avx2_map_Leak(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VXORPS Y1, Y1, Y1
 	VBROADCASTSS mapArgs_params(DI), Y2
 	MOVQ mapArgs_rows(DI), BX
@@ -10122,9 +12721,9 @@ done3:
 	VBLENDVPS Y10, Y7, Y9, Y10
 	VMASKMOVPS Y10, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10137,6 +12736,9 @@ TEXT ·avx2_map_LogisticGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS table13<>(SB), Y1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -10166,9 +12768,9 @@ done3:
 	VMULPS Y5, Y6, Y6
 	VMASKMOVPS Y6, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10181,6 +12783,9 @@ TEXT ·avx2_map_TanhGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS table13<>(SB), Y1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -10210,9 +12815,9 @@ done3:
 	VMULPS Y4, Y5, Y5
 	VMASKMOVPS Y5, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10226,6 +12831,10 @@ TEXT ·avx2_map_Route(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
 	MOVQ mapArgs_pointers+24(DI), R9
+	MOVQ mapArgs_strides(DI), R10
+	MOVQ mapArgs_strides+8(DI), R11
+	MOVQ mapArgs_strides+16(DI), R12
+	MOVQ mapArgs_strides+24(DI), R13
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -10262,10 +12871,10 @@ done3:
 	VSUBPS Y9, Y6, Y6
 	VMASKMOVPS Y6, Y0, (SI)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
-	ADDQ mapArgs_strides+24(DI), R9
+	ADDQ R10, DX
+	ADDQ R11, SI
+	ADDQ R12, R8
+	ADDQ R13, R9
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10278,6 +12887,9 @@ TEXT ·avx2_map_SGD(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS mapArgs_params(DI), Y1
 	VBROADCASTSS mapArgs_params+4(DI), Y2
 	VBROADCASTSS mapArgs_params+8(DI), Y3
@@ -10313,9 +12925,9 @@ done3:
 	VFMADD231PS Y3, Y7, Y9
 	VMASKMOVPS Y9, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10329,6 +12941,10 @@ TEXT ·avx2_map_Momentum(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
 	MOVQ mapArgs_pointers+24(DI), R9
+	MOVQ mapArgs_strides(DI), R10
+	MOVQ mapArgs_strides+8(DI), R11
+	MOVQ mapArgs_strides+16(DI), R12
+	MOVQ mapArgs_strides+24(DI), R13
 	VBROADCASTSS mapArgs_params(DI), Y1
 	VBROADCASTSS mapArgs_params+12(DI), Y2
 	VBROADCASTSS table27<>(SB), Y3
@@ -10380,10 +12996,10 @@ done3:
 	VFMADD231PS Y7, Y11, Y8
 	VMASKMOVPS Y8, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
-	ADDQ mapArgs_strides+24(DI), R9
+	ADDQ R10, DX
+	ADDQ R11, SI
+	ADDQ R12, R8
+	ADDQ R13, R9
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10398,6 +13014,11 @@ TEXT ·avx2_map_Adam(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+16(DI), R8
 	MOVQ mapArgs_pointers+24(DI), R9
 	MOVQ mapArgs_pointers+32(DI), R10
+	MOVQ mapArgs_strides(DI), R11
+	MOVQ mapArgs_strides+8(DI), R12
+	MOVQ mapArgs_strides+16(DI), R13
+	MOVQ mapArgs_strides+24(DI), R14
+	MOVQ mapArgs_strides+32(DI), R15
 	VBROADCASTSS mapArgs_params(DI), Y1
 	VBROADCASTSS table27<>(SB), Y2
 	VBROADCASTSS table33<>(SB), Y3
@@ -10480,11 +13101,11 @@ done3:
 	VFMADD231PS Y12, Y14, Y13
 	VMASKMOVPS Y13, Y0, (DX)(AX*1)
 skip4:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
-	ADDQ mapArgs_strides+24(DI), R9
-	ADDQ mapArgs_strides+32(DI), R10
+	ADDQ R11, DX
+	ADDQ R12, SI
+	ADDQ R13, R8
+	ADDQ R14, R9
+	ADDQ R15, R10
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -10495,6 +13116,7 @@ TEXT ·avx2_reduce_columnSum(SB), NOSPLIT, $0-8
 	VPBROADCASTD reduceArgs_tail(DI), Y0
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ reduceArgs_dst(DI), SI
+	MOVQ reduceArgs_stride(DI), R8
 	MOVQ $0, AX
 	MOVQ reduceArgs_vectors(DI), BX
 	CMPQ BX, $4
@@ -10522,7 +13144,7 @@ consume4:
 	VMOVUPS 32(CX), Y6
 	VMOVUPS 64(CX), Y7
 	VMOVUPS 96(CX), Y8
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	VADDPS Y7, Y3, Y3
@@ -10561,10 +13183,10 @@ skip8:
 consume9:
 	VMOVUPS (CX), Y5
 	VMOVUPS 32(CX), Y6
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Y7
 	VMOVUPS 32(CX), Y8
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	VADDPS Y7, Y3, Y3
@@ -10578,7 +13200,7 @@ done10:
 consume11:
 	VMOVUPS (CX), Y5
 	VMOVUPS 32(CX), Y6
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	ADDQ $-1, DX
@@ -10613,13 +13235,13 @@ skip15:
 	JLT done17
 consume16:
 	VMOVUPS (CX), Y5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Y6
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Y7
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Y8
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	VADDPS Y7, Y3, Y3
@@ -10632,7 +13254,7 @@ done17:
 	JLT done19
 consume18:
 	VMOVUPS (CX), Y5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	ADDQ $-1, DX
 	CMPQ DX, $1
@@ -10666,13 +13288,13 @@ skip21:
 	JLT done23
 consume22:
 	VMASKMOVPS (CX), Y0, Y5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMASKMOVPS (CX), Y0, Y6
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMASKMOVPS (CX), Y0, Y7
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMASKMOVPS (CX), Y0, Y8
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	VADDPS Y7, Y3, Y3
@@ -10685,7 +13307,7 @@ done23:
 	JLT done25
 consume24:
 	VMASKMOVPS (CX), Y0, Y5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Y5, Y1, Y1
 	ADDQ $-1, DX
 	CMPQ DX, $1
@@ -10836,6 +13458,8 @@ TEXT ·avx2_transpose_blocks(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ transposeArgs_src(DI), AX
 	MOVQ transposeArgs_dst(DI), BX
+	MOVQ transposeArgs_srcStride(DI), R10
+	MOVQ transposeArgs_dstStride(DI), R11
 	MOVQ transposeArgs_columns(DI), R9
 repeat1:
 	MOVQ AX, CX
@@ -10843,21 +13467,21 @@ repeat1:
 	MOVQ transposeArgs_rows(DI), R8
 repeat2:
 	VMOVUPS (CX), Y0
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y1
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y2
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y3
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y4
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y5
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y6
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Y7
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VUNPCKLPS Y4, Y0, Y9
 	VUNPCKHPS Y4, Y0, Y4
 	VPERM2F128 $32, Y4, Y9, Y8
@@ -10908,26 +13532,26 @@ repeat2:
 	VPERM2F128 $49, Y7, Y15, Y15
 	MOVQ SI, DX
 	VMOVUPS Y8, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y12, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y9, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y13, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y10, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y14, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y11, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Y15, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	ADDQ $32, SI
 	DECQ R8
 	JNE repeat2
 	ADDQ $32, AX
-	MOVQ transposeArgs_dstStride(DI), DX
+	MOVQ R11, DX
 	IMULQ $8, DX
 	ADDQ DX, BX
 	DECQ R9
@@ -11153,9 +13777,11 @@ TEXT ·avx2_winograd_OutputGrad(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
 	MOVQ winogradArgs_src+24(DI), R11
+	MOVQ winogradArgs_dstLine(DI), R14
 	VBROADCASTSS table36<>(SB), Y1
 	VBROADCASTSS table15<>(SB), Y2
 	VBROADCASTSS table38<>(SB), Y3
+	MOVQ winogradArgs_srcRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R12
 repeat1:
 	MOVQ winogradArgs_rows(DI), R13
@@ -11180,17 +13806,17 @@ consume3:
 	VFMADD231PS Y3, Y5, Y11
 	MOVQ BX, CX
 	VMOVUPS Y4, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Y10, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Y8, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Y12, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Y11, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Y7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	ADDQ $32, AX
 	ADDQ $32, BX
 	ADDQ $-1, DX
@@ -11216,19 +13842,19 @@ done4:
 	VFMADD231PS Y3, Y14, Y10
 	MOVQ BX, CX
 	VMASKMOVPS Y13, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMASKMOVPS Y4, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMASKMOVPS Y6, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMASKMOVPS Y8, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMASKMOVPS Y10, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMASKMOVPS Y9, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 skip5:
-	ADDQ winogradArgs_srcRowSkip(DI), AX
+	ADDQ R15, AX
 	ADDQ winogradArgs_dstRowSkip(DI), BX
 	DECQ R13
 	JNE repeat2
@@ -11249,10 +13875,13 @@ TEXT ·avx2_winograd_Filter(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src(DI), R8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
+	MOVQ winogradArgs_dstLine(DI), R13
 	VBROADCASTSS table40<>(SB), Y1
 	VBROADCASTSS table36<>(SB), Y2
 	VBROADCASTSS table10<>(SB), Y3
 	VBROADCASTSS table32<>(SB), Y4
+	MOVQ winogradArgs_srcRowSkip(DI), R14
+	MOVQ winogradArgs_dstRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R11
 repeat1:
 	MOVQ winogradArgs_rows(DI), R12
@@ -11281,17 +13910,17 @@ consume3:
 	VFMADD231PS Y14, Y6, Y9
 	MOVQ BX, CX
 	VMOVUPS Y5, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Y10, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Y8, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Y13, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Y9, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Y7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	ADDQ $32, AX
 	ADDQ $32, BX
 	ADDQ $-1, DX
@@ -11321,20 +13950,20 @@ done4:
 	VFMADD231PS Y9, Y11, Y14
 	MOVQ BX, CX
 	VMASKMOVPS Y15, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMASKMOVPS Y5, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMASKMOVPS Y6, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMASKMOVPS Y13, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMASKMOVPS Y14, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMASKMOVPS Y12, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 skip5:
-	ADDQ winogradArgs_srcRowSkip(DI), AX
-	ADDQ winogradArgs_dstRowSkip(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ R12
 	JNE repeat2
 	ADDQ winogradArgs_srcPlaneSkip(DI), AX
@@ -11455,6 +14084,8 @@ TEXT ·avx2_winograd_Finish(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
+	MOVQ winogradArgs_dstLine(DI), R14
+	MOVQ winogradArgs_dstEnd(DI), R15
 	VBROADCASTSS table39<>(SB), Y1
 	VBROADCASTSS table15<>(SB), Y2
 	VBROADCASTSS table36<>(SB), Y3
@@ -11480,34 +14111,34 @@ consume1:
 	VFMADD231PS Y2, Y8, Y6
 	VFMADD231PS Y3, Y12, Y11
 	MOVQ BX, CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Y5, Y4, Y5
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y13
 	VMINPS Y5, Y13, Y13
 	VMOVUPS Y13, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Y6, Y4, Y6
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y14
 	VMINPS Y6, Y14, Y14
 	VMOVUPS Y14, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Y11, Y4, Y11
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y15
 	VMINPS Y11, Y15, Y15
 	VMOVUPS Y15, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Y10, Y4, Y10
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y7
 	VMINPS Y10, Y7, Y7
 	VMOVUPS Y7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 stored3:
 	ADDQ $32, AX
 	ADDQ $32, BX
@@ -11535,34 +14166,34 @@ done2:
 	VFMADD231PS Y2, Y5, Y8
 	VFMADD231PS Y3, Y11, Y14
 	MOVQ BX, CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Y9, Y4, Y9
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y15
 	VMINPS Y9, Y15, Y15
 	VMASKMOVPS Y15, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Y8, Y4, Y8
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y10
 	VMINPS Y8, Y10, Y10
 	VMASKMOVPS Y10, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Y14, Y4, Y14
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y7
 	VMINPS Y14, Y7, Y7
 	VMASKMOVPS Y7, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Y6, Y4, Y6
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y12
 	VMINPS Y6, Y12, Y12
 	VMASKMOVPS Y12, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 stored5:
 skip4:
 	VZEROUPPER
@@ -11582,6 +14213,7 @@ TEXT ·avx2_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_addend(DI), R14
+	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table39<>(SB), Y1
 	VBROADCASTSS table15<>(SB), Y2
 	VBROADCASTSS table36<>(SB), Y3
@@ -11615,7 +14247,7 @@ consume1:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y14
 	VMINPS Y5, Y14, Y14
 	VMOVUPS Y14, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMOVUPS (R14)(CX*1), Y15
@@ -11624,7 +14256,7 @@ consume1:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y7
 	VMINPS Y6, Y7, Y7
 	VMOVUPS Y7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMOVUPS (R14)(CX*1), Y9
@@ -11633,7 +14265,7 @@ consume1:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y8
 	VMINPS Y11, Y8, Y8
 	VMOVUPS Y8, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMOVUPS (R14)(CX*1), Y12
@@ -11642,7 +14274,7 @@ consume1:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y13
 	VMINPS Y10, Y13, Y13
 	VMOVUPS Y13, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored3:
 	ADDQ $32, AX
 	ADDQ $32, BX
@@ -11678,7 +14310,7 @@ done2:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y10
 	VMINPS Y5, Y10, Y10
 	VMASKMOVPS Y10, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMASKMOVPS (R14)(CX*1), Y0, Y13
@@ -11687,7 +14319,7 @@ done2:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y15
 	VMINPS Y14, Y15, Y15
 	VMASKMOVPS Y15, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMASKMOVPS (R14)(CX*1), Y0, Y7
@@ -11696,7 +14328,7 @@ done2:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y6
 	VMINPS Y11, Y6, Y6
 	VMASKMOVPS Y6, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMASKMOVPS (R14)(CX*1), Y0, Y8
@@ -11705,7 +14337,7 @@ done2:
 	VBROADCASTSS winogradArgs_bounds+4(DI), Y12
 	VMINPS Y9, Y12, Y12
 	VMASKMOVPS Y12, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored5:
 skip4:
 	VZEROUPPER
@@ -11725,6 +14357,7 @@ TEXT ·avx2_winograd_Finish_gate(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_gate(DI), R14
+	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table39<>(SB), Y1
 	VBROADCASTSS table15<>(SB), Y2
 	VBROADCASTSS table36<>(SB), Y3
@@ -11763,7 +14396,7 @@ consume1:
 	VCMPPS $17, Y9, Y14, Y8
 	VANDPS Y7, Y8, Y8
 	VMOVUPS Y8, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMAXPS Y6, Y4, Y6
@@ -11777,7 +14410,7 @@ consume1:
 	VCMPPS $17, Y14, Y5, Y9
 	VANDPS Y13, Y9, Y9
 	VMOVUPS Y9, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMAXPS Y11, Y4, Y11
@@ -11791,7 +14424,7 @@ consume1:
 	VCMPPS $17, Y12, Y8, Y5
 	VANDPS Y15, Y5, Y5
 	VMOVUPS Y5, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMAXPS Y10, Y4, Y10
@@ -11805,7 +14438,7 @@ consume1:
 	VCMPPS $17, Y6, Y13, Y7
 	VANDPS Y11, Y7, Y7
 	VMOVUPS Y7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored3:
 	ADDQ $32, AX
 	ADDQ $32, BX
@@ -11846,7 +14479,7 @@ done2:
 	VCMPPS $17, Y10, Y11, Y5
 	VANDPS Y15, Y5, Y5
 	VMASKMOVPS Y5, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMAXPS Y12, Y4, Y12
@@ -11860,7 +14493,7 @@ done2:
 	VCMPPS $17, Y11, Y8, Y10
 	VANDPS Y6, Y10, Y10
 	VMASKMOVPS Y10, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMAXPS Y14, Y4, Y14
@@ -11874,7 +14507,7 @@ done2:
 	VCMPPS $17, Y13, Y5, Y8
 	VANDPS Y7, Y8, Y8
 	VMASKMOVPS Y8, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMAXPS Y9, Y4, Y9
@@ -11888,7 +14521,7 @@ done2:
 	VCMPPS $17, Y12, Y6, Y15
 	VANDPS Y14, Y15, Y15
 	VMASKMOVPS Y15, Y0, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored5:
 skip4:
 	VZEROUPPER

@@ -333,6 +333,58 @@ func avx512_product_lanewise_5x64(args *productArgs)
 //go:noescape
 func avx512_product_lanewise_6x64(args *productArgs)
 
+func backpropAVX512(key int, args *backpropArgs) {
+	switch key {
+	case 1*MaxWindow + 1:
+		avx512_backprop_1x1(args)
+	case 1*MaxWindow + 2:
+		avx512_backprop_1x2(args)
+	case 1*MaxWindow + 3:
+		avx512_backprop_1x3(args)
+	case 2*MaxWindow + 1:
+		avx512_backprop_2x1(args)
+	case 2*MaxWindow + 2:
+		avx512_backprop_2x2(args)
+	case 2*MaxWindow + 3:
+		avx512_backprop_2x3(args)
+	case 3*MaxWindow + 1:
+		avx512_backprop_3x1(args)
+	case 3*MaxWindow + 2:
+		avx512_backprop_3x2(args)
+	case 3*MaxWindow + 3:
+		avx512_backprop_3x3(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func avx512_backprop_1x1(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_1x2(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_1x3(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_2x1(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_2x2(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_2x3(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_3x1(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_3x2(args *backpropArgs)
+
+//go:noescape
+func avx512_backprop_3x3(args *backpropArgs)
+
 func mapAVX512(key int, args *mapArgs) {
 	switch key {
 	case int(Copy)*splatKeys + 0:

@@ -11,7 +11,22 @@ TEXT ·avx512_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -22,32 +37,33 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS.Z (BX), K1, Z0
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+	VMOVUPS.Z (BX), K1, Z0
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z1
 	VBROADCASTSS (DX)(AX*1), Z2
 	VFMADD231PS Z2, Z1, Z0
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -55,25 +71,25 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z5
 	VADDPS Z5, Z0, Z0
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z3
 	VMAXPS Z0, Z3, Z0
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z3
 	VMINPS Z0, Z3, Z0
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z3
 	VBROADCASTSS productArgs_open+4(DI), Z4
 	VMOVUPS.Z (BX)(DX*1), K1, Z6
@@ -81,7 +97,7 @@ skip8:
 	VMOVAPS.Z Z0, K2, Z0
 	VCMPPS $17, Z4, Z6, K2
 	VMOVAPS.Z Z0, K2, Z0
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	MOVQ productArgs_position(DI), CX
@@ -98,7 +114,22 @@ TEXT ·avx512_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -112,35 +143,36 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS.Z (BX), K1, Z0
-skip2:
-	VMOVAPS Z0, Z1
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	VMOVUPS.Z (BX), K1, Z0
+skip4:
+	VMOVAPS Z0, Z1
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z2
 	VBROADCASTSS (DX)(AX*1), Z3
 	VBROADCASTSS (SI)(AX*1), Z4
 	VFMADD231PS Z3, Z2, Z0
 	VFMADD231PS Z4, Z2, Z1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -150,29 +182,29 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z7
 	VADDPS Z7, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z8
 	VADDPS Z8, Z1, Z1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z5
 	VMAXPS Z0, Z5, Z0
 	VMAXPS Z1, Z5, Z1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z5
 	VMINPS Z0, Z5, Z0
 	VMINPS Z1, Z5, Z1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z5
 	VBROADCASTSS productArgs_open+4(DI), Z6
 	VMOVUPS.Z (BX)(DX*1), K1, Z9
@@ -185,7 +217,7 @@ skip8:
 	VMOVAPS.Z Z1, K2, Z1
 	VCMPPS $17, Z6, Z11, K2
 	VMOVAPS.Z Z1, K2, Z1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -203,7 +235,22 @@ TEXT ·avx512_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -220,22 +267,23 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z3
 	VBROADCASTSS (DX)(AX*1), Z4
 	VBROADCASTSS (SI)(AX*1), Z5
@@ -243,15 +291,15 @@ repeat5:
 	VFMADD231PS Z4, Z3, Z0
 	VFMADD231PS Z5, Z3, Z1
 	VFMADD231PS Z6, Z3, Z2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -263,33 +311,33 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z9
 	VADDPS Z9, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z10
 	VADDPS Z10, Z1, Z1
 	VMOVUPS.Z (BX)(R8*1), K1, Z11
 	VADDPS Z11, Z2, Z2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z7
 	VMAXPS Z0, Z7, Z0
 	VMAXPS Z1, Z7, Z1
 	VMAXPS Z2, Z7, Z2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z7
 	VMINPS Z0, Z7, Z0
 	VMINPS Z1, Z7, Z1
 	VMINPS Z2, Z7, Z2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z7
 	VBROADCASTSS productArgs_open+4(DI), Z8
 	VMOVUPS.Z (BX)(DX*1), K1, Z12
@@ -307,7 +355,7 @@ skip8:
 	VMOVAPS.Z Z2, K2, Z2
 	VCMPPS $17, Z8, Z16, K2
 	VMOVAPS.Z Z2, K2, Z2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -326,7 +374,22 @@ TEXT ·avx512_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -346,23 +409,24 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z4
 	VBROADCASTSS (DX)(AX*1), Z5
 	VBROADCASTSS (SI)(AX*1), Z6
@@ -372,15 +436,15 @@ repeat5:
 	VFMADD231PS Z6, Z4, Z1
 	VFMADD231PS Z7, Z4, Z2
 	VFMADD231PS Z8, Z4, Z3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -394,7 +458,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z11
 	VADDPS Z11, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z12
@@ -403,28 +467,28 @@ skip4:
 	VADDPS Z13, Z2, Z2
 	VMOVUPS.Z (BX)(R9*1), K1, Z14
 	VADDPS Z14, Z3, Z3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
 	VMAXPS Z2, Z9, Z2
 	VMAXPS Z3, Z9, Z3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z9
 	VMINPS Z0, Z9, Z0
 	VMINPS Z1, Z9, Z1
 	VMINPS Z2, Z9, Z2
 	VMINPS Z3, Z9, Z3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z9
 	VBROADCASTSS productArgs_open+4(DI), Z10
 	VMOVUPS.Z (BX)(DX*1), K1, Z15
@@ -447,7 +511,7 @@ skip8:
 	VMOVAPS.Z Z3, K2, Z3
 	VCMPPS $17, Z10, Z21, K2
 	VMOVAPS.Z Z3, K2, Z3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -467,7 +531,22 @@ TEXT ·avx512_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -490,24 +569,25 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z5
 	VBROADCASTSS (DX)(AX*1), Z6
 	VBROADCASTSS (SI)(AX*1), Z7
@@ -519,15 +599,15 @@ repeat5:
 	VFMADD231PS Z8, Z5, Z2
 	VFMADD231PS Z9, Z5, Z3
 	VFMADD231PS Z10, Z5, Z4
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -543,7 +623,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z13
 	VADDPS Z13, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z14
@@ -554,30 +634,30 @@ skip4:
 	VADDPS Z16, Z3, Z3
 	VMOVUPS.Z (BX)(R10*1), K1, Z17
 	VADDPS Z17, Z4, Z4
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z11
 	VMAXPS Z0, Z11, Z0
 	VMAXPS Z1, Z11, Z1
 	VMAXPS Z2, Z11, Z2
 	VMAXPS Z3, Z11, Z3
 	VMAXPS Z4, Z11, Z4
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z11
 	VMINPS Z0, Z11, Z0
 	VMINPS Z1, Z11, Z1
 	VMINPS Z2, Z11, Z2
 	VMINPS Z3, Z11, Z3
 	VMINPS Z4, Z11, Z4
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z11
 	VBROADCASTSS productArgs_open+4(DI), Z12
 	VMOVUPS.Z (BX)(DX*1), K1, Z18
@@ -605,7 +685,7 @@ skip8:
 	VMOVAPS.Z Z4, K2, Z4
 	VCMPPS $17, Z12, Z26, K2
 	VMOVAPS.Z Z4, K2, Z4
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -626,7 +706,22 @@ TEXT ·avx512_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -652,25 +747,26 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z6
 	VBROADCASTSS (DX)(AX*1), Z7
 	VBROADCASTSS (SI)(AX*1), Z8
@@ -684,15 +780,15 @@ repeat5:
 	VFMADD231PS Z10, Z6, Z3
 	VFMADD231PS Z11, Z6, Z4
 	VFMADD231PS Z12, Z6, Z5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -710,7 +806,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z15
 	VADDPS Z15, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z16
@@ -723,10 +819,10 @@ skip4:
 	VADDPS Z19, Z4, Z4
 	VMOVUPS.Z (BX)(R11*1), K1, Z20
 	VADDPS Z20, Z5, Z5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z13
 	VMAXPS Z0, Z13, Z0
 	VMAXPS Z1, Z13, Z1
@@ -734,10 +830,10 @@ skip6:
 	VMAXPS Z3, Z13, Z3
 	VMAXPS Z4, Z13, Z4
 	VMAXPS Z5, Z13, Z5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z13
 	VMINPS Z0, Z13, Z0
 	VMINPS Z1, Z13, Z1
@@ -745,10 +841,10 @@ skip7:
 	VMINPS Z3, Z13, Z3
 	VMINPS Z4, Z13, Z4
 	VMINPS Z5, Z13, Z5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z13
 	VBROADCASTSS productArgs_open+4(DI), Z14
 	VMOVUPS.Z (BX)(DX*1), K1, Z21
@@ -781,7 +877,7 @@ skip8:
 	VMOVAPS.Z Z5, K2, Z5
 	VCMPPS $17, Z14, Z31, K2
 	VMOVAPS.Z Z5, K2, Z5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -803,7 +899,22 @@ TEXT ·avx512_product_matrix_7x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -832,26 +943,27 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z7
 	VBROADCASTSS (DX)(AX*1), Z8
 	VBROADCASTSS (SI)(AX*1), Z9
@@ -867,15 +979,15 @@ repeat5:
 	VFMADD231PS Z12, Z7, Z4
 	VFMADD231PS Z13, Z7, Z5
 	VFMADD231PS Z14, Z7, Z6
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -895,7 +1007,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z17
 	VADDPS Z17, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z18
@@ -910,10 +1022,10 @@ skip4:
 	VADDPS Z22, Z5, Z5
 	VMOVUPS.Z (BX)(R12*1), K1, Z23
 	VADDPS Z23, Z6, Z6
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z15
 	VMAXPS Z0, Z15, Z0
 	VMAXPS Z1, Z15, Z1
@@ -922,10 +1034,10 @@ skip6:
 	VMAXPS Z4, Z15, Z4
 	VMAXPS Z5, Z15, Z5
 	VMAXPS Z6, Z15, Z6
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z15
 	VMINPS Z0, Z15, Z0
 	VMINPS Z1, Z15, Z1
@@ -934,10 +1046,10 @@ skip7:
 	VMINPS Z4, Z15, Z4
 	VMINPS Z5, Z15, Z5
 	VMINPS Z6, Z15, Z6
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z15
 	VBROADCASTSS productArgs_open+4(DI), Z16
 	VMOVUPS.Z (BX)(DX*1), K1, Z24
@@ -975,7 +1087,7 @@ skip8:
 	VMOVAPS.Z Z6, K2, Z6
 	VCMPPS $17, Z16, Z12, K2
 	VMOVAPS.Z Z6, K2, Z6
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -998,7 +1110,21 @@ TEXT ·avx512_product_matrix_8x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1030,9 +1156,9 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -1040,17 +1166,18 @@ skip2:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z8
 	VBROADCASTSS (DX)(AX*1), Z9
 	VBROADCASTSS (SI)(AX*1), Z10
@@ -1068,15 +1195,15 @@ repeat5:
 	VFMADD231PS Z14, Z8, Z5
 	VFMADD231PS Z15, Z8, Z6
 	VFMADD231PS Z16, Z8, Z7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1098,7 +1225,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z19
 	VADDPS Z19, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z20
@@ -1115,10 +1242,10 @@ skip4:
 	VADDPS Z25, Z6, Z6
 	VMOVUPS.Z (BX)(R13*1), K1, Z26
 	VADDPS Z26, Z7, Z7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z17
 	VMAXPS Z0, Z17, Z0
 	VMAXPS Z1, Z17, Z1
@@ -1128,10 +1255,10 @@ skip6:
 	VMAXPS Z5, Z17, Z5
 	VMAXPS Z6, Z17, Z6
 	VMAXPS Z7, Z17, Z7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z17
 	VMINPS Z0, Z17, Z0
 	VMINPS Z1, Z17, Z1
@@ -1141,10 +1268,10 @@ skip7:
 	VMINPS Z5, Z17, Z5
 	VMINPS Z6, Z17, Z6
 	VMINPS Z7, Z17, Z7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z17
 	VBROADCASTSS productArgs_open+4(DI), Z18
 	VMOVUPS.Z (BX)(DX*1), K1, Z27
@@ -1187,7 +1314,7 @@ skip8:
 	VMOVAPS.Z Z7, K2, Z7
 	VCMPPS $17, Z18, Z19, K2
 	VMOVAPS.Z Z7, K2, Z7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -1211,7 +1338,22 @@ TEXT ·avx512_product_matrix_1x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), SI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
+	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1223,35 +1365,38 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z2
 	VMOVUPS.Z 64(BX), K1, Z3
 	VBROADCASTSS (DX)(AX*1), Z4
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z4, Z3, Z1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
+	PREFETCHT1 (SI)
+	ADDQ R11, SI
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1259,29 +1404,29 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z7
 	VADDPS Z7, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z8
 	VADDPS Z8, Z1, Z1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z5
 	VMAXPS Z0, Z5, Z0
 	VMAXPS Z1, Z5, Z1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z5
 	VMINPS Z0, Z5, Z0
 	VMINPS Z1, Z5, Z1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z5
 	VBROADCASTSS productArgs_open+4(DI), Z6
 	VMOVUPS (BX)(DX*1), Z9
@@ -1294,7 +1439,7 @@ skip8:
 	VMOVAPS.Z Z1, K2, Z1
 	VCMPPS $17, Z6, Z11, K2
 	VMOVAPS.Z Z1, K2, Z1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -1303,6 +1448,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ SI, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -1312,7 +1458,22 @@ TEXT ·avx512_product_matrix_2x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R8
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
+	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1327,23 +1488,24 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z4
 	VMOVUPS.Z 64(BX), K1, Z5
 	VBROADCASTSS (DX)(AX*1), Z6
@@ -1352,15 +1514,17 @@ repeat5:
 	VFMADD231PS Z6, Z5, Z1
 	VFMADD231PS Z7, Z4, Z2
 	VFMADD231PS Z7, Z5, Z3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
+	PREFETCHT1 (R8)
+	ADDQ R12, R8
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1370,7 +1534,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z10
 	VADDPS Z10, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z11
@@ -1379,28 +1543,28 @@ skip4:
 	VADDPS Z12, Z2, Z2
 	VMOVUPS.Z 64(BX)(SI*1), K1, Z13
 	VADDPS Z13, Z3, Z3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
 	VMAXPS Z2, Z8, Z2
 	VMAXPS Z3, Z8, Z3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z8
 	VMINPS Z0, Z8, Z0
 	VMINPS Z1, Z8, Z1
 	VMINPS Z2, Z8, Z2
 	VMINPS Z3, Z8, Z3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z8
 	VBROADCASTSS productArgs_open+4(DI), Z9
 	VMOVUPS (BX)(DX*1), Z14
@@ -1423,7 +1587,7 @@ skip8:
 	VMOVAPS.Z Z3, K2, Z3
 	VCMPPS $17, Z9, Z20, K2
 	VMOVAPS.Z Z3, K2, Z3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -1434,6 +1598,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R8, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -1443,7 +1608,22 @@ TEXT ·avx512_product_matrix_3x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R9
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
+	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1461,25 +1641,26 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z6
 	VMOVUPS.Z 64(BX), K1, Z7
 	VBROADCASTSS (DX)(AX*1), Z8
@@ -1491,15 +1672,17 @@ repeat5:
 	VFMADD231PS Z9, Z7, Z3
 	VFMADD231PS Z10, Z6, Z4
 	VFMADD231PS Z10, Z7, Z5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
+	PREFETCHT1 (R9)
+	ADDQ R13, R9
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1511,7 +1694,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z13
 	VADDPS Z13, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z14
@@ -1524,10 +1707,10 @@ skip4:
 	VADDPS Z17, Z4, Z4
 	VMOVUPS.Z 64(BX)(R8*1), K1, Z18
 	VADDPS Z18, Z5, Z5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z11
 	VMAXPS Z0, Z11, Z0
 	VMAXPS Z1, Z11, Z1
@@ -1535,10 +1718,10 @@ skip6:
 	VMAXPS Z3, Z11, Z3
 	VMAXPS Z4, Z11, Z4
 	VMAXPS Z5, Z11, Z5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z11
 	VMINPS Z0, Z11, Z0
 	VMINPS Z1, Z11, Z1
@@ -1546,10 +1729,10 @@ skip7:
 	VMINPS Z3, Z11, Z3
 	VMINPS Z4, Z11, Z4
 	VMINPS Z5, Z11, Z5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z11
 	VBROADCASTSS productArgs_open+4(DI), Z12
 	VMOVUPS (BX)(DX*1), Z19
@@ -1582,7 +1765,7 @@ skip8:
 	VMOVAPS.Z Z5, K2, Z5
 	VCMPPS $17, Z12, Z29, K2
 	VMOVAPS.Z Z5, K2, Z5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -1595,6 +1778,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R9, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -1604,7 +1788,22 @@ TEXT ·avx512_product_matrix_4x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R10
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
+	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1625,27 +1824,28 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z1, Z7
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z8
 	VMOVUPS.Z 64(BX), K1, Z9
 	VBROADCASTSS (DX)(AX*1), Z10
@@ -1660,15 +1860,17 @@ repeat5:
 	VFMADD231PS Z12, Z9, Z5
 	VFMADD231PS Z13, Z8, Z6
 	VFMADD231PS Z13, Z9, Z7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
+	PREFETCHT1 (R10)
+	ADDQ R14, R10
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1682,7 +1884,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z17
@@ -1699,10 +1901,10 @@ skip4:
 	VADDPS Z22, Z6, Z6
 	VMOVUPS.Z 64(BX)(R9*1), K1, Z23
 	VADDPS Z23, Z7, Z7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z0, Z14, Z0
 	VMAXPS Z1, Z14, Z1
@@ -1712,10 +1914,10 @@ skip6:
 	VMAXPS Z5, Z14, Z5
 	VMAXPS Z6, Z14, Z6
 	VMAXPS Z7, Z14, Z7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z14
 	VMINPS Z0, Z14, Z0
 	VMINPS Z1, Z14, Z1
@@ -1725,10 +1927,10 @@ skip7:
 	VMINPS Z5, Z14, Z5
 	VMINPS Z6, Z14, Z6
 	VMINPS Z7, Z14, Z7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z14
 	VBROADCASTSS productArgs_open+4(DI), Z15
 	VMOVUPS (BX)(DX*1), Z24
@@ -1771,7 +1973,7 @@ skip8:
 	VMOVAPS.Z Z7, K2, Z7
 	VCMPPS $17, Z15, Z16, K2
 	VMOVAPS.Z Z7, K2, Z7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -1786,6 +1988,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R10, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -1795,7 +1998,22 @@ TEXT ·avx512_product_matrix_5x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R11
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
+	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1819,10 +2037,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -1831,17 +2049,18 @@ skip2:
 	VMOVAPS Z1, Z7
 	VMOVAPS Z0, Z8
 	VMOVAPS Z1, Z9
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z10
 	VMOVUPS.Z 64(BX), K1, Z11
 	VBROADCASTSS (DX)(AX*1), Z12
@@ -1859,15 +2078,17 @@ repeat5:
 	VFMADD231PS Z15, Z11, Z7
 	VFMADD231PS Z16, Z10, Z8
 	VFMADD231PS Z16, Z11, Z9
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
+	PREFETCHT1 (R11)
+	ADDQ R15, R11
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1883,7 +2104,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z19
 	VADDPS Z19, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z20
@@ -1904,10 +2125,10 @@ skip4:
 	VADDPS Z27, Z8, Z8
 	VMOVUPS.Z 64(BX)(R10*1), K1, Z28
 	VADDPS Z28, Z9, Z9
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z17
 	VMAXPS Z0, Z17, Z0
 	VMAXPS Z1, Z17, Z1
@@ -1919,10 +2140,10 @@ skip6:
 	VMAXPS Z7, Z17, Z7
 	VMAXPS Z8, Z17, Z8
 	VMAXPS Z9, Z17, Z9
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z17
 	VMINPS Z0, Z17, Z0
 	VMINPS Z1, Z17, Z1
@@ -1934,10 +2155,10 @@ skip7:
 	VMINPS Z7, Z17, Z7
 	VMINPS Z8, Z17, Z8
 	VMINPS Z9, Z17, Z9
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z17
 	VBROADCASTSS productArgs_open+4(DI), Z18
 	VMOVUPS (BX)(DX*1), Z29
@@ -1990,7 +2211,7 @@ skip8:
 	VMOVAPS.Z Z9, K2, Z9
 	VCMPPS $17, Z18, Z27, K2
 	VMOVAPS.Z Z9, K2, Z9
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -2007,6 +2228,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R11, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -2016,7 +2238,21 @@ TEXT ·avx512_product_matrix_6x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R12
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2043,10 +2279,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2057,17 +2293,18 @@ skip2:
 	VMOVAPS Z1, Z9
 	VMOVAPS Z0, Z10
 	VMOVAPS Z1, Z11
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z12
 	VMOVUPS.Z 64(BX), K1, Z13
 	VBROADCASTSS (DX)(AX*1), Z14
@@ -2088,15 +2325,17 @@ repeat5:
 	VFMADD231PS Z18, Z13, Z9
 	VFMADD231PS Z19, Z12, Z10
 	VFMADD231PS Z19, Z13, Z11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
+	PREFETCHT1 (R12)
+	ADDQ productArgs_ahead+prefetching_step(DI), R12
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2114,7 +2353,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z22
 	VADDPS Z22, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z23
@@ -2139,10 +2378,10 @@ skip4:
 	VADDPS Z14, Z10, Z10
 	VMOVUPS.Z 64(BX)(R11*1), K1, Z15
 	VADDPS Z15, Z11, Z11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z20
 	VMAXPS Z0, Z20, Z0
 	VMAXPS Z1, Z20, Z1
@@ -2156,10 +2395,10 @@ skip6:
 	VMAXPS Z9, Z20, Z9
 	VMAXPS Z10, Z20, Z10
 	VMAXPS Z11, Z20, Z11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z20
 	VMINPS Z0, Z20, Z0
 	VMINPS Z1, Z20, Z1
@@ -2173,10 +2412,10 @@ skip7:
 	VMINPS Z9, Z20, Z9
 	VMINPS Z10, Z20, Z10
 	VMINPS Z11, Z20, Z11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z20
 	VBROADCASTSS productArgs_open+4(DI), Z21
 	VMOVUPS (BX)(DX*1), Z16
@@ -2239,7 +2478,7 @@ skip8:
 	VMOVAPS.Z Z11, K2, Z11
 	VCMPPS $17, Z21, Z13, K2
 	VMOVAPS.Z Z11, K2, Z11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -2258,6 +2497,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R12, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -2267,7 +2507,20 @@ TEXT ·avx512_product_matrix_7x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R13
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R13)
+	ADDQ $64, R13
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2297,10 +2550,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2313,17 +2566,18 @@ skip2:
 	VMOVAPS Z1, Z11
 	VMOVAPS Z0, Z12
 	VMOVAPS Z1, Z13
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z14
 	VMOVUPS.Z 64(BX), K1, Z15
 	VBROADCASTSS (DX)(AX*1), Z16
@@ -2347,15 +2601,17 @@ repeat5:
 	VFMADD231PS Z21, Z15, Z11
 	VFMADD231PS Z22, Z14, Z12
 	VFMADD231PS Z22, Z15, Z13
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
+	PREFETCHT1 (R13)
+	ADDQ productArgs_ahead+prefetching_step(DI), R13
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2375,7 +2631,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z25
 	VADDPS Z25, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z26
@@ -2404,10 +2660,10 @@ skip4:
 	VADDPS Z21, Z12, Z12
 	VMOVUPS.Z 64(BX)(R12*1), K1, Z22
 	VADDPS Z22, Z13, Z13
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z23
 	VMAXPS Z0, Z23, Z0
 	VMAXPS Z1, Z23, Z1
@@ -2423,10 +2679,10 @@ skip6:
 	VMAXPS Z11, Z23, Z11
 	VMAXPS Z12, Z23, Z12
 	VMAXPS Z13, Z23, Z13
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z23
 	VMINPS Z0, Z23, Z0
 	VMINPS Z1, Z23, Z1
@@ -2442,10 +2698,10 @@ skip7:
 	VMINPS Z11, Z23, Z11
 	VMINPS Z12, Z23, Z12
 	VMINPS Z13, Z23, Z13
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z23
 	VBROADCASTSS productArgs_open+4(DI), Z24
 	VMOVUPS (BX)(DX*1), Z14
@@ -2518,7 +2774,7 @@ skip8:
 	VMOVAPS.Z Z13, K2, Z13
 	VCMPPS $17, Z24, Z18, K2
 	VMOVAPS.Z Z13, K2, Z13
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -2539,6 +2795,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R13, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -2548,7 +2805,19 @@ TEXT ·avx512_product_matrix_8x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R14
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R14)
+	ADDQ $64, R14
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2581,10 +2850,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2599,17 +2868,18 @@ skip2:
 	VMOVAPS Z1, Z13
 	VMOVAPS Z0, Z14
 	VMOVAPS Z1, Z15
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z16
 	VMOVUPS.Z 64(BX), K1, Z17
 	VBROADCASTSS (DX)(AX*1), Z18
@@ -2636,15 +2906,17 @@ repeat5:
 	VFMADD231PS Z24, Z17, Z13
 	VFMADD231PS Z25, Z16, Z14
 	VFMADD231PS Z25, Z17, Z15
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
+	PREFETCHT1 (R14)
+	ADDQ productArgs_ahead+prefetching_step(DI), R14
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2666,7 +2938,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z28
 	VADDPS Z28, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z29
@@ -2699,10 +2971,10 @@ skip4:
 	VADDPS Z28, Z14, Z14
 	VMOVUPS.Z 64(BX)(R13*1), K1, Z29
 	VADDPS Z29, Z15, Z15
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z26
 	VMAXPS Z0, Z26, Z0
 	VMAXPS Z1, Z26, Z1
@@ -2720,10 +2992,10 @@ skip6:
 	VMAXPS Z13, Z26, Z13
 	VMAXPS Z14, Z26, Z14
 	VMAXPS Z15, Z26, Z15
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z26
 	VMINPS Z0, Z26, Z0
 	VMINPS Z1, Z26, Z1
@@ -2741,10 +3013,10 @@ skip7:
 	VMINPS Z13, Z26, Z13
 	VMINPS Z14, Z26, Z14
 	VMINPS Z15, Z26, Z15
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z26
 	VBROADCASTSS productArgs_open+4(DI), Z27
 	VMOVUPS (BX)(DX*1), Z30
@@ -2827,7 +3099,7 @@ skip8:
 	VMOVAPS.Z Z15, K2, Z15
 	VCMPPS $17, Z27, Z18, K2
 	VMOVAPS.Z Z15, K2, Z15
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -2850,6 +3122,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R14, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -2859,7 +3132,22 @@ TEXT ·avx512_product_matrix_1x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), SI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
+	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2872,22 +3160,23 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z3
 	VMOVUPS 64(BX), Z4
 	VMOVUPS.Z 128(BX), K1, Z5
@@ -2895,15 +3184,17 @@ repeat5:
 	VFMADD231PS Z6, Z3, Z0
 	VFMADD231PS Z6, Z4, Z1
 	VFMADD231PS Z6, Z5, Z2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
+	PREFETCHT1 (SI)
+	ADDQ R11, SI
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2911,33 +3202,33 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z9
 	VADDPS Z9, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z10
 	VADDPS Z10, Z1, Z1
 	VMOVUPS.Z 128(BX)(DX*1), K1, Z11
 	VADDPS Z11, Z2, Z2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z7
 	VMAXPS Z0, Z7, Z0
 	VMAXPS Z1, Z7, Z1
 	VMAXPS Z2, Z7, Z2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z7
 	VMINPS Z0, Z7, Z0
 	VMINPS Z1, Z7, Z1
 	VMINPS Z2, Z7, Z2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z7
 	VBROADCASTSS productArgs_open+4(DI), Z8
 	VMOVUPS (BX)(DX*1), Z12
@@ -2955,7 +3246,7 @@ skip8:
 	VMOVAPS.Z Z2, K2, Z2
 	VCMPPS $17, Z8, Z16, K2
 	VMOVAPS.Z Z2, K2, Z2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -2965,6 +3256,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ SI, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -2974,7 +3266,22 @@ TEXT ·avx512_product_matrix_2x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R8
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
+	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2990,25 +3297,26 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS.Z 128(BX), K1, Z8
@@ -3020,15 +3328,17 @@ repeat5:
 	VFMADD231PS Z10, Z6, Z3
 	VFMADD231PS Z10, Z7, Z4
 	VFMADD231PS Z10, Z8, Z5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
+	PREFETCHT1 (R8)
+	ADDQ R12, R8
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3038,7 +3348,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z13
 	VADDPS Z13, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z14
@@ -3051,10 +3361,10 @@ skip4:
 	VADDPS Z17, Z4, Z4
 	VMOVUPS.Z 128(BX)(SI*1), K1, Z18
 	VADDPS Z18, Z5, Z5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z11
 	VMAXPS Z0, Z11, Z0
 	VMAXPS Z1, Z11, Z1
@@ -3062,10 +3372,10 @@ skip6:
 	VMAXPS Z3, Z11, Z3
 	VMAXPS Z4, Z11, Z4
 	VMAXPS Z5, Z11, Z5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z11
 	VMINPS Z0, Z11, Z0
 	VMINPS Z1, Z11, Z1
@@ -3073,10 +3383,10 @@ skip7:
 	VMINPS Z3, Z11, Z3
 	VMINPS Z4, Z11, Z4
 	VMINPS Z5, Z11, Z5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z11
 	VBROADCASTSS productArgs_open+4(DI), Z12
 	VMOVUPS (BX)(DX*1), Z19
@@ -3109,7 +3419,7 @@ skip8:
 	VMOVAPS.Z Z5, K2, Z5
 	VCMPPS $17, Z12, Z29, K2
 	VMOVAPS.Z Z5, K2, Z5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -3122,6 +3432,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R8, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -3131,7 +3442,22 @@ TEXT ·avx512_product_matrix_3x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R9
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
+	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3150,28 +3476,29 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z1, Z7
 	VMOVAPS Z2, Z8
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z9
 	VMOVUPS 64(BX), Z10
 	VMOVUPS.Z 128(BX), K1, Z11
@@ -3187,15 +3514,17 @@ repeat5:
 	VFMADD231PS Z14, Z9, Z6
 	VFMADD231PS Z14, Z10, Z7
 	VFMADD231PS Z14, Z11, Z8
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
+	PREFETCHT1 (R9)
+	ADDQ R13, R9
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3207,7 +3536,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z17
 	VADDPS Z17, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z18
@@ -3226,10 +3555,10 @@ skip4:
 	VADDPS Z24, Z7, Z7
 	VMOVUPS.Z 128(BX)(R8*1), K1, Z25
 	VADDPS Z25, Z8, Z8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z15
 	VMAXPS Z0, Z15, Z0
 	VMAXPS Z1, Z15, Z1
@@ -3240,10 +3569,10 @@ skip6:
 	VMAXPS Z6, Z15, Z6
 	VMAXPS Z7, Z15, Z7
 	VMAXPS Z8, Z15, Z8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z15
 	VMINPS Z0, Z15, Z0
 	VMINPS Z1, Z15, Z1
@@ -3254,10 +3583,10 @@ skip7:
 	VMINPS Z6, Z15, Z6
 	VMINPS Z7, Z15, Z7
 	VMINPS Z8, Z15, Z8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z15
 	VBROADCASTSS productArgs_open+4(DI), Z16
 	VMOVUPS (BX)(DX*1), Z26
@@ -3305,7 +3634,7 @@ skip8:
 	VMOVAPS.Z Z8, K2, Z8
 	VCMPPS $17, Z16, Z21, K2
 	VMOVAPS.Z Z8, K2, Z8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -3321,6 +3650,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R9, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -3330,7 +3660,22 @@ TEXT ·avx512_product_matrix_4x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R10
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
+	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3352,11 +3697,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -3366,17 +3711,18 @@ skip2:
 	VMOVAPS Z0, Z9
 	VMOVAPS Z1, Z10
 	VMOVAPS Z2, Z11
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS.Z 128(BX), K1, Z14
@@ -3396,15 +3742,17 @@ repeat5:
 	VFMADD231PS Z18, Z12, Z9
 	VFMADD231PS Z18, Z13, Z10
 	VFMADD231PS Z18, Z14, Z11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
+	PREFETCHT1 (R10)
+	ADDQ R14, R10
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3418,7 +3766,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z21
 	VADDPS Z21, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z22
@@ -3443,10 +3791,10 @@ skip4:
 	VADDPS Z31, Z10, Z10
 	VMOVUPS.Z 128(BX)(R9*1), K1, Z15
 	VADDPS Z15, Z11, Z11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z19
 	VMAXPS Z0, Z19, Z0
 	VMAXPS Z1, Z19, Z1
@@ -3460,10 +3808,10 @@ skip6:
 	VMAXPS Z9, Z19, Z9
 	VMAXPS Z10, Z19, Z10
 	VMAXPS Z11, Z19, Z11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z19
 	VMINPS Z0, Z19, Z0
 	VMINPS Z1, Z19, Z1
@@ -3477,10 +3825,10 @@ skip7:
 	VMINPS Z9, Z19, Z9
 	VMINPS Z10, Z19, Z10
 	VMINPS Z11, Z19, Z11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z19
 	VBROADCASTSS productArgs_open+4(DI), Z20
 	VMOVUPS (BX)(DX*1), Z16
@@ -3543,7 +3891,7 @@ skip8:
 	VMOVAPS.Z Z11, K2, Z11
 	VCMPPS $17, Z20, Z14, K2
 	VMOVAPS.Z Z11, K2, Z11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -3562,6 +3910,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R10, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -3571,7 +3920,22 @@ TEXT ·avx512_product_matrix_5x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R11
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
+	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3596,11 +3960,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -3613,17 +3977,18 @@ skip2:
 	VMOVAPS Z0, Z12
 	VMOVAPS Z1, Z13
 	VMOVAPS Z2, Z14
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z15
 	VMOVUPS 64(BX), Z16
 	VMOVUPS.Z 128(BX), K1, Z17
@@ -3647,15 +4012,17 @@ repeat5:
 	VFMADD231PS Z22, Z15, Z12
 	VFMADD231PS Z22, Z16, Z13
 	VFMADD231PS Z22, Z17, Z14
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
+	PREFETCHT1 (R11)
+	ADDQ R15, R11
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3671,7 +4038,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z25
 	VADDPS Z25, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z26
@@ -3702,10 +4069,10 @@ skip4:
 	VADDPS Z16, Z13, Z13
 	VMOVUPS.Z 128(BX)(R10*1), K1, Z17
 	VADDPS Z17, Z14, Z14
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z23
 	VMAXPS Z0, Z23, Z0
 	VMAXPS Z1, Z23, Z1
@@ -3722,10 +4089,10 @@ skip6:
 	VMAXPS Z12, Z23, Z12
 	VMAXPS Z13, Z23, Z13
 	VMAXPS Z14, Z23, Z14
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z23
 	VMINPS Z0, Z23, Z0
 	VMINPS Z1, Z23, Z1
@@ -3742,10 +4109,10 @@ skip7:
 	VMINPS Z12, Z23, Z12
 	VMINPS Z13, Z23, Z13
 	VMINPS Z14, Z23, Z14
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z23
 	VBROADCASTSS productArgs_open+4(DI), Z24
 	VMOVUPS (BX)(DX*1), Z25
@@ -3823,7 +4190,7 @@ skip8:
 	VMOVAPS.Z Z14, K2, Z14
 	VCMPPS $17, Z24, Z15, K2
 	VMOVAPS.Z Z14, K2, Z14
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -3845,6 +4212,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R11, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -3854,7 +4222,21 @@ TEXT ·avx512_product_matrix_6x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R12
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3882,11 +4264,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -3902,17 +4284,18 @@ skip2:
 	VMOVAPS Z0, Z15
 	VMOVAPS Z1, Z16
 	VMOVAPS Z2, Z17
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z18
 	VMOVUPS 64(BX), Z19
 	VMOVUPS.Z 128(BX), K1, Z20
@@ -3940,15 +4323,17 @@ repeat5:
 	VFMADD231PS Z26, Z18, Z15
 	VFMADD231PS Z26, Z19, Z16
 	VFMADD231PS Z26, Z20, Z17
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
+	PREFETCHT1 (R12)
+	ADDQ productArgs_ahead+prefetching_step(DI), R12
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3966,7 +4351,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z29
 	VADDPS Z29, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z30
@@ -4003,10 +4388,10 @@ skip4:
 	VADDPS Z22, Z16, Z16
 	VMOVUPS.Z 128(BX)(R11*1), K1, Z23
 	VADDPS Z23, Z17, Z17
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z27
 	VMAXPS Z0, Z27, Z0
 	VMAXPS Z1, Z27, Z1
@@ -4026,10 +4411,10 @@ skip6:
 	VMAXPS Z15, Z27, Z15
 	VMAXPS Z16, Z27, Z16
 	VMAXPS Z17, Z27, Z17
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z27
 	VMINPS Z0, Z27, Z0
 	VMINPS Z1, Z27, Z1
@@ -4049,10 +4434,10 @@ skip7:
 	VMINPS Z15, Z27, Z15
 	VMINPS Z16, Z27, Z16
 	VMINPS Z17, Z27, Z17
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z27
 	VBROADCASTSS productArgs_open+4(DI), Z28
 	VMOVUPS (BX)(DX*1), Z24
@@ -4145,7 +4530,7 @@ skip8:
 	VMOVAPS.Z Z17, K2, Z17
 	VCMPPS $17, Z28, Z22, K2
 	VMOVAPS.Z Z17, K2, Z17
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -4170,6 +4555,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R12, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -4179,7 +4565,20 @@ TEXT ·avx512_product_matrix_7x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R13
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R13)
+	ADDQ $64, R13
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4210,11 +4609,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -4233,17 +4632,18 @@ skip2:
 	VMOVAPS Z0, Z18
 	VMOVAPS Z1, Z19
 	VMOVAPS Z2, Z20
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z21
 	VMOVUPS 64(BX), Z22
 	VMOVUPS.Z 128(BX), K1, Z23
@@ -4275,15 +4675,17 @@ repeat5:
 	VFMADD231PS Z30, Z21, Z18
 	VFMADD231PS Z30, Z22, Z19
 	VFMADD231PS Z30, Z23, Z20
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
+	PREFETCHT1 (R13)
+	ADDQ productArgs_ahead+prefetching_step(DI), R13
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4303,7 +4705,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z25
 	VADDPS Z25, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z26
@@ -4346,10 +4748,10 @@ skip4:
 	VADDPS Z26, Z19, Z19
 	VMOVUPS.Z 128(BX)(R12*1), K1, Z27
 	VADDPS Z27, Z20, Z20
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z31
 	VMAXPS Z0, Z31, Z0
 	VMAXPS Z1, Z31, Z1
@@ -4372,10 +4774,10 @@ skip6:
 	VMAXPS Z18, Z31, Z18
 	VMAXPS Z19, Z31, Z19
 	VMAXPS Z20, Z31, Z20
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z31
 	VMINPS Z0, Z31, Z0
 	VMINPS Z1, Z31, Z1
@@ -4398,10 +4800,10 @@ skip7:
 	VMINPS Z18, Z31, Z18
 	VMINPS Z19, Z31, Z19
 	VMINPS Z20, Z31, Z20
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z31
 	VBROADCASTSS productArgs_open+4(DI), Z24
 	VMOVUPS (BX)(DX*1), Z28
@@ -4509,7 +4911,7 @@ skip8:
 	VMOVAPS.Z Z20, K2, Z20
 	VCMPPS $17, Z24, Z28, K2
 	VMOVAPS.Z Z20, K2, Z20
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -4537,6 +4939,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R13, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -4546,7 +4949,19 @@ TEXT ·avx512_product_matrix_8x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R14
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R14)
+	ADDQ $64, R14
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4580,11 +4995,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -4606,17 +5021,18 @@ skip2:
 	VMOVAPS Z0, Z21
 	VMOVAPS Z1, Z22
 	VMOVAPS Z2, Z23
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z24
 	VMOVUPS 64(BX), Z25
 	VMOVUPS.Z 128(BX), K1, Z26
@@ -4652,15 +5068,17 @@ repeat5:
 	VFMADD231PS Z29, Z24, Z21
 	VFMADD231PS Z29, Z25, Z22
 	VFMADD231PS Z29, Z26, Z23
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
+	PREFETCHT1 (R14)
+	ADDQ productArgs_ahead+prefetching_step(DI), R14
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4682,7 +5100,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z27
 	VADDPS Z27, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z28
@@ -4731,10 +5149,10 @@ skip4:
 	VADDPS Z25, Z22, Z22
 	VMOVUPS.Z 128(BX)(R13*1), K1, Z26
 	VADDPS Z26, Z23, Z23
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z30
 	VMAXPS Z0, Z30, Z0
 	VMAXPS Z1, Z30, Z1
@@ -4760,10 +5178,10 @@ skip6:
 	VMAXPS Z21, Z30, Z21
 	VMAXPS Z22, Z30, Z22
 	VMAXPS Z23, Z30, Z23
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z30
 	VMINPS Z0, Z30, Z0
 	VMINPS Z1, Z30, Z1
@@ -4789,10 +5207,10 @@ skip7:
 	VMINPS Z21, Z30, Z21
 	VMINPS Z22, Z30, Z22
 	VMINPS Z23, Z30, Z23
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z30
 	VBROADCASTSS productArgs_open+4(DI), Z31
 	VMOVUPS (BX)(DX*1), Z27
@@ -4915,7 +5333,7 @@ skip8:
 	VMOVAPS.Z Z23, K2, Z23
 	VCMPPS $17, Z31, Z26, K2
 	VMOVAPS.Z Z23, K2, Z23
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -4946,6 +5364,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R14, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -4955,7 +5374,22 @@ TEXT ·avx512_product_matrix_1x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), SI
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
+	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4969,23 +5403,24 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	VMOVUPS 128(BX), Z6
@@ -4995,15 +5430,17 @@ repeat5:
 	VFMADD231PS Z8, Z5, Z1
 	VFMADD231PS Z8, Z6, Z2
 	VFMADD231PS Z8, Z7, Z3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
+	PREFETCHT1 (SI)
+	ADDQ R11, SI
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5011,7 +5448,7 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z11
 	VADDPS Z11, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z12
@@ -5020,28 +5457,28 @@ skip4:
 	VADDPS Z13, Z2, Z2
 	VMOVUPS.Z 192(BX)(DX*1), K1, Z14
 	VADDPS Z14, Z3, Z3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
 	VMAXPS Z2, Z9, Z2
 	VMAXPS Z3, Z9, Z3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z9
 	VMINPS Z0, Z9, Z0
 	VMINPS Z1, Z9, Z1
 	VMINPS Z2, Z9, Z2
 	VMINPS Z3, Z9, Z3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z9
 	VBROADCASTSS productArgs_open+4(DI), Z10
 	VMOVUPS (BX)(DX*1), Z15
@@ -5064,7 +5501,7 @@ skip8:
 	VMOVAPS.Z Z3, K2, Z3
 	VCMPPS $17, Z10, Z21, K2
 	VMOVAPS.Z Z3, K2, Z3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -5075,6 +5512,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ SI, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -5084,7 +5522,22 @@ TEXT ·avx512_product_matrix_2x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R8
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
+	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5101,27 +5554,28 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
 	VMOVAPS Z3, Z7
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
 	VMOVUPS 128(BX), Z10
@@ -5136,15 +5590,17 @@ repeat5:
 	VFMADD231PS Z13, Z9, Z5
 	VFMADD231PS Z13, Z10, Z6
 	VFMADD231PS Z13, Z11, Z7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
+	PREFETCHT1 (R8)
+	ADDQ R12, R8
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5154,7 +5610,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z17
@@ -5171,10 +5627,10 @@ skip4:
 	VADDPS Z22, Z6, Z6
 	VMOVUPS.Z 192(BX)(SI*1), K1, Z23
 	VADDPS Z23, Z7, Z7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z0, Z14, Z0
 	VMAXPS Z1, Z14, Z1
@@ -5184,10 +5640,10 @@ skip6:
 	VMAXPS Z5, Z14, Z5
 	VMAXPS Z6, Z14, Z6
 	VMAXPS Z7, Z14, Z7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z14
 	VMINPS Z0, Z14, Z0
 	VMINPS Z1, Z14, Z1
@@ -5197,10 +5653,10 @@ skip7:
 	VMINPS Z5, Z14, Z5
 	VMINPS Z6, Z14, Z6
 	VMINPS Z7, Z14, Z7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z14
 	VBROADCASTSS productArgs_open+4(DI), Z15
 	VMOVUPS (BX)(DX*1), Z24
@@ -5243,7 +5699,7 @@ skip8:
 	VMOVAPS.Z Z7, K2, Z7
 	VCMPPS $17, Z15, Z16, K2
 	VMOVAPS.Z Z7, K2, Z7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -5258,6 +5714,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R8, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -5267,7 +5724,22 @@ TEXT ·avx512_product_matrix_3x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R9
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
+	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5287,12 +5759,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -5301,17 +5773,18 @@ skip2:
 	VMOVAPS Z1, Z9
 	VMOVAPS Z2, Z10
 	VMOVAPS Z3, Z11
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
@@ -5331,15 +5804,17 @@ repeat5:
 	VFMADD231PS Z18, Z13, Z9
 	VFMADD231PS Z18, Z14, Z10
 	VFMADD231PS Z18, Z15, Z11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
+	PREFETCHT1 (R9)
+	ADDQ R13, R9
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5351,7 +5826,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z21
 	VADDPS Z21, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z22
@@ -5376,10 +5851,10 @@ skip4:
 	VADDPS Z31, Z10, Z10
 	VMOVUPS.Z 192(BX)(R8*1), K1, Z16
 	VADDPS Z16, Z11, Z11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z19
 	VMAXPS Z0, Z19, Z0
 	VMAXPS Z1, Z19, Z1
@@ -5393,10 +5868,10 @@ skip6:
 	VMAXPS Z9, Z19, Z9
 	VMAXPS Z10, Z19, Z10
 	VMAXPS Z11, Z19, Z11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z19
 	VMINPS Z0, Z19, Z0
 	VMINPS Z1, Z19, Z1
@@ -5410,10 +5885,10 @@ skip7:
 	VMINPS Z9, Z19, Z9
 	VMINPS Z10, Z19, Z10
 	VMINPS Z11, Z19, Z11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z19
 	VBROADCASTSS productArgs_open+4(DI), Z20
 	VMOVUPS (BX)(DX*1), Z17
@@ -5476,7 +5951,7 @@ skip8:
 	VMOVAPS.Z Z11, K2, Z11
 	VCMPPS $17, Z20, Z15, K2
 	VMOVAPS.Z Z11, K2, Z11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -5495,6 +5970,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R9, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -5504,7 +5980,22 @@ TEXT ·avx512_product_matrix_4x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R10
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
+	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5527,12 +6018,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -5545,17 +6036,18 @@ skip2:
 	VMOVAPS Z1, Z13
 	VMOVAPS Z2, Z14
 	VMOVAPS Z3, Z15
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z16
 	VMOVUPS 64(BX), Z17
 	VMOVUPS 128(BX), Z18
@@ -5580,15 +6072,17 @@ repeat5:
 	VFMADD231PS Z23, Z17, Z13
 	VFMADD231PS Z23, Z18, Z14
 	VFMADD231PS Z23, Z19, Z15
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
+	PREFETCHT1 (R10)
+	ADDQ R14, R10
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5602,7 +6096,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z26
 	VADDPS Z26, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z27
@@ -5635,10 +6129,10 @@ skip4:
 	VADDPS Z26, Z14, Z14
 	VMOVUPS.Z 192(BX)(R9*1), K1, Z27
 	VADDPS Z27, Z15, Z15
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z24
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -5656,10 +6150,10 @@ skip6:
 	VMAXPS Z13, Z24, Z13
 	VMAXPS Z14, Z24, Z14
 	VMAXPS Z15, Z24, Z15
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z24
 	VMINPS Z0, Z24, Z0
 	VMINPS Z1, Z24, Z1
@@ -5677,10 +6171,10 @@ skip7:
 	VMINPS Z13, Z24, Z13
 	VMINPS Z14, Z24, Z14
 	VMINPS Z15, Z24, Z15
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z24
 	VBROADCASTSS productArgs_open+4(DI), Z25
 	VMOVUPS (BX)(DX*1), Z28
@@ -5763,7 +6257,7 @@ skip8:
 	VMOVAPS.Z Z15, K2, Z15
 	VCMPPS $17, Z25, Z30, K2
 	VMOVAPS.Z Z15, K2, Z15
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -5786,6 +6280,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R10, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -5795,7 +6290,22 @@ TEXT ·avx512_product_matrix_5x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R11
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
+	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5821,12 +6331,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -5843,17 +6353,18 @@ skip2:
 	VMOVAPS Z1, Z17
 	VMOVAPS Z2, Z18
 	VMOVAPS Z3, Z19
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z20
 	VMOVUPS 64(BX), Z21
 	VMOVUPS 128(BX), Z22
@@ -5883,15 +6394,17 @@ repeat5:
 	VFMADD231PS Z28, Z21, Z17
 	VFMADD231PS Z28, Z22, Z18
 	VFMADD231PS Z28, Z23, Z19
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
+	PREFETCHT1 (R11)
+	ADDQ R15, R11
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5907,7 +6420,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z31
 	VADDPS Z31, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z24
@@ -5948,10 +6461,10 @@ skip4:
 	VADDPS Z22, Z18, Z18
 	VMOVUPS.Z 192(BX)(R10*1), K1, Z23
 	VADDPS Z23, Z19, Z19
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z29
 	VMAXPS Z0, Z29, Z0
 	VMAXPS Z1, Z29, Z1
@@ -5973,10 +6486,10 @@ skip6:
 	VMAXPS Z17, Z29, Z17
 	VMAXPS Z18, Z29, Z18
 	VMAXPS Z19, Z29, Z19
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z29
 	VMINPS Z0, Z29, Z0
 	VMINPS Z1, Z29, Z1
@@ -5998,10 +6511,10 @@ skip7:
 	VMINPS Z17, Z29, Z17
 	VMINPS Z18, Z29, Z18
 	VMINPS Z19, Z29, Z19
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z29
 	VBROADCASTSS productArgs_open+4(DI), Z30
 	VMOVUPS (BX)(DX*1), Z31
@@ -6104,7 +6617,7 @@ skip8:
 	VMOVAPS.Z Z19, K2, Z19
 	VCMPPS $17, Z30, Z23, K2
 	VMOVAPS.Z Z19, K2, Z19
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -6131,6 +6644,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R11, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -6140,7 +6654,21 @@ TEXT ·avx512_product_matrix_6x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_ahead+prefetching_at(DI), R12
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat3
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6169,12 +6697,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -6195,17 +6723,18 @@ skip2:
 	VMOVAPS Z1, Z21
 	VMOVAPS Z2, Z22
 	VMOVAPS Z3, Z23
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z24
 	VMOVUPS 64(BX), Z25
 	VMOVUPS 128(BX), Z26
@@ -6240,15 +6769,17 @@ repeat5:
 	VFMADD231PS Z29, Z25, Z21
 	VFMADD231PS Z29, Z26, Z22
 	VFMADD231PS Z29, Z27, Z23
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
+	PREFETCHT1 (R12)
+	ADDQ productArgs_ahead+prefetching_step(DI), R12
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6266,7 +6797,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z28
 	VADDPS Z28, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z29
@@ -6315,10 +6846,10 @@ skip4:
 	VADDPS Z26, Z22, Z22
 	VMOVUPS.Z 192(BX)(R11*1), K1, Z27
 	VADDPS Z27, Z23, Z23
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z30
 	VMAXPS Z0, Z30, Z0
 	VMAXPS Z1, Z30, Z1
@@ -6344,10 +6875,10 @@ skip6:
 	VMAXPS Z21, Z30, Z21
 	VMAXPS Z22, Z30, Z22
 	VMAXPS Z23, Z30, Z23
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z30
 	VMINPS Z0, Z30, Z0
 	VMINPS Z1, Z30, Z1
@@ -6373,10 +6904,10 @@ skip7:
 	VMINPS Z21, Z30, Z21
 	VMINPS Z22, Z30, Z22
 	VMINPS Z23, Z30, Z23
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z30
 	VBROADCASTSS productArgs_open+4(DI), Z31
 	VMOVUPS (BX)(DX*1), Z28
@@ -6499,7 +7030,7 @@ skip8:
 	VMOVAPS.Z Z23, K2, Z23
 	VCMPPS $17, Z31, Z27, K2
 	VMOVAPS.Z Z23, K2, Z23
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -6530,6 +7061,7 @@ skip9:
 	MOVQ CX, productArgs_position(DI)
 	CMPQ CX, productArgs_end(DI)
 	JLT tile1
+	MOVQ R12, productArgs_ahead+prefetching_at(DI)
 	VZEROUPPER
 	RET
 
@@ -6539,7 +7071,22 @@ TEXT ·avx512_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6550,32 +7097,33 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS.Z (BX), K1, Z0
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+	VMOVUPS.Z (BX), K1, Z0
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z1
 	VMOVUPS.Z (DX)(AX*1), K1, Z2
 	VFMADD231PS Z2, Z1, Z0
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6583,25 +7131,25 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z5
 	VADDPS Z5, Z0, Z0
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z3
 	VMAXPS Z0, Z3, Z0
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z3
 	VMINPS Z0, Z3, Z0
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z3
 	VBROADCASTSS productArgs_open+4(DI), Z4
 	VMOVUPS.Z (BX)(DX*1), K1, Z6
@@ -6609,7 +7157,7 @@ skip8:
 	VMOVAPS.Z Z0, K2, Z0
 	VCMPPS $17, Z4, Z6, K2
 	VMOVAPS.Z Z0, K2, Z0
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	MOVQ productArgs_position(DI), CX
@@ -6626,7 +7174,22 @@ TEXT ·avx512_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6640,35 +7203,36 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
-	VMOVUPS.Z (BX), K1, Z0
-skip2:
-	VMOVAPS Z0, Z1
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
 	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	VMOVUPS.Z (BX), K1, Z0
+skip4:
+	VMOVAPS Z0, Z1
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z2
 	VMOVUPS.Z (DX)(AX*1), K1, Z3
 	VMOVUPS.Z (SI)(AX*1), K1, Z4
 	VFMADD231PS Z3, Z2, Z0
 	VFMADD231PS Z4, Z2, Z1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6678,29 +7242,29 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z7
 	VADDPS Z7, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z8
 	VADDPS Z8, Z1, Z1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z5
 	VMAXPS Z0, Z5, Z0
 	VMAXPS Z1, Z5, Z1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z5
 	VMINPS Z0, Z5, Z0
 	VMINPS Z1, Z5, Z1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z5
 	VBROADCASTSS productArgs_open+4(DI), Z6
 	VMOVUPS.Z (BX)(DX*1), K1, Z9
@@ -6713,7 +7277,7 @@ skip8:
 	VMOVAPS.Z Z1, K2, Z1
 	VCMPPS $17, Z6, Z11, K2
 	VMOVAPS.Z Z1, K2, Z1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -6731,7 +7295,22 @@ TEXT ·avx512_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6748,22 +7327,23 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z3
 	VMOVUPS.Z (DX)(AX*1), K1, Z4
 	VMOVUPS.Z (SI)(AX*1), K1, Z5
@@ -6771,15 +7351,15 @@ repeat5:
 	VFMADD231PS Z4, Z3, Z0
 	VFMADD231PS Z5, Z3, Z1
 	VFMADD231PS Z6, Z3, Z2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6791,33 +7371,33 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z9
 	VADDPS Z9, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z10
 	VADDPS Z10, Z1, Z1
 	VMOVUPS.Z (BX)(R8*1), K1, Z11
 	VADDPS Z11, Z2, Z2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z7
 	VMAXPS Z0, Z7, Z0
 	VMAXPS Z1, Z7, Z1
 	VMAXPS Z2, Z7, Z2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z7
 	VMINPS Z0, Z7, Z0
 	VMINPS Z1, Z7, Z1
 	VMINPS Z2, Z7, Z2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z7
 	VBROADCASTSS productArgs_open+4(DI), Z8
 	VMOVUPS.Z (BX)(DX*1), K1, Z12
@@ -6835,7 +7415,7 @@ skip8:
 	VMOVAPS.Z Z2, K2, Z2
 	VCMPPS $17, Z8, Z16, K2
 	VMOVAPS.Z Z2, K2, Z2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -6854,7 +7434,22 @@ TEXT ·avx512_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6874,23 +7469,24 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z4
 	VMOVUPS.Z (DX)(AX*1), K1, Z5
 	VMOVUPS.Z (SI)(AX*1), K1, Z6
@@ -6900,15 +7496,15 @@ repeat5:
 	VFMADD231PS Z6, Z4, Z1
 	VFMADD231PS Z7, Z4, Z2
 	VFMADD231PS Z8, Z4, Z3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6922,7 +7518,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z11
 	VADDPS Z11, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z12
@@ -6931,28 +7527,28 @@ skip4:
 	VADDPS Z13, Z2, Z2
 	VMOVUPS.Z (BX)(R9*1), K1, Z14
 	VADDPS Z14, Z3, Z3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
 	VMAXPS Z2, Z9, Z2
 	VMAXPS Z3, Z9, Z3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z9
 	VMINPS Z0, Z9, Z0
 	VMINPS Z1, Z9, Z1
 	VMINPS Z2, Z9, Z2
 	VMINPS Z3, Z9, Z3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z9
 	VBROADCASTSS productArgs_open+4(DI), Z10
 	VMOVUPS.Z (BX)(DX*1), K1, Z15
@@ -6975,7 +7571,7 @@ skip8:
 	VMOVAPS.Z Z3, K2, Z3
 	VCMPPS $17, Z10, Z21, K2
 	VMOVAPS.Z Z3, K2, Z3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -6995,7 +7591,22 @@ TEXT ·avx512_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7018,24 +7629,25 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z5
 	VMOVUPS.Z (DX)(AX*1), K1, Z6
 	VMOVUPS.Z (SI)(AX*1), K1, Z7
@@ -7047,15 +7659,15 @@ repeat5:
 	VFMADD231PS Z8, Z5, Z2
 	VFMADD231PS Z9, Z5, Z3
 	VFMADD231PS Z10, Z5, Z4
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7071,7 +7683,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z13
 	VADDPS Z13, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z14
@@ -7082,30 +7694,30 @@ skip4:
 	VADDPS Z16, Z3, Z3
 	VMOVUPS.Z (BX)(R10*1), K1, Z17
 	VADDPS Z17, Z4, Z4
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z11
 	VMAXPS Z0, Z11, Z0
 	VMAXPS Z1, Z11, Z1
 	VMAXPS Z2, Z11, Z2
 	VMAXPS Z3, Z11, Z3
 	VMAXPS Z4, Z11, Z4
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z11
 	VMINPS Z0, Z11, Z0
 	VMINPS Z1, Z11, Z1
 	VMINPS Z2, Z11, Z2
 	VMINPS Z3, Z11, Z3
 	VMINPS Z4, Z11, Z4
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z11
 	VBROADCASTSS productArgs_open+4(DI), Z12
 	VMOVUPS.Z (BX)(DX*1), K1, Z18
@@ -7133,7 +7745,7 @@ skip8:
 	VMOVAPS.Z Z4, K2, Z4
 	VCMPPS $17, Z12, Z26, K2
 	VMOVAPS.Z Z4, K2, Z4
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -7154,7 +7766,22 @@ TEXT ·avx512_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7180,25 +7807,26 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z6
 	VMOVUPS.Z (DX)(AX*1), K1, Z7
 	VMOVUPS.Z (SI)(AX*1), K1, Z8
@@ -7212,15 +7840,15 @@ repeat5:
 	VFMADD231PS Z10, Z6, Z3
 	VFMADD231PS Z11, Z6, Z4
 	VFMADD231PS Z12, Z6, Z5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7238,7 +7866,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z15
 	VADDPS Z15, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z16
@@ -7251,10 +7879,10 @@ skip4:
 	VADDPS Z19, Z4, Z4
 	VMOVUPS.Z (BX)(R11*1), K1, Z20
 	VADDPS Z20, Z5, Z5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z13
 	VMAXPS Z0, Z13, Z0
 	VMAXPS Z1, Z13, Z1
@@ -7262,10 +7890,10 @@ skip6:
 	VMAXPS Z3, Z13, Z3
 	VMAXPS Z4, Z13, Z4
 	VMAXPS Z5, Z13, Z5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z13
 	VMINPS Z0, Z13, Z0
 	VMINPS Z1, Z13, Z1
@@ -7273,10 +7901,10 @@ skip7:
 	VMINPS Z3, Z13, Z3
 	VMINPS Z4, Z13, Z4
 	VMINPS Z5, Z13, Z5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z13
 	VBROADCASTSS productArgs_open+4(DI), Z14
 	VMOVUPS.Z (BX)(DX*1), K1, Z21
@@ -7309,7 +7937,7 @@ skip8:
 	VMOVAPS.Z Z5, K2, Z5
 	VCMPPS $17, Z14, Z31, K2
 	VMOVAPS.Z Z5, K2, Z5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -7331,7 +7959,22 @@ TEXT ·avx512_product_lanewise_7x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7360,26 +8003,27 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z7
 	VMOVUPS.Z (DX)(AX*1), K1, Z8
 	VMOVUPS.Z (SI)(AX*1), K1, Z9
@@ -7395,15 +8039,15 @@ repeat5:
 	VFMADD231PS Z12, Z7, Z4
 	VFMADD231PS Z13, Z7, Z5
 	VFMADD231PS Z14, Z7, Z6
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7423,7 +8067,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z17
 	VADDPS Z17, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z18
@@ -7438,10 +8082,10 @@ skip4:
 	VADDPS Z22, Z5, Z5
 	VMOVUPS.Z (BX)(R12*1), K1, Z23
 	VADDPS Z23, Z6, Z6
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z15
 	VMAXPS Z0, Z15, Z0
 	VMAXPS Z1, Z15, Z1
@@ -7450,10 +8094,10 @@ skip6:
 	VMAXPS Z4, Z15, Z4
 	VMAXPS Z5, Z15, Z5
 	VMAXPS Z6, Z15, Z6
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z15
 	VMINPS Z0, Z15, Z0
 	VMINPS Z1, Z15, Z1
@@ -7462,10 +8106,10 @@ skip7:
 	VMINPS Z4, Z15, Z4
 	VMINPS Z5, Z15, Z5
 	VMINPS Z6, Z15, Z6
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z15
 	VBROADCASTSS productArgs_open+4(DI), Z16
 	VMOVUPS.Z (BX)(DX*1), K1, Z24
@@ -7503,7 +8147,7 @@ skip8:
 	VMOVAPS.Z Z6, K2, Z6
 	VCMPPS $17, Z16, Z12, K2
 	VMOVAPS.Z Z6, K2, Z6
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -7526,7 +8170,21 @@ TEXT ·avx512_product_lanewise_8x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7558,9 +8216,9 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -7568,17 +8226,18 @@ skip2:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z8
 	VMOVUPS.Z (DX)(AX*1), K1, Z9
 	VMOVUPS.Z (SI)(AX*1), K1, Z10
@@ -7596,15 +8255,15 @@ repeat5:
 	VFMADD231PS Z14, Z8, Z5
 	VFMADD231PS Z15, Z8, Z6
 	VFMADD231PS Z16, Z8, Z7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7626,7 +8285,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z19
 	VADDPS Z19, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z20
@@ -7643,10 +8302,10 @@ skip4:
 	VADDPS Z25, Z6, Z6
 	VMOVUPS.Z (BX)(R13*1), K1, Z26
 	VADDPS Z26, Z7, Z7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z17
 	VMAXPS Z0, Z17, Z0
 	VMAXPS Z1, Z17, Z1
@@ -7656,10 +8315,10 @@ skip6:
 	VMAXPS Z5, Z17, Z5
 	VMAXPS Z6, Z17, Z6
 	VMAXPS Z7, Z17, Z7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z17
 	VMINPS Z0, Z17, Z0
 	VMINPS Z1, Z17, Z1
@@ -7669,10 +8328,10 @@ skip7:
 	VMINPS Z5, Z17, Z5
 	VMINPS Z6, Z17, Z6
 	VMINPS Z7, Z17, Z7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z17
 	VBROADCASTSS productArgs_open+4(DI), Z18
 	VMOVUPS.Z (BX)(DX*1), K1, Z27
@@ -7715,7 +8374,7 @@ skip8:
 	VMOVAPS.Z Z7, K2, Z7
 	VCMPPS $17, Z18, Z19, K2
 	VMOVAPS.Z Z7, K2, Z7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -7739,7 +8398,20 @@ TEXT ·avx512_product_lanewise_9x16(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7774,9 +8446,9 @@ tile1:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS.Z (BX), K1, Z0
-skip2:
+skip4:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -7785,17 +8457,18 @@ skip2:
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
 	VMOVAPS Z0, Z8
-	MOVQ productArgs_segments(DI), R15
-	CMPQ R15, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R15), AX
-	MOVLQSX 4(R15), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS.Z (BX), K1, Z9
 	VMOVUPS.Z (DX)(AX*1), K1, Z10
 	VMOVUPS.Z (SI)(AX*1), K1, Z11
@@ -7815,15 +8488,15 @@ repeat5:
 	VFMADD231PS Z16, Z9, Z6
 	VFMADD231PS Z17, Z9, Z7
 	VFMADD231PS Z18, Z9, Z8
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R15
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R15
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7847,7 +8520,7 @@ skip4:
 	IMULQ CX, R14
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS.Z (BX)(DX*1), K1, Z21
 	VADDPS Z21, Z0, Z0
 	VMOVUPS.Z (BX)(SI*1), K1, Z22
@@ -7866,10 +8539,10 @@ skip4:
 	VADDPS Z28, Z7, Z7
 	VMOVUPS.Z (BX)(R14*1), K1, Z29
 	VADDPS Z29, Z8, Z8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z19
 	VMAXPS Z0, Z19, Z0
 	VMAXPS Z1, Z19, Z1
@@ -7880,10 +8553,10 @@ skip6:
 	VMAXPS Z6, Z19, Z6
 	VMAXPS Z7, Z19, Z7
 	VMAXPS Z8, Z19, Z8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z19
 	VMINPS Z0, Z19, Z0
 	VMINPS Z1, Z19, Z1
@@ -7894,10 +8567,10 @@ skip7:
 	VMINPS Z6, Z19, Z6
 	VMINPS Z7, Z19, Z7
 	VMINPS Z8, Z19, Z8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z19
 	VBROADCASTSS productArgs_open+4(DI), Z20
 	VMOVUPS.Z (BX)(DX*1), K1, Z30
@@ -7945,7 +8618,7 @@ skip8:
 	VMOVAPS.Z Z8, K2, Z8
 	VCMPPS $17, Z20, Z25, K2
 	VMOVAPS.Z Z8, K2, Z8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, K1, (BX)(DX*1)
 	VMOVUPS Z1, K1, (BX)(SI*1)
@@ -7970,7 +8643,22 @@ TEXT ·avx512_product_lanewise_1x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7982,36 +8670,37 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z2
 	VMOVUPS.Z 64(BX), K1, Z3
 	VMOVUPS (DX)(AX*1), Z4
 	VMOVUPS.Z 64(DX)(AX*1), K1, Z5
 	VFMADD231PS Z4, Z2, Z0
 	VFMADD231PS Z5, Z3, Z1
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8019,29 +8708,29 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z9
 	VADDPS Z9, Z1, Z1
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z6
 	VMINPS Z0, Z6, Z0
 	VMINPS Z1, Z6, Z1
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z6
 	VBROADCASTSS productArgs_open+4(DI), Z7
 	VMOVUPS (BX)(DX*1), Z10
@@ -8054,7 +8743,7 @@ skip8:
 	VMOVAPS.Z Z1, K2, Z1
 	VCMPPS $17, Z7, Z12, K2
 	VMOVAPS.Z Z1, K2, Z1
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -8072,7 +8761,22 @@ TEXT ·avx512_product_lanewise_2x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8087,23 +8791,24 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z4
 	VMOVUPS.Z 64(BX), K1, Z5
 	VMOVUPS (DX)(AX*1), Z6
@@ -8114,15 +8819,15 @@ repeat5:
 	VFMADD231PS Z7, Z5, Z1
 	VFMADD231PS Z8, Z4, Z2
 	VFMADD231PS Z9, Z5, Z3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8132,7 +8837,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z13
@@ -8141,28 +8846,28 @@ skip4:
 	VADDPS Z14, Z2, Z2
 	VMOVUPS.Z 64(BX)(SI*1), K1, Z15
 	VADDPS Z15, Z3, Z3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z10
 	VMAXPS Z0, Z10, Z0
 	VMAXPS Z1, Z10, Z1
 	VMAXPS Z2, Z10, Z2
 	VMAXPS Z3, Z10, Z3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z10
 	VMINPS Z0, Z10, Z0
 	VMINPS Z1, Z10, Z1
 	VMINPS Z2, Z10, Z2
 	VMINPS Z3, Z10, Z3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z10
 	VBROADCASTSS productArgs_open+4(DI), Z11
 	VMOVUPS (BX)(DX*1), Z16
@@ -8185,7 +8890,7 @@ skip8:
 	VMOVAPS.Z Z3, K2, Z3
 	VCMPPS $17, Z11, Z22, K2
 	VMOVAPS.Z Z3, K2, Z3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -8205,7 +8910,22 @@ TEXT ·avx512_product_lanewise_3x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8223,25 +8943,26 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z6
 	VMOVUPS.Z 64(BX), K1, Z7
 	VMOVUPS (DX)(AX*1), Z8
@@ -8256,15 +8977,15 @@ repeat5:
 	VFMADD231PS Z11, Z7, Z3
 	VFMADD231PS Z12, Z6, Z4
 	VFMADD231PS Z13, Z7, Z5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8276,7 +8997,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z17
@@ -8289,10 +9010,10 @@ skip4:
 	VADDPS Z20, Z4, Z4
 	VMOVUPS.Z 64(BX)(R8*1), K1, Z21
 	VADDPS Z21, Z5, Z5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z0, Z14, Z0
 	VMAXPS Z1, Z14, Z1
@@ -8300,10 +9021,10 @@ skip6:
 	VMAXPS Z3, Z14, Z3
 	VMAXPS Z4, Z14, Z4
 	VMAXPS Z5, Z14, Z5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z14
 	VMINPS Z0, Z14, Z0
 	VMINPS Z1, Z14, Z1
@@ -8311,10 +9032,10 @@ skip7:
 	VMINPS Z3, Z14, Z3
 	VMINPS Z4, Z14, Z4
 	VMINPS Z5, Z14, Z5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z14
 	VBROADCASTSS productArgs_open+4(DI), Z15
 	VMOVUPS (BX)(DX*1), Z22
@@ -8347,7 +9068,7 @@ skip8:
 	VMOVAPS.Z Z5, K2, Z5
 	VCMPPS $17, Z15, Z8, K2
 	VMOVAPS.Z Z5, K2, Z5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -8369,7 +9090,22 @@ TEXT ·avx512_product_lanewise_4x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8390,27 +9126,28 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z1, Z7
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z8
 	VMOVUPS.Z 64(BX), K1, Z9
 	VMOVUPS (DX)(AX*1), Z10
@@ -8429,15 +9166,15 @@ repeat5:
 	VFMADD231PS Z15, Z9, Z5
 	VFMADD231PS Z16, Z8, Z6
 	VFMADD231PS Z17, Z9, Z7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8451,7 +9188,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z20
 	VADDPS Z20, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z21
@@ -8468,10 +9205,10 @@ skip4:
 	VADDPS Z26, Z6, Z6
 	VMOVUPS.Z 64(BX)(R9*1), K1, Z27
 	VADDPS Z27, Z7, Z7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z18
 	VMAXPS Z0, Z18, Z0
 	VMAXPS Z1, Z18, Z1
@@ -8481,10 +9218,10 @@ skip6:
 	VMAXPS Z5, Z18, Z5
 	VMAXPS Z6, Z18, Z6
 	VMAXPS Z7, Z18, Z7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z18
 	VMINPS Z0, Z18, Z0
 	VMINPS Z1, Z18, Z1
@@ -8494,10 +9231,10 @@ skip7:
 	VMINPS Z5, Z18, Z5
 	VMINPS Z6, Z18, Z6
 	VMINPS Z7, Z18, Z7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z18
 	VBROADCASTSS productArgs_open+4(DI), Z19
 	VMOVUPS (BX)(DX*1), Z28
@@ -8540,7 +9277,7 @@ skip8:
 	VMOVAPS.Z Z7, K2, Z7
 	VCMPPS $17, Z19, Z20, K2
 	VMOVAPS.Z Z7, K2, Z7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -8564,7 +9301,22 @@ TEXT ·avx512_product_lanewise_5x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8588,10 +9340,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -8600,17 +9352,18 @@ skip2:
 	VMOVAPS Z1, Z7
 	VMOVAPS Z0, Z8
 	VMOVAPS Z1, Z9
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z10
 	VMOVUPS.Z 64(BX), K1, Z11
 	VMOVUPS (DX)(AX*1), Z12
@@ -8633,15 +9386,15 @@ repeat5:
 	VFMADD231PS Z19, Z11, Z7
 	VFMADD231PS Z20, Z10, Z8
 	VFMADD231PS Z21, Z11, Z9
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8657,7 +9410,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z24
 	VADDPS Z24, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z25
@@ -8678,10 +9431,10 @@ skip4:
 	VADDPS Z12, Z8, Z8
 	VMOVUPS.Z 64(BX)(R10*1), K1, Z13
 	VADDPS Z13, Z9, Z9
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z22
 	VMAXPS Z0, Z22, Z0
 	VMAXPS Z1, Z22, Z1
@@ -8693,10 +9446,10 @@ skip6:
 	VMAXPS Z7, Z22, Z7
 	VMAXPS Z8, Z22, Z8
 	VMAXPS Z9, Z22, Z9
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z22
 	VMINPS Z0, Z22, Z0
 	VMINPS Z1, Z22, Z1
@@ -8708,10 +9461,10 @@ skip7:
 	VMINPS Z7, Z22, Z7
 	VMINPS Z8, Z22, Z8
 	VMINPS Z9, Z22, Z9
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z22
 	VBROADCASTSS productArgs_open+4(DI), Z23
 	VMOVUPS (BX)(DX*1), Z14
@@ -8764,7 +9517,7 @@ skip8:
 	VMOVAPS.Z Z9, K2, Z9
 	VCMPPS $17, Z23, Z12, K2
 	VMOVAPS.Z Z9, K2, Z9
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -8790,7 +9543,22 @@ TEXT ·avx512_product_lanewise_6x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8817,10 +9585,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -8831,17 +9599,18 @@ skip2:
 	VMOVAPS Z1, Z9
 	VMOVAPS Z0, Z10
 	VMOVAPS Z1, Z11
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z12
 	VMOVUPS.Z 64(BX), K1, Z13
 	VMOVUPS (DX)(AX*1), Z14
@@ -8868,15 +9637,15 @@ repeat5:
 	VFMADD231PS Z23, Z13, Z9
 	VFMADD231PS Z24, Z12, Z10
 	VFMADD231PS Z25, Z13, Z11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8894,7 +9663,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z28
 	VADDPS Z28, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z29
@@ -8919,10 +9688,10 @@ skip4:
 	VADDPS Z20, Z10, Z10
 	VMOVUPS.Z 64(BX)(R11*1), K1, Z21
 	VADDPS Z21, Z11, Z11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z26
 	VMAXPS Z0, Z26, Z0
 	VMAXPS Z1, Z26, Z1
@@ -8936,10 +9705,10 @@ skip6:
 	VMAXPS Z9, Z26, Z9
 	VMAXPS Z10, Z26, Z10
 	VMAXPS Z11, Z26, Z11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z26
 	VMINPS Z0, Z26, Z0
 	VMINPS Z1, Z26, Z1
@@ -8953,10 +9722,10 @@ skip7:
 	VMINPS Z9, Z26, Z9
 	VMINPS Z10, Z26, Z10
 	VMINPS Z11, Z26, Z11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z26
 	VBROADCASTSS productArgs_open+4(DI), Z27
 	VMOVUPS (BX)(DX*1), Z22
@@ -9019,7 +9788,7 @@ skip8:
 	VMOVAPS.Z Z11, K2, Z11
 	VCMPPS $17, Z27, Z13, K2
 	VMOVAPS.Z Z11, K2, Z11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -9047,7 +9816,22 @@ TEXT ·avx512_product_lanewise_7x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9077,10 +9861,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9093,17 +9877,18 @@ skip2:
 	VMOVAPS Z1, Z11
 	VMOVAPS Z0, Z12
 	VMOVAPS Z1, Z13
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z14
 	VMOVUPS.Z 64(BX), K1, Z15
 	VMOVUPS (DX)(AX*1), Z16
@@ -9134,15 +9919,15 @@ repeat5:
 	VFMADD231PS Z27, Z15, Z11
 	VFMADD231PS Z28, Z14, Z12
 	VFMADD231PS Z29, Z15, Z13
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9162,7 +9947,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z17
@@ -9191,10 +9976,10 @@ skip4:
 	VADDPS Z28, Z12, Z12
 	VMOVUPS.Z 64(BX)(R12*1), K1, Z29
 	VADDPS Z29, Z13, Z13
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z30
 	VMAXPS Z0, Z30, Z0
 	VMAXPS Z1, Z30, Z1
@@ -9210,10 +9995,10 @@ skip6:
 	VMAXPS Z11, Z30, Z11
 	VMAXPS Z12, Z30, Z12
 	VMAXPS Z13, Z30, Z13
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z30
 	VMINPS Z0, Z30, Z0
 	VMINPS Z1, Z30, Z1
@@ -9229,10 +10014,10 @@ skip7:
 	VMINPS Z11, Z30, Z11
 	VMINPS Z12, Z30, Z12
 	VMINPS Z13, Z30, Z13
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z30
 	VBROADCASTSS productArgs_open+4(DI), Z31
 	VMOVUPS (BX)(DX*1), Z14
@@ -9305,7 +10090,7 @@ skip8:
 	VMOVAPS.Z Z13, K2, Z13
 	VCMPPS $17, Z31, Z25, K2
 	VMOVAPS.Z Z13, K2, Z13
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -9335,7 +10120,21 @@ TEXT ·avx512_product_lanewise_8x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9368,10 +10167,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9386,17 +10185,18 @@ skip2:
 	VMOVAPS Z1, Z13
 	VMOVAPS Z0, Z14
 	VMOVAPS Z1, Z15
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z16
 	VMOVUPS.Z 64(BX), K1, Z17
 	VMOVUPS (DX)(AX*1), Z18
@@ -9431,15 +10231,15 @@ repeat5:
 	VFMADD231PS Z31, Z17, Z13
 	VFMADD231PS Z18, Z16, Z14
 	VFMADD231PS Z19, Z17, Z15
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9461,7 +10261,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z22
 	VADDPS Z22, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z23
@@ -9494,10 +10294,10 @@ skip4:
 	VADDPS Z22, Z14, Z14
 	VMOVUPS.Z 64(BX)(R13*1), K1, Z23
 	VADDPS Z23, Z15, Z15
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z20
 	VMAXPS Z0, Z20, Z0
 	VMAXPS Z1, Z20, Z1
@@ -9515,10 +10315,10 @@ skip6:
 	VMAXPS Z13, Z20, Z13
 	VMAXPS Z14, Z20, Z14
 	VMAXPS Z15, Z20, Z15
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z20
 	VMINPS Z0, Z20, Z0
 	VMINPS Z1, Z20, Z1
@@ -9536,10 +10336,10 @@ skip7:
 	VMINPS Z13, Z20, Z13
 	VMINPS Z14, Z20, Z14
 	VMINPS Z15, Z20, Z15
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z20
 	VBROADCASTSS productArgs_open+4(DI), Z21
 	VMOVUPS (BX)(DX*1), Z24
@@ -9622,7 +10422,7 @@ skip8:
 	VMOVAPS.Z Z15, K2, Z15
 	VCMPPS $17, Z21, Z26, K2
 	VMOVAPS.Z Z15, K2, Z15
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -9654,7 +10454,20 @@ TEXT ·avx512_product_lanewise_9x32(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9690,10 +10503,10 @@ tile1:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip2:
+skip4:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9710,17 +10523,18 @@ skip2:
 	VMOVAPS Z1, Z15
 	VMOVAPS Z0, Z16
 	VMOVAPS Z1, Z17
-	MOVQ productArgs_segments(DI), R15
-	CMPQ R15, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R15), AX
-	MOVLQSX 4(R15), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z18
 	VMOVUPS.Z 64(BX), K1, Z19
 	VMOVUPS (DX)(AX*1), Z20
@@ -9759,15 +10573,15 @@ repeat5:
 	VFMADD231PS Z23, Z19, Z15
 	VFMADD231PS Z24, Z18, Z16
 	VFMADD231PS Z25, Z19, Z17
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R15
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R15
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9791,7 +10605,7 @@ skip4:
 	IMULQ CX, R14
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z28
 	VADDPS Z28, Z0, Z0
 	VMOVUPS.Z 64(BX)(DX*1), K1, Z29
@@ -9828,10 +10642,10 @@ skip4:
 	VADDPS Z20, Z16, Z16
 	VMOVUPS.Z 64(BX)(R14*1), K1, Z21
 	VADDPS Z21, Z17, Z17
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z26
 	VMAXPS Z0, Z26, Z0
 	VMAXPS Z1, Z26, Z1
@@ -9851,10 +10665,10 @@ skip6:
 	VMAXPS Z15, Z26, Z15
 	VMAXPS Z16, Z26, Z16
 	VMAXPS Z17, Z26, Z17
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z26
 	VMINPS Z0, Z26, Z0
 	VMINPS Z1, Z26, Z1
@@ -9874,10 +10688,10 @@ skip7:
 	VMINPS Z15, Z26, Z15
 	VMINPS Z16, Z26, Z16
 	VMINPS Z17, Z26, Z17
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z26
 	VBROADCASTSS productArgs_open+4(DI), Z27
 	VMOVUPS (BX)(DX*1), Z22
@@ -9970,7 +10784,7 @@ skip8:
 	VMOVAPS.Z Z17, K2, Z17
 	VCMPPS $17, Z27, Z20, K2
 	VMOVAPS.Z Z17, K2, Z17
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, K1, 64(BX)(DX*1)
@@ -10004,7 +10818,22 @@ TEXT ·avx512_product_lanewise_1x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10017,22 +10846,23 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z3
 	VMOVUPS 64(BX), Z4
 	VMOVUPS.Z 128(BX), K1, Z5
@@ -10042,15 +10872,15 @@ repeat5:
 	VFMADD231PS Z6, Z3, Z0
 	VFMADD231PS Z7, Z4, Z1
 	VFMADD231PS Z8, Z5, Z2
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10058,33 +10888,33 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z11
 	VADDPS Z11, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z12
 	VADDPS Z12, Z1, Z1
 	VMOVUPS.Z 128(BX)(DX*1), K1, Z13
 	VADDPS Z13, Z2, Z2
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
 	VMAXPS Z2, Z9, Z2
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z9
 	VMINPS Z0, Z9, Z0
 	VMINPS Z1, Z9, Z1
 	VMINPS Z2, Z9, Z2
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z9
 	VBROADCASTSS productArgs_open+4(DI), Z10
 	VMOVUPS (BX)(DX*1), Z14
@@ -10102,7 +10932,7 @@ skip8:
 	VMOVAPS.Z Z2, K2, Z2
 	VCMPPS $17, Z10, Z18, K2
 	VMOVAPS.Z Z2, K2, Z2
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -10121,7 +10951,22 @@ TEXT ·avx512_product_lanewise_2x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10137,25 +10982,26 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS.Z 128(BX), K1, Z8
@@ -10171,15 +11017,15 @@ repeat5:
 	VFMADD231PS Z12, Z6, Z3
 	VFMADD231PS Z13, Z7, Z4
 	VFMADD231PS Z14, Z8, Z5
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10189,7 +11035,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z17
 	VADDPS Z17, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z18
@@ -10202,10 +11048,10 @@ skip4:
 	VADDPS Z21, Z4, Z4
 	VMOVUPS.Z 128(BX)(SI*1), K1, Z22
 	VADDPS Z22, Z5, Z5
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z15
 	VMAXPS Z0, Z15, Z0
 	VMAXPS Z1, Z15, Z1
@@ -10213,10 +11059,10 @@ skip6:
 	VMAXPS Z3, Z15, Z3
 	VMAXPS Z4, Z15, Z4
 	VMAXPS Z5, Z15, Z5
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z15
 	VMINPS Z0, Z15, Z0
 	VMINPS Z1, Z15, Z1
@@ -10224,10 +11070,10 @@ skip7:
 	VMINPS Z3, Z15, Z3
 	VMINPS Z4, Z15, Z4
 	VMINPS Z5, Z15, Z5
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z15
 	VBROADCASTSS productArgs_open+4(DI), Z16
 	VMOVUPS (BX)(DX*1), Z23
@@ -10260,7 +11106,7 @@ skip8:
 	VMOVAPS.Z Z5, K2, Z5
 	VCMPPS $17, Z16, Z10, K2
 	VMOVAPS.Z Z5, K2, Z5
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -10282,7 +11128,22 @@ TEXT ·avx512_product_lanewise_3x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10301,28 +11162,29 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z1, Z7
 	VMOVAPS Z2, Z8
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z9
 	VMOVUPS 64(BX), Z10
 	VMOVUPS.Z 128(BX), K1, Z11
@@ -10344,15 +11206,15 @@ repeat5:
 	VFMADD231PS Z18, Z9, Z6
 	VFMADD231PS Z19, Z10, Z7
 	VFMADD231PS Z20, Z11, Z8
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10364,7 +11226,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z23
 	VADDPS Z23, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z24
@@ -10383,10 +11245,10 @@ skip4:
 	VADDPS Z30, Z7, Z7
 	VMOVUPS.Z 128(BX)(R8*1), K1, Z31
 	VADDPS Z31, Z8, Z8
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z21
 	VMAXPS Z0, Z21, Z0
 	VMAXPS Z1, Z21, Z1
@@ -10397,10 +11259,10 @@ skip6:
 	VMAXPS Z6, Z21, Z6
 	VMAXPS Z7, Z21, Z7
 	VMAXPS Z8, Z21, Z8
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z21
 	VMINPS Z0, Z21, Z0
 	VMINPS Z1, Z21, Z1
@@ -10411,10 +11273,10 @@ skip7:
 	VMINPS Z6, Z21, Z6
 	VMINPS Z7, Z21, Z7
 	VMINPS Z8, Z21, Z8
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z21
 	VBROADCASTSS productArgs_open+4(DI), Z22
 	VMOVUPS (BX)(DX*1), Z12
@@ -10462,7 +11324,7 @@ skip8:
 	VMOVAPS.Z Z8, K2, Z8
 	VCMPPS $17, Z22, Z27, K2
 	VMOVAPS.Z Z8, K2, Z8
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -10487,7 +11349,22 @@ TEXT ·avx512_product_lanewise_4x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10509,11 +11386,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -10523,17 +11400,18 @@ skip2:
 	VMOVAPS Z0, Z9
 	VMOVAPS Z1, Z10
 	VMOVAPS Z2, Z11
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS.Z 128(BX), K1, Z14
@@ -10561,15 +11439,15 @@ repeat5:
 	VFMADD231PS Z24, Z12, Z9
 	VFMADD231PS Z25, Z13, Z10
 	VFMADD231PS Z26, Z14, Z11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10583,7 +11461,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z29
 	VADDPS Z29, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z30
@@ -10608,10 +11486,10 @@ skip4:
 	VADDPS Z22, Z10, Z10
 	VMOVUPS.Z 128(BX)(R9*1), K1, Z23
 	VADDPS Z23, Z11, Z11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z27
 	VMAXPS Z0, Z27, Z0
 	VMAXPS Z1, Z27, Z1
@@ -10625,10 +11503,10 @@ skip6:
 	VMAXPS Z9, Z27, Z9
 	VMAXPS Z10, Z27, Z10
 	VMAXPS Z11, Z27, Z11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z27
 	VMINPS Z0, Z27, Z0
 	VMINPS Z1, Z27, Z1
@@ -10642,10 +11520,10 @@ skip7:
 	VMINPS Z9, Z27, Z9
 	VMINPS Z10, Z27, Z10
 	VMINPS Z11, Z27, Z11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z27
 	VBROADCASTSS productArgs_open+4(DI), Z28
 	VMOVUPS (BX)(DX*1), Z24
@@ -10708,7 +11586,7 @@ skip8:
 	VMOVAPS.Z Z11, K2, Z11
 	VCMPPS $17, Z28, Z14, K2
 	VMOVAPS.Z Z11, K2, Z11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -10736,7 +11614,22 @@ TEXT ·avx512_product_lanewise_5x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10761,11 +11654,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -10778,17 +11671,18 @@ skip2:
 	VMOVAPS Z0, Z12
 	VMOVAPS Z1, Z13
 	VMOVAPS Z2, Z14
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z15
 	VMOVUPS 64(BX), Z16
 	VMOVUPS.Z 128(BX), K1, Z17
@@ -10822,15 +11716,15 @@ repeat5:
 	VFMADD231PS Z30, Z15, Z12
 	VFMADD231PS Z31, Z16, Z13
 	VFMADD231PS Z18, Z17, Z14
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10846,7 +11740,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z21
 	VADDPS Z21, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z22
@@ -10877,10 +11771,10 @@ skip4:
 	VADDPS Z16, Z13, Z13
 	VMOVUPS.Z 128(BX)(R10*1), K1, Z17
 	VADDPS Z17, Z14, Z14
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z19
 	VMAXPS Z0, Z19, Z0
 	VMAXPS Z1, Z19, Z1
@@ -10897,10 +11791,10 @@ skip6:
 	VMAXPS Z12, Z19, Z12
 	VMAXPS Z13, Z19, Z13
 	VMAXPS Z14, Z19, Z14
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z19
 	VMINPS Z0, Z19, Z0
 	VMINPS Z1, Z19, Z1
@@ -10917,10 +11811,10 @@ skip7:
 	VMINPS Z12, Z19, Z12
 	VMINPS Z13, Z19, Z13
 	VMINPS Z14, Z19, Z14
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z19
 	VBROADCASTSS productArgs_open+4(DI), Z20
 	VMOVUPS (BX)(DX*1), Z21
@@ -10998,7 +11892,7 @@ skip8:
 	VMOVAPS.Z Z14, K2, Z14
 	VCMPPS $17, Z20, Z15, K2
 	VMOVAPS.Z Z14, K2, Z14
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -11029,7 +11923,22 @@ TEXT ·avx512_product_lanewise_6x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11057,11 +11966,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11077,17 +11986,18 @@ skip2:
 	VMOVAPS Z0, Z15
 	VMOVAPS Z1, Z16
 	VMOVAPS Z2, Z17
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z18
 	VMOVUPS 64(BX), Z19
 	VMOVUPS.Z 128(BX), K1, Z20
@@ -11127,15 +12037,15 @@ repeat5:
 	VFMADD231PS Z25, Z18, Z15
 	VFMADD231PS Z26, Z19, Z16
 	VFMADD231PS Z27, Z20, Z17
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11153,7 +12063,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z30
 	VADDPS Z30, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z31
@@ -11190,10 +12100,10 @@ skip4:
 	VADDPS Z23, Z16, Z16
 	VMOVUPS.Z 128(BX)(R11*1), K1, Z24
 	VADDPS Z24, Z17, Z17
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z0, Z28, Z0
 	VMAXPS Z1, Z28, Z1
@@ -11213,10 +12123,10 @@ skip6:
 	VMAXPS Z15, Z28, Z15
 	VMAXPS Z16, Z28, Z16
 	VMAXPS Z17, Z28, Z17
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z28
 	VMINPS Z0, Z28, Z0
 	VMINPS Z1, Z28, Z1
@@ -11236,10 +12146,10 @@ skip7:
 	VMINPS Z15, Z28, Z15
 	VMINPS Z16, Z28, Z16
 	VMINPS Z17, Z28, Z17
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z28
 	VBROADCASTSS productArgs_open+4(DI), Z29
 	VMOVUPS (BX)(DX*1), Z25
@@ -11332,7 +12242,7 @@ skip8:
 	VMOVAPS.Z Z17, K2, Z17
 	VCMPPS $17, Z29, Z23, K2
 	VMOVAPS.Z Z17, K2, Z17
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -11366,7 +12276,22 @@ TEXT ·avx512_product_lanewise_7x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R13
+	MOVQ productArgs_bStep(DI), R14
+	MOVQ productArgs_segment(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11397,11 +12322,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11420,17 +12345,18 @@ skip2:
 	VMOVAPS Z0, Z18
 	VMOVAPS Z1, Z19
 	VMOVAPS Z2, Z20
-	MOVQ productArgs_segments(DI), R13
-	CMPQ R13, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R13), AX
-	MOVLQSX 4(R13), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R15
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R14, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z21
 	VMOVUPS 64(BX), Z22
 	VMOVUPS.Z 128(BX), K1, Z23
@@ -11476,15 +12402,15 @@ repeat5:
 	VFMADD231PS Z26, Z21, Z18
 	VFMADD231PS Z27, Z22, Z19
 	VFMADD231PS Z28, Z23, Z20
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R13, AX
+	ADDQ R14, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R13
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R13
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R15, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11504,7 +12430,7 @@ skip4:
 	IMULQ CX, R12
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z31
 	VADDPS Z31, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z24
@@ -11547,10 +12473,10 @@ skip4:
 	VADDPS Z24, Z19, Z19
 	VMOVUPS.Z 128(BX)(R12*1), K1, Z25
 	VADDPS Z25, Z20, Z20
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z29
 	VMAXPS Z0, Z29, Z0
 	VMAXPS Z1, Z29, Z1
@@ -11573,10 +12499,10 @@ skip6:
 	VMAXPS Z18, Z29, Z18
 	VMAXPS Z19, Z29, Z19
 	VMAXPS Z20, Z29, Z20
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z29
 	VMINPS Z0, Z29, Z0
 	VMINPS Z1, Z29, Z1
@@ -11599,10 +12525,10 @@ skip7:
 	VMINPS Z18, Z29, Z18
 	VMINPS Z19, Z29, Z19
 	VMINPS Z20, Z29, Z20
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z29
 	VBROADCASTSS productArgs_open+4(DI), Z30
 	VMOVUPS (BX)(DX*1), Z26
@@ -11710,7 +12636,7 @@ skip8:
 	VMOVAPS.Z Z20, K2, Z20
 	VCMPPS $17, Z30, Z26, K2
 	VMOVAPS.Z Z20, K2, Z20
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -11747,7 +12673,21 @@ TEXT ·avx512_product_lanewise_8x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R14
+	MOVQ productArgs_bStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11781,11 +12721,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11807,17 +12747,18 @@ skip2:
 	VMOVAPS Z0, Z21
 	VMOVAPS Z1, Z22
 	VMOVAPS Z2, Z23
-	MOVQ productArgs_segments(DI), R14
-	CMPQ R14, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R14), AX
-	MOVLQSX 4(R14), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R15, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z24
 	VMOVUPS 64(BX), Z25
 	VMOVUPS.Z 128(BX), K1, Z26
@@ -11869,15 +12810,15 @@ repeat5:
 	VFMADD231PS Z28, Z24, Z21
 	VFMADD231PS Z29, Z25, Z22
 	VFMADD231PS Z30, Z26, Z23
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R14
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R14
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11899,7 +12840,7 @@ skip4:
 	IMULQ CX, R13
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z28
 	VADDPS Z28, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z29
@@ -11948,10 +12889,10 @@ skip4:
 	VADDPS Z25, Z22, Z22
 	VMOVUPS.Z 128(BX)(R13*1), K1, Z26
 	VADDPS Z26, Z23, Z23
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z31
 	VMAXPS Z0, Z31, Z0
 	VMAXPS Z1, Z31, Z1
@@ -11977,10 +12918,10 @@ skip6:
 	VMAXPS Z21, Z31, Z21
 	VMAXPS Z22, Z31, Z22
 	VMAXPS Z23, Z31, Z23
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z31
 	VMINPS Z0, Z31, Z0
 	VMINPS Z1, Z31, Z1
@@ -12006,10 +12947,10 @@ skip7:
 	VMINPS Z21, Z31, Z21
 	VMINPS Z22, Z31, Z22
 	VMINPS Z23, Z31, Z23
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z31
 	VBROADCASTSS productArgs_open+4(DI), Z27
 	VMOVUPS (BX)(DX*1), Z28
@@ -12132,7 +13073,7 @@ skip8:
 	VMOVAPS.Z Z23, K2, Z23
 	VCMPPS $17, Z27, Z26, K2
 	VMOVAPS.Z Z23, K2, Z23
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -12172,7 +13113,20 @@ TEXT ·avx512_product_lanewise_9x48(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R15
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -12209,11 +13163,11 @@ tile1:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip2:
+skip4:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -12238,17 +13192,18 @@ skip2:
 	VMOVAPS Z0, Z24
 	VMOVAPS Z1, Z25
 	VMOVAPS Z2, Z26
-	MOVQ productArgs_segments(DI), R15
-	CMPQ R15, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R15), AX
-	MOVLQSX 4(R15), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, productArgs_segment(DI)
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
 	IMULQ productArgs_bStep(DI), BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z27
 	VMOVUPS 64(BX), Z28
 	VMOVUPS.Z 128(BX), K1, Z29
@@ -12306,15 +13261,15 @@ repeat5:
 	VFMADD231PS Z31, Z28, Z25
 	VMOVUPS.Z 128(R14)(AX*1), K1, Z30
 	VFMADD231PS Z30, Z29, Z26
-	ADDQ productArgs_aStep(DI), AX
+	ADDQ R15, AX
 	ADDQ productArgs_bStep(DI), BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R15
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R15
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ productArgs_segment(DI), CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -12338,7 +13293,7 @@ skip4:
 	IMULQ CX, R14
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z27
 	VADDPS Z27, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z28
@@ -12393,10 +13348,10 @@ skip4:
 	VADDPS Z28, Z25, Z25
 	VMOVUPS.Z 128(BX)(R14*1), K1, Z29
 	VADDPS Z29, Z26, Z26
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z31
 	VMAXPS Z0, Z31, Z0
 	VMAXPS Z1, Z31, Z1
@@ -12425,10 +13380,10 @@ skip6:
 	VMAXPS Z24, Z31, Z24
 	VMAXPS Z25, Z31, Z25
 	VMAXPS Z26, Z31, Z26
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z31
 	VMINPS Z0, Z31, Z0
 	VMINPS Z1, Z31, Z1
@@ -12457,10 +13412,10 @@ skip7:
 	VMINPS Z24, Z31, Z24
 	VMINPS Z25, Z31, Z25
 	VMINPS Z26, Z31, Z26
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z31
 	VBROADCASTSS productArgs_open+4(DI), Z30
 	VMOVUPS (BX)(DX*1), Z27
@@ -12598,7 +13553,7 @@ skip8:
 	VMOVAPS.Z Z26, K2, Z26
 	VCMPPS $17, Z30, Z27, K2
 	VMOVAPS.Z Z26, K2, Z26
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -12641,7 +13596,22 @@ TEXT ·avx512_product_lanewise_1x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), SI
+	MOVQ productArgs_bStep(DI), R8
+	MOVQ productArgs_segment(DI), R9
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -12655,23 +13625,24 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
-	MOVQ productArgs_segments(DI), SI
-	CMPQ SI, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (SI), AX
-	MOVLQSX 4(SI), BX
+skip4:
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R9
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R8, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	VMOVUPS 128(BX), Z6
@@ -12684,15 +13655,15 @@ repeat5:
 	VFMADD231PS Z9, Z5, Z1
 	VFMADD231PS Z10, Z6, Z2
 	VFMADD231PS Z11, Z7, Z3
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ SI, AX
+	ADDQ R8, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, SI
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, SI
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R9, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -12700,7 +13671,7 @@ skip4:
 	IMULQ CX, DX
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z14
 	VADDPS Z14, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z15
@@ -12709,28 +13680,28 @@ skip4:
 	VADDPS Z16, Z2, Z2
 	VMOVUPS.Z 192(BX)(DX*1), K1, Z17
 	VADDPS Z17, Z3, Z3
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
 	VMAXPS Z2, Z12, Z2
 	VMAXPS Z3, Z12, Z3
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z12
 	VMINPS Z0, Z12, Z0
 	VMINPS Z1, Z12, Z1
 	VMINPS Z2, Z12, Z2
 	VMINPS Z3, Z12, Z3
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z12
 	VBROADCASTSS productArgs_open+4(DI), Z13
 	VMOVUPS (BX)(DX*1), Z18
@@ -12753,7 +13724,7 @@ skip8:
 	VMOVAPS.Z Z3, K2, Z3
 	VCMPPS $17, Z13, Z24, K2
 	VMOVAPS.Z Z3, K2, Z3
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -12773,7 +13744,22 @@ TEXT ·avx512_product_lanewise_2x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R8
+	MOVQ productArgs_bStep(DI), R9
+	MOVQ productArgs_segment(DI), R10
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -12790,27 +13776,28 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
 	VMOVAPS Z3, Z7
-	MOVQ productArgs_segments(DI), R8
-	CMPQ R8, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R8), AX
-	MOVLQSX 4(R8), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R10
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R9, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
 	VMOVUPS 128(BX), Z10
@@ -12831,15 +13818,15 @@ repeat5:
 	VFMADD231PS Z17, Z9, Z5
 	VFMADD231PS Z18, Z10, Z6
 	VFMADD231PS Z19, Z11, Z7
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R8, AX
+	ADDQ R9, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R8
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R8
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R10, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -12849,7 +13836,7 @@ skip4:
 	IMULQ CX, SI
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z22
 	VADDPS Z22, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z23
@@ -12866,10 +13853,10 @@ skip4:
 	VADDPS Z28, Z6, Z6
 	VMOVUPS.Z 192(BX)(SI*1), K1, Z29
 	VADDPS Z29, Z7, Z7
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z20
 	VMAXPS Z0, Z20, Z0
 	VMAXPS Z1, Z20, Z1
@@ -12879,10 +13866,10 @@ skip6:
 	VMAXPS Z5, Z20, Z5
 	VMAXPS Z6, Z20, Z6
 	VMAXPS Z7, Z20, Z7
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z20
 	VMINPS Z0, Z20, Z0
 	VMINPS Z1, Z20, Z1
@@ -12892,10 +13879,10 @@ skip7:
 	VMINPS Z5, Z20, Z5
 	VMINPS Z6, Z20, Z6
 	VMINPS Z7, Z20, Z7
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z20
 	VBROADCASTSS productArgs_open+4(DI), Z21
 	VMOVUPS (BX)(DX*1), Z30
@@ -12938,7 +13925,7 @@ skip8:
 	VMOVAPS.Z Z7, K2, Z7
 	VCMPPS $17, Z21, Z22, K2
 	VMOVAPS.Z Z7, K2, Z7
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -12962,7 +13949,22 @@ TEXT ·avx512_product_lanewise_3x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R9
+	MOVQ productArgs_bStep(DI), R10
+	MOVQ productArgs_segment(DI), R11
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -12982,12 +13984,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -12996,17 +13998,18 @@ skip2:
 	VMOVAPS Z1, Z9
 	VMOVAPS Z2, Z10
 	VMOVAPS Z3, Z11
-	MOVQ productArgs_segments(DI), R9
-	CMPQ R9, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R9), AX
-	MOVLQSX 4(R9), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R11
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R10, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
@@ -13035,15 +14038,15 @@ repeat5:
 	VFMADD231PS Z25, Z13, Z9
 	VFMADD231PS Z26, Z14, Z10
 	VFMADD231PS Z27, Z15, Z11
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R9, AX
+	ADDQ R10, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R9
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R9
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R11, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13055,7 +14058,7 @@ skip4:
 	IMULQ CX, R8
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z30
 	VADDPS Z30, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z31
@@ -13080,10 +14083,10 @@ skip4:
 	VADDPS Z24, Z10, Z10
 	VMOVUPS.Z 192(BX)(R8*1), K1, Z25
 	VADDPS Z25, Z11, Z11
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z0, Z28, Z0
 	VMAXPS Z1, Z28, Z1
@@ -13097,10 +14100,10 @@ skip6:
 	VMAXPS Z9, Z28, Z9
 	VMAXPS Z10, Z28, Z10
 	VMAXPS Z11, Z28, Z11
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z28
 	VMINPS Z0, Z28, Z0
 	VMINPS Z1, Z28, Z1
@@ -13114,10 +14117,10 @@ skip7:
 	VMINPS Z9, Z28, Z9
 	VMINPS Z10, Z28, Z10
 	VMINPS Z11, Z28, Z11
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z28
 	VBROADCASTSS productArgs_open+4(DI), Z29
 	VMOVUPS (BX)(DX*1), Z26
@@ -13180,7 +14183,7 @@ skip8:
 	VMOVAPS.Z Z11, K2, Z11
 	VCMPPS $17, Z29, Z15, K2
 	VMOVAPS.Z Z11, K2, Z11
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -13208,7 +14211,22 @@ TEXT ·avx512_product_lanewise_4x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R10
+	MOVQ productArgs_bStep(DI), R11
+	MOVQ productArgs_segment(DI), R12
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13231,12 +14249,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -13249,17 +14267,18 @@ skip2:
 	VMOVAPS Z1, Z13
 	VMOVAPS Z2, Z14
 	VMOVAPS Z3, Z15
-	MOVQ productArgs_segments(DI), R10
-	CMPQ R10, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R10), AX
-	MOVLQSX 4(R10), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R12
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R11, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z16
 	VMOVUPS 64(BX), Z17
 	VMOVUPS 128(BX), Z18
@@ -13296,15 +14315,15 @@ repeat5:
 	VFMADD231PS Z21, Z17, Z13
 	VFMADD231PS Z22, Z18, Z14
 	VFMADD231PS Z23, Z19, Z15
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R10, AX
+	ADDQ R11, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R10
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R10
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R12, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13318,7 +14337,7 @@ skip4:
 	IMULQ CX, R9
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z26
 	VADDPS Z26, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z27
@@ -13351,10 +14370,10 @@ skip4:
 	VADDPS Z26, Z14, Z14
 	VMOVUPS.Z 192(BX)(R9*1), K1, Z27
 	VADDPS Z27, Z15, Z15
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z24
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -13372,10 +14391,10 @@ skip6:
 	VMAXPS Z13, Z24, Z13
 	VMAXPS Z14, Z24, Z14
 	VMAXPS Z15, Z24, Z15
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z24
 	VMINPS Z0, Z24, Z0
 	VMINPS Z1, Z24, Z1
@@ -13393,10 +14412,10 @@ skip7:
 	VMINPS Z13, Z24, Z13
 	VMINPS Z14, Z24, Z14
 	VMINPS Z15, Z24, Z15
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z24
 	VBROADCASTSS productArgs_open+4(DI), Z25
 	VMOVUPS (BX)(DX*1), Z28
@@ -13479,7 +14498,7 @@ skip8:
 	VMOVAPS.Z Z15, K2, Z15
 	VCMPPS $17, Z25, Z30, K2
 	VMOVAPS.Z Z15, K2, Z15
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -13511,7 +14530,22 @@ TEXT ·avx512_product_lanewise_5x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R11
+	MOVQ productArgs_bStep(DI), R12
+	MOVQ productArgs_segment(DI), R13
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13537,12 +14571,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -13559,17 +14593,18 @@ skip2:
 	VMOVAPS Z1, Z17
 	VMOVAPS Z2, Z18
 	VMOVAPS Z3, Z19
-	MOVQ productArgs_segments(DI), R11
-	CMPQ R11, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R11), AX
-	MOVLQSX 4(R11), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R13
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R12, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z20
 	VMOVUPS 64(BX), Z21
 	VMOVUPS 128(BX), Z22
@@ -13614,15 +14649,15 @@ repeat5:
 	VFMADD231PS Z25, Z21, Z17
 	VFMADD231PS Z26, Z22, Z18
 	VFMADD231PS Z27, Z23, Z19
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R11, AX
+	ADDQ R12, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R11
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R11
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R13, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13638,7 +14673,7 @@ skip4:
 	IMULQ CX, R10
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z30
 	VADDPS Z30, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z31
@@ -13679,10 +14714,10 @@ skip4:
 	VADDPS Z22, Z18, Z18
 	VMOVUPS.Z 192(BX)(R10*1), K1, Z23
 	VADDPS Z23, Z19, Z19
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z0, Z28, Z0
 	VMAXPS Z1, Z28, Z1
@@ -13704,10 +14739,10 @@ skip6:
 	VMAXPS Z17, Z28, Z17
 	VMAXPS Z18, Z28, Z18
 	VMAXPS Z19, Z28, Z19
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z28
 	VMINPS Z0, Z28, Z0
 	VMINPS Z1, Z28, Z1
@@ -13729,10 +14764,10 @@ skip7:
 	VMINPS Z17, Z28, Z17
 	VMINPS Z18, Z28, Z18
 	VMINPS Z19, Z28, Z19
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z28
 	VBROADCASTSS productArgs_open+4(DI), Z29
 	VMOVUPS (BX)(DX*1), Z30
@@ -13835,7 +14870,7 @@ skip8:
 	VMOVAPS.Z Z19, K2, Z19
 	VCMPPS $17, Z29, Z23, K2
 	VMOVAPS.Z Z19, K2, Z19
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -13871,7 +14906,22 @@ TEXT ·avx512_product_lanewise_6x64(SB), NOSPLIT, $0-8
 	MOVQ $-1, DX
 	BZHIQ CX, DX, DX
 	KMOVW DX, K1
+	MOVQ productArgs_aStep(DI), R12
+	MOVQ productArgs_bStep(DI), R13
+	MOVQ productArgs_segment(DI), R14
 tile1:
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat3:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat3
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13900,12 +14950,12 @@ tile1:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip2
+	JEQ skip4
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip2:
+skip4:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -13926,17 +14976,18 @@ skip2:
 	VMOVAPS Z1, Z21
 	VMOVAPS Z2, Z22
 	VMOVAPS Z3, Z23
-	MOVQ productArgs_segments(DI), R12
-	CMPQ R12, $0
-	JEQ skip4
-segment3:
-	MOVLQSX (R12), AX
-	MOVLQSX 4(R12), BX
+	MOVQ productArgs_segments(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+segment5:
+	MOVQ CX, R14
+	MOVLQSX (CX), AX
+	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
-	IMULQ productArgs_bStep(DI), BX
+	IMULQ R13, BX
 	ADDQ productArgs_b(DI), BX
 	MOVQ productArgs_depth(DI), CX
-repeat5:
+repeat7:
 	VMOVUPS (BX), Z24
 	VMOVUPS 64(BX), Z25
 	VMOVUPS 128(BX), Z26
@@ -13989,15 +15040,15 @@ repeat5:
 	VFMADD231PS Z29, Z25, Z21
 	VFMADD231PS Z30, Z26, Z22
 	VFMADD231PS Z31, Z27, Z23
-	ADDQ productArgs_aStep(DI), AX
-	ADDQ productArgs_bStep(DI), BX
+	ADDQ R12, AX
+	ADDQ R13, BX
 	DECQ CX
-	JNE repeat5
-	ADDQ $8, R12
-	MOVQ productArgs_lastSegment(DI), CX
-	CMPQ CX, R12
-	JGE segment3
-skip4:
+	JNE repeat7
+	MOVQ R14, CX
+	ADDQ $8, CX
+	CMPQ CX, productArgs_lastSegment(DI)
+	JLE segment5
+skip6:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -14015,7 +15066,7 @@ skip4:
 	IMULQ CX, R11
 	MOVQ productArgs_addend(DI), BX
 	CMPQ BX, $0
-	JEQ skip6
+	JEQ skip8
 	VMOVUPS (BX)(DX*1), Z30
 	VADDPS Z30, Z0, Z0
 	VMOVUPS 64(BX)(DX*1), Z31
@@ -14064,10 +15115,10 @@ skip4:
 	VADDPS Z26, Z22, Z22
 	VMOVUPS.Z 192(BX)(R11*1), K1, Z27
 	VADDPS Z27, Z23, Z23
-skip6:
+skip8:
 	MOVQ productArgs_floor(DI), BX
 	CMPQ BX, $0
-	JEQ skip7
+	JEQ skip9
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z0, Z28, Z0
 	VMAXPS Z1, Z28, Z1
@@ -14093,10 +15144,10 @@ skip6:
 	VMAXPS Z21, Z28, Z21
 	VMAXPS Z22, Z28, Z22
 	VMAXPS Z23, Z28, Z23
-skip7:
+skip9:
 	MOVQ productArgs_ceiling(DI), BX
 	CMPQ BX, $0
-	JEQ skip8
+	JEQ skip10
 	VBROADCASTSS (BX), Z28
 	VMINPS Z0, Z28, Z0
 	VMINPS Z1, Z28, Z1
@@ -14122,10 +15173,10 @@ skip7:
 	VMINPS Z21, Z28, Z21
 	VMINPS Z22, Z28, Z22
 	VMINPS Z23, Z28, Z23
-skip8:
+skip10:
 	MOVQ productArgs_gate(DI), BX
 	CMPQ BX, $0
-	JEQ skip9
+	JEQ skip11
 	VBROADCASTSS productArgs_open(DI), Z28
 	VBROADCASTSS productArgs_open+4(DI), Z29
 	VMOVUPS (BX)(DX*1), Z30
@@ -14248,7 +15299,7 @@ skip8:
 	VMOVAPS.Z Z23, K2, Z23
 	VCMPPS $17, Z29, Z27, K2
 	VMOVAPS.Z Z23, K2, Z23
-skip9:
+skip11:
 	MOVQ productArgs_c(DI), BX
 	VMOVUPS Z0, (BX)(DX*1)
 	VMOVUPS Z1, 64(BX)(DX*1)
@@ -14282,6 +15333,1623 @@ skip9:
 	VZEROUPPER
 	RET
 
+TEXT ·avx512_backprop_1x1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R9
+	MOVQ backpropArgs_stride(DI), R10
+	MOVQ backpropArgs_columnStep(DI), R11
+	MOVQ backpropArgs_srcRows(DI), R12
+	MOVQ backpropArgs_dstRows(DI), R13
+	MOVQ backpropArgs_end(DI), R14
+	MOVQ backpropArgs_ahead+prefetching_step(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	VBROADCASTSS backpropArgs_open(DI), Z2
+	VBROADCASTSS backpropArgs_open+4(DI), Z3
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R9)
+	ADDQ R15, R9
+	MOVQ R13, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R10, AX
+	MOVQ R12, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R10, R8
+	VMOVUPS (CX)(AX*1), Z4
+	VMOVUPS (SI)(R8*1), Z5
+	VFMADD231PS Z5, Z4, Z0
+	VMULPS Z1, Z5, Z5
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS (R8)(AX*1), Z6
+	VADDPS Z6, Z5, Z5
+skip4:
+	VCMPPS $17, Z4, Z2, K2
+	VMOVAPS.Z Z5, K2, Z7
+	VCMPPS $17, Z3, Z4, K2
+	VMOVAPS.Z Z7, K2, Z8
+	VMOVUPS Z8, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R14
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z9
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z10
+	VBROADCASTSS backpropArgs_open(DI), Z11
+	VBROADCASTSS backpropArgs_open+4(DI), Z12
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R9)
+	ADDQ R15, R9
+	MOVQ R13, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R10, AX
+	MOVQ R12, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R10, R8
+	VMOVUPS.Z (CX)(AX*1), K1, Z13
+	VMOVUPS.Z (SI)(R8*1), K1, Z14
+	VFMADD231PS Z14, Z13, Z9
+	VMULPS Z10, Z14, Z14
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS.Z (R8)(AX*1), K1, Z15
+	VADDPS Z15, Z14, Z14
+skip7:
+	VCMPPS $17, Z13, Z11, K2
+	VMOVAPS.Z Z14, K2, Z16
+	VCMPPS $17, Z12, Z13, K2
+	VMOVAPS.Z Z16, K2, Z17
+	VMOVUPS Z17, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R14
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z9, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_1x2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R10
+	MOVQ backpropArgs_stride(DI), R11
+	MOVQ backpropArgs_columnStep(DI), R12
+	MOVQ backpropArgs_srcRows(DI), R13
+	MOVQ backpropArgs_dstRows(DI), R14
+	MOVQ backpropArgs_end(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	VBROADCASTSS backpropArgs_open(DI), Z4
+	VBROADCASTSS backpropArgs_open+4(DI), Z5
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R11, R8
+	MOVQ R8, R9
+	ADDQ R12, R9
+	VMOVUPS (CX)(AX*1), Z6
+	VMOVUPS (SI)(R8*1), Z7
+	VMOVUPS (SI)(R9*1), Z8
+	VFMADD231PS Z7, Z6, Z0
+	VMULPS Z2, Z7, Z7
+	VFMADD231PS Z8, Z6, Z1
+	VFMADD231PS Z3, Z8, Z7
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS (R8)(AX*1), Z9
+	VADDPS Z9, Z7, Z7
+skip4:
+	VCMPPS $17, Z6, Z4, K2
+	VMOVAPS.Z Z7, K2, Z10
+	VCMPPS $17, Z5, Z6, K2
+	VMOVAPS.Z Z10, K2, Z11
+	VMOVUPS Z11, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z12
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z13
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z14
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z15
+	VBROADCASTSS backpropArgs_open(DI), Z16
+	VBROADCASTSS backpropArgs_open+4(DI), Z17
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R11, R8
+	MOVQ R8, R9
+	ADDQ R12, R9
+	VMOVUPS.Z (CX)(AX*1), K1, Z18
+	VMOVUPS.Z (SI)(R8*1), K1, Z19
+	VMOVUPS.Z (SI)(R9*1), K1, Z20
+	VFMADD231PS Z19, Z18, Z12
+	VMULPS Z14, Z19, Z19
+	VFMADD231PS Z20, Z18, Z13
+	VFMADD231PS Z15, Z20, Z19
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS.Z (R8)(AX*1), K1, Z21
+	VADDPS Z21, Z19, Z19
+skip7:
+	VCMPPS $17, Z18, Z16, K2
+	VMOVAPS.Z Z19, K2, Z22
+	VCMPPS $17, Z17, Z18, K2
+	VMOVAPS.Z Z22, K2, Z23
+	VMOVUPS Z23, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z12, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z13, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_1x3(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R11
+	MOVQ backpropArgs_stride(DI), R12
+	MOVQ backpropArgs_columnStep(DI), R13
+	MOVQ backpropArgs_srcRows(DI), R14
+	MOVQ backpropArgs_dstRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z4
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z5
+	VBROADCASTSS backpropArgs_open(DI), Z6
+	VBROADCASTSS backpropArgs_open+4(DI), Z7
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R12, R8
+	MOVQ R8, R9
+	ADDQ R13, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMOVUPS (CX)(AX*1), Z8
+	VMOVUPS (SI)(R8*1), Z9
+	VMOVUPS (SI)(R9*1), Z10
+	VFMADD231PS Z9, Z8, Z0
+	VMULPS Z3, Z9, Z9
+	VMOVUPS (SI)(R10*1), Z11
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z4, Z10, Z9
+	VFMADD231PS Z11, Z8, Z2
+	VFMADD231PS Z5, Z11, Z9
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS (R8)(AX*1), Z12
+	VADDPS Z12, Z9, Z9
+skip4:
+	VCMPPS $17, Z8, Z6, K2
+	VMOVAPS.Z Z9, K2, Z13
+	VCMPPS $17, Z7, Z8, K2
+	VMOVAPS.Z Z13, K2, Z14
+	VMOVUPS Z14, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z2, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z15
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z16
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z17
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z18
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z19
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z20
+	VBROADCASTSS backpropArgs_open(DI), Z21
+	VBROADCASTSS backpropArgs_open+4(DI), Z22
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R8
+	MOVLQSX (R8)(BX*1), R8
+	IMULQ R12, R8
+	MOVQ R8, R9
+	ADDQ R13, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMOVUPS.Z (CX)(AX*1), K1, Z23
+	VMOVUPS.Z (SI)(R8*1), K1, Z24
+	VMOVUPS.Z (SI)(R9*1), K1, Z25
+	VFMADD231PS Z24, Z23, Z15
+	VMULPS Z18, Z24, Z24
+	VMOVUPS.Z (SI)(R10*1), K1, Z26
+	VFMADD231PS Z25, Z23, Z16
+	VFMADD231PS Z19, Z25, Z24
+	VFMADD231PS Z26, Z23, Z17
+	VFMADD231PS Z20, Z26, Z24
+	MOVQ backpropArgs_addend(DI), R8
+	CMPQ R8, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R8
+	VMOVUPS.Z (R8)(AX*1), K1, Z27
+	VADDPS Z27, Z24, Z24
+skip7:
+	VCMPPS $17, Z23, Z21, K2
+	VMOVAPS.Z Z24, K2, Z28
+	VCMPPS $17, Z22, Z23, K2
+	VMOVAPS.Z Z28, K2, Z29
+	VMOVUPS Z29, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z15, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z16, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z17, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_2x1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R10
+	MOVQ backpropArgs_stride(DI), R11
+	MOVQ backpropArgs_columnStep(DI), R12
+	MOVQ backpropArgs_srcRows(DI), R13
+	MOVQ backpropArgs_dstRows(DI), R14
+	MOVQ backpropArgs_end(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	VBROADCASTSS backpropArgs_open(DI), Z4
+	VBROADCASTSS backpropArgs_open+4(DI), Z5
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R11, R9
+	VMOVUPS (CX)(AX*1), Z6
+	VMOVUPS (SI)(R9*1), Z7
+	VMOVUPS (R8)(R9*1), Z8
+	VFMADD231PS Z7, Z6, Z0
+	VMULPS Z2, Z7, Z7
+	VFMADD231PS Z8, Z6, Z1
+	VFMADD231PS Z3, Z8, Z7
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS (R9)(AX*1), Z9
+	VADDPS Z9, Z7, Z7
+skip4:
+	VCMPPS $17, Z6, Z4, K2
+	VMOVAPS.Z Z7, K2, Z10
+	VCMPPS $17, Z5, Z6, K2
+	VMOVAPS.Z Z10, K2, Z11
+	VMOVUPS Z11, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, R8
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z12
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z13
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z14
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z15
+	VBROADCASTSS backpropArgs_open(DI), Z16
+	VBROADCASTSS backpropArgs_open+4(DI), Z17
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R10)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
+	MOVQ R14, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R11, AX
+	MOVQ R13, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R11, R9
+	VMOVUPS.Z (CX)(AX*1), K1, Z18
+	VMOVUPS.Z (SI)(R9*1), K1, Z19
+	VMOVUPS.Z (R8)(R9*1), K1, Z20
+	VFMADD231PS Z19, Z18, Z12
+	VMULPS Z14, Z19, Z19
+	VFMADD231PS Z20, Z18, Z13
+	VFMADD231PS Z15, Z20, Z19
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS.Z (R9)(AX*1), K1, Z21
+	VADDPS Z21, Z19, Z19
+skip7:
+	VCMPPS $17, Z18, Z16, K2
+	VMOVAPS.Z Z19, K2, Z22
+	VCMPPS $17, Z17, Z18, K2
+	VMOVAPS.Z Z22, K2, Z23
+	VMOVUPS Z23, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, R15
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z12, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z13, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_2x2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R11
+	MOVQ backpropArgs_stride(DI), R12
+	MOVQ backpropArgs_columnStep(DI), R13
+	MOVQ backpropArgs_srcRows(DI), R14
+	MOVQ backpropArgs_dstRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z4
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z5
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z6
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z7
+	VBROADCASTSS backpropArgs_open(DI), Z8
+	VBROADCASTSS backpropArgs_open+4(DI), Z9
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R12, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMOVUPS (CX)(AX*1), Z10
+	VMOVUPS (SI)(R9*1), Z11
+	VMOVUPS (SI)(R10*1), Z12
+	VFMADD231PS Z11, Z10, Z0
+	VMULPS Z4, Z11, Z11
+	VMOVUPS (R8)(R9*1), Z13
+	VFMADD231PS Z12, Z10, Z1
+	VFMADD231PS Z5, Z12, Z11
+	VMOVUPS (R8)(R10*1), Z14
+	VFMADD231PS Z13, Z10, Z2
+	VFMADD231PS Z6, Z13, Z11
+	VFMADD231PS Z14, Z10, Z3
+	VFMADD231PS Z7, Z14, Z11
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS (R9)(AX*1), Z15
+	VADDPS Z15, Z11, Z11
+skip4:
+	VCMPPS $17, Z10, Z8, K2
+	VMOVAPS.Z Z11, K2, Z16
+	VCMPPS $17, Z9, Z10, K2
+	VMOVAPS.Z Z16, K2, Z17
+	VMOVUPS Z17, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z3, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, R8
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z18
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z19
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z20
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z21
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z22
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z23
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z24
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z25
+	VBROADCASTSS backpropArgs_open(DI), Z26
+	VBROADCASTSS backpropArgs_open+4(DI), Z27
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R12, R9
+	MOVQ R9, R10
+	ADDQ R13, R10
+	VMOVUPS.Z (CX)(AX*1), K1, Z28
+	VMOVUPS.Z (SI)(R9*1), K1, Z29
+	VMOVUPS.Z (SI)(R10*1), K1, Z30
+	VFMADD231PS Z29, Z28, Z18
+	VMULPS Z22, Z29, Z29
+	VMOVUPS.Z (R8)(R9*1), K1, Z31
+	VFMADD231PS Z30, Z28, Z19
+	VFMADD231PS Z23, Z30, Z29
+	VMOVUPS.Z (R8)(R10*1), K1, Z12
+	VFMADD231PS Z31, Z28, Z20
+	VFMADD231PS Z24, Z31, Z29
+	VFMADD231PS Z12, Z28, Z21
+	VFMADD231PS Z25, Z12, Z29
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS.Z (R9)(AX*1), K1, Z13
+	VADDPS Z13, Z29, Z29
+skip7:
+	VCMPPS $17, Z28, Z26, K2
+	VMOVAPS.Z Z29, K2, Z14
+	VCMPPS $17, Z27, Z28, K2
+	VMOVAPS.Z Z14, K2, Z15
+	VMOVUPS Z15, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z18, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z19, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z20, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z21, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_2x3(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R12
+	MOVQ backpropArgs_stride(DI), R13
+	MOVQ backpropArgs_columnStep(DI), R14
+	MOVQ backpropArgs_srcRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Z4
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Z5
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z6
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z7
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z8
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z9
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Z10
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Z11
+	VBROADCASTSS backpropArgs_open(DI), Z12
+	VBROADCASTSS backpropArgs_open+4(DI), Z13
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R13, R9
+	MOVQ R9, R10
+	ADDQ R14, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMOVUPS (CX)(AX*1), Z14
+	VMOVUPS (SI)(R9*1), Z15
+	VMOVUPS (SI)(R10*1), Z16
+	VFMADD231PS Z15, Z14, Z0
+	VMULPS Z6, Z15, Z15
+	VMOVUPS (SI)(R11*1), Z17
+	VFMADD231PS Z16, Z14, Z1
+	VMULPS Z7, Z16, Z16
+	VMOVUPS (R8)(R9*1), Z18
+	VFMADD231PS Z17, Z14, Z2
+	VFMADD231PS Z8, Z17, Z15
+	VMOVUPS (R8)(R10*1), Z19
+	VFMADD231PS Z18, Z14, Z3
+	VFMADD231PS Z9, Z18, Z16
+	VMOVUPS (R8)(R11*1), Z20
+	VFMADD231PS Z19, Z14, Z4
+	VFMADD231PS Z10, Z19, Z15
+	VFMADD231PS Z20, Z14, Z5
+	VFMADD231PS Z11, Z20, Z16
+	VADDPS Z16, Z15, Z15
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS (R9)(AX*1), Z21
+	VADDPS Z21, Z15, Z15
+skip4:
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z15, K2, Z22
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z22, K2, Z23
+	VMOVUPS Z23, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Z4, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Z5, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, R8
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z24
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z25
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z26
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z27
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z28
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z29
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z30
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z31
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z17
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z18
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z19
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z20
+	VBROADCASTSS backpropArgs_open(DI), Z16
+	VBROADCASTSS backpropArgs_open+4(DI), Z21
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R9
+	MOVLQSX (R9)(BX*1), R9
+	IMULQ R13, R9
+	MOVQ R9, R10
+	ADDQ R14, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMOVUPS.Z (CX)(AX*1), K1, Z15
+	VMOVUPS.Z (SI)(R9*1), K1, Z14
+	VMOVUPS.Z (SI)(R10*1), K1, Z22
+	VFMADD231PS Z14, Z15, Z24
+	VMULPS Z30, Z14, Z14
+	VMOVUPS.Z (SI)(R11*1), K1, Z23
+	VFMADD231PS Z22, Z15, Z25
+	VMULPS Z31, Z22, Z22
+	VMOVUPS.Z (R8)(R9*1), K1, Z0
+	VFMADD231PS Z23, Z15, Z26
+	VFMADD231PS Z17, Z23, Z14
+	VMOVUPS.Z (R8)(R10*1), K1, Z1
+	VFMADD231PS Z0, Z15, Z27
+	VFMADD231PS Z18, Z0, Z22
+	VMOVUPS.Z (R8)(R11*1), K1, Z2
+	VFMADD231PS Z1, Z15, Z28
+	VFMADD231PS Z19, Z1, Z14
+	VFMADD231PS Z2, Z15, Z29
+	VFMADD231PS Z20, Z2, Z22
+	VADDPS Z22, Z14, Z14
+	MOVQ backpropArgs_addend(DI), R9
+	CMPQ R9, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R9
+	VMOVUPS.Z (R9)(AX*1), K1, Z3
+	VADDPS Z3, Z14, Z14
+skip7:
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z14, K2, Z4
+	VCMPPS $17, Z21, Z15, K2
+	VMOVAPS.Z Z4, K2, Z5
+	VMOVUPS Z5, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z24, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z25, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z26, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z27, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Z28, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Z29, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_3x1(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_dy+16(DI), R9
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R11
+	MOVQ backpropArgs_stride(DI), R12
+	MOVQ backpropArgs_columnStep(DI), R13
+	MOVQ backpropArgs_srcRows(DI), R14
+	MOVQ backpropArgs_dstRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z4
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z5
+	VBROADCASTSS backpropArgs_open(DI), Z6
+	VBROADCASTSS backpropArgs_open+4(DI), Z7
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R12, R10
+	VMOVUPS (CX)(AX*1), Z8
+	VMOVUPS (SI)(R10*1), Z9
+	VMOVUPS (R8)(R10*1), Z10
+	VFMADD231PS Z9, Z8, Z0
+	VMULPS Z3, Z9, Z9
+	VMOVUPS (R9)(R10*1), Z11
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z4, Z10, Z9
+	VFMADD231PS Z11, Z8, Z2
+	VFMADD231PS Z5, Z11, Z9
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS (R10)(AX*1), Z12
+	VADDPS Z12, Z9, Z9
+skip4:
+	VCMPPS $17, Z8, Z6, K2
+	VMOVAPS.Z Z9, K2, Z13
+	VCMPPS $17, Z7, Z8, K2
+	VMOVAPS.Z Z13, K2, Z14
+	VMOVUPS Z14, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z2, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, R8
+	ADDQ $64, R9
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z15
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z16
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z17
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z18
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z19
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z20
+	VBROADCASTSS backpropArgs_open(DI), Z21
+	VBROADCASTSS backpropArgs_open+4(DI), Z22
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R11)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
+	MOVQ R15, AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R12, AX
+	MOVQ R14, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R12, R10
+	VMOVUPS.Z (CX)(AX*1), K1, Z23
+	VMOVUPS.Z (SI)(R10*1), K1, Z24
+	VMOVUPS.Z (R8)(R10*1), K1, Z25
+	VFMADD231PS Z24, Z23, Z15
+	VMULPS Z18, Z24, Z24
+	VMOVUPS.Z (R9)(R10*1), K1, Z26
+	VFMADD231PS Z25, Z23, Z16
+	VFMADD231PS Z19, Z25, Z24
+	VFMADD231PS Z26, Z23, Z17
+	VFMADD231PS Z20, Z26, Z24
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS.Z (R10)(AX*1), K1, Z27
+	VADDPS Z27, Z24, Z24
+skip7:
+	VCMPPS $17, Z23, Z21, K2
+	VMOVAPS.Z Z24, K2, Z28
+	VCMPPS $17, Z22, Z23, K2
+	VMOVAPS.Z Z28, K2, Z29
+	VMOVUPS Z29, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z15, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z16, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z17, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_3x2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_dy+16(DI), R9
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R12
+	MOVQ backpropArgs_stride(DI), R13
+	MOVQ backpropArgs_columnStep(DI), R14
+	MOVQ backpropArgs_srcRows(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Z4
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Z5
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z6
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z7
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z8
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z9
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Z10
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Z11
+	VBROADCASTSS backpropArgs_open(DI), Z12
+	VBROADCASTSS backpropArgs_open+4(DI), Z13
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R13, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMOVUPS (CX)(AX*1), Z14
+	VMOVUPS (SI)(R10*1), Z15
+	VMOVUPS (SI)(R11*1), Z16
+	VFMADD231PS Z15, Z14, Z0
+	VMULPS Z6, Z15, Z15
+	VMOVUPS (R8)(R10*1), Z17
+	VFMADD231PS Z16, Z14, Z1
+	VMULPS Z7, Z16, Z16
+	VMOVUPS (R8)(R11*1), Z18
+	VFMADD231PS Z17, Z14, Z2
+	VFMADD231PS Z8, Z17, Z15
+	VMOVUPS (R9)(R10*1), Z19
+	VFMADD231PS Z18, Z14, Z3
+	VFMADD231PS Z9, Z18, Z16
+	VMOVUPS (R9)(R11*1), Z20
+	VFMADD231PS Z19, Z14, Z4
+	VFMADD231PS Z10, Z19, Z15
+	VFMADD231PS Z20, Z14, Z5
+	VFMADD231PS Z11, Z20, Z16
+	VADDPS Z16, Z15, Z15
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS (R10)(AX*1), Z21
+	VADDPS Z21, Z15, Z15
+skip4:
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z15, K2, Z22
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z22, K2, Z23
+	VMOVUPS Z23, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Z4, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Z5, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, R8
+	ADDQ $64, R9
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z24
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z25
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z26
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z27
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z28
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z29
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z30
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z31
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z17
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z18
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z19
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z20
+	VBROADCASTSS backpropArgs_open(DI), Z16
+	VBROADCASTSS backpropArgs_open+4(DI), Z21
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R12)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R13, AX
+	MOVQ R15, R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R13, R10
+	MOVQ R10, R11
+	ADDQ R14, R11
+	VMOVUPS.Z (CX)(AX*1), K1, Z15
+	VMOVUPS.Z (SI)(R10*1), K1, Z14
+	VMOVUPS.Z (SI)(R11*1), K1, Z22
+	VFMADD231PS Z14, Z15, Z24
+	VMULPS Z30, Z14, Z14
+	VMOVUPS.Z (R8)(R10*1), K1, Z23
+	VFMADD231PS Z22, Z15, Z25
+	VMULPS Z31, Z22, Z22
+	VMOVUPS.Z (R8)(R11*1), K1, Z0
+	VFMADD231PS Z23, Z15, Z26
+	VFMADD231PS Z17, Z23, Z14
+	VMOVUPS.Z (R9)(R10*1), K1, Z1
+	VFMADD231PS Z0, Z15, Z27
+	VFMADD231PS Z18, Z0, Z22
+	VMOVUPS.Z (R9)(R11*1), K1, Z2
+	VFMADD231PS Z1, Z15, Z28
+	VFMADD231PS Z19, Z1, Z14
+	VFMADD231PS Z2, Z15, Z29
+	VFMADD231PS Z20, Z2, Z22
+	VADDPS Z22, Z14, Z14
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS.Z (R10)(AX*1), K1, Z3
+	VADDPS Z3, Z14, Z14
+skip7:
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z14, K2, Z4
+	VCMPPS $17, Z21, Z15, K2
+	VMOVAPS.Z Z4, K2, Z5
+	VMOVUPS Z5, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z24, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z25, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z26, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z27, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Z28, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Z29, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_backprop_3x3(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ backpropArgs_tail(DI), AX
+	MOVQ $-1, CX
+	BZHIQ AX, CX, CX
+	KMOVW CX, K1
+	MOVQ backpropArgs_x(DI), CX
+	MOVQ backpropArgs_dx(DI), DX
+	MOVQ backpropArgs_dy(DI), SI
+	MOVQ backpropArgs_dy+8(DI), R8
+	MOVQ backpropArgs_dy+16(DI), R9
+	MOVQ backpropArgs_ahead+prefetching_at(DI), R13
+	MOVQ backpropArgs_stride(DI), R14
+	MOVQ backpropArgs_columnStep(DI), R15
+vector1:
+	MOVQ backpropArgs_column(DI), AX
+	CMPQ AX, backpropArgs_whole(DI)
+	JGE tail2
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z0
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z1
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z2
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z3
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Z4
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Z5
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS (BX)(AX*1), Z6
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS (BX)(AX*1), Z7
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS (BX)(AX*1), Z8
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS (BX)(AX*1), Z9
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS (BX)(AX*1), Z10
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS (BX)(AX*1), Z11
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS (BX)(AX*1), Z12
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS (BX)(AX*1), Z13
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS (BX)(AX*1), Z14
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS (BX)(AX*1), Z15
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS (BX)(AX*1), Z16
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS (BX)(AX*1), Z17
+	VBROADCASTSS backpropArgs_open(DI), Z18
+	VBROADCASTSS backpropArgs_open+4(DI), Z19
+	MOVQ $0, BX
+pixel3:
+	PREFETCHT1 (R13)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R13
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R14, AX
+	MOVQ backpropArgs_srcRows(DI), R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R14, R10
+	MOVQ R10, R11
+	ADDQ R15, R11
+	MOVQ R11, R12
+	ADDQ R15, R12
+	VMOVUPS (CX)(AX*1), Z20
+	VMOVUPS (SI)(R10*1), Z21
+	VMOVUPS (SI)(R11*1), Z22
+	VFMADD231PS Z21, Z20, Z0
+	VMULPS Z9, Z21, Z21
+	VMOVUPS (SI)(R12*1), Z23
+	VFMADD231PS Z22, Z20, Z1
+	VMULPS Z10, Z22, Z22
+	VMOVUPS (R8)(R10*1), Z24
+	VFMADD231PS Z23, Z20, Z2
+	VFMADD231PS Z11, Z23, Z21
+	VMOVUPS (R8)(R11*1), Z25
+	VFMADD231PS Z24, Z20, Z3
+	VFMADD231PS Z12, Z24, Z22
+	VMOVUPS (R8)(R12*1), Z26
+	VFMADD231PS Z25, Z20, Z4
+	VFMADD231PS Z13, Z25, Z21
+	VMOVUPS (R9)(R10*1), Z27
+	VFMADD231PS Z26, Z20, Z5
+	VFMADD231PS Z14, Z26, Z22
+	VMOVUPS (R9)(R11*1), Z28
+	VFMADD231PS Z27, Z20, Z6
+	VFMADD231PS Z15, Z27, Z21
+	VMOVUPS (R9)(R12*1), Z29
+	VFMADD231PS Z28, Z20, Z7
+	VFMADD231PS Z16, Z28, Z22
+	VFMADD231PS Z29, Z20, Z8
+	VFMADD231PS Z17, Z29, Z21
+	VADDPS Z22, Z21, Z21
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip4
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS (R10)(AX*1), Z30
+	VADDPS Z30, Z21, Z21
+skip4:
+	VCMPPS $17, Z20, Z18, K2
+	VMOVAPS.Z Z21, K2, Z31
+	VCMPPS $17, Z19, Z20, K2
+	VMOVAPS.Z Z31, K2, Z23
+	VMOVUPS Z23, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel3
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z0, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z2, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z3, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Z4, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Z5, (BX)(AX*1)
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS Z6, (BX)(AX*1)
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS Z7, (BX)(AX*1)
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS Z8, (BX)(AX*1)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, R8
+	ADDQ $64, R9
+	MOVQ backpropArgs_column(DI), AX
+	ADDQ $64, AX
+	MOVQ AX, backpropArgs_column(DI)
+	JMP vector1
+tail2:
+	MOVQ backpropArgs_tail(DI), AX
+	CMPQ AX, $0
+	JEQ skip5
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z24
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z25
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z26
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z27
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z28
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z29
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z22
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z30
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z21
+	MOVQ backpropArgs_filter(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z20
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z31
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z23
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z0
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z1
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z2
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z3
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z4
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS.Z (BX)(AX*1), K1, Z5
+	VBROADCASTSS backpropArgs_open(DI), Z6
+	VBROADCASTSS backpropArgs_open+4(DI), Z7
+	MOVQ $0, BX
+pixel6:
+	PREFETCHT1 (R13)
+	ADDQ backpropArgs_ahead+prefetching_step(DI), R13
+	MOVQ backpropArgs_dstRows(DI), AX
+	MOVLQSX (AX)(BX*1), AX
+	IMULQ R14, AX
+	MOVQ backpropArgs_srcRows(DI), R10
+	MOVLQSX (R10)(BX*1), R10
+	IMULQ R14, R10
+	MOVQ R10, R11
+	ADDQ R15, R11
+	MOVQ R11, R12
+	ADDQ R15, R12
+	VMOVUPS.Z (CX)(AX*1), K1, Z8
+	VMOVUPS.Z (SI)(R10*1), K1, Z9
+	VMOVUPS.Z (SI)(R11*1), K1, Z10
+	VFMADD231PS Z9, Z8, Z24
+	VMULPS Z20, Z9, Z9
+	VMOVUPS.Z (SI)(R12*1), K1, Z11
+	VFMADD231PS Z10, Z8, Z25
+	VMULPS Z31, Z10, Z10
+	VMOVUPS.Z (R8)(R10*1), K1, Z12
+	VFMADD231PS Z11, Z8, Z26
+	VFMADD231PS Z23, Z11, Z9
+	VMOVUPS.Z (R8)(R11*1), K1, Z13
+	VFMADD231PS Z12, Z8, Z27
+	VFMADD231PS Z0, Z12, Z10
+	VMOVUPS.Z (R8)(R12*1), K1, Z14
+	VFMADD231PS Z13, Z8, Z28
+	VFMADD231PS Z1, Z13, Z9
+	VMOVUPS.Z (R9)(R10*1), K1, Z15
+	VFMADD231PS Z14, Z8, Z29
+	VFMADD231PS Z2, Z14, Z10
+	VMOVUPS.Z (R9)(R11*1), K1, Z16
+	VFMADD231PS Z15, Z8, Z22
+	VFMADD231PS Z3, Z15, Z9
+	VMOVUPS.Z (R9)(R12*1), K1, Z17
+	VFMADD231PS Z16, Z8, Z30
+	VFMADD231PS Z4, Z16, Z10
+	VFMADD231PS Z17, Z8, Z21
+	VFMADD231PS Z5, Z17, Z9
+	VADDPS Z10, Z9, Z9
+	MOVQ backpropArgs_addend(DI), R10
+	CMPQ R10, $0
+	JEQ skip7
+	ADDQ backpropArgs_column(DI), R10
+	VMOVUPS.Z (R10)(AX*1), K1, Z18
+	VADDPS Z18, Z9, Z9
+skip7:
+	VCMPPS $17, Z8, Z6, K2
+	VMOVAPS.Z Z9, K2, Z19
+	VCMPPS $17, Z7, Z8, K2
+	VMOVAPS.Z Z19, K2, Z11
+	VMOVUPS Z11, K1, (DX)(AX*1)
+	ADDQ $4, BX
+	CMPQ BX, backpropArgs_end(DI)
+	JLT pixel6
+	MOVQ backpropArgs_filterGrad(DI), BX
+	ADDQ backpropArgs_column(DI), BX
+	MOVQ backpropArgs_taps(DI), AX
+	VMOVUPS Z24, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+8(DI), AX
+	VMOVUPS Z25, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+16(DI), AX
+	VMOVUPS Z26, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+24(DI), AX
+	VMOVUPS Z27, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+32(DI), AX
+	VMOVUPS Z28, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+40(DI), AX
+	VMOVUPS Z29, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+48(DI), AX
+	VMOVUPS Z22, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+56(DI), AX
+	VMOVUPS Z30, K1, (BX)(AX*1)
+	MOVQ backpropArgs_taps+64(DI), AX
+	VMOVUPS Z21, K1, (BX)(AX*1)
+skip5:
+	VZEROUPPER
+	RET
+
 TEXT ·avx512_map_Copy(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ mapArgs_tail(DI), CX
@@ -14290,6 +16958,8 @@ TEXT ·avx512_map_Copy(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -14322,8 +16992,8 @@ done5:
 	VMOVUPS.Z (SI)(AX*1), K1, Z3
 	VMOVUPS Z3, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14337,6 +17007,8 @@ TEXT ·avx512_map_Copy_splat1(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -14366,8 +17038,8 @@ done5:
 	JEQ skip6
 	VMOVUPS Z0, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14382,6 +17054,9 @@ TEXT ·avx512_map_Add(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -14422,9 +17097,9 @@ done5:
 	VADDPS Z7, Z6, Z6
 	VMOVUPS Z6, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14439,6 +17114,9 @@ TEXT ·avx512_map_Add_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -14476,9 +17154,9 @@ done5:
 	VADDPS Z4, Z0, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14493,6 +17171,9 @@ TEXT ·avx512_map_Add_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -14530,9 +17211,9 @@ done5:
 	VADDPS Z0, Z4, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14547,6 +17228,9 @@ TEXT ·avx512_map_Sub(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -14587,9 +17271,9 @@ done5:
 	VSUBPS Z7, Z6, Z6
 	VMOVUPS Z6, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14604,6 +17288,9 @@ TEXT ·avx512_map_Sub_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -14641,9 +17328,9 @@ done5:
 	VSUBPS Z4, Z0, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14658,6 +17345,9 @@ TEXT ·avx512_map_Sub_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -14695,9 +17385,9 @@ done5:
 	VSUBPS Z0, Z4, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14712,6 +17402,9 @@ TEXT ·avx512_map_Mul(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -14752,9 +17445,9 @@ done5:
 	VMULPS Z7, Z6, Z6
 	VMOVUPS Z6, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14769,6 +17462,9 @@ TEXT ·avx512_map_Mul_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -14806,9 +17502,9 @@ done5:
 	VMULPS Z4, Z0, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14823,6 +17519,9 @@ TEXT ·avx512_map_Mul_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -14860,9 +17559,9 @@ done5:
 	VMULPS Z0, Z4, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14877,6 +17576,9 @@ TEXT ·avx512_map_Div(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -14917,9 +17619,9 @@ done5:
 	VDIVPS Z7, Z6, Z6
 	VMOVUPS Z6, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14934,6 +17636,9 @@ TEXT ·avx512_map_Div_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -14971,9 +17676,9 @@ done5:
 	VDIVPS Z4, Z0, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -14988,6 +17693,9 @@ TEXT ·avx512_map_Div_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -15025,9 +17733,9 @@ done5:
 	VDIVPS Z0, Z4, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15042,6 +17750,9 @@ TEXT ·avx512_map_Max(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -15082,9 +17793,9 @@ done5:
 	VMAXPS Z7, Z6, Z6
 	VMOVUPS Z6, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15099,6 +17810,9 @@ TEXT ·avx512_map_Max_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -15136,9 +17850,9 @@ done5:
 	VMAXPS Z4, Z0, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15153,6 +17867,9 @@ TEXT ·avx512_map_Max_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -15190,9 +17907,9 @@ done5:
 	VMAXPS Z0, Z4, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15206,6 +17923,8 @@ TEXT ·avx512_map_Exp(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table0<>(SB), Z0
 	VBROADCASTSS table1<>(SB), Z1
 	VBROADCASTSS table2<>(SB), Z2
@@ -15352,8 +18071,8 @@ done5:
 	VBLENDMPS Z13, Z21, K2, Z16
 	VMOVUPS Z16, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15367,6 +18086,8 @@ TEXT ·avx512_map_Log(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table13<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
 	VBROADCASTSS table14<>(SB), Z2
@@ -15530,8 +18251,8 @@ done5:
 	VBLENDMPS Z14, Z24, K2, Z15
 	VMOVUPS Z15, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15545,6 +18266,8 @@ TEXT ·avx512_map_Abs(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table26<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -15582,8 +18305,8 @@ done5:
 	VANDPS Z0, Z4, Z4
 	VMOVUPS Z4, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15597,6 +18320,8 @@ TEXT ·avx512_map_Logistic(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table12<>(SB), Z0
 	VXORPS Z1, Z1, Z1
 	VBROADCASTSS table0<>(SB), Z2
@@ -15755,8 +18480,8 @@ done5:
 	VDIVPS Z16, Z0, Z16
 	VMOVUPS Z16, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -15770,6 +18495,8 @@ TEXT ·avx512_map_Tanh(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table12<>(SB), Z0
 	VBROADCASTSS table14<>(SB), Z1
 	VBROADCASTSS table0<>(SB), Z2
@@ -15996,8 +18723,8 @@ done5:
 	VBLENDMPS Z21, Z20, K2, Z29
 	VMOVUPS Z29, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16011,6 +18738,8 @@ TEXT ·avx512_map_Softplus(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS table26<>(SB), Z1
 	VBROADCASTSS table0<>(SB), Z2
@@ -16241,8 +18970,8 @@ done5:
 	VADDPS Z18, Z26, Z26
 	VMOVUPS Z26, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16256,6 +18985,8 @@ TEXT ·avx512_map_Flush(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS table26<>(SB), Z0
 	VBROADCASTSS table32<>(SB), Z1
 	VXORPS Z2, Z2, Z2
@@ -16303,8 +19034,8 @@ done5:
 	VBLENDMPS Z2, Z12, K2, Z14
 	VMOVUPS Z14, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16318,6 +19049,8 @@ TEXT ·avx512_map_Sign(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS table33<>(SB), Z1
 	VBROADCASTSS table12<>(SB), Z2
@@ -16369,8 +19102,8 @@ done5:
 	VBLENDMPS Z1, Z13, K2, Z14
 	VMOVUPS Z14, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16384,6 +19117,8 @@ TEXT ·avx512_map_Clamp(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS mapArgs_params+4(DI), Z1
 	MOVQ mapArgs_rows(DI), BX
@@ -16426,8 +19161,8 @@ done5:
 	VMINPS Z5, Z1, Z5
 	VMOVUPS Z5, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
+	ADDQ R8, DX
+	ADDQ R9, SI
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16442,6 +19177,9 @@ TEXT ·avx512_map_Gate(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS mapArgs_params+4(DI), Z1
 	MOVQ mapArgs_rows(DI), BX
@@ -16496,9 +19234,9 @@ done5:
 	VMOVAPS.Z Z16, K2, Z17
 	VMOVUPS Z17, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16513,6 +19251,9 @@ TEXT ·avx512_map_Leak(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
 	MOVQ mapArgs_rows(DI), BX
@@ -16563,9 +19304,9 @@ done5:
 	VBLENDMPS Z14, Z16, K2, Z17
 	VMOVUPS Z17, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16580,6 +19321,9 @@ TEXT ·avx512_map_LogisticGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS table12<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -16629,9 +19373,9 @@ done5:
 	VMULPS Z10, Z11, Z11
 	VMOVUPS Z11, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16646,6 +19390,9 @@ TEXT ·avx512_map_TanhGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS table12<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -16695,9 +19442,9 @@ done5:
 	VMULPS Z7, Z8, Z8
 	VMOVUPS Z8, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16713,6 +19460,10 @@ TEXT ·avx512_map_Route(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
 	MOVQ mapArgs_pointers+24(DI), R9
+	MOVQ mapArgs_strides(DI), R10
+	MOVQ mapArgs_strides+8(DI), R11
+	MOVQ mapArgs_strides+16(DI), R12
+	MOVQ mapArgs_strides+24(DI), R13
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -16777,10 +19528,10 @@ done5:
 	VSUBPS Z18, Z15, Z15
 	VMOVUPS Z15, K1, (SI)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
-	ADDQ mapArgs_strides+24(DI), R9
+	ADDQ R10, DX
+	ADDQ R11, SI
+	ADDQ R12, R8
+	ADDQ R13, R9
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16795,6 +19546,9 @@ TEXT ·avx512_map_SGD(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers(DI), DX
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
+	MOVQ mapArgs_strides(DI), R9
+	MOVQ mapArgs_strides+8(DI), R10
+	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS mapArgs_params+4(DI), Z1
 	VBROADCASTSS mapArgs_params+8(DI), Z2
@@ -16854,9 +19608,9 @@ done5:
 	VFMADD231PS Z2, Z12, Z14
 	VMOVUPS Z14, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
+	ADDQ R9, DX
+	ADDQ R10, SI
+	ADDQ R11, R8
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16872,6 +19626,10 @@ TEXT ·avx512_map_Momentum(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_pointers+16(DI), R8
 	MOVQ mapArgs_pointers+24(DI), R9
+	MOVQ mapArgs_strides(DI), R10
+	MOVQ mapArgs_strides+8(DI), R11
+	MOVQ mapArgs_strides+16(DI), R12
+	MOVQ mapArgs_strides+24(DI), R13
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS mapArgs_params+12(DI), Z1
 	VBROADCASTSS table26<>(SB), Z2
@@ -16959,10 +19717,10 @@ done5:
 	VFMADD231PS Z6, Z29, Z30
 	VMOVUPS Z30, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
-	ADDQ mapArgs_strides+24(DI), R9
+	ADDQ R10, DX
+	ADDQ R11, SI
+	ADDQ R12, R8
+	ADDQ R13, R9
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -16979,6 +19737,11 @@ TEXT ·avx512_map_Adam(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+16(DI), R8
 	MOVQ mapArgs_pointers+24(DI), R9
 	MOVQ mapArgs_pointers+32(DI), R10
+	MOVQ mapArgs_strides(DI), R11
+	MOVQ mapArgs_strides+8(DI), R12
+	MOVQ mapArgs_strides+16(DI), R13
+	MOVQ mapArgs_strides+24(DI), R14
+	MOVQ mapArgs_strides+32(DI), R15
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS table26<>(SB), Z1
 	VBROADCASTSS table32<>(SB), Z2
@@ -17121,11 +19884,11 @@ done5:
 	VFMADD231PS Z9, Z26, Z27
 	VMOVUPS Z27, K1, (DX)(AX*1)
 skip6:
-	ADDQ mapArgs_strides(DI), DX
-	ADDQ mapArgs_strides+8(DI), SI
-	ADDQ mapArgs_strides+16(DI), R8
-	ADDQ mapArgs_strides+24(DI), R9
-	ADDQ mapArgs_strides+32(DI), R10
+	ADDQ R11, DX
+	ADDQ R12, SI
+	ADDQ R13, R8
+	ADDQ R14, R9
+	ADDQ R15, R10
 	DECQ BX
 	JNE repeat1
 	VZEROUPPER
@@ -17138,6 +19901,7 @@ TEXT ·avx512_reduce_columnSum(SB), NOSPLIT, $0-8
 	BZHIQ BX, SI, SI
 	KMOVW SI, K1
 	MOVQ reduceArgs_dst(DI), SI
+	MOVQ reduceArgs_stride(DI), R8
 	MOVQ $0, AX
 	MOVQ reduceArgs_vectors(DI), BX
 	CMPQ BX, $4
@@ -17165,7 +19929,7 @@ consume4:
 	VMOVUPS 64(CX), Z5
 	VMOVUPS 128(CX), Z6
 	VMOVUPS 192(CX), Z7
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -17204,10 +19968,10 @@ skip8:
 consume9:
 	VMOVUPS (CX), Z4
 	VMOVUPS 64(CX), Z5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Z6
 	VMOVUPS 64(CX), Z7
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -17221,7 +19985,7 @@ done10:
 consume11:
 	VMOVUPS (CX), Z4
 	VMOVUPS 64(CX), Z5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	ADDQ $-1, DX
@@ -17256,13 +20020,13 @@ skip15:
 	JLT done17
 consume16:
 	VMOVUPS (CX), Z4
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Z5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Z6
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS (CX), Z7
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -17275,7 +20039,7 @@ done17:
 	JLT done19
 consume18:
 	VMOVUPS (CX), Z4
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	ADDQ $-1, DX
 	CMPQ DX, $1
@@ -17309,13 +20073,13 @@ skip21:
 	JLT done23
 consume22:
 	VMOVUPS.Z (CX), K1, Z4
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS.Z (CX), K1, Z5
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS.Z (CX), K1, Z6
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VMOVUPS.Z (CX), K1, Z7
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -17328,7 +20092,7 @@ done23:
 	JLT done25
 consume24:
 	VMOVUPS.Z (CX), K1, Z4
-	ADDQ reduceArgs_stride(DI), CX
+	ADDQ R8, CX
 	VADDPS Z4, Z0, Z0
 	ADDQ $-1, DX
 	CMPQ DX, $1
@@ -17485,6 +20249,8 @@ TEXT ·avx512_transpose_blocks(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ transposeArgs_src(DI), AX
 	MOVQ transposeArgs_dst(DI), BX
+	MOVQ transposeArgs_srcStride(DI), R10
+	MOVQ transposeArgs_dstStride(DI), R11
 	VMOVUPS table35<>(SB), Z0
 	VMOVUPS table36<>(SB), Z1
 	MOVQ transposeArgs_columns(DI), R9
@@ -17494,37 +20260,37 @@ repeat1:
 	MOVQ transposeArgs_rows(DI), R8
 repeat2:
 	VMOVUPS (CX), Z2
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z3
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z4
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z5
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z6
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z7
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z8
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z9
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z10
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z11
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z12
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z13
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z14
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z15
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z16
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVUPS (CX), Z17
-	ADDQ transposeArgs_srcStride(DI), CX
+	ADDQ R10, CX
 	VMOVAPS Z2, Z18
 	VPERMT2PS Z10, Z0, Z18
 	VMOVAPS Z2, Z19
@@ -17655,42 +20421,42 @@ repeat2:
 	VPERMT2PS Z7, Z1, Z23
 	MOVQ SI, DX
 	VMOVUPS Z11, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z15, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z4, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z8, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z12, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z16, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z5, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z9, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z13, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z17, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z6, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z18, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z14, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z26, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z19, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	VMOVUPS Z23, (DX)
-	ADDQ transposeArgs_dstStride(DI), DX
+	ADDQ R11, DX
 	ADDQ $64, SI
 	DECQ R8
 	JNE repeat2
 	ADDQ $64, AX
-	MOVQ transposeArgs_dstStride(DI), DX
+	MOVQ R11, DX
 	IMULQ $16, DX
 	ADDQ DX, BX
 	DECQ R9
@@ -17922,9 +20688,11 @@ TEXT ·avx512_winograd_OutputGrad(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
 	MOVQ winogradArgs_src+24(DI), R11
+	MOVQ winogradArgs_dstLine(DI), R14
 	VBROADCASTSS table37<>(SB), Z0
 	VBROADCASTSS table14<>(SB), Z1
 	VBROADCASTSS table39<>(SB), Z2
+	MOVQ winogradArgs_srcRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R12
 repeat1:
 	MOVQ winogradArgs_rows(DI), R13
@@ -17949,17 +20717,17 @@ consume3:
 	VFMADD231PS Z2, Z4, Z10
 	MOVQ BX, CX
 	VMOVUPS Z3, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z9, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z11, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z10, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z6, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	ADDQ $64, AX
 	ADDQ $64, BX
 	ADDQ $-1, DX
@@ -17985,19 +20753,19 @@ done4:
 	VFMADD231PS Z2, Z13, Z19
 	MOVQ BX, CX
 	VMOVUPS Z12, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z18, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z16, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z20, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z19, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 	VMOVUPS Z15, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 skip5:
-	ADDQ winogradArgs_srcRowSkip(DI), AX
+	ADDQ R15, AX
 	ADDQ winogradArgs_dstRowSkip(DI), BX
 	DECQ R13
 	JNE repeat2
@@ -18020,6 +20788,7 @@ TEXT ·avx512_winograd_Filter(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src(DI), R8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
+	MOVQ winogradArgs_dstLine(DI), R13
 	VBROADCASTSS table41<>(SB), Z0
 	VBROADCASTSS table37<>(SB), Z1
 	VBROADCASTSS table9<>(SB), Z2
@@ -18027,6 +20796,8 @@ TEXT ·avx512_winograd_Filter(SB), NOSPLIT, $0-8
 	VBROADCASTSS table10<>(SB), Z4
 	VBROADCASTSS table42<>(SB), Z5
 	VBROADCASTSS table43<>(SB), Z6
+	MOVQ winogradArgs_srcRowSkip(DI), R14
+	MOVQ winogradArgs_dstRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R11
 repeat1:
 	MOVQ winogradArgs_rows(DI), R12
@@ -18052,17 +20823,17 @@ consume3:
 	VFMADD231PS Z6, Z8, Z11
 	MOVQ BX, CX
 	VMOVUPS Z7, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z12, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z10, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z13, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z11, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z9, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	ADDQ $64, AX
 	ADDQ $64, BX
 	ADDQ $-1, DX
@@ -18089,20 +20860,20 @@ done4:
 	VFMADD231PS Z6, Z15, Z18
 	MOVQ BX, CX
 	VMOVUPS Z14, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z19, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z17, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z20, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z18, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 	VMOVUPS Z16, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R13, CX
 skip5:
-	ADDQ winogradArgs_srcRowSkip(DI), AX
-	ADDQ winogradArgs_dstRowSkip(DI), BX
+	ADDQ R14, AX
+	ADDQ R15, BX
 	DECQ R12
 	JNE repeat2
 	ADDQ winogradArgs_srcPlaneSkip(DI), AX
@@ -18226,6 +20997,8 @@ TEXT ·avx512_winograd_Finish(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
+	MOVQ winogradArgs_dstLine(DI), R14
+	MOVQ winogradArgs_dstEnd(DI), R15
 	VBROADCASTSS table40<>(SB), Z0
 	VBROADCASTSS table14<>(SB), Z1
 	VBROADCASTSS table37<>(SB), Z2
@@ -18252,30 +21025,30 @@ consume1:
 	VFMADD231PS Z1, Z8, Z6
 	VFMADD231PS Z2, Z12, Z11
 	MOVQ BX, CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Z5, Z3, Z5
 	VMINPS Z5, Z4, Z5
 	VMOVUPS Z5, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Z6, Z3, Z6
 	VMINPS Z6, Z4, Z6
 	VMOVUPS Z6, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Z11, Z3, Z11
 	VMINPS Z11, Z4, Z11
 	VMOVUPS Z11, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored3
 	VMAXPS Z10, Z3, Z10
 	VMINPS Z10, Z4, Z10
 	VMOVUPS Z10, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 stored3:
 	ADDQ $64, AX
 	ADDQ $64, BX
@@ -18303,30 +21076,30 @@ done2:
 	VFMADD231PS Z1, Z16, Z14
 	VFMADD231PS Z2, Z20, Z19
 	MOVQ BX, CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Z13, Z3, Z13
 	VMINPS Z13, Z4, Z13
 	VMOVUPS Z13, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Z14, Z3, Z14
 	VMINPS Z14, Z4, Z14
 	VMOVUPS Z14, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Z19, Z3, Z19
 	VMINPS Z19, Z4, Z19
 	VMOVUPS Z19, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
-	CMPQ CX, winogradArgs_dstEnd(DI)
+	ADDQ R14, CX
+	CMPQ CX, R15
 	JGE stored5
 	VMAXPS Z18, Z3, Z18
 	VMINPS Z18, Z4, Z18
 	VMOVUPS Z18, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R14, CX
 stored5:
 skip4:
 	VZEROUPPER
@@ -18348,6 +21121,7 @@ TEXT ·avx512_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_addend(DI), R14
+	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table40<>(SB), Z0
 	VBROADCASTSS table14<>(SB), Z1
 	VBROADCASTSS table37<>(SB), Z2
@@ -18381,7 +21155,7 @@ consume1:
 	VMAXPS Z5, Z3, Z5
 	VMINPS Z5, Z4, Z5
 	VMOVUPS Z5, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMOVUPS (R14)(CX*1), Z14
@@ -18389,7 +21163,7 @@ consume1:
 	VMAXPS Z6, Z3, Z6
 	VMINPS Z6, Z4, Z6
 	VMOVUPS Z6, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMOVUPS (R14)(CX*1), Z15
@@ -18397,7 +21171,7 @@ consume1:
 	VMAXPS Z11, Z3, Z11
 	VMINPS Z11, Z4, Z11
 	VMOVUPS Z11, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMOVUPS (R14)(CX*1), Z16
@@ -18405,7 +21179,7 @@ consume1:
 	VMAXPS Z10, Z3, Z10
 	VMINPS Z10, Z4, Z10
 	VMOVUPS Z10, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored3:
 	ADDQ $64, AX
 	ADDQ $64, BX
@@ -18440,7 +21214,7 @@ done2:
 	VMAXPS Z17, Z3, Z17
 	VMINPS Z17, Z4, Z17
 	VMOVUPS Z17, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMOVUPS.Z (R14)(CX*1), K1, Z26
@@ -18448,7 +21222,7 @@ done2:
 	VMAXPS Z18, Z3, Z18
 	VMINPS Z18, Z4, Z18
 	VMOVUPS Z18, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMOVUPS.Z (R14)(CX*1), K1, Z27
@@ -18456,7 +21230,7 @@ done2:
 	VMAXPS Z23, Z3, Z23
 	VMINPS Z23, Z4, Z23
 	VMOVUPS Z23, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMOVUPS.Z (R14)(CX*1), K1, Z28
@@ -18464,7 +21238,7 @@ done2:
 	VMAXPS Z22, Z3, Z22
 	VMINPS Z22, Z4, Z22
 	VMOVUPS Z22, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored5:
 skip4:
 	VZEROUPPER
@@ -18486,6 +21260,7 @@ TEXT ·avx512_winograd_Finish_gate(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_gate(DI), R14
+	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table40<>(SB), Z0
 	VBROADCASTSS table14<>(SB), Z1
 	VBROADCASTSS table37<>(SB), Z2
@@ -18524,7 +21299,7 @@ consume1:
 	VCMPPS $17, Z6, Z15, K2
 	VMOVAPS.Z Z16, K2, Z17
 	VMOVUPS Z17, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMAXPS Z8, Z3, Z8
@@ -18535,7 +21310,7 @@ consume1:
 	VCMPPS $17, Z6, Z18, K2
 	VMOVAPS.Z Z19, K2, Z20
 	VMOVUPS Z20, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMAXPS Z13, Z3, Z13
@@ -18546,7 +21321,7 @@ consume1:
 	VCMPPS $17, Z6, Z21, K2
 	VMOVAPS.Z Z22, K2, Z23
 	VMOVUPS Z23, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored3
 	VMAXPS Z12, Z3, Z12
@@ -18557,7 +21332,7 @@ consume1:
 	VCMPPS $17, Z6, Z24, K2
 	VMOVAPS.Z Z25, K2, Z26
 	VMOVUPS Z26, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored3:
 	ADDQ $64, AX
 	ADDQ $64, BX
@@ -18595,7 +21370,7 @@ done2:
 	VCMPPS $17, Z6, Z14, K2
 	VMOVAPS.Z Z7, K2, Z15
 	VMOVUPS Z15, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMAXPS Z28, Z3, Z28
@@ -18606,7 +21381,7 @@ done2:
 	VCMPPS $17, Z6, Z16, K2
 	VMOVAPS.Z Z17, K2, Z8
 	VMOVUPS Z8, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMAXPS Z11, Z3, Z11
@@ -18617,7 +21392,7 @@ done2:
 	VCMPPS $17, Z6, Z18, K2
 	VMOVAPS.Z Z19, K2, Z20
 	VMOVUPS Z20, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 	CMPQ CX, winogradArgs_dstEnd(DI)
 	JGE stored5
 	VMAXPS Z9, Z3, Z9
@@ -18628,7 +21403,7 @@ done2:
 	VCMPPS $17, Z6, Z13, K2
 	VMOVAPS.Z Z21, K2, Z22
 	VMOVUPS Z22, K1, (SI)(CX*1)
-	ADDQ winogradArgs_dstLine(DI), CX
+	ADDQ R15, CX
 stored5:
 skip4:
 	VZEROUPPER

@@ -413,6 +413,58 @@ func neon_product_lanewise_5x16(args *productArgs)
 //go:noescape
 func neon_product_lanewise_6x16(args *productArgs)
 
+func backpropNEON(key int, args *backpropArgs) {
+	switch key {
+	case 1*MaxWindow + 1:
+		neon_backprop_1x1(args)
+	case 1*MaxWindow + 2:
+		neon_backprop_1x2(args)
+	case 1*MaxWindow + 3:
+		neon_backprop_1x3(args)
+	case 2*MaxWindow + 1:
+		neon_backprop_2x1(args)
+	case 2*MaxWindow + 2:
+		neon_backprop_2x2(args)
+	case 2*MaxWindow + 3:
+		neon_backprop_2x3(args)
+	case 3*MaxWindow + 1:
+		neon_backprop_3x1(args)
+	case 3*MaxWindow + 2:
+		neon_backprop_3x2(args)
+	case 3*MaxWindow + 3:
+		neon_backprop_3x3(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func neon_backprop_1x1(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_1x2(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_1x3(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_2x1(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_2x2(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_2x3(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_3x1(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_3x2(args *backpropArgs)
+
+//go:noescape
+func neon_backprop_3x3(args *backpropArgs)
+
 func mapNEON(key int, args *mapArgs) {
 	switch key {
 	case int(Copy)*splatKeys + 0:

@@ -8,7 +8,22 @@
 TEXT ·neon_product_matrix_1x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20,56 +35,56 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip5
-segment4:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+tail5:
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V1.B16
 	VLD1 (R2), V1.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V1.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V1.S[2]
-tail7:
+tail9:
 	FMOVS (R5)(R1), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -78,36 +93,36 @@ skip5:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V5.S[2]
-tail9:
+tail11:
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip10
+	BEQ skip12
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
-skip10:
+skip12:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip11
+	BEQ skip13
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
-skip11:
+skip13:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip12
+	BEQ skip14
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -116,31 +131,31 @@ skip11:
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
-tail13:
+tail15:
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	VAND V0.B16, V7.B16, V0.B16
 	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
 	VAND V0.B16, V6.B16, V0.B16
-skip12:
+skip14:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail14:
+tail16:
 	MOVD productArgs_position(R0), R3
 	ADD $4, R3
 	MOVD R3, productArgs_position(R0)
@@ -152,7 +167,22 @@ tail14:
 TEXT ·neon_product_matrix_2x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -167,59 +197,59 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip5
-segment4:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V2.B16
 	VLD1 (R2), V2.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V2.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V2.S[2]
-tail7:
+tail9:
 	FMOVS (R5)(R1), F3
 	FMOVS (R6)(R1), F4
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
 	WORD $0x4f841041 // fmla v1.4s, v2.4s, v4.s[0]
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -230,51 +260,51 @@ skip5:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
-tail9:
+tail11:
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R6, R2, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail10:
+tail12:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-skip8:
+skip10:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip11
+	BEQ skip13
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-skip11:
+skip13:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip12
+	BEQ skip14
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-skip12:
+skip14:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip13
+	BEQ skip15
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -283,14 +313,14 @@ skip12:
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail14:
+tail16:
 	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
@@ -299,42 +329,42 @@ tail14:
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail15:
+tail17:
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-skip13:
+skip15:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail16:
+tail18:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail17:
+tail19:
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -346,7 +376,22 @@ tail17:
 TEXT ·neon_product_matrix_3x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -364,62 +409,62 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip5
-segment4:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V3.B16
 	VLD1 (R2), V3.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V3.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V3.S[2]
-tail7:
+tail9:
 	FMOVS (R5)(R1), F4
 	FMOVS (R6)(R1), F5
 	FMOVS (R7)(R1), F6
 	WORD $0x4f841060 // fmla v0.4s, v3.4s, v4.s[0]
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	WORD $0x4f861062 // fmla v2.4s, v3.4s, v6.s[0]
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -432,66 +477,66 @@ skip5:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail9:
+tail11:
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	ADD R6, R2, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail10:
+tail12:
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	ADD R7, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail11:
+tail13:
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip12
+	BEQ skip14
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
-skip12:
+skip14:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip13
+	BEQ skip15
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-skip13:
+skip15:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip14
+	BEQ skip16
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -500,14 +545,14 @@ skip13:
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail15:
+tail17:
 	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
 	VAND V0.B16, V13.B16, V0.B16
 	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
@@ -516,14 +561,14 @@ tail15:
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail16:
+tail18:
 	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
 	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
@@ -532,302 +577,19 @@ tail16:
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail17:
+tail19:
 	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
 	VAND V2.B16, V16.B16, V2.B16
-skip14:
-	MOVD productArgs_c(R0), R2
-	ADD R5, R2, R16
-	VST1 V0.S[0], (R16)
-	CMP $1, R4
-	BEQ tail18
-	MOVD $4(R16), R17
-	VST1 V0.S[1], (R17)
-	CMP $2, R4
-	BEQ tail18
-	MOVD $8(R16), R17
-	VST1 V0.S[2], (R17)
-tail18:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
-	CMP $1, R4
-	BEQ tail19
-	MOVD $4(R16), R17
-	VST1 V1.S[1], (R17)
-	CMP $2, R4
-	BEQ tail19
-	MOVD $8(R16), R17
-	VST1 V1.S[2], (R17)
-tail19:
-	ADD R7, R2, R16
-	VST1 V2.S[0], (R16)
-	CMP $1, R4
-	BEQ tail20
-	MOVD $4(R16), R17
-	VST1 V2.S[1], (R17)
-	CMP $2, R4
-	BEQ tail20
-	MOVD $8(R16), R17
-	VST1 V2.S[2], (R17)
-tail20:
-	MOVD productArgs_position(R0), R3
-	ADD $12, R3
-	MOVD R3, productArgs_position(R0)
-	MOVD productArgs_end(R0), R17
-	CMP R17, R3
-	BLT tile1
-	RET
-
-TEXT ·neon_product_matrix_4x0(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD productArgs_tail(R0), R4
-tile1:
-	MOVD productArgs_aRows(R0), R1
-	MOVD productArgs_position(R0), R17
-	ADD R17, R1
-	MOVD productArgs_aStride(R0), R3
-	MOVW (R1), R5
-	MUL R3, R5
-	MOVW 4(R1), R6
-	MUL R3, R6
-	MOVW 8(R1), R7
-	MUL R3, R7
-	MOVW 12(R1), R8
-	MUL R3, R8
-	MOVD productArgs_a(R0), R2
-	ADD R2, R5
-	ADD R2, R6
-	ADD R2, R7
-	ADD R2, R8
-	VMOVI $0, V0.B16
-	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip2
-	VMOVI $0, V0.B16
-	VLD1 (R2), V0.S[0]
-	CMP $1, R4
-	BEQ tail3
-	MOVD $4(R2), R17
-	VLD1 (R17), V0.S[1]
-	CMP $2, R4
-	BEQ tail3
-	MOVD $8(R2), R17
-	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
-	VMOV V0.B16, V1.B16
-	VMOV V0.B16, V2.B16
-	VMOV V0.B16, V3.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip5
-segment4:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
-	MOVD $4, R17
-	MUL R17, R1
-	MUL R11, R2
-	MOVD productArgs_b(R0), R17
-	ADD R17, R2
-	MOVD productArgs_depth(R0), R3
-repeat6:
-	VMOVI $0, V4.B16
-	VLD1 (R2), V4.S[0]
-	CMP $1, R4
-	BEQ tail7
-	MOVD $4(R2), R17
-	VLD1 (R17), V4.S[1]
-	CMP $2, R4
-	BEQ tail7
-	MOVD $8(R2), R17
-	VLD1 (R17), V4.S[2]
-tail7:
-	FMOVS (R5)(R1), F5
-	FMOVS (R6)(R1), F6
-	FMOVS (R7)(R1), F7
-	FMOVS (R8)(R1), F8
-	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
-	WORD $0x4f861081 // fmla v1.4s, v4.4s, v6.s[0]
-	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
-	WORD $0x4f881083 // fmla v3.4s, v4.4s, v8.s[0]
-	ADD R10, R1
-	ADD R11, R2
-	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment4
-skip5:
-	MOVD productArgs_cRows(R0), R1
-	MOVD productArgs_position(R0), R17
-	ADD R17, R1
-	MOVD productArgs_cStride(R0), R3
-	MOVW (R1), R5
-	MUL R3, R5
-	MOVW 4(R1), R6
-	MUL R3, R6
-	MOVW 8(R1), R7
-	MUL R3, R7
-	MOVW 12(R1), R8
-	MUL R3, R8
-	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R5, R2, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
-	CMP $1, R4
-	BEQ tail9
-	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
-	CMP $2, R4
-	BEQ tail9
-	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
-tail9:
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R6, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
-	CMP $1, R4
-	BEQ tail10
-	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
-	CMP $2, R4
-	BEQ tail10
-	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
-tail10:
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	ADD R7, R2, R16
-	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
-	CMP $1, R4
-	BEQ tail11
-	MOVD $4(R16), R17
-	VLD1 (R17), V13.S[1]
-	CMP $2, R4
-	BEQ tail11
-	MOVD $8(R16), R17
-	VLD1 (R17), V13.S[2]
-tail11:
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R8, R2, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
-	CMP $1, R4
-	BEQ tail12
-	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R4
-	BEQ tail12
-	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
-tail12:
-	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
-skip8:
-	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip13
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
-skip13:
-	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip14
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-skip14:
-	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip15
-	MOVD $productArgs_open(R0), R17
-	VLD1R (R17), [V9.S4]
-	MOVD $productArgs_open+4(R0), R17
-	VLD1R (R17), [V10.S4]
-	ADD R5, R2, R16
-	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
-	CMP $1, R4
-	BEQ tail16
-	MOVD $4(R16), R17
-	VLD1 (R17), V15.S[1]
-	CMP $2, R4
-	BEQ tail16
-	MOVD $8(R16), R17
-	VLD1 (R17), V15.S[2]
-tail16:
-	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
-	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
-	VAND V0.B16, V15.B16, V0.B16
-	ADD R6, R2, R16
-	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
-	CMP $1, R4
-	BEQ tail17
-	MOVD $4(R16), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R4
-	BEQ tail17
-	MOVD $8(R16), R17
-	VLD1 (R17), V17.S[2]
-tail17:
-	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
-	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
-	VAND V1.B16, V17.B16, V1.B16
-	ADD R7, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
-	CMP $1, R4
-	BEQ tail18
-	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
-	CMP $2, R4
-	BEQ tail18
-	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
-tail18:
-	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
-	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
-	VAND V2.B16, V19.B16, V2.B16
-	ADD R8, R2, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
-	CMP $1, R4
-	BEQ tail19
-	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
-	CMP $2, R4
-	BEQ tail19
-	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
-tail19:
-	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
-	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
-	VAND V3.B16, V21.B16, V3.B16
-skip15:
+skip16:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
@@ -862,29 +624,33 @@ tail21:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail22:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
-	CMP $1, R4
-	BEQ tail23
-	MOVD $4(R16), R17
-	VST1 V3.S[1], (R17)
-	CMP $2, R4
-	BEQ tail23
-	MOVD $8(R16), R17
-	VST1 V3.S[2], (R17)
-tail23:
 	MOVD productArgs_position(R0), R3
-	ADD $16, R3
+	ADD $12, R3
 	MOVD R3, productArgs_position(R0)
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
 	RET
 
-TEXT ·neon_product_matrix_5x0(SB), NOSPLIT, $0-8
+TEXT ·neon_product_matrix_4x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -897,79 +663,73 @@ tile1:
 	MUL R3, R7
 	MOVW 12(R1), R8
 	MUL R3, R8
-	MOVW 16(R1), R9
-	MUL R3, R9
 	MOVD productArgs_a(R0), R2
 	ADD R2, R5
 	ADD R2, R6
 	ADD R2, R7
 	ADD R2, R8
-	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
-	VMOV V0.B16, V4.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip5
-segment4:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
-	VMOVI $0, V5.B16
-	VLD1 (R2), V5.S[0]
+repeat8:
+	VMOVI $0, V4.B16
+	VLD1 (R2), V4.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
-	VLD1 (R17), V5.S[1]
+	VLD1 (R17), V4.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
-	VLD1 (R17), V5.S[2]
-tail7:
-	FMOVS (R5)(R1), F6
-	FMOVS (R6)(R1), F7
-	FMOVS (R7)(R1), F8
-	FMOVS (R8)(R1), F9
-	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
-	FMOVS (R9)(R1), F10
-	WORD $0x4f8710a1 // fmla v1.4s, v5.4s, v7.s[0]
-	WORD $0x4f8810a2 // fmla v2.4s, v5.4s, v8.s[0]
-	WORD $0x4f8910a3 // fmla v3.4s, v5.4s, v9.s[0]
-	WORD $0x4f8a10a4 // fmla v4.4s, v5.4s, v10.s[0]
-	ADD R11, R1
-	ADD R12, R2
+	VLD1 (R17), V4.S[2]
+tail9:
+	FMOVS (R5)(R1), F5
+	FMOVS (R6)(R1), F6
+	FMOVS (R7)(R1), F7
+	FMOVS (R8)(R1), F8
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	WORD $0x4f861081 // fmla v1.4s, v4.4s, v6.s[0]
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	WORD $0x4f881083 // fmla v3.4s, v4.4s, v8.s[0]
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -982,185 +742,152 @@ skip5:
 	MUL R3, R7
 	MOVW 12(R1), R8
 	MUL R3, R8
-	MOVW 16(R1), R9
-	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail11:
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	ADD R6, R2, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail12:
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	ADD R7, R2, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail9:
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	ADD R6, R2, R16
+tail13:
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	ADD R8, R2, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail10:
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+skip10:
+	MOVD productArgs_floor(R0), R2
+	CMP $0, R2
+	BEQ skip15
+	VLD1R (R2), [V9.S4]
+	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
+	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
+	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
+	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
+skip15:
+	MOVD productArgs_ceiling(R0), R2
+	CMP $0, R2
+	BEQ skip16
+	VLD1R (R2), [V9.S4]
+	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
+	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
+	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
+	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
+skip16:
+	MOVD productArgs_gate(R0), R2
+	CMP $0, R2
+	BEQ skip17
+	MOVD $productArgs_open(R0), R17
+	VLD1R (R17), [V9.S4]
+	MOVD $productArgs_open+4(R0), R17
+	VLD1R (R17), [V10.S4]
+	ADD R5, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail11:
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R8, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
-	CMP $1, R4
-	BEQ tail12
-	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R4
-	BEQ tail12
-	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
-tail12:
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
-	ADD R9, R2, R16
+tail18:
+	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
+	VAND V0.B16, V16.B16, V0.B16
+	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
+	VAND V0.B16, V15.B16, V0.B16
+	ADD R6, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail13:
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-skip8:
-	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip14
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
-skip14:
-	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip15
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
-skip15:
-	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip16
-	MOVD $productArgs_open(R0), R17
-	VLD1R (R17), [V11.S4]
-	MOVD $productArgs_open+4(R0), R17
-	VLD1R (R17), [V12.S4]
-	ADD R5, R2, R16
-	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
-	CMP $1, R4
-	BEQ tail17
-	MOVD $4(R16), R17
-	VLD1 (R17), V18.S[1]
-	CMP $2, R4
-	BEQ tail17
-	MOVD $8(R16), R17
-	VLD1 (R17), V18.S[2]
-tail17:
-	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
-	VAND V0.B16, V19.B16, V0.B16
-	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
-	VAND V0.B16, V18.B16, V0.B16
-	ADD R6, R2, R16
-	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
-	CMP $1, R4
-	BEQ tail18
-	MOVD $4(R16), R17
-	VLD1 (R17), V20.S[1]
-	CMP $2, R4
-	BEQ tail18
-	MOVD $8(R16), R17
-	VLD1 (R17), V20.S[2]
-tail18:
-	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
-	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
-	VAND V1.B16, V20.B16, V1.B16
-	ADD R7, R2, R16
-	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
-	CMP $1, R4
-	BEQ tail19
-	MOVD $4(R16), R17
-	VLD1 (R17), V22.S[1]
-	CMP $2, R4
-	BEQ tail19
-	MOVD $8(R16), R17
-	VLD1 (R17), V22.S[2]
 tail19:
-	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
-	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
-	ADD R8, R2, R16
-	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
+	VAND V1.B16, V17.B16, V1.B16
+	ADD R7, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
 	CMP $1, R4
 	BEQ tail20
 	MOVD $4(R16), R17
-	VLD1 (R17), V24.S[1]
+	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail20
 	MOVD $8(R16), R17
-	VLD1 (R17), V24.S[2]
+	VLD1 (R17), V19.S[2]
 tail20:
-	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
-	VAND V3.B16, V25.B16, V3.B16
-	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
-	VAND V3.B16, V24.B16, V3.B16
-	ADD R9, R2, R16
-	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
+	VAND V2.B16, V20.B16, V2.B16
+	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
+	VAND V2.B16, V19.B16, V2.B16
+	ADD R8, R2, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R16), R17
-	VLD1 (R17), V26.S[1]
+	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R16), R17
-	VLD1 (R17), V26.S[2]
+	VLD1 (R17), V21.S[2]
 tail21:
-	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
-	VAND V4.B16, V27.B16, V4.B16
-	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
-	VAND V4.B16, V26.B16, V4.B16
-skip16:
+	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
+	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
+skip17:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
@@ -1206,29 +933,33 @@ tail24:
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
 tail25:
-	ADD R9, R2, R16
-	VST1 V4.S[0], (R16)
-	CMP $1, R4
-	BEQ tail26
-	MOVD $4(R16), R17
-	VST1 V4.S[1], (R17)
-	CMP $2, R4
-	BEQ tail26
-	MOVD $8(R16), R17
-	VST1 V4.S[2], (R17)
-tail26:
 	MOVD productArgs_position(R0), R3
-	ADD $20, R3
+	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
 	RET
 
-TEXT ·neon_product_matrix_6x0(SB), NOSPLIT, $0-8
+TEXT ·neon_product_matrix_5x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1243,83 +974,77 @@ tile1:
 	MUL R3, R8
 	MOVW 16(R1), R9
 	MUL R3, R9
-	MOVW 20(R1), R10
-	MUL R3, R10
 	MOVD productArgs_a(R0), R2
 	ADD R2, R5
 	ADD R2, R6
 	ADD R2, R7
 	ADD R2, R8
 	ADD R2, R9
-	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
-	VMOV V0.B16, V5.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip5
-segment4:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R13, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
-	VMOVI $0, V6.B16
-	VLD1 (R2), V6.S[0]
+repeat8:
+	VMOVI $0, V5.B16
+	VLD1 (R2), V5.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
-	VLD1 (R17), V6.S[1]
+	VLD1 (R17), V5.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
-	VLD1 (R17), V6.S[2]
-tail7:
-	FMOVS (R5)(R1), F7
-	FMOVS (R6)(R1), F8
-	FMOVS (R7)(R1), F9
-	FMOVS (R8)(R1), F10
-	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
-	FMOVS (R9)(R1), F11
-	WORD $0x4f8810c1 // fmla v1.4s, v6.4s, v8.s[0]
-	FMOVS (R10)(R1), F12
-	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
-	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
-	WORD $0x4f8b10c4 // fmla v4.4s, v6.4s, v11.s[0]
-	WORD $0x4f8c10c5 // fmla v5.4s, v6.4s, v12.s[0]
-	ADD R12, R1
-	ADD R13, R2
+	VLD1 (R17), V5.S[2]
+tail9:
+	FMOVS (R5)(R1), F6
+	FMOVS (R6)(R1), F7
+	FMOVS (R7)(R1), F8
+	FMOVS (R8)(R1), F9
+	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
+	FMOVS (R9)(R1), F10
+	WORD $0x4f8710a1 // fmla v1.4s, v5.4s, v7.s[0]
+	WORD $0x4f8810a2 // fmla v2.4s, v5.4s, v8.s[0]
+	WORD $0x4f8910a3 // fmla v3.4s, v5.4s, v9.s[0]
+	WORD $0x4f8a10a4 // fmla v4.4s, v5.4s, v10.s[0]
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1334,216 +1059,183 @@ skip5:
 	MUL R3, R8
 	MOVW 16(R1), R9
 	MUL R3, R9
-	MOVW 20(R1), R10
-	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail11:
+	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
+	ADD R6, R2, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail12:
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	ADD R7, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail9:
-	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R6, R2, R16
+tail13:
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	ADD R8, R2, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail10:
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	ADD R9, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail11:
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R8, R2, R16
+tail15:
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+skip10:
+	MOVD productArgs_floor(R0), R2
+	CMP $0, R2
+	BEQ skip16
+	VLD1R (R2), [V11.S4]
+	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
+	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
+	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
+	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
+	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
+skip16:
+	MOVD productArgs_ceiling(R0), R2
+	CMP $0, R2
+	BEQ skip17
+	VLD1R (R2), [V11.S4]
+	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
+	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
+	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
+	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
+	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
+skip17:
+	MOVD productArgs_gate(R0), R2
+	CMP $0, R2
+	BEQ skip18
+	MOVD $productArgs_open(R0), R17
+	VLD1R (R17), [V11.S4]
+	MOVD $productArgs_open+4(R0), R17
+	VLD1R (R17), [V12.S4]
+	ADD R5, R2, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail12:
-	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
-	ADD R9, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
-	CMP $1, R4
-	BEQ tail13
-	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
-	CMP $2, R4
-	BEQ tail13
-	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
-tail13:
-	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R10, R2, R16
+tail19:
+	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	VAND V0.B16, V19.B16, V0.B16
+	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
+	VAND V0.B16, V18.B16, V0.B16
+	ADD R6, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail14:
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-skip8:
-	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip15
-	VLD1R (R2), [V13.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
-skip15:
-	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip16
-	VLD1R (R2), [V13.S4]
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
-skip16:
-	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip17
-	MOVD $productArgs_open(R0), R17
-	VLD1R (R17), [V13.S4]
-	MOVD $productArgs_open+4(R0), R17
-	VLD1R (R17), [V14.S4]
-	ADD R5, R2, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
-	CMP $1, R4
-	BEQ tail18
-	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
-	CMP $2, R4
-	BEQ tail18
-	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
-tail18:
-	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
-	VAND V0.B16, V22.B16, V0.B16
-	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
-	VAND V0.B16, V21.B16, V0.B16
-	ADD R6, R2, R16
-	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
-	CMP $1, R4
-	BEQ tail19
-	MOVD $4(R16), R17
-	VLD1 (R17), V23.S[1]
-	CMP $2, R4
-	BEQ tail19
-	MOVD $8(R16), R17
-	VLD1 (R17), V23.S[2]
-tail19:
-	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
-	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
-	VAND V1.B16, V23.B16, V1.B16
-	ADD R7, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
-	CMP $1, R4
-	BEQ tail20
-	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
-	CMP $2, R4
-	BEQ tail20
-	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
 tail20:
-	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
-	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
-	ADD R8, R2, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
+	VAND V1.B16, V21.B16, V1.B16
+	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
+	VAND V1.B16, V20.B16, V1.B16
+	ADD R7, R2, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V22.S[2]
 tail21:
-	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
-	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
-	VAND V3.B16, V27.B16, V3.B16
-	ADD R9, R2, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
+	VAND V2.B16, V23.B16, V2.B16
+	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
+	VAND V2.B16, V22.B16, V2.B16
+	ADD R8, R2, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V24.S[2]
 tail22:
-	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
-	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
-	VAND V4.B16, V29.B16, V4.B16
-	ADD R10, R2, R16
-	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
+	VAND V3.B16, V25.B16, V3.B16
+	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
+	VAND V3.B16, V24.B16, V3.B16
+	ADD R9, R2, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R16), R17
-	VLD1 (R17), V31.S[1]
+	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R16), R17
-	VLD1 (R17), V31.S[2]
+	VLD1 (R17), V26.S[2]
 tail23:
-	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
-	VAND V5.B16, V7.B16, V5.B16
-	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
-	VAND V5.B16, V31.B16, V5.B16
-skip17:
+	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
+	VAND V4.B16, V27.B16, V4.B16
+	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
+	VAND V4.B16, V26.B16, V4.B16
+skip18:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
@@ -1600,29 +1292,33 @@ tail27:
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
 tail28:
-	ADD R10, R2, R16
-	VST1 V5.S[0], (R16)
-	CMP $1, R4
-	BEQ tail29
-	MOVD $4(R16), R17
-	VST1 V5.S[1], (R17)
-	CMP $2, R4
-	BEQ tail29
-	MOVD $8(R16), R17
-	VST1 V5.S[2], (R17)
-tail29:
 	MOVD productArgs_position(R0), R3
-	ADD $24, R3
+	ADD $20, R3
 	MOVD R3, productArgs_position(R0)
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
 	RET
 
-TEXT ·neon_product_matrix_7x0(SB), NOSPLIT, $0-8
+TEXT ·neon_product_matrix_6x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1639,8 +1335,6 @@ tile1:
 	MUL R3, R9
 	MOVW 20(R1), R10
 	MUL R3, R10
-	MOVW 24(R1), R11
-	MUL R3, R11
 	MOVD productArgs_a(R0), R2
 	ADD R2, R5
 	ADD R2, R6
@@ -1648,78 +1342,74 @@ tile1:
 	ADD R2, R8
 	ADD R2, R9
 	ADD R2, R10
-	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
-	VMOV V0.B16, V6.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip5
-segment4:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R14, R2
+	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
-	VMOVI $0, V7.B16
-	VLD1 (R2), V7.S[0]
+repeat8:
+	VMOVI $0, V6.B16
+	VLD1 (R2), V6.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
-	VLD1 (R17), V7.S[1]
+	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
-	VLD1 (R17), V7.S[2]
-tail7:
-	FMOVS (R5)(R1), F8
-	FMOVS (R6)(R1), F9
-	FMOVS (R7)(R1), F10
-	FMOVS (R8)(R1), F11
-	WORD $0x4f8810e0 // fmla v0.4s, v7.4s, v8.s[0]
-	FMOVS (R9)(R1), F12
-	WORD $0x4f8910e1 // fmla v1.4s, v7.4s, v9.s[0]
-	FMOVS (R10)(R1), F13
-	WORD $0x4f8a10e2 // fmla v2.4s, v7.4s, v10.s[0]
-	FMOVS (R11)(R1), F14
-	WORD $0x4f8b10e3 // fmla v3.4s, v7.4s, v11.s[0]
-	WORD $0x4f8c10e4 // fmla v4.4s, v7.4s, v12.s[0]
-	WORD $0x4f8d10e5 // fmla v5.4s, v7.4s, v13.s[0]
-	WORD $0x4f8e10e6 // fmla v6.4s, v7.4s, v14.s[0]
-	ADD R13, R1
-	ADD R14, R2
+	VLD1 (R17), V6.S[2]
+tail9:
+	FMOVS (R5)(R1), F7
+	FMOVS (R6)(R1), F8
+	FMOVS (R7)(R1), F9
+	FMOVS (R8)(R1), F10
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R9)(R1), F11
+	WORD $0x4f8810c1 // fmla v1.4s, v6.4s, v8.s[0]
+	FMOVS (R10)(R1), F12
+	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
+	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
+	WORD $0x4f8b10c4 // fmla v4.4s, v6.4s, v11.s[0]
+	WORD $0x4f8c10c5 // fmla v5.4s, v6.4s, v12.s[0]
+	ADD R11, R1
+	ADD R12, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1736,247 +1426,214 @@ skip5:
 	MUL R3, R9
 	MOVW 20(R1), R10
 	MUL R3, R10
-	MOVW 24(R1), R11
-	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail11:
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	ADD R6, R2, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail12:
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	ADD R7, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail9:
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	ADD R6, R2, R16
+tail13:
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	ADD R8, R2, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail10:
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	ADD R9, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail11:
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R8, R2, R16
+tail15:
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	ADD R10, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail12:
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	ADD R9, R2, R16
+tail16:
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+skip10:
+	MOVD productArgs_floor(R0), R2
+	CMP $0, R2
+	BEQ skip17
+	VLD1R (R2), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
+	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
+	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+skip17:
+	MOVD productArgs_ceiling(R0), R2
+	CMP $0, R2
+	BEQ skip18
+	VLD1R (R2), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
+	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
+	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+skip18:
+	MOVD productArgs_gate(R0), R2
+	CMP $0, R2
+	BEQ skip19
+	MOVD $productArgs_open(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $productArgs_open+4(R0), R17
+	VLD1R (R17), [V14.S4]
+	ADD R5, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail13:
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	ADD R10, R2, R16
-	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
-	CMP $1, R4
-	BEQ tail14
-	MOVD $4(R16), R17
-	VLD1 (R17), V22.S[1]
-	CMP $2, R4
-	BEQ tail14
-	MOVD $8(R16), R17
-	VLD1 (R17), V22.S[2]
-tail14:
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
-	ADD R11, R2, R16
+tail20:
+	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
+	VAND V0.B16, V22.B16, V0.B16
+	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
+	VAND V0.B16, V21.B16, V0.B16
+	ADD R6, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail15:
-	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
-skip8:
-	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip16
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-skip16:
-	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip17
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-skip17:
-	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip18
-	MOVD $productArgs_open(R0), R17
-	VLD1R (R17), [V15.S4]
-	MOVD $productArgs_open+4(R0), R17
-	VLD1R (R17), [V16.S4]
-	ADD R5, R2, R16
-	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
-	CMP $1, R4
-	BEQ tail19
-	MOVD $4(R16), R17
-	VLD1 (R17), V24.S[1]
-	CMP $2, R4
-	BEQ tail19
-	MOVD $8(R16), R17
-	VLD1 (R17), V24.S[2]
-tail19:
-	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
-	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
-	ADD R6, R2, R16
-	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
-	CMP $1, R4
-	BEQ tail20
-	MOVD $4(R16), R17
-	VLD1 (R17), V26.S[1]
-	CMP $2, R4
-	BEQ tail20
-	MOVD $8(R16), R17
-	VLD1 (R17), V26.S[2]
-tail20:
-	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
-	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
-	ADD R7, R2, R16
-	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
-	CMP $1, R4
-	BEQ tail21
-	MOVD $4(R16), R17
-	VLD1 (R17), V28.S[1]
-	CMP $2, R4
-	BEQ tail21
-	MOVD $8(R16), R17
-	VLD1 (R17), V28.S[2]
 tail21:
-	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
-	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
-	ADD R8, R2, R16
-	VMOVI $0, V30.B16
-	VLD1 (R16), V30.S[0]
+	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
+	VAND V1.B16, V24.B16, V1.B16
+	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
+	VAND V1.B16, V23.B16, V1.B16
+	ADD R7, R2, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V30.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V30.S[2]
+	VLD1 (R17), V25.S[2]
 tail22:
-	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
-	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
-	ADD R9, R2, R16
-	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
+	VAND V2.B16, V26.B16, V2.B16
+	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
+	VAND V2.B16, V25.B16, V2.B16
+	ADD R8, R2, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R16), R17
-	VLD1 (R17), V8.S[1]
+	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R16), R17
-	VLD1 (R17), V8.S[2]
+	VLD1 (R17), V27.S[2]
 tail23:
-	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
-	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
-	VAND V4.B16, V8.B16, V4.B16
-	ADD R10, R2, R16
-	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
+	VAND V3.B16, V28.B16, V3.B16
+	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
+	VAND V3.B16, V27.B16, V3.B16
+	ADD R9, R2, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
 	CMP $1, R4
 	BEQ tail24
 	MOVD $4(R16), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V29.S[1]
 	CMP $2, R4
 	BEQ tail24
 	MOVD $8(R16), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V29.S[2]
 tail24:
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
-	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
-	ADD R11, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
+	VAND V4.B16, V30.B16, V4.B16
+	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
+	VAND V4.B16, V29.B16, V4.B16
+	ADD R10, R2, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
 	CMP $1, R4
 	BEQ tail25
 	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V31.S[1]
 	CMP $2, R4
 	BEQ tail25
 	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V31.S[2]
 tail25:
-	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
-	VAND V6.B16, V13.B16, V6.B16
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	VAND V6.B16, V12.B16, V6.B16
-skip18:
+	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
+	VAND V5.B16, V7.B16, V5.B16
+	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
+	VAND V5.B16, V31.B16, V5.B16
+skip19:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
@@ -2044,29 +1701,33 @@ tail30:
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
 tail31:
-	ADD R11, R2, R16
-	VST1 V6.S[0], (R16)
-	CMP $1, R4
-	BEQ tail32
-	MOVD $4(R16), R17
-	VST1 V6.S[1], (R17)
-	CMP $2, R4
-	BEQ tail32
-	MOVD $8(R16), R17
-	VST1 V6.S[2], (R17)
-tail32:
 	MOVD productArgs_position(R0), R3
-	ADD $28, R3
+	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
 	RET
 
-TEXT ·neon_product_matrix_8x0(SB), NOSPLIT, $0-8
+TEXT ·neon_product_matrix_7x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2085,8 +1746,6 @@ tile1:
 	MUL R3, R10
 	MOVW 24(R1), R11
 	MUL R3, R11
-	MOVW 28(R1), R12
-	MUL R3, R12
 	MOVD productArgs_a(R0), R2
 	ADD R2, R5
 	ADD R2, R6
@@ -2095,81 +1754,77 @@ tile1:
 	ADD R2, R9
 	ADD R2, R10
 	ADD R2, R11
-	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
-	VMOV V0.B16, V7.B16
-	MOVD productArgs_aStep(R0), R14
-	MOVD productArgs_bStep(R0), R15
-	MOVD productArgs_segments(R0), R13
-	CMP $0, R13
-	BEQ skip5
-segment4:
-	MOVW (R13), R1
-	MOVW 4(R13), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R15, R2
+	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
-	VMOVI $0, V8.B16
-	VLD1 (R2), V8.S[0]
+repeat8:
+	VMOVI $0, V7.B16
+	VLD1 (R2), V7.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
-	VLD1 (R17), V8.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
-	VLD1 (R17), V8.S[2]
-tail7:
-	FMOVS (R5)(R1), F9
-	FMOVS (R6)(R1), F10
-	FMOVS (R7)(R1), F11
-	FMOVS (R8)(R1), F12
-	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
-	FMOVS (R9)(R1), F13
-	WORD $0x4f8a1101 // fmla v1.4s, v8.4s, v10.s[0]
-	FMOVS (R10)(R1), F14
-	WORD $0x4f8b1102 // fmla v2.4s, v8.4s, v11.s[0]
-	FMOVS (R11)(R1), F15
-	WORD $0x4f8c1103 // fmla v3.4s, v8.4s, v12.s[0]
-	FMOVS (R12)(R1), F16
-	WORD $0x4f8d1104 // fmla v4.4s, v8.4s, v13.s[0]
-	WORD $0x4f8e1105 // fmla v5.4s, v8.4s, v14.s[0]
-	WORD $0x4f8f1106 // fmla v6.4s, v8.4s, v15.s[0]
-	WORD $0x4f901107 // fmla v7.4s, v8.4s, v16.s[0]
-	ADD R14, R1
-	ADD R15, R2
+	VLD1 (R17), V7.S[2]
+tail9:
+	FMOVS (R5)(R1), F8
+	FMOVS (R6)(R1), F9
+	FMOVS (R7)(R1), F10
+	FMOVS (R8)(R1), F11
+	WORD $0x4f8810e0 // fmla v0.4s, v7.4s, v8.s[0]
+	FMOVS (R9)(R1), F12
+	WORD $0x4f8910e1 // fmla v1.4s, v7.4s, v9.s[0]
+	FMOVS (R10)(R1), F13
+	WORD $0x4f8a10e2 // fmla v2.4s, v7.4s, v10.s[0]
+	FMOVS (R11)(R1), F14
+	WORD $0x4f8b10e3 // fmla v3.4s, v7.4s, v11.s[0]
+	WORD $0x4f8c10e4 // fmla v4.4s, v7.4s, v12.s[0]
+	WORD $0x4f8d10e5 // fmla v5.4s, v7.4s, v13.s[0]
+	WORD $0x4f8e10e6 // fmla v6.4s, v7.4s, v14.s[0]
+	ADD R12, R1
+	ADD R13, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R13
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R13, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2188,278 +1843,245 @@ skip5:
 	MUL R3, R10
 	MOVW 24(R1), R11
 	MUL R3, R11
-	MOVW 28(R1), R12
-	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	ADD R5, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail11:
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	ADD R6, R2, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail12:
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	ADD R7, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail9:
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R6, R2, R16
+tail13:
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	ADD R8, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail10:
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	ADD R9, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail11:
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R8, R2, R16
+tail15:
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	ADD R10, R2, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
-tail12:
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
-	ADD R9, R2, R16
+tail16:
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	ADD R11, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail13:
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R10, R2, R16
+tail17:
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+skip10:
+	MOVD productArgs_floor(R0), R2
+	CMP $0, R2
+	BEQ skip18
+	VLD1R (R2), [V15.S4]
+	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
+	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
+	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
+	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
+	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
+	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
+	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+skip18:
+	MOVD productArgs_ceiling(R0), R2
+	CMP $0, R2
+	BEQ skip19
+	VLD1R (R2), [V15.S4]
+	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
+	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
+	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
+	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
+	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
+	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
+	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+skip19:
+	MOVD productArgs_gate(R0), R2
+	CMP $0, R2
+	BEQ skip20
+	MOVD $productArgs_open(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD $productArgs_open+4(R0), R17
+	VLD1R (R17), [V16.S4]
+	ADD R5, R2, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
-tail14:
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
-	ADD R11, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
-	CMP $1, R4
-	BEQ tail15
-	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
-	CMP $2, R4
-	BEQ tail15
-	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
-tail15:
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R12, R2, R16
+tail21:
+	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
+	VAND V0.B16, V25.B16, V0.B16
+	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
+	VAND V0.B16, V24.B16, V0.B16
+	ADD R6, R2, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
-tail16:
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
-skip8:
-	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip17
-	VLD1R (R2), [V17.S4]
-	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
-	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
-	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
-	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
-	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
-	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
-	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
-	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
-skip17:
-	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip18
-	VLD1R (R2), [V17.S4]
-	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
-	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
-	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
-	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
-	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
-	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
-	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
-	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
-skip18:
-	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip19
-	MOVD $productArgs_open(R0), R17
-	VLD1R (R17), [V17.S4]
-	MOVD $productArgs_open+4(R0), R17
-	VLD1R (R17), [V18.S4]
-	ADD R5, R2, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
-	CMP $1, R4
-	BEQ tail20
-	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
-	CMP $2, R4
-	BEQ tail20
-	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
-tail20:
-	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
-	VAND V0.B16, V28.B16, V0.B16
-	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
-	VAND V0.B16, V27.B16, V0.B16
-	ADD R6, R2, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
-	CMP $1, R4
-	BEQ tail21
-	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
-	CMP $2, R4
-	BEQ tail21
-	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
-tail21:
-	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
-	VAND V1.B16, V30.B16, V1.B16
-	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
-	VAND V1.B16, V29.B16, V1.B16
-	ADD R7, R2, R16
-	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
-	CMP $1, R4
-	BEQ tail22
-	MOVD $4(R16), R17
-	VLD1 (R17), V31.S[1]
-	CMP $2, R4
-	BEQ tail22
-	MOVD $8(R16), R17
-	VLD1 (R17), V31.S[2]
 tail22:
-	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
-	VAND V2.B16, V9.B16, V2.B16
-	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
-	VAND V2.B16, V31.B16, V2.B16
+	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
+	VAND V1.B16, V27.B16, V1.B16
+	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
+	VAND V1.B16, V26.B16, V1.B16
+	ADD R7, R2, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R4
+	BEQ tail23
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R4
+	BEQ tail23
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail23:
+	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
+	VAND V2.B16, V29.B16, V2.B16
+	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
+	VAND V2.B16, V28.B16, V2.B16
 	ADD R8, R2, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R4
+	BEQ tail24
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R4
+	BEQ tail24
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail24:
+	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
+	VAND V3.B16, V31.B16, V3.B16
+	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
+	VAND V3.B16, V30.B16, V3.B16
+	ADD R9, R2, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail25
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail25
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail25:
+	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
+	VAND V4.B16, V9.B16, V4.B16
+	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
+	VAND V4.B16, V8.B16, V4.B16
+	ADD R10, R2, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail26
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail26
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail23:
-	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
-	VAND V3.B16, V11.B16, V3.B16
-	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
-	VAND V3.B16, V10.B16, V3.B16
-	ADD R9, R2, R16
+tail26:
+	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	VAND V5.B16, V11.B16, V5.B16
+	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
+	VAND V5.B16, V10.B16, V5.B16
+	ADD R11, R2, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail27
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail27
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail24:
-	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
-	VAND V4.B16, V13.B16, V4.B16
-	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
-	VAND V4.B16, V12.B16, V4.B16
-	ADD R10, R2, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
-	CMP $1, R4
-	BEQ tail25
-	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R4
-	BEQ tail25
-	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
-tail25:
-	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
-	VAND V5.B16, V15.B16, V5.B16
-	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
-	VAND V5.B16, V14.B16, V5.B16
-	ADD R11, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
-	CMP $1, R4
-	BEQ tail26
-	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R4
-	BEQ tail26
-	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
-tail26:
-	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
-	VAND V6.B16, V8.B16, V6.B16
-	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
-	VAND V6.B16, V16.B16, V6.B16
-	ADD R12, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
-	CMP $1, R4
-	BEQ tail27
-	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
-	CMP $2, R4
-	BEQ tail27
-	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
 tail27:
-	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
-	VAND V7.B16, V20.B16, V7.B16
-	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
-	VAND V7.B16, V19.B16, V7.B16
-skip19:
+	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	VAND V6.B16, V13.B16, V6.B16
+	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
+	VAND V6.B16, V12.B16, V6.B16
+skip20:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
@@ -2538,17 +2160,515 @@ tail33:
 	MOVD $8(R16), R17
 	VST1 V6.S[2], (R17)
 tail34:
+	MOVD productArgs_position(R0), R3
+	ADD $28, R3
+	MOVD R3, productArgs_position(R0)
+	MOVD productArgs_end(R0), R17
+	CMP R17, R3
+	BLT tile1
+	RET
+
+TEXT ·neon_product_matrix_8x0(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R13
+	MOVD productArgs_bStep(R0), R14
+	MOVD productArgs_segment(R0), R15
+tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
+	MOVD productArgs_aRows(R0), R1
+	MOVD productArgs_position(R0), R17
+	ADD R17, R1
+	MOVD productArgs_aStride(R0), R3
+	MOVW (R1), R5
+	MUL R3, R5
+	MOVW 4(R1), R6
+	MUL R3, R6
+	MOVW 8(R1), R7
+	MUL R3, R7
+	MOVW 12(R1), R8
+	MUL R3, R8
+	MOVW 16(R1), R9
+	MUL R3, R9
+	MOVW 20(R1), R10
+	MUL R3, R10
+	MOVW 24(R1), R11
+	MUL R3, R11
+	MOVW 28(R1), R12
+	MUL R3, R12
+	MOVD productArgs_a(R0), R2
+	ADD R2, R5
+	ADD R2, R6
+	ADD R2, R7
+	ADD R2, R8
+	ADD R2, R9
+	ADD R2, R10
+	ADD R2, R11
+	ADD R2, R12
+	VMOVI $0, V0.B16
+	MOVD productArgs_bias(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	VLD1 (R2), V0.S[0]
+	CMP $1, R4
+	BEQ tail5
+	MOVD $4(R2), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R4
+	BEQ tail5
+	MOVD $8(R2), R17
+	VLD1 (R17), V0.S[2]
+tail5:
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R15
+	MOVW (R3), R1
+	MOVW 4(R3), R2
+	MOVD $4, R17
+	MUL R17, R1
+	MUL R14, R2
+	MOVD productArgs_b(R0), R17
+	ADD R17, R2
+	MOVD productArgs_depth(R0), R3
+repeat8:
+	VMOVI $0, V8.B16
+	VLD1 (R2), V8.S[0]
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R2), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R2), R17
+	VLD1 (R17), V8.S[2]
+tail9:
+	FMOVS (R5)(R1), F9
+	FMOVS (R6)(R1), F10
+	FMOVS (R7)(R1), F11
+	FMOVS (R8)(R1), F12
+	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
+	FMOVS (R9)(R1), F13
+	WORD $0x4f8a1101 // fmla v1.4s, v8.4s, v10.s[0]
+	FMOVS (R10)(R1), F14
+	WORD $0x4f8b1102 // fmla v2.4s, v8.4s, v11.s[0]
+	FMOVS (R11)(R1), F15
+	WORD $0x4f8c1103 // fmla v3.4s, v8.4s, v12.s[0]
+	FMOVS (R12)(R1), F16
+	WORD $0x4f8d1104 // fmla v4.4s, v8.4s, v13.s[0]
+	WORD $0x4f8e1105 // fmla v5.4s, v8.4s, v14.s[0]
+	WORD $0x4f8f1106 // fmla v6.4s, v8.4s, v15.s[0]
+	WORD $0x4f901107 // fmla v7.4s, v8.4s, v16.s[0]
+	ADD R13, R1
+	ADD R14, R2
+	SUBS $1, R3
+	BNE repeat8
+	MOVD R15, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
+	MOVD productArgs_cRows(R0), R1
+	MOVD productArgs_position(R0), R17
+	ADD R17, R1
+	MOVD productArgs_cStride(R0), R3
+	MOVW (R1), R5
+	MUL R3, R5
+	MOVW 4(R1), R6
+	MUL R3, R6
+	MOVW 8(R1), R7
+	MUL R3, R7
+	MOVW 12(R1), R8
+	MUL R3, R8
+	MOVW 16(R1), R9
+	MUL R3, R9
+	MOVW 20(R1), R10
+	MUL R3, R10
+	MOVW 24(R1), R11
+	MUL R3, R11
+	MOVW 28(R1), R12
+	MUL R3, R12
+	MOVD productArgs_addend(R0), R2
+	CMP $0, R2
+	BEQ skip10
+	ADD R5, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail11:
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	ADD R6, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail12:
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	ADD R7, R2, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R4
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R4
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail13:
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	ADD R8, R2, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R4
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R4
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail14:
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	ADD R9, R2, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R4
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R4
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail15:
+	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	ADD R10, R2, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R4
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R4
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail16:
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	ADD R11, R2, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R4
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R4
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail17:
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
 	ADD R12, R2, R16
-	VST1 V7.S[0], (R16)
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R4
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R4
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail18:
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+skip10:
+	MOVD productArgs_floor(R0), R2
+	CMP $0, R2
+	BEQ skip19
+	VLD1R (R2), [V17.S4]
+	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
+	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
+	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
+	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
+	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
+	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
+	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
+	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
+skip19:
+	MOVD productArgs_ceiling(R0), R2
+	CMP $0, R2
+	BEQ skip20
+	VLD1R (R2), [V17.S4]
+	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
+	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
+	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
+	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
+	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
+	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
+	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
+	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
+skip20:
+	MOVD productArgs_gate(R0), R2
+	CMP $0, R2
+	BEQ skip21
+	MOVD $productArgs_open(R0), R17
+	VLD1R (R17), [V17.S4]
+	MOVD $productArgs_open+4(R0), R17
+	VLD1R (R17), [V18.S4]
+	ADD R5, R2, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R4
+	BEQ tail22
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R4
+	BEQ tail22
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail22:
+	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	VAND V0.B16, V28.B16, V0.B16
+	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
+	VAND V0.B16, V27.B16, V0.B16
+	ADD R6, R2, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R4
+	BEQ tail23
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R4
+	BEQ tail23
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail23:
+	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
+	VAND V1.B16, V30.B16, V1.B16
+	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
+	VAND V1.B16, V29.B16, V1.B16
+	ADD R7, R2, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
+	CMP $1, R4
+	BEQ tail24
+	MOVD $4(R16), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R4
+	BEQ tail24
+	MOVD $8(R16), R17
+	VLD1 (R17), V31.S[2]
+tail24:
+	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
+	VAND V2.B16, V9.B16, V2.B16
+	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
+	VAND V2.B16, V31.B16, V2.B16
+	ADD R8, R2, R16
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
+	CMP $1, R4
+	BEQ tail25
+	MOVD $4(R16), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail25
+	MOVD $8(R16), R17
+	VLD1 (R17), V10.S[2]
+tail25:
+	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
+	VAND V3.B16, V11.B16, V3.B16
+	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
+	VAND V3.B16, V10.B16, V3.B16
+	ADD R9, R2, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R4
+	BEQ tail26
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R4
+	BEQ tail26
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail26:
+	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
+	VAND V4.B16, V13.B16, V4.B16
+	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
+	VAND V4.B16, V12.B16, V4.B16
+	ADD R10, R2, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R4
+	BEQ tail27
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R4
+	BEQ tail27
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail27:
+	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
+	VAND V5.B16, V15.B16, V5.B16
+	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
+	VAND V5.B16, V14.B16, V5.B16
+	ADD R11, R2, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R4
+	BEQ tail28
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail28
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail28:
+	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
+	VAND V6.B16, V8.B16, V6.B16
+	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
+	VAND V6.B16, V16.B16, V6.B16
+	ADD R12, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R4
+	BEQ tail29
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R4
+	BEQ tail29
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail29:
+	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
+	VAND V7.B16, V20.B16, V7.B16
+	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
+	VAND V7.B16, V19.B16, V7.B16
+skip21:
+	MOVD productArgs_c(R0), R2
+	ADD R5, R2, R16
+	VST1 V0.S[0], (R16)
+	CMP $1, R4
+	BEQ tail30
+	MOVD $4(R16), R17
+	VST1 V0.S[1], (R17)
+	CMP $2, R4
+	BEQ tail30
+	MOVD $8(R16), R17
+	VST1 V0.S[2], (R17)
+tail30:
+	ADD R6, R2, R16
+	VST1 V1.S[0], (R16)
+	CMP $1, R4
+	BEQ tail31
+	MOVD $4(R16), R17
+	VST1 V1.S[1], (R17)
+	CMP $2, R4
+	BEQ tail31
+	MOVD $8(R16), R17
+	VST1 V1.S[2], (R17)
+tail31:
+	ADD R7, R2, R16
+	VST1 V2.S[0], (R16)
+	CMP $1, R4
+	BEQ tail32
+	MOVD $4(R16), R17
+	VST1 V2.S[1], (R17)
+	CMP $2, R4
+	BEQ tail32
+	MOVD $8(R16), R17
+	VST1 V2.S[2], (R17)
+tail32:
+	ADD R8, R2, R16
+	VST1 V3.S[0], (R16)
+	CMP $1, R4
+	BEQ tail33
+	MOVD $4(R16), R17
+	VST1 V3.S[1], (R17)
+	CMP $2, R4
+	BEQ tail33
+	MOVD $8(R16), R17
+	VST1 V3.S[2], (R17)
+tail33:
+	ADD R9, R2, R16
+	VST1 V4.S[0], (R16)
+	CMP $1, R4
+	BEQ tail34
+	MOVD $4(R16), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R4
+	BEQ tail34
+	MOVD $8(R16), R17
+	VST1 V4.S[2], (R17)
+tail34:
+	ADD R10, R2, R16
+	VST1 V5.S[0], (R16)
 	CMP $1, R4
 	BEQ tail35
 	MOVD $4(R16), R17
-	VST1 V7.S[1], (R17)
+	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail35
 	MOVD $8(R16), R17
-	VST1 V7.S[2], (R17)
+	VST1 V5.S[2], (R17)
 tail35:
+	ADD R11, R2, R16
+	VST1 V6.S[0], (R16)
+	CMP $1, R4
+	BEQ tail36
+	MOVD $4(R16), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R4
+	BEQ tail36
+	MOVD $8(R16), R17
+	VST1 V6.S[2], (R17)
+tail36:
+	ADD R12, R2, R16
+	VST1 V7.S[0], (R16)
+	CMP $1, R4
+	BEQ tail37
+	MOVD $4(R16), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R4
+	BEQ tail37
+	MOVD $8(R16), R17
+	VST1 V7.S[2], (R17)
+tail37:
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -2559,7 +2679,22 @@ tail35:
 
 TEXT ·neon_product_matrix_1x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R5
+	MOVD productArgs_bStep(R0), R6
+	MOVD productArgs_segment(R0), R7
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2571,36 +2706,36 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
-	FMOVQ (R2), F0
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
 	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+	FMOVQ (R2), F0
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R7
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R7, R2
+	MUL R6, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F1
 	FMOVS (R4)(R1), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	ADD R6, R1
-	ADD R7, R2
+	ADD R5, R1
+	ADD R6, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R7, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2609,26 +2744,26 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -2639,7 +2774,7 @@ skip8:
 	VAND V0.B16, V7.B16, V0.B16
 	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
 	VAND V0.B16, V6.B16, V0.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -2653,7 +2788,22 @@ skip9:
 
 TEXT ·neon_product_matrix_2x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2668,39 +2818,39 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
-	FMOVQ (R2), F0
-skip2:
-	VMOV V0.B16, V1.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
 	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	FMOVQ (R2), F0
+skip4:
+	VMOV V0.B16, V1.B16
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F2
 	FMOVS (R4)(R1), F3
 	FMOVS (R5)(R1), F4
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
 	WORD $0x4f841041 // fmla v1.4s, v2.4s, v4.s[0]
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2711,31 +2861,31 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -2752,7 +2902,7 @@ skip8:
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -2768,7 +2918,22 @@ skip9:
 
 TEXT ·neon_product_matrix_3x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2786,26 +2951,25 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F3
 	FMOVS (R4)(R1), F4
 	FMOVS (R5)(R1), F5
@@ -2813,15 +2977,16 @@ repeat5:
 	WORD $0x4f841060 // fmla v0.4s, v3.4s, v4.s[0]
 	WORD $0x4f851061 // fmla v1.4s, v3.4s, v5.s[0]
 	WORD $0x4f861062 // fmla v2.4s, v3.4s, v6.s[0]
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2834,7 +2999,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -2844,26 +3009,26 @@ skip4:
 	ADD R6, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -2886,7 +3051,7 @@ skip8:
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
 	VAND V2.B16, V16.B16, V2.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -2904,7 +3069,22 @@ skip9:
 
 TEXT ·neon_product_matrix_4x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2925,27 +3105,26 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F4
 	FMOVS (R4)(R1), F5
 	FMOVS (R5)(R1), F6
@@ -2955,15 +3134,16 @@ repeat5:
 	WORD $0x4f861081 // fmla v1.4s, v4.4s, v6.s[0]
 	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
 	WORD $0x4f881083 // fmla v3.4s, v4.4s, v8.s[0]
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2978,7 +3158,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
@@ -2991,28 +3171,28 @@ skip4:
 	ADD R7, R2, R16
 	FMOVQ (R16), F14
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
 	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3041,7 +3221,7 @@ skip8:
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -3061,7 +3241,22 @@ skip9:
 
 TEXT ·neon_product_matrix_5x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3085,28 +3280,27 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R11, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F5
 	FMOVS (R4)(R1), F6
 	FMOVS (R5)(R1), F7
@@ -3118,15 +3312,16 @@ repeat5:
 	WORD $0x4f8810a2 // fmla v2.4s, v5.4s, v8.s[0]
 	WORD $0x4f8910a3 // fmla v3.4s, v5.4s, v9.s[0]
 	WORD $0x4f8a10a4 // fmla v4.4s, v5.4s, v10.s[0]
-	ADD R10, R1
-	ADD R11, R2
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3143,7 +3338,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
@@ -3159,30 +3354,30 @@ skip4:
 	ADD R8, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
 	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
 	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
 	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
 	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3217,7 +3412,7 @@ skip8:
 	VAND V4.B16, V27.B16, V4.B16
 	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
 	VAND V4.B16, V26.B16, V4.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -3239,7 +3434,22 @@ skip9:
 
 TEXT ·neon_product_matrix_6x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3266,29 +3476,28 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F6
 	FMOVS (R4)(R1), F7
 	FMOVS (R5)(R1), F8
@@ -3302,15 +3511,16 @@ repeat5:
 	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
 	WORD $0x4f8b10c4 // fmla v4.4s, v6.4s, v11.s[0]
 	WORD $0x4f8c10c5 // fmla v5.4s, v6.4s, v12.s[0]
-	ADD R11, R1
-	ADD R12, R2
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3329,7 +3539,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
@@ -3348,10 +3558,10 @@ skip4:
 	ADD R9, R2, R16
 	FMOVQ (R16), F20
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -3359,10 +3569,10 @@ skip6:
 	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -3370,10 +3580,10 @@ skip7:
 	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3414,7 +3624,7 @@ skip8:
 	VAND V5.B16, V7.B16, V5.B16
 	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
 	VAND V5.B16, V31.B16, V5.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -3438,7 +3648,22 @@ skip9:
 
 TEXT ·neon_product_matrix_7x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3468,30 +3693,29 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip4
-segment3:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R13, R2
+	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F7
 	FMOVS (R4)(R1), F8
 	FMOVS (R5)(R1), F9
@@ -3507,15 +3731,16 @@ repeat5:
 	WORD $0x4f8c10e4 // fmla v4.4s, v7.4s, v12.s[0]
 	WORD $0x4f8d10e5 // fmla v5.4s, v7.4s, v13.s[0]
 	WORD $0x4f8e10e6 // fmla v6.4s, v7.4s, v14.s[0]
-	ADD R12, R1
-	ADD R13, R2
+	ADD R11, R1
+	ADD R12, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3536,7 +3761,7 @@ skip4:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -3558,10 +3783,10 @@ skip4:
 	ADD R10, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -3570,10 +3795,10 @@ skip6:
 	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
 	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -3582,10 +3807,10 @@ skip7:
 	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
 	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3632,7 +3857,7 @@ skip8:
 	VAND V6.B16, V13.B16, V6.B16
 	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
 	VAND V6.B16, V12.B16, V6.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -3658,7 +3883,22 @@ skip9:
 
 TEXT ·neon_product_matrix_8x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3691,9 +3931,9 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3701,21 +3941,20 @@ skip2:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip4
-segment3:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R14, R2
+	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F8
 	FMOVS (R4)(R1), F9
 	FMOVS (R5)(R1), F10
@@ -3733,15 +3972,16 @@ repeat5:
 	WORD $0x4f8e1105 // fmla v5.4s, v8.4s, v14.s[0]
 	WORD $0x4f8f1106 // fmla v6.4s, v8.4s, v15.s[0]
 	WORD $0x4f901107 // fmla v7.4s, v8.4s, v16.s[0]
-	ADD R13, R1
-	ADD R14, R2
+	ADD R12, R1
+	ADD R13, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3764,7 +4004,7 @@ skip4:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
@@ -3789,10 +4029,10 @@ skip4:
 	ADD R11, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -3802,10 +4042,10 @@ skip6:
 	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
 	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -3815,10 +4055,10 @@ skip7:
 	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
 	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3871,7 +4111,7 @@ skip8:
 	VAND V7.B16, V20.B16, V7.B16
 	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V7.B16, V19.B16, V7.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -3899,7 +4139,22 @@ skip9:
 
 TEXT ·neon_product_matrix_1x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R5
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
+	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3912,37 +4167,39 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
-	FLDPQ (R2), (F0, F1)
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
 	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+	FLDPQ (R2), (F0, F1)
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F2, F3)
 	FMOVS (R4)(R1), F4
 	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
 	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
 	ADD R6, R1
 	ADD R7, R2
+	PRFM (R5), PLDL2KEEP
+	ADD R9, R5
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3951,30 +4208,30 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	FMOVQ 16(R16), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3990,7 +4247,7 @@ skip8:
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -4000,11 +4257,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R5, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_2x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R6
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
+	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4020,26 +4293,25 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F4, F5)
 	FMOVS (R4)(R1), F6
 	FMOVS (R5)(R1), F7
@@ -4049,13 +4321,16 @@ repeat5:
 	WORD $0x4f8710a3 // fmla v3.4s, v5.4s, v7.s[0]
 	ADD R7, R1
 	ADD R8, R2
+	PRFM (R6), PLDL2KEEP
+	ADD R10, R6
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4066,7 +4341,7 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -4077,28 +4352,28 @@ skip4:
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
 	FMOVQ 16(R16), F13
 	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4e22f502 // fmax v2.4s, v8.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
 	WORD $0x4ea2f502 // fmin v2.4s, v8.4s, v2.4s
 	WORD $0x4ea3f503 // fmin v3.4s, v8.4s, v3.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V8.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4125,7 +4400,7 @@ skip8:
 	VAND V3.B16, V21.B16, V3.B16
 	WORD $0x6eb4e534 // fcmgt v20.4s, v9.4s, v20.4s
 	VAND V3.B16, V20.B16, V3.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -4137,11 +4412,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R6, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_3x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R7
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
+	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4160,28 +4451,27 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F6, F7)
 	FMOVS (R4)(R1), F8
 	FMOVS (R5)(R1), F9
@@ -4194,13 +4484,16 @@ repeat5:
 	WORD $0x4f8a10e5 // fmla v5.4s, v7.4s, v10.s[0]
 	ADD R8, R1
 	ADD R9, R2
+	PRFM (R7), PLDL2KEEP
+	ADD R11, R7
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4213,7 +4506,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
@@ -4229,10 +4522,10 @@ skip4:
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 	FMOVQ 16(R16), F18
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -4240,10 +4533,10 @@ skip6:
 	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
 	WORD $0x4e25f565 // fmax v5.4s, v11.4s, v5.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -4251,10 +4544,10 @@ skip7:
 	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
 	WORD $0x4ea5f565 // fmin v5.4s, v11.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4292,7 +4585,7 @@ skip8:
 	VAND V5.B16, V30.B16, V5.B16
 	WORD $0x6ebde59d // fcmgt v29.4s, v12.4s, v29.4s
 	VAND V5.B16, V29.B16, V5.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -4306,11 +4599,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R7, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_4x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R8
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
+	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4332,30 +4641,29 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F8, F9)
 	FMOVS (R4)(R1), F10
 	FMOVS (R5)(R1), F11
@@ -4371,13 +4679,16 @@ repeat5:
 	WORD $0x4f8d1127 // fmla v7.4s, v9.4s, v13.s[0]
 	ADD R9, R1
 	ADD R10, R2
+	PRFM (R8), PLDL2KEEP
+	ADD R12, R8
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4392,7 +4703,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -4413,10 +4724,10 @@ skip4:
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
 	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
@@ -4426,10 +4737,10 @@ skip6:
 	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
 	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
 	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V14.S4]
 	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
 	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
@@ -4439,10 +4750,10 @@ skip7:
 	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
 	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
 	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4491,7 +4802,7 @@ skip8:
 	VAND V7.B16, V17.B16, V7.B16
 	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V7.B16, V16.B16, V7.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -4507,11 +4818,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R8, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_5x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R9
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
+	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4536,9 +4863,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4547,21 +4874,20 @@ skip2:
 	VMOV V1.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F10, F11)
 	FMOVS (R4)(R1), F12
 	FMOVS (R5)(R1), F13
@@ -4580,13 +4906,16 @@ repeat5:
 	WORD $0x4f901169 // fmla v9.4s, v11.4s, v16.s[0]
 	ADD R10, R1
 	ADD R11, R2
+	PRFM (R9), PLDL2KEEP
+	ADD R13, R9
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4603,7 +4932,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
@@ -4629,10 +4958,10 @@ skip4:
 	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
 	FMOVQ 16(R16), F28
 	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -4644,10 +4973,10 @@ skip6:
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
 	WORD $0x4e28f628 // fmax v8.4s, v17.4s, v8.4s
 	WORD $0x4e29f629 // fmax v9.4s, v17.4s, v9.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -4659,10 +4988,10 @@ skip7:
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
 	WORD $0x4ea8f628 // fmin v8.4s, v17.4s, v8.4s
 	WORD $0x4ea9f629 // fmin v9.4s, v17.4s, v9.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4722,7 +5051,7 @@ skip8:
 	VAND V9.B16, V28.B16, V9.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V9.B16, V27.B16, V9.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -4740,11 +5069,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R9, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_6x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R10
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
+	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R10), PLDL2KEEP
+	ADD $64, R10
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4772,9 +5117,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4785,21 +5130,20 @@ skip2:
 	VMOV V1.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F12, F13)
 	FMOVS (R4)(R1), F14
 	FMOVS (R5)(R1), F15
@@ -4821,13 +5165,16 @@ repeat5:
 	WORD $0x4f9311ab // fmla v11.4s, v13.4s, v19.s[0]
 	ADD R11, R1
 	ADD R12, R2
+	PRFM (R10), PLDL2KEEP
+	ADD R14, R10
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4846,7 +5193,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
@@ -4877,10 +5224,10 @@ skip4:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	FMOVQ 16(R16), F15
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -4894,10 +5241,10 @@ skip6:
 	WORD $0x4e29f689 // fmax v9.4s, v20.4s, v9.4s
 	WORD $0x4e2af68a // fmax v10.4s, v20.4s, v10.4s
 	WORD $0x4e2bf68b // fmax v11.4s, v20.4s, v11.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -4911,10 +5258,10 @@ skip7:
 	WORD $0x4ea9f689 // fmin v9.4s, v20.4s, v9.4s
 	WORD $0x4eaaf68a // fmin v10.4s, v20.4s, v10.4s
 	WORD $0x4eabf68b // fmin v11.4s, v20.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V20.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4985,7 +5332,7 @@ skip8:
 	VAND V11.B16, V12.B16, V11.B16
 	WORD $0x6eade6ad // fcmgt v13.4s, v21.4s, v13.4s
 	VAND V11.B16, V13.B16, V11.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -5005,11 +5352,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R10, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_7x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R11
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
+	MOVD productArgs_ahead+prefetching_step(R0), R15
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R11), PLDL2KEEP
+	ADD $64, R11
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5040,9 +5403,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5055,21 +5418,20 @@ skip2:
 	VMOV V1.B16, V11.B16
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip4
-segment3:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F14, F15)
 	FMOVS (R4)(R1), F16
 	FMOVS (R5)(R1), F17
@@ -5094,13 +5456,16 @@ repeat5:
 	WORD $0x4f9611ed // fmla v13.4s, v15.4s, v22.s[0]
 	ADD R12, R1
 	ADD R13, R2
+	PRFM (R11), PLDL2KEEP
+	ADD R15, R11
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5121,7 +5486,7 @@ skip4:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
@@ -5157,10 +5522,10 @@ skip4:
 	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
 	FMOVQ 16(R16), F22
 	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V23.S4]
 	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
 	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
@@ -5176,10 +5541,10 @@ skip6:
 	WORD $0x4e2bf6eb // fmax v11.4s, v23.4s, v11.4s
 	WORD $0x4e2cf6ec // fmax v12.4s, v23.4s, v12.4s
 	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V23.S4]
 	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
 	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
@@ -5195,10 +5560,10 @@ skip7:
 	WORD $0x4eabf6eb // fmin v11.4s, v23.4s, v11.4s
 	WORD $0x4eacf6ec // fmin v12.4s, v23.4s, v12.4s
 	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V23.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -5280,7 +5645,7 @@ skip8:
 	VAND V13.B16, V17.B16, V13.B16
 	WORD $0x6eb2e712 // fcmgt v18.4s, v24.4s, v18.4s
 	VAND V13.B16, V18.B16, V13.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -5302,11 +5667,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R11, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_8x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R12
+	MOVD productArgs_aStep(R0), R13
+	MOVD productArgs_bStep(R0), R14
+	MOVD productArgs_segment(R0), R15
+	MOVD productArgs_ahead+prefetching_step(R0), R19
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R12), PLDL2KEEP
+	ADD $64, R12
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5340,9 +5721,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5357,21 +5738,20 @@ skip2:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip4
-segment3:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R15
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R14, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F16, F17)
 	FMOVS (R4)(R1), F18
 	FMOVS (R5)(R1), F19
@@ -5399,13 +5779,16 @@ repeat5:
 	WORD $0x4f99122f // fmla v15.4s, v17.4s, v25.s[0]
 	ADD R13, R1
 	ADD R14, R2
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R15, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5428,7 +5811,7 @@ skip4:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -5469,10 +5852,10 @@ skip4:
 	WORD $0x4e3cd5ce // fadd v14.4s, v14.4s, v28.4s
 	FMOVQ 16(R16), F29
 	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V26.S4]
 	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
 	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
@@ -5490,10 +5873,10 @@ skip6:
 	WORD $0x4e2df74d // fmax v13.4s, v26.4s, v13.4s
 	WORD $0x4e2ef74e // fmax v14.4s, v26.4s, v14.4s
 	WORD $0x4e2ff74f // fmax v15.4s, v26.4s, v15.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V26.S4]
 	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
 	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
@@ -5511,10 +5894,10 @@ skip7:
 	WORD $0x4eadf74d // fmin v13.4s, v26.4s, v13.4s
 	WORD $0x4eaef74e // fmin v14.4s, v26.4s, v14.4s
 	WORD $0x4eaff74f // fmin v15.4s, v26.4s, v15.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V26.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -5607,7 +5990,7 @@ skip8:
 	VAND V15.B16, V19.B16, V15.B16
 	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
 	VAND V15.B16, V18.B16, V15.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -5631,11 +6014,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R12, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_1x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R5
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
+	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5649,25 +6048,24 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
-	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F3, F4)
 	FMOVQ 32(R2), F5
 	FMOVS (R4)(R1), F6
@@ -5676,13 +6074,16 @@ repeat5:
 	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
 	ADD R6, R1
 	ADD R7, R2
+	PRFM (R5), PLDL2KEEP
+	ADD R9, R5
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5691,7 +6092,7 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -5699,26 +6100,26 @@ skip4:
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	FMOVQ 32(R16), F11
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -5739,7 +6140,7 @@ skip8:
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
 	VAND V2.B16, V16.B16, V2.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -5750,11 +6151,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R5, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_2x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R6
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
+	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5771,28 +6188,27 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F6, F7)
 	FMOVQ 32(R2), F8
 	FMOVS (R4)(R1), F9
@@ -5805,13 +6221,16 @@ repeat5:
 	WORD $0x4f8a1105 // fmla v5.4s, v8.4s, v10.s[0]
 	ADD R7, R1
 	ADD R8, R2
+	PRFM (R6), PLDL2KEEP
+	ADD R10, R6
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5822,7 +6241,7 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
@@ -5837,10 +6256,10 @@ skip4:
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 	FMOVQ 32(R16), F18
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -5848,10 +6267,10 @@ skip6:
 	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
 	WORD $0x4e25f565 // fmax v5.4s, v11.4s, v5.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -5859,10 +6278,10 @@ skip7:
 	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
 	WORD $0x4ea5f565 // fmin v5.4s, v11.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -5899,7 +6318,7 @@ skip8:
 	VAND V5.B16, V30.B16, V5.B16
 	WORD $0x6ebde59d // fcmgt v29.4s, v12.4s, v29.4s
 	VAND V5.B16, V29.B16, V5.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -5913,11 +6332,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R6, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_3x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R7
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
+	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5937,31 +6372,30 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F9, F10)
 	FMOVQ 32(R2), F11
 	FMOVS (R4)(R1), F12
@@ -5978,13 +6412,16 @@ repeat5:
 	WORD $0x4f8e1168 // fmla v8.4s, v11.4s, v14.s[0]
 	ADD R8, R1
 	ADD R9, R2
+	PRFM (R7), PLDL2KEEP
+	ADD R11, R7
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5997,7 +6434,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -6019,10 +6456,10 @@ skip4:
 	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 	FMOVQ 32(R16), F25
 	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -6033,10 +6470,10 @@ skip6:
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
 	WORD $0x4e27f5e7 // fmax v7.4s, v15.4s, v7.4s
 	WORD $0x4e28f5e8 // fmax v8.4s, v15.4s, v8.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -6047,10 +6484,10 @@ skip7:
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
 	WORD $0x4ea7f5e7 // fmin v7.4s, v15.4s, v7.4s
 	WORD $0x4ea8f5e8 // fmin v8.4s, v15.4s, v8.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -6103,7 +6540,7 @@ skip8:
 	VAND V8.B16, V22.B16, V8.B16
 	WORD $0x6eb5e615 // fcmgt v21.4s, v16.4s, v21.4s
 	VAND V8.B16, V21.B16, V8.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -6120,11 +6557,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R7, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_4x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R8
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
+	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6147,10 +6600,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -6160,21 +6613,20 @@ skip2:
 	VMOV V0.B16, V9.B16
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F12, F13)
 	FMOVQ 32(R2), F14
 	FMOVS (R4)(R1), F15
@@ -6195,13 +6647,16 @@ repeat5:
 	WORD $0x4f9211cb // fmla v11.4s, v14.4s, v18.s[0]
 	ADD R9, R1
 	ADD R10, R2
+	PRFM (R8), PLDL2KEEP
+	ADD R12, R8
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6216,7 +6671,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -6245,10 +6700,10 @@ skip4:
 	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
 	FMOVQ 32(R16), F15
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -6262,10 +6717,10 @@ skip6:
 	WORD $0x4e29f669 // fmax v9.4s, v19.4s, v9.4s
 	WORD $0x4e2af66a // fmax v10.4s, v19.4s, v10.4s
 	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -6279,10 +6734,10 @@ skip7:
 	WORD $0x4ea9f669 // fmin v9.4s, v19.4s, v9.4s
 	WORD $0x4eaaf66a // fmin v10.4s, v19.4s, v10.4s
 	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -6351,7 +6806,7 @@ skip8:
 	VAND V11.B16, V13.B16, V11.B16
 	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
 	VAND V11.B16, V14.B16, V11.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -6371,11 +6826,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R8, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_5x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R9
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
+	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6401,10 +6872,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -6417,21 +6888,20 @@ skip2:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F15, F16)
 	FMOVQ 32(R2), F17
 	FMOVS (R4)(R1), F18
@@ -6456,13 +6926,16 @@ repeat5:
 	WORD $0x4f96122e // fmla v14.4s, v17.4s, v22.s[0]
 	ADD R10, R1
 	ADD R11, R2
+	PRFM (R9), PLDL2KEEP
+	ADD R13, R9
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6479,7 +6952,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
@@ -6515,10 +6988,10 @@ skip4:
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
 	FMOVQ 32(R16), F17
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V23.S4]
 	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
 	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
@@ -6535,10 +7008,10 @@ skip6:
 	WORD $0x4e2cf6ec // fmax v12.4s, v23.4s, v12.4s
 	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
 	WORD $0x4e2ef6ee // fmax v14.4s, v23.4s, v14.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V23.S4]
 	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
 	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
@@ -6555,10 +7028,10 @@ skip7:
 	WORD $0x4eacf6ec // fmin v12.4s, v23.4s, v12.4s
 	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
 	WORD $0x4eaef6ee // fmin v14.4s, v23.4s, v14.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V23.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -6643,7 +7116,7 @@ skip8:
 	VAND V14.B16, V26.B16, V14.B16
 	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
 	VAND V14.B16, V15.B16, V14.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -6666,11 +7139,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R9, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_6x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R10
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
+	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R10), PLDL2KEEP
+	ADD $64, R10
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6699,10 +7188,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -6718,21 +7207,20 @@ skip2:
 	VMOV V0.B16, V15.B16
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F18, F19)
 	FMOVQ 32(R2), F20
 	FMOVS (R4)(R1), F21
@@ -6761,13 +7249,16 @@ repeat5:
 	WORD $0x4f9a1291 // fmla v17.4s, v20.4s, v26.s[0]
 	ADD R11, R1
 	ADD R12, R2
+	PRFM (R10), PLDL2KEEP
+	ADD R14, R10
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6786,7 +7277,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
@@ -6829,10 +7320,10 @@ skip4:
 	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
 	FMOVQ 32(R16), F23
 	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V27.S4]
 	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
 	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
@@ -6852,10 +7343,10 @@ skip6:
 	WORD $0x4e2ff76f // fmax v15.4s, v27.4s, v15.4s
 	WORD $0x4e30f770 // fmax v16.4s, v27.4s, v16.4s
 	WORD $0x4e31f771 // fmax v17.4s, v27.4s, v17.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V27.S4]
 	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
 	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
@@ -6875,10 +7366,10 @@ skip7:
 	WORD $0x4eaff76f // fmin v15.4s, v27.4s, v15.4s
 	WORD $0x4eb0f770 // fmin v16.4s, v27.4s, v16.4s
 	WORD $0x4eb1f771 // fmin v17.4s, v27.4s, v17.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V27.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -6979,7 +7470,7 @@ skip8:
 	VAND V17.B16, V23.B16, V17.B16
 	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
 	VAND V17.B16, V22.B16, V17.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -7005,11 +7496,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R10, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_7x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R11
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
+	MOVD productArgs_ahead+prefetching_step(R0), R15
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R11), PLDL2KEEP
+	ADD $64, R11
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7041,10 +7548,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -7063,21 +7570,20 @@ skip2:
 	VMOV V0.B16, V18.B16
 	VMOV V1.B16, V19.B16
 	VMOV V2.B16, V20.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip4
-segment3:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F21, F22)
 	FMOVQ 32(R2), F23
 	FMOVS (R4)(R1), F24
@@ -7110,13 +7616,16 @@ repeat5:
 	WORD $0x4f9e12f4 // fmla v20.4s, v23.4s, v30.s[0]
 	ADD R12, R1
 	ADD R13, R2
+	PRFM (R11), PLDL2KEEP
+	ADD R15, R11
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7137,7 +7646,7 @@ skip4:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
@@ -7187,10 +7696,10 @@ skip4:
 	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
 	FMOVQ 32(R16), F27
 	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V31.S4]
 	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
 	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
@@ -7213,10 +7722,10 @@ skip6:
 	WORD $0x4e32f7f2 // fmax v18.4s, v31.4s, v18.4s
 	WORD $0x4e33f7f3 // fmax v19.4s, v31.4s, v19.4s
 	WORD $0x4e34f7f4 // fmax v20.4s, v31.4s, v20.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V31.S4]
 	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
 	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
@@ -7239,10 +7748,10 @@ skip7:
 	WORD $0x4eb2f7f2 // fmin v18.4s, v31.4s, v18.4s
 	WORD $0x4eb3f7f3 // fmin v19.4s, v31.4s, v19.4s
 	WORD $0x4eb4f7f4 // fmin v20.4s, v31.4s, v20.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V31.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -7359,7 +7868,7 @@ skip8:
 	VAND V20.B16, V29.B16, V20.B16
 	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
 	VAND V20.B16, V28.B16, V20.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -7388,11 +7897,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R11, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_8x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R12
+	MOVD productArgs_aStep(R0), R13
+	MOVD productArgs_bStep(R0), R14
+	MOVD productArgs_segment(R0), R15
+	MOVD productArgs_ahead+prefetching_step(R0), R19
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R12), PLDL2KEEP
+	ADD $64, R12
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7427,10 +7952,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -7452,21 +7977,20 @@ skip2:
 	VMOV V0.B16, V21.B16
 	VMOV V1.B16, V22.B16
 	VMOV V2.B16, V23.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip4
-segment3:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R15
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R14, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F24, F25)
 	FMOVQ 32(R2), F26
 	FMOVS (R4)(R1), F27
@@ -7503,13 +8027,16 @@ repeat5:
 	WORD $0x4f9d1357 // fmla v23.4s, v26.4s, v29.s[0]
 	ADD R13, R1
 	ADD R14, R2
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R15, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7532,7 +8059,7 @@ skip4:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F27
 	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
@@ -7589,10 +8116,10 @@ skip4:
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
 	FMOVQ 32(R16), F26
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V30.S4]
 	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
 	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
@@ -7618,10 +8145,10 @@ skip6:
 	WORD $0x4e35f7d5 // fmax v21.4s, v30.4s, v21.4s
 	WORD $0x4e36f7d6 // fmax v22.4s, v30.4s, v22.4s
 	WORD $0x4e37f7d7 // fmax v23.4s, v30.4s, v23.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V30.S4]
 	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
@@ -7647,10 +8174,10 @@ skip7:
 	WORD $0x4eb5f7d5 // fmin v21.4s, v30.4s, v21.4s
 	WORD $0x4eb6f7d6 // fmin v22.4s, v30.4s, v22.4s
 	WORD $0x4eb7f7d7 // fmin v23.4s, v30.4s, v23.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V30.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -7783,7 +8310,7 @@ skip8:
 	VAND V23.B16, V25.B16, V23.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
 	VAND V23.B16, V26.B16, V23.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -7815,11 +8342,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R12, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R5
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
+	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7834,25 +8377,24 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
-	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
 	FMOVS (R4)(R1), F8
@@ -7862,13 +8404,16 @@ repeat5:
 	WORD $0x4f8810e3 // fmla v3.4s, v7.4s, v8.s[0]
 	ADD R6, R1
 	ADD R7, R2
+	PRFM (R5), PLDL2KEEP
+	ADD R9, R5
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7877,7 +8422,7 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
@@ -7887,28 +8432,28 @@ skip4:
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
 	FMOVQ 48(R16), F14
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
 	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -7934,7 +8479,7 @@ skip8:
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -7945,11 +8490,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R5, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R6
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
+	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7967,29 +8528,28 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	FMOVS (R4)(R1), F12
@@ -8004,13 +8564,16 @@ repeat5:
 	WORD $0x4f8d1167 // fmla v7.4s, v11.4s, v13.s[0]
 	ADD R7, R1
 	ADD R8, R2
+	PRFM (R6), PLDL2KEEP
+	ADD R10, R6
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8021,7 +8584,7 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -8040,10 +8603,10 @@ skip4:
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
 	FMOVQ 48(R16), F23
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
 	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
@@ -8053,10 +8616,10 @@ skip6:
 	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
 	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
 	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V14.S4]
 	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
 	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
@@ -8066,10 +8629,10 @@ skip7:
 	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
 	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
 	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -8116,7 +8679,7 @@ skip8:
 	VAND V7.B16, V17.B16, V7.B16
 	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V7.B16, V16.B16, V7.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -8130,11 +8693,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R6, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R7
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
+	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8155,10 +8734,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -8167,21 +8746,20 @@ skip2:
 	VMOV V1.B16, V9.B16
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	FMOVS (R4)(R1), F16
@@ -8201,13 +8779,16 @@ repeat5:
 	WORD $0x4f9211eb // fmla v11.4s, v15.4s, v18.s[0]
 	ADD R8, R1
 	ADD R9, R2
+	PRFM (R7), PLDL2KEEP
+	ADD R11, R7
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8220,7 +8801,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -8248,10 +8829,10 @@ skip4:
 	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
 	FMOVQ 48(R16), F16
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -8265,10 +8846,10 @@ skip6:
 	WORD $0x4e29f669 // fmax v9.4s, v19.4s, v9.4s
 	WORD $0x4e2af66a // fmax v10.4s, v19.4s, v10.4s
 	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -8282,10 +8863,10 @@ skip7:
 	WORD $0x4ea9f669 // fmin v9.4s, v19.4s, v9.4s
 	WORD $0x4eaaf66a // fmin v10.4s, v19.4s, v10.4s
 	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -8353,7 +8934,7 @@ skip8:
 	VAND V11.B16, V14.B16, V11.B16
 	WORD $0x6eafe68f // fcmgt v15.4s, v20.4s, v15.4s
 	VAND V11.B16, V15.B16, V11.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -8370,11 +8951,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R7, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R8
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
+	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8398,10 +8995,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -8414,21 +9011,20 @@ skip2:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	FMOVS (R4)(R1), F20
@@ -8453,13 +9049,16 @@ repeat5:
 	WORD $0x4f97126f // fmla v15.4s, v19.4s, v23.s[0]
 	ADD R9, R1
 	ADD R10, R2
+	PRFM (R8), PLDL2KEEP
+	ADD R12, R8
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8474,7 +9073,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
@@ -8511,10 +9110,10 @@ skip4:
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -8532,10 +9131,10 @@ skip6:
 	WORD $0x4e2df70d // fmax v13.4s, v24.4s, v13.4s
 	WORD $0x4e2ef70e // fmax v14.4s, v24.4s, v14.4s
 	WORD $0x4e2ff70f // fmax v15.4s, v24.4s, v15.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -8553,10 +9152,10 @@ skip7:
 	WORD $0x4eadf70d // fmin v13.4s, v24.4s, v13.4s
 	WORD $0x4eaef70e // fmin v14.4s, v24.4s, v14.4s
 	WORD $0x4eaff70f // fmin v15.4s, v24.4s, v15.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V24.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -8645,7 +9244,7 @@ skip8:
 	VAND V15.B16, V31.B16, V15.B16
 	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
 	VAND V15.B16, V30.B16, V15.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -8665,11 +9264,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R8, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R9
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
+	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8696,10 +9311,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -8716,21 +9331,20 @@ skip2:
 	VMOV V1.B16, V17.B16
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
 	FMOVS (R4)(R1), F24
@@ -8760,13 +9374,16 @@ repeat5:
 	WORD $0x4f9c12f3 // fmla v19.4s, v23.4s, v28.s[0]
 	ADD R10, R1
 	ADD R11, R2
+	PRFM (R9), PLDL2KEEP
+	ADD R13, R9
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8783,7 +9400,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F31
 	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
@@ -8829,10 +9446,10 @@ skip4:
 	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
 	FMOVQ 48(R16), F23
 	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V29.S4]
 	WORD $0x4e20f7a0 // fmax v0.4s, v29.4s, v0.4s
 	WORD $0x4e21f7a1 // fmax v1.4s, v29.4s, v1.4s
@@ -8854,10 +9471,10 @@ skip6:
 	WORD $0x4e31f7b1 // fmax v17.4s, v29.4s, v17.4s
 	WORD $0x4e32f7b2 // fmax v18.4s, v29.4s, v18.4s
 	WORD $0x4e33f7b3 // fmax v19.4s, v29.4s, v19.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V29.S4]
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4ea1f7a1 // fmin v1.4s, v29.4s, v1.4s
@@ -8879,10 +9496,10 @@ skip7:
 	WORD $0x4eb1f7b1 // fmin v17.4s, v29.4s, v17.4s
 	WORD $0x4eb2f7b2 // fmin v18.4s, v29.4s, v18.4s
 	WORD $0x4eb3f7b3 // fmin v19.4s, v29.4s, v19.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V29.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -8992,7 +9609,7 @@ skip8:
 	VAND V19.B16, V22.B16, V19.B16
 	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
 	VAND V19.B16, V23.B16, V19.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -9015,11 +9632,27 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R9, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_ahead+prefetching_at(R0), R10
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
+	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD R3, R3
+repeat3:
+	PRFM (R10), PLDL2KEEP
+	ADD $64, R10
+	SUBS $1, R3
+	BNE repeat3
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9049,10 +9682,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -9073,21 +9706,20 @@ skip2:
 	VMOV V1.B16, V21.B16
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
 	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	FMOVS (R4)(R1), F28
@@ -9122,13 +9754,16 @@ repeat5:
 	WORD $0x4f9d1377 // fmla v23.4s, v27.4s, v29.s[0]
 	ADD R11, R1
 	ADD R12, R2
+	PRFM (R10), PLDL2KEEP
+	ADD R14, R10
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9147,7 +9782,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -9202,10 +9837,10 @@ skip4:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V30.S4]
 	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
 	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
@@ -9231,10 +9866,10 @@ skip6:
 	WORD $0x4e35f7d5 // fmax v21.4s, v30.4s, v21.4s
 	WORD $0x4e36f7d6 // fmax v22.4s, v30.4s, v22.4s
 	WORD $0x4e37f7d7 // fmax v23.4s, v30.4s, v23.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V30.S4]
 	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
@@ -9260,10 +9895,10 @@ skip7:
 	WORD $0x4eb5f7d5 // fmin v21.4s, v30.4s, v21.4s
 	WORD $0x4eb6f7d6 // fmin v22.4s, v30.4s, v22.4s
 	WORD $0x4eb7f7d7 // fmin v23.4s, v30.4s, v23.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V30.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -9394,7 +10029,7 @@ skip8:
 	VAND V23.B16, V26.B16, V23.B16
 	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
 	VAND V23.B16, V27.B16, V23.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -9420,12 +10055,28 @@ skip9:
 	MOVD productArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	MOVD R10, productArgs_ahead+prefetching_at(R0)
 	RET
 
 TEXT ·neon_product_lanewise_1x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9437,67 +10088,67 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip5
-segment4:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+tail5:
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V1.B16
 	VLD1 (R2), V1.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V1.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V1.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V2.B16
 	VLD1 (R16), V2.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V2.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V2.S[2]
-tail8:
+tail10:
 	VFMLA V2.S4, V1.S4, V0.S4
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9506,36 +10157,36 @@ skip5:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	ADD R5, R2, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V5.S[2]
-tail10:
+tail12:
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-skip9:
+skip11:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip11
+	BEQ skip13
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
-skip11:
+skip13:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip12
+	BEQ skip14
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
-skip12:
+skip14:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip13
+	BEQ skip15
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -9544,31 +10195,31 @@ skip12:
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
-tail14:
+tail16:
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	VAND V0.B16, V7.B16, V0.B16
 	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
 	VAND V0.B16, V6.B16, V0.B16
-skip13:
+skip15:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail15:
+tail17:
 	MOVD productArgs_position(R0), R3
 	ADD $4, R3
 	MOVD R3, productArgs_position(R0)
@@ -9580,7 +10231,22 @@ tail15:
 TEXT ·neon_product_lanewise_2x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9595,81 +10261,81 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip5
-segment4:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V2.B16
 	VLD1 (R2), V2.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V2.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V2.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V3.B16
 	VLD1 (R16), V3.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V3.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V3.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V4.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V4.S[2]
-tail9:
+tail11:
 	VFMLA V3.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V2.S4, V1.S4
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9680,51 +10346,51 @@ skip5:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip10
+	BEQ skip12
 	ADD R5, R2, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
-tail11:
+tail13:
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R6, R2, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail12:
+tail14:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-skip10:
+skip12:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip13
+	BEQ skip15
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-skip13:
+skip15:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip14
+	BEQ skip16
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-skip14:
+skip16:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip15
+	BEQ skip17
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -9733,14 +10399,14 @@ skip14:
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail16:
+tail18:
 	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
@@ -9749,42 +10415,42 @@ tail16:
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail17:
+tail19:
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-skip15:
+skip17:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail18:
+tail20:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail19:
+tail21:
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -9796,7 +10462,22 @@ tail19:
 TEXT ·neon_product_lanewise_3x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9814,95 +10495,95 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip5
-segment4:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V3.B16
 	VLD1 (R2), V3.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V3.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V3.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V4.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V4.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V5.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
-tail10:
+tail12:
 	VFMLA V4.S4, V3.S4, V0.S4
 	VFMLA V5.S4, V3.S4, V1.S4
 	VFMLA V6.S4, V3.S4, V2.S4
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9915,66 +10596,66 @@ skip5:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip11
+	BEQ skip13
 	ADD R5, R2, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail12:
+tail14:
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	ADD R6, R2, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail13:
+tail15:
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	ADD R7, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail14:
+tail16:
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-skip11:
+skip13:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip15
+	BEQ skip17
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
-skip15:
+skip17:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip16
+	BEQ skip18
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-skip16:
+skip18:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip17
+	BEQ skip19
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -9983,14 +10664,14 @@ skip16:
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail18:
+tail20:
 	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
 	VAND V0.B16, V13.B16, V0.B16
 	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
@@ -9999,14 +10680,14 @@ tail18:
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail19:
+tail21:
 	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
 	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
@@ -10015,53 +10696,53 @@ tail19:
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail20:
+tail22:
 	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
 	VAND V2.B16, V16.B16, V2.B16
-skip17:
+skip19:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail21:
+tail23:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail22:
+tail24:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail23:
+tail25:
 	MOVD productArgs_position(R0), R3
 	ADD $12, R3
 	MOVD R3, productArgs_position(R0)
@@ -10073,7 +10754,22 @@ tail23:
 TEXT ·neon_product_lanewise_4x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10094,109 +10790,109 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip5
-segment4:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R11, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V4.B16
 	VLD1 (R2), V4.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V4.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V4.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V5.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
-tail10:
+tail12:
 	ADD R1, R8, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail11:
+tail13:
 	VFMLA V5.S4, V4.S4, V0.S4
 	VFMLA V6.S4, V4.S4, V1.S4
 	VFMLA V7.S4, V4.S4, V2.S4
 	VFMLA V8.S4, V4.S4, V3.S4
-	ADD R10, R1
-	ADD R11, R2
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10211,81 +10907,81 @@ skip5:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip12
+	BEQ skip14
 	ADD R5, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail13:
+tail15:
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
 	ADD R6, R2, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail14:
+tail16:
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	ADD R7, R2, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail15:
+tail17:
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
 	ADD R8, R2, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail16:
+tail18:
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
-skip12:
+skip14:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip17
+	BEQ skip19
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
 	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
-skip17:
+skip19:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip18
+	BEQ skip20
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-skip18:
+skip20:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip19
+	BEQ skip21
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -10294,14 +10990,14 @@ skip18:
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail20:
+tail22:
 	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
 	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
@@ -10310,14 +11006,14 @@ tail20:
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail21:
+tail23:
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
 	VAND V1.B16, V18.B16, V1.B16
 	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
@@ -10326,14 +11022,14 @@ tail21:
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail22:
+tail24:
 	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
@@ -10342,64 +11038,64 @@ tail22:
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail23:
+tail25:
 	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-skip19:
+skip21:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail24:
+tail26:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail25:
+tail27:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail26:
+tail28:
 	ADD R8, R2, R16
 	VST1 V3.S[0], (R16)
 	CMP $1, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $4(R16), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
-tail27:
+tail29:
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -10411,7 +11107,22 @@ tail27:
 TEXT ·neon_product_lanewise_5x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10435,123 +11146,123 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip5
-segment4:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V5.B16
 	VLD1 (R2), V5.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V5.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail10:
+tail12:
 	ADD R1, R8, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail11:
+tail13:
 	VFMLA V6.S4, V5.S4, V0.S4
 	ADD R1, R9, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail12:
+tail14:
 	VFMLA V7.S4, V5.S4, V1.S4
 	VFMLA V8.S4, V5.S4, V2.S4
 	VFMLA V9.S4, V5.S4, V3.S4
 	VFMLA V10.S4, V5.S4, V4.S4
-	ADD R11, R1
-	ADD R12, R2
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10568,96 +11279,96 @@ skip5:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip13
+	BEQ skip15
 	ADD R5, R2, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail14:
+tail16:
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
 	ADD R6, R2, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail15:
+tail17:
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
 	ADD R7, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail16:
+tail18:
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
 	ADD R8, R2, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail17:
+tail19:
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
 	ADD R9, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail18:
+tail20:
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-skip13:
+skip15:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip19
+	BEQ skip21
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
 	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
 	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
-skip19:
+skip21:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip20
+	BEQ skip22
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
 	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
 	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
-skip20:
+skip22:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip21
+	BEQ skip23
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -10666,14 +11377,14 @@ skip20:
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail22:
+tail24:
 	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
 	VAND V0.B16, V19.B16, V0.B16
 	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
@@ -10682,14 +11393,14 @@ tail22:
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail23:
+tail25:
 	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
 	VAND V1.B16, V21.B16, V1.B16
 	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
@@ -10698,14 +11409,14 @@ tail23:
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
-tail24:
+tail26:
 	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
 	VAND V2.B16, V23.B16, V2.B16
 	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
@@ -10714,14 +11425,14 @@ tail24:
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $4(R16), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
-tail25:
+tail27:
 	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
 	VAND V3.B16, V25.B16, V3.B16
 	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
@@ -10730,75 +11441,75 @@ tail25:
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $4(R16), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
-tail26:
+tail28:
 	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
 	VAND V4.B16, V27.B16, V4.B16
 	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
 	VAND V4.B16, V26.B16, V4.B16
-skip21:
+skip23:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail27:
+tail29:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail28:
+tail30:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail29:
+tail31:
 	ADD R8, R2, R16
 	VST1 V3.S[0], (R16)
 	CMP $1, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $4(R16), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
-tail30:
+tail32:
 	ADD R9, R2, R16
 	VST1 V4.S[0], (R16)
 	CMP $1, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $4(R16), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
-tail31:
+tail33:
 	MOVD productArgs_position(R0), R3
 	ADD $20, R3
 	MOVD R3, productArgs_position(R0)
@@ -10810,7 +11521,22 @@ tail31:
 TEXT ·neon_product_lanewise_6x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10837,137 +11563,137 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip5
-segment4:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R13, R2
+	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V6.B16
 	VLD1 (R2), V6.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V6.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail10:
+tail12:
 	ADD R1, R8, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail11:
+tail13:
 	VFMLA V7.S4, V6.S4, V0.S4
 	ADD R1, R9, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail12:
+tail14:
 	VFMLA V8.S4, V6.S4, V1.S4
 	ADD R1, R10, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail13:
+tail15:
 	VFMLA V9.S4, V6.S4, V2.S4
 	VFMLA V10.S4, V6.S4, V3.S4
 	VFMLA V11.S4, V6.S4, V4.S4
 	VFMLA V12.S4, V6.S4, V5.S4
-	ADD R12, R1
-	ADD R13, R2
+	ADD R11, R1
+	ADD R12, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10986,89 +11712,89 @@ skip5:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip14
+	BEQ skip16
 	ADD R5, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail15:
+tail17:
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	ADD R6, R2, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail16:
+tail18:
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
 	ADD R7, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail17:
+tail19:
 	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
 	ADD R8, R2, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail18:
+tail20:
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	ADD R9, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail19:
+tail21:
 	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
 	ADD R10, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail20:
+tail22:
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-skip14:
+skip16:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip21
+	BEQ skip23
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -11076,10 +11802,10 @@ skip14:
 	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
-skip21:
+skip23:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip22
+	BEQ skip24
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -11087,10 +11813,10 @@ skip21:
 	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
-skip22:
+skip24:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip23
+	BEQ skip25
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -11099,14 +11825,14 @@ skip22:
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail24:
+tail26:
 	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
 	VAND V0.B16, V22.B16, V0.B16
 	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
@@ -11115,14 +11841,14 @@ tail24:
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail25:
+tail27:
 	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
 	VAND V1.B16, V24.B16, V1.B16
 	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
@@ -11131,14 +11857,14 @@ tail25:
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $4(R16), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
-tail26:
+tail28:
 	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
@@ -11147,14 +11873,14 @@ tail26:
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $4(R16), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $8(R16), R17
 	VLD1 (R17), V27.S[2]
-tail27:
+tail29:
 	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
 	VAND V3.B16, V28.B16, V3.B16
 	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
@@ -11163,14 +11889,14 @@ tail27:
 	VMOVI $0, V29.B16
 	VLD1 (R16), V29.S[0]
 	CMP $1, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $4(R16), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $8(R16), R17
 	VLD1 (R17), V29.S[2]
-tail28:
+tail30:
 	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
@@ -11179,86 +11905,86 @@ tail28:
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
 	CMP $1, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $4(R16), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $8(R16), R17
 	VLD1 (R17), V31.S[2]
-tail29:
+tail31:
 	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
 	VAND V5.B16, V7.B16, V5.B16
 	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
 	VAND V5.B16, V31.B16, V5.B16
-skip23:
+skip25:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail30:
+tail32:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail31:
+tail33:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail32:
+tail34:
 	ADD R8, R2, R16
 	VST1 V3.S[0], (R16)
 	CMP $1, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $4(R16), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
-tail33:
+tail35:
 	ADD R9, R2, R16
 	VST1 V4.S[0], (R16)
 	CMP $1, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $4(R16), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
-tail34:
+tail36:
 	ADD R10, R2, R16
 	VST1 V5.S[0], (R16)
 	CMP $1, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $4(R16), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
-tail35:
+tail37:
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -11270,7 +11996,22 @@ tail35:
 TEXT ·neon_product_lanewise_7x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11300,151 +12041,151 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip5
-segment4:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R14, R2
+	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V7.B16
 	VLD1 (R2), V7.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V7.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail10:
+tail12:
 	ADD R1, R8, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail11:
+tail13:
 	VFMLA V8.S4, V7.S4, V0.S4
 	ADD R1, R9, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail12:
+tail14:
 	VFMLA V9.S4, V7.S4, V1.S4
 	ADD R1, R10, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail13:
+tail15:
 	VFMLA V10.S4, V7.S4, V2.S4
 	ADD R1, R11, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail14:
+tail16:
 	VFMLA V11.S4, V7.S4, V3.S4
 	VFMLA V12.S4, V7.S4, V4.S4
 	VFMLA V13.S4, V7.S4, V5.S4
 	VFMLA V14.S4, V7.S4, V6.S4
-	ADD R13, R1
-	ADD R14, R2
+	ADD R12, R1
+	ADD R13, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11465,102 +12206,102 @@ skip5:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip15
+	BEQ skip17
 	ADD R5, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail16:
+tail18:
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
 	ADD R6, R2, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail17:
+tail19:
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	ADD R7, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail18:
+tail20:
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
 	ADD R8, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail19:
+tail21:
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
 	ADD R9, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail20:
+tail22:
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
 	ADD R10, R2, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
-tail21:
+tail23:
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R11, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail22:
+tail24:
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
-skip15:
+skip17:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip23
+	BEQ skip25
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -11569,10 +12310,10 @@ skip15:
 	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
 	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-skip23:
+skip25:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip24
+	BEQ skip26
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -11581,10 +12322,10 @@ skip23:
 	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
 	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-skip24:
+skip26:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip25
+	BEQ skip27
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -11593,14 +12334,14 @@ skip24:
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $4(R16), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
-tail26:
+tail28:
 	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
 	VAND V0.B16, V25.B16, V0.B16
 	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
@@ -11609,14 +12350,14 @@ tail26:
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $4(R16), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
-	BEQ tail27
+	BEQ tail29
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
-tail27:
+tail29:
 	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
 	VAND V1.B16, V27.B16, V1.B16
 	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
@@ -11625,14 +12366,14 @@ tail27:
 	VMOVI $0, V28.B16
 	VLD1 (R16), V28.S[0]
 	CMP $1, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $4(R16), R17
 	VLD1 (R17), V28.S[1]
 	CMP $2, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $8(R16), R17
 	VLD1 (R17), V28.S[2]
-tail28:
+tail30:
 	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
 	VAND V2.B16, V29.B16, V2.B16
 	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
@@ -11641,14 +12382,14 @@ tail28:
 	VMOVI $0, V30.B16
 	VLD1 (R16), V30.S[0]
 	CMP $1, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $4(R16), R17
 	VLD1 (R17), V30.S[1]
 	CMP $2, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $8(R16), R17
 	VLD1 (R17), V30.S[2]
-tail29:
+tail31:
 	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
@@ -11657,14 +12398,14 @@ tail29:
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $4(R16), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
-tail30:
+tail32:
 	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
 	VAND V4.B16, V9.B16, V4.B16
 	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
@@ -11673,14 +12414,14 @@ tail30:
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail31:
+tail33:
 	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
@@ -11689,97 +12430,97 @@ tail31:
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail32:
+tail34:
 	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
 	VAND V6.B16, V13.B16, V6.B16
 	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
 	VAND V6.B16, V12.B16, V6.B16
-skip25:
+skip27:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail33:
+tail35:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail34:
+tail36:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail35:
+tail37:
 	ADD R8, R2, R16
 	VST1 V3.S[0], (R16)
 	CMP $1, R4
-	BEQ tail36
+	BEQ tail38
 	MOVD $4(R16), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
-	BEQ tail36
+	BEQ tail38
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
-tail36:
+tail38:
 	ADD R9, R2, R16
 	VST1 V4.S[0], (R16)
 	CMP $1, R4
-	BEQ tail37
+	BEQ tail39
 	MOVD $4(R16), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
-	BEQ tail37
+	BEQ tail39
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
-tail37:
+tail39:
 	ADD R10, R2, R16
 	VST1 V5.S[0], (R16)
 	CMP $1, R4
-	BEQ tail38
+	BEQ tail40
 	MOVD $4(R16), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
-	BEQ tail38
+	BEQ tail40
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
-tail38:
+tail40:
 	ADD R11, R2, R16
 	VST1 V6.S[0], (R16)
 	CMP $1, R4
-	BEQ tail39
+	BEQ tail41
 	MOVD $4(R16), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
-	BEQ tail39
+	BEQ tail41
 	MOVD $8(R16), R17
 	VST1 V6.S[2], (R17)
-tail39:
+tail41:
 	MOVD productArgs_position(R0), R3
 	ADD $28, R3
 	MOVD R3, productArgs_position(R0)
@@ -11791,7 +12532,22 @@ tail39:
 TEXT ·neon_product_lanewise_8x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R13
+	MOVD productArgs_bStep(R0), R14
+	MOVD productArgs_segment(R0), R15
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11824,19 +12580,19 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -11844,145 +12600,145 @@ skip2:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
-	MOVD productArgs_aStep(R0), R14
-	MOVD productArgs_bStep(R0), R15
-	MOVD productArgs_segments(R0), R13
-	CMP $0, R13
-	BEQ skip5
-segment4:
-	MOVW (R13), R1
-	MOVW 4(R13), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R15
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R15, R2
+	MUL R14, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V8.B16
 	VLD1 (R2), V8.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V8.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail10:
+tail12:
 	ADD R1, R8, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail11:
+tail13:
 	VFMLA V9.S4, V8.S4, V0.S4
 	ADD R1, R9, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail12:
+tail14:
 	VFMLA V10.S4, V8.S4, V1.S4
 	ADD R1, R10, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail13:
+tail15:
 	VFMLA V11.S4, V8.S4, V2.S4
 	ADD R1, R11, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail14:
+tail16:
 	VFMLA V12.S4, V8.S4, V3.S4
 	ADD R1, R12, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail15:
+tail17:
 	VFMLA V13.S4, V8.S4, V4.S4
 	VFMLA V14.S4, V8.S4, V5.S4
 	VFMLA V15.S4, V8.S4, V6.S4
 	VFMLA V16.S4, V8.S4, V7.S4
-	ADD R14, R1
-	ADD R15, R2
+	ADD R13, R1
+	ADD R14, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R13
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R13, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R15, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12005,115 +12761,115 @@ skip5:
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip16
+	BEQ skip18
 	ADD R5, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail17:
+tail19:
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
 	ADD R6, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail18:
+tail20:
 	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
 	ADD R7, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail19:
+tail21:
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
 	ADD R8, R2, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
-tail20:
+tail22:
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
 	ADD R9, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail21:
+tail23:
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
 	ADD R10, R2, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R16), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
-tail22:
+tail24:
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R11, R2, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
-tail23:
+tail25:
 	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
 	ADD R12, R2, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R16), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
-tail24:
+tail26:
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
-skip16:
+skip18:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip25
+	BEQ skip27
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -12123,10 +12879,10 @@ skip16:
 	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
 	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
-skip25:
+skip27:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip26
+	BEQ skip28
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -12136,10 +12892,10 @@ skip25:
 	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
 	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
-skip26:
+skip28:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip27
+	BEQ skip29
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -12148,14 +12904,14 @@ skip26:
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $4(R16), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
-	BEQ tail28
+	BEQ tail30
 	MOVD $8(R16), R17
 	VLD1 (R17), V27.S[2]
-tail28:
+tail30:
 	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
 	VAND V0.B16, V28.B16, V0.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
@@ -12164,14 +12920,14 @@ tail28:
 	VMOVI $0, V29.B16
 	VLD1 (R16), V29.S[0]
 	CMP $1, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $4(R16), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R4
-	BEQ tail29
+	BEQ tail31
 	MOVD $8(R16), R17
 	VLD1 (R17), V29.S[2]
-tail29:
+tail31:
 	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
 	VAND V1.B16, V30.B16, V1.B16
 	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
@@ -12180,14 +12936,14 @@ tail29:
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
 	CMP $1, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $4(R16), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $8(R16), R17
 	VLD1 (R17), V31.S[2]
-tail30:
+tail32:
 	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
 	VAND V2.B16, V9.B16, V2.B16
 	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
@@ -12196,14 +12952,14 @@ tail30:
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail31:
+tail33:
 	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
 	VAND V3.B16, V11.B16, V3.B16
 	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
@@ -12212,14 +12968,14 @@ tail31:
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail32:
+tail34:
 	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
 	VAND V4.B16, V13.B16, V4.B16
 	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
@@ -12228,14 +12984,14 @@ tail32:
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail33:
+tail35:
 	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
 	VAND V5.B16, V15.B16, V5.B16
 	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
@@ -12244,14 +13000,14 @@ tail33:
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail34:
+tail36:
 	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
 	VAND V6.B16, V8.B16, V6.B16
 	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
@@ -12260,108 +13016,108 @@ tail34:
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail35:
+tail37:
 	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
 	VAND V7.B16, V20.B16, V7.B16
 	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V7.B16, V19.B16, V7.B16
-skip27:
+skip29:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail36
+	BEQ tail38
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail36
+	BEQ tail38
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail36:
+tail38:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail37
+	BEQ tail39
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail37
+	BEQ tail39
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail37:
+tail39:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail38
+	BEQ tail40
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail38
+	BEQ tail40
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail38:
+tail40:
 	ADD R8, R2, R16
 	VST1 V3.S[0], (R16)
 	CMP $1, R4
-	BEQ tail39
+	BEQ tail41
 	MOVD $4(R16), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
-	BEQ tail39
+	BEQ tail41
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
-tail39:
+tail41:
 	ADD R9, R2, R16
 	VST1 V4.S[0], (R16)
 	CMP $1, R4
-	BEQ tail40
+	BEQ tail42
 	MOVD $4(R16), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
-	BEQ tail40
+	BEQ tail42
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
-tail40:
+tail42:
 	ADD R10, R2, R16
 	VST1 V5.S[0], (R16)
 	CMP $1, R4
-	BEQ tail41
+	BEQ tail43
 	MOVD $4(R16), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
-	BEQ tail41
+	BEQ tail43
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
-tail41:
+tail43:
 	ADD R11, R2, R16
 	VST1 V6.S[0], (R16)
 	CMP $1, R4
-	BEQ tail42
+	BEQ tail44
 	MOVD $4(R16), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
-	BEQ tail42
+	BEQ tail44
 	MOVD $8(R16), R17
 	VST1 V6.S[2], (R17)
-tail42:
+tail44:
 	ADD R12, R2, R16
 	VST1 V7.S[0], (R16)
 	CMP $1, R4
-	BEQ tail43
+	BEQ tail45
 	MOVD $4(R16), R17
 	VST1 V7.S[1], (R17)
 	CMP $2, R4
-	BEQ tail43
+	BEQ tail45
 	MOVD $8(R16), R17
 	VST1 V7.S[2], (R17)
-tail43:
+tail45:
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -12373,7 +13129,22 @@ tail43:
 TEXT ·neon_product_lanewise_9x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
+	MOVD productArgs_aStep(R0), R14
+	MOVD productArgs_bStep(R0), R15
+	MOVD productArgs_segment(R0), R19
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12409,19 +13180,19 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail3
+	BEQ tail5
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail3:
-skip2:
+tail5:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -12430,158 +13201,158 @@ skip2:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
-	MOVD productArgs_aStep(R0), R15
-	MOVD productArgs_bStep(R0), R19
-	MOVD productArgs_segments(R0), R14
-	CMP $0, R14
-	BEQ skip5
-segment4:
-	MOVW (R14), R1
-	MOVW 4(R14), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip7
+segment6:
+	MOVD R3, R19
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R19, R2
+	MUL R15, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat6:
+repeat8:
 	VMOVI $0, V9.B16
 	VLD1 (R2), V9.S[0]
 	CMP $1, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $4(R2), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
-	BEQ tail7
+	BEQ tail9
 	MOVD $8(R2), R17
 	VLD1 (R17), V9.S[2]
-tail7:
+tail9:
 	ADD R1, R5, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail8
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail8:
+tail10:
 	ADD R1, R6, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail9
+	BEQ tail11
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail9:
+tail11:
 	ADD R1, R7, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail10
+	BEQ tail12
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail10:
+tail12:
 	ADD R1, R8, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail11:
+tail13:
 	VFMLA V10.S4, V9.S4, V0.S4
 	ADD R1, R9, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail12:
+tail14:
 	VFMLA V11.S4, V9.S4, V1.S4
 	ADD R1, R10, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail13:
+tail15:
 	VFMLA V12.S4, V9.S4, V2.S4
 	ADD R1, R11, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail14:
+tail16:
 	VFMLA V13.S4, V9.S4, V3.S4
 	ADD R1, R12, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail15:
+tail17:
 	VFMLA V14.S4, V9.S4, V4.S4
 	ADD R1, R13, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail16:
+tail18:
 	VFMLA V15.S4, V9.S4, V5.S4
 	VFMLA V16.S4, V9.S4, V6.S4
 	VFMLA V17.S4, V9.S4, V7.S4
 	VFMLA V18.S4, V9.S4, V8.S4
-	ADD R15, R1
-	ADD R19, R2
+	ADD R14, R1
+	ADD R15, R2
 	SUBS $1, R3
-	BNE repeat6
-	ADD $8, R14
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R14, R3
-	BGE segment4
-skip5:
+	BNE repeat8
+	MOVD R19, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment6
+skip7:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12606,128 +13377,128 @@ skip5:
 	MUL R3, R13
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip17
+	BEQ skip19
 	ADD R5, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail18:
+tail20:
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
 	ADD R6, R2, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
-tail19:
+tail21:
 	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
 	ADD R7, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail20:
+tail22:
 	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
 	ADD R8, R2, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
-tail21:
+tail23:
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
 	ADD R9, R2, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R16), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
-tail22:
+tail24:
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
 	ADD R10, R2, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
-tail23:
+tail25:
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R11, R2, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R16), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R16), R17
 	VLD1 (R17), V27.S[2]
-tail24:
+tail26:
 	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
 	ADD R12, R2, R16
 	VMOVI $0, V28.B16
 	VLD1 (R16), V28.S[0]
 	CMP $1, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $4(R16), R17
 	VLD1 (R17), V28.S[1]
 	CMP $2, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $8(R16), R17
 	VLD1 (R17), V28.S[2]
-tail25:
+tail27:
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
 	ADD R13, R2, R16
 	VMOVI $0, V29.B16
 	VLD1 (R16), V29.S[0]
 	CMP $1, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $4(R16), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $8(R16), R17
 	VLD1 (R17), V29.S[2]
-tail26:
+tail28:
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
-skip17:
+skip19:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip27
+	BEQ skip29
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -12738,10 +13509,10 @@ skip17:
 	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
 	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
 	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
-skip27:
+skip29:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip28
+	BEQ skip30
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -12752,10 +13523,10 @@ skip27:
 	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
 	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
 	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
-skip28:
+skip30:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip29
+	BEQ skip31
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -12764,14 +13535,14 @@ skip28:
 	VMOVI $0, V30.B16
 	VLD1 (R16), V30.S[0]
 	CMP $1, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $4(R16), R17
 	VLD1 (R17), V30.S[1]
 	CMP $2, R4
-	BEQ tail30
+	BEQ tail32
 	MOVD $8(R16), R17
 	VLD1 (R17), V30.S[2]
-tail30:
+tail32:
 	WORD $0x6eb3e7df // fcmgt v31.4s, v30.4s, v19.4s
 	VAND V0.B16, V31.B16, V0.B16
 	WORD $0x6ebee69e // fcmgt v30.4s, v20.4s, v30.4s
@@ -12780,14 +13551,14 @@ tail30:
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $4(R16), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
-	BEQ tail31
+	BEQ tail33
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
-tail31:
+tail33:
 	WORD $0x6eb3e54b // fcmgt v11.4s, v10.4s, v19.4s
 	VAND V1.B16, V11.B16, V1.B16
 	WORD $0x6eaae68a // fcmgt v10.4s, v20.4s, v10.4s
@@ -12796,14 +13567,14 @@ tail31:
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $4(R16), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail32
+	BEQ tail34
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail32:
+tail34:
 	WORD $0x6eb3e58d // fcmgt v13.4s, v12.4s, v19.4s
 	VAND V2.B16, V13.B16, V2.B16
 	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
@@ -12812,14 +13583,14 @@ tail32:
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail33
+	BEQ tail35
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail33:
+tail35:
 	WORD $0x6eb3e5cf // fcmgt v15.4s, v14.4s, v19.4s
 	VAND V3.B16, V15.B16, V3.B16
 	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
@@ -12828,14 +13599,14 @@ tail33:
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $4(R16), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail34
+	BEQ tail36
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
-tail34:
+tail36:
 	WORD $0x6eb3e611 // fcmgt v17.4s, v16.4s, v19.4s
 	VAND V4.B16, V17.B16, V4.B16
 	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
@@ -12844,14 +13615,14 @@ tail34:
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail35
+	BEQ tail37
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail35:
+tail37:
 	WORD $0x6eb3e649 // fcmgt v9.4s, v18.4s, v19.4s
 	VAND V5.B16, V9.B16, V5.B16
 	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
@@ -12860,14 +13631,14 @@ tail35:
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail36
+	BEQ tail38
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail36
+	BEQ tail38
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail36:
+tail38:
 	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
 	VAND V6.B16, V22.B16, V6.B16
 	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
@@ -12876,14 +13647,14 @@ tail36:
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail37
+	BEQ tail39
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail37
+	BEQ tail39
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail37:
+tail39:
 	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
 	VAND V7.B16, V24.B16, V7.B16
 	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
@@ -12892,119 +13663,119 @@ tail37:
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R4
-	BEQ tail38
+	BEQ tail40
 	MOVD $4(R16), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
-	BEQ tail38
+	BEQ tail40
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
-tail38:
+tail40:
 	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
 	VAND V8.B16, V26.B16, V8.B16
 	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
 	VAND V8.B16, V25.B16, V8.B16
-skip29:
+skip31:
 	MOVD productArgs_c(R0), R2
 	ADD R5, R2, R16
 	VST1 V0.S[0], (R16)
 	CMP $1, R4
-	BEQ tail39
+	BEQ tail41
 	MOVD $4(R16), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
-	BEQ tail39
+	BEQ tail41
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
-tail39:
+tail41:
 	ADD R6, R2, R16
 	VST1 V1.S[0], (R16)
 	CMP $1, R4
-	BEQ tail40
+	BEQ tail42
 	MOVD $4(R16), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
-	BEQ tail40
+	BEQ tail42
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
-tail40:
+tail42:
 	ADD R7, R2, R16
 	VST1 V2.S[0], (R16)
 	CMP $1, R4
-	BEQ tail41
+	BEQ tail43
 	MOVD $4(R16), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
-	BEQ tail41
+	BEQ tail43
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
-tail41:
+tail43:
 	ADD R8, R2, R16
 	VST1 V3.S[0], (R16)
 	CMP $1, R4
-	BEQ tail42
+	BEQ tail44
 	MOVD $4(R16), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
-	BEQ tail42
+	BEQ tail44
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
-tail42:
+tail44:
 	ADD R9, R2, R16
 	VST1 V4.S[0], (R16)
 	CMP $1, R4
-	BEQ tail43
+	BEQ tail45
 	MOVD $4(R16), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
-	BEQ tail43
+	BEQ tail45
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
-tail43:
+tail45:
 	ADD R10, R2, R16
 	VST1 V5.S[0], (R16)
 	CMP $1, R4
-	BEQ tail44
+	BEQ tail46
 	MOVD $4(R16), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
-	BEQ tail44
+	BEQ tail46
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
-tail44:
+tail46:
 	ADD R11, R2, R16
 	VST1 V6.S[0], (R16)
 	CMP $1, R4
-	BEQ tail45
+	BEQ tail47
 	MOVD $4(R16), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
-	BEQ tail45
+	BEQ tail47
 	MOVD $8(R16), R17
 	VST1 V6.S[2], (R17)
-tail45:
+tail47:
 	ADD R12, R2, R16
 	VST1 V7.S[0], (R16)
 	CMP $1, R4
-	BEQ tail46
+	BEQ tail48
 	MOVD $4(R16), R17
 	VST1 V7.S[1], (R17)
 	CMP $2, R4
-	BEQ tail46
+	BEQ tail48
 	MOVD $8(R16), R17
 	VST1 V7.S[2], (R17)
-tail46:
+tail48:
 	ADD R13, R2, R16
 	VST1 V8.S[0], (R16)
 	CMP $1, R4
-	BEQ tail47
+	BEQ tail49
 	MOVD $4(R16), R17
 	VST1 V8.S[1], (R17)
 	CMP $2, R4
-	BEQ tail47
+	BEQ tail49
 	MOVD $8(R16), R17
 	VST1 V8.S[2], (R17)
-tail47:
+tail49:
 	MOVD productArgs_position(R0), R3
 	ADD $36, R3
 	MOVD R3, productArgs_position(R0)
@@ -13015,7 +13786,22 @@ tail47:
 
 TEXT ·neon_product_lanewise_1x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R5
+	MOVD productArgs_bStep(R0), R6
+	MOVD productArgs_segment(R0), R7
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13027,37 +13813,37 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
-	FMOVQ (R2), F0
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
 	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+	FMOVQ (R2), F0
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R7
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R7, R2
+	MUL R6, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F1
 	ADD R1, R4, R16
 	FMOVQ (R16), F2
 	VFMLA V2.S4, V1.S4, V0.S4
-	ADD R6, R1
-	ADD R7, R2
+	ADD R5, R1
+	ADD R6, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R7, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13066,26 +13852,26 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13096,7 +13882,7 @@ skip8:
 	VAND V0.B16, V7.B16, V0.B16
 	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
 	VAND V0.B16, V6.B16, V0.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -13110,7 +13896,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_2x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13125,25 +13926,24 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
-	FMOVQ (R2), F0
-skip2:
-	VMOV V0.B16, V1.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
 	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	FMOVQ (R2), F0
+skip4:
+	VMOV V0.B16, V1.B16
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F2
 	ADD R1, R4, R16
 	FMOVQ (R16), F3
@@ -13151,15 +13951,16 @@ repeat5:
 	FMOVQ (R16), F4
 	VFMLA V3.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V2.S4, V1.S4
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13170,31 +13971,31 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13211,7 +14012,7 @@ skip8:
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -13227,7 +14028,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_3x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13245,26 +14061,25 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F3
 	ADD R1, R4, R16
 	FMOVQ (R16), F4
@@ -13275,15 +14090,16 @@ repeat5:
 	VFMLA V4.S4, V3.S4, V0.S4
 	VFMLA V5.S4, V3.S4, V1.S4
 	VFMLA V6.S4, V3.S4, V2.S4
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13296,7 +14112,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -13306,26 +14122,26 @@ skip4:
 	ADD R6, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13348,7 +14164,7 @@ skip8:
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
 	VAND V2.B16, V16.B16, V2.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -13366,7 +14182,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_4x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13387,27 +14218,26 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F4
 	ADD R1, R4, R16
 	FMOVQ (R16), F5
@@ -13421,15 +14251,16 @@ repeat5:
 	VFMLA V6.S4, V4.S4, V1.S4
 	VFMLA V7.S4, V4.S4, V2.S4
 	VFMLA V8.S4, V4.S4, V3.S4
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13444,7 +14275,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
@@ -13457,28 +14288,28 @@ skip4:
 	ADD R7, R2, R16
 	FMOVQ (R16), F14
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
 	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13507,7 +14338,7 @@ skip8:
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -13527,7 +14358,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_5x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13551,28 +14397,27 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R11, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F5
 	ADD R1, R4, R16
 	FMOVQ (R16), F6
@@ -13589,15 +14434,16 @@ repeat5:
 	VFMLA V8.S4, V5.S4, V2.S4
 	VFMLA V9.S4, V5.S4, V3.S4
 	VFMLA V10.S4, V5.S4, V4.S4
-	ADD R10, R1
-	ADD R11, R2
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13614,7 +14460,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
@@ -13630,30 +14476,30 @@ skip4:
 	ADD R8, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
 	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
 	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
 	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
 	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13688,7 +14534,7 @@ skip8:
 	VAND V4.B16, V27.B16, V4.B16
 	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
 	VAND V4.B16, V26.B16, V4.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -13710,7 +14556,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_6x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13737,29 +14598,28 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F6
 	ADD R1, R4, R16
 	FMOVQ (R16), F7
@@ -13779,15 +14639,16 @@ repeat5:
 	VFMLA V10.S4, V6.S4, V3.S4
 	VFMLA V11.S4, V6.S4, V4.S4
 	VFMLA V12.S4, V6.S4, V5.S4
-	ADD R11, R1
-	ADD R12, R2
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13806,7 +14667,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
@@ -13825,10 +14686,10 @@ skip4:
 	ADD R9, R2, R16
 	FMOVQ (R16), F20
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -13836,10 +14697,10 @@ skip6:
 	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -13847,10 +14708,10 @@ skip7:
 	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13891,7 +14752,7 @@ skip8:
 	VAND V5.B16, V7.B16, V5.B16
 	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
 	VAND V5.B16, V31.B16, V5.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -13915,7 +14776,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_7x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13945,30 +14821,29 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip4
-segment3:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R13, R2
+	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F7
 	ADD R1, R4, R16
 	FMOVQ (R16), F8
@@ -13991,15 +14866,16 @@ repeat5:
 	VFMLA V12.S4, V7.S4, V4.S4
 	VFMLA V13.S4, V7.S4, V5.S4
 	VFMLA V14.S4, V7.S4, V6.S4
-	ADD R12, R1
-	ADD R13, R2
+	ADD R11, R1
+	ADD R12, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14020,7 +14896,7 @@ skip4:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -14042,10 +14918,10 @@ skip4:
 	ADD R10, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -14054,10 +14930,10 @@ skip6:
 	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
 	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -14066,10 +14942,10 @@ skip7:
 	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
 	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14116,7 +14992,7 @@ skip8:
 	VAND V6.B16, V13.B16, V6.B16
 	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
 	VAND V6.B16, V12.B16, V6.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -14142,7 +15018,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_8x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14175,9 +15066,9 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -14185,21 +15076,20 @@ skip2:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip4
-segment3:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R14, R2
+	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F8
 	ADD R1, R4, R16
 	FMOVQ (R16), F9
@@ -14225,15 +15115,16 @@ repeat5:
 	VFMLA V14.S4, V8.S4, V5.S4
 	VFMLA V15.S4, V8.S4, V6.S4
 	VFMLA V16.S4, V8.S4, V7.S4
-	ADD R13, R1
-	ADD R14, R2
+	ADD R12, R1
+	ADD R13, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14256,7 +15147,7 @@ skip4:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
@@ -14281,10 +15172,10 @@ skip4:
 	ADD R11, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -14294,10 +15185,10 @@ skip6:
 	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
 	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -14307,10 +15198,10 @@ skip7:
 	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
 	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14363,7 +15254,7 @@ skip8:
 	VAND V7.B16, V20.B16, V7.B16
 	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V7.B16, V19.B16, V7.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -14391,7 +15282,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_9x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R13
+	MOVD productArgs_bStep(R0), R14
+	MOVD productArgs_segment(R0), R15
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14427,9 +15333,9 @@ tile1:
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FMOVQ (R2), F0
-skip2:
+skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -14438,21 +15344,20 @@ skip2:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
-	MOVD productArgs_aStep(R0), R14
-	MOVD productArgs_bStep(R0), R15
-	MOVD productArgs_segments(R0), R13
-	CMP $0, R13
-	BEQ skip4
-segment3:
-	MOVW (R13), R1
-	MOVW 4(R13), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R15
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R15, R2
+	MUL R14, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FMOVQ (R2), F9
 	ADD R1, R4, R16
 	FMOVQ (R16), F10
@@ -14481,15 +15386,16 @@ repeat5:
 	VFMLA V16.S4, V9.S4, V6.S4
 	VFMLA V17.S4, V9.S4, V7.S4
 	VFMLA V18.S4, V9.S4, V8.S4
-	ADD R14, R1
-	ADD R15, R2
+	ADD R13, R1
+	ADD R14, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R13
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R13, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R15, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14514,7 +15420,7 @@ skip4:
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -14542,10 +15448,10 @@ skip4:
 	ADD R12, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -14556,10 +15462,10 @@ skip6:
 	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
 	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
 	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -14570,10 +15476,10 @@ skip7:
 	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
 	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
 	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14632,7 +15538,7 @@ skip8:
 	VAND V8.B16, V26.B16, V8.B16
 	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
 	VAND V8.B16, V25.B16, V8.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
@@ -14662,7 +15568,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_1x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R5
+	MOVD productArgs_bStep(R0), R6
+	MOVD productArgs_segment(R0), R7
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14675,38 +15596,38 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
-	FLDPQ (R2), (F0, F1)
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
 	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+	FLDPQ (R2), (F0, F1)
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R7
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R7, R2
+	MUL R6, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F2, F3)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F4, F5)
 	VFMLA V4.S4, V2.S4, V0.S4
 	VFMLA V5.S4, V3.S4, V1.S4
-	ADD R6, R1
-	ADD R7, R2
+	ADD R5, R1
+	ADD R6, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R7, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14715,30 +15636,30 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R16), F9
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V6.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14754,7 +15675,7 @@ skip8:
 	VAND V1.B16, V13.B16, V1.B16
 	WORD $0x6eace4ec // fcmgt v12.4s, v7.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -14768,7 +15689,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_2x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14784,26 +15720,25 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F4, F5)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F6, F7)
@@ -14813,15 +15748,16 @@ repeat5:
 	VFMLA V7.S4, V5.S4, V1.S4
 	VFMLA V8.S4, V4.S4, V2.S4
 	VFMLA V9.S4, V5.S4, V3.S4
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14832,7 +15768,7 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -14843,28 +15779,28 @@ skip4:
 	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
 	FMOVQ 16(R16), F15
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V10.S4]
 	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
 	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
 	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
 	WORD $0x4e23f543 // fmax v3.4s, v10.4s, v3.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V10.S4]
 	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
 	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
 	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
 	WORD $0x4ea3f543 // fmin v3.4s, v10.4s, v3.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V10.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14891,7 +15827,7 @@ skip8:
 	VAND V3.B16, V23.B16, V3.B16
 	WORD $0x6eb6e576 // fcmgt v22.4s, v11.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -14907,7 +15843,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_3x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14926,28 +15877,27 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F6, F7)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F8, F9)
@@ -14961,15 +15911,16 @@ repeat5:
 	VFMLA V11.S4, V7.S4, V3.S4
 	VFMLA V12.S4, V6.S4, V4.S4
 	VFMLA V13.S4, V7.S4, V5.S4
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14982,7 +15933,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -14998,10 +15949,10 @@ skip4:
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	FMOVQ 16(R16), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
 	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
@@ -15009,10 +15960,10 @@ skip6:
 	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
 	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
 	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V14.S4]
 	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
 	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
@@ -15020,10 +15971,10 @@ skip7:
 	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
 	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
 	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15061,7 +16012,7 @@ skip8:
 	VAND V5.B16, V9.B16, V5.B16
 	WORD $0x6ea8e5e8 // fcmgt v8.4s, v15.4s, v8.4s
 	VAND V5.B16, V8.B16, V5.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -15079,7 +16030,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_4x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15101,30 +16067,29 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F8, F9)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F10, F11)
@@ -15142,15 +16107,16 @@ repeat5:
 	VFMLA V15.S4, V9.S4, V5.S4
 	VFMLA V16.S4, V8.S4, V6.S4
 	VFMLA V17.S4, V9.S4, V7.S4
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15165,7 +16131,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
@@ -15186,10 +16152,10 @@ skip4:
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
 	FMOVQ 16(R16), F27
 	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V18.S4]
 	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
 	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
@@ -15199,10 +16165,10 @@ skip6:
 	WORD $0x4e25f645 // fmax v5.4s, v18.4s, v5.4s
 	WORD $0x4e26f646 // fmax v6.4s, v18.4s, v6.4s
 	WORD $0x4e27f647 // fmax v7.4s, v18.4s, v7.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V18.S4]
 	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
 	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
@@ -15212,10 +16178,10 @@ skip7:
 	WORD $0x4ea5f645 // fmin v5.4s, v18.4s, v5.4s
 	WORD $0x4ea6f646 // fmin v6.4s, v18.4s, v6.4s
 	WORD $0x4ea7f647 // fmin v7.4s, v18.4s, v7.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V18.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15264,7 +16230,7 @@ skip8:
 	VAND V7.B16, V21.B16, V7.B16
 	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
 	VAND V7.B16, V20.B16, V7.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -15284,7 +16250,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_5x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15309,9 +16290,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15320,21 +16301,20 @@ skip2:
 	VMOV V1.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R11, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F10, F11)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F12, F13)
@@ -15356,15 +16336,16 @@ repeat5:
 	VFMLA V19.S4, V11.S4, V7.S4
 	VFMLA V20.S4, V10.S4, V8.S4
 	VFMLA V21.S4, V11.S4, V9.S4
-	ADD R10, R1
-	ADD R11, R2
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15381,7 +16362,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -15407,10 +16388,10 @@ skip4:
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	FMOVQ 16(R16), F13
 	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V22.S4]
 	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
 	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
@@ -15422,10 +16403,10 @@ skip6:
 	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
 	WORD $0x4e28f6c8 // fmax v8.4s, v22.4s, v8.4s
 	WORD $0x4e29f6c9 // fmax v9.4s, v22.4s, v9.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V22.S4]
 	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
 	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
@@ -15437,10 +16418,10 @@ skip7:
 	WORD $0x4ea7f6c7 // fmin v7.4s, v22.4s, v7.4s
 	WORD $0x4ea8f6c8 // fmin v8.4s, v22.4s, v8.4s
 	WORD $0x4ea9f6c9 // fmin v9.4s, v22.4s, v9.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V22.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15500,7 +16481,7 @@ skip8:
 	VAND V9.B16, V13.B16, V9.B16
 	WORD $0x6eace6ec // fcmgt v12.4s, v23.4s, v12.4s
 	VAND V9.B16, V12.B16, V9.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -15522,7 +16503,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_6x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15550,9 +16546,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15563,21 +16559,20 @@ skip2:
 	VMOV V1.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F12, F13)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F14, F15)
@@ -15603,15 +16598,16 @@ repeat5:
 	VFMLA V23.S4, V13.S4, V9.S4
 	VFMLA V24.S4, V12.S4, V10.S4
 	VFMLA V25.S4, V13.S4, V11.S4
-	ADD R11, R1
-	ADD R12, R2
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15630,7 +16626,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -15661,10 +16657,10 @@ skip4:
 	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
 	FMOVQ 16(R16), F21
 	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V26.S4]
 	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
 	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
@@ -15678,10 +16674,10 @@ skip6:
 	WORD $0x4e29f749 // fmax v9.4s, v26.4s, v9.4s
 	WORD $0x4e2af74a // fmax v10.4s, v26.4s, v10.4s
 	WORD $0x4e2bf74b // fmax v11.4s, v26.4s, v11.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V26.S4]
 	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
 	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
@@ -15695,10 +16691,10 @@ skip7:
 	WORD $0x4ea9f749 // fmin v9.4s, v26.4s, v9.4s
 	WORD $0x4eaaf74a // fmin v10.4s, v26.4s, v10.4s
 	WORD $0x4eabf74b // fmin v11.4s, v26.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V26.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15769,7 +16765,7 @@ skip8:
 	VAND V11.B16, V12.B16, V11.B16
 	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
 	VAND V11.B16, V13.B16, V11.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -15793,7 +16789,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_7x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15824,9 +16835,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15839,21 +16850,20 @@ skip2:
 	VMOV V1.B16, V11.B16
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip4
-segment3:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R13, R2
+	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F14, F15)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F16, F17)
@@ -15883,15 +16893,16 @@ repeat5:
 	VFMLA V27.S4, V15.S4, V11.S4
 	VFMLA V28.S4, V14.S4, V12.S4
 	VFMLA V29.S4, V15.S4, V13.S4
-	ADD R12, R1
-	ADD R13, R2
+	ADD R11, R1
+	ADD R12, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15912,7 +16923,7 @@ skip4:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -15948,10 +16959,10 @@ skip4:
 	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
 	FMOVQ 16(R16), F29
 	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V30.S4]
 	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
 	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
@@ -15967,10 +16978,10 @@ skip6:
 	WORD $0x4e2bf7cb // fmax v11.4s, v30.4s, v11.4s
 	WORD $0x4e2cf7cc // fmax v12.4s, v30.4s, v12.4s
 	WORD $0x4e2df7cd // fmax v13.4s, v30.4s, v13.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V30.S4]
 	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
@@ -15986,10 +16997,10 @@ skip7:
 	WORD $0x4eabf7cb // fmin v11.4s, v30.4s, v11.4s
 	WORD $0x4eacf7cc // fmin v12.4s, v30.4s, v12.4s
 	WORD $0x4eadf7cd // fmin v13.4s, v30.4s, v13.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V30.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16071,7 +17082,7 @@ skip8:
 	VAND V13.B16, V24.B16, V13.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V13.B16, V25.B16, V13.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -16097,7 +17108,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_8x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16131,9 +17157,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -16148,21 +17174,20 @@ skip2:
 	VMOV V1.B16, V13.B16
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip4
-segment3:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R14, R2
+	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F16, F17)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F18, F19)
@@ -16196,15 +17221,16 @@ repeat5:
 	VFMLA V31.S4, V17.S4, V13.S4
 	VFMLA V18.S4, V16.S4, V14.S4
 	VFMLA V19.S4, V17.S4, V15.S4
-	ADD R13, R1
-	ADD R14, R2
+	ADD R12, R1
+	ADD R13, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16227,7 +17253,7 @@ skip4:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
@@ -16268,10 +17294,10 @@ skip4:
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -16289,10 +17315,10 @@ skip6:
 	WORD $0x4e2df68d // fmax v13.4s, v20.4s, v13.4s
 	WORD $0x4e2ef68e // fmax v14.4s, v20.4s, v14.4s
 	WORD $0x4e2ff68f // fmax v15.4s, v20.4s, v15.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -16310,10 +17336,10 @@ skip7:
 	WORD $0x4eadf68d // fmin v13.4s, v20.4s, v13.4s
 	WORD $0x4eaef68e // fmin v14.4s, v20.4s, v14.4s
 	WORD $0x4eaff68f // fmin v15.4s, v20.4s, v15.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V20.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16406,7 +17432,7 @@ skip8:
 	VAND V15.B16, V27.B16, V15.B16
 	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V15.B16, V26.B16, V15.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -16434,7 +17460,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_9x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R13
+	MOVD productArgs_bStep(R0), R14
+	MOVD productArgs_segment(R0), R15
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16471,9 +17512,9 @@ tile1:
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
-skip2:
+skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -16490,21 +17531,20 @@ skip2:
 	VMOV V1.B16, V15.B16
 	VMOV V0.B16, V16.B16
 	VMOV V1.B16, V17.B16
-	MOVD productArgs_aStep(R0), R14
-	MOVD productArgs_bStep(R0), R15
-	MOVD productArgs_segments(R0), R13
-	CMP $0, R13
-	BEQ skip4
-segment3:
-	MOVW (R13), R1
-	MOVW 4(R13), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R15
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R15, R2
+	MUL R14, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F18, F19)
 	ADD R1, R4, R16
 	FLDPQ (R16), (F20, F21)
@@ -16542,15 +17582,16 @@ repeat5:
 	VFMLA V23.S4, V19.S4, V15.S4
 	VFMLA V24.S4, V18.S4, V16.S4
 	VFMLA V25.S4, V19.S4, V17.S4
-	ADD R14, R1
-	ADD R15, R2
+	ADD R13, R1
+	ADD R14, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R13
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R13, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R15, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16575,7 +17616,7 @@ skip4:
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -16621,10 +17662,10 @@ skip4:
 	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
 	FMOVQ 16(R16), F21
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V26.S4]
 	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
 	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
@@ -16644,10 +17685,10 @@ skip6:
 	WORD $0x4e2ff74f // fmax v15.4s, v26.4s, v15.4s
 	WORD $0x4e30f750 // fmax v16.4s, v26.4s, v16.4s
 	WORD $0x4e31f751 // fmax v17.4s, v26.4s, v17.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V26.S4]
 	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
 	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
@@ -16667,10 +17708,10 @@ skip7:
 	WORD $0x4eaff74f // fmin v15.4s, v26.4s, v15.4s
 	WORD $0x4eb0f750 // fmin v16.4s, v26.4s, v16.4s
 	WORD $0x4eb1f751 // fmin v17.4s, v26.4s, v17.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V26.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16774,7 +17815,7 @@ skip8:
 	VAND V17.B16, V21.B16, V17.B16
 	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
 	VAND V17.B16, V20.B16, V17.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -16804,7 +17845,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_1x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R5
+	MOVD productArgs_bStep(R0), R6
+	MOVD productArgs_segment(R0), R7
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16818,25 +17874,24 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
-	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R7
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R7, R2
+	MUL R6, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F3, F4)
 	FMOVQ 32(R2), F5
 	ADD R1, R4, R16
@@ -16845,15 +17900,16 @@ repeat5:
 	VFMLA V6.S4, V3.S4, V0.S4
 	VFMLA V7.S4, V4.S4, V1.S4
 	VFMLA V8.S4, V5.S4, V2.S4
-	ADD R6, R1
-	ADD R7, R2
+	ADD R5, R1
+	ADD R6, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R7, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16862,7 +17918,7 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
@@ -16870,26 +17926,26 @@ skip4:
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	FMOVQ 32(R16), F13
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
 	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16910,7 +17966,7 @@ skip8:
 	VAND V2.B16, V19.B16, V2.B16
 	WORD $0x6eb2e552 // fcmgt v18.4s, v10.4s, v18.4s
 	VAND V2.B16, V18.B16, V2.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -16925,7 +17981,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_2x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16942,28 +18013,27 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F6, F7)
 	FMOVQ 32(R2), F8
 	ADD R1, R4, R16
@@ -16978,15 +18048,16 @@ repeat5:
 	VFMLA V12.S4, V6.S4, V3.S4
 	VFMLA V13.S4, V7.S4, V4.S4
 	VFMLA V14.S4, V8.S4, V5.S4
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16997,7 +18068,7 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -17012,10 +18083,10 @@ skip4:
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
 	FMOVQ 32(R16), F22
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -17023,10 +18094,10 @@ skip6:
 	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
 	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
 	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -17034,10 +18105,10 @@ skip7:
 	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
 	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
 	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17074,7 +18145,7 @@ skip8:
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
 	VAND V5.B16, V10.B16, V5.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -17092,7 +18163,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_3x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17112,31 +18198,30 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F9, F10)
 	FMOVQ 32(R2), F11
 	ADD R1, R4, R16
@@ -17157,15 +18242,16 @@ repeat5:
 	VFMLA V18.S4, V9.S4, V6.S4
 	VFMLA V19.S4, V10.S4, V7.S4
 	VFMLA V20.S4, V11.S4, V8.S4
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17178,7 +18264,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
@@ -17200,10 +18286,10 @@ skip4:
 	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
 	FMOVQ 32(R16), F31
 	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V21.S4]
 	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
 	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
@@ -17214,10 +18300,10 @@ skip6:
 	WORD $0x4e26f6a6 // fmax v6.4s, v21.4s, v6.4s
 	WORD $0x4e27f6a7 // fmax v7.4s, v21.4s, v7.4s
 	WORD $0x4e28f6a8 // fmax v8.4s, v21.4s, v8.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V21.S4]
 	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
 	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
@@ -17228,10 +18314,10 @@ skip7:
 	WORD $0x4ea6f6a6 // fmin v6.4s, v21.4s, v6.4s
 	WORD $0x4ea7f6a7 // fmin v7.4s, v21.4s, v7.4s
 	WORD $0x4ea8f6a8 // fmin v8.4s, v21.4s, v8.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V21.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17284,7 +18370,7 @@ skip8:
 	VAND V8.B16, V28.B16, V8.B16
 	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
 	VAND V8.B16, V27.B16, V8.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -17305,7 +18391,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_4x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17328,10 +18429,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -17341,21 +18442,20 @@ skip2:
 	VMOV V0.B16, V9.B16
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F12, F13)
 	FMOVQ 32(R2), F14
 	ADD R1, R4, R16
@@ -17382,15 +18482,16 @@ repeat5:
 	VFMLA V24.S4, V12.S4, V9.S4
 	VFMLA V25.S4, V13.S4, V10.S4
 	VFMLA V26.S4, V14.S4, V11.S4
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17405,7 +18506,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
@@ -17434,10 +18535,10 @@ skip4:
 	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
 	FMOVQ 32(R16), F23
 	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V27.S4]
 	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
 	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
@@ -17451,10 +18552,10 @@ skip6:
 	WORD $0x4e29f769 // fmax v9.4s, v27.4s, v9.4s
 	WORD $0x4e2af76a // fmax v10.4s, v27.4s, v10.4s
 	WORD $0x4e2bf76b // fmax v11.4s, v27.4s, v11.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V27.S4]
 	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
 	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
@@ -17468,10 +18569,10 @@ skip7:
 	WORD $0x4ea9f769 // fmin v9.4s, v27.4s, v9.4s
 	WORD $0x4eaaf76a // fmin v10.4s, v27.4s, v10.4s
 	WORD $0x4eabf76b // fmin v11.4s, v27.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V27.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17540,7 +18641,7 @@ skip8:
 	VAND V11.B16, V13.B16, V11.B16
 	WORD $0x6eaee78e // fcmgt v14.4s, v28.4s, v14.4s
 	VAND V11.B16, V14.B16, V11.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -17564,7 +18665,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_5x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17590,10 +18706,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -17606,21 +18722,20 @@ skip2:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R11, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F15, F16)
 	FMOVQ 32(R2), F17
 	ADD R1, R4, R16
@@ -17653,15 +18768,16 @@ repeat5:
 	VFMLA V30.S4, V15.S4, V12.S4
 	VFMLA V31.S4, V16.S4, V13.S4
 	VFMLA V18.S4, V17.S4, V14.S4
-	ADD R10, R1
-	ADD R11, R2
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17678,7 +18794,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -17714,10 +18830,10 @@ skip4:
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
 	FMOVQ 32(R16), F17
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -17734,10 +18850,10 @@ skip6:
 	WORD $0x4e2cf66c // fmax v12.4s, v19.4s, v12.4s
 	WORD $0x4e2df66d // fmax v13.4s, v19.4s, v13.4s
 	WORD $0x4e2ef66e // fmax v14.4s, v19.4s, v14.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -17754,10 +18870,10 @@ skip7:
 	WORD $0x4eacf66c // fmin v12.4s, v19.4s, v12.4s
 	WORD $0x4eadf66d // fmin v13.4s, v19.4s, v13.4s
 	WORD $0x4eaef66e // fmin v14.4s, v19.4s, v14.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17842,7 +18958,7 @@ skip8:
 	VAND V14.B16, V22.B16, V14.B16
 	WORD $0x6eafe68f // fcmgt v15.4s, v20.4s, v15.4s
 	VAND V14.B16, V15.B16, V14.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -17869,7 +18985,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_6x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17898,10 +19029,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -17917,21 +19048,20 @@ skip2:
 	VMOV V0.B16, V15.B16
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F18, F19)
 	FMOVQ 32(R2), F20
 	ADD R1, R4, R16
@@ -17970,15 +19100,16 @@ repeat5:
 	VFMLA V25.S4, V18.S4, V15.S4
 	VFMLA V26.S4, V19.S4, V16.S4
 	VFMLA V27.S4, V20.S4, V17.S4
-	ADD R11, R1
-	ADD R12, R2
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17997,7 +19128,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
@@ -18040,10 +19171,10 @@ skip4:
 	WORD $0x4e37d610 // fadd v16.4s, v16.4s, v23.4s
 	FMOVQ 32(R16), F24
 	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -18063,10 +19194,10 @@ skip6:
 	WORD $0x4e2ff78f // fmax v15.4s, v28.4s, v15.4s
 	WORD $0x4e30f790 // fmax v16.4s, v28.4s, v16.4s
 	WORD $0x4e31f791 // fmax v17.4s, v28.4s, v17.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -18086,10 +19217,10 @@ skip7:
 	WORD $0x4eaff78f // fmin v15.4s, v28.4s, v15.4s
 	WORD $0x4eb0f790 // fmin v16.4s, v28.4s, v16.4s
 	WORD $0x4eb1f791 // fmin v17.4s, v28.4s, v17.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -18190,7 +19321,7 @@ skip8:
 	VAND V17.B16, V24.B16, V17.B16
 	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
 	VAND V17.B16, V23.B16, V17.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -18220,7 +19351,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_7x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R11
+	MOVD productArgs_bStep(R0), R12
+	MOVD productArgs_segment(R0), R13
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18252,10 +19398,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -18274,21 +19420,20 @@ skip2:
 	VMOV V0.B16, V18.B16
 	VMOV V1.B16, V19.B16
 	VMOV V2.B16, V20.B16
-	MOVD productArgs_aStep(R0), R12
-	MOVD productArgs_bStep(R0), R13
-	MOVD productArgs_segments(R0), R11
-	CMP $0, R11
-	BEQ skip4
-segment3:
-	MOVW (R11), R1
-	MOVW 4(R11), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R13
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R13, R2
+	MUL R12, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F21, F22)
 	FMOVQ 32(R2), F23
 	ADD R1, R4, R16
@@ -18333,15 +19478,16 @@ repeat5:
 	VFMLA V26.S4, V21.S4, V18.S4
 	VFMLA V27.S4, V22.S4, V19.S4
 	VFMLA V28.S4, V23.S4, V20.S4
-	ADD R12, R1
-	ADD R13, R2
+	ADD R11, R1
+	ADD R12, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R11
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R11, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R13, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18362,7 +19508,7 @@ skip4:
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F31
 	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
@@ -18412,10 +19558,10 @@ skip4:
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
 	FMOVQ 32(R16), F25
 	WORD $0x4e39d694 // fadd v20.4s, v20.4s, v25.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V29.S4]
 	WORD $0x4e20f7a0 // fmax v0.4s, v29.4s, v0.4s
 	WORD $0x4e21f7a1 // fmax v1.4s, v29.4s, v1.4s
@@ -18438,10 +19584,10 @@ skip6:
 	WORD $0x4e32f7b2 // fmax v18.4s, v29.4s, v18.4s
 	WORD $0x4e33f7b3 // fmax v19.4s, v29.4s, v19.4s
 	WORD $0x4e34f7b4 // fmax v20.4s, v29.4s, v20.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V29.S4]
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4ea1f7a1 // fmin v1.4s, v29.4s, v1.4s
@@ -18464,10 +19610,10 @@ skip7:
 	WORD $0x4eb2f7b2 // fmin v18.4s, v29.4s, v18.4s
 	WORD $0x4eb3f7b3 // fmin v19.4s, v29.4s, v19.4s
 	WORD $0x4eb4f7b4 // fmin v20.4s, v29.4s, v20.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V29.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -18584,7 +19730,7 @@ skip8:
 	VAND V20.B16, V27.B16, V20.B16
 	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
 	VAND V20.B16, V26.B16, V20.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -18617,7 +19763,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_8x12(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R12
+	MOVD productArgs_bStep(R0), R13
+	MOVD productArgs_segment(R0), R14
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18652,10 +19813,10 @@ tile1:
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip2:
+skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -18677,21 +19838,20 @@ skip2:
 	VMOV V0.B16, V21.B16
 	VMOV V1.B16, V22.B16
 	VMOV V2.B16, V23.B16
-	MOVD productArgs_aStep(R0), R13
-	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segments(R0), R12
-	CMP $0, R12
-	BEQ skip4
-segment3:
-	MOVW (R12), R1
-	MOVW 4(R12), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R14
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R14, R2
+	MUL R13, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F24, F25)
 	FMOVQ 32(R2), F26
 	ADD R1, R4, R16
@@ -18742,15 +19902,16 @@ repeat5:
 	VFMLA V28.S4, V24.S4, V21.S4
 	VFMLA V29.S4, V25.S4, V22.S4
 	VFMLA V30.S4, V26.S4, V23.S4
-	ADD R13, R1
-	ADD R14, R2
+	ADD R12, R1
+	ADD R13, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R12
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R12, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R14, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18773,7 +19934,7 @@ skip4:
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -18830,10 +19991,10 @@ skip4:
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
 	FMOVQ 32(R16), F26
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V31.S4]
 	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
 	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
@@ -18859,10 +20020,10 @@ skip6:
 	WORD $0x4e35f7f5 // fmax v21.4s, v31.4s, v21.4s
 	WORD $0x4e36f7f6 // fmax v22.4s, v31.4s, v22.4s
 	WORD $0x4e37f7f7 // fmax v23.4s, v31.4s, v23.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V31.S4]
 	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
 	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
@@ -18888,10 +20049,10 @@ skip7:
 	WORD $0x4eb5f7f5 // fmin v21.4s, v31.4s, v21.4s
 	WORD $0x4eb6f7f6 // fmin v22.4s, v31.4s, v22.4s
 	WORD $0x4eb7f7f7 // fmin v23.4s, v31.4s, v23.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V31.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19024,7 +20185,7 @@ skip8:
 	VAND V23.B16, V25.B16, V23.B16
 	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
 	VAND V23.B16, V26.B16, V23.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -19060,7 +20221,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R5
+	MOVD productArgs_bStep(R0), R6
+	MOVD productArgs_segment(R0), R7
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19075,25 +20251,24 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
-	MOVD productArgs_aStep(R0), R6
-	MOVD productArgs_bStep(R0), R7
-	MOVD productArgs_segments(R0), R5
-	CMP $0, R5
-	BEQ skip4
-segment3:
-	MOVW (R5), R1
-	MOVW 4(R5), R2
+skip4:
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R7
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R7, R2
+	MUL R6, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
 	ADD R1, R4, R16
@@ -19103,15 +20278,16 @@ repeat5:
 	VFMLA V9.S4, V5.S4, V1.S4
 	VFMLA V10.S4, V6.S4, V2.S4
 	VFMLA V11.S4, V7.S4, V3.S4
-	ADD R6, R1
-	ADD R7, R2
+	ADD R5, R1
+	ADD R6, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R5
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R5, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R7, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19120,7 +20296,7 @@ skip4:
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
@@ -19130,28 +20306,28 @@ skip4:
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
 	FMOVQ 48(R16), F17
 	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
 	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
 	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
 	WORD $0x4ea2f582 // fmin v2.4s, v12.4s, v2.4s
 	WORD $0x4ea3f583 // fmin v3.4s, v12.4s, v3.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V12.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19177,7 +20353,7 @@ skip8:
 	VAND V3.B16, V25.B16, V3.B16
 	WORD $0x6eb8e5b8 // fcmgt v24.4s, v13.4s, v24.4s
 	VAND V3.B16, V24.B16, V3.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -19192,7 +20368,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R6
+	MOVD productArgs_bStep(R0), R7
+	MOVD productArgs_segment(R0), R8
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19210,29 +20401,28 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
-	MOVD productArgs_aStep(R0), R7
-	MOVD productArgs_bStep(R0), R8
-	MOVD productArgs_segments(R0), R6
-	CMP $0, R6
-	BEQ skip4
-segment3:
-	MOVW (R6), R1
-	MOVW 4(R6), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R8
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R8, R2
+	MUL R7, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	ADD R1, R4, R16
@@ -19249,15 +20439,16 @@ repeat5:
 	VFMLA V17.S4, V9.S4, V5.S4
 	VFMLA V18.S4, V10.S4, V6.S4
 	VFMLA V19.S4, V11.S4, V7.S4
-	ADD R7, R1
-	ADD R8, R2
+	ADD R6, R1
+	ADD R7, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R6
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R6, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R8, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19268,7 +20459,7 @@ skip4:
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
@@ -19287,10 +20478,10 @@ skip4:
 	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
 	FMOVQ 48(R16), F29
 	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -19300,10 +20491,10 @@ skip6:
 	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
 	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
 	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -19313,10 +20504,10 @@ skip7:
 	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
 	WORD $0x4ea6f686 // fmin v6.4s, v20.4s, v6.4s
 	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V20.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19363,7 +20554,7 @@ skip8:
 	VAND V7.B16, V23.B16, V7.B16
 	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
 	VAND V7.B16, V22.B16, V7.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -19381,7 +20572,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R7
+	MOVD productArgs_bStep(R0), R8
+	MOVD productArgs_segment(R0), R9
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19402,10 +20608,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -19414,21 +20620,20 @@ skip2:
 	VMOV V1.B16, V9.B16
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
-	MOVD productArgs_aStep(R0), R8
-	MOVD productArgs_bStep(R0), R9
-	MOVD productArgs_segments(R0), R7
-	CMP $0, R7
-	BEQ skip4
-segment3:
-	MOVW (R7), R1
-	MOVW 4(R7), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R9
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R9, R2
+	MUL R8, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	ADD R1, R4, R16
@@ -19452,15 +20657,16 @@ repeat5:
 	VFMLA V25.S4, V13.S4, V9.S4
 	VFMLA V26.S4, V14.S4, V10.S4
 	VFMLA V27.S4, V15.S4, V11.S4
-	ADD R8, R1
-	ADD R9, R2
+	ADD R7, R1
+	ADD R8, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R7
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R7, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R9, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19473,7 +20679,7 @@ skip4:
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
@@ -19501,10 +20707,10 @@ skip4:
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
 	FMOVQ 48(R16), F25
 	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -19518,10 +20724,10 @@ skip6:
 	WORD $0x4e29f789 // fmax v9.4s, v28.4s, v9.4s
 	WORD $0x4e2af78a // fmax v10.4s, v28.4s, v10.4s
 	WORD $0x4e2bf78b // fmax v11.4s, v28.4s, v11.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -19535,10 +20741,10 @@ skip7:
 	WORD $0x4ea9f789 // fmin v9.4s, v28.4s, v9.4s
 	WORD $0x4eaaf78a // fmin v10.4s, v28.4s, v10.4s
 	WORD $0x4eabf78b // fmin v11.4s, v28.4s, v11.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19606,7 +20812,7 @@ skip8:
 	VAND V11.B16, V14.B16, V11.B16
 	WORD $0x6eafe7af // fcmgt v15.4s, v29.4s, v15.4s
 	VAND V11.B16, V15.B16, V11.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -19627,7 +20833,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R8
+	MOVD productArgs_bStep(R0), R9
+	MOVD productArgs_segment(R0), R10
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19651,10 +20872,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -19667,21 +20888,20 @@ skip2:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
-	MOVD productArgs_aStep(R0), R9
-	MOVD productArgs_bStep(R0), R10
-	MOVD productArgs_segments(R0), R8
-	CMP $0, R8
-	BEQ skip4
-segment3:
-	MOVW (R8), R1
-	MOVW 4(R8), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R10
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R10, R2
+	MUL R9, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	ADD R1, R4, R16
@@ -19712,15 +20932,16 @@ repeat5:
 	VFMLA V21.S4, V17.S4, V13.S4
 	VFMLA V22.S4, V18.S4, V14.S4
 	VFMLA V23.S4, V19.S4, V15.S4
-	ADD R9, R1
-	ADD R10, R2
+	ADD R8, R1
+	ADD R9, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R8
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R8, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R10, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19735,7 +20956,7 @@ skip4:
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
@@ -19772,10 +20993,10 @@ skip4:
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -19793,10 +21014,10 @@ skip6:
 	WORD $0x4e2df70d // fmax v13.4s, v24.4s, v13.4s
 	WORD $0x4e2ef70e // fmax v14.4s, v24.4s, v14.4s
 	WORD $0x4e2ff70f // fmax v15.4s, v24.4s, v15.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -19814,10 +21035,10 @@ skip7:
 	WORD $0x4eadf70d // fmin v13.4s, v24.4s, v13.4s
 	WORD $0x4eaef70e // fmin v14.4s, v24.4s, v14.4s
 	WORD $0x4eaff70f // fmin v15.4s, v24.4s, v15.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V24.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19906,7 +21127,7 @@ skip8:
 	VAND V15.B16, V31.B16, V15.B16
 	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
 	VAND V15.B16, V30.B16, V15.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -19930,7 +21151,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R9
+	MOVD productArgs_bStep(R0), R10
+	MOVD productArgs_segment(R0), R11
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19957,10 +21193,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -19977,21 +21213,20 @@ skip2:
 	VMOV V1.B16, V17.B16
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
-	MOVD productArgs_aStep(R0), R10
-	MOVD productArgs_bStep(R0), R11
-	MOVD productArgs_segments(R0), R9
-	CMP $0, R9
-	BEQ skip4
-segment3:
-	MOVW (R9), R1
-	MOVW 4(R9), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R11
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R11, R2
+	MUL R10, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
 	ADD R1, R4, R16
@@ -20029,15 +21264,16 @@ repeat5:
 	VFMLA V25.S4, V21.S4, V17.S4
 	VFMLA V26.S4, V22.S4, V18.S4
 	VFMLA V27.S4, V23.S4, V19.S4
-	ADD R10, R1
-	ADD R11, R2
+	ADD R9, R1
+	ADD R10, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R9
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R9, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R11, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20054,7 +21290,7 @@ skip4:
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
@@ -20100,10 +21336,10 @@ skip4:
 	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
 	FMOVQ 48(R16), F23
 	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -20125,10 +21361,10 @@ skip6:
 	WORD $0x4e31f791 // fmax v17.4s, v28.4s, v17.4s
 	WORD $0x4e32f792 // fmax v18.4s, v28.4s, v18.4s
 	WORD $0x4e33f793 // fmax v19.4s, v28.4s, v19.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -20150,10 +21386,10 @@ skip7:
 	WORD $0x4eb1f791 // fmin v17.4s, v28.4s, v17.4s
 	WORD $0x4eb2f792 // fmin v18.4s, v28.4s, v18.4s
 	WORD $0x4eb3f793 // fmin v19.4s, v28.4s, v19.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -20263,7 +21499,7 @@ skip8:
 	VAND V19.B16, V22.B16, V19.B16
 	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
 	VAND V19.B16, V23.B16, V19.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -20290,7 +21526,22 @@ skip9:
 
 TEXT ·neon_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
+	MOVD productArgs_aStep(R0), R10
+	MOVD productArgs_bStep(R0), R11
+	MOVD productArgs_segment(R0), R12
 tile1:
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CMP $0, R3
+	BEQ skip2
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat3:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat3
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20320,10 +21571,10 @@ tile1:
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ skip2
+	BEQ skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip2:
+skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -20344,21 +21595,20 @@ skip2:
 	VMOV V1.B16, V21.B16
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
-	MOVD productArgs_aStep(R0), R11
-	MOVD productArgs_bStep(R0), R12
-	MOVD productArgs_segments(R0), R10
-	CMP $0, R10
-	BEQ skip4
-segment3:
-	MOVW (R10), R1
-	MOVW 4(R10), R2
+	MOVD productArgs_segments(R0), R3
+	CMP $0, R3
+	BEQ skip6
+segment5:
+	MOVD R3, R12
+	MOVW (R3), R1
+	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R12, R2
+	MUL R11, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
-repeat5:
+repeat7:
 	FLDPQ (R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R1, R4, R16
@@ -20403,15 +21653,16 @@ repeat5:
 	VFMLA V29.S4, V25.S4, V21.S4
 	VFMLA V30.S4, V26.S4, V22.S4
 	VFMLA V31.S4, V27.S4, V23.S4
-	ADD R11, R1
-	ADD R12, R2
+	ADD R10, R1
+	ADD R11, R2
 	SUBS $1, R3
-	BNE repeat5
-	ADD $8, R10
-	MOVD productArgs_lastSegment(R0), R3
-	CMP R10, R3
-	BGE segment3
-skip4:
+	BNE repeat7
+	MOVD R12, R3
+	ADD $8, R3
+	MOVD productArgs_lastSegment(R0), R17
+	CMP R17, R3
+	BLE segment5
+skip6:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20430,7 +21681,7 @@ skip4:
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
 	CMP $0, R2
-	BEQ skip6
+	BEQ skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
@@ -20485,10 +21736,10 @@ skip4:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-skip6:
+skip8:
 	MOVD productArgs_floor(R0), R2
 	CMP $0, R2
-	BEQ skip7
+	BEQ skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -20514,10 +21765,10 @@ skip6:
 	WORD $0x4e35f795 // fmax v21.4s, v28.4s, v21.4s
 	WORD $0x4e36f796 // fmax v22.4s, v28.4s, v22.4s
 	WORD $0x4e37f797 // fmax v23.4s, v28.4s, v23.4s
-skip7:
+skip9:
 	MOVD productArgs_ceiling(R0), R2
 	CMP $0, R2
-	BEQ skip8
+	BEQ skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -20543,10 +21794,10 @@ skip7:
 	WORD $0x4eb5f795 // fmin v21.4s, v28.4s, v21.4s
 	WORD $0x4eb6f796 // fmin v22.4s, v28.4s, v22.4s
 	WORD $0x4eb7f797 // fmin v23.4s, v28.4s, v23.4s
-skip8:
+skip10:
 	MOVD productArgs_gate(R0), R2
 	CMP $0, R2
-	BEQ skip9
+	BEQ skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -20677,7 +21928,7 @@ skip8:
 	VAND V23.B16, V26.B16, V23.B16
 	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
 	VAND V23.B16, V27.B16, V23.B16
-skip9:
+skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
@@ -20705,12 +21956,3771 @@ skip9:
 	BLT tile1
 	RET
 
+TEXT ·neon_backprop_1x1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_ahead+prefetching_at(R0), R8
+	MOVD backpropArgs_stride(R0), R9
+	MOVD backpropArgs_columnStep(R0), R10
+	MOVD backpropArgs_srcRows(R0), R11
+	MOVD backpropArgs_dstRows(R0), R12
+	MOVD backpropArgs_end(R0), R13
+	MOVD backpropArgs_ahead+prefetching_step(R0), R14
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V2.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R8), PLDL2KEEP
+	ADD R14, R8
+	MOVD R12, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R9, R1
+	MOVD R11, R7
+	ADD R2, R7, R16
+	MOVW (R16), R7
+	MUL R9, R7
+	ADD R1, R4, R16
+	FMOVQ (R16), F4
+	ADD R7, R6, R16
+	FMOVQ (R16), F5
+	VFMLA V5.S4, V4.S4, V0.S4
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	MOVD backpropArgs_addend(R0), R7
+	CMP $0, R7
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R7
+	ADD R1, R7, R16
+	FMOVQ (R16), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+skip4:
+	WORD $0x6ea2e487 // fcmgt v7.4s, v4.4s, v2.4s
+	VAND V5.B16, V7.B16, V7.B16
+	WORD $0x6ea4e468 // fcmgt v8.4s, v3.4s, v4.4s
+	VAND V7.B16, V8.B16, V8.B16
+	ADD R1, R5, R16
+	FMOVQ F8, (R16)
+	ADD $4, R2
+	CMP R13, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail6:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V10.S[2]
+tail7:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V11.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $0, R2
+pixel8:
+	PRFM (R8), PLDL2KEEP
+	ADD R14, R8
+	MOVD R12, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R9, R1
+	MOVD R11, R7
+	ADD R2, R7, R16
+	MOVW (R16), R7
+	MUL R9, R7
+	ADD R1, R4, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail9:
+	ADD R7, R6, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail10:
+	VFMLA V14.S4, V13.S4, V9.S4
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	MOVD backpropArgs_addend(R0), R7
+	CMP $0, R7
+	BEQ skip11
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R7
+	ADD R1, R7, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail12:
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+skip11:
+	WORD $0x6eabe5b0 // fcmgt v16.4s, v13.4s, v11.4s
+	VAND V14.B16, V16.B16, V16.B16
+	WORD $0x6eade591 // fcmgt v17.4s, v12.4s, v13.4s
+	VAND V16.B16, V17.B16, V17.B16
+	ADD R1, R5, R16
+	VST1 V17.S[0], (R16)
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VST1 V17.S[1], (R17)
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VST1 V17.S[2], (R17)
+tail13:
+	ADD $4, R2
+	CMP R13, R2
+	BLT pixel8
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V9.S[0], (R16)
+	CMP $1, R3
+	BEQ tail14
+	MOVD $4(R16), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R3
+	BEQ tail14
+	MOVD $8(R16), R17
+	VST1 V9.S[2], (R17)
+tail14:
+skip5:
+	RET
+
+TEXT ·neon_backprop_1x2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_ahead+prefetching_at(R0), R9
+	MOVD backpropArgs_stride(R0), R10
+	MOVD backpropArgs_columnStep(R0), R11
+	MOVD backpropArgs_srcRows(R0), R12
+	MOVD backpropArgs_dstRows(R0), R13
+	MOVD backpropArgs_end(R0), R14
+	MOVD backpropArgs_ahead+prefetching_step(R0), R15
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V5.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R9), PLDL2KEEP
+	ADD R15, R9
+	MOVD R13, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R10, R1
+	MOVD R12, R7
+	ADD R2, R7, R16
+	MOVW (R16), R7
+	MUL R10, R7
+	MOVD R7, R8
+	ADD R11, R8
+	ADD R1, R4, R16
+	FMOVQ (R16), F6
+	ADD R7, R6, R16
+	FMOVQ (R16), F7
+	ADD R8, R6, R16
+	FMOVQ (R16), F8
+	VFMLA V7.S4, V6.S4, V0.S4
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	VFMLA V8.S4, V6.S4, V1.S4
+	VFMLA V3.S4, V8.S4, V7.S4
+	MOVD backpropArgs_addend(R0), R7
+	CMP $0, R7
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R7
+	ADD R1, R7, R16
+	FMOVQ (R16), F9
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+skip4:
+	WORD $0x6ea4e4ca // fcmgt v10.4s, v6.4s, v4.4s
+	VAND V7.B16, V10.B16, V10.B16
+	WORD $0x6ea6e4ab // fcmgt v11.4s, v5.4s, v6.4s
+	VAND V10.B16, V11.B16, V11.B16
+	ADD R1, R5, R16
+	FMOVQ F11, (R16)
+	ADD $4, R2
+	CMP R14, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail7:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail8:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail9:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V16.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V17.S4]
+	MOVD $0, R2
+pixel10:
+	PRFM (R9), PLDL2KEEP
+	ADD R15, R9
+	MOVD R13, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R10, R1
+	MOVD R12, R7
+	ADD R2, R7, R16
+	MOVW (R16), R7
+	MUL R10, R7
+	MOVD R7, R8
+	ADD R11, R8
+	ADD R1, R4, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail11:
+	ADD R7, R6, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail12:
+	ADD R8, R6, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail13:
+	VFMLA V19.S4, V18.S4, V12.S4
+	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
+	VFMLA V20.S4, V18.S4, V13.S4
+	VFMLA V15.S4, V20.S4, V19.S4
+	MOVD backpropArgs_addend(R0), R7
+	CMP $0, R7
+	BEQ skip14
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R7
+	ADD R1, R7, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail15:
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+skip14:
+	WORD $0x6eb0e656 // fcmgt v22.4s, v18.4s, v16.4s
+	VAND V19.B16, V22.B16, V22.B16
+	WORD $0x6eb2e637 // fcmgt v23.4s, v17.4s, v18.4s
+	VAND V22.B16, V23.B16, V23.B16
+	ADD R1, R5, R16
+	VST1 V23.S[0], (R16)
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VST1 V23.S[1], (R17)
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VST1 V23.S[2], (R17)
+tail16:
+	ADD $4, R2
+	CMP R14, R2
+	BLT pixel10
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V12.S[0], (R16)
+	CMP $1, R3
+	BEQ tail17
+	MOVD $4(R16), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R3
+	BEQ tail17
+	MOVD $8(R16), R17
+	VST1 V12.S[2], (R17)
+tail17:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V13.S[0], (R16)
+	CMP $1, R3
+	BEQ tail18
+	MOVD $4(R16), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R3
+	BEQ tail18
+	MOVD $8(R16), R17
+	VST1 V13.S[2], (R17)
+tail18:
+skip5:
+	RET
+
+TEXT ·neon_backprop_1x3(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_ahead+prefetching_at(R0), R10
+	MOVD backpropArgs_stride(R0), R11
+	MOVD backpropArgs_columnStep(R0), R12
+	MOVD backpropArgs_srcRows(R0), R13
+	MOVD backpropArgs_dstRows(R0), R14
+	MOVD backpropArgs_end(R0), R15
+	MOVD backpropArgs_ahead+prefetching_step(R0), R19
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F4
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F5
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V6.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V7.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R10), PLDL2KEEP
+	ADD R19, R10
+	MOVD R14, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R11, R1
+	MOVD R13, R7
+	ADD R2, R7, R16
+	MOVW (R16), R7
+	MUL R11, R7
+	MOVD R7, R8
+	ADD R12, R8
+	MOVD R8, R9
+	ADD R12, R9
+	ADD R1, R4, R16
+	FMOVQ (R16), F8
+	ADD R7, R6, R16
+	FMOVQ (R16), F9
+	ADD R8, R6, R16
+	FMOVQ (R16), F10
+	VFMLA V9.S4, V8.S4, V0.S4
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	ADD R9, R6, R16
+	FMOVQ (R16), F11
+	VFMLA V10.S4, V8.S4, V1.S4
+	VFMLA V4.S4, V10.S4, V9.S4
+	VFMLA V11.S4, V8.S4, V2.S4
+	VFMLA V5.S4, V11.S4, V9.S4
+	MOVD backpropArgs_addend(R0), R7
+	CMP $0, R7
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R7
+	ADD R1, R7, R16
+	FMOVQ (R16), F12
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+skip4:
+	WORD $0x6ea6e50d // fcmgt v13.4s, v8.4s, v6.4s
+	VAND V9.B16, V13.B16, V13.B16
+	WORD $0x6ea8e4ee // fcmgt v14.4s, v7.4s, v8.4s
+	VAND V13.B16, V14.B16, V14.B16
+	ADD R1, R5, R16
+	FMOVQ F14, (R16)
+	ADD $4, R2
+	CMP R15, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F2, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail8:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail9:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail10:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail11:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V21.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V22.S4]
+	MOVD $0, R2
+pixel12:
+	PRFM (R10), PLDL2KEEP
+	ADD R19, R10
+	MOVD R14, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R11, R1
+	MOVD R13, R7
+	ADD R2, R7, R16
+	MOVW (R16), R7
+	MUL R11, R7
+	MOVD R7, R8
+	ADD R12, R8
+	MOVD R8, R9
+	ADD R12, R9
+	ADD R1, R4, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail13:
+	ADD R7, R6, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R3
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R3
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail14:
+	ADD R8, R6, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail15:
+	VFMLA V24.S4, V23.S4, V15.S4
+	WORD $0x6e32df18 // fmul v24.4s, v24.4s, v18.4s
+	ADD R9, R6, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail16:
+	VFMLA V25.S4, V23.S4, V16.S4
+	VFMLA V19.S4, V25.S4, V24.S4
+	VFMLA V26.S4, V23.S4, V17.S4
+	VFMLA V20.S4, V26.S4, V24.S4
+	MOVD backpropArgs_addend(R0), R7
+	CMP $0, R7
+	BEQ skip17
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R7
+	ADD R1, R7, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R3
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R3
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail18:
+	WORD $0x4e3bd718 // fadd v24.4s, v24.4s, v27.4s
+skip17:
+	WORD $0x6eb5e6fc // fcmgt v28.4s, v23.4s, v21.4s
+	VAND V24.B16, V28.B16, V28.B16
+	WORD $0x6eb7e6dd // fcmgt v29.4s, v22.4s, v23.4s
+	VAND V28.B16, V29.B16, V29.B16
+	ADD R1, R5, R16
+	VST1 V29.S[0], (R16)
+	CMP $1, R3
+	BEQ tail19
+	MOVD $4(R16), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R3
+	BEQ tail19
+	MOVD $8(R16), R17
+	VST1 V29.S[2], (R17)
+tail19:
+	ADD $4, R2
+	CMP R15, R2
+	BLT pixel12
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V15.S[0], (R16)
+	CMP $1, R3
+	BEQ tail20
+	MOVD $4(R16), R17
+	VST1 V15.S[1], (R17)
+	CMP $2, R3
+	BEQ tail20
+	MOVD $8(R16), R17
+	VST1 V15.S[2], (R17)
+tail20:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V16.S[0], (R16)
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R16), R17
+	VST1 V16.S[1], (R17)
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R16), R17
+	VST1 V16.S[2], (R17)
+tail21:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VST1 V17.S[0], (R16)
+	CMP $1, R3
+	BEQ tail22
+	MOVD $4(R16), R17
+	VST1 V17.S[1], (R17)
+	CMP $2, R3
+	BEQ tail22
+	MOVD $8(R16), R17
+	VST1 V17.S[2], (R17)
+tail22:
+skip5:
+	RET
+
+TEXT ·neon_backprop_2x1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_dy+8(R0), R7
+	MOVD backpropArgs_ahead+prefetching_at(R0), R9
+	MOVD backpropArgs_stride(R0), R10
+	MOVD backpropArgs_columnStep(R0), R11
+	MOVD backpropArgs_srcRows(R0), R12
+	MOVD backpropArgs_dstRows(R0), R13
+	MOVD backpropArgs_end(R0), R14
+	MOVD backpropArgs_ahead+prefetching_step(R0), R15
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V5.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R9), PLDL2KEEP
+	ADD R15, R9
+	MOVD R13, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R10, R1
+	MOVD R12, R8
+	ADD R2, R8, R16
+	MOVW (R16), R8
+	MUL R10, R8
+	ADD R1, R4, R16
+	FMOVQ (R16), F6
+	ADD R8, R6, R16
+	FMOVQ (R16), F7
+	ADD R8, R7, R16
+	FMOVQ (R16), F8
+	VFMLA V7.S4, V6.S4, V0.S4
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	VFMLA V8.S4, V6.S4, V1.S4
+	VFMLA V3.S4, V8.S4, V7.S4
+	MOVD backpropArgs_addend(R0), R8
+	CMP $0, R8
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R16
+	FMOVQ (R16), F9
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+skip4:
+	WORD $0x6ea4e4ca // fcmgt v10.4s, v6.4s, v4.4s
+	VAND V7.B16, V10.B16, V10.B16
+	WORD $0x6ea6e4ab // fcmgt v11.4s, v5.4s, v6.4s
+	VAND V10.B16, V11.B16, V11.B16
+	ADD R1, R5, R16
+	FMOVQ F11, (R16)
+	ADD $4, R2
+	CMP R14, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail7:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail8:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail9:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V16.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V17.S4]
+	MOVD $0, R2
+pixel10:
+	PRFM (R9), PLDL2KEEP
+	ADD R15, R9
+	MOVD R13, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R10, R1
+	MOVD R12, R8
+	ADD R2, R8, R16
+	MOVW (R16), R8
+	MUL R10, R8
+	ADD R1, R4, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail11:
+	ADD R8, R6, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail12:
+	ADD R8, R7, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail13:
+	VFMLA V19.S4, V18.S4, V12.S4
+	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
+	VFMLA V20.S4, V18.S4, V13.S4
+	VFMLA V15.S4, V20.S4, V19.S4
+	MOVD backpropArgs_addend(R0), R8
+	CMP $0, R8
+	BEQ skip14
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail15:
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+skip14:
+	WORD $0x6eb0e656 // fcmgt v22.4s, v18.4s, v16.4s
+	VAND V19.B16, V22.B16, V22.B16
+	WORD $0x6eb2e637 // fcmgt v23.4s, v17.4s, v18.4s
+	VAND V22.B16, V23.B16, V23.B16
+	ADD R1, R5, R16
+	VST1 V23.S[0], (R16)
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VST1 V23.S[1], (R17)
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VST1 V23.S[2], (R17)
+tail16:
+	ADD $4, R2
+	CMP R14, R2
+	BLT pixel10
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V12.S[0], (R16)
+	CMP $1, R3
+	BEQ tail17
+	MOVD $4(R16), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R3
+	BEQ tail17
+	MOVD $8(R16), R17
+	VST1 V12.S[2], (R17)
+tail17:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V13.S[0], (R16)
+	CMP $1, R3
+	BEQ tail18
+	MOVD $4(R16), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R3
+	BEQ tail18
+	MOVD $8(R16), R17
+	VST1 V13.S[2], (R17)
+tail18:
+skip5:
+	RET
+
+TEXT ·neon_backprop_2x2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_dy+8(R0), R7
+	MOVD backpropArgs_ahead+prefetching_at(R0), R10
+	MOVD backpropArgs_stride(R0), R11
+	MOVD backpropArgs_columnStep(R0), R12
+	MOVD backpropArgs_srcRows(R0), R13
+	MOVD backpropArgs_dstRows(R0), R14
+	MOVD backpropArgs_end(R0), R15
+	MOVD backpropArgs_ahead+prefetching_step(R0), R19
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F4
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F5
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F6
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F7
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V8.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V9.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R10), PLDL2KEEP
+	ADD R19, R10
+	MOVD R14, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R11, R1
+	MOVD R13, R8
+	ADD R2, R8, R16
+	MOVW (R16), R8
+	MUL R11, R8
+	MOVD R8, R9
+	ADD R12, R9
+	ADD R1, R4, R16
+	FMOVQ (R16), F10
+	ADD R8, R6, R16
+	FMOVQ (R16), F11
+	ADD R9, R6, R16
+	FMOVQ (R16), F12
+	VFMLA V11.S4, V10.S4, V0.S4
+	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
+	ADD R8, R7, R16
+	FMOVQ (R16), F13
+	VFMLA V12.S4, V10.S4, V1.S4
+	VFMLA V5.S4, V12.S4, V11.S4
+	ADD R9, R7, R16
+	FMOVQ (R16), F14
+	VFMLA V13.S4, V10.S4, V2.S4
+	VFMLA V6.S4, V13.S4, V11.S4
+	VFMLA V14.S4, V10.S4, V3.S4
+	VFMLA V7.S4, V14.S4, V11.S4
+	MOVD backpropArgs_addend(R0), R8
+	CMP $0, R8
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R16
+	FMOVQ (R16), F15
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+skip4:
+	WORD $0x6ea8e550 // fcmgt v16.4s, v10.4s, v8.4s
+	VAND V11.B16, V16.B16, V16.B16
+	WORD $0x6eaae531 // fcmgt v17.4s, v9.4s, v10.4s
+	VAND V16.B16, V17.B16, V17.B16
+	ADD R1, R5, R16
+	FMOVQ F17, (R16)
+	ADD $4, R2
+	CMP R15, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F2, (R16)
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F3, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail8:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail9:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail10:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail11:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail12:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail13:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V26.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V27.S4]
+	MOVD $0, R2
+pixel14:
+	PRFM (R10), PLDL2KEEP
+	ADD R19, R10
+	MOVD R14, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R11, R1
+	MOVD R13, R8
+	ADD R2, R8, R16
+	MOVW (R16), R8
+	MUL R11, R8
+	MOVD R8, R9
+	ADD R12, R9
+	ADD R1, R4, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail15:
+	ADD R8, R6, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail16:
+	ADD R9, R6, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R3
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R3
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail17:
+	VFMLA V29.S4, V28.S4, V18.S4
+	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
+	ADD R8, R7, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
+	CMP $1, R3
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R3
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V31.S[2]
+tail18:
+	VFMLA V30.S4, V28.S4, V19.S4
+	VFMLA V23.S4, V30.S4, V29.S4
+	ADD R9, R7, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R3
+	BEQ tail19
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R3
+	BEQ tail19
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail19:
+	VFMLA V31.S4, V28.S4, V20.S4
+	VFMLA V24.S4, V31.S4, V29.S4
+	VFMLA V12.S4, V28.S4, V21.S4
+	VFMLA V25.S4, V12.S4, V29.S4
+	MOVD backpropArgs_addend(R0), R8
+	CMP $0, R8
+	BEQ skip20
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail21:
+	WORD $0x4e2dd7bd // fadd v29.4s, v29.4s, v13.4s
+skip20:
+	WORD $0x6ebae78e // fcmgt v14.4s, v28.4s, v26.4s
+	VAND V29.B16, V14.B16, V14.B16
+	WORD $0x6ebce76f // fcmgt v15.4s, v27.4s, v28.4s
+	VAND V14.B16, V15.B16, V15.B16
+	ADD R1, R5, R16
+	VST1 V15.S[0], (R16)
+	CMP $1, R3
+	BEQ tail22
+	MOVD $4(R16), R17
+	VST1 V15.S[1], (R17)
+	CMP $2, R3
+	BEQ tail22
+	MOVD $8(R16), R17
+	VST1 V15.S[2], (R17)
+tail22:
+	ADD $4, R2
+	CMP R15, R2
+	BLT pixel14
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V18.S[0], (R16)
+	CMP $1, R3
+	BEQ tail23
+	MOVD $4(R16), R17
+	VST1 V18.S[1], (R17)
+	CMP $2, R3
+	BEQ tail23
+	MOVD $8(R16), R17
+	VST1 V18.S[2], (R17)
+tail23:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V19.S[0], (R16)
+	CMP $1, R3
+	BEQ tail24
+	MOVD $4(R16), R17
+	VST1 V19.S[1], (R17)
+	CMP $2, R3
+	BEQ tail24
+	MOVD $8(R16), R17
+	VST1 V19.S[2], (R17)
+tail24:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VST1 V20.S[0], (R16)
+	CMP $1, R3
+	BEQ tail25
+	MOVD $4(R16), R17
+	VST1 V20.S[1], (R17)
+	CMP $2, R3
+	BEQ tail25
+	MOVD $8(R16), R17
+	VST1 V20.S[2], (R17)
+tail25:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VST1 V21.S[0], (R16)
+	CMP $1, R3
+	BEQ tail26
+	MOVD $4(R16), R17
+	VST1 V21.S[1], (R17)
+	CMP $2, R3
+	BEQ tail26
+	MOVD $8(R16), R17
+	VST1 V21.S[2], (R17)
+tail26:
+skip5:
+	RET
+
+TEXT ·neon_backprop_2x3(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_dy+8(R0), R7
+	MOVD backpropArgs_ahead+prefetching_at(R0), R11
+	MOVD backpropArgs_stride(R0), R12
+	MOVD backpropArgs_columnStep(R0), R13
+	MOVD backpropArgs_srcRows(R0), R14
+	MOVD backpropArgs_dstRows(R0), R15
+	MOVD backpropArgs_end(R0), R19
+	MOVD backpropArgs_ahead+prefetching_step(R0), R20
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F4
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F5
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F6
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F7
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F8
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F9
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F10
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F11
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R11), PLDL2KEEP
+	ADD R20, R11
+	MOVD R15, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R12, R1
+	MOVD R14, R8
+	ADD R2, R8, R16
+	MOVW (R16), R8
+	MUL R12, R8
+	MOVD R8, R9
+	ADD R13, R9
+	MOVD R9, R10
+	ADD R13, R10
+	ADD R1, R4, R16
+	FMOVQ (R16), F14
+	ADD R8, R6, R16
+	FMOVQ (R16), F15
+	ADD R9, R6, R16
+	FMOVQ (R16), F16
+	VFMLA V15.S4, V14.S4, V0.S4
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	ADD R10, R6, R16
+	FMOVQ (R16), F17
+	VFMLA V16.S4, V14.S4, V1.S4
+	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
+	ADD R8, R7, R16
+	FMOVQ (R16), F18
+	VFMLA V17.S4, V14.S4, V2.S4
+	VFMLA V8.S4, V17.S4, V15.S4
+	ADD R9, R7, R16
+	FMOVQ (R16), F19
+	VFMLA V18.S4, V14.S4, V3.S4
+	VFMLA V9.S4, V18.S4, V16.S4
+	ADD R10, R7, R16
+	FMOVQ (R16), F20
+	VFMLA V19.S4, V14.S4, V4.S4
+	VFMLA V10.S4, V19.S4, V15.S4
+	VFMLA V20.S4, V14.S4, V5.S4
+	VFMLA V11.S4, V20.S4, V16.S4
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	MOVD backpropArgs_addend(R0), R8
+	CMP $0, R8
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R16
+	FMOVQ (R16), F21
+	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
+skip4:
+	WORD $0x6eace5d6 // fcmgt v22.4s, v14.4s, v12.4s
+	VAND V15.B16, V22.B16, V22.B16
+	WORD $0x6eaee5b7 // fcmgt v23.4s, v13.4s, v14.4s
+	VAND V22.B16, V23.B16, V23.B16
+	ADD R1, R5, R16
+	FMOVQ F23, (R16)
+	ADD $4, R2
+	CMP R19, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F2, (R16)
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F3, (R16)
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F4, (R16)
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F5, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail8:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail9:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail10:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail11:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail12:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V31.S[2]
+tail13:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R3
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R3
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail14:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail15:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail16:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail17:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V16.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V21.S4]
+	MOVD $0, R2
+pixel18:
+	PRFM (R11), PLDL2KEEP
+	ADD R20, R11
+	MOVD R15, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R12, R1
+	MOVD R14, R8
+	ADD R2, R8, R16
+	MOVW (R16), R8
+	MUL R12, R8
+	MOVD R8, R9
+	ADD R13, R9
+	MOVD R9, R10
+	ADD R13, R10
+	ADD R1, R4, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail19
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail19
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail19:
+	ADD R8, R6, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R3
+	BEQ tail20
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail20
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail20:
+	ADD R9, R6, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail21:
+	VFMLA V14.S4, V15.S4, V24.S4
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	ADD R10, R6, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R3
+	BEQ tail22
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R3
+	BEQ tail22
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail22:
+	VFMLA V22.S4, V15.S4, V25.S4
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
+	ADD R8, R7, R16
+	VMOVI $0, V0.B16
+	VLD1 (R16), V0.S[0]
+	CMP $1, R3
+	BEQ tail23
+	MOVD $4(R16), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R3
+	BEQ tail23
+	MOVD $8(R16), R17
+	VLD1 (R17), V0.S[2]
+tail23:
+	VFMLA V23.S4, V15.S4, V26.S4
+	VFMLA V17.S4, V23.S4, V14.S4
+	ADD R9, R7, R16
+	VMOVI $0, V1.B16
+	VLD1 (R16), V1.S[0]
+	CMP $1, R3
+	BEQ tail24
+	MOVD $4(R16), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R3
+	BEQ tail24
+	MOVD $8(R16), R17
+	VLD1 (R17), V1.S[2]
+tail24:
+	VFMLA V0.S4, V15.S4, V27.S4
+	VFMLA V18.S4, V0.S4, V22.S4
+	ADD R10, R7, R16
+	VMOVI $0, V2.B16
+	VLD1 (R16), V2.S[0]
+	CMP $1, R3
+	BEQ tail25
+	MOVD $4(R16), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R3
+	BEQ tail25
+	MOVD $8(R16), R17
+	VLD1 (R17), V2.S[2]
+tail25:
+	VFMLA V1.S4, V15.S4, V28.S4
+	VFMLA V19.S4, V1.S4, V14.S4
+	VFMLA V2.S4, V15.S4, V29.S4
+	VFMLA V20.S4, V2.S4, V22.S4
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	MOVD backpropArgs_addend(R0), R8
+	CMP $0, R8
+	BEQ skip26
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R16
+	VMOVI $0, V3.B16
+	VLD1 (R16), V3.S[0]
+	CMP $1, R3
+	BEQ tail27
+	MOVD $4(R16), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R3
+	BEQ tail27
+	MOVD $8(R16), R17
+	VLD1 (R17), V3.S[2]
+tail27:
+	WORD $0x4e23d5ce // fadd v14.4s, v14.4s, v3.4s
+skip26:
+	WORD $0x6eb0e5e4 // fcmgt v4.4s, v15.4s, v16.4s
+	VAND V14.B16, V4.B16, V4.B16
+	WORD $0x6eafe6a5 // fcmgt v5.4s, v21.4s, v15.4s
+	VAND V4.B16, V5.B16, V5.B16
+	ADD R1, R5, R16
+	VST1 V5.S[0], (R16)
+	CMP $1, R3
+	BEQ tail28
+	MOVD $4(R16), R17
+	VST1 V5.S[1], (R17)
+	CMP $2, R3
+	BEQ tail28
+	MOVD $8(R16), R17
+	VST1 V5.S[2], (R17)
+tail28:
+	ADD $4, R2
+	CMP R19, R2
+	BLT pixel18
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V24.S[0], (R16)
+	CMP $1, R3
+	BEQ tail29
+	MOVD $4(R16), R17
+	VST1 V24.S[1], (R17)
+	CMP $2, R3
+	BEQ tail29
+	MOVD $8(R16), R17
+	VST1 V24.S[2], (R17)
+tail29:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V25.S[0], (R16)
+	CMP $1, R3
+	BEQ tail30
+	MOVD $4(R16), R17
+	VST1 V25.S[1], (R17)
+	CMP $2, R3
+	BEQ tail30
+	MOVD $8(R16), R17
+	VST1 V25.S[2], (R17)
+tail30:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VST1 V26.S[0], (R16)
+	CMP $1, R3
+	BEQ tail31
+	MOVD $4(R16), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R3
+	BEQ tail31
+	MOVD $8(R16), R17
+	VST1 V26.S[2], (R17)
+tail31:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VST1 V27.S[0], (R16)
+	CMP $1, R3
+	BEQ tail32
+	MOVD $4(R16), R17
+	VST1 V27.S[1], (R17)
+	CMP $2, R3
+	BEQ tail32
+	MOVD $8(R16), R17
+	VST1 V27.S[2], (R17)
+tail32:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VST1 V28.S[0], (R16)
+	CMP $1, R3
+	BEQ tail33
+	MOVD $4(R16), R17
+	VST1 V28.S[1], (R17)
+	CMP $2, R3
+	BEQ tail33
+	MOVD $8(R16), R17
+	VST1 V28.S[2], (R17)
+tail33:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VST1 V29.S[0], (R16)
+	CMP $1, R3
+	BEQ tail34
+	MOVD $4(R16), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R3
+	BEQ tail34
+	MOVD $8(R16), R17
+	VST1 V29.S[2], (R17)
+tail34:
+skip5:
+	RET
+
+TEXT ·neon_backprop_3x1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_dy+8(R0), R7
+	MOVD backpropArgs_dy+16(R0), R8
+	MOVD backpropArgs_ahead+prefetching_at(R0), R10
+	MOVD backpropArgs_stride(R0), R11
+	MOVD backpropArgs_columnStep(R0), R12
+	MOVD backpropArgs_srcRows(R0), R13
+	MOVD backpropArgs_dstRows(R0), R14
+	MOVD backpropArgs_end(R0), R15
+	MOVD backpropArgs_ahead+prefetching_step(R0), R19
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F4
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F5
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V6.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V7.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R10), PLDL2KEEP
+	ADD R19, R10
+	MOVD R14, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R11, R1
+	MOVD R13, R9
+	ADD R2, R9, R16
+	MOVW (R16), R9
+	MUL R11, R9
+	ADD R1, R4, R16
+	FMOVQ (R16), F8
+	ADD R9, R6, R16
+	FMOVQ (R16), F9
+	ADD R9, R7, R16
+	FMOVQ (R16), F10
+	VFMLA V9.S4, V8.S4, V0.S4
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	ADD R9, R8, R16
+	FMOVQ (R16), F11
+	VFMLA V10.S4, V8.S4, V1.S4
+	VFMLA V4.S4, V10.S4, V9.S4
+	VFMLA V11.S4, V8.S4, V2.S4
+	VFMLA V5.S4, V11.S4, V9.S4
+	MOVD backpropArgs_addend(R0), R9
+	CMP $0, R9
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R9
+	ADD R1, R9, R16
+	FMOVQ (R16), F12
+	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+skip4:
+	WORD $0x6ea6e50d // fcmgt v13.4s, v8.4s, v6.4s
+	VAND V9.B16, V13.B16, V13.B16
+	WORD $0x6ea8e4ee // fcmgt v14.4s, v7.4s, v8.4s
+	VAND V13.B16, V14.B16, V14.B16
+	ADD R1, R5, R16
+	FMOVQ F14, (R16)
+	ADD $4, R2
+	CMP R15, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F2, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail8:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail9:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail10:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail11:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V21.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V22.S4]
+	MOVD $0, R2
+pixel12:
+	PRFM (R10), PLDL2KEEP
+	ADD R19, R10
+	MOVD R14, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R11, R1
+	MOVD R13, R9
+	ADD R2, R9, R16
+	MOVW (R16), R9
+	MUL R11, R9
+	ADD R1, R4, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail13:
+	ADD R9, R6, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R3
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R3
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail14:
+	ADD R9, R7, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail15:
+	VFMLA V24.S4, V23.S4, V15.S4
+	WORD $0x6e32df18 // fmul v24.4s, v24.4s, v18.4s
+	ADD R9, R8, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail16:
+	VFMLA V25.S4, V23.S4, V16.S4
+	VFMLA V19.S4, V25.S4, V24.S4
+	VFMLA V26.S4, V23.S4, V17.S4
+	VFMLA V20.S4, V26.S4, V24.S4
+	MOVD backpropArgs_addend(R0), R9
+	CMP $0, R9
+	BEQ skip17
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R9
+	ADD R1, R9, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R3
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R3
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail18:
+	WORD $0x4e3bd718 // fadd v24.4s, v24.4s, v27.4s
+skip17:
+	WORD $0x6eb5e6fc // fcmgt v28.4s, v23.4s, v21.4s
+	VAND V24.B16, V28.B16, V28.B16
+	WORD $0x6eb7e6dd // fcmgt v29.4s, v22.4s, v23.4s
+	VAND V28.B16, V29.B16, V29.B16
+	ADD R1, R5, R16
+	VST1 V29.S[0], (R16)
+	CMP $1, R3
+	BEQ tail19
+	MOVD $4(R16), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R3
+	BEQ tail19
+	MOVD $8(R16), R17
+	VST1 V29.S[2], (R17)
+tail19:
+	ADD $4, R2
+	CMP R15, R2
+	BLT pixel12
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V15.S[0], (R16)
+	CMP $1, R3
+	BEQ tail20
+	MOVD $4(R16), R17
+	VST1 V15.S[1], (R17)
+	CMP $2, R3
+	BEQ tail20
+	MOVD $8(R16), R17
+	VST1 V15.S[2], (R17)
+tail20:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V16.S[0], (R16)
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R16), R17
+	VST1 V16.S[1], (R17)
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R16), R17
+	VST1 V16.S[2], (R17)
+tail21:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VST1 V17.S[0], (R16)
+	CMP $1, R3
+	BEQ tail22
+	MOVD $4(R16), R17
+	VST1 V17.S[1], (R17)
+	CMP $2, R3
+	BEQ tail22
+	MOVD $8(R16), R17
+	VST1 V17.S[2], (R17)
+tail22:
+skip5:
+	RET
+
+TEXT ·neon_backprop_3x2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_dy+8(R0), R7
+	MOVD backpropArgs_dy+16(R0), R8
+	MOVD backpropArgs_ahead+prefetching_at(R0), R11
+	MOVD backpropArgs_stride(R0), R12
+	MOVD backpropArgs_columnStep(R0), R13
+	MOVD backpropArgs_srcRows(R0), R14
+	MOVD backpropArgs_dstRows(R0), R15
+	MOVD backpropArgs_end(R0), R19
+	MOVD backpropArgs_ahead+prefetching_step(R0), R20
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F4
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F5
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F6
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F7
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F8
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F9
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F10
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F11
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R11), PLDL2KEEP
+	ADD R20, R11
+	MOVD R15, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R12, R1
+	MOVD R14, R9
+	ADD R2, R9, R16
+	MOVW (R16), R9
+	MUL R12, R9
+	MOVD R9, R10
+	ADD R13, R10
+	ADD R1, R4, R16
+	FMOVQ (R16), F14
+	ADD R9, R6, R16
+	FMOVQ (R16), F15
+	ADD R10, R6, R16
+	FMOVQ (R16), F16
+	VFMLA V15.S4, V14.S4, V0.S4
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	ADD R9, R7, R16
+	FMOVQ (R16), F17
+	VFMLA V16.S4, V14.S4, V1.S4
+	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
+	ADD R10, R7, R16
+	FMOVQ (R16), F18
+	VFMLA V17.S4, V14.S4, V2.S4
+	VFMLA V8.S4, V17.S4, V15.S4
+	ADD R9, R8, R16
+	FMOVQ (R16), F19
+	VFMLA V18.S4, V14.S4, V3.S4
+	VFMLA V9.S4, V18.S4, V16.S4
+	ADD R10, R8, R16
+	FMOVQ (R16), F20
+	VFMLA V19.S4, V14.S4, V4.S4
+	VFMLA V10.S4, V19.S4, V15.S4
+	VFMLA V20.S4, V14.S4, V5.S4
+	VFMLA V11.S4, V20.S4, V16.S4
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	MOVD backpropArgs_addend(R0), R9
+	CMP $0, R9
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R9
+	ADD R1, R9, R16
+	FMOVQ (R16), F21
+	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
+skip4:
+	WORD $0x6eace5d6 // fcmgt v22.4s, v14.4s, v12.4s
+	VAND V15.B16, V22.B16, V22.B16
+	WORD $0x6eaee5b7 // fcmgt v23.4s, v13.4s, v14.4s
+	VAND V22.B16, V23.B16, V23.B16
+	ADD R1, R5, R16
+	FMOVQ F23, (R16)
+	ADD $4, R2
+	CMP R19, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F2, (R16)
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F3, (R16)
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F4, (R16)
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F5, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail8:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail9:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail10:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail11:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail12:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V31.S[2]
+tail13:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R3
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R3
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail14:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail15:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail16:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail17:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V16.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V21.S4]
+	MOVD $0, R2
+pixel18:
+	PRFM (R11), PLDL2KEEP
+	ADD R20, R11
+	MOVD R15, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R12, R1
+	MOVD R14, R9
+	ADD R2, R9, R16
+	MOVW (R16), R9
+	MUL R12, R9
+	MOVD R9, R10
+	ADD R13, R10
+	ADD R1, R4, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail19
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail19
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail19:
+	ADD R9, R6, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R3
+	BEQ tail20
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail20
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail20:
+	ADD R10, R6, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail21:
+	VFMLA V14.S4, V15.S4, V24.S4
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	ADD R9, R7, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R3
+	BEQ tail22
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R3
+	BEQ tail22
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail22:
+	VFMLA V22.S4, V15.S4, V25.S4
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
+	ADD R10, R7, R16
+	VMOVI $0, V0.B16
+	VLD1 (R16), V0.S[0]
+	CMP $1, R3
+	BEQ tail23
+	MOVD $4(R16), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R3
+	BEQ tail23
+	MOVD $8(R16), R17
+	VLD1 (R17), V0.S[2]
+tail23:
+	VFMLA V23.S4, V15.S4, V26.S4
+	VFMLA V17.S4, V23.S4, V14.S4
+	ADD R9, R8, R16
+	VMOVI $0, V1.B16
+	VLD1 (R16), V1.S[0]
+	CMP $1, R3
+	BEQ tail24
+	MOVD $4(R16), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R3
+	BEQ tail24
+	MOVD $8(R16), R17
+	VLD1 (R17), V1.S[2]
+tail24:
+	VFMLA V0.S4, V15.S4, V27.S4
+	VFMLA V18.S4, V0.S4, V22.S4
+	ADD R10, R8, R16
+	VMOVI $0, V2.B16
+	VLD1 (R16), V2.S[0]
+	CMP $1, R3
+	BEQ tail25
+	MOVD $4(R16), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R3
+	BEQ tail25
+	MOVD $8(R16), R17
+	VLD1 (R17), V2.S[2]
+tail25:
+	VFMLA V1.S4, V15.S4, V28.S4
+	VFMLA V19.S4, V1.S4, V14.S4
+	VFMLA V2.S4, V15.S4, V29.S4
+	VFMLA V20.S4, V2.S4, V22.S4
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	MOVD backpropArgs_addend(R0), R9
+	CMP $0, R9
+	BEQ skip26
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R9
+	ADD R1, R9, R16
+	VMOVI $0, V3.B16
+	VLD1 (R16), V3.S[0]
+	CMP $1, R3
+	BEQ tail27
+	MOVD $4(R16), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R3
+	BEQ tail27
+	MOVD $8(R16), R17
+	VLD1 (R17), V3.S[2]
+tail27:
+	WORD $0x4e23d5ce // fadd v14.4s, v14.4s, v3.4s
+skip26:
+	WORD $0x6eb0e5e4 // fcmgt v4.4s, v15.4s, v16.4s
+	VAND V14.B16, V4.B16, V4.B16
+	WORD $0x6eafe6a5 // fcmgt v5.4s, v21.4s, v15.4s
+	VAND V4.B16, V5.B16, V5.B16
+	ADD R1, R5, R16
+	VST1 V5.S[0], (R16)
+	CMP $1, R3
+	BEQ tail28
+	MOVD $4(R16), R17
+	VST1 V5.S[1], (R17)
+	CMP $2, R3
+	BEQ tail28
+	MOVD $8(R16), R17
+	VST1 V5.S[2], (R17)
+tail28:
+	ADD $4, R2
+	CMP R19, R2
+	BLT pixel18
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V24.S[0], (R16)
+	CMP $1, R3
+	BEQ tail29
+	MOVD $4(R16), R17
+	VST1 V24.S[1], (R17)
+	CMP $2, R3
+	BEQ tail29
+	MOVD $8(R16), R17
+	VST1 V24.S[2], (R17)
+tail29:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V25.S[0], (R16)
+	CMP $1, R3
+	BEQ tail30
+	MOVD $4(R16), R17
+	VST1 V25.S[1], (R17)
+	CMP $2, R3
+	BEQ tail30
+	MOVD $8(R16), R17
+	VST1 V25.S[2], (R17)
+tail30:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VST1 V26.S[0], (R16)
+	CMP $1, R3
+	BEQ tail31
+	MOVD $4(R16), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R3
+	BEQ tail31
+	MOVD $8(R16), R17
+	VST1 V26.S[2], (R17)
+tail31:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VST1 V27.S[0], (R16)
+	CMP $1, R3
+	BEQ tail32
+	MOVD $4(R16), R17
+	VST1 V27.S[1], (R17)
+	CMP $2, R3
+	BEQ tail32
+	MOVD $8(R16), R17
+	VST1 V27.S[2], (R17)
+tail32:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VST1 V28.S[0], (R16)
+	CMP $1, R3
+	BEQ tail33
+	MOVD $4(R16), R17
+	VST1 V28.S[1], (R17)
+	CMP $2, R3
+	BEQ tail33
+	MOVD $8(R16), R17
+	VST1 V28.S[2], (R17)
+tail33:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VST1 V29.S[0], (R16)
+	CMP $1, R3
+	BEQ tail34
+	MOVD $4(R16), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R3
+	BEQ tail34
+	MOVD $8(R16), R17
+	VST1 V29.S[2], (R17)
+tail34:
+skip5:
+	RET
+
+TEXT ·neon_backprop_3x3(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD backpropArgs_tail(R0), R3
+	MOVD backpropArgs_x(R0), R4
+	MOVD backpropArgs_dx(R0), R5
+	MOVD backpropArgs_dy(R0), R6
+	MOVD backpropArgs_dy+8(R0), R7
+	MOVD backpropArgs_dy+16(R0), R8
+	MOVD backpropArgs_ahead+prefetching_at(R0), R12
+	MOVD backpropArgs_stride(R0), R13
+	MOVD backpropArgs_columnStep(R0), R14
+	MOVD backpropArgs_srcRows(R0), R15
+	MOVD backpropArgs_dstRows(R0), R19
+	MOVD backpropArgs_end(R0), R20
+	MOVD backpropArgs_ahead+prefetching_step(R0), R21
+vector1:
+	MOVD backpropArgs_column(R0), R1
+	MOVD backpropArgs_whole(R0), R17
+	CMP R17, R1
+	BGE tail2
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F0
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F1
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F2
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F3
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F4
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F5
+	MOVD backpropArgs_taps+48(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F6
+	MOVD backpropArgs_taps+56(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F7
+	MOVD backpropArgs_taps+64(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F8
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F9
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F10
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F11
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F12
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F13
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F14
+	MOVD backpropArgs_taps+48(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F15
+	MOVD backpropArgs_taps+56(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F16
+	MOVD backpropArgs_taps+64(R0), R1
+	ADD R1, R2, R16
+	FMOVQ (R16), F17
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V18.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V19.S4]
+	MOVD $0, R2
+pixel3:
+	PRFM (R12), PLDL2KEEP
+	ADD R21, R12
+	MOVD R19, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R13, R1
+	MOVD R15, R9
+	ADD R2, R9, R16
+	MOVW (R16), R9
+	MUL R13, R9
+	MOVD R9, R10
+	ADD R14, R10
+	MOVD R10, R11
+	ADD R14, R11
+	ADD R1, R4, R16
+	FMOVQ (R16), F20
+	ADD R9, R6, R16
+	FMOVQ (R16), F21
+	ADD R10, R6, R16
+	FMOVQ (R16), F22
+	VFMLA V21.S4, V20.S4, V0.S4
+	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
+	ADD R11, R6, R16
+	FMOVQ (R16), F23
+	VFMLA V22.S4, V20.S4, V1.S4
+	WORD $0x6e2aded6 // fmul v22.4s, v22.4s, v10.4s
+	ADD R9, R7, R16
+	FMOVQ (R16), F24
+	VFMLA V23.S4, V20.S4, V2.S4
+	VFMLA V11.S4, V23.S4, V21.S4
+	ADD R10, R7, R16
+	FMOVQ (R16), F25
+	VFMLA V24.S4, V20.S4, V3.S4
+	VFMLA V12.S4, V24.S4, V22.S4
+	ADD R11, R7, R16
+	FMOVQ (R16), F26
+	VFMLA V25.S4, V20.S4, V4.S4
+	VFMLA V13.S4, V25.S4, V21.S4
+	ADD R9, R8, R16
+	FMOVQ (R16), F27
+	VFMLA V26.S4, V20.S4, V5.S4
+	VFMLA V14.S4, V26.S4, V22.S4
+	ADD R10, R8, R16
+	FMOVQ (R16), F28
+	VFMLA V27.S4, V20.S4, V6.S4
+	VFMLA V15.S4, V27.S4, V21.S4
+	ADD R11, R8, R16
+	FMOVQ (R16), F29
+	VFMLA V28.S4, V20.S4, V7.S4
+	VFMLA V16.S4, V28.S4, V22.S4
+	VFMLA V29.S4, V20.S4, V8.S4
+	VFMLA V17.S4, V29.S4, V21.S4
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	MOVD backpropArgs_addend(R0), R9
+	CMP $0, R9
+	BEQ skip4
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R9
+	ADD R1, R9, R16
+	FMOVQ (R16), F30
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+skip4:
+	WORD $0x6eb2e69f // fcmgt v31.4s, v20.4s, v18.4s
+	VAND V21.B16, V31.B16, V31.B16
+	WORD $0x6eb4e677 // fcmgt v23.4s, v19.4s, v20.4s
+	VAND V31.B16, V23.B16, V23.B16
+	ADD R1, R5, R16
+	FMOVQ F23, (R16)
+	ADD $4, R2
+	CMP R20, R2
+	BLT pixel3
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F0, (R16)
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F1, (R16)
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F2, (R16)
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F3, (R16)
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F4, (R16)
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F5, (R16)
+	MOVD backpropArgs_taps+48(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F6, (R16)
+	MOVD backpropArgs_taps+56(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F7, (R16)
+	MOVD backpropArgs_taps+64(R0), R1
+	ADD R1, R2, R16
+	FMOVQ F8, (R16)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	MOVD backpropArgs_column(R0), R1
+	ADD $16, R1
+	MOVD R1, backpropArgs_column(R0)
+	JMP vector1
+tail2:
+	MOVD backpropArgs_tail(R0), R1
+	CMP $0, R1
+	BEQ skip5
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R3
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R3
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R3
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R3
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R3
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R3
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail8:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R3
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R3
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail9:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R3
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R3
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail10:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail11:
+	MOVD backpropArgs_taps+48(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R3
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R3
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail12:
+	MOVD backpropArgs_taps+56(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R3
+	BEQ tail13
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R3
+	BEQ tail13
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail13:
+	MOVD backpropArgs_taps+64(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R3
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R3
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail14:
+	MOVD backpropArgs_filter(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R3
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R3
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail15:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
+	CMP $1, R3
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R3
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V31.S[2]
+tail16:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R3
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R3
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail17:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V0.B16
+	VLD1 (R16), V0.S[0]
+	CMP $1, R3
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R3
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V0.S[2]
+tail18:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V1.B16
+	VLD1 (R16), V1.S[0]
+	CMP $1, R3
+	BEQ tail19
+	MOVD $4(R16), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R3
+	BEQ tail19
+	MOVD $8(R16), R17
+	VLD1 (R17), V1.S[2]
+tail19:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V2.B16
+	VLD1 (R16), V2.S[0]
+	CMP $1, R3
+	BEQ tail20
+	MOVD $4(R16), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R3
+	BEQ tail20
+	MOVD $8(R16), R17
+	VLD1 (R17), V2.S[2]
+tail20:
+	MOVD backpropArgs_taps+48(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V3.B16
+	VLD1 (R16), V3.S[0]
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R16), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R16), R17
+	VLD1 (R17), V3.S[2]
+tail21:
+	MOVD backpropArgs_taps+56(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V4.B16
+	VLD1 (R16), V4.S[0]
+	CMP $1, R3
+	BEQ tail22
+	MOVD $4(R16), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R3
+	BEQ tail22
+	MOVD $8(R16), R17
+	VLD1 (R17), V4.S[2]
+tail22:
+	MOVD backpropArgs_taps+64(R0), R1
+	ADD R1, R2, R16
+	VMOVI $0, V5.B16
+	VLD1 (R16), V5.S[0]
+	CMP $1, R3
+	BEQ tail23
+	MOVD $4(R16), R17
+	VLD1 (R17), V5.S[1]
+	CMP $2, R3
+	BEQ tail23
+	MOVD $8(R16), R17
+	VLD1 (R17), V5.S[2]
+tail23:
+	MOVD $backpropArgs_open(R0), R17
+	VLD1R (R17), [V6.S4]
+	MOVD $backpropArgs_open+4(R0), R17
+	VLD1R (R17), [V7.S4]
+	MOVD $0, R2
+pixel24:
+	PRFM (R12), PLDL2KEEP
+	ADD R21, R12
+	MOVD R19, R1
+	ADD R2, R1, R16
+	MOVW (R16), R1
+	MUL R13, R1
+	MOVD R15, R9
+	ADD R2, R9, R16
+	MOVW (R16), R9
+	MUL R13, R9
+	MOVD R9, R10
+	ADD R14, R10
+	MOVD R10, R11
+	ADD R14, R11
+	ADD R1, R4, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R3
+	BEQ tail25
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R3
+	BEQ tail25
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail25:
+	ADD R9, R6, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R3
+	BEQ tail26
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R3
+	BEQ tail26
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail26:
+	ADD R10, R6, R16
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
+	CMP $1, R3
+	BEQ tail27
+	MOVD $4(R16), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R3
+	BEQ tail27
+	MOVD $8(R16), R17
+	VLD1 (R17), V10.S[2]
+tail27:
+	VFMLA V9.S4, V8.S4, V24.S4
+	WORD $0x6e34dd29 // fmul v9.4s, v9.4s, v20.4s
+	ADD R11, R6, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R3
+	BEQ tail28
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R3
+	BEQ tail28
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail28:
+	VFMLA V10.S4, V8.S4, V25.S4
+	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
+	ADD R9, R7, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R3
+	BEQ tail29
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R3
+	BEQ tail29
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail29:
+	VFMLA V11.S4, V8.S4, V26.S4
+	VFMLA V23.S4, V11.S4, V9.S4
+	ADD R10, R7, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R3
+	BEQ tail30
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R3
+	BEQ tail30
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail30:
+	VFMLA V12.S4, V8.S4, V27.S4
+	VFMLA V0.S4, V12.S4, V10.S4
+	ADD R11, R7, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R3
+	BEQ tail31
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail31
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail31:
+	VFMLA V13.S4, V8.S4, V28.S4
+	VFMLA V1.S4, V13.S4, V9.S4
+	ADD R9, R8, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R3
+	BEQ tail32
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R3
+	BEQ tail32
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail32:
+	VFMLA V14.S4, V8.S4, V29.S4
+	VFMLA V2.S4, V14.S4, V10.S4
+	ADD R10, R8, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R3
+	BEQ tail33
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R3
+	BEQ tail33
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail33:
+	VFMLA V15.S4, V8.S4, V22.S4
+	VFMLA V3.S4, V15.S4, V9.S4
+	ADD R11, R8, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R3
+	BEQ tail34
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R3
+	BEQ tail34
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail34:
+	VFMLA V16.S4, V8.S4, V30.S4
+	VFMLA V4.S4, V16.S4, V10.S4
+	VFMLA V17.S4, V8.S4, V21.S4
+	VFMLA V5.S4, V17.S4, V9.S4
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	MOVD backpropArgs_addend(R0), R9
+	CMP $0, R9
+	BEQ skip35
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R9
+	ADD R1, R9, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R3
+	BEQ tail36
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R3
+	BEQ tail36
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail36:
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+skip35:
+	WORD $0x6ea6e513 // fcmgt v19.4s, v8.4s, v6.4s
+	VAND V9.B16, V19.B16, V19.B16
+	WORD $0x6ea8e4eb // fcmgt v11.4s, v7.4s, v8.4s
+	VAND V19.B16, V11.B16, V11.B16
+	ADD R1, R5, R16
+	VST1 V11.S[0], (R16)
+	CMP $1, R3
+	BEQ tail37
+	MOVD $4(R16), R17
+	VST1 V11.S[1], (R17)
+	CMP $2, R3
+	BEQ tail37
+	MOVD $8(R16), R17
+	VST1 V11.S[2], (R17)
+tail37:
+	ADD $4, R2
+	CMP R20, R2
+	BLT pixel24
+	MOVD backpropArgs_filterGrad(R0), R2
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R2
+	MOVD backpropArgs_taps(R0), R1
+	ADD R1, R2, R16
+	VST1 V24.S[0], (R16)
+	CMP $1, R3
+	BEQ tail38
+	MOVD $4(R16), R17
+	VST1 V24.S[1], (R17)
+	CMP $2, R3
+	BEQ tail38
+	MOVD $8(R16), R17
+	VST1 V24.S[2], (R17)
+tail38:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R16
+	VST1 V25.S[0], (R16)
+	CMP $1, R3
+	BEQ tail39
+	MOVD $4(R16), R17
+	VST1 V25.S[1], (R17)
+	CMP $2, R3
+	BEQ tail39
+	MOVD $8(R16), R17
+	VST1 V25.S[2], (R17)
+tail39:
+	MOVD backpropArgs_taps+16(R0), R1
+	ADD R1, R2, R16
+	VST1 V26.S[0], (R16)
+	CMP $1, R3
+	BEQ tail40
+	MOVD $4(R16), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R3
+	BEQ tail40
+	MOVD $8(R16), R17
+	VST1 V26.S[2], (R17)
+tail40:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R16
+	VST1 V27.S[0], (R16)
+	CMP $1, R3
+	BEQ tail41
+	MOVD $4(R16), R17
+	VST1 V27.S[1], (R17)
+	CMP $2, R3
+	BEQ tail41
+	MOVD $8(R16), R17
+	VST1 V27.S[2], (R17)
+tail41:
+	MOVD backpropArgs_taps+32(R0), R1
+	ADD R1, R2, R16
+	VST1 V28.S[0], (R16)
+	CMP $1, R3
+	BEQ tail42
+	MOVD $4(R16), R17
+	VST1 V28.S[1], (R17)
+	CMP $2, R3
+	BEQ tail42
+	MOVD $8(R16), R17
+	VST1 V28.S[2], (R17)
+tail42:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R16
+	VST1 V29.S[0], (R16)
+	CMP $1, R3
+	BEQ tail43
+	MOVD $4(R16), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R3
+	BEQ tail43
+	MOVD $8(R16), R17
+	VST1 V29.S[2], (R17)
+tail43:
+	MOVD backpropArgs_taps+48(R0), R1
+	ADD R1, R2, R16
+	VST1 V22.S[0], (R16)
+	CMP $1, R3
+	BEQ tail44
+	MOVD $4(R16), R17
+	VST1 V22.S[1], (R17)
+	CMP $2, R3
+	BEQ tail44
+	MOVD $8(R16), R17
+	VST1 V22.S[2], (R17)
+tail44:
+	MOVD backpropArgs_taps+56(R0), R1
+	ADD R1, R2, R16
+	VST1 V30.S[0], (R16)
+	CMP $1, R3
+	BEQ tail45
+	MOVD $4(R16), R17
+	VST1 V30.S[1], (R17)
+	CMP $2, R3
+	BEQ tail45
+	MOVD $8(R16), R17
+	VST1 V30.S[2], (R17)
+tail45:
+	MOVD backpropArgs_taps+64(R0), R1
+	ADD R1, R2, R16
+	VST1 V21.S[0], (R16)
+	CMP $1, R3
+	BEQ tail46
+	MOVD $4(R16), R17
+	VST1 V21.S[1], (R17)
+	CMP $2, R3
+	BEQ tail46
+	MOVD $8(R16), R17
+	VST1 V21.S[2], (R17)
+tail46:
+skip5:
+	RET
+
 TEXT ·neon_map_Copy(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -20719,7 +25729,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
 	ADD R1, R5, R16
 	FSTPQ (F0, F1), (R16)
@@ -20731,7 +25741,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F2
 	ADD R1, R5, R16
 	FMOVQ F2, (R16)
@@ -20743,7 +25753,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V3.B16
 	VLD1 (R16), V3.S[0]
 	CMP $1, R4
@@ -20767,8 +25777,8 @@ tail7:
 	VST1 V3.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -20777,12 +25787,12 @@ TEXT ·neon_map_Copy_splat1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R7), [V0.S4]
+	VLD1R (R6), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
@@ -20820,8 +25830,8 @@ done5:
 	VST1 V0.S[2], (R17)
 tail7:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -20830,10 +25840,10 @@ TEXT ·neon_map_Add(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -20842,9 +25852,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F2, F3)
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
@@ -20858,9 +25868,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F4
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	ADD R1, R5, R16
@@ -20873,7 +25883,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
@@ -20885,7 +25895,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
@@ -20910,9 +25920,9 @@ tail8:
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -20921,20 +25931,20 @@ TEXT ·neon_map_Add_splat1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R7), [V0.S4]
+	VLD1R (R6), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
 	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
@@ -20948,7 +25958,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
 	WORD $0x4e23d403 // fadd v3.4s, v0.4s, v3.4s
 	ADD R1, R5, R16
@@ -20961,7 +25971,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -20986,9 +25996,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -20997,20 +26007,20 @@ TEXT ·neon_map_Add_splat2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R9), [V0.S4]
+	VLD1R (R7), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
 	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
@@ -21024,7 +26034,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F3
 	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	ADD R1, R5, R16
@@ -21037,7 +26047,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21062,9 +26072,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21073,10 +26083,10 @@ TEXT ·neon_map_Sub(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -21085,9 +26095,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F2, F3)
 	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
 	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
@@ -21101,9 +26111,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F4
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
 	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
 	ADD R1, R5, R16
@@ -21116,7 +26126,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
@@ -21128,7 +26138,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
@@ -21153,9 +26163,9 @@ tail8:
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21164,20 +26174,20 @@ TEXT ·neon_map_Sub_splat1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R7), [V0.S4]
+	VLD1R (R6), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
 	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
@@ -21191,7 +26201,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
 	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
 	ADD R1, R5, R16
@@ -21204,7 +26214,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21229,9 +26239,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21240,20 +26250,20 @@ TEXT ·neon_map_Sub_splat2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R9), [V0.S4]
+	VLD1R (R7), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
@@ -21267,7 +26277,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F3
 	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
 	ADD R1, R5, R16
@@ -21280,7 +26290,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21305,9 +26315,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21316,10 +26326,10 @@ TEXT ·neon_map_Mul(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -21328,9 +26338,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F2, F3)
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
@@ -21344,9 +26354,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F4
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
 	ADD R1, R5, R16
@@ -21359,7 +26369,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
@@ -21371,7 +26381,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
@@ -21396,9 +26406,9 @@ tail8:
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21407,20 +26417,20 @@ TEXT ·neon_map_Mul_splat1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R7), [V0.S4]
+	VLD1R (R6), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
@@ -21434,7 +26444,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
 	ADD R1, R5, R16
@@ -21447,7 +26457,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21472,9 +26482,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21483,20 +26493,20 @@ TEXT ·neon_map_Mul_splat2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R9), [V0.S4]
+	VLD1R (R7), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
@@ -21510,7 +26520,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F3
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
 	ADD R1, R5, R16
@@ -21523,7 +26533,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21548,9 +26558,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21559,10 +26569,10 @@ TEXT ·neon_map_Div(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -21571,9 +26581,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F2, F3)
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x6e23fc21 // fdiv v1.4s, v1.4s, v3.4s
@@ -21587,9 +26597,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F4
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
 	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
 	ADD R1, R5, R16
@@ -21602,7 +26612,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
@@ -21614,7 +26624,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
@@ -21639,9 +26649,9 @@ tail8:
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21650,20 +26660,20 @@ TEXT ·neon_map_Div_splat1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R7), [V0.S4]
+	VLD1R (R6), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
 	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
@@ -21677,7 +26687,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
 	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
 	ADD R1, R5, R16
@@ -21690,7 +26700,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21715,9 +26725,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21726,20 +26736,20 @@ TEXT ·neon_map_Div_splat2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R9), [V0.S4]
+	VLD1R (R7), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
 	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
@@ -21753,7 +26763,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F3
 	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
 	ADD R1, R5, R16
@@ -21766,7 +26776,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21791,9 +26801,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21802,10 +26812,10 @@ TEXT ·neon_map_Max(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -21814,9 +26824,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F2, F3)
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
@@ -21830,9 +26840,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F4
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
 	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
 	ADD R1, R5, R16
@@ -21845,7 +26855,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V6.B16
 	VLD1 (R16), V6.S[0]
 	CMP $1, R4
@@ -21857,7 +26867,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
@@ -21882,9 +26892,9 @@ tail8:
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21893,20 +26903,20 @@ TEXT ·neon_map_Max_splat1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R7), [V0.S4]
+	VLD1R (R6), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
@@ -21920,7 +26930,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	ADD R1, R5, R16
@@ -21933,7 +26943,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -21958,9 +26968,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -21969,20 +26979,20 @@ TEXT ·neon_map_Max_splat2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD mapArgs_rows(R0), R2
 repeat1:
-	VLD1R (R9), [V0.S4]
+	VLD1R (R7), [V0.S4]
 	MOVD $0, R1
 	MOVD mapArgs_vectors(R0), R3
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -21996,7 +27006,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F3
 	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
 	ADD R1, R5, R16
@@ -22009,7 +27019,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -22034,9 +27044,9 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -22045,8 +27055,8 @@ TEXT ·neon_map_Exp(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $3266183168, R17
 	VDUP R17, V0.S4
@@ -22082,7 +27092,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F14, F15)
 	WORD $0x4e2ef410 // fmax v16.4s, v0.4s, v14.4s
 	WORD $0x4e2ff411 // fmax v17.4s, v0.4s, v15.4s
@@ -22144,7 +27154,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3af41b // fmax v27.4s, v0.4s, v26.4s
 	WORD $0x4ebbf43b // fmin v27.4s, v1.4s, v27.4s
@@ -22181,7 +27191,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
@@ -22230,8 +27240,8 @@ tail7:
 	VST1 V16.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -22240,8 +27250,8 @@ TEXT ·neon_map_Log(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $1060439283, R17
 	VDUP R17, V0.S4
@@ -22279,7 +27289,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F15, F16)
 	WORD $0x6ea085f1 // sub v17.4s, v15.4s, v0.4s
 	WORD $0x6ea08612 // sub v18.4s, v16.4s, v0.4s
@@ -22349,7 +27359,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F25
 	WORD $0x6ea08737 // sub v23.4s, v25.4s, v0.4s
 	WORD $0x4f2906f7 // sshr v23.4s, v23.4s, #23
@@ -22390,7 +27400,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
 	CMP $1, R4
@@ -22443,8 +27453,8 @@ tail7:
 	VST1 V15.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -22453,8 +27463,8 @@ TEXT ·neon_map_Abs(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $2147483647, R17
 	VDUP R17, V0.S4
@@ -22465,7 +27475,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F1, F2)
 	VAND V0.B16, V1.B16, V1.B16
 	VAND V0.B16, V2.B16, V2.B16
@@ -22479,7 +27489,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F3
 	VAND V0.B16, V3.B16, V3.B16
 	ADD R1, R5, R16
@@ -22492,7 +27502,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
 	CMP $1, R4
@@ -22517,8 +27527,8 @@ tail7:
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -22527,8 +27537,8 @@ TEXT ·neon_map_Logistic(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $1065353216, R17
 	VDUP R17, V0.S4
@@ -22564,7 +27574,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F14, F15)
 	WORD $0x4eaed42e // fsub v14.4s, v1.4s, v14.4s
 	WORD $0x4eafd42f // fsub v15.4s, v1.4s, v15.4s
@@ -22632,7 +27642,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F26
 	WORD $0x4ebad43a // fsub v26.4s, v1.4s, v26.4s
 	WORD $0x4e3af45b // fmax v27.4s, v2.4s, v26.4s
@@ -22672,7 +27682,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
@@ -22724,8 +27734,8 @@ tail7:
 	VST1 V16.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -22734,8 +27744,8 @@ TEXT ·neon_map_Tanh(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $1065353216, R17
 	VDUP R17, V0.S4
@@ -22779,7 +27789,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F18, F19)
 	WORD $0x4e32d654 // fadd v20.4s, v18.4s, v18.4s
 	WORD $0x4e33d675 // fadd v21.4s, v19.4s, v19.4s
@@ -22885,7 +27895,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad75b // fadd v27.4s, v26.4s, v26.4s
 	WORD $0x4e3bf456 // fmax v22.4s, v2.4s, v27.4s
@@ -22944,7 +27954,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
@@ -23015,8 +28025,8 @@ tail7:
 	VST1 V29.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23025,8 +28035,8 @@ TEXT ·neon_map_Softplus(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	VMOVI $0, V0.B16
 	MOVD $2147483647, R17
@@ -23070,7 +28080,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F18, F19)
 	VAND V1.B16, V18.B16, V20.B16
 	VAND V1.B16, V19.B16, V21.B16
@@ -23180,7 +28190,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F28
 	VAND V1.B16, V28.B16, V29.B16
 	WORD $0x4ebdd41d // fsub v29.4s, v0.4s, v29.4s
@@ -23241,7 +28251,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
@@ -23314,8 +28324,8 @@ tail7:
 	VST1 V26.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23324,8 +28334,8 @@ TEXT ·neon_map_Flush(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $2147483647, R17
 	VDUP R17, V0.S4
@@ -23339,7 +28349,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F3, F4)
 	VAND V0.B16, V3.B16, V5.B16
 	VAND V0.B16, V4.B16, V6.B16
@@ -23357,7 +28367,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F9
 	VAND V0.B16, V9.B16, V10.B16
 	WORD $0x6eaae42b // fcmgt v11.4s, v1.4s, v10.4s
@@ -23372,7 +28382,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
@@ -23399,8 +28409,8 @@ tail7:
 	VST1 V14.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23409,8 +28419,8 @@ TEXT ·neon_map_Sign(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	VMOVI $0, V0.B16
 	MOVD $3212836864, R17
@@ -23424,7 +28434,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F3, F4)
 	WORD $0x6ea0e465 // fcmgt v5.4s, v3.4s, v0.4s
 	VAND V2.B16, V5.B16, V5.B16
@@ -23444,7 +28454,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F9
 	WORD $0x6ea0e52a // fcmgt v10.4s, v9.4s, v0.4s
 	VAND V2.B16, V10.B16, V10.B16
@@ -23460,7 +28470,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
@@ -23488,8 +28498,8 @@ tail7:
 	VST1 V14.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23498,8 +28508,8 @@ TEXT ·neon_map_Clamp(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
 	MOVD $mapArgs_params(R0), R17
 	VLD1R (R17), [V0.S4]
@@ -23512,7 +28522,7 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F2, F3)
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
@@ -23528,7 +28538,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F4
 	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
@@ -23542,7 +28552,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
 	CMP $1, R4
@@ -23568,8 +28578,8 @@ tail7:
 	VST1 V5.S[2], (R17)
 tail8:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
+	ADD R7, R5
+	ADD R8, R6
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23578,10 +28588,10 @@ TEXT ·neon_map_Gate(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD $mapArgs_params(R0), R17
 	VLD1R (R17), [V0.S4]
@@ -23594,9 +28604,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F2, F3)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F4, F5)
 	WORD $0x6ea0e486 // fcmgt v6.4s, v4.4s, v0.4s
 	VAND V2.B16, V6.B16, V6.B16
@@ -23616,9 +28626,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F10
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F11
 	WORD $0x6ea0e56c // fcmgt v12.4s, v11.4s, v0.4s
 	VAND V10.B16, V12.B16, V12.B16
@@ -23634,7 +28644,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
@@ -23646,7 +28656,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
@@ -23674,9 +28684,9 @@ tail8:
 	VST1 V17.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23685,10 +28695,10 @@ TEXT ·neon_map_Leak(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	VMOVI $0, V0.B16
 	MOVD $mapArgs_params(R0), R17
@@ -23700,9 +28710,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F2, F3)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F4, F5)
 	WORD $0x6e21dc46 // fmul v6.4s, v2.4s, v1.4s
 	WORD $0x6e21dc67 // fmul v7.4s, v3.4s, v1.4s
@@ -23720,9 +28730,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F10
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F11
 	WORD $0x6e21dd4c // fmul v12.4s, v10.4s, v1.4s
 	WORD $0x6ea0e56d // fcmgt v13.4s, v11.4s, v0.4s
@@ -23737,7 +28747,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
@@ -23749,7 +28759,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
@@ -23776,9 +28786,9 @@ tail8:
 	VST1 V17.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23787,10 +28797,10 @@ TEXT ·neon_map_LogisticGrad(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD $1065353216, R17
 	VDUP R17, V0.S4
@@ -23801,9 +28811,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
-	FLDPQ (R16), (F1, F2)
 	ADD R1, R7, R16
+	FLDPQ (R16), (F1, F2)
+	ADD R1, R6, R16
 	FLDPQ (R16), (F3, F4)
 	WORD $0x4ea1d405 // fsub v5.4s, v0.4s, v1.4s
 	WORD $0x4ea2d406 // fsub v6.4s, v0.4s, v2.4s
@@ -23821,9 +28831,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
-	FMOVQ (R16), F7
 	ADD R1, R7, R16
+	FMOVQ (R16), F7
+	ADD R1, R6, R16
 	FMOVQ (R16), F8
 	WORD $0x4ea7d409 // fsub v9.4s, v0.4s, v7.4s
 	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
@@ -23838,7 +28848,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R4
@@ -23850,7 +28860,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
 tail7:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
@@ -23877,9 +28887,9 @@ tail8:
 	VST1 V11.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23888,10 +28898,10 @@ TEXT ·neon_map_TanhGrad(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD $1065353216, R17
 	VDUP R17, V0.S4
@@ -23902,9 +28912,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R9, R16
-	FLDPQ (R16), (F1, F2)
 	ADD R1, R7, R16
+	FLDPQ (R16), (F1, F2)
+	ADD R1, R6, R16
 	FLDPQ (R16), (F3, F4)
 	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
 	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
@@ -23922,9 +28932,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R9, R16
-	FMOVQ (R16), F5
 	ADD R1, R7, R16
+	FMOVQ (R16), F5
+	ADD R1, R6, R16
 	FMOVQ (R16), F6
 	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
 	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
@@ -23939,7 +28949,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
 	CMP $1, R4
@@ -23951,7 +28961,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
 tail7:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
 	CMP $1, R4
@@ -23978,9 +28988,9 @@ tail8:
 	VST1 V8.S[2], (R17)
 tail9:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -23989,12 +28999,12 @@ TEXT ·neon_map_Route(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
-	MOVD mapArgs_strides+16(R0), R10
-	MOVD mapArgs_pointers+24(R0), R11
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_pointers+24(R0), R8
+	MOVD mapArgs_strides(R0), R9
+	MOVD mapArgs_strides+8(R0), R10
+	MOVD mapArgs_strides+16(R0), R11
 	MOVD mapArgs_strides+24(R0), R12
 	MOVD mapArgs_rows(R0), R2
 repeat1:
@@ -24003,11 +29013,11 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F2, F3)
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FLDPQ (R16), (F4, F5)
 	WORD $0x4e22e486 // fcmeq v6.4s, v4.4s, v2.4s
 	VAND V0.B16, V6.B16, V6.B16
@@ -24021,7 +29031,7 @@ consume2:
 	FSTPQ (F8, F9), (R16)
 	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
 	WORD $0x4ea7d421 // fsub v1.4s, v1.4s, v7.4s
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FSTPQ (F0, F1), (R16)
 	ADD $32, R1
 	SUB $2, R3
@@ -24031,11 +29041,11 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F10
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F11
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F12
 	WORD $0x4e2be58d // fcmeq v13.4s, v12.4s, v11.4s
 	VAND V10.B16, V13.B16, V13.B16
@@ -24045,7 +29055,7 @@ consume4:
 	ADD R1, R5, R16
 	FMOVQ F14, (R16)
 	WORD $0x4eadd54a // fsub v10.4s, v10.4s, v13.4s
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ F10, (R16)
 	ADD $16, R1
 	SUB $1, R3
@@ -24055,7 +29065,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
@@ -24067,7 +29077,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
@@ -24079,7 +29089,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail8:
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
@@ -24118,7 +29128,7 @@ tail10:
 	VST1 V19.S[2], (R17)
 tail11:
 	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VST1 V15.S[0], (R16)
 	CMP $1, R4
 	BEQ tail12
@@ -24130,10 +29140,10 @@ tail11:
 	VST1 V15.S[2], (R17)
 tail12:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
-	ADD R12, R11
+	ADD R9, R5
+	ADD R10, R6
+	ADD R11, R7
+	ADD R12, R8
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -24142,10 +29152,10 @@ TEXT ·neon_map_SGD(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
 	MOVD mapArgs_strides+16(R0), R10
 	MOVD $mapArgs_params(R0), R17
 	VLD1R (R17), [V0.S4]
@@ -24160,9 +29170,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F3, F4)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F5, F6)
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
@@ -24184,9 +29194,9 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F9
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F10
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
@@ -24204,7 +29214,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R4
@@ -24216,7 +29226,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
@@ -24256,9 +29266,9 @@ tail9:
 	VST1 V14.S[2], (R17)
 tail10:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -24267,12 +29277,12 @@ TEXT ·neon_map_Momentum(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
-	MOVD mapArgs_strides+16(R0), R10
-	MOVD mapArgs_pointers+24(R0), R11
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_pointers+24(R0), R8
+	MOVD mapArgs_strides(R0), R9
+	MOVD mapArgs_strides+8(R0), R10
+	MOVD mapArgs_strides+16(R0), R11
 	MOVD mapArgs_strides+24(R0), R12
 	MOVD $mapArgs_params(R0), R17
 	VLD1R (R17), [V0.S4]
@@ -24294,15 +29304,15 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F7, F8)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F9, F10)
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FLDPQ (R16), (F11, F12)
 	VFMLA V1.S4, V11.S4, V7.S4
 	VFMLA V1.S4, V12.S4, V8.S4
@@ -24312,7 +29322,7 @@ consume2:
 	VBSL V7.B16, V4.B16, V15.B16
 	WORD $0x6eaee470 // fcmgt v16.4s, v3.4s, v14.4s
 	VBSL V8.B16, V4.B16, V16.B16
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FSTPQ (F15, F16), (R16)
 	ADD R1, R5, R16
 	FLDPQ (R16), (F17, F18)
@@ -24330,19 +29340,19 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F19
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F20
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F21
 	VFMLA V1.S4, V21.S4, V19.S4
 	VAND V2.B16, V19.B16, V22.B16
 	WORD $0x6eb6e477 // fcmgt v23.4s, v3.4s, v22.4s
 	VBSL V19.B16, V4.B16, V23.B16
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FMOVQ F23, (R16)
 	ADD R1, R5, R16
 	FMOVQ (R16), F24
@@ -24358,7 +29368,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R4
@@ -24370,7 +29380,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
@@ -24384,7 +29394,7 @@ tail7:
 tail8:
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x6e20df39 // fmul v25.4s, v25.4s, v0.4s
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R4
@@ -24400,7 +29410,7 @@ tail9:
 	VAND V2.B16, V25.B16, V28.B16
 	WORD $0x6ebce47d // fcmgt v29.4s, v3.4s, v28.4s
 	VBSL V25.B16, V4.B16, V29.B16
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	VST1 V29.S[0], (R16)
 	CMP $1, R4
 	BEQ tail10
@@ -24437,10 +29447,10 @@ tail11:
 	VST1 V30.S[2], (R17)
 tail12:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
-	ADD R12, R11
+	ADD R9, R5
+	ADD R10, R6
+	ADD R11, R7
+	ADD R12, R8
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -24449,14 +29459,14 @@ TEXT ·neon_map_Adam(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
 	MOVD mapArgs_pointers(R0), R5
-	MOVD mapArgs_strides(R0), R6
-	MOVD mapArgs_pointers+8(R0), R7
-	MOVD mapArgs_strides+8(R0), R8
-	MOVD mapArgs_pointers+16(R0), R9
-	MOVD mapArgs_strides+16(R0), R10
-	MOVD mapArgs_pointers+24(R0), R11
-	MOVD mapArgs_strides+24(R0), R12
-	MOVD mapArgs_pointers+32(R0), R13
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_pointers+24(R0), R8
+	MOVD mapArgs_pointers+32(R0), R9
+	MOVD mapArgs_strides(R0), R10
+	MOVD mapArgs_strides+8(R0), R11
+	MOVD mapArgs_strides+16(R0), R12
+	MOVD mapArgs_strides+24(R0), R13
 	MOVD mapArgs_strides+32(R0), R14
 	MOVD $mapArgs_params(R0), R17
 	VLD1R (R17), [V0.S4]
@@ -24484,9 +29494,9 @@ repeat1:
 	CMP $2, R3
 	BLT done3
 consume2:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FLDPQ (R16), (F10, F11)
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FLDPQ (R16), (F12, F13)
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
@@ -24498,9 +29508,9 @@ consume2:
 	VBSL V10.B16, V3.B16, V16.B16
 	WORD $0x6eafe451 // fcmgt v17.4s, v2.4s, v15.4s
 	VBSL V11.B16, V3.B16, V17.B16
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FLDPQ (R16), (F18, F19)
-	ADD R1, R13, R16
+	ADD R1, R9, R16
 	FLDPQ (R16), (F20, F21)
 	WORD $0x4eb2d616 // fsub v22.4s, v16.4s, v18.4s
 	WORD $0x4eb3d637 // fsub v23.4s, v17.4s, v19.4s
@@ -24520,9 +29530,9 @@ consume2:
 	VFMLA V6.S4, V17.S4, V21.S4
 	WORD $0x4e34f4b4 // fmax v20.4s, v5.4s, v20.4s
 	WORD $0x4e35f4b5 // fmax v21.4s, v5.4s, v21.4s
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FSTPQ (F26, F27), (R16)
-	ADD R1, R13, R16
+	ADD R1, R9, R16
 	FSTPQ (F20, F21), (R16)
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
@@ -24546,18 +29556,18 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	FMOVQ (R16), F30
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F31
 	WORD $0x4e3fd7de // fadd v30.4s, v30.4s, v31.4s
 	WORD $0x6e20dfde // fmul v30.4s, v30.4s, v0.4s
 	VAND V1.B16, V30.B16, V12.B16
 	WORD $0x6eace44d // fcmgt v13.4s, v2.4s, v12.4s
 	VBSL V30.B16, V3.B16, V13.B16
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F14
-	ADD R1, R13, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F15
 	WORD $0x4eaed5aa // fsub v10.4s, v13.4s, v14.4s
 	VFMLA V4.S4, V10.S4, V14.S4
@@ -24568,9 +29578,9 @@ consume4:
 	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
 	VFMLA V6.S4, V13.S4, V15.S4
 	WORD $0x4e2ff4af // fmax v15.4s, v5.4s, v15.4s
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	FMOVQ F22, (R16)
-	ADD R1, R13, R16
+	ADD R1, R9, R16
 	FMOVQ F15, (R16)
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
@@ -24589,7 +29599,7 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CMP $0, R3
 	BEQ skip6
-	ADD R1, R7, R16
+	ADD R1, R6, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
@@ -24601,7 +29611,7 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
 tail7:
-	ADD R1, R9, R16
+	ADD R1, R7, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R4
@@ -24618,7 +29628,7 @@ tail8:
 	VAND V1.B16, V24.B16, V18.B16
 	WORD $0x6eb2e453 // fcmgt v19.4s, v2.4s, v18.4s
 	VBSL V24.B16, V3.B16, V19.B16
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R4
@@ -24630,7 +29640,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail9:
-	ADD R1, R13, R16
+	ADD R1, R9, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
@@ -24651,7 +29661,7 @@ tail10:
 	WORD $0x4eb1d673 // fsub v19.4s, v19.4s, v17.4s
 	VFMLA V6.S4, V19.S4, V17.S4
 	WORD $0x4e31f4b1 // fmax v17.4s, v5.4s, v17.4s
-	ADD R1, R11, R16
+	ADD R1, R8, R16
 	VST1 V26.S[0], (R16)
 	CMP $1, R4
 	BEQ tail11
@@ -24662,7 +29672,7 @@ tail10:
 	MOVD $8(R16), R17
 	VST1 V26.S[2], (R17)
 tail11:
-	ADD R1, R13, R16
+	ADD R1, R9, R16
 	VST1 V17.S[0], (R16)
 	CMP $1, R4
 	BEQ tail12
@@ -24702,11 +29712,11 @@ tail13:
 	VST1 V27.S[2], (R17)
 tail14:
 skip6:
-	ADD R6, R5
-	ADD R8, R7
-	ADD R10, R9
-	ADD R12, R11
-	ADD R14, R13
+	ADD R10, R5
+	ADD R11, R6
+	ADD R12, R7
+	ADD R13, R8
+	ADD R14, R9
 	SUBS $1, R2
 	BNE repeat1
 	RET
@@ -25125,22 +30135,22 @@ TEXT ·neon_transpose_blocks(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD transposeArgs_src(R0), R1
 	MOVD transposeArgs_dst(R0), R2
-	MOVD transposeArgs_srcStride(R0), R3
-	MOVD transposeArgs_dstStride(R0), R4
-	MOVD transposeArgs_columns(R0), R9
+	MOVD transposeArgs_srcStride(R0), R8
+	MOVD transposeArgs_dstStride(R0), R9
+	MOVD transposeArgs_columns(R0), R7
 repeat1:
-	MOVD R1, R5
-	MOVD R2, R7
-	MOVD transposeArgs_rows(R0), R8
+	MOVD R1, R3
+	MOVD R2, R5
+	MOVD transposeArgs_rows(R0), R6
 repeat2:
-	FMOVQ (R5), F0
-	ADD R3, R5
-	FMOVQ (R5), F1
-	ADD R3, R5
-	FMOVQ (R5), F2
-	ADD R3, R5
-	FMOVQ (R5), F3
-	ADD R3, R5
+	FMOVQ (R3), F0
+	ADD R8, R3
+	FMOVQ (R3), F1
+	ADD R8, R3
+	FMOVQ (R3), F2
+	ADD R8, R3
+	FMOVQ (R3), F3
+	ADD R8, R3
 	VZIP1 V2.S4, V0.S4, V4.S4
 	VZIP2 V2.S4, V0.S4, V5.S4
 	VZIP1 V3.S4, V1.S4, V6.S4
@@ -25149,24 +30159,24 @@ repeat2:
 	VZIP2 V6.S4, V4.S4, V9.S4
 	VZIP1 V7.S4, V5.S4, V10.S4
 	VZIP2 V7.S4, V5.S4, V11.S4
-	MOVD R7, R6
-	FMOVQ F8, (R6)
-	ADD R4, R6
-	FMOVQ F9, (R6)
-	ADD R4, R6
-	FMOVQ F10, (R6)
-	ADD R4, R6
-	FMOVQ F11, (R6)
-	ADD R4, R6
-	ADD $16, R7
-	SUBS $1, R8
+	MOVD R5, R4
+	FMOVQ F8, (R4)
+	ADD R9, R4
+	FMOVQ F9, (R4)
+	ADD R9, R4
+	FMOVQ F10, (R4)
+	ADD R9, R4
+	FMOVQ F11, (R4)
+	ADD R9, R4
+	ADD $16, R5
+	SUBS $1, R6
 	BNE repeat2
 	ADD $16, R1
-	MOVD R4, R6
+	MOVD R9, R4
 	MOVD $4, R17
-	MUL R17, R6
-	ADD R6, R2
-	SUBS $1, R9
+	MUL R17, R4
+	ADD R4, R2
+	SUBS $1, R7
 	BNE repeat1
 	RET
 
@@ -25174,15 +30184,15 @@ TEXT ·neon_winograd_Input(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R15
 	MOVD $1082130432, R17
 	VDUP R17, V0.S4
 	MOVD $3229614080, R17
@@ -25191,27 +30201,27 @@ TEXT ·neon_winograd_Input(SB), NOSPLIT, $0-8
 	VDUP R17, V2.S4
 	MOVD $3221225472, R17
 	VDUP R17, V3.S4
-	MOVD winogradArgs_srcRowSkip(R0), R14
-	MOVD winogradArgs_dstRowSkip(R0), R15
-	MOVD winogradArgs_planes(R0), R19
+	MOVD winogradArgs_srcRowSkip(R0), R19
+	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_planes(R0), R13
 repeat1:
-	MOVD winogradArgs_rows(R0), R20
+	MOVD winogradArgs_rows(R0), R14
 repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F4
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F5
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F6
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F7
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F8
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F9
 	WORD $0x4ea6d50a // fsub v10.4s, v8.4s, v6.4s
 	WORD $0x4ea5d4eb // fsub v11.4s, v7.4s, v5.4s
@@ -25230,22 +30240,22 @@ consume3:
 	MOVD R2, R3
 	ADD R3, R6, R16
 	FMOVQ F12, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F13, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F8, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F14, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F10, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F9, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -25255,7 +30265,7 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip5
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -25267,7 +30277,7 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail6:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R5
@@ -25279,7 +30289,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R5
@@ -25291,7 +30301,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail8:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R5
@@ -25303,7 +30313,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R5
@@ -25315,7 +30325,7 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
 tail10:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R5
@@ -25353,7 +30363,7 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V23.S[2], (R17)
 tail12:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V24.S[0], (R16)
 	CMP $1, R5
@@ -25365,7 +30375,7 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V24.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V19.S[0], (R16)
 	CMP $1, R5
@@ -25377,7 +30387,7 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V19.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V25.S[0], (R16)
 	CMP $1, R5
@@ -25389,7 +30399,7 @@ tail14:
 	MOVD $8(R16), R17
 	VST1 V25.S[2], (R17)
 tail15:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V21.S[0], (R16)
 	CMP $1, R5
@@ -25401,7 +30411,7 @@ tail15:
 	MOVD $8(R16), R17
 	VST1 V21.S[2], (R17)
 tail16:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V20.S[0], (R16)
 	CMP $1, R5
@@ -25413,17 +30423,17 @@ tail16:
 	MOVD $8(R16), R17
 	VST1 V20.S[2], (R17)
 tail17:
-	ADD R7, R3
+	ADD R15, R3
 skip5:
-	ADD R14, R1
-	ADD R15, R2
-	SUBS $1, R20
+	ADD R19, R1
+	ADD R20, R2
+	SUBS $1, R14
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
 	ADD R17, R1
 	MOVD winogradArgs_dstPlaneSkip(R0), R17
 	ADD R17, R2
-	SUBS $1, R19
+	SUBS $1, R13
 	BNE repeat1
 	RET
 
@@ -25431,42 +30441,42 @@ TEXT ·neon_winograd_Output(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R15
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
 	MOVD $1073741824, R17
 	VDUP R17, V1.S4
 	MOVD $1082130432, R17
 	VDUP R17, V2.S4
-	MOVD winogradArgs_srcRowSkip(R0), R14
-	MOVD winogradArgs_dstRowSkip(R0), R15
-	MOVD winogradArgs_planes(R0), R19
+	MOVD winogradArgs_srcRowSkip(R0), R19
+	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_planes(R0), R13
 repeat1:
-	MOVD winogradArgs_rows(R0), R20
+	MOVD winogradArgs_rows(R0), R14
 repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F4
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F5
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F6
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F7
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F8
 	WORD $0x4e25d489 // fadd v9.4s, v4.4s, v5.4s
 	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
@@ -25481,16 +30491,16 @@ consume3:
 	MOVD R2, R3
 	ADD R3, R6, R16
 	FMOVQ F3, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F4, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F9, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F8, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -25500,7 +30510,7 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip5
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R5
@@ -25512,7 +30522,7 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
 tail6:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R5
@@ -25524,7 +30534,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R5
@@ -25536,7 +30546,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
 tail8:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -25548,7 +30558,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -25560,7 +30570,7 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail10:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R5
@@ -25594,7 +30604,7 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V11.S[2], (R17)
 tail12:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V12.S[0], (R16)
 	CMP $1, R5
@@ -25606,7 +30616,7 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V12.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V17.S[0], (R16)
 	CMP $1, R5
@@ -25618,7 +30628,7 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V17.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V16.S[0], (R16)
 	CMP $1, R5
@@ -25630,17 +30640,17 @@ tail14:
 	MOVD $8(R16), R17
 	VST1 V16.S[2], (R17)
 tail15:
-	ADD R7, R3
+	ADD R15, R3
 skip5:
-	ADD R14, R1
-	ADD R15, R2
-	SUBS $1, R20
+	ADD R19, R1
+	ADD R20, R2
+	SUBS $1, R14
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
 	ADD R17, R1
 	MOVD winogradArgs_dstPlaneSkip(R0), R17
 	ADD R17, R2
-	SUBS $1, R19
+	SUBS $1, R13
 	BNE repeat1
 	RET
 
@@ -25648,36 +30658,36 @@ TEXT ·neon_winograd_OutputGrad(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_dstLine(R0), R13
 	MOVD $1082130432, R17
 	VDUP R17, V0.S4
 	MOVD $1073741824, R17
 	VDUP R17, V1.S4
 	MOVD $3221225472, R17
 	VDUP R17, V2.S4
-	MOVD winogradArgs_srcRowSkip(R0), R12
-	MOVD winogradArgs_dstRowSkip(R0), R13
-	MOVD winogradArgs_planes(R0), R14
+	MOVD winogradArgs_srcRowSkip(R0), R14
+	MOVD winogradArgs_dstRowSkip(R0), R15
+	MOVD winogradArgs_planes(R0), R11
 repeat1:
-	MOVD winogradArgs_rows(R0), R15
+	MOVD winogradArgs_rows(R0), R12
 repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F3
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F4
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F5
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F6
 	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
 	WORD $0x4e26d488 // fadd v8.4s, v4.4s, v6.4s
@@ -25692,22 +30702,22 @@ consume3:
 	MOVD R2, R3
 	ADD R3, R6, R16
 	FMOVQ F3, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	FMOVQ F9, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	FMOVQ F7, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	FMOVQ F11, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	FMOVQ F10, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	FMOVQ F6, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -25717,7 +30727,7 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip5
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R5
@@ -25729,7 +30739,7 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail6:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R5
@@ -25741,7 +30751,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -25753,7 +30763,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail8:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -25787,7 +30797,7 @@ tail9:
 	MOVD $8(R16), R17
 	VST1 V12.S[2], (R17)
 tail10:
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	VST1 V18.S[0], (R16)
 	CMP $1, R5
@@ -25799,7 +30809,7 @@ tail10:
 	MOVD $8(R16), R17
 	VST1 V18.S[2], (R17)
 tail11:
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	VST1 V16.S[0], (R16)
 	CMP $1, R5
@@ -25811,7 +30821,7 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V16.S[2], (R17)
 tail12:
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	VST1 V20.S[0], (R16)
 	CMP $1, R5
@@ -25823,7 +30833,7 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V20.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	VST1 V19.S[0], (R16)
 	CMP $1, R5
@@ -25835,7 +30845,7 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V19.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R13, R3
 	ADD R3, R6, R16
 	VST1 V15.S[0], (R16)
 	CMP $1, R5
@@ -25847,17 +30857,17 @@ tail14:
 	MOVD $8(R16), R17
 	VST1 V15.S[2], (R17)
 tail15:
-	ADD R7, R3
+	ADD R13, R3
 skip5:
-	ADD R12, R1
-	ADD R13, R2
-	SUBS $1, R15
+	ADD R14, R1
+	ADD R15, R2
+	SUBS $1, R12
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
 	ADD R17, R1
 	MOVD winogradArgs_dstPlaneSkip(R0), R17
 	ADD R17, R2
-	SUBS $1, R14
+	SUBS $1, R11
 	BNE repeat1
 	RET
 
@@ -25865,12 +30875,12 @@ TEXT ·neon_winograd_Filter(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_dstLine(R0), R12
 	MOVD $3190467243, R17
 	VDUP R17, V0.S4
 	MOVD $1082130432, R17
@@ -25885,21 +30895,21 @@ TEXT ·neon_winograd_Filter(SB), NOSPLIT, $0-8
 	VDUP R17, V5.S4
 	MOVD $3182078635, R17
 	VDUP R17, V6.S4
-	MOVD winogradArgs_srcRowSkip(R0), R11
-	MOVD winogradArgs_dstRowSkip(R0), R12
-	MOVD winogradArgs_planes(R0), R13
+	MOVD winogradArgs_srcRowSkip(R0), R13
+	MOVD winogradArgs_dstRowSkip(R0), R14
+	MOVD winogradArgs_planes(R0), R10
 repeat1:
-	MOVD winogradArgs_rows(R0), R14
+	MOVD winogradArgs_rows(R0), R11
 repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F7
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F8
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d4ea // fadd v10.4s, v7.4s, v9.4s
 	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
@@ -25916,22 +30926,22 @@ consume3:
 	MOVD R2, R3
 	ADD R3, R6, R16
 	FMOVQ F7, (R16)
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	FMOVQ F12, (R16)
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	FMOVQ F10, (R16)
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	FMOVQ F13, (R16)
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	FMOVQ F11, (R16)
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	FMOVQ F9, (R16)
-	ADD R7, R3
+	ADD R12, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -25941,7 +30951,7 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip5
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -25953,7 +30963,7 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail6:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -25965,7 +30975,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R5
@@ -26001,7 +31011,7 @@ tail8:
 	MOVD $8(R16), R17
 	VST1 V14.S[2], (R17)
 tail9:
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	VST1 V19.S[0], (R16)
 	CMP $1, R5
@@ -26013,7 +31023,7 @@ tail9:
 	MOVD $8(R16), R17
 	VST1 V19.S[2], (R17)
 tail10:
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	VST1 V17.S[0], (R16)
 	CMP $1, R5
@@ -26025,7 +31035,7 @@ tail10:
 	MOVD $8(R16), R17
 	VST1 V17.S[2], (R17)
 tail11:
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	VST1 V20.S[0], (R16)
 	CMP $1, R5
@@ -26037,7 +31047,7 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V20.S[2], (R17)
 tail12:
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	VST1 V18.S[0], (R16)
 	CMP $1, R5
@@ -26049,7 +31059,7 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V18.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R12, R3
 	ADD R3, R6, R16
 	VST1 V16.S[0], (R16)
 	CMP $1, R5
@@ -26061,17 +31071,17 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V16.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R12, R3
 skip5:
-	ADD R11, R1
-	ADD R12, R2
-	SUBS $1, R14
+	ADD R13, R1
+	ADD R14, R2
+	SUBS $1, R11
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
 	ADD R17, R1
 	MOVD winogradArgs_dstPlaneSkip(R0), R17
 	ADD R17, R2
-	SUBS $1, R13
+	SUBS $1, R10
 	BNE repeat1
 	RET
 
@@ -26079,15 +31089,15 @@ TEXT ·neon_winograd_FilterGrad(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R15
 	MOVD $3190467243, R17
 	VDUP R17, V0.S4
 	MOVD $1048576000, R17
@@ -26098,27 +31108,27 @@ TEXT ·neon_winograd_FilterGrad(SB), NOSPLIT, $0-8
 	VDUP R17, V3.S4
 	MOVD $1042983595, R17
 	VDUP R17, V4.S4
-	MOVD winogradArgs_srcRowSkip(R0), R14
-	MOVD winogradArgs_dstRowSkip(R0), R15
-	MOVD winogradArgs_planes(R0), R19
+	MOVD winogradArgs_srcRowSkip(R0), R19
+	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_planes(R0), R13
 repeat1:
-	MOVD winogradArgs_rows(R0), R20
+	MOVD winogradArgs_rows(R0), R14
 repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F6
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F7
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F8
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F9
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F10
 	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
@@ -26135,13 +31145,13 @@ consume3:
 	MOVD R2, R3
 	ADD R3, R6, R16
 	FMOVQ F13, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F6, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	FMOVQ F11, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -26151,7 +31161,7 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip5
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -26163,7 +31173,7 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail6:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -26175,7 +31185,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R5
@@ -26187,7 +31197,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail8:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R5
@@ -26199,7 +31209,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R5
@@ -26211,7 +31221,7 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
 tail10:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R5
@@ -26247,7 +31257,7 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V22.S[2], (R17)
 tail12:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V15.S[0], (R16)
 	CMP $1, R5
@@ -26259,7 +31269,7 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V15.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R15, R3
 	ADD R3, R6, R16
 	VST1 V20.S[0], (R16)
 	CMP $1, R5
@@ -26271,17 +31281,17 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V20.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R15, R3
 skip5:
-	ADD R14, R1
-	ADD R15, R2
-	SUBS $1, R20
+	ADD R19, R1
+	ADD R20, R2
+	SUBS $1, R14
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
 	ADD R17, R1
 	MOVD winogradArgs_dstPlaneSkip(R0), R17
 	ADD R17, R2
-	SUBS $1, R19
+	SUBS $1, R13
 	BNE repeat1
 	RET
 
@@ -26289,15 +31299,15 @@ TEXT ·neon_winograd_Finish(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R13
 	MOVD winogradArgs_dstEnd(R0), R14
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
@@ -26313,17 +31323,17 @@ TEXT ·neon_winograd_Finish(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F6
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F7
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F8
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F9
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F10
 	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
@@ -26342,28 +31352,28 @@ consume1:
 	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
 	ADD R3, R6, R16
 	FMOVQ F5, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	CMP R14, R3
 	BGE stored3
 	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
 	WORD $0x4ea6f486 // fmin v6.4s, v4.4s, v6.4s
 	ADD R3, R6, R16
 	FMOVQ F6, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	CMP R14, R3
 	BGE stored3
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
 	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
 	ADD R3, R6, R16
 	FMOVQ F11, (R16)
-	ADD R7, R3
+	ADD R13, R3
 	CMP R14, R3
 	BGE stored3
 	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
 	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
 	ADD R3, R6, R16
 	FMOVQ F10, (R16)
-	ADD R7, R3
+	ADD R13, R3
 stored3:
 	ADD $16, R1
 	ADD $16, R2
@@ -26374,7 +31384,7 @@ done2:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip4
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R5
@@ -26386,7 +31396,7 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
 tail5:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -26398,7 +31408,7 @@ tail5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail6:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -26410,7 +31420,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail7:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R5
@@ -26422,7 +31432,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail8:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R5
@@ -26434,7 +31444,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail9:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R5
@@ -26472,7 +31482,7 @@ tail10:
 	MOVD $8(R16), R17
 	VST1 V13.S[2], (R17)
 tail12:
-	ADD R7, R3
+	ADD R13, R3
 	CMP R14, R3
 	BGE stored11
 	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
@@ -26488,7 +31498,7 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V14.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R13, R3
 	CMP R14, R3
 	BGE stored11
 	WORD $0x4e33f473 // fmax v19.4s, v3.4s, v19.4s
@@ -26504,7 +31514,7 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V19.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R13, R3
 	CMP R14, R3
 	BGE stored11
 	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
@@ -26520,7 +31530,7 @@ tail14:
 	MOVD $8(R16), R17
 	VST1 V18.S[2], (R17)
 tail15:
-	ADD R7, R3
+	ADD R13, R3
 stored11:
 skip4:
 	RET
@@ -26529,16 +31539,16 @@ TEXT ·neon_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
-	MOVD winogradArgs_addend(R0), R14
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_addend(R0), R13
+	MOVD winogradArgs_dstLine(R0), R14
 	MOVD winogradArgs_dstEnd(R0), R15
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
@@ -26554,17 +31564,17 @@ TEXT ·neon_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F5
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F6
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F7
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F8
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F9
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F10
 	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
@@ -26579,44 +31589,44 @@ consume1:
 	MOVD R2, R3
 	CMP R15, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
 	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
 	ADD R3, R6, R16
 	FMOVQ F5, (R16)
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F14
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
 	WORD $0x4ea6f486 // fmin v6.4s, v4.4s, v6.4s
 	ADD R3, R6, R16
 	FMOVQ F6, (R16)
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
 	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
 	ADD R3, R6, R16
 	FMOVQ F11, (R16)
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
 	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
 	ADD R3, R6, R16
 	FMOVQ F10, (R16)
-	ADD R7, R3
+	ADD R14, R3
 stored3:
 	ADD $16, R1
 	ADD $16, R2
@@ -26627,7 +31637,7 @@ done2:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip4
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R5
@@ -26639,7 +31649,7 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail5:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R5
@@ -26651,7 +31661,7 @@ tail5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
 tail6:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R5
@@ -26663,7 +31673,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
 tail7:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R5
@@ -26675,7 +31685,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
 tail8:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R5
@@ -26687,7 +31697,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
 tail9:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R5
@@ -26712,7 +31722,7 @@ tail10:
 	MOVD R2, R3
 	CMP R15, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R5
@@ -26738,10 +31748,10 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V17.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R5
@@ -26767,10 +31777,10 @@ tail14:
 	MOVD $8(R16), R17
 	VST1 V18.S[2], (R17)
 tail15:
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R5
@@ -26796,10 +31806,10 @@ tail16:
 	MOVD $8(R16), R17
 	VST1 V23.S[2], (R17)
 tail17:
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V28.B16
 	VLD1 (R16), V28.S[0]
 	CMP $1, R5
@@ -26825,7 +31835,7 @@ tail18:
 	MOVD $8(R16), R17
 	VST1 V22.S[2], (R17)
 tail19:
-	ADD R7, R3
+	ADD R14, R3
 stored11:
 skip4:
 	RET
@@ -26834,16 +31844,16 @@ TEXT ·neon_winograd_Finish_gate(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
-	MOVD winogradArgs_gate(R0), R14
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_gate(R0), R13
+	MOVD winogradArgs_dstLine(R0), R14
 	MOVD winogradArgs_dstEnd(R0), R15
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
@@ -26863,17 +31873,17 @@ TEXT ·neon_winograd_Finish_gate(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F7
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F8
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F9
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F10
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F11
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F12
 	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
@@ -26890,7 +31900,7 @@ consume1:
 	BGE stored3
 	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
 	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F15
 	WORD $0x6ea5e5f0 // fcmgt v16.4s, v15.4s, v5.4s
 	VAND V7.B16, V16.B16, V16.B16
@@ -26898,12 +31908,12 @@ consume1:
 	VAND V16.B16, V17.B16, V17.B16
 	ADD R3, R6, R16
 	FMOVQ F17, (R16)
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored3
 	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
 	WORD $0x4ea8f488 // fmin v8.4s, v4.4s, v8.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F18
 	WORD $0x6ea5e653 // fcmgt v19.4s, v18.4s, v5.4s
 	VAND V8.B16, V19.B16, V19.B16
@@ -26911,12 +31921,12 @@ consume1:
 	VAND V19.B16, V20.B16, V20.B16
 	ADD R3, R6, R16
 	FMOVQ F20, (R16)
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored3
 	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
 	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F21
 	WORD $0x6ea5e6b6 // fcmgt v22.4s, v21.4s, v5.4s
 	VAND V13.B16, V22.B16, V22.B16
@@ -26924,12 +31934,12 @@ consume1:
 	VAND V22.B16, V23.B16, V23.B16
 	ADD R3, R6, R16
 	FMOVQ F23, (R16)
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored3
 	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
 	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F24
 	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
 	VAND V12.B16, V25.B16, V25.B16
@@ -26937,7 +31947,7 @@ consume1:
 	VAND V25.B16, V26.B16, V26.B16
 	ADD R3, R6, R16
 	FMOVQ F26, (R16)
-	ADD R7, R3
+	ADD R14, R3
 stored3:
 	ADD $16, R1
 	ADD $16, R2
@@ -26948,7 +31958,7 @@ done2:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip4
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R5
@@ -26960,7 +31970,7 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V27.S[2]
 tail5:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V28.B16
 	VLD1 (R16), V28.S[0]
 	CMP $1, R5
@@ -26972,7 +31982,7 @@ tail5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V28.S[2]
 tail6:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V29.B16
 	VLD1 (R16), V29.S[0]
 	CMP $1, R5
@@ -26984,7 +31994,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V29.S[2]
 tail7:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V30.B16
 	VLD1 (R16), V30.S[0]
 	CMP $1, R5
@@ -26996,7 +32006,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V30.S[2]
 tail8:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
 	CMP $1, R5
@@ -27008,7 +32018,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V31.S[2]
 tail9:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R5
@@ -27035,7 +32045,7 @@ tail10:
 	BGE stored11
 	WORD $0x4e3bf47b // fmax v27.4s, v3.4s, v27.4s
 	WORD $0x4ebbf49b // fmin v27.4s, v4.4s, v27.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -27062,12 +32072,12 @@ tail12:
 	MOVD $8(R16), R17
 	VST1 V15.S[2], (R17)
 tail13:
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored11
 	WORD $0x4e3cf47c // fmax v28.4s, v3.4s, v28.4s
 	WORD $0x4ebcf49c // fmin v28.4s, v4.4s, v28.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
 	CMP $1, R5
@@ -27094,12 +32104,12 @@ tail14:
 	MOVD $8(R16), R17
 	VST1 V8.S[2], (R17)
 tail15:
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored11
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
 	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R5
@@ -27126,12 +32136,12 @@ tail16:
 	MOVD $8(R16), R17
 	VST1 V20.S[2], (R17)
 tail17:
-	ADD R7, R3
+	ADD R14, R3
 	CMP R15, R3
 	BGE stored11
 	WORD $0x4e29f469 // fmax v9.4s, v3.4s, v9.4s
 	WORD $0x4ea9f489 // fmin v9.4s, v4.4s, v9.4s
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R5
@@ -27158,7 +32168,7 @@ tail18:
 	MOVD $8(R16), R17
 	VST1 V22.S[2], (R17)
 tail19:
-	ADD R7, R3
+	ADD R14, R3
 stored11:
 skip4:
 	RET
@@ -27167,17 +32177,17 @@ TEXT ·neon_winograd_Finish_addend_gate(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
-	MOVD winogradArgs_dstLine(R0), R7
 	MOVD $0, R1
 	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R8
-	MOVD winogradArgs_src+8(R0), R9
-	MOVD winogradArgs_src+16(R0), R10
-	MOVD winogradArgs_src+24(R0), R11
-	MOVD winogradArgs_src+32(R0), R12
-	MOVD winogradArgs_src+40(R0), R13
-	MOVD winogradArgs_addend(R0), R14
-	MOVD winogradArgs_gate(R0), R15
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_addend(R0), R13
+	MOVD winogradArgs_gate(R0), R14
+	MOVD winogradArgs_dstLine(R0), R15
 	MOVD winogradArgs_dstEnd(R0), R19
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
@@ -27197,17 +32207,17 @@ TEXT ·neon_winograd_Finish_addend_gate(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	FMOVQ (R16), F7
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	FMOVQ (R16), F8
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	FMOVQ (R16), F9
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	FMOVQ (R16), F10
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	FMOVQ (R16), F11
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	FMOVQ (R16), F12
 	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
@@ -27222,12 +32232,12 @@ consume1:
 	MOVD R2, R3
 	CMP R19, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
 	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
 	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	FMOVQ (R16), F16
 	WORD $0x6ea5e611 // fcmgt v17.4s, v16.4s, v5.4s
 	VAND V7.B16, V17.B16, V17.B16
@@ -27235,15 +32245,15 @@ consume1:
 	VAND V17.B16, V18.B16, V18.B16
 	ADD R3, R6, R16
 	FMOVQ F18, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	CMP R19, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
 	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
 	WORD $0x4ea8f488 // fmin v8.4s, v4.4s, v8.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	FMOVQ (R16), F20
 	WORD $0x6ea5e695 // fcmgt v21.4s, v20.4s, v5.4s
 	VAND V8.B16, V21.B16, V21.B16
@@ -27251,15 +32261,15 @@ consume1:
 	VAND V21.B16, V22.B16, V22.B16
 	ADD R3, R6, R16
 	FMOVQ F22, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	CMP R19, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
 	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
 	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	FMOVQ (R16), F24
 	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
 	VAND V13.B16, V25.B16, V25.B16
@@ -27267,15 +32277,15 @@ consume1:
 	VAND V25.B16, V26.B16, V26.B16
 	ADD R3, R6, R16
 	FMOVQ F26, (R16)
-	ADD R7, R3
+	ADD R15, R3
 	CMP R19, R3
 	BGE stored3
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	FMOVQ (R16), F27
 	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
 	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
 	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	FMOVQ (R16), F28
 	WORD $0x6ea5e79d // fcmgt v29.4s, v28.4s, v5.4s
 	VAND V12.B16, V29.B16, V29.B16
@@ -27283,7 +32293,7 @@ consume1:
 	VAND V29.B16, V30.B16, V30.B16
 	ADD R3, R6, R16
 	FMOVQ F30, (R16)
-	ADD R7, R3
+	ADD R15, R3
 stored3:
 	ADD $16, R1
 	ADD $16, R2
@@ -27294,7 +32304,7 @@ done2:
 	MOVD winogradArgs_tail(R0), R4
 	CMP $0, R4
 	BEQ skip4
-	ADD R1, R8, R16
+	ADD R1, R7, R16
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
 	CMP $1, R5
@@ -27306,7 +32316,7 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V31.S[2]
 tail5:
-	ADD R1, R9, R16
+	ADD R1, R8, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
 	CMP $1, R5
@@ -27318,7 +32328,7 @@ tail5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
 tail6:
-	ADD R1, R10, R16
+	ADD R1, R9, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R5
@@ -27330,7 +32340,7 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
 tail7:
-	ADD R1, R11, R16
+	ADD R1, R10, R16
 	VMOVI $0, V10.B16
 	VLD1 (R16), V10.S[0]
 	CMP $1, R5
@@ -27342,7 +32352,7 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
 tail8:
-	ADD R1, R12, R16
+	ADD R1, R11, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R5
@@ -27354,7 +32364,7 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail9:
-	ADD R1, R13, R16
+	ADD R1, R12, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R5
@@ -27379,7 +32389,7 @@ tail10:
 	MOVD R2, R3
 	CMP R19, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R5
@@ -27394,7 +32404,7 @@ tail12:
 	WORD $0x4e31d7ff // fadd v31.4s, v31.4s, v17.4s
 	WORD $0x4e3ff47f // fmax v31.4s, v3.4s, v31.4s
 	WORD $0x4ebff49f // fmin v31.4s, v4.4s, v31.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R5
@@ -27421,10 +32431,10 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V8.S[2], (R17)
 tail14:
-	ADD R7, R3
+	ADD R15, R3
 	CMP R19, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R5
@@ -27439,7 +32449,7 @@ tail15:
 	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
 	WORD $0x4e29f469 // fmax v9.4s, v3.4s, v9.4s
 	WORD $0x4ea9f489 // fmin v9.4s, v4.4s, v9.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R5
@@ -27466,10 +32476,10 @@ tail16:
 	MOVD $8(R16), R17
 	VST1 V23.S[2], (R17)
 tail17:
-	ADD R7, R3
+	ADD R15, R3
 	CMP R19, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R5
@@ -27484,7 +32494,7 @@ tail18:
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
 	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
 	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R5
@@ -27511,10 +32521,10 @@ tail19:
 	MOVD $8(R16), R17
 	VST1 V26.S[2], (R17)
 tail20:
-	ADD R7, R3
+	ADD R15, R3
 	CMP R19, R3
 	BGE stored11
-	ADD R3, R14, R16
+	ADD R3, R13, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R5
@@ -27529,7 +32539,7 @@ tail21:
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 	WORD $0x4e2ff46f // fmax v15.4s, v3.4s, v15.4s
 	WORD $0x4eaff48f // fmin v15.4s, v4.4s, v15.4s
-	ADD R3, R15, R16
+	ADD R3, R14, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
 	CMP $1, R5
@@ -27556,7 +32566,7 @@ tail22:
 	MOVD $8(R16), R17
 	VST1 V29.S[2], (R17)
 tail23:
-	ADD R7, R3
+	ADD R15, R3
 stored11:
 skip4:
 	RET

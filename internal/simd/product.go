@@ -8,6 +8,8 @@ import (
 // Range is an interval of values.
 type Range struct{ Min, Max float32 }
 
+var everything = Range{float32(math.Inf(-1)), float32(math.Inf(1))}
+
 // Epilogue is what happens to a result before it is stored, in this order. Nil parts are skipped.
 // Addend and Gate are laid out like the destination, and may be the destination.
 type Epilogue struct {
@@ -19,15 +21,15 @@ type Epilogue struct {
 	Open Range
 }
 
-// From returns the epilogue of a destination that starts offset floats later.
-func (e Epilogue) From(offset int) Epilogue {
-	if e.Addend != nil {
-		e.Addend = e.Addend[offset:]
+// Set makes e the epilogue of a destination that starts offset floats after that of whole.
+func (e *Epilogue) Set(whole *Epilogue, offset int) {
+	e.Addend, e.Clamp, e.Gate, e.Open = nil, whole.Clamp, nil, whole.Open
+	if whole.Addend != nil {
+		e.Addend = whole.Addend[offset:]
 	}
-	if e.Gate != nil {
-		e.Gate = e.Gate[offset:]
+	if whole.Gate != nil {
+		e.Gate = whole.Gate[offset:]
 	}
-	return e
 }
 
 func (e *Epilogue) apply(x float32, at int) float32 {
@@ -71,6 +73,8 @@ type Product struct {
 	// The bias and the epilogue move with C.
 	Again               int
 	NextA, NextB, NextC int
+	// Ahead, if set, is memory to prefetch meanwhile.
+	Ahead *Ahead
 }
 
 // Panel is a run of columns that one call of Product covers.
@@ -113,8 +117,11 @@ type productArgs struct {
 	depth, aStep, bStep         int
 	// The kernel advances position to end, both in bytes of the indices.
 	position, end int
-	tail          int
-	open          Range
+	// It may keep its current segment here.
+	segment uintptr
+	ahead   prefetching
+	tail    int
+	open    Range
 }
 
 // Product computes p.
@@ -149,6 +156,11 @@ func (s *Set) Product(p *Product) {
 	key, tallest := form*formKeys+width*widthKeys, s.tileRows[form][width]
 	tiles := (rows + tallest - 1) / tallest
 	height, taller := rows/tiles, rows%tiles
+	steps := 0
+	if width > 1 && !p.Lanewise { // other tiles have no loads to spare within a step
+		steps = tiles * p.Segments.Len() * p.Depth
+	}
+	args.ahead = p.Ahead.take(args.c, steps*(p.Again+1), tiles*(p.Again+1))
 	for again := p.Again; ; again-- {
 		args.position = 0
 		if taller > 0 {

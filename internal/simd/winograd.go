@@ -1,7 +1,5 @@
 package simd
 
-import "math"
-
 // Transform is a one-dimensional transform of Winograd's F(4, 3), at the points 0, 1, -1, 2, -2 and infinity.
 // Four outputs of a correlation with three taps are Output(Input(data) * Filter(taps)).
 type Transform int
@@ -99,8 +97,7 @@ func (s *Set) Finish(l *Lines, count int, e *Epilogue) {
 		l.portable(wanted, e)
 		return
 	}
-	infinity := float32(math.Inf(1))
-	args := winogradArgs{bounds: [2]Range{{-infinity, infinity}, e.Open}}
+	args := winogradArgs{bounds: [2]Range{everything, e.Open}}
 	extent := s.fill(&args, l, len(wanted[0]), count)
 	if e.Clamp != nil {
 		args.bounds[0] = *e.Clamp

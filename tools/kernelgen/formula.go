@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"math"
 	"slices"
 )
@@ -109,12 +110,15 @@ func (f *formula) choose(a value, cond condition, b, x, y value) value {
 // The rest are loaded again at each use.
 func (f *formula) hoist(reserve int) {
 	for i, s := range f.steps {
-		if s.invariant && f.m.FreeVecs() > reserve {
+		if _, done := f.hoisted[value(i)]; s.invariant && !done && f.m.FreeVecs() > reserve {
 			f.hoisted[value(i)] = f.m.Vec()
 			s.emit([]vec{f.hoisted[value(i)]}, nil, false)
 		}
 	}
 }
+
+// release frees the registers of the invariants, after the loop.
+func (f *formula) release() { f.m.Release(slices.Sorted(maps.Values(f.hoisted))...) }
 
 // emit writes the formula for count consecutive vectors, with their instructions interleaved.
 func (f *formula) emit(count int, partial bool) {

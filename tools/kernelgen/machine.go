@@ -74,6 +74,7 @@ const (
 	less condition = iota
 	equal
 	atLeast // scalars only
+	atMost  // likewise
 )
 
 // arithmetic is a lane-wise operation.
@@ -103,13 +104,14 @@ type machine interface {
 	Release(vectors ...vec)
 	// Arg is a field of the kernel's argument struct.
 	Arg(field string) mem
+	// Hold makes a field cheap to use in a loop. It takes a register if one is free, so it comes after
+	// those that a kernel cannot do without.
+	Hold(field mem) scalar
 	NewLabel(name string) label
 	Place(l label)
 
 	Enter()
 	Return()
-	// Hold makes a field cheap to use in a loop: it takes a register where arithmetic cannot read memory.
-	Hold(field mem) scalar
 	// At addresses base + index. The address lasts until the next call.
 	At(base, index reg) mem
 	Set(dst reg, src scalar)
@@ -117,6 +119,7 @@ type machine interface {
 	Save(dst mem, src reg)
 	AddTo(dst reg, src scalar)
 	MulBy(dst reg, src scalar)
+	Jump(to label)
 	JumpIf(a reg, cond condition, b scalar, to label)
 	// Countdown subtracts one from counter, and jumps unless that leaves zero.
 	Countdown(counter reg, to label)
@@ -192,6 +195,7 @@ func (e *emitter) Vec() vec               { return take(&e.vecs) }
 func (e *emitter) FreeVecs() int          { return len(e.vecs) }
 func (e *emitter) Release(vectors ...vec) { e.vecs = append(e.vecs, vectors...) }
 func (e *emitter) Arg(field string) mem   { return mem{base: e.args, field: e.arguments + "_" + field} }
+func (e *emitter) Jump(to label)          { e.emit("JMP", to) }
 func (e *emitter) Place(l label)          { fmt.Fprintf(&e.text, "%s:\n", l) }
 
 func (e *emitter) Vecs(n int) []vec {
@@ -235,6 +239,22 @@ func loaded(m machine, field mem) reg {
 	r := m.Reg()
 	m.Set(r, field)
 	return r
+}
+
+// aheadArg is a field of the arguments' simd.prefetching.
+func aheadArg(m machine, field string) mem {
+	arg := m.Arg("ahead")
+	arg.field += "+prefetching_" + field
+	return arg
+}
+
+// assign sets what Hold returned.
+func assign(m machine, held scalar, src reg) {
+	if field, ok := held.(mem); ok {
+		m.Save(field, src)
+	} else {
+		m.Set(held.(reg), src)
+	}
 }
 
 // repeat runs body count times, which is at least once.

@@ -30,6 +30,7 @@ type kernel struct {
 
 var families = []family{
 	{"product", productKernels},
+	{"backprop", backpropKernels},
 	{"map", mapKernels},
 	{"reduce", reduceKernels},
 	{"transpose", transposeKernels},

@@ -116,6 +116,8 @@ func (op mapOp) emit(m machine, splats int) {
 	var strides []scalar
 	for i := range op.operands {
 		k.pointers = append(k.pointers, loaded(m, m.Arg("pointers").plus(8*i)))
+	}
+	for i := range op.operands {
 		strides = append(strides, m.Hold(m.Arg("strides").plus(8*i)))
 	}
 	op.body(k)

@@ -71,7 +71,7 @@ func (m *neon) AddTo(dst reg, src scalar) {
 
 func (m *neon) JumpIf(a reg, cond condition, b scalar, to label) {
 	m.emit("CMP", m.operand(b), a)
-	m.emit(map[condition]string{less: "BLT", equal: "BEQ", atLeast: "BGE"}[cond], to)
+	m.emit(map[condition]string{less: "BLT", equal: "BEQ", atLeast: "BGE", atMost: "BLE"}[cond], to)
 }
 
 func (m *neon) Countdown(counter reg, to label) {

@@ -51,7 +51,10 @@ type tileState struct {
 	row []reg
 	// aIndex, b and count drive the inner loop, and are scratch outside it.
 	aIndex, b, count reg
-	sums             [][]vec
+	ahead            reg
+	// segment points to the current one.
+	aStep, bStep, aheadStep, segment scalar
+	sums                             [][]vec
 }
 
 func (t tile) emit(m machine) {
@@ -62,8 +65,16 @@ func (t tile) emit(m machine) {
 	for range t.rows {
 		s.row, s.sums = append(s.row, m.Reg()), append(s.sums, m.Vecs(t.width))
 	}
+	if t.prefetches() {
+		s.ahead = loaded(m, aheadArg(m, "at"))
+	}
+	s.aStep, s.bStep = m.Hold(m.Arg("aStep")), m.Hold(m.Arg("bStep"))
+	if s.segment = m.Hold(m.Arg("segment")); t.prefetches() {
+		s.aheadStep = m.Hold(aheadArg(m, "step"))
+	}
 	next := m.NewLabel("tile")
 	m.Place(next)
+	s.burst()
 	s.start()
 	s.accumulate()
 	s.finish()
@@ -71,6 +82,28 @@ func (t tile) emit(m machine) {
 	m.AddTo(s.count, imm(4*t.rows))
 	m.Save(m.Arg("position"), s.count)
 	m.JumpIf(s.count, less, m.Arg("end"), next)
+	if t.prefetches() {
+		m.Save(aheadArg(m, "at"), s.ahead)
+	}
+}
+
+// prefetches says that the tile's steps have loads to spare.
+func (t tile) prefetches() bool { return !t.lanewise && t.width > 1 }
+
+// burst does the prefetches that the steps have no room for.
+func (s *tileState) burst() {
+	m, at := s.m, s.ahead
+	ifSet(m, s.count, aheadArg(m, "burst"), func() {
+		if !s.prefetches() {
+			at = s.b
+			m.Set(at, aheadArg(m, "at"))
+			defer m.Save(aheadArg(m, "at"), at)
+		}
+		repeat(m, s.count, s.count, func() {
+			m.Prefetch(mem{base: at})
+			m.AddTo(at, imm(64))
+		})
+	})
 }
 
 // offsets sets each row's register to its index in the table times the stride.
@@ -106,23 +139,27 @@ func (s *tileState) start() {
 
 func (s *tileState) accumulate() {
 	m := s.m
-	segment, next := m.Reg(), m.NewLabel("segment")
-	aStep, bStep := m.Hold(m.Arg("aStep")), m.Hold(m.Arg("bStep"))
-	ifSet(m, segment, m.Arg("segments"), func() {
+	next := m.NewLabel("segment")
+	ifSet(m, s.count, m.Arg("segments"), func() {
 		m.Place(next)
-		m.SetInt32(s.aIndex, mem{base: segment})
-		m.SetInt32(s.b, mem{base: segment, offset: 4})
+		assign(m, s.segment, s.count)
+		m.SetInt32(s.aIndex, mem{base: s.count})
+		m.SetInt32(s.b, mem{base: s.count, offset: 4})
 		m.MulBy(s.aIndex, imm(4))
-		m.MulBy(s.b, bStep)
+		m.MulBy(s.b, s.bStep)
 		m.AddTo(s.b, m.Arg("b"))
 		repeat(m, s.count, m.Arg("depth"), func() {
 			s.step()
-			m.AddTo(s.aIndex, aStep)
-			m.AddTo(s.b, bStep)
+			m.AddTo(s.aIndex, s.aStep)
+			m.AddTo(s.b, s.bStep)
+			if s.prefetches() {
+				m.Prefetch(mem{base: s.ahead})
+				m.AddTo(s.ahead, s.aheadStep)
+			}
 		})
-		m.AddTo(segment, imm(8))
-		m.Set(s.count, m.Arg("lastSegment"))
-		m.JumpIf(s.count, atLeast, segment, next)
+		m.Set(s.count, s.segment)
+		m.AddTo(s.count, imm(8))
+		m.JumpIf(s.count, atMost, m.Arg("lastSegment"), next)
 	})
 }
 

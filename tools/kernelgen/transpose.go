@@ -7,8 +7,8 @@ func transposeKernels(target) []kernel { return []kernel{{"blocks", "0", transpo
 func transposeBlocks(m machine) {
 	t := m.Target()
 	src, dst := loaded(m, m.Arg("src")), loaded(m, m.Arg("dst"))
-	srcStride, dstStride := m.Hold(m.Arg("srcStride")), m.Hold(m.Arg("dstStride"))
 	from, to, dstColumn, rows, columns := m.Reg(), m.Reg(), m.Reg(), m.Reg(), m.Reg()
+	srcStride, dstStride := m.Hold(m.Arg("srcStride")), m.Hold(m.Arg("dstStride"))
 	zip := m.Zipper()
 	repeat(m, columns, m.Arg("columns"), func() {
 		m.Set(from, src)

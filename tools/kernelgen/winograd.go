@@ -85,7 +85,7 @@ const winogradRegisters = 11
 func (t transform) begin(m machine) lines {
 	l := lines{formula: newFormula(m), srcIndex: m.Reg(), dstIndex: m.Reg(), line: m.Reg(), left: m.Reg()}
 	m.SetTail(m.Arg("tail"), l.left)
-	l.dst, l.dstLine = loaded(m, m.Arg("dst")), m.Hold(m.Arg("dstLine"))
+	l.dst = loaded(m, m.Arg("dst"))
 	m.Set(l.srcIndex, imm(0))
 	m.Set(l.dstIndex, imm(0))
 	var sources []value
@@ -105,12 +105,13 @@ func (l lines) put(x value) {
 // emitGrid transforms planes by rows of runs.
 func (t transform) emitGrid(m machine) {
 	l := t.begin(m)
+	planes, rows := m.Reg(), m.Reg()
+	l.dstLine = m.Hold(m.Arg("dstLine"))
 	for _, result := range l.results {
 		l.put(result)
 	}
 	l.hoist(winogradRegisters)
 	srcSkip, dstSkip := m.Hold(m.Arg("srcRowSkip")), m.Hold(m.Arg("dstRowSkip"))
-	planes, rows := m.Reg(), m.Reg()
 	repeat(m, planes, m.Arg("planes"), func() {
 		repeat(m, rows, m.Arg("rows"), func() {
 			l.sweep(1, l.left, l.srcIndex, l.dstIndex)
@@ -141,6 +142,7 @@ func emitFinish(m machine, addend, gate bool) {
 	}
 	var done label
 	l.then(func() { done = m.NewLabel("stored") })
+	l.dstLine = m.Hold(m.Arg("dstLine"))
 	end := m.Hold(m.Arg("dstEnd"))
 	for _, x := range l.results {
 		l.then(func() { m.JumpIf(l.line, atLeast, end, done) })

@@ -24,7 +24,15 @@ func (m x86) Return() {
 	m.emit("RET")
 }
 
-func (m x86) Hold(field mem) scalar     { return field }
+func (m x86) Hold(field mem) scalar {
+	if len(m.regs) == 0 {
+		return field
+	}
+	r := m.Reg()
+	m.Set(r, field)
+	return r
+}
+
 func (m x86) At(base, index reg) mem    { return mem{base: base, index: index} }
 func (m x86) Set(dst reg, src scalar)   { m.emit("MOVQ", src, dst) }
 func (m x86) SetInt32(dst reg, src mem) { m.emit("MOVLQSX", src, dst) }
@@ -35,7 +43,7 @@ func (m x86) Prefetch(at mem)           { m.emit("PREFETCHT1", at) }
 
 func (m x86) JumpIf(a reg, cond condition, b scalar, to label) {
 	m.emit("CMPQ", a, b)
-	m.emit(map[condition]string{less: "JLT", equal: "JEQ", atLeast: "JGE"}[cond], to)
+	m.emit(map[condition]string{less: "JLT", equal: "JEQ", atLeast: "JGE", atMost: "JLE"}[cond], to)
 }
 
 func (m x86) Countdown(counter reg, to label) {

@@ -1,0 +1,85 @@
+package train
+
+import (
+	"slices"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
+)
+
+// backprops reports whether a layer's gradients can come from simd.Backprop, which loads each
+// value of dy once for both. Every pixel must then see a window that the kernel holds.
+func (g geometry) backprops() bool {
+	fits := func(a axis) bool {
+		return !slices.ContainsFunc(a.backward(false).classes(0, a.in), func(c axisClass) bool {
+			return len(c.links) == 0 || len(c.links) > simd.MaxWindow
+		})
+	}
+	return g.depthwise && fits(g.down) && fits(g.across)
+}
+
+// depthwiseGrad gives the gradients of such a layer, those of its input and filter both being wanted.
+type depthwiseGrad struct{ lowered }
+
+func (depthwiseGrad) needs(*ir.Graph, ir.Node) backend.Needs {
+	return backend.Needs{InPlace: []int{inX, inAddend}}
+}
+
+// bind splits the channels between the workers, so that each has weights of its own.
+func (op depthwiseGrad) bind(b *binding) []backend.Kernel {
+	blocks := op.blocking(b.Samples, 1)
+	pass := b.backwardGather(op.geometry, blocks)
+	dFilter, dBias := b.Out[outFilter], b.Out[outBias]
+	return []backend.Kernel{b.layerKernel(2*op.work(), func(r *backend.Run) {
+		from, to := shareLines(r, op.out)
+		if from == to {
+			return
+		}
+		for tap := 0; !dFilter.Adds(r) && tap < op.taps(); tap++ {
+			clear(dFilter.At(r)[tap*op.out:][from:to])
+		}
+		epilogue, images, dy := op.backwardEpilogue(b, r), r.Live*op.images, b.In[inGrad].At(r)
+		var queue simd.Ahead
+		for i := range blocks.count(images) {
+			blk := blocks.block(i, images)
+			b.lookAhead(&queue, r, blocks, span{0, blocks.count(images)}, i, images, op.inImages(b.In[inX].At(r)), op.outImages(dy))
+			if dBias != nil {
+				rows := blocks.of(blk, op.outImages(dy))
+				op.set.ColumnSum(dBias.At(r)[from:to], simd.Matrix{Data: rows[from:], Stride: op.out}, len(rows)/op.out, i > 0 || dBias.Adds(r))
+			}
+			pass.backprop(blk, span{from, to}, b.Out[outX].At(r), dFilter.At(r), b.In[inX].At(r), dy, b.In[inFilter].At(r), &epilogue, op.clamp, &queue)
+		}
+	}, b.In[inFilter], dFilter, dBias)}
+}
+
+// backprop is run for some channels of a depthwise layer, and also adds to the filter's gradient.
+func (p *gather) backprop(blk block, channels span, dx, dFilter, x, dy, filter []float32, epilogue *simd.Epilogue, open *simd.Range, queue *simd.Ahead) {
+	kernel := simd.Backprop{Columns: channels.len(), Stride: p.dstChannels, Filter: filter[channels.from:], FilterGrad: dFilter[channels.from:], Open: open, Ahead: queue}
+	for i := range p.bands[blk.band] {
+		class := &p.bands[blk.band][i]
+		at := blk.first*p.dstImage + class.dst + channels.from
+		kernel.DstRows, kernel.SrcRows = class.dstRows.Slice(0, blk.images*class.perImage), class.srcRows
+		if kernel.X, kernel.DX = x[at:], dx[at:]; epilogue.Addend != nil {
+			kernel.Addend = epilogue.Addend[at:]
+		}
+		kernel.DY, kernel.Window = dy[blk.first*p.srcImage+class.src+channels.from:], &class.window
+		p.set.Backprop(&kernel)
+	}
+}
+
+func (p *gather) window(rows, columns []link, across direction) simd.Window {
+	w := simd.Window{Height: len(rows), Width: len(columns)}
+	if len(rows) > 1 {
+		w.RowStep = rows[1].source * across.sources * p.srcChannels
+	}
+	if len(columns) > 1 {
+		w.ColumnStep = columns[1].source * p.srcChannels
+	}
+	for _, row := range rows {
+		for _, column := range columns {
+			w.Taps = append(w.Taps, (row.tap*across.taps+column.tap)*p.srcChannels)
+		}
+	}
+	return w
+}

@@ -1,0 +1,166 @@
+package main
+
+import "fmt"
+
+// backprop is one kernel of simd.Backprop: a window of rows by columns taps, whose weights and
+// gradients stay in registers while pixels stream past.
+type backprop struct{ rows, columns int }
+
+func backpropKernels(target) []kernel {
+	var kernels []kernel
+	for rows := 1; rows <= 3; rows++ {
+		for columns := 1; columns <= 3; columns++ {
+			kernels = append(kernels, kernel{fmt.Sprintf("%dx%d", rows, columns), fmt.Sprintf("%d*MaxWindow + %d", rows, columns), backprop{rows, columns}.emit})
+		}
+	}
+	return kernels
+}
+
+type backpropState struct {
+	backprop
+	m machine
+	// dy has the address of each row of the window, and dyIndex the offset of each column.
+	dy, dyIndex                        []reg
+	x, dx, index, position, ahead      reg
+	stride, columnStep                 scalar
+	srcRows, dstRows, limit, aheadStep scalar
+}
+
+// emit takes the channels a vector at a time.
+func (k backprop) emit(m machine) {
+	s := &backpropState{backprop: k, m: m, index: m.Reg(), position: m.Reg()}
+	m.SetTail(m.Arg("tail"), s.index)
+	s.x, s.dx = loaded(m, m.Arg("x")), loaded(m, m.Arg("dx"))
+	for row := range k.rows {
+		s.dy = append(s.dy, loaded(m, m.Arg("dy").plus(8*row)))
+	}
+	for range k.columns {
+		s.dyIndex = append(s.dyIndex, m.Reg())
+	}
+	s.ahead = loaded(m, aheadArg(m, "at"))
+	s.stride, s.columnStep = m.Hold(m.Arg("stride")), m.Hold(m.Arg("columnStep"))
+	s.srcRows, s.dstRows, s.limit = m.Hold(m.Arg("srcRows")), m.Hold(m.Arg("dstRows")), m.Hold(m.Arg("end"))
+	s.aheadStep = m.Hold(aheadArg(m, "step"))
+
+	next, tail := m.NewLabel("vector"), m.NewLabel("tail")
+	m.Place(next)
+	m.Set(s.index, m.Arg("column"))
+	m.JumpIf(s.index, atLeast, m.Arg("whole"), tail)
+	s.vector(false)
+	bytes := imm(m.Target().vectorBytes())
+	for _, pointer := range append([]reg{s.x, s.dx}, s.dy...) {
+		m.AddTo(pointer, bytes)
+	}
+	m.Set(s.index, m.Arg("column"))
+	m.AddTo(s.index, bytes)
+	m.Save(m.Arg("column"), s.index)
+	m.Jump(next)
+	m.Place(tail)
+	ifSet(m, s.index, m.Arg("tail"), func() { s.vector(true) })
+}
+
+// eachTap gives visit the address of each tap's vector in the filter or its gradient.
+func (s *backpropState) eachTap(field string, visit func(tap int, at mem)) {
+	m := s.m
+	m.Set(s.position, m.Arg(field))
+	m.AddTo(s.position, m.Arg("column"))
+	for tap := range s.rows * s.columns {
+		m.Set(s.index, m.Arg("taps").plus(8*tap))
+		visit(tap, m.At(s.position, s.index))
+	}
+}
+
+// backpropWorking is the number of registers that one pixel needs.
+const backpropWorking = 5
+
+func (s *backpropState) vector(partial bool) {
+	m, taps := s.m, s.rows*s.columns
+	grads := m.Vecs(taps)
+	s.eachTap("filterGrad", func(tap int, at mem) { m.Load(grads[tap:tap+1], at, partial) })
+
+	// Invariants that find no register wait in the arguments.
+	f := newFormula(m)
+	low, high := f.splat(m.Arg("open")), f.splat(m.Arg("open").plus(4))
+	weights := make([]value, taps)
+	s.eachTap("filter", func(tap int, at mem) {
+		weight, parked := m.Vecs(1), m.Arg("parked").plus(32*tap)
+		m.Load(weight, at, partial)
+		weights[tap] = f.lanewise(step{invariant: true}, func(dst vec, _ []vec) { m.Load([]vec{dst}, parked, false) })
+		if m.FreeVecs() >= backpropWorking {
+			f.hoisted[weights[tap]] = weight[0]
+			return
+		}
+		m.Store(parked, weight, false)
+		m.Release(weight...)
+	})
+	s.pixel(f, weights, grads, low, high)
+	f.hoist(backpropWorking)
+
+	next := m.NewLabel("pixel")
+	m.Set(s.position, imm(0))
+	m.Place(next)
+	m.Prefetch(mem{base: s.ahead})
+	m.AddTo(s.ahead, s.aheadStep)
+	s.locate()
+	f.emit(1, partial)
+	m.AddTo(s.position, imm(4))
+	m.JumpIf(s.position, less, s.limit, next)
+
+	s.eachTap("filterGrad", func(tap int, at mem) { m.Store(at, grads[tap:tap+1], partial) })
+	m.Release(grads...)
+	f.release()
+}
+
+// locate sets the offsets of the pixel at position.
+func (s *backpropState) locate() {
+	m := s.m
+	for i, into := range []reg{s.index, s.dyIndex[0]} {
+		m.Set(into, []scalar{s.dstRows, s.srcRows}[i])
+		m.SetInt32(into, m.At(into, s.position))
+		m.MulBy(into, s.stride)
+	}
+	for column, index := range s.dyIndex[1:] {
+		m.Set(index, s.dyIndex[column])
+		m.AddTo(index, s.columnStep)
+	}
+}
+
+// pixel is the loop's body. Each load is a tap ahead of its use, and two sums take turns, for in-order cores.
+func (s *backpropState) pixel(f *formula, weights []value, grads []vec, low, high value) {
+	load := func(tap int) value { return f.load(s.dy[tap/s.columns], s.dyIndex[tap%s.columns]) }
+	x, next := f.load(s.x, s.index), load(0)
+	chains := 1
+	if len(weights) > 4 && s.m.Target().vectors > 16 {
+		chains = 2
+	}
+	sums := make([]value, chains)
+	for tap, weight := range weights {
+		dy := next
+		if tap+1 < len(weights) {
+			next = load(tap + 1)
+		}
+		f.append(step{operands: []value{x, dy}, emit: func(_ []vec, v [][]vec, _ bool) { s.m.MulAdd(grads[tap], v[0][0], v[1][0]) }})
+		if tap < chains {
+			sums[tap] = f.do(mul, dy, weight)
+		} else {
+			sums[tap%chains] = f.mulAdd(sums[tap%chains], dy, weight)
+		}
+	}
+	sum := sums[0]
+	if chains > 1 {
+		sum = f.do(add, sum, sums[1])
+	}
+	f.append(step{operands: []value{sum}, emit: func(_ []vec, v [][]vec, partial bool) { s.addAddend(v[0][0], partial) }})
+	f.store(s.dx, s.index, f.gate(sum, x, low, high))
+}
+
+func (s *backpropState) addAddend(sum vec, partial bool) {
+	m, at := s.m, s.dyIndex[0]
+	ifSet(m, at, m.Arg("addend"), func() {
+		addend := m.Vecs(1)
+		m.AddTo(at, m.Arg("column"))
+		m.Load(addend, m.At(at, s.index), partial)
+		m.Do(add, sum, sum, addend[0])
+		m.Release(addend...)
+	})
+}
