@@ -33,7 +33,7 @@ func (be *Backend) Supports(_ *ir.Graph, node ir.Node) bool {
 
 // Needs implements [backend.Backend].
 func (be *Backend) Needs(g *ir.Graph, node ir.Node) backend.Needs {
-	return implementationOf(node.Op).needs(g, node)
+	return implementationOf(node.Op).needs(be.set, g, node)
 }
 
 // NewContext implements [backend.Backend].
@@ -46,7 +46,7 @@ func (be *Backend) NewContext(data *backend.ContextData, registry *backend.Tenso
 
 // implementation is how the backend runs one op.
 type implementation interface {
-	needs(g *ir.Graph, node ir.Node) backend.Needs
+	needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs
 	bind(b *binding) []backend.Kernel
 }
 
@@ -64,7 +64,7 @@ func implementationOf(op ir.Op) implementation {
 	case ir.SumShards:
 		return plain(bindSumShards)
 	case ir.MaxPool2D:
-		return plain(bindMaxPool)
+		return maxPool(op)
 	case ir.MaxPool2DGrad:
 		return maxPoolGrad(op)
 	}
@@ -74,8 +74,8 @@ func implementationOf(op ir.Op) implementation {
 // plain is an implementation that asks nothing of the compiler.
 type plain func(b *binding) []backend.Kernel
 
-func (plain) needs(*ir.Graph, ir.Node) backend.Needs { return backend.Needs{} }
-func (p plain) bind(b *binding) []backend.Kernel     { return p(b) }
+func (plain) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs { return backend.Needs{} }
+func (p plain) bind(b *binding) []backend.Kernel                { return p(b) }
 
 // binding is a node being bound.
 type binding struct {

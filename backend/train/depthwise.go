@@ -22,7 +22,7 @@ func (g geometry) backprops() bool {
 // depthwiseGrad gives the gradients of such a layer, those of its input and filter both being wanted.
 type depthwiseGrad struct{ lowered }
 
-func (depthwiseGrad) needs(*ir.Graph, ir.Node) backend.Needs {
+func (depthwiseGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{InPlace: []int{inX, inAddend}}
 }
 

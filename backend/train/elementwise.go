@@ -41,7 +41,7 @@ func elementwiseOf(op ir.Op) implementation {
 	return nil
 }
 
-func (elementwise) needs(_ *ir.Graph, node ir.Node) backend.Needs {
+func (elementwise) needs(_ *simd.Set, _ *ir.Graph, node ir.Node) backend.Needs {
 	return backend.Needs{InPlace: []int{0, 1}[:len(node.In)]}
 }
 

@@ -92,7 +92,7 @@ type flipFilter struct {
 func (flipFilter) Name() string                            { return "FlipFilter" }
 func (flipFilter) Infer(in []ir.Shape) ([]ir.Shape, error) { return in, nil }
 
-func (op flipFilter) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op flipFilter) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{In: []ir.Layout{op.filterLayout(op.set)}}
 }
 

@@ -15,7 +15,13 @@ type axis struct {
 	taps, in, out int
 }
 
-func newAxis(slide ir.Slide, taps, in, out int) axis { return axis{slide, taps, in, out} }
+// newAxis drops a stride that is never taken, which could be large enough to overflow an offset.
+func newAxis(slide ir.Slide, taps, in, out int) axis {
+	if out == 1 {
+		slide.Stride = min(slide.Stride, in+slide.Before)
+	}
+	return axis{slide, taps, in, out}
+}
 
 // point is the axis of a layer that has no window.
 var point = newAxis(ir.Slide{Stride: 1, Dilation: 1}, 1, 1, 1)

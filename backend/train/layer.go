@@ -62,7 +62,7 @@ func (b *binding) layerKernel(work float64, run func(r *backend.Run), parameters
 // direct is a layer computed as its definition reads.
 type direct struct{ lowered }
 
-func (op direct) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op direct) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{In: []ir.Layout{inFilter: op.filterLayout(op.set)}, InPlace: []int{inAddend}}
 }
 
@@ -99,7 +99,7 @@ func splitsEvenly(count, parts int) bool { return count%parts == 0 || count > 4*
 // directGrad gives the gradients of a direct layer.
 type directGrad struct{ lowered }
 
-func (op directGrad) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op directGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{Out: []ir.Layout{outFilter: op.filterLayout(op.set)}, InPlace: []int{inX, inAddend}}
 }
 

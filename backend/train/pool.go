@@ -6,26 +6,30 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// poolTap is one tap of the windows of an output row: count outputs from out, and their inputs from in.
-// Offsets are floats into an image.
-type poolTap struct{ in, out, count int }
+// poolTap is one tap of the windows of an output row: it reaches the image for count outputs from first on,
+// starting at offset in.
+type poolTap struct{ in, first, count int }
 
-// pooling lists, for each output row, the taps that reach the image, in row-major order.
+// pooling goes through an image an output row at a time, which it keeps in scratch, and offers it each tap
+// in row-major order.
 type pooling struct {
-	rows                            [][]poolTap
-	channels, step, inSize, outSize int
+	set  *simd.Set
+	rows [][]poolTap
+	// step is the distance between the inputs of neighbouring outputs, and pitch that between outputs in scratch.
+	channels, width, step, pitch int
+	inSize                       int
 }
 
-func newPooling(pool ir.Pool, in, out ir.Shape) pooling {
+func newPooling(set *simd.Set, pool ir.Pool, in, out ir.Shape) *pooling {
 	down, across := newAxis(pool.Window[0], pool.Height, in[1], out[1]), newAxis(pool.Window[1], pool.Width, in[2], out[2])
-	p := pooling{make([][]poolTap, out[1]), in[3], across.Stride * in[3], in[1:].Size(), out[1:].Size()}
+	p := &pooling{set, make([][]poolTap, out[1]), in[3], out[2], across.Stride * in[3], poolPitch(set, pool, in[3]), in[1:].Size()}
 	for y := range p.rows {
 		top, bottom := down.Taps(y, down.taps, down.in)
 		for row := top; row < bottom; row++ {
 			for column := range across.taps {
 				if left, right := across.outputsOf(column); left < right {
 					pixel := down.input(y, row)*across.in + across.input(left, column)
-					p.rows[y] = append(p.rows[y], poolTap{pixel * p.channels, (y*across.out + left) * p.channels, right - left})
+					p.rows[y] = append(p.rows[y], poolTap{pixel * p.channels, left, right - left})
 				}
 			}
 		}
@@ -33,57 +37,91 @@ func newPooling(pool ir.Pool, in, out ir.Shape) pooling {
 	return p
 }
 
-func (p *pooling) work() float64 { return 3 * float64(len(p.rows[0])) * float64(p.outSize) }
+// poolPitch is the distance between a row's outputs in scratch. Pixels that end in a partial vector are slow
+// one by one. With the outputs spaced like their inputs, a tap is one run along the row.
+func poolPitch(set *simd.Set, pool ir.Pool, channels int) int {
+	if stride := pool.Window[1].Stride; channels%set.Lanes() != 0 && stride <= 8*set.Lanes()/channels {
+		return stride * channels
+	}
+	return channels
+}
 
-func (p *pooling) inputs(image []float32, tap poolTap) simd.Operand {
+func (p *pooling) work() float64 { return 3 * float64(len(p.rows)*len(p.rows[0])*p.width*p.channels) }
+
+// offer applies op to a tap's pixels of the operands, each of which is an input image or a row in scratch.
+func (p *pooling) offer(op simd.MapOp, tap poolTap, operands ...simd.Operand) {
+	if p.pitch == p.step {
+		p.set.Map(op, nil, 1, (tap.count-1)*p.step+p.channels, operands...)
+	} else {
+		p.set.Map(op, nil, tap.count, p.channels, operands...)
+	}
+}
+
+func (p *pooling) inImage(image []float32, tap poolTap) simd.Operand {
 	return simd.Operand{Data: image[tap.in:], Stride: p.step}
 }
 
-func (p *pooling) outputs(image []float32, tap poolTap) simd.Operand {
-	return simd.Operand{Data: image[tap.out:], Stride: p.channels}
+func (p *pooling) inScratch(row []float32, first int) simd.Operand {
+	return simd.Operand{Data: row[first*p.pitch:], Stride: p.pitch}
 }
 
-func bindMaxPool(b *binding) []backend.Kernel {
-	set, in, out := b.set, b.In[0], b.Out[0]
-	p := newPooling(b.Op.(ir.MaxPool2D).Pool, in.Shape, out.Shape)
-	lowest, rowSize := simd.Operand{Data: []float32{-infinity}, Splat: true}, p.outSize/len(p.rows)
+// outRow is a row of a tensor shaped like the output, counted through all images.
+func (p *pooling) outRow(tensor []float32, row int) simd.Operand {
+	return simd.Operand{Data: tensor[row*p.width*p.channels:], Stride: p.channels}
+}
+
+func (p *pooling) copyRow(dst, src simd.Operand) {
+	p.set.Map(simd.Copy, nil, p.width, p.channels, dst, src)
+}
+
+type maxPool ir.MaxPool2D
+
+func (op maxPool) needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs {
+	out := g.Shape(node.Out[0])
+	return backend.Needs{Scratch: out[2] * poolPitch(set, op.Pool, out[3])}
+}
+
+func (op maxPool) bind(b *binding) []backend.Kernel {
+	in, out := b.In[0], b.Out[0]
+	p := newPooling(b.set, op.Pool, in.Shape, out.Shape)
+	lowest := simd.Operand{Data: []float32{-infinity}, Splat: true}
 	return []backend.Kernel{b.kernel(p.work(), func(r *backend.Run) {
-		src, dst := in.At(r), out.At(r)
-		from, to := r.Share(len(dst) / rowSize)
+		from, to := r.Share(r.Live * in.Shape[0] * len(p.rows))
 		for row := from; row < to; row++ {
-			set.Map(simd.Copy, nil, 1, rowSize, simd.Operand{Data: dst[row*rowSize:]}, lowest)
-			image := row / len(p.rows)
-			x, y := src[image*p.inSize:], dst[image*p.outSize:]
+			p.set.Map(simd.Copy, nil, 1, p.width*p.pitch, p.inScratch(r.Scratch, 0), lowest)
+			x := in.At(r)[row/len(p.rows)*p.inSize:]
 			for _, tap := range p.rows[row%len(p.rows)] {
-				best := p.outputs(y, tap)
-				set.Map(simd.Max, nil, tap.count, p.channels, best, best, p.inputs(x, tap))
+				best := p.inScratch(r.Scratch, tap.first)
+				p.offer(simd.Max, tap, best, best, p.inImage(x, tap))
 			}
+			p.copyRow(p.outRow(out.At(r), row), p.inScratch(r.Scratch, 0))
 		}
 	})}
 }
 
 type maxPoolGrad ir.MaxPool2DGrad
 
-func (maxPoolGrad) needs(g *ir.Graph, node ir.Node) backend.Needs {
-	return backend.Needs{Scratch: g.Shape(node.In[0])[2:].Size()}
+func (op maxPoolGrad) needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs {
+	out := g.Shape(node.In[0])
+	return backend.Needs{Scratch: 2 * out[2] * poolPitch(set, op.Pool, out[3])}
 }
 
 // bind offers each row's gradient to the taps in turn. The first that holds the maximum takes it.
 func (op maxPoolGrad) bind(b *binding) []backend.Kernel {
-	set, grad, in, out, result := b.set, b.In[0], b.In[1], b.In[2], b.Out[0]
-	p := newPooling(op.Pool, in.Shape, out.Shape)
-	rowSize := p.outSize / len(p.rows)
+	grad, in, out, result := b.In[0], b.In[1], b.In[2], b.Out[0]
+	p := newPooling(b.set, op.Pool, in.Shape, out.Shape)
 	return []backend.Kernel{b.kernel(p.work(), func(r *backend.Run) {
+		left, best := r.Scratch[:p.width*p.pitch], r.Scratch[p.width*p.pitch:]
+		clear(left) // the gaps have no gradient to give
 		from, to := r.Share(r.Live * in.Shape[0])
 		for image := from; image < to; image++ {
-			x, y := in.At(r)[image*p.inSize:], out.At(r)[image*p.outSize:]
-			dx := result.At(r)[image*p.inSize:][:p.inSize]
+			x, dx := in.At(r)[image*p.inSize:], result.At(r)[image*p.inSize:][:p.inSize]
 			clear(dx)
-			for row, taps := range p.rows {
-				copy(r.Scratch[:rowSize], grad.At(r)[image*p.outSize+row*rowSize:])
+			for y, taps := range p.rows {
+				p.copyRow(p.inScratch(left, 0), p.outRow(grad.At(r), image*len(p.rows)+y))
+				p.copyRow(p.inScratch(best, 0), p.outRow(out.At(r), image*len(p.rows)+y))
 				for _, tap := range taps {
-					left := simd.Operand{Data: r.Scratch[tap.out-row*rowSize:], Stride: p.channels}
-					set.Map(simd.Route, nil, tap.count, p.channels, p.inputs(dx, tap), left, p.inputs(x, tap), p.outputs(y, tap))
+					p.offer(simd.Route, tap, p.inImage(dx, tap), p.inScratch(left, tap.first), p.inImage(x, tap), p.inScratch(best, tap.first))
 				}
 			}
 		}

@@ -15,7 +15,8 @@ type domain struct{ tile, position int }
 func newDomain(tiles, channels, lanes int) domain {
 	tile := roundUp(channels, lanes)
 	// An odd number of lines between positions spreads them over the cache's sets.
-	return domain{tile, (ceilDiv(tiles*tile, lineFloats) | 1) * lineFloats}
+	position := (ceilDiv(tiles*tile, lineFloats) | 1) * lineFloats
+	return domain{tile, position}
 }
 
 // tiling is a Winograd convolution from src to dst. It works on strips, which are rows of tiles numbered
@@ -58,8 +59,9 @@ func (t *tiling) block(strips span, index int) span {
 	return span{strips.from + from, strips.from + to}
 }
 
-// workspace is a worker's scratch. between holds a strip between the two passes of a transform.
-type workspace struct{ source, result, between []float32 }
+// workspace is a worker's scratch. other is a result domain that is never the source's memory, and
+// between holds a strip between the two passes of a transform.
+type workspace struct{ source, result, other, between []float32 }
 
 // betweenLine is the length of a line of a strip with that many channels, padding included.
 func (t *tiling) betweenLine(channels int) int {
@@ -72,7 +74,11 @@ func (t *tiling) scratch() int {
 
 func (t *tiling) carve(scratch []float32) workspace {
 	source, result := positions*t.source.position, positions*t.result.position
-	return workspace{scratch[:source], scratch[source:][:result], scratch[source+result:]}
+	s := workspace{scratch[:source], scratch[source:][:result], scratch[source:][:result], scratch[source+result:]}
+	if len(t.dstPanels) == 1 && t.source == t.result {
+		s.result = s.source // a product stores each tile of rows after it has read them
+	}
+	return s
 }
 
 func (t *tiling) transformSource(s *workspace, strips span, src []float32) {
@@ -115,9 +121,12 @@ func (t *tiling) multiply(s *workspace, strips span, filter, bias []float32) {
 		Segments: oneSegment, Depth: t.src.channels, AStep: 1,
 		Again: positions - 1, NextA: t.source.position, NextC: t.result.position,
 	}
+	var queue simd.Ahead
+	product.Ahead = &queue
 	for _, panel := range t.dstPanels {
 		product.Columns, product.C = panel.width, s.result[panel.start:]
 		product.B, product.BStep, product.NextB = filter[panel.offset:], panel.stride, t.src.channels*panel.stride
+		queue.Urgent = nextPositions(product.B, product.NextB, positions)
 		t.set.Product(&product)
 	}
 	if bias != nil {
@@ -153,24 +162,33 @@ func (t *tiling) transformBack(s *workspace, strips span, dst []float32, epilogu
 }
 
 // correlate adds to the given positions of the filter's gradient, or without adds overwrites them.
-// It takes x, which is shaped like dst, through the result domain.
+// It takes x, which is shaped like dst, through the other domain.
 func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, adds bool) {
 	if own.len() == 0 {
 		return
 	}
-	t.transform(simd.OutputGrad, s.result, t.result, s.between, strips, x, t.dst, 0, 0)
+	t.transform(simd.OutputGrad, s.other, t.result, s.between, strips, x, t.dst, 0, 0)
 	product := simd.Product{
-		A: s.result[own.from*t.result.position:], ARows: t.rows, AStride: 1, CRows: t.rows.Slice(0, t.dst.channels),
+		A: s.other[own.from*t.result.position:], ARows: t.rows, AStride: 1, CRows: t.rows.Slice(0, t.dst.channels),
 		Segments: oneSegment, Depth: strips.len() * t.tilesAcross, AStep: t.result.tile, BStep: t.source.tile,
 		Again: own.len() - 1, NextA: t.result.position, NextB: t.source.position,
 	}
+	var queue simd.Ahead
+	product.Ahead = &queue
 	for _, panel := range t.srcPanels {
 		product.Columns, product.B = panel.width, s.source[own.from*t.source.position+panel.start:]
 		product.CStride, product.NextC = panel.stride, t.dst.channels*panel.stride
 		product.C = grad[panel.offset+own.from*product.NextC:]
+		queue.Urgent = nextPositions(product.C, product.NextC, own.len())
 		if adds {
 			product.Addend = product.C
 		}
 		t.set.Product(&product)
 	}
+}
+
+// nextPositions is what to prefetch during the products of count positions, each with size floats of a
+// filter: always the next one's.
+func nextPositions(filter []float32, size, count int) []float32 {
+	return filter[size:min(len(filter), (count+1)*size)]
 }

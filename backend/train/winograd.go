@@ -52,7 +52,7 @@ func (op winograd) tiling() *tiling {
 		op.down.Before, op.across.Before)
 }
 
-func (op winograd) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op winograd) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{InPlace: []int{inAddend}, Scratch: op.tiling().scratch()}
 }
 
@@ -78,7 +78,7 @@ func (op winogradGrad) tiling() *tiling {
 		2-op.down.Before, 2-op.across.Before)
 }
 
-func (op winogradGrad) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op winogradGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{InPlace: []int{inX, inAddend}, Scratch: op.tiling().scratch()}
 }
 

@@ -28,7 +28,7 @@ func (op winogradFilter) Infer([]ir.Shape) ([]ir.Shape, error) {
 	return []ir.Shape{{positions, op.in, op.out}}, nil
 }
 
-func (op winogradFilter) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op winogradFilter) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: patchSize * filterSize * filterRun}
 }
 
@@ -68,7 +68,7 @@ func (op winogradFilterGrad) Infer([]ir.Shape) ([]ir.Shape, error) {
 	return []ir.Shape{{op.out, filterSize, filterSize, op.in}}, nil
 }
 
-func (op winogradFilterGrad) needs(*ir.Graph, ir.Node) backend.Needs {
+func (op winogradFilterGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: (filterTaps + patchSize*filterSize) * filterRun}
 }
 

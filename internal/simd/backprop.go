@@ -55,6 +55,7 @@ func (s *Set) Backprop(p *Backprop) {
 		p.portable(open)
 		return
 	}
+	s = s.fitted(p.Columns)
 	pixels := p.DstRows.Len()
 	forwards(p.Stride | p.RowStep | p.ColumnStep | (p.Columns - 1))
 	args := backpropArgs{srcRows: &p.SrcRows.rows[0], dstRows: &p.DstRows.rows[0], open: open}

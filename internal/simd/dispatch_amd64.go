@@ -5,14 +5,14 @@ package simd
 import "golang.org/x/sys/cpu"
 
 func nativeSets() []*Set {
-	var sets []*Set
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL && cpu.X86.HasBMI2 {
-		sets = append(sets, &avx512)
+	switch {
+	case !cpu.X86.HasAVX2 || !cpu.X86.HasFMA:
+		return nil
+	case cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasBMI2:
+		return []*Set{&avx512, &avx2}
+	default:
+		return []*Set{&avx2}
 	}
-	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
-		sets = append(sets, &avx2)
-	}
-	return sets
 }
 
 func (s *Set) runProduct(key int, args *productArgs) {
@@ -61,4 +61,13 @@ func (s *Set) runBackprop(key int, args *backpropArgs) {
 	} else {
 		backpropAVX2(key, args)
 	}
+}
+
+// fitted takes rows of half a vector to AVX2. A masked access counts as a whole vector when it is checked
+// against cache lines and earlier stores, so that neighbouring rows would stall each other.
+func (s *Set) fitted(columns int) *Set {
+	if columns == avx2.lanes {
+		return &avx2
+	}
+	return s
 }

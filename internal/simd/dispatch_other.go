@@ -11,3 +11,5 @@ func (*Set) runReduce(int, *reduceArgs)       {}
 func (*Set) runTranspose(int, *transposeArgs) {}
 func (*Set) runWinograd(int, *winogradArgs)   {}
 func (*Set) runBackprop(int, *backpropArgs)   {}
+
+func (s *Set) fitted(int) *Set { return s }

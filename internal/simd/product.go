@@ -58,6 +58,7 @@ func gate(x, y float32, open Range) float32 {
 //		A[ARows[m]*AStride + s.A + k*AStep] * B[(s.B+k)*BStep + n]
 //
 // for each row m and each n < Columns. In the lane-wise form, n is added to A's index too.
+// A row of C may overwrite what only its own row of A reads.
 type Product struct {
 	Lanewise bool
 	// Columns is at most the width of a panel.
@@ -136,6 +137,7 @@ func (s *Set) Product(p *Product) {
 		}
 		return
 	}
+	s = s.fitted(p.Columns)
 	var args productArgs
 	p.fill(&args)
 	width, tail := s.split(p.Columns)
@@ -213,31 +215,33 @@ func (p *Product) fill(args *productArgs) {
 	}
 }
 
+const portableWidth = 32
+
 // portable works on eight columns at once where it can, as the compiler keeps that many sums in registers.
 func (p *Product) portable(aStart, bStart, cStart int) {
+	var buffer [portableWidth]float32
+	sums := buffer[:p.Columns]
 	for m, cRow := range p.CRows.rows {
-		row := aStart + int(p.ARows.rows[m])*p.AStride
-		for n := 0; n < p.Columns; n += 8 {
-			var sums [8]float32
-			width := min(8, p.Columns-n)
-			if p.Bias != nil {
-				copy(sums[:], p.Bias[cStart+n:][:width])
+		if clear(sums); p.Bias != nil {
+			copy(sums, p.Bias[cStart:][:len(sums)])
+		}
+		for _, segment := range p.Segments.list {
+			a, b := aStart+int(p.ARows.rows[m])*p.AStride+int(segment.A), bStart+int(segment.B)*p.BStep
+			if p.Lanewise {
+				p.sumAny(sums, a, 1, b)
+				continue
 			}
-			for _, segment := range p.Segments.list {
-				a, b := row+int(segment.A), bStart+int(segment.B)*p.BStep+n
-				switch {
-				case p.Lanewise:
-					p.sumAny(sums[:width], a+n, 1, b)
-				case width == 8:
-					p.sumEight(&sums, a, b)
-				default:
-					p.sumAny(sums[:width], a, 0, b)
-				}
+			n := 0
+			for ; n+8 <= len(sums); n += 8 {
+				p.sumEight((*[8]float32)(sums[n:]), a, b+n)
 			}
-			at := cStart + int(cRow)*p.CStride + n
-			for j, sum := range sums[:width] {
-				p.C[at+j] = p.apply(sum, at+j)
+			if n < len(sums) {
+				p.sumAny(sums[n:], a, 0, b+n)
 			}
+		}
+		at := cStart + int(cRow)*p.CStride
+		for n, sum := range sums {
+			p.C[at+n] = p.apply(sum, at+n)
 		}
 	}
 }
