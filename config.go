@@ -90,7 +90,7 @@ var defaultRates = map[Optimizer]float64{AutoOptimizer: 3e-4, SGD: 0.01, Adam: 1
 
 // resolved returns c with its defaults filled in.
 func (c Config) resolved() Config {
-	cores := runtime.GOMAXPROCS(0)
+	cores := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 	c.Epochs, c.BatchSize, c.Threads = cmp.Or(c.Epochs, 10), cmp.Or(c.BatchSize, 16), min(cmp.Or(c.Threads, cores), cores)
 	c.Optimizer, c.Loss, c.Train = cmp.Or(c.Optimizer, AutoOptimizer), cmp.Or(c.Loss, AutoLoss), cmp.Or(c.Train, "all")
 	c.LearningRate, c.ISA = cmp.Or(c.LearningRate, defaultRates[c.Optimizer]), cmp.Or(c.ISA, os.Getenv("HONE_ISA"))

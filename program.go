@@ -10,7 +10,7 @@ import (
 	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/exec"
-	"github.com/hone/hone/internal/sysmem"
+	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
@@ -96,11 +96,12 @@ func (t *Trainer) compile(losses []train.Loss, trainable []ir.OperandID) (*compi
 	}
 	options := compiler.Options{
 		Backends: []backend.Backend{processor, builtin.Backend{}},
-		Batch:    t.config.BatchSize, Threads: t.config.Threads, Moments: t.config.newOptimizer(t.set).Moments(),
+		Batch:    t.config.BatchSize, Threads: t.config.Threads, Uneven: machine.UnevenCores(),
+Moments: t.config.newOptimizer(t.set).Moments(),
 	}
 	usage := Usage{Peak: t.overhead(trainableGraph), Limit: t.config.MemoryLimit}
 	if usage.Limit == 0 {
-		usage.Limit = sysmem.Available() / 5 * 4
+		usage.Limit = machine.AvailableMemory() / 5 * 4
 	}
 	if usage.Limit > 0 {
 		options.MemoryLimit = max(usage.Limit-usage.Peak, 1)

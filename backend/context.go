@@ -35,8 +35,8 @@ type ContextData struct {
 type Scheduled struct {
 	// Position is the node's place among those of all backends.
 	Position int
-	// Samples is the most that its kernels get at once, and Workers the most parts that they may have.
-	Samples, Workers int
+	// Samples is the most that its kernels get at once, and MaxParts the most parts that they may have.
+	Samples, MaxParts int
 	// Continues has a bit for each output that an earlier node has begun to sum into.
 	Continues uint
 	// Upcoming lists operands that the next node needs and this one does not touch, for prefetching.

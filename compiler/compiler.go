@@ -18,10 +18,23 @@ type Options struct {
 	// Batch is the number of samples in a step. A plan runs any number, but is tuned for this one.
 	Batch   int
 	Threads int
+	// Uneven says that the cores differ in speed. The work is then cut finer, so that the fast ones can take more.
+	Uneven bool
 	// Moments is the number of floats that the optimizer keeps for each weight.
 	Moments int
 	// MemoryLimit bounds [Plan.Bytes], unless it is zero.
 	MemoryLimit int64
+}
+
+// piecesPerThread is how much finer.
+const piecesPerThread = 4
+
+// Parts is the most pieces that workers split an op into.
+func (o Options) Parts() int {
+	if o.Uneven && o.Threads > 1 {
+		return piecesPerThread * o.Threads
+	}
+	return o.Threads
 }
 
 // MemoryError says that no plan fits the limit.
@@ -49,6 +62,9 @@ var passes = []struct {
 
 // Compile returns the fastest plan that fits the memory limit. It leaves g unchanged.
 func Compile(g *train.TrainableGraph, options Options) (*Plan, error) {
+	if min(options.Batch, options.Threads) < 1 {
+		return nil, errors.New("batch and threads must be positive")
+	}
 	var least int64
 	for _, strategy := range strategies(g, options) {
 		plan, err := CompileWith(g, options, strategy)

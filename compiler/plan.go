@@ -123,11 +123,11 @@ func (p *Plan) ContextData(index int) *backend.ContextData {
 
 // scheduled marks the node's outputs as begun.
 func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
-	s := backend.Scheduled{Position: position, Samples: 1, Workers: p.Threads}
+	s := backend.Scheduled{Position: position, Samples: 1, MaxParts: p.Parts()}
 	if p.Steps[position].Section.PerSample() {
 		s.Samples, s.Upcoming = p.MicroBatch, p.upcoming(position)
 		if p.Arenas > 1 {
-			s.Workers = 1
+			s.MaxParts = 1
 		}
 	}
 	for i, id := range p.Graph.Nodes[position].Out {

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -55,26 +56,46 @@ func profileOf(g *train.TrainableGraph) profile {
 	return p
 }
 
+// The constants of the choice, found by timing the models of docs/performance.md.
+const (
+	// cacheFloats is the activations that a micro-batch may have without slowing down.
+	cacheFloats = 256 << 10
+	// A micro-batch repays streaming the weights once its activations are weightShare times their size.
+	weightShare = 5
+	// Beyond splitWeights times a batch's activations, weights cost more in each arena than splitting the ops does.
+	splitWeights = 4
+	// shardWork is the multiplications that take as long as writing and summing one weight's gradient.
+	shardWork = 16
+	// spareShardFloats bounds the shards beyond one a thread, on cores that are alike.
+	spareShardFloats = 128 << 10
+)
+
 // fastest picks the strategy for ample memory.
-func (p profile) fastest(batch, threads int) Strategy {
-	s := Strategy{Arenas: threads, Shards: threads}
-	// Arenas each stream all the weights and write all the gradients. Where those outweigh the batch's
-	// activations, or samples are too few to go round, it is better to split the ops.
-	if batch < threads || p.weights > splitWeights*p.activations*float64(batch) {
+func (p profile) fastest(o Options) Strategy {
+	s := Strategy{Arenas: o.Threads, Shards: o.Threads}
+	if o.Batch < o.Threads || p.weights > splitWeights*p.activations*float64(o.Batch) {
 		s.Arenas, s.Shards = 1, 1
 	}
-	// A micro-batch's activations should stay in cache, yet be large enough to repay streaming the weights.
-	samples := min(max(cacheFloats, weightShare*p.weights)/max(p.activations, 1), ir.MaxElements/max(p.largest, 1))
-	s.MicroBatch = evenly(ceilDiv(batch, s.Shards), max(1, int(samples)))
+	best := math.Exp2(math.Round(math.Log2(max(cacheFloats, weightShare*p.weights) / p.activations)))
+	s.MicroBatch = int(max(1, min(best, ir.MaxElements/p.largest, float64(o.Batch))))
+	for s.Arenas > 1 && s.Shards < piecesPerThread*o.Threads && p.affords(o, 2*s.Shards, s.MicroBatch) {
+		s.Shards *= 2
+	}
+	s.MicroBatch = evenly(ceilDiv(o.Batch, s.Shards), s.MicroBatch)
 	s.MicroBatch, s.Arenas, s.Shards = tune("MICRO", s.MicroBatch), tune("ARENAS", s.Arenas), tune("SHARDS", s.Shards)
 	return s
 }
 
-const (
-	cacheFloats  = 160 << 10
-	weightShare  = 4
-	splitWeights = 4
-)
+// affords reports whether that many shards are worth their cost. Like cores gain from them only when one
+// is held up, so they must be nearly free. Uneven cores otherwise go at the pace of the slowest.
+func (p profile) affords(o Options, shards, microBatch int) bool {
+	spare := float64(shards-o.Threads) * p.trainable
+	cost := spare * shardWork / (3 * p.work * float64(o.Batch))
+	if o.Uneven {
+		return shards <= o.Batch && cost < 0.15
+	}
+	return o.Batch%(shards*microBatch) == 0 && cost < 0.01 && spare < spareShardFloats
+}
 
 func tune(name string, value int) int {
 	if v, err := strconv.Atoi(os.Getenv("T_" + name)); err == nil {
@@ -90,7 +111,7 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // strategies lists the fastest strategy, then ever leaner ones.
 func strategies(g *train.TrainableGraph, options Options) []Strategy {
-	s := profileOf(g).fastest(max(options.Batch, 1), max(options.Threads, 1))
+	s := profileOf(g).fastest(options)
 	list := []Strategy{s}
 	for s.Shards = s.Arenas; s.MicroBatch > 1; s.MicroBatch /= 2 {
 		list = append(list, s)

@@ -8,7 +8,7 @@ import (
 )
 
 // memoryBudget is how many bytes of arrays one scratch holds in memory.
-const memoryBudget = 4 << 20
+const memoryBudget = 2 << 20
 
 // region is a run of bytes, in memory or in a file.
 type region interface {

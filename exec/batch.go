@@ -2,6 +2,7 @@ package exec
 
 import (
 	"errors"
+	"time"
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
@@ -39,6 +40,7 @@ type pass struct {
 	samples, shards int
 	// losses has the sum of each shard's losses.
 	losses []float64
+	began  time.Time
 }
 
 // Run takes a batch to the goal, and returns its mean loss if that is part of it.
@@ -51,6 +53,7 @@ func (e *Executor) Run(batch Batch, goal Goal) (float64, error) {
 	}
 	p := &e.pass
 	p.batch, p.goal, p.samples, p.shards = batch, goal, batch.Len(), min(e.plan.Shards, batch.Len())
+	p.began = time.Now()
 	err := e.runShards()
 	if p.batch = nil; err == nil && goal == Gradients {
 		err = e.runOnce(compiler.Finish)

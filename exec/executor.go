@@ -16,6 +16,7 @@ type Executor struct {
 	plan    *compiler.Plan
 	memory  memory
 	pool    *pool
+	pacer   pacer
 	workers []worker
 	arenas  []*arena
 	// lead is where the stage under way stands.

@@ -134,14 +134,16 @@ func (p *pool) announce(j *job) {
 	}
 }
 
-// run returns when all the job's tasks have.
-func (p *pool) run(j *job) {
+// run returns when all the job's tasks have. If alone, it does not call the other workers.
+func (p *pool) run(j *job, alone bool) {
 	// A worker still looking at this job from its last run may take a task as soon as its range is open.
 	j.left.Store(j.tasks)
 	for i := range j.ranges {
 		j.ranges[i].next.Store(j.ranges[i].first)
 	}
-	p.announce(j)
+	if !alone {
+		p.announce(j)
+	}
 	j.help(0)
 	p.workers[0].await(func() bool { return j.left.Load() == 0 })
 }

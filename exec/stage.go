@@ -34,7 +34,7 @@ func (e *Executor) newStage(kernels ...backend.Kernel) stage {
 	for _, kernel := range kernels {
 		kernel.Parts = max(kernel.Parts, 1)
 		for part := range kernel.Parts {
-			owner := part
+			owner := part * len(byWorker) / kernel.Parts
 			if kernel.Parts < len(byWorker) {
 				owner, turn = turn, (turn+1)%len(byWorker)
 			}
@@ -100,7 +100,7 @@ func (e *Executor) runStages(w *worker, at position, stages []stage) error {
 
 // runJob returns the first of the workers' errors.
 func (e *Executor) runJob(j *job) error {
-	e.pool.run(j)
+	e.pool.run(j, e.pacer.way == alone)
 	if e.failure.Load() == nil {
 		return nil
 	}

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"time"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
@@ -37,7 +39,7 @@ const (
 // derives the kernels' weights from next.
 func (e *Executor) prepareUpdate() {
 	tensors := e.arenas[0].tensors
-	parts := int(max(1, min(int64(e.plan.Threads), e.plan.WeightFloats()/floatsPerPart)))
+	parts := int(max(1, min(int64(e.plan.Parts()), e.plan.WeightFloats()/floatsPerPart)))
 	e.update.gradients = map[ir.OperandID]*backend.Tensor{}
 	runs, turn := make([][]weightRun, parts), 0
 	for _, weight := range e.plan.Graph.Weights {
@@ -91,5 +93,9 @@ func (e *Executor) Update(optimizer Optimizer) error {
 	if err := e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards}, e.update.stages); err != nil {
 		return err
 	}
-	return e.runOnce(compiler.Derive)
+	err := e.runOnce(compiler.Derive)
+	if e.pass.samples == e.plan.Batch {
+		e.pacer.record(time.Since(e.pass.began))
+	}
+	return err
 }

@@ -176,10 +176,9 @@ func TestStepAllocatesNothing(t *testing.T) {
 }
 
 func TestThreadsChangeOnlyRounding(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(5))
 	file, data := stripes().Bytes(t), stripeData(t, 37)
 	var want hone.History
-	for threads := 1; threads <= 5; threads++ {
+	for threads := 1; threads <= 4; threads++ {
 		config := hone.Config{Threads: threads, Epochs: 2, Optimizer: hone.SGD}
 		first, history := fit(t, file, config, data)
 		again, _ := fit(t, file, config, data)

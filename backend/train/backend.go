@@ -96,7 +96,7 @@ func (b *binding) kernel(work float64, run func(r *backend.Run)) backend.Kernel 
 func (b *binding) parts(work float64) int {
 	const vectorsPerPart = 2048 // about a microsecond
 	worth := work * float64(b.Samples) / float64(b.set.Lanes()*vectorsPerPart)
-	return int(max(1, min(worth, float64(b.Workers))))
+	return int(max(1, min(worth, float64(b.MaxParts))))
 }
 
 // lineFloats is the length of a cache line. Parts meet on its multiples.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/compiler"
-	"github.com/hone/hone/internal/sysmem"
+	"github.com/hone/hone/internal/machine"
 )
 
 type benchRecord struct {
@@ -91,7 +91,7 @@ func (b benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer) 
 		return err
 	}
 	slices.Sort(times)
-	record := benchRecord{milliseconds(times[len(times)/2]), mebibytes(sysmem.Peak()), config.ISA, config.BatchSize, config.Threads, len(times), nil}
+	record := benchRecord{milliseconds(times[len(times)/2]), mebibytes(machine.PeakMemory()), config.ISA, config.BatchSize, config.Threads, len(times), nil}
 	if b.profile { // in steps of its own, as the clock slows small ops
 		if err := trainer.StartProfile(); err != nil {
 			return err

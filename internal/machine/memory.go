@@ -1,6 +1,6 @@
-// Package sysmem reads how much memory the process uses and may use. It knows only Linux's files,
+// Package machine reads what the process has of memory and cores. It knows only Linux's files,
 // and reports zero where they are missing.
-package sysmem
+package machine
 
 import (
 	"io/fs"
@@ -11,12 +11,12 @@ import (
 	"strings"
 )
 
-// Peak is the most memory that the process has had resident, in bytes.
-func Peak() int64 { return field(os.DirFS("/"), "proc/self/status", "VmHWM:") << 10 }
+// PeakMemory is the most memory that the process has had resident, in bytes.
+func PeakMemory() int64 { return field(os.DirFS("/"), "proc/self/status", "VmHWM:") << 10 }
 
-// Available is the memory that the process could have without swapping or passing a cgroup's limit,
+// AvailableMemory is the memory that the process could have without swapping or passing a cgroup's limit,
 // in bytes, what it has already included.
-func Available() int64 { return available(os.DirFS("/")) }
+func AvailableMemory() int64 { return available(os.DirFS("/")) }
 
 func available(root fs.FS) int64 {
 	free := field(root, "proc/meminfo", "MemAvailable:") << 10

@@ -1,4 +1,4 @@
-package sysmem
+package machine
 
 import (
 	"testing"
@@ -30,4 +30,16 @@ func TestAvailable(t *testing.T) {
 		}
 		require.Equal(t, c.want, available(root), name)
 	}
+}
+
+func TestUnevenCores(t *testing.T) {
+	root := fstest.MapFS{}
+	for _, core := range []struct {
+		name, capacity string
+		uneven         bool
+	}{{"cpu0", "1024\n", false}, {"cpu1", "1000\n", false}, {"cpu10", "414\n", true}} {
+		root["sys/devices/system/cpu/"+core.name+"/cpu_capacity"] = &fstest.MapFile{Data: []byte(core.capacity)}
+		require.Equal(t, core.uneven, unevenCores(root), core.name)
+	}
+	require.False(t, unevenCores(fstest.MapFS{}))
 }
