@@ -42,7 +42,7 @@ func (t *Trainer) newProgram(losses []train.Loss, trainable []ir.OperandID) (*pr
 	}
 	p := &program{executor, slices.Clone(losses), maxCacheBytes}
 	if usage.Limit > 0 {
-		p.spare = min(p.spare, usage.Limit-usage.Peak)
+		p.spare = min(p.spare, usage.Limit-usage.Peak-marginBytes)
 	}
 	return p, nil
 }
@@ -75,6 +75,8 @@ func (t *Trainer) Usage() (Usage, error) {
 const (
 	// processBytes is the resident memory of the Go runtime, the code and a data set's buffers.
 	processBytes = 10 << 20
+	// marginBytes is kept free under the limit, for the error of the prediction.
+	marginBytes = 2 << 20
 	// nodeBytes is the Go heap that a node takes in each arena, bound to its tensors.
 	nodeBytes = 4 << 10
 	// maxCacheBytes bounds the cache of the frozen prefix's results.
@@ -104,11 +106,11 @@ Moments: t.config.newOptimizer(t.set).Moments(),
 		usage.Limit = machine.AvailableMemory() / 5 * 4
 	}
 	if usage.Limit > 0 {
-		options.MemoryLimit = max(usage.Limit-usage.Peak, 1)
+		options.MemoryLimit = max(usage.Limit-usage.Peak-marginBytes, 1)
 	}
 	plan, err := compiler.Compile(trainableGraph, options)
 	if tight := (*compiler.MemoryError)(nil); errors.As(err, &tight) {
-		err = &MemoryError{usage.Limit, usage.Peak + tight.Least}
+		err = &MemoryError{usage.Limit, usage.Peak + marginBytes + tight.Least}
 	}
 	if err != nil {
 		return nil, Usage{}, err
@@ -130,7 +132,9 @@ func (t *Trainer) overhead(g *train.TrainableGraph) int64 {
 	for _, weight := range g.Weights {
 		trained += 4 * int64(g.Shape(weight.Value).Size())
 	}
-	bytes := processBytes + t.model.size + converted + nodeBytes*int64(len(g.Nodes)*t.config.Threads)
+	heap := t.model.size + converted
+	heap += heap / 4 // the garbage that the command lets gather on it
+	bytes := processBytes + heap + nodeBytes*int64(len(g.Nodes)*t.config.Threads)
 	if trained > 0 {
 		// Fit keeps the best weights, and lets go of them before Save copies the file.
 		bytes += max(trained, t.model.size)

@@ -36,6 +36,8 @@ type Lowerer interface {
 type Workload struct {
 	// Batch is the number of samples in a step, and MicroBatch the most that a kernel gets at once.
 	Batch, MicroBatch int
+	// Parts is the most pieces that such a kernel is split into.
+	Parts int
 	// Lean asks for the algorithms that take the least memory.
 	Lean bool
 }

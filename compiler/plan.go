@@ -121,14 +121,19 @@ func (p *Plan) ContextData(index int) *backend.ContextData {
 	return data
 }
 
+// sampleParts is the most pieces that an op on a micro-batch is split into.
+func (p *Plan) sampleParts() int {
+	if p.Arenas > 1 {
+		return 1
+	}
+	return p.Parts()
+}
+
 // scheduled marks the node's outputs as begun.
 func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
 	s := backend.Scheduled{Position: position, Samples: 1, MaxParts: p.Parts()}
 	if p.Steps[position].Section.PerSample() {
-		s.Samples, s.Upcoming = p.MicroBatch, p.upcoming(position)
-		if p.Arenas > 1 {
-			s.MaxParts = 1
-		}
+		s.Samples, s.MaxParts, s.Upcoming = p.MicroBatch, p.sampleParts(), p.upcoming(position)
 	}
 	for i, id := range p.Graph.Nodes[position].Out {
 		if id == ir.None {

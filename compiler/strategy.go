@@ -116,12 +116,14 @@ func strategies(g *train.TrainableGraph, options Options) []Strategy {
 	for s.Shards = s.Arenas; s.MicroBatch > 1; s.MicroBatch /= 2 {
 		list = append(list, s)
 	}
-	list = append(list, s)
-	s.Arenas, s.Shards = 1, 1
+	// Computing again costs less than splitting every op, while there is room for the arenas.
+	for _, s.Segments = range []int{0, 2, 4} {
+		list = append(list, s)
+	}
+	s.Arenas, s.Shards, s.Segments = 1, 1, 0
 	list = append(list, s)
 	s.Lean = true
-	list = append(list, s)
-	for _, s.Segments = range []int{2, 3, 4, 6, 9, 14, 22} {
+	for _, s.Segments = range []int{0, 2, 3, 4, 6, 9, 14, 22} {
 		list = append(list, s)
 	}
 	return slices.Compact(list)

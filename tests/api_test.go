@@ -310,7 +310,7 @@ func TestMemoryLimit(t *testing.T) {
 	lean, leanHistory := fit(t, file, config, data)
 	config.MemoryLimit = 0
 	ample, history := fit(t, file, config, data)
-	require.Equal(t, tight.Least, must(lean.Usage())(t).Peak)
-	require.Greater(t, must(ample.Usage())(t).Peak, tight.Least)
+	require.LessOrEqual(t, must(lean.Usage())(t).Peak, tight.Least)
+	require.Greater(t, must(ample.Usage())(t).Peak, must(lean.Usage())(t).Peak)
 	require.InEpsilon(t, history.Epochs[1].Train.Loss, leanHistory.Epochs[1].Train.Loss, 1e-5)
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,7 +24,10 @@ import (
 var binaryFolder string
 
 func TestMain(m *testing.M) {
-	var err error
+	err := flag.Set("rapid.seed", "1") // unless the command line gives another
+	if err != nil {
+		panic(err)
+	}
 	if binaryFolder, err = os.MkdirTemp("", "hone"); err != nil {
 		panic(err)
 	}

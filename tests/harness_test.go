@@ -201,10 +201,16 @@ func runPlan(t require.TestingT, plan *compiler.Plan, batch *samples) outcome {
 	return result
 }
 
-// requireClose compares within a share of the largest expected magnitude.
+// magnitude is that of the largest value.
+func magnitude(values []float64) float64 { return max(slices.Max(values), -slices.Min(values)) }
+
+// requireClose compares within a share of the expected magnitude.
 func requireClose(t require.TestingT, want []float64, got []float32, share float64, what string) {
+	requireWithin(t, want, got, share*magnitude(want)+1e-12, what)
+}
+
+func requireWithin(t require.TestingT, want []float64, got []float32, tolerance float64, what string) {
 	require.Len(t, got, len(want), what)
-	tolerance := share*max(slices.Max(want), -slices.Min(want)) + 1e-12
 	for i, x := range want {
 		if !(math.Abs(x-float64(got[i])) <= tolerance) {
 			require.InDelta(t, x, got[i], tolerance, "%s, element %d", what, i)

@@ -129,6 +129,7 @@ func opCases() []opCase {
 		{name: "conv groups of one channel", build: func(n *net) id { return n.grouped(n.x(1, 5, 6, 4), same(3, 2), 8, 4) }},
 		{name: "conv 1x1 groups", build: func(n *net) id { return n.grouped(n.x(1, 3, 3, 140), same(1, 1), 6, 2) }},
 		{name: "direct residual block", build: residualBlock(window{3, 1, 1, 1, true}, 1, 30, 20, 40)},
+		{name: "conv with partial sums", uses: "SumPartials", build: residualBlock(same(1, 1), 1, 40, 30, 9)},
 		{name: "residual of one layer", build: func(n *net) id {
 			x := n.relu(n.x(1, 6, 6, 5))
 			return n.Apply(ir.Add, x, n.conv(x, same(3, 1), 5))
@@ -262,7 +263,8 @@ func referenceLoss(n *net, loss train.Loss, batch *samples, weights map[id][]flo
 func (o oracle) check(t require.TestingT, got outcome, how string) {
 	for sample, outputs := range o.outputs {
 		for i, output := range outputs {
-			requireClose(t, output.values, got.outputs[sample][i], 2e-5, how)
+			// Terms of about 1 that cancel leave their own rounding in a small result.
+			requireWithin(t, output.values, got.outputs[sample][i], 2e-5*max(magnitude(output.values), 0.1), how)
 		}
 	}
 	require.InEpsilon(t, o.loss, got.loss, 1e-5, how)

@@ -3,6 +3,7 @@ package tests
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -166,6 +167,24 @@ func randomNet(t *rapid.T) *net {
 	return n
 }
 
+func nearKink(n *net, batch *samples) bool {
+	g := n.Clone()
+	g.Outputs = nil
+	for _, node := range g.Nodes {
+		if _, ok := node.Op.(ir.Clamp); ok {
+			g.Outputs = append(g.Outputs, node.In[0])
+		}
+	}
+	for _, inputs := range batch.inputs {
+		for _, output := range evaluate(g, map[id][]float64{g.Inputs[0]: widen(inputs[0])}) {
+			if slices.ContainsFunc(output.values, func(x float64) bool { return math.Abs(x) < 2e-5 }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func TestRandomGraphsUnderAnyStrategy(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := randomNet(t)
@@ -176,6 +195,9 @@ func TestRandomGraphsUnderAnyStrategy(t *testing.T) {
 			Shards: rapid.IntRange(1, 5).Draw(t, "shards"), Segments: rapid.IntRange(0, 6).Draw(t, "segments"),
 		}
 		batch := n.samples(rapid.IntRange(1, 5).Draw(t, "samples"))
+		if nearKink(n, batch) {
+			t.Skip("rounding may decide whether a gradient passes a ReLU")
+		}
 		got := runPlan(t, s.compile(t, n, train.MSE, trainable), batch)
 		n.weights = slices.DeleteFunc(trainable, func(weight id) bool { return got.gradients[weight] == nil })
 		newOracle(n, train.MSE, batch).check(t, got, fmt.Sprint(s.Strategy))

@@ -10,8 +10,7 @@ import (
 // and the last block the start of the next node's operands.
 
 // aheadFloats is how much of each of the next node's operands is prefetched.
-var aheadFloats = tune("AF", 48) << 10
-var ahead = tune("AHEAD", 15)
+const aheadFloats = 64 << 10
 
 // images is a tensor that a layer goes through block by block: images of height rows of line floats.
 type images struct {
@@ -30,20 +29,14 @@ func (b *binding) lookAhead(queue *simd.Ahead, r *backend.Run, blocks blocking, 
 	*queue = simd.Ahead{}
 	if i+1 < own.to {
 		for _, tensor := range tensors {
-			if tensor.data != nil && ahead&1 != 0 {
+			if tensor.data != nil {
 				queue.Add(blocks.of(blocks.block(i+1, count), tensor))
 			}
 		}
 		return
 	}
-	b.lookToNext(queue, r)
-}
-
-// lookToNext does nothing for one of several parts, which cannot tell what its share of the next node will be.
-func (b *binding) lookToNext(queue *simd.Ahead, r *backend.Run) {
 	for _, tensor := range b.Next {
-		if data := tensor.At(r); r.Parts == 1 && ahead&2 != 0 {
-			queue.Add(data[:min(len(data), aheadFloats)])
-		}
+		from, to := r.Share(len(tensor.At(r)))
+		queue.Add(tensor.At(r)[from:min(to, from+aheadFloats)])
 	}
 }

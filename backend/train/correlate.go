@@ -1,7 +1,6 @@
 package train
 
 import (
-	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 )
 
@@ -69,9 +68,7 @@ type correlation struct {
 	// from being read and written for each patch; a narrow one needs all its taps to fill a tile.
 	disjoint bool
 	panels   []panel
-	// outputs has the output rows of each band.
-	outputs []span
-	bands   [][]patch
+	bands    [][]patch
 }
 
 // correlation gives each band the outputs that read that band of the input, less those of earlier
@@ -95,7 +92,7 @@ func (b *binding) correlation(g geometry, blocks blocking) *correlation {
 				patches = append(patches, c.patch(b.tables, rows, column, blocks.images))
 			}
 		}
-		c.outputs, c.bands = append(c.outputs, outputs), append(c.bands, patches)
+		c.bands = append(c.bands, patches)
 	}
 	return c
 }
@@ -131,52 +128,41 @@ func (c *correlation) patch(tables indexCache, rows, columns rectangle, images i
 	return p
 }
 
-// portion is the part of a filter's gradient that one worker computes: a share of the rows of each of some panels.
-type portion struct {
-	panels      []panel
-	part, parts int
-}
-
-// run adds one block's contribution to grad, or without adds overwrites it.
-func (c *correlation) run(blk block, own portion, grad, x, dy []float32, adds bool, queue *simd.Ahead) {
+// run adds one block's contribution to the part's share of the filter: some panels, or some rows of each.
+func (c *correlation) run(blk block, sums *weightSums, x, dy []float32, queue *simd.Ahead) {
 	x, dy = x[blk.first*c.inPixels()*c.in:], dy[blk.first*c.outPixels()*c.out:]
+	panels, grad := c.panels, sums.filter[:c.taps()*c.fanIn()*c.out]
+	byRows := c.disjoint && !splitsEvenly(len(panels), sums.parts)
+	if own := sums.share(len(panels)); !byRows {
+		panels = panels[own.from:own.to]
+	}
 	product := simd.Product{Lanewise: c.depthwise, AStride: 1, AStep: c.across.Stride * c.in, BStep: c.out, Ahead: queue}
-	for i, panel := range own.panels {
-		if i+1 < len(own.panels) && blk.leads() && !c.depthwise && ahead&8 != 0 {
-			queue.Urgent = own.panels[i+1].of(grad, c.out)
+	for i, panel := range panels {
+		if i+1 < len(panels) && blk.leads() && !c.depthwise {
+			queue.Urgent = panels[i+1].of(grad, c.out)
 		}
-		if !adds && !c.disjoint {
-			for row := range c.taps() * c.fanIn() {
-				clear(grad[panel.offset+row*panel.stride:][:panel.width])
-			}
+		for row := 0; !sums.addsFilter && !c.disjoint && row < c.taps()*c.fanIn(); row++ {
+			clear(grad[panel.offset+row*panel.stride:][:panel.width])
 		}
 		product.Columns, product.CStride = panel.width, panel.stride
 		for i := range c.bands[blk.band] {
 			p := &c.bands[blk.band][i]
-			from, to := 0, p.filterRows.Len()
-			if own.parts > 1 {
-				from, to = backend.Share(to, own.part, own.parts)
+			rows := span{0, p.filterRows.Len()}
+			if byRows {
+				rows = sums.share(rows.to)
 			}
-			product.A, product.ARows, product.B = x[p.x+panel.source:], p.xRows.Slice(from, to), dy[p.dy*c.out+panel.start:]
-			product.C, product.CRows = grad[panel.offset+p.filter*panel.stride:], p.filterRows.Slice(from, to)
+			product.A, product.ARows, product.B = x[p.x+panel.source:], p.xRows.Slice(rows.from, rows.to), dy[p.dy*c.out+panel.start:]
+			product.C, product.CRows = grad[panel.offset+p.filter*panel.stride:], p.filterRows.Slice(rows.from, rows.to)
 			if c.outPixels() == 1 {
 				product.Segments, product.Depth, product.AStep = p.segments, blk.images, c.inPixels()*c.in
 			} else {
 				product.Segments, product.Depth = p.segments.Head(blk.images*p.perImage), p.rowWidth
 			}
-			if adds || !c.disjoint {
+			if sums.addsFilter || !c.disjoint {
 				product.Addend = product.C
 			}
 			c.set.Product(&product)
 		}
 	}
-}
-
-// sumBias does the same for the given channels of the bias.
-func (c *correlation) sumBias(blk block, channels span, grad, dy []float32, adds bool) {
-	rows := c.outputs[blk.band]
-	if pixels := blk.images * rows.len() * c.across.out; pixels > 0 && channels.len() > 0 {
-		start := (blk.first*c.outPixels()+rows.from*c.across.out)*c.out + channels.from
-		c.set.ColumnSum(grad[channels.from:channels.to], simd.Matrix{Data: dy[start:], Stride: c.out}, pixels, adds)
-	}
+	sums.addsFilter = true
 }

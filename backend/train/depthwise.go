@@ -26,31 +26,27 @@ func (depthwiseGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{InPlace: []int{inX, inAddend}}
 }
 
-// bind splits the channels between the workers, so that each has weights of its own.
+// bind splits the channels between the workers, unless they have partials.
 func (op depthwiseGrad) bind(b *binding) []backend.Kernel {
-	blocks := op.blocking(b.Samples, 1)
+	blocks := op.blocking(b.Samples, max(op.partials, 1))
 	pass := b.backwardGather(op.geometry, blocks)
-	dFilter, dBias := b.Out[outFilter], b.Out[outBias]
-	return []backend.Kernel{b.layerKernel(2*op.work(), func(r *backend.Run) {
-		from, to := shareLines(r, op.out)
-		if from == to {
-			return
+	return []backend.Kernel{op.gradKernel(b, func(r *backend.Run) {
+		x, dy, epilogue := b.In[inX].At(r), b.In[inGrad].At(r), op.backwardEpilogue(b, r)
+		images := r.Live * op.images
+		own := op.weightBlocks(r, blocks.count(images))
+		sums := op.weightSums(b, r, own.len())
+		channels := sums.channels(op.out)
+		for tap := 0; !sums.addsFilter && tap < op.taps(); tap++ {
+			clear(sums.filter[tap*op.out:][channels.from:channels.to])
 		}
-		for tap := 0; !dFilter.Adds(r) && tap < op.taps(); tap++ {
-			clear(dFilter.At(r)[tap*op.out:][from:to])
-		}
-		epilogue, images, dy := op.backwardEpilogue(b, r), r.Live*op.images, b.In[inGrad].At(r)
 		var queue simd.Ahead
-		for i := range blocks.count(images) {
+		for i := own.from; i < own.to && channels.len() > 0; i++ {
 			blk := blocks.block(i, images)
-			b.lookAhead(&queue, r, blocks, span{0, blocks.count(images)}, i, images, op.inImages(b.In[inX].At(r)), op.outImages(dy))
-			if dBias != nil {
-				rows := blocks.of(blk, op.outImages(dy))
-				op.set.ColumnSum(dBias.At(r)[from:to], simd.Matrix{Data: rows[from:], Stride: op.out}, len(rows)/op.out, i > 0 || dBias.Adds(r))
-			}
-			pass.backprop(blk, span{from, to}, b.Out[outX].At(r), dFilter.At(r), b.In[inX].At(r), dy, b.In[inFilter].At(r), &epilogue, op.clamp, &queue)
+			b.lookAhead(&queue, r, blocks, own, i, images, op.inImages(x), op.outImages(dy))
+			sums.sumBias(op.set, blocks.of(blk, op.outImages(dy)), op.out)
+			pass.backprop(blk, channels, b.Out[outX].At(r), sums.filter, x, dy, b.In[inFilter].At(r), &epilogue, op.clamp, &queue)
 		}
-	}, b.In[inFilter], dFilter, dBias)}
+	})}
 }
 
 // backprop is run for some channels of a depthwise layer, and also adds to the filter's gradient.

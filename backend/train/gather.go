@@ -165,7 +165,7 @@ func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32
 			product.Again++
 		}
 		product.NextA, product.NextB, product.NextC = panel.width, panel.width, panel.width
-		if len(panels) > 0 && blk.leads() && !p.lanewise && ahead&4 != 0 {
+		if len(panels) > 0 && blk.leads() && !p.lanewise {
 			queue.Urgent = panels[0].of(filter, p.dstChannels)
 		}
 		product.Columns, product.B, product.BStep = panel.width, filter[panel.offset:], panel.stride

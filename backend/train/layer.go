@@ -15,6 +15,8 @@ type lowered struct {
 	geometry
 	// clamp is the forward pass's activation, or the backward pass's gate.
 	clamp *simd.Range
+	// partials is the number of copies of the weights' gradients, if each part has one.
+	partials int
 }
 
 func (l lowered) Name() string { return l.name }
@@ -100,31 +102,30 @@ func splitsEvenly(count, parts int) bool { return count%parts == 0 || count > 4*
 type directGrad struct{ lowered }
 
 func (op directGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{Out: []ir.Layout{outFilter: op.filterLayout(op.set)}, InPlace: []int{inX, inAddend}}
+	needs := backend.Needs{InPlace: []int{inX, inAddend}}
+	if op.partials == 0 {
+		needs.Out = []ir.Layout{outFilter: op.filterLayout(op.set)}
+	}
+	return needs
 }
 
-// bind gives one worker a single kernel that finishes each block while it is in cache. Several workers need
-// two, as they split the weights' gradients in one way and the input's in another.
+// bind makes one kernel that finishes each block while it is in cache, where a block's input is only its own
+// part's to read. Otherwise all parts must be done with the weights before any overwrites the input.
 func (op directGrad) bind(b *binding) []backend.Kernel {
-	parts := b.parts(op.work())
-	grad := &directGradients{op: op, b: b, blocks: op.blocking(b.Samples, parts)}
+	parts := op.gradParts(b)
+	both := directGradients{op: op, b: b, blocks: op.blocking(b.Samples, parts)}
 	if b.Out[outFilter] != nil || b.Out[outBias] != nil {
-		grad.weights = b.correlation(op.geometry, grad.blocks)
+		both.weights = b.correlation(op.geometry, both.blocks)
 	}
 	if b.Out[outX] != nil {
-		grad.input = b.backwardGather(op.geometry, grad.blocks)
+		both.input = b.backwardGather(op.geometry, both.blocks)
 	}
-	passes := []*directGradients{grad}
-	if parts > 1 && grad.weights != nil && grad.input != nil {
-		input := *grad
-		grad.input, input.weights = nil, nil
-		passes = append(passes, &input)
+	if parts == 1 || op.partials > 0 && both.blocks.bands == 1 || both.weights == nil || both.input == nil {
+		return []backend.Kernel{op.gradKernel(b, both.run)}
 	}
-	var kernels []backend.Kernel
-	for _, pass := range passes {
-		kernels = append(kernels, b.layerKernel(op.work(), pass.run, b.In[inFilter], b.Out[outFilter], b.Out[outBias]))
-	}
-	return kernels
+	weights, input := both, both
+	weights.input, input.weights = nil, nil
+	return []backend.Kernel{op.gradKernel(b, weights.run), op.gradKernel(b, input.run)}
 }
 
 type directGradients struct {
@@ -137,36 +138,32 @@ type directGradients struct {
 
 func (g *directGradients) run(r *backend.Run) {
 	b, images := g.b, r.Live*g.op.images
-	own, panels := span{0, g.blocks.count(images)}, []panel(nil)
-	if g.input != nil {
-		own, panels = g.op.share(r, own.to, g.input.panels)
+	x, dy, epilogue := b.In[inX].At(r), b.In[inGrad].At(r), g.op.backwardEpilogue(b, r)
+	var (
+		own    span
+		panels []panel
+		sums   weightSums
+		queue  simd.Ahead
+	)
+	if g.weights == nil {
+		own, panels = g.op.share(r, g.blocks.count(images), g.input.panels)
+	} else {
+		own = g.op.weightBlocks(r, g.blocks.count(images))
+		if sums = g.op.weightSums(b, r, own.len()); g.input != nil {
+			panels = g.input.panels
+		}
 	}
-	epilogue := g.op.backwardEpilogue(b, r)
-	var queue simd.Ahead
 	for i := own.from; i < own.to; i++ {
 		blk := g.blocks.block(i, images)
-		b.lookAhead(&queue, r, g.blocks, own, i, images, g.op.inImages(b.In[inX].At(r)), g.op.outImages(b.In[inGrad].At(r)))
+		b.lookAhead(&queue, r, g.blocks, own, i, images, g.op.inImages(x), g.op.outImages(dy))
 		if g.weights != nil {
-			g.sumWeights(r, blk, i > 0, &queue)
+			sums.sumBias(g.op.set, g.blocks.of(blk, g.op.outImages(dy)), g.op.out)
+		}
+		if sums.filter != nil {
+			g.weights.run(blk, &sums, x, dy, &queue)
 		}
 		if g.input != nil {
-			g.input.run(blk, panels, b.Out[outX].At(r), b.In[inGrad].At(r), b.In[inFilter].At(r), nil, &epilogue, &queue)
+			g.input.run(blk, panels, b.Out[outX].At(r), dy, b.In[inFilter].At(r), nil, &epilogue, &queue)
 		}
-	}
-}
-
-func (g *directGradients) sumWeights(r *backend.Run, blk block, begun bool, queue *simd.Ahead) {
-	c, dy := g.weights, g.b.In[inGrad].At(r)
-	if bias := g.b.Out[outBias]; bias != nil {
-		from, to := shareLines(r, c.out)
-		c.sumBias(blk, span{from, to}, bias.At(r), dy, begun || bias.Adds(r))
-	}
-	if filter := g.b.Out[outFilter]; filter != nil {
-		own := portion{c.panels, r.Part, r.Parts}
-		if !c.disjoint || splitsEvenly(len(c.panels), r.Parts) {
-			from, to := r.Share(len(c.panels))
-			own = portion{c.panels[from:to], 0, 1}
-		}
-		c.run(blk, own, filter.At(r), g.b.In[inX].At(r), dy, begun || filter.Adds(r), queue)
 	}
 }

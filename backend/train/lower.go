@@ -1,6 +1,8 @@
 package train
 
 import (
+	"slices"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -53,7 +55,7 @@ func (l *lowering) usesWinograd(b *ir.Builder, g geometry, x ir.OperandID, param
 func (l *lowering) forward(b *ir.Builder, node ir.Node, op ir.FusedLayer) {
 	x, filter, bias := node.In[0], node.In[1], node.Input(2)
 	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(node.Out[0]))
-	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Clamp)}
+	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Clamp), 0}
 	if !l.usesWinograd(b, g, x, filter, bias) {
 		b.Emit(direct{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
 		return
@@ -66,7 +68,7 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	x, filter, dy := node.In[0], node.In[1], node.In[2]
 	dx, dFilter, dBias := node.Out[outX], node.Out[outFilter], node.Out[outBias]
 	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(dy))
-	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Gate)}
+	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Gate), 0}
 	fast := l.usesWinograd(b, g, x, filter, dBias)
 	if dFilter == ir.None && op.Gate == nil {
 		x = ir.None // so that it need not be kept
@@ -79,20 +81,22 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	case !g.depthwise:
 		filter = l.derive(b, flipFilter{l.set, g}, filter)
 	}
-	in := []ir.OperandID{x, filter, dy, node.Input(3)}
-	if dx != ir.None && dFilter != ir.None && g.backprops() && tune("BP", 1) == 1 {
-		b.Emit(depthwiseGrad{layer}, in, node.Out...)
-		return
+	in, out := []ir.OperandID{x, filter, dy, node.Input(3)}, slices.Clone(node.Out)
+	if fast && dFilter != ir.None {
+		out[outFilter] = b.Operand(ir.Operand{Shape: ir.Shape{positions, g.in, g.out}, Scope: ir.Summed})
 	}
-	if !fast {
-		b.Emit(directGrad{layer}, in, node.Out...)
-		return
+	if dFilter != ir.None && b.Scope(x) == ir.PerSample && b.Scope(dFilter, dBias) == ir.Summed {
+		layer.partials = partialsFor(g, b.Shape(out[outFilter]).Size(), l.load)
 	}
-	if dFilter == ir.None {
-		b.Emit(winogradGrad{layer}, in, node.Out...)
-		return
+	switch {
+	case fast:
+		emitGrad(b, winogradGrad{layer}, layer.partials, nil, in, out)
+	case dx != ir.None && dFilter != ir.None && g.backprops():
+		emitGrad(b, depthwiseGrad{layer}, layer.partials, nil, in, out)
+	default:
+		emitGrad(b, directGrad{layer}, layer.partials, g.filterLayout(l.set), in, out)
 	}
-	transformed := b.Operand(ir.Operand{Shape: ir.Shape{positions, g.in, g.out}, Scope: ir.Summed})
-	b.Emit(winogradGrad{layer}, in, dx, transformed, dBias)
-	b.Emit(winogradFilterGrad{l.set, g.in, g.out, g.filterLayout(l.set)}, []ir.OperandID{transformed}, dFilter)
+	if out[outFilter] != dFilter {
+		b.Emit(winogradFilterGrad{l.set, g.in, g.out, g.filterLayout(l.set)}, out[outFilter:][:1], dFilter)
+	}
 }

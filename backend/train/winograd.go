@@ -82,36 +82,37 @@ func (op winogradGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{InPlace: []int{inX, inAddend}, Scratch: op.tiling().scratch()}
 }
 
-// bind makes two kernels for several workers: they share out the filter's gradient by position, and the input's by tile.
+// bind makes two kernels for several workers without partials: they share out the filter's gradient by position,
+// and the input's by tile.
 func (op winogradGrad) bind(b *binding) []backend.Kernel {
 	t := op.tiling()
-	kernel := func(dx, dFilter, dBias *backend.Tensor) backend.Kernel {
-		return b.kernel(op.work(), func(r *backend.Run) {
+	kernel := func(weights, input bool) backend.Kernel {
+		return op.gradKernel(b, func(r *backend.Run) {
 			s, epilogue, dy := t.carve(r.Scratch), op.backwardEpilogue(b, r), b.In[inGrad].At(r)
-			if from, to := shareLines(r, op.out); dBias != nil && from < to {
-				op.set.ColumnSum(dBias.At(r)[from:to], simd.Matrix{Data: dy[from:], Stride: op.out}, len(dy)/op.out, dBias.Adds(r))
+			var own span
+			var sums weightSums
+			if own.from, own.to = r.Share(r.Live * op.images * t.tilesDown); weights {
+				own = op.weightBlocks(r, r.Live*op.images*t.tilesDown)
+				sums = op.weightSums(b, r, own.len())
+				pixels := op.weightBlocks(r, len(dy)/op.out)
+				sums.sumBias(op.set, dy[pixels.from*op.out:pixels.to*op.out], op.out)
 			}
-			all := span{0, r.Live * op.images * t.tilesDown}
-			if dFilter == nil {
-				all.from, all.to = r.Share(all.to)
-			}
-			for i := range t.blocks(all) {
-				strips := t.block(all, i)
+			for i := range t.blocks(own) {
+				strips := t.block(own, i)
 				t.transformSource(&s, strips, dy)
-				if dFilter != nil {
-					from, to := r.Share(positions)
-					t.correlate(&s, strips, span{from, to}, dFilter.At(r), b.In[inX].At(r), strips.from > 0 || dFilter.Adds(r))
+				if sums.filter != nil {
+					t.correlate(&s, strips, sums.share(positions), sums.filter, b.In[inX].At(r), i > 0 || sums.addsFilter)
 				}
-				if dx != nil {
+				if input {
 					t.multiply(&s, strips, b.In[inFilter].At(r), nil)
-					t.transformBack(&s, strips, dx.At(r), &epilogue)
+					t.transformBack(&s, strips, b.Out[outX].At(r), &epilogue)
 				}
 			}
 		})
 	}
-	dx, dFilter, dBias := b.Out[outX], b.Out[outFilter], b.Out[outBias]
-	if b.parts(op.work()) > 1 && dx != nil && dFilter != nil {
-		return []backend.Kernel{kernel(nil, dFilter, dBias), kernel(dx, nil, nil)}
+	weights, input := b.Out[outFilter] != nil || b.Out[outBias] != nil, b.Out[outX] != nil
+	if op.partials == 0 && op.gradParts(b) > 1 && weights && input {
+		return []backend.Kernel{kernel(true, false), kernel(false, true)}
 	}
-	return []backend.Kernel{kernel(dx, dFilter, dBias)}
+	return []backend.Kernel{kernel(weights, input)}
 }

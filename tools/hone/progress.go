@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
-	"time"
+	"strings"
+"time"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/hone/hone"
@@ -24,7 +24,8 @@ type epochRecord struct {
 type reporter struct {
 	*output
 	terminal bool
-	bar      *progressbar.ProgressBar
+	// drawn is the width of the bar that is on the terminal.
+	drawn int
 	shown    time.Time
 }
 
@@ -52,21 +53,23 @@ func (r *reporter) report(p hone.Progress) {
 	r.shown = time.Now()
 }
 
+// draw uses no library, as the usual one links net/http, and with it megabytes of resident memory.
 func (r *reporter) draw(p hone.Progress) {
-	if r.bar == nil {
-		r.bar = progressbar.NewOptions(p.Steps, progressbar.OptionSetWriter(r.stderr), progressbar.OptionShowCount(),
-			progressbar.OptionSetWidth(24), progressbar.OptionClearOnFinish())
-	}
-	r.bar.Describe(fmt.Sprintf("epoch %d/%d  loss %.4f", p.Epoch, p.Epochs, p.Loss))
-	_ = r.bar.Set(p.Step) // a bar that cannot be drawn is no reason to stop
+	const width = 24
+	done := int(width * int64(p.Step) / int64(p.Steps))
+	r.overwrite(fmt.Sprintf("epoch %d/%d  [%-*s] %d/%d  loss %.4g", p.Epoch, p.Epochs, width, strings.Repeat("=", done), p.Step, p.Steps, p.Loss))
 }
 
 // clear takes the bar off the terminal.
 func (r *reporter) clear() {
-	if r.bar != nil {
-		_ = r.bar.Finish()
-		r.bar = nil
+	if r.drawn > 0 {
+		r.overwrite("")
 	}
+}
+
+func (r *reporter) overwrite(line string) {
+	_, _ = fmt.Fprintf(r.stderr, "%-*s\r", r.drawn, line) // a bar that cannot be drawn is no reason to stop
+	r.drawn = len(line)
 }
 
 func (r *reporter) finish(p hone.Progress) {
