@@ -59,7 +59,7 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (history Histor
 	defer func() {
 		t.fitting, err = false, errors.Join(err, run.close())
 	}()
-	if err := run.reserve(data.Len()); err != nil {
+	if err := run.reserve(data); err != nil {
 		return History{}, err
 	}
 	for number := 1; number <= t.config.Epochs; number++ {
@@ -83,6 +83,7 @@ type fitting struct {
 	train, validation *feed
 	order, held       []int32
 	heldCount         int
+	samples           *sampleCache
 	best              *exec.Snapshot
 }
 
@@ -95,7 +96,6 @@ func (t *Trainer) newFitting(data dataset.Dataset) (*fitting, error) {
 		return nil, err
 	}
 	f := &fitting{Trainer: t, train: train, random: rand.New(rand.NewPCG(t.config.Seed, 0))}
-	train.cached = true
 	f.split(data.Len())
 	if given := t.config.Validation; given != nil {
 		if f.validation, err = t.match(given, true); err != nil {
@@ -130,7 +130,7 @@ func (f *fitting) shuffle() {
 }
 
 // reserve allocates what only a run of several epochs needs.
-func (f *fitting) reserve(samples int) (err error) {
+func (f *fitting) reserve(data dataset.Dataset) (err error) {
 	if f.config.Epochs == 1 {
 		return nil
 	}
@@ -139,13 +139,23 @@ func (f *fitting) reserve(samples int) (err error) {
 			return err
 		}
 	}
-	return f.program.StartCache(samples, f.program.spare)
+	if fixed, ok := data.(dataset.Fixed); !ok || !fixed.Fixed() {
+		return nil
+	}
+	if f.samples, err = newSampleCache(data, f.program.spare); err != nil {
+		return err
+	}
+	f.train.data, f.train.cached = f.samples, true
+	return f.program.StartCache(data.Len(), f.program.spare-f.samples.bytes())
 }
 
 func (f *fitting) close() error {
 	err := f.program.DropCache()
 	if f.best != nil {
 		err = errors.Join(err, f.best.Close())
+	}
+	if f.samples != nil {
+		err = errors.Join(err, f.samples.close())
 	}
 	return err
 }

@@ -79,7 +79,7 @@ const (
 	marginBytes = 2 << 20
 	// nodeBytes is the Go heap that a node takes in each arena, bound to its tensors.
 	nodeBytes = 4 << 10
-	// maxCacheBytes bounds the cache of the frozen prefix's results.
+	// maxCacheBytes bounds the caches, of small samples and of the frozen prefix's results, together.
 	maxCacheBytes = 256 << 20
 )
 
@@ -99,7 +99,7 @@ func (t *Trainer) compile(losses []train.Loss, trainable []ir.OperandID) (*compi
 	options := compiler.Options{
 		Backends: []backend.Backend{processor, builtin.Backend{}},
 		Batch:    t.config.BatchSize, Threads: t.config.Threads, Uneven: machine.UnevenCores(),
-Moments: t.config.newOptimizer(t.set).Moments(),
+		Moments: t.config.newOptimizer(t.set).Moments(),
 	}
 	usage := Usage{Peak: t.overhead(trainableGraph), Limit: t.config.MemoryLimit}
 	if usage.Limit == 0 {

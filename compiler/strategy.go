@@ -2,9 +2,7 @@ package compiler
 
 import (
 	"math"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -82,7 +80,6 @@ func (p profile) fastest(o Options) Strategy {
 		s.Shards *= 2
 	}
 	s.MicroBatch = evenly(ceilDiv(o.Batch, s.Shards), s.MicroBatch)
-	s.MicroBatch, s.Arenas, s.Shards = tune("MICRO", s.MicroBatch), tune("ARENAS", s.Arenas), tune("SHARDS", s.Shards)
 	return s
 }
 
@@ -95,13 +92,6 @@ func (p profile) affords(o Options, shards, microBatch int) bool {
 		return shards <= o.Batch && cost < 0.15
 	}
 	return o.Batch%(shards*microBatch) == 0 && cost < 0.01 && spare < spareShardFloats
-}
-
-func tune(name string, value int) int {
-	if v, err := strconv.Atoi(os.Getenv("T_" + name)); err == nil {
-		return v
-	}
-	return value
 }
 
 // evenly is the size of the fewest equal pieces of total that are no larger than most.

@@ -35,6 +35,14 @@ type Dataset interface {
 	Read(field, sample int, dst []float32) error
 }
 
+// Fixed is a Dataset that can promise to give the same values each time that a sample is read. Only then does
+// training cache samples, or what frozen layers make of them, so a Dataset that augments in Read needs nothing.
+// The data sets of this package are fixed.
+type Fixed interface {
+	Dataset
+	Fixed() bool
+}
+
 // Source is a Dataset that holds files open until it is closed.
 type Source interface {
 	Dataset
@@ -61,6 +69,7 @@ type column struct {
 }
 
 func (t *table) Len() int        { return t.samples }
+func (t *table) Fixed() bool     { return true }
 func (t *table) Fields() []Field { return t.fields }
 
 func (t *table) Read(field, sample int, dst []float32) error {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -201,6 +202,31 @@ func TestBestEpochIsKept(t *testing.T) {
 	for _, epoch := range history.Epochs {
 		require.GreaterOrEqual(t, epoch.Validation.Loss, history.Epochs[history.Kept-1].Validation.Loss)
 	}
+}
+
+// watched counts the reads of a data set's first field.
+type watched struct {
+	dataset.Dataset
+	fixed bool
+	reads atomic.Int64
+}
+
+func (w *watched) Fixed() bool { return w.fixed }
+
+func (w *watched) Read(field, sample int, dst []float32) error {
+	if field == 0 {
+		w.reads.Add(1)
+	}
+	return w.Dataset.Read(field, sample, dst)
+}
+
+func TestOnlyFixedDataIsCached(t *testing.T) {
+	file, config := stripes().Bytes(t), hone.Config{Train: "last:1", Epochs: 3}
+	fixed, augmented := &watched{Dataset: stripeData(t, 20), fixed: true}, &watched{Dataset: stripeData(t, 20)}
+	cached, _ := fit(t, file, config, fixed)
+	uncached, _ := fit(t, file, config, augmented)
+	require.Equal(t, []int64{20, 60}, []int64{fixed.reads.Load(), augmented.reads.Load()})
+	require.Equal(t, must(uncached.Bytes())(t), must(cached.Bytes())(t))
 }
 
 func TestTargetForms(t *testing.T) {

@@ -105,13 +105,22 @@ func (g geometry) work() float64 {
 // whole images, or a band of the rows of one.
 type blocking struct{ images, bands int }
 
+// The sizes of blocks, found by timing the models of docs/performance.md.
+const (
+	// A block has blockPixels output pixels, or more up to blockFloats where a narrow layer needs them to
+	// spread the cost of its calls.
+	blockPixels = 128
+	blockFloats = 32 << 10
+	// A band under a window has bandRows rows, to fill the tiles of its edge columns, unless they pass bandFloats.
+	bandRows   = 8
+	bandFloats = 64 << 10
+)
+
 func (g geometry) blocking(samples, parts int) blocking {
-	// Narrow layers take more pixels, to spread the cost of a call.
-	pixels := max(tune("PIX", 128), tune("FLT", 32768)/(g.in+g.out))
+	pixels := max(blockPixels, blockFloats/(g.in+g.out))
 	if g.taps() > 1 {
-		// The edge columns need a few rows to fill a tile.
-		row := g.down.Stride*g.across.in*g.in + g.across.out*g.out
-		pixels = max(pixels, min(tune("ROWS", 8), max(tune("BAND", 64)<<10/row, 1))*g.across.out)
+		row := min(g.down.Stride, g.down.in)*g.across.in*g.in + g.across.out*g.out
+		pixels = max(pixels, min(bandRows, max(bandFloats/row, 1))*g.across.out)
 	}
 	images := g.images * samples
 	if g.outPixels() > pixels || images < parts {

@@ -40,9 +40,9 @@ func newTiling(set *simd.Set, src, dst image, top, left int) *tiling {
 	t := &tiling{set: set, src: src, dst: dst, top: top, left: left}
 	t.tilesDown, t.tilesAcross = ceilDiv(dst.height, tileSize), ceilDiv(dst.width, tileSize)
 	// A block's two domains should stay in cache, yet it must repay streaming the filter.
-	tiles := max(tune("WMIN", 32), tune("WFLT", 1024)/(src.channels+dst.channels))
-	t.strips = ceilDiv(tiles, t.tilesAcross)
-	tiles = t.strips * t.tilesAcross
+	const blockTiles = 32
+	t.strips = ceilDiv(blockTiles, t.tilesAcross)
+	tiles := t.strips * t.tilesAcross
 	t.source, t.result = newDomain(tiles, src.channels, set.Lanes()), newDomain(tiles, dst.channels, set.Lanes())
 	t.srcPanels = panelsOf(set, src.channels, 1, positions, dst.channels)
 	t.dstPanels = panelsOf(set, dst.channels, 1, positions, src.channels)

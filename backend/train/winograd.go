@@ -27,9 +27,6 @@ func winogradPays(set *simd.Set, g geometry, load backend.Workload) bool {
 	if g.depthwise || g.groups > 1 || load.Lean || g.in*g.out > ir.MaxElements/positions {
 		return false
 	}
-	if t := tune("WINO", -1); t >= 0 {
-		return g.in >= 8 && g.in <= t
-	}
 	const (
 		perMultiply  = 3 * 0.5 // three passes at two vectors a cycle
 		perTransform = 250     // five transforms of a tile's vector, half of them on each side

@@ -9579,11 +9579,9 @@ vector1:
 pixel3:
 	PREFETCHT1 (R9)
 	ADDQ R15, R9
-	MOVQ R13, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R13)(BX*1), AX
+	MOVLQSX (R12)(BX*1), R8
 	IMULQ R10, AX
-	MOVQ R12, R8
-	MOVLQSX (R8)(BX*1), R8
 	IMULQ R10, R8
 	VMOVUPS (CX)(AX*1), Y5
 	VMOVUPS (SI)(R8*1), Y6
@@ -9633,11 +9631,9 @@ tail2:
 pixel6:
 	PREFETCHT1 (R9)
 	ADDQ R15, R9
-	MOVQ R13, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R13)(BX*1), AX
+	MOVLQSX (R12)(BX*1), R8
 	IMULQ R10, AX
-	MOVQ R12, R8
-	MOVLQSX (R8)(BX*1), R8
 	IMULQ R10, R8
 	VMASKMOVPS (CX)(AX*1), Y0, Y14
 	VMASKMOVPS (SI)(R8*1), Y0, Y15
@@ -9701,11 +9697,9 @@ vector1:
 pixel3:
 	PREFETCHT1 (R10)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
-	MOVQ R14, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R14)(BX*1), AX
+	MOVLQSX (R13)(BX*1), R8
 	IMULQ R11, AX
-	MOVQ R13, R8
-	MOVLQSX (R8)(BX*1), R8
 	IMULQ R11, R8
 	MOVQ R8, R9
 	ADDQ R12, R9
@@ -9766,11 +9760,9 @@ tail2:
 pixel6:
 	PREFETCHT1 (R10)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
-	MOVQ R14, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R14)(BX*1), AX
+	MOVLQSX (R13)(BX*1), R8
 	IMULQ R11, AX
-	MOVQ R13, R8
-	MOVLQSX (R8)(BX*1), R8
 	IMULQ R11, R8
 	MOVQ R8, R9
 	ADDQ R12, R9
@@ -9844,11 +9836,9 @@ vector1:
 pixel3:
 	PREFETCHT1 (R11)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
-	MOVQ R15, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), AX
+	MOVLQSX (R14)(BX*1), R8
 	IMULQ R12, AX
-	MOVQ R14, R8
-	MOVLQSX (R8)(BX*1), R8
 	IMULQ R12, R8
 	MOVQ R8, R9
 	ADDQ R13, R9
@@ -9920,11 +9910,9 @@ tail2:
 pixel6:
 	PREFETCHT1 (R11)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
-	MOVQ R15, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), AX
+	MOVLQSX (R14)(BX*1), R8
 	IMULQ R12, AX
-	MOVQ R14, R8
-	MOVLQSX (R8)(BX*1), R8
 	IMULQ R12, R8
 	MOVQ R8, R9
 	ADDQ R13, R9
@@ -10003,11 +9991,9 @@ vector1:
 pixel3:
 	PREFETCHT1 (R10)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
-	MOVQ R14, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R14)(BX*1), AX
+	MOVLQSX (R13)(BX*1), R9
 	IMULQ R11, AX
-	MOVQ R13, R9
-	MOVLQSX (R9)(BX*1), R9
 	IMULQ R11, R9
 	VMOVUPS (CX)(AX*1), Y7
 	VMOVUPS (SI)(R9*1), Y8
@@ -10067,11 +10053,9 @@ tail2:
 pixel6:
 	PREFETCHT1 (R10)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R10
-	MOVQ R14, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R14)(BX*1), AX
+	MOVLQSX (R13)(BX*1), R9
 	IMULQ R11, AX
-	MOVQ R13, R9
-	MOVLQSX (R9)(BX*1), R9
 	IMULQ R11, R9
 	VMASKMOVPS (CX)(AX*1), Y0, Y7
 	VMASKMOVPS (SI)(R9*1), Y0, Y11
@@ -10148,11 +10132,9 @@ vector1:
 pixel3:
 	PREFETCHT1 (R11)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
-	MOVQ R15, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), AX
+	MOVLQSX (R14)(BX*1), R9
 	IMULQ R12, AX
-	MOVQ R14, R9
-	MOVLQSX (R9)(BX*1), R9
 	IMULQ R12, R9
 	MOVQ R9, R10
 	ADDQ R13, R10
@@ -10232,11 +10214,9 @@ tail2:
 pixel6:
 	PREFETCHT1 (R11)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
-	MOVQ R15, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), AX
+	MOVLQSX (R14)(BX*1), R9
 	IMULQ R12, AX
-	MOVQ R14, R9
-	MOVLQSX (R9)(BX*1), R9
 	IMULQ R12, R9
 	MOVQ R9, R10
 	ADDQ R13, R10
@@ -10334,9 +10314,8 @@ pixel3:
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
 	MOVQ backpropArgs_dstRows(DI), AX
 	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), R9
 	IMULQ R13, AX
-	MOVQ R15, R9
-	MOVLQSX (R9)(BX*1), R9
 	IMULQ R13, R9
 	MOVQ R9, R10
 	ADDQ R14, R10
@@ -10442,9 +10421,8 @@ pixel6:
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
 	MOVQ backpropArgs_dstRows(DI), AX
 	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), R9
 	IMULQ R13, AX
-	MOVQ R15, R9
-	MOVLQSX (R9)(BX*1), R9
 	IMULQ R13, R9
 	MOVQ R9, R10
 	ADDQ R14, R10
@@ -10546,11 +10524,9 @@ vector1:
 pixel3:
 	PREFETCHT1 (R11)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
-	MOVQ R15, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), AX
+	MOVLQSX (R14)(BX*1), R10
 	IMULQ R12, AX
-	MOVQ R14, R10
-	MOVLQSX (R10)(BX*1), R10
 	IMULQ R12, R10
 	VMOVUPS (CX)(AX*1), Y9
 	VMOVUPS (SI)(R10*1), Y10
@@ -10620,11 +10596,9 @@ tail2:
 pixel6:
 	PREFETCHT1 (R11)
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R11
-	MOVQ R15, AX
-	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), AX
+	MOVLQSX (R14)(BX*1), R10
 	IMULQ R12, AX
-	MOVQ R14, R10
-	MOVLQSX (R10)(BX*1), R10
 	IMULQ R12, R10
 	VMASKMOVPS (CX)(AX*1), Y0, Y2
 	VMASKMOVPS (SI)(R10*1), Y0, Y3
@@ -10716,9 +10690,8 @@ pixel3:
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
 	MOVQ backpropArgs_dstRows(DI), AX
 	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), R10
 	IMULQ R13, AX
-	MOVQ R15, R10
-	MOVLQSX (R10)(BX*1), R10
 	IMULQ R13, R10
 	MOVQ R10, R11
 	ADDQ R14, R11
@@ -10823,9 +10796,8 @@ pixel6:
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R12
 	MOVQ backpropArgs_dstRows(DI), AX
 	MOVLQSX (AX)(BX*1), AX
+	MOVLQSX (R15)(BX*1), R10
 	IMULQ R13, AX
-	MOVQ R15, R10
-	MOVLQSX (R10)(BX*1), R10
 	IMULQ R13, R10
 	MOVQ R10, R11
 	ADDQ R14, R11
@@ -10955,9 +10927,9 @@ pixel3:
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R13
 	MOVQ backpropArgs_dstRows(DI), AX
 	MOVLQSX (AX)(BX*1), AX
-	IMULQ R14, AX
 	MOVQ backpropArgs_srcRows(DI), R10
 	MOVLQSX (R10)(BX*1), R10
+	IMULQ R14, AX
 	IMULQ R14, R10
 	MOVQ R10, R11
 	ADDQ R15, R11
@@ -11103,9 +11075,9 @@ pixel6:
 	ADDQ backpropArgs_ahead+prefetching_step(DI), R13
 	MOVQ backpropArgs_dstRows(DI), AX
 	MOVLQSX (AX)(BX*1), AX
-	IMULQ R14, AX
 	MOVQ backpropArgs_srcRows(DI), R10
 	MOVLQSX (R10)(BX*1), R10
+	IMULQ R14, AX
 	IMULQ R14, R10
 	MOVQ R10, R11
 	ADDQ R15, R11

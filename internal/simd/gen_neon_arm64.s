@@ -13,8 +13,7 @@ TEXT ·neon_product_matrix_1x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -34,8 +33,7 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -49,8 +47,7 @@ skip2:
 tail5:
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -92,8 +89,7 @@ skip7:
 	MOVW (R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
@@ -109,34 +105,31 @@ tail11:
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip12
+	CBZ R2, skip12
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 skip12:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip13
+	CBZ R2, skip13
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 skip13:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip14
+	CBZ R2, skip14
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V4.S4]
-	ADD R5, R2, R16
+	ADD R5, R2, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail15:
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
@@ -172,8 +165,7 @@ TEXT ·neon_product_matrix_2x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -196,8 +188,7 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -212,8 +203,7 @@ tail5:
 skip4:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -259,8 +249,7 @@ skip7:
 	MOVW 4(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
@@ -274,37 +263,34 @@ skip7:
 	VLD1 (R17), V7.S[2]
 tail11:
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	VLD1 (R15), V8.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V8.S[2]
 tail12:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip13
+	CBZ R2, skip13
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 skip13:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip14
+	CBZ R2, skip14
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 skip14:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip15
+	CBZ R2, skip15
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -325,16 +311,16 @@ tail16:
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
 	VAND V0.B16, V9.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail17:
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
@@ -354,15 +340,15 @@ skip15:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail18:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail19:
 	MOVD productArgs_position(R0), R3
@@ -381,8 +367,7 @@ TEXT ·neon_product_matrix_3x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -408,8 +393,7 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -425,8 +409,7 @@ skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -476,8 +459,7 @@ skip7:
 	MOVW 8(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V9.B16
 	VLD1 (R16), V9.S[0]
@@ -491,16 +473,16 @@ skip7:
 	VLD1 (R17), V9.S[2]
 tail11:
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail12:
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
@@ -519,38 +501,35 @@ tail13:
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip14
+	CBZ R2, skip14
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
 skip14:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip15
+	CBZ R2, skip15
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 skip15:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip16
+	CBZ R2, skip16
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V8.S4]
-	ADD R5, R2, R16
+	ADD R5, R2, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail17:
 	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
@@ -573,16 +552,16 @@ tail18:
 	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
 	VAND V1.B16, V14.B16, V1.B16
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail19:
 	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
@@ -602,15 +581,15 @@ skip16:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail20:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail21:
 	ADD R7, R2, R16
@@ -640,8 +619,7 @@ TEXT ·neon_product_matrix_4x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -670,8 +648,7 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -688,8 +665,7 @@ skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -743,8 +719,7 @@ skip7:
 	MOVW 12(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
@@ -758,16 +733,16 @@ skip7:
 	VLD1 (R17), V11.S[2]
 tail11:
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail12:
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
@@ -784,23 +759,22 @@ tail12:
 	VLD1 (R17), V13.S[2]
 tail13:
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail14:
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip15
+	CBZ R2, skip15
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -808,8 +782,7 @@ skip10:
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
 skip15:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip16
+	CBZ R2, skip16
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -817,8 +790,7 @@ skip15:
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 skip16:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip17
+	CBZ R2, skip17
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -839,16 +811,16 @@ tail18:
 	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail19:
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
@@ -871,16 +843,16 @@ tail20:
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail21:
 	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
@@ -900,15 +872,15 @@ skip17:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail22:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail23:
 	ADD R7, R2, R16
@@ -922,15 +894,15 @@ tail23:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail24:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail25:
 	MOVD productArgs_position(R0), R3
@@ -949,8 +921,7 @@ TEXT ·neon_product_matrix_5x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -982,8 +953,7 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -1001,8 +971,7 @@ skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -1060,8 +1029,7 @@ skip7:
 	MOVW 16(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
@@ -1075,16 +1043,16 @@ skip7:
 	VLD1 (R17), V13.S[2]
 tail11:
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail12:
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
@@ -1101,16 +1069,16 @@ tail12:
 	VLD1 (R17), V15.S[2]
 tail13:
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail14:
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
@@ -1129,8 +1097,7 @@ tail15:
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip16
+	CBZ R2, skip16
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -1139,8 +1106,7 @@ skip10:
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
 skip16:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip17
+	CBZ R2, skip17
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -1149,22 +1115,21 @@ skip16:
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
 skip17:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip18
+	CBZ R2, skip18
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V12.S4]
-	ADD R5, R2, R16
+	ADD R5, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail19:
 	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
@@ -1187,16 +1152,16 @@ tail20:
 	VAND V1.B16, V21.B16, V1.B16
 	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
 	VAND V1.B16, V20.B16, V1.B16
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
 tail21:
 	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
@@ -1219,16 +1184,16 @@ tail22:
 	VAND V3.B16, V25.B16, V3.B16
 	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
 	VAND V3.B16, V24.B16, V3.B16
-	ADD R9, R2, R16
+	ADD R9, R2, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail23:
 	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
@@ -1248,15 +1213,15 @@ skip18:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail24:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail25:
 	ADD R7, R2, R16
@@ -1270,15 +1235,15 @@ tail25:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail26:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail27:
 	ADD R9, R2, R16
@@ -1308,8 +1273,7 @@ TEXT ·neon_product_matrix_6x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -1344,8 +1308,7 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -1364,8 +1327,7 @@ skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -1427,8 +1389,7 @@ skip7:
 	MOVW 20(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
@@ -1442,16 +1403,16 @@ skip7:
 	VLD1 (R17), V15.S[2]
 tail11:
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail12:
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
@@ -1468,16 +1429,16 @@ tail12:
 	VLD1 (R17), V17.S[2]
 tail13:
 	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail14:
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
@@ -1494,23 +1455,22 @@ tail14:
 	VLD1 (R17), V19.S[2]
 tail15:
 	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R4
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail16:
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip17
+	CBZ R2, skip17
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -1520,8 +1480,7 @@ skip10:
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
 skip17:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip18
+	CBZ R2, skip18
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -1531,8 +1490,7 @@ skip17:
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
 skip18:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip19
+	CBZ R2, skip19
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -1553,16 +1511,16 @@ tail20:
 	VAND V0.B16, V22.B16, V0.B16
 	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
 	VAND V0.B16, V21.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail21:
 	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
@@ -1585,16 +1543,16 @@ tail22:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VLD1 (R15), V27.S[0]
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
 tail23:
 	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
@@ -1617,16 +1575,16 @@ tail24:
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
 	VAND V4.B16, V29.B16, V4.B16
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VLD1 (R15), V31.S[0]
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V31.S[2]
 tail25:
 	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
@@ -1646,15 +1604,15 @@ skip19:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail26:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail27:
 	ADD R7, R2, R16
@@ -1668,15 +1626,15 @@ tail27:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail28:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail29:
 	ADD R9, R2, R16
@@ -1690,15 +1648,15 @@ tail29:
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
 tail30:
-	ADD R10, R2, R16
-	VST1 V5.S[0], (R16)
+	ADD R10, R2, R15
+	VST1 V5.S[0], (R15)
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V5.S[2], (R17)
 tail31:
 	MOVD productArgs_position(R0), R3
@@ -1717,8 +1675,7 @@ TEXT ·neon_product_matrix_7x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -1756,8 +1713,7 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -1777,8 +1733,7 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -1844,8 +1799,7 @@ skip7:
 	MOVW 24(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
@@ -1859,16 +1813,16 @@ skip7:
 	VLD1 (R17), V17.S[2]
 tail11:
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail12:
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
@@ -1885,16 +1839,16 @@ tail12:
 	VLD1 (R17), V19.S[2]
 tail13:
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail14:
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
@@ -1911,16 +1865,16 @@ tail14:
 	VLD1 (R17), V21.S[2]
 tail15:
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
 tail16:
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
@@ -1939,8 +1893,7 @@ tail17:
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip18
+	CBZ R2, skip18
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -1951,8 +1904,7 @@ skip10:
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
 skip18:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip19
+	CBZ R2, skip19
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -1963,22 +1915,21 @@ skip18:
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
 skip19:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip20
+	CBZ R2, skip20
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V16.S4]
-	ADD R5, R2, R16
+	ADD R5, R2, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail21:
 	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
@@ -2001,16 +1952,16 @@ tail22:
 	VAND V1.B16, V27.B16, V1.B16
 	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
 	VAND V1.B16, V26.B16, V1.B16
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
+	VLD1 (R15), V28.S[0]
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V28.S[1]
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V28.S[2]
 tail23:
 	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
@@ -2033,16 +1984,16 @@ tail24:
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	ADD R9, R2, R16
+	ADD R9, R2, R15
 	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	VLD1 (R15), V8.S[0]
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V8.S[2]
 tail25:
 	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
@@ -2065,16 +2016,16 @@ tail26:
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
 	VAND V5.B16, V10.B16, V5.B16
-	ADD R11, R2, R16
+	ADD R11, R2, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail27:
 	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
@@ -2094,15 +2045,15 @@ skip20:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail28:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail29:
 	ADD R7, R2, R16
@@ -2116,15 +2067,15 @@ tail29:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail30:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail31:
 	ADD R9, R2, R16
@@ -2138,15 +2089,15 @@ tail31:
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
 tail32:
-	ADD R10, R2, R16
-	VST1 V5.S[0], (R16)
+	ADD R10, R2, R15
+	VST1 V5.S[0], (R15)
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V5.S[2], (R17)
 tail33:
 	ADD R11, R2, R16
@@ -2173,11 +2124,10 @@ TEXT ·neon_product_matrix_8x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_tail(R0), R4
 	MOVD productArgs_aStep(R0), R13
 	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segment(R0), R15
+	MOVD productArgs_segment(R0), R19
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -2218,8 +2168,7 @@ skip2:
 	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -2240,10 +2189,9 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
-	MOVD R3, R15
+	MOVD R3, R19
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -2284,7 +2232,7 @@ tail9:
 	ADD R14, R2
 	SUBS $1, R3
 	BNE repeat8
-	MOVD R15, R3
+	MOVD R19, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -2311,8 +2259,7 @@ skip7:
 	MOVW 28(R1), R12
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	ADD R5, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
@@ -2326,16 +2273,16 @@ skip7:
 	VLD1 (R17), V19.S[2]
 tail11:
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail12:
 	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
@@ -2352,16 +2299,16 @@ tail12:
 	VLD1 (R17), V21.S[2]
 tail13:
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
 tail14:
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
@@ -2378,16 +2325,16 @@ tail14:
 	VLD1 (R17), V23.S[2]
 tail15:
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R4
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail16:
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
@@ -2404,23 +2351,22 @@ tail16:
 	VLD1 (R17), V25.S[2]
 tail17:
 	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R12, R2, R16
+	ADD R12, R2, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R4
 	BEQ tail18
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail18
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail18:
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 skip10:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip19
+	CBZ R2, skip19
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -2432,8 +2378,7 @@ skip10:
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
 skip19:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip20
+	CBZ R2, skip20
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -2445,8 +2390,7 @@ skip19:
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
 skip20:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip21
+	CBZ R2, skip21
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -2467,16 +2411,16 @@ tail22:
 	VAND V0.B16, V28.B16, V0.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V0.B16, V27.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VLD1 (R15), V29.S[0]
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V29.S[2]
 tail23:
 	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
@@ -2499,16 +2443,16 @@ tail24:
 	VAND V2.B16, V9.B16, V2.B16
 	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
 	VAND V2.B16, V31.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail25:
 	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
@@ -2531,16 +2475,16 @@ tail26:
 	VAND V4.B16, V13.B16, V4.B16
 	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
 	VAND V4.B16, V12.B16, V4.B16
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail27:
 	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
@@ -2563,16 +2507,16 @@ tail28:
 	VAND V6.B16, V8.B16, V6.B16
 	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
 	VAND V6.B16, V16.B16, V6.B16
-	ADD R12, R2, R16
+	ADD R12, R2, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail29:
 	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
@@ -2592,15 +2536,15 @@ skip21:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail30:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail31:
 	ADD R7, R2, R16
@@ -2614,15 +2558,15 @@ tail31:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail32:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail33:
 	ADD R9, R2, R16
@@ -2636,15 +2580,15 @@ tail33:
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
 tail34:
-	ADD R10, R2, R16
-	VST1 V5.S[0], (R16)
+	ADD R10, R2, R15
+	VST1 V5.S[0], (R15)
 	CMP $1, R4
 	BEQ tail35
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail35
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V5.S[2], (R17)
 tail35:
 	ADD R11, R2, R16
@@ -2658,15 +2602,15 @@ tail35:
 	MOVD $8(R16), R17
 	VST1 V6.S[2], (R17)
 tail36:
-	ADD R12, R2, R16
-	VST1 V7.S[0], (R16)
+	ADD R12, R2, R15
+	VST1 V7.S[0], (R15)
 	CMP $1, R4
 	BEQ tail37
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V7.S[1], (R17)
 	CMP $2, R4
 	BEQ tail37
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V7.S[2], (R17)
 tail37:
 	MOVD productArgs_position(R0), R3
@@ -2684,8 +2628,7 @@ TEXT ·neon_product_matrix_1x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R7
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -2705,13 +2648,11 @@ skip2:
 	ADD R2, R4
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R7
 	MOVW (R3), R1
@@ -2743,33 +2684,29 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V4.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F6
+	ADD R4, R2, R15
+	FMOVQ (R15), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	VAND V0.B16, V7.B16, V0.B16
 	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
@@ -2793,8 +2730,7 @@ TEXT ·neon_product_matrix_2x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -2817,14 +2753,12 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -2860,32 +2794,28 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F8
+	ADD R5, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -2896,8 +2826,8 @@ skip10:
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
 	VAND V0.B16, V9.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F11
+	ADD R5, R2, R15
+	FMOVQ (R15), F11
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
@@ -2906,8 +2836,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -2923,8 +2853,7 @@ TEXT ·neon_product_matrix_3x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -2950,15 +2879,13 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -2998,43 +2925,39 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F10
+	ADD R5, R2, R15
+	FMOVQ (R15), F10
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V8.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F12
+	ADD R4, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
 	VAND V0.B16, V13.B16, V0.B16
 	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
@@ -3045,8 +2968,8 @@ skip10:
 	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
 	VAND V1.B16, V14.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F16
+	ADD R6, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
@@ -3055,8 +2978,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
 	MOVD productArgs_position(R0), R3
@@ -3074,8 +2997,7 @@ TEXT ·neon_product_matrix_4x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -3104,16 +3026,14 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -3157,24 +3077,22 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F12
+	ADD R5, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F14
+	ADD R7, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -3182,8 +3100,7 @@ skip8:
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -3191,8 +3108,7 @@ skip9:
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3203,8 +3119,8 @@ skip10:
 	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F17
+	ADD R5, R2, R15
+	FMOVQ (R15), F17
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
 	VAND V1.B16, V18.B16, V1.B16
 	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
@@ -3215,8 +3131,8 @@ skip10:
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F21
+	ADD R7, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
@@ -3225,12 +3141,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -3246,8 +3162,7 @@ TEXT ·neon_product_matrix_5x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -3279,8 +3194,7 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -3288,8 +3202,7 @@ skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -3337,27 +3250,25 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F14
+	ADD R5, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F16
+	ADD R7, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -3366,8 +3277,7 @@ skip8:
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -3376,14 +3286,13 @@ skip9:
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V12.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F18
+	ADD R4, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
 	VAND V0.B16, V19.B16, V0.B16
 	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
@@ -3394,8 +3303,8 @@ skip10:
 	VAND V1.B16, V21.B16, V1.B16
 	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
 	VAND V1.B16, V20.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F22
+	ADD R6, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
 	VAND V2.B16, V23.B16, V2.B16
 	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
@@ -3406,8 +3315,8 @@ skip10:
 	VAND V3.B16, V25.B16, V3.B16
 	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
 	VAND V3.B16, V24.B16, V3.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F26
+	ADD R8, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
 	VAND V4.B16, V27.B16, V4.B16
 	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
@@ -3416,12 +3325,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
 	MOVD productArgs_position(R0), R3
@@ -3439,8 +3348,7 @@ TEXT ·neon_product_matrix_6x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -3475,8 +3383,7 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -3485,8 +3392,7 @@ skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -3538,30 +3444,28 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F16
+	ADD R5, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F18
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F20
+	ADD R9, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -3571,8 +3475,7 @@ skip8:
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -3582,8 +3485,7 @@ skip9:
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -3594,8 +3496,8 @@ skip10:
 	VAND V0.B16, V22.B16, V0.B16
 	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
 	VAND V0.B16, V21.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F23
+	ADD R5, R2, R15
+	FMOVQ (R15), F23
 	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
 	VAND V1.B16, V24.B16, V1.B16
 	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
@@ -3606,8 +3508,8 @@ skip10:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F27
+	ADD R7, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
 	VAND V3.B16, V28.B16, V3.B16
 	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
@@ -3618,8 +3520,8 @@ skip10:
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
 	VAND V4.B16, V29.B16, V4.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F31
+	ADD R9, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
 	VAND V5.B16, V7.B16, V5.B16
 	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
@@ -3628,16 +3530,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -3653,8 +3555,7 @@ TEXT ·neon_product_matrix_7x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -3692,8 +3593,7 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -3703,8 +3603,7 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -3760,33 +3659,31 @@ skip6:
 	MOVW 24(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F20
+	ADD R7, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F22
+	ADD R9, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -3797,8 +3694,7 @@ skip8:
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -3809,14 +3705,13 @@ skip9:
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V16.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F24
+	ADD R4, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
 	VAND V0.B16, V25.B16, V0.B16
 	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
@@ -3827,8 +3722,8 @@ skip10:
 	VAND V1.B16, V27.B16, V1.B16
 	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
 	VAND V1.B16, V26.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F28
+	ADD R6, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
 	VAND V2.B16, V29.B16, V2.B16
 	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
@@ -3839,8 +3734,8 @@ skip10:
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F8
+	ADD R8, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
 	VAND V4.B16, V9.B16, V4.B16
 	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
@@ -3851,8 +3746,8 @@ skip10:
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
 	VAND V5.B16, V10.B16, V5.B16
-	ADD R10, R2, R16
-	FMOVQ (R16), F12
+	ADD R10, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
 	VAND V6.B16, V13.B16, V6.B16
 	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
@@ -3861,16 +3756,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	ADD R10, R2, R16
 	FMOVQ F6, (R16)
 	MOVD productArgs_position(R0), R3
@@ -3888,8 +3783,7 @@ TEXT ·neon_product_matrix_8x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -3930,8 +3824,7 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -3942,8 +3835,7 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -4003,36 +3895,34 @@ skip6:
 	MOVW 28(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F22
+	ADD R7, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F26
+	ADD R11, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -4044,8 +3934,7 @@ skip8:
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -4057,8 +3946,7 @@ skip9:
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4069,8 +3957,8 @@ skip10:
 	VAND V0.B16, V28.B16, V0.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V0.B16, V27.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F29
+	ADD R5, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
 	VAND V1.B16, V30.B16, V1.B16
 	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
@@ -4081,8 +3969,8 @@ skip10:
 	VAND V2.B16, V9.B16, V2.B16
 	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
 	VAND V2.B16, V31.B16, V2.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F10
+	ADD R7, R2, R15
+	FMOVQ (R15), F10
 	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
 	VAND V3.B16, V11.B16, V3.B16
 	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
@@ -4093,8 +3981,8 @@ skip10:
 	VAND V4.B16, V13.B16, V4.B16
 	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
 	VAND V4.B16, V12.B16, V4.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F14
+	ADD R9, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
 	VAND V5.B16, V15.B16, V5.B16
 	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
@@ -4105,8 +3993,8 @@ skip10:
 	VAND V6.B16, V8.B16, V6.B16
 	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
 	VAND V6.B16, V16.B16, V6.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F19
+	ADD R11, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
 	VAND V7.B16, V20.B16, V7.B16
 	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
@@ -4115,20 +4003,20 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	ADD R10, R2, R16
 	FMOVQ F6, (R16)
-	ADD R11, R2, R16
-	FMOVQ F7, (R16)
+	ADD R11, R2, R15
+	FMOVQ F7, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -4146,8 +4034,7 @@ TEXT ·neon_product_matrix_1x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R5), PLDL2KEEP
@@ -4166,13 +4053,11 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -4207,8 +4092,7 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
@@ -4216,33 +4100,30 @@ skip6:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V6.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F9
+	ADD R4, R2, R15
+	FMOVQ (R15), F9
 	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
 	VAND V0.B16, V9.B16, V0.B16
-	FMOVQ 16(R16), F11
+	FMOVQ 16(R15), F11
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
@@ -4269,8 +4150,7 @@ TEXT ·neon_product_matrix_2x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R6), PLDL2KEEP
@@ -4292,15 +4172,13 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -4340,22 +4218,20 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	FMOVQ 16(R16), F11
 	WORD $0x4e2bd421 // fadd v1.4s, v1.4s, v11.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F12
+	ADD R5, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
-	FMOVQ 16(R16), F13
+	FMOVQ 16(R15), F13
 	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V8.S4]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
@@ -4363,8 +4239,7 @@ skip8:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V8.S4]
 	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
 	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
@@ -4372,8 +4247,7 @@ skip9:
 	WORD $0x4ea3f503 // fmin v3.4s, v8.4s, v3.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V8.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4389,13 +4263,13 @@ skip10:
 	VAND V1.B16, V17.B16, V1.B16
 	WORD $0x6eb0e530 // fcmgt v16.4s, v9.4s, v16.4s
 	VAND V1.B16, V16.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6ea8e653 // fcmgt v19.4s, v18.4s, v8.4s
 	VAND V2.B16, V19.B16, V2.B16
 	WORD $0x6eb2e532 // fcmgt v18.4s, v9.4s, v18.4s
 	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x6ea8e695 // fcmgt v21.4s, v20.4s, v8.4s
 	VAND V3.B16, V21.B16, V3.B16
 	WORD $0x6eb4e534 // fcmgt v20.4s, v9.4s, v20.4s
@@ -4404,8 +4278,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -4424,8 +4298,7 @@ TEXT ·neon_product_matrix_3x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R7), PLDL2KEEP
@@ -4450,8 +4323,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -4459,8 +4331,7 @@ skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -4505,17 +4376,16 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
 	FMOVQ 16(R16), F14
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F15
+	ADD R5, R2, R15
+	FMOVQ (R15), F15
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	FMOVQ 16(R16), F16
+	FMOVQ 16(R15), F16
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F17
@@ -4524,8 +4394,7 @@ skip6:
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -4535,8 +4404,7 @@ skip8:
 	WORD $0x4e25f565 // fmax v5.4s, v11.4s, v5.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -4546,19 +4414,18 @@ skip9:
 	WORD $0x4ea5f565 // fmin v5.4s, v11.4s, v5.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V12.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F19
+	ADD R4, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eabe674 // fcmgt v20.4s, v19.4s, v11.4s
 	VAND V0.B16, V20.B16, V0.B16
 	WORD $0x6eb3e593 // fcmgt v19.4s, v12.4s, v19.4s
 	VAND V0.B16, V19.B16, V0.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6eabe6b6 // fcmgt v22.4s, v21.4s, v11.4s
 	VAND V1.B16, V22.B16, V1.B16
 	WORD $0x6eb5e595 // fcmgt v21.4s, v12.4s, v21.4s
@@ -4574,13 +4441,13 @@ skip10:
 	VAND V3.B16, V26.B16, V3.B16
 	WORD $0x6eb9e599 // fcmgt v25.4s, v12.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F27
+	ADD R6, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x6eabe77c // fcmgt v28.4s, v27.4s, v11.4s
 	VAND V4.B16, V28.B16, V4.B16
 	WORD $0x6ebbe59b // fcmgt v27.4s, v12.4s, v27.4s
 	VAND V4.B16, V27.B16, V4.B16
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x6eabe7be // fcmgt v30.4s, v29.4s, v11.4s
 	VAND V5.B16, V30.B16, V5.B16
 	WORD $0x6ebde59d // fcmgt v29.4s, v12.4s, v29.4s
@@ -4589,8 +4456,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
 	MOVD productArgs_position(R0), R3
@@ -4611,8 +4478,7 @@ TEXT ·neon_product_matrix_4x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R8), PLDL2KEEP
@@ -4640,8 +4506,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -4651,8 +4516,7 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -4702,32 +4566,30 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R16), F17
 	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	FMOVQ 16(R16), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F22
+	ADD R7, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
 	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
@@ -4739,8 +4601,7 @@ skip8:
 	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V14.S4]
 	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
 	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
@@ -4752,8 +4613,7 @@ skip9:
 	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -4769,13 +4629,13 @@ skip10:
 	VAND V1.B16, V27.B16, V1.B16
 	WORD $0x6ebae5fa // fcmgt v26.4s, v15.4s, v26.4s
 	VAND V1.B16, V26.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F28
+	ADD R5, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6eaee79d // fcmgt v29.4s, v28.4s, v14.4s
 	VAND V2.B16, V29.B16, V2.B16
 	WORD $0x6ebce5fc // fcmgt v28.4s, v15.4s, v28.4s
 	VAND V2.B16, V28.B16, V2.B16
-	FMOVQ 16(R16), F30
+	FMOVQ 16(R15), F30
 	WORD $0x6eaee7df // fcmgt v31.4s, v30.4s, v14.4s
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee5fe // fcmgt v30.4s, v15.4s, v30.4s
@@ -4791,13 +4651,13 @@ skip10:
 	VAND V5.B16, V13.B16, V5.B16
 	WORD $0x6eace5ec // fcmgt v12.4s, v15.4s, v12.4s
 	VAND V5.B16, V12.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F8
+	ADD R7, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x6eaee509 // fcmgt v9.4s, v8.4s, v14.4s
 	VAND V6.B16, V9.B16, V6.B16
 	WORD $0x6ea8e5e8 // fcmgt v8.4s, v15.4s, v8.4s
 	VAND V6.B16, V8.B16, V6.B16
-	FMOVQ 16(R16), F16
+	FMOVQ 16(R15), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
 	VAND V7.B16, V17.B16, V7.B16
 	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
@@ -4806,12 +4666,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -4830,8 +4690,7 @@ TEXT ·neon_product_matrix_5x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R9), PLDL2KEEP
@@ -4862,8 +4721,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -4875,8 +4733,7 @@ skip4:
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -4931,27 +4788,26 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
 	FMOVQ 16(R16), F20
 	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F21
+	ADD R5, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
 	FMOVQ 16(R16), F24
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F25
+	ADD R7, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F27
@@ -4960,8 +4816,7 @@ skip6:
 	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -4975,8 +4830,7 @@ skip8:
 	WORD $0x4e29f629 // fmax v9.4s, v17.4s, v9.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -4990,19 +4844,18 @@ skip9:
 	WORD $0x4ea9f629 // fmin v9.4s, v17.4s, v9.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V18.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F29
+	ADD R4, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
 	VAND V0.B16, V30.B16, V0.B16
 	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
 	VAND V0.B16, V29.B16, V0.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6eb1e7ec // fcmgt v12.4s, v31.4s, v17.4s
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
@@ -5018,13 +4871,13 @@ skip10:
 	VAND V3.B16, V16.B16, V3.B16
 	WORD $0x6eafe64f // fcmgt v15.4s, v18.4s, v15.4s
 	VAND V3.B16, V15.B16, V3.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F10
+	ADD R6, R2, R15
+	FMOVQ (R15), F10
 	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
 	VAND V4.B16, V11.B16, V4.B16
 	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
 	VAND V4.B16, V10.B16, V4.B16
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
 	VAND V5.B16, V20.B16, V5.B16
 	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
@@ -5040,13 +4893,13 @@ skip10:
 	VAND V7.B16, V24.B16, V7.B16
 	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
 	VAND V7.B16, V23.B16, V7.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F25
+	ADD R8, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
 	VAND V8.B16, V26.B16, V8.B16
 	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
 	VAND V8.B16, V25.B16, V8.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
 	VAND V9.B16, V28.B16, V9.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
@@ -5055,12 +4908,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	ADD R8, R2, R16
 	FSTPQ (F8, F9), (R16)
 	MOVD productArgs_position(R0), R3
@@ -5081,8 +4934,7 @@ TEXT ·neon_product_matrix_6x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R10), PLDL2KEEP
@@ -5116,8 +4968,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -5131,8 +4982,7 @@ skip4:
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -5192,42 +5042,40 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F24
+	ADD R5, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
 	FMOVQ 16(R16), F27
 	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
 	FMOVQ 16(R16), F31
 	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F14
+	ADD R9, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
-	FMOVQ 16(R16), F15
+	FMOVQ 16(R15), F15
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -5243,8 +5091,7 @@ skip8:
 	WORD $0x4e2bf68b // fmax v11.4s, v20.4s, v11.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -5260,8 +5107,7 @@ skip9:
 	WORD $0x4eabf68b // fmin v11.4s, v20.4s, v11.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V20.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -5277,13 +5123,13 @@ skip10:
 	VAND V1.B16, V19.B16, V1.B16
 	WORD $0x6eb2e6b2 // fcmgt v18.4s, v21.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F12
+	ADD R5, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6eb4e58d // fcmgt v13.4s, v12.4s, v20.4s
 	VAND V2.B16, V13.B16, V2.B16
 	WORD $0x6eace6ac // fcmgt v12.4s, v21.4s, v12.4s
 	VAND V2.B16, V12.B16, V2.B16
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
 	VAND V3.B16, V23.B16, V3.B16
 	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
@@ -5299,13 +5145,13 @@ skip10:
 	VAND V5.B16, V27.B16, V5.B16
 	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V5.B16, V26.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
 	VAND V6.B16, V29.B16, V6.B16
 	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
 	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 16(R16), F30
+	FMOVQ 16(R15), F30
 	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
 	VAND V7.B16, V31.B16, V7.B16
 	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
@@ -5321,13 +5167,13 @@ skip10:
 	VAND V9.B16, V16.B16, V9.B16
 	WORD $0x6eb1e6b1 // fcmgt v17.4s, v21.4s, v17.4s
 	VAND V9.B16, V17.B16, V9.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F19
+	ADD R9, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eb4e672 // fcmgt v18.4s, v19.4s, v20.4s
 	VAND V10.B16, V18.B16, V10.B16
 	WORD $0x6eb3e6b3 // fcmgt v19.4s, v21.4s, v19.4s
 	VAND V10.B16, V19.B16, V10.B16
-	FMOVQ 16(R16), F13
+	FMOVQ 16(R15), F13
 	WORD $0x6eb4e5ac // fcmgt v12.4s, v13.4s, v20.4s
 	VAND V11.B16, V12.B16, V11.B16
 	WORD $0x6eade6ad // fcmgt v13.4s, v21.4s, v13.4s
@@ -5336,16 +5182,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	ADD R8, R2, R16
 	FSTPQ (F8, F9), (R16)
-	ADD R9, R2, R16
-	FSTPQ (F10, F11), (R16)
+	ADD R9, R2, R15
+	FSTPQ (F10, F11), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -5361,11 +5207,10 @@ TEXT ·neon_product_matrix_7x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_aStep(R0), R12
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
-	MOVD productArgs_ahead+prefetching_step(R0), R15
+	MOVD productArgs_ahead+prefetching_step(R0), R19
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R11), PLDL2KEEP
@@ -5402,8 +5247,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -5419,8 +5263,7 @@ skip4:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -5457,7 +5300,7 @@ repeat7:
 	ADD R12, R1
 	ADD R13, R2
 	PRFM (R11), PLDL2KEEP
-	ADD R15, R11
+	ADD R19, R11
 	SUBS $1, R3
 	BNE repeat7
 	MOVD R14, R3
@@ -5485,37 +5328,36 @@ skip6:
 	MOVW 24(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
 	FMOVQ 16(R16), F26
 	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F27
+	ADD R5, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
 	FMOVQ 16(R16), F30
 	WORD $0x4e3ed4a5 // fadd v5.4s, v5.4s, v30.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F31
+	ADD R7, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 16(R16), F16
+	FMOVQ 16(R15), F16
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d508 // fadd v8.4s, v8.4s, v17.4s
 	FMOVQ 16(R16), F18
 	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F19
+	ADD R9, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F21
@@ -5524,8 +5366,7 @@ skip6:
 	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V23.S4]
 	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
 	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
@@ -5543,8 +5384,7 @@ skip8:
 	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V23.S4]
 	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
 	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
@@ -5562,19 +5402,18 @@ skip9:
 	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V23.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V24.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F14
+	ADD R4, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x6eb7e5cf // fcmgt v15.4s, v14.4s, v23.4s
 	VAND V0.B16, V15.B16, V0.B16
 	WORD $0x6eaee70e // fcmgt v14.4s, v24.4s, v14.4s
 	VAND V0.B16, V14.B16, V0.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
 	VAND V1.B16, V26.B16, V1.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
@@ -5590,13 +5429,13 @@ skip10:
 	VAND V3.B16, V30.B16, V3.B16
 	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F31
+	ADD R6, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6eb7e7f0 // fcmgt v16.4s, v31.4s, v23.4s
 	VAND V4.B16, V16.B16, V4.B16
 	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x6eb7e632 // fcmgt v18.4s, v17.4s, v23.4s
 	VAND V5.B16, V18.B16, V5.B16
 	WORD $0x6eb1e711 // fcmgt v17.4s, v24.4s, v17.4s
@@ -5612,13 +5451,13 @@ skip10:
 	VAND V7.B16, V22.B16, V7.B16
 	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
 	VAND V7.B16, V21.B16, V7.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F15
+	ADD R8, R2, R15
+	FMOVQ (R15), F15
 	WORD $0x6eb7e5ee // fcmgt v14.4s, v15.4s, v23.4s
 	VAND V8.B16, V14.B16, V8.B16
 	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
 	VAND V8.B16, V15.B16, V8.B16
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x6eb7e759 // fcmgt v25.4s, v26.4s, v23.4s
 	VAND V9.B16, V25.B16, V9.B16
 	WORD $0x6ebae71a // fcmgt v26.4s, v24.4s, v26.4s
@@ -5634,13 +5473,13 @@ skip10:
 	VAND V11.B16, V29.B16, V11.B16
 	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
 	VAND V11.B16, V30.B16, V11.B16
-	ADD R10, R2, R16
-	FMOVQ (R16), F16
+	ADD R10, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6eb7e61f // fcmgt v31.4s, v16.4s, v23.4s
 	VAND V12.B16, V31.B16, V12.B16
 	WORD $0x6eb0e710 // fcmgt v16.4s, v24.4s, v16.4s
 	VAND V12.B16, V16.B16, V12.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6eb7e651 // fcmgt v17.4s, v18.4s, v23.4s
 	VAND V13.B16, V17.B16, V13.B16
 	WORD $0x6eb2e712 // fcmgt v18.4s, v24.4s, v18.4s
@@ -5649,16 +5488,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	ADD R8, R2, R16
 	FSTPQ (F8, F9), (R16)
-	ADD R9, R2, R16
-	FSTPQ (F10, F11), (R16)
+	ADD R9, R2, R15
+	FSTPQ (F10, F11), (R15)
 	ADD R10, R2, R16
 	FSTPQ (F12, F13), (R16)
 	MOVD productArgs_position(R0), R3
@@ -5675,12 +5514,11 @@ TEXT ·neon_product_matrix_8x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_at(R0), R12
 	MOVD productArgs_aStep(R0), R13
 	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segment(R0), R15
-	MOVD productArgs_ahead+prefetching_step(R0), R19
+	MOVD productArgs_segment(R0), R19
+	MOVD productArgs_ahead+prefetching_step(R0), R20
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R12), PLDL2KEEP
@@ -5720,8 +5558,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -5739,10 +5576,9 @@ skip4:
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
-	MOVD R3, R15
+	MOVD R3, R19
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -5780,10 +5616,10 @@ repeat7:
 	ADD R13, R1
 	ADD R14, R2
 	PRFM (R12), PLDL2KEEP
-	ADD R19, R12
+	ADD R20, R12
 	SUBS $1, R3
 	BNE repeat7
-	MOVD R15, R3
+	MOVD R19, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -5810,52 +5646,50 @@ skip6:
 	MOVW 28(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
 	FMOVQ 16(R16), F29
 	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F30
+	ADD R5, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F18
 	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
 	FMOVQ 16(R16), F19
 	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F20
+	ADD R7, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
 	FMOVQ 16(R16), F17
 	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F28
+	ADD R11, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd5ce // fadd v14.4s, v14.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V26.S4]
 	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
 	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
@@ -5875,8 +5709,7 @@ skip8:
 	WORD $0x4e2ff74f // fmax v15.4s, v26.4s, v15.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V26.S4]
 	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
 	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
@@ -5896,8 +5729,7 @@ skip9:
 	WORD $0x4eaff74f // fmin v15.4s, v26.4s, v15.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V26.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -5913,13 +5745,13 @@ skip10:
 	VAND V1.B16, V19.B16, V1.B16
 	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x6ebae695 // fcmgt v21.4s, v20.4s, v26.4s
 	VAND V2.B16, V21.B16, V2.B16
 	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x6ebae6d7 // fcmgt v23.4s, v22.4s, v26.4s
 	VAND V3.B16, V23.B16, V3.B16
 	WORD $0x6eb6e776 // fcmgt v22.4s, v27.4s, v22.4s
@@ -5935,13 +5767,13 @@ skip10:
 	VAND V5.B16, V17.B16, V5.B16
 	WORD $0x6eb0e770 // fcmgt v16.4s, v27.4s, v16.4s
 	VAND V5.B16, V16.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
 	VAND V6.B16, V29.B16, V6.B16
 	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6ebae7fe // fcmgt v30.4s, v31.4s, v26.4s
 	VAND V7.B16, V30.B16, V7.B16
 	WORD $0x6ebfe77f // fcmgt v31.4s, v27.4s, v31.4s
@@ -5957,13 +5789,13 @@ skip10:
 	VAND V9.B16, V20.B16, V9.B16
 	WORD $0x6eb5e775 // fcmgt v21.4s, v27.4s, v21.4s
 	VAND V9.B16, V21.B16, V9.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F23
+	ADD R9, R2, R15
+	FMOVQ (R15), F23
 	WORD $0x6ebae6f6 // fcmgt v22.4s, v23.4s, v26.4s
 	VAND V10.B16, V22.B16, V10.B16
 	WORD $0x6eb7e777 // fcmgt v23.4s, v27.4s, v23.4s
 	VAND V10.B16, V23.B16, V10.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6ebae738 // fcmgt v24.4s, v25.4s, v26.4s
 	VAND V11.B16, V24.B16, V11.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
@@ -5979,13 +5811,13 @@ skip10:
 	VAND V13.B16, V28.B16, V13.B16
 	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
 	VAND V13.B16, V29.B16, V13.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F30
+	ADD R11, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
 	VAND V14.B16, V31.B16, V14.B16
 	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
 	VAND V14.B16, V30.B16, V14.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V15.B16, V19.B16, V15.B16
 	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
@@ -5994,20 +5826,20 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	ADD R8, R2, R16
 	FSTPQ (F8, F9), (R16)
-	ADD R9, R2, R16
-	FSTPQ (F10, F11), (R16)
+	ADD R9, R2, R15
+	FSTPQ (F10, F11), (R15)
 	ADD R10, R2, R16
 	FSTPQ (F12, F13), (R16)
-	ADD R11, R2, R16
-	FSTPQ (F14, F15), (R16)
+	ADD R11, R2, R15
+	FSTPQ (F14, F15), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -6026,8 +5858,7 @@ TEXT ·neon_product_matrix_1x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R5), PLDL2KEEP
@@ -6047,14 +5878,12 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -6091,8 +5920,7 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -6102,40 +5930,37 @@ skip6:
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V8.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F12
+	ADD R4, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
 	VAND V0.B16, V13.B16, V0.B16
 	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
 	VAND V0.B16, V12.B16, V0.B16
-	FMOVQ 16(R16), F14
+	FMOVQ 16(R15), F14
 	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
 	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
 	VAND V1.B16, V14.B16, V1.B16
-	FMOVQ 32(R16), F16
+	FMOVQ 32(R15), F16
 	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
@@ -6163,8 +5988,7 @@ TEXT ·neon_product_matrix_2x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R6), PLDL2KEEP
@@ -6187,8 +6011,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -6196,8 +6019,7 @@ skip4:
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -6240,8 +6062,7 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
@@ -6249,17 +6070,16 @@ skip6:
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
 	FMOVQ 32(R16), F15
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F16
+	ADD R5, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-	FMOVQ 32(R16), F18
+	FMOVQ 32(R15), F18
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -6269,8 +6089,7 @@ skip8:
 	WORD $0x4e25f565 // fmax v5.4s, v11.4s, v5.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -6280,8 +6099,7 @@ skip9:
 	WORD $0x4ea5f565 // fmin v5.4s, v11.4s, v5.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -6302,18 +6120,18 @@ skip10:
 	VAND V2.B16, V24.B16, V2.B16
 	WORD $0x6eb7e597 // fcmgt v23.4s, v12.4s, v23.4s
 	VAND V2.B16, V23.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F25
+	ADD R5, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6eabe73a // fcmgt v26.4s, v25.4s, v11.4s
 	VAND V3.B16, V26.B16, V3.B16
 	WORD $0x6eb9e599 // fcmgt v25.4s, v12.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6eabe77c // fcmgt v28.4s, v27.4s, v11.4s
 	VAND V4.B16, V28.B16, V4.B16
 	WORD $0x6ebbe59b // fcmgt v27.4s, v12.4s, v27.4s
 	VAND V4.B16, V27.B16, V4.B16
-	FMOVQ 32(R16), F29
+	FMOVQ 32(R15), F29
 	WORD $0x6eabe7be // fcmgt v30.4s, v29.4s, v11.4s
 	VAND V5.B16, V30.B16, V5.B16
 	WORD $0x6ebde59d // fcmgt v29.4s, v12.4s, v29.4s
@@ -6323,9 +6141,9 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -6344,8 +6162,7 @@ TEXT ·neon_product_matrix_3x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R7), PLDL2KEEP
@@ -6371,8 +6188,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -6383,8 +6199,7 @@ skip4:
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -6433,8 +6248,7 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -6442,12 +6256,12 @@ skip6:
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	FMOVQ 32(R16), F19
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F23
@@ -6458,8 +6272,7 @@ skip6:
 	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -6472,8 +6285,7 @@ skip8:
 	WORD $0x4e28f5e8 // fmax v8.4s, v15.4s, v8.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -6486,24 +6298,23 @@ skip9:
 	WORD $0x4ea8f5e8 // fmin v8.4s, v15.4s, v8.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V16.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F26
+	ADD R4, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
 	VAND V0.B16, V27.B16, V0.B16
 	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
 	VAND V0.B16, V26.B16, V0.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
 	VAND V1.B16, V29.B16, V1.B16
 	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
 	VAND V1.B16, V28.B16, V1.B16
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
 	VAND V2.B16, V31.B16, V2.B16
 	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
@@ -6524,18 +6335,18 @@ skip10:
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
 	VAND V5.B16, V10.B16, V5.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F17
+	ADD R6, R2, R15
+	FMOVQ (R15), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
 	VAND V6.B16, V18.B16, V6.B16
 	WORD $0x6eb1e611 // fcmgt v17.4s, v16.4s, v17.4s
 	VAND V6.B16, V17.B16, V6.B16
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x6eafe674 // fcmgt v20.4s, v19.4s, v15.4s
 	VAND V7.B16, V20.B16, V7.B16
 	WORD $0x6eb3e613 // fcmgt v19.4s, v16.4s, v19.4s
 	VAND V7.B16, V19.B16, V7.B16
-	FMOVQ 32(R16), F21
+	FMOVQ 32(R15), F21
 	WORD $0x6eafe6b6 // fcmgt v22.4s, v21.4s, v15.4s
 	VAND V8.B16, V22.B16, V8.B16
 	WORD $0x6eb5e615 // fcmgt v21.4s, v16.4s, v21.4s
@@ -6545,9 +6356,9 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
@@ -6569,8 +6380,7 @@ TEXT ·neon_product_matrix_4x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R8), PLDL2KEEP
@@ -6599,8 +6409,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -6614,8 +6423,7 @@ skip4:
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -6670,8 +6478,7 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -6679,12 +6486,12 @@ skip6:
 	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
 	FMOVQ 32(R16), F23
 	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F24
+	ADD R5, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F27
@@ -6693,17 +6500,16 @@ skip6:
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
 	FMOVQ 32(R16), F29
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F30
+	ADD R7, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
-	FMOVQ 32(R16), F15
+	FMOVQ 32(R15), F15
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -6719,8 +6525,7 @@ skip8:
 	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -6736,8 +6541,7 @@ skip9:
 	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -6758,18 +6562,18 @@ skip10:
 	VAND V2.B16, V14.B16, V2.B16
 	WORD $0x6eade68d // fcmgt v13.4s, v20.4s, v13.4s
 	VAND V2.B16, V13.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F21
+	ADD R5, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
 	VAND V4.B16, V24.B16, V4.B16
 	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
 	VAND V4.B16, V23.B16, V4.B16
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
 	VAND V5.B16, V26.B16, V5.B16
 	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
@@ -6790,18 +6594,18 @@ skip10:
 	VAND V8.B16, V15.B16, V8.B16
 	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
 	VAND V8.B16, V31.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F17
+	ADD R7, R2, R15
+	FMOVQ (R15), F17
 	WORD $0x6eb3e630 // fcmgt v16.4s, v17.4s, v19.4s
 	VAND V9.B16, V16.B16, V9.B16
 	WORD $0x6eb1e691 // fcmgt v17.4s, v20.4s, v17.4s
 	VAND V9.B16, V17.B16, V9.B16
-	FMOVQ 16(R16), F12
+	FMOVQ 16(R15), F12
 	WORD $0x6eb3e592 // fcmgt v18.4s, v12.4s, v19.4s
 	VAND V10.B16, V18.B16, V10.B16
 	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
 	VAND V10.B16, V12.B16, V10.B16
-	FMOVQ 32(R16), F14
+	FMOVQ 32(R15), F14
 	WORD $0x6eb3e5cd // fcmgt v13.4s, v14.4s, v19.4s
 	VAND V11.B16, V13.B16, V11.B16
 	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
@@ -6811,15 +6615,15 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -6838,8 +6642,7 @@ TEXT ·neon_product_matrix_5x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R9), PLDL2KEEP
@@ -6871,8 +6674,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -6889,8 +6691,7 @@ skip4:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -6951,8 +6752,7 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
@@ -6960,12 +6760,12 @@ skip6:
 	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
 	FMOVQ 32(R16), F27
 	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F28
+	ADD R5, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	WORD $0x4e3ed4a5 // fadd v5.4s, v5.4s, v30.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F31
@@ -6974,12 +6774,12 @@ skip6:
 	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
 	FMOVQ 32(R16), F19
 	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F20
+	ADD R7, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F15
@@ -6990,8 +6790,7 @@ skip6:
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V23.S4]
 	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
 	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
@@ -7010,8 +6809,7 @@ skip8:
 	WORD $0x4e2ef6ee // fmax v14.4s, v23.4s, v14.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V23.S4]
 	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
 	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
@@ -7030,24 +6828,23 @@ skip9:
 	WORD $0x4eaef6ee // fmin v14.4s, v23.4s, v14.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V23.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V24.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F25
+	ADD R4, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
 	VAND V0.B16, V26.B16, V0.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
 	VAND V1.B16, V28.B16, V1.B16
 	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	FMOVQ 32(R16), F29
+	FMOVQ 32(R15), F29
 	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
 	VAND V2.B16, V30.B16, V2.B16
 	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
@@ -7068,18 +6865,18 @@ skip10:
 	VAND V5.B16, V22.B16, V5.B16
 	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
 	VAND V5.B16, V21.B16, V5.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F15
+	ADD R6, R2, R15
+	FMOVQ (R15), F15
 	WORD $0x6eb7e5f0 // fcmgt v16.4s, v15.4s, v23.4s
 	VAND V6.B16, V16.B16, V6.B16
 	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
 	VAND V6.B16, V15.B16, V6.B16
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x6eb7e63a // fcmgt v26.4s, v17.4s, v23.4s
 	VAND V7.B16, V26.B16, V7.B16
 	WORD $0x6eb1e711 // fcmgt v17.4s, v24.4s, v17.4s
 	VAND V7.B16, V17.B16, V7.B16
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x6eb7e73c // fcmgt v28.4s, v25.4s, v23.4s
 	VAND V8.B16, V28.B16, V8.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
@@ -7100,18 +6897,18 @@ skip10:
 	VAND V11.B16, V20.B16, V11.B16
 	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V11.B16, V31.B16, V11.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F19
+	ADD R8, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eb7e676 // fcmgt v22.4s, v19.4s, v23.4s
 	VAND V12.B16, V22.B16, V12.B16
 	WORD $0x6eb3e713 // fcmgt v19.4s, v24.4s, v19.4s
 	VAND V12.B16, V19.B16, V12.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6eb7e6b0 // fcmgt v16.4s, v21.4s, v23.4s
 	VAND V13.B16, V16.B16, V13.B16
 	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
 	VAND V13.B16, V21.B16, V13.B16
-	FMOVQ 32(R16), F15
+	FMOVQ 32(R15), F15
 	WORD $0x6eb7e5fa // fcmgt v26.4s, v15.4s, v23.4s
 	VAND V14.B16, V26.B16, V14.B16
 	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
@@ -7121,15 +6918,15 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FMOVQ F14, 32(R16)
@@ -7151,8 +6948,7 @@ TEXT ·neon_product_matrix_6x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R10), PLDL2KEEP
@@ -7187,8 +6983,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -7208,8 +7003,7 @@ skip4:
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -7276,8 +7070,7 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
@@ -7285,12 +7078,12 @@ skip6:
 	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
 	FMOVQ 32(R16), F31
 	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F21
+	ADD R5, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x4e37d4a5 // fadd v5.4s, v5.4s, v23.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F24
@@ -7299,12 +7092,12 @@ skip6:
 	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
 	FMOVQ 32(R16), F26
 	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F18
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
-	FMOVQ 32(R16), F20
+	FMOVQ 32(R15), F20
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F29
@@ -7313,17 +7106,16 @@ skip6:
 	WORD $0x4e3ed5ad // fadd v13.4s, v13.4s, v30.4s
 	FMOVQ 32(R16), F31
 	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F21
+	ADD R9, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V27.S4]
 	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
 	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
@@ -7345,8 +7137,7 @@ skip8:
 	WORD $0x4e31f771 // fmax v17.4s, v27.4s, v17.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V27.S4]
 	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
 	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
@@ -7368,8 +7159,7 @@ skip9:
 	WORD $0x4eb1f771 // fmin v17.4s, v27.4s, v17.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V27.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -7390,18 +7180,18 @@ skip10:
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e793 // fcmgt v19.4s, v28.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F29
+	ADD R5, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
 	VAND V3.B16, V30.B16, V3.B16
 	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6ebbe7f5 // fcmgt v21.4s, v31.4s, v27.4s
 	VAND V4.B16, V21.B16, V4.B16
 	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
 	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x6ebbe6d7 // fcmgt v23.4s, v22.4s, v27.4s
 	VAND V5.B16, V23.B16, V5.B16
 	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
@@ -7422,18 +7212,18 @@ skip10:
 	VAND V8.B16, V19.B16, V8.B16
 	WORD $0x6eb4e794 // fcmgt v20.4s, v28.4s, v20.4s
 	VAND V8.B16, V20.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F30
+	ADD R7, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
 	VAND V9.B16, V29.B16, V9.B16
 	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
 	VAND V9.B16, V30.B16, V9.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6ebbe6bf // fcmgt v31.4s, v21.4s, v27.4s
 	VAND V10.B16, V31.B16, V10.B16
 	WORD $0x6eb5e795 // fcmgt v21.4s, v28.4s, v21.4s
 	VAND V10.B16, V21.B16, V10.B16
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x6ebbe6f6 // fcmgt v22.4s, v23.4s, v27.4s
 	VAND V11.B16, V22.B16, V11.B16
 	WORD $0x6eb7e797 // fcmgt v23.4s, v28.4s, v23.4s
@@ -7454,18 +7244,18 @@ skip10:
 	VAND V14.B16, V20.B16, V14.B16
 	WORD $0x6eb3e793 // fcmgt v19.4s, v28.4s, v19.4s
 	VAND V14.B16, V19.B16, V14.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F29
+	ADD R9, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
 	VAND V15.B16, V30.B16, V15.B16
 	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V15.B16, V29.B16, V15.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6ebbe7f5 // fcmgt v21.4s, v31.4s, v27.4s
 	VAND V16.B16, V21.B16, V16.B16
 	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
 	VAND V16.B16, V31.B16, V16.B16
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x6ebbe6d7 // fcmgt v23.4s, v22.4s, v27.4s
 	VAND V17.B16, V23.B16, V17.B16
 	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
@@ -7475,21 +7265,21 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FMOVQ F14, 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F15, F16), (R16)
-	FMOVQ F17, 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F15, F16), (R15)
+	FMOVQ F17, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -7505,11 +7295,10 @@ TEXT ·neon_product_matrix_7x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_aStep(R0), R12
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
-	MOVD productArgs_ahead+prefetching_step(R0), R15
+	MOVD productArgs_ahead+prefetching_step(R0), R19
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R11), PLDL2KEEP
@@ -7547,8 +7336,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -7571,8 +7359,7 @@ skip4:
 	VMOV V1.B16, V19.B16
 	VMOV V2.B16, V20.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -7617,7 +7404,7 @@ repeat7:
 	ADD R12, R1
 	ADD R13, R2
 	PRFM (R11), PLDL2KEEP
-	ADD R15, R11
+	ADD R19, R11
 	SUBS $1, R3
 	BNE repeat7
 	MOVD R14, R3
@@ -7645,8 +7432,7 @@ skip6:
 	MOVW 24(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
@@ -7654,12 +7440,12 @@ skip6:
 	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
 	FMOVQ 32(R16), F27
 	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F28
+	ADD R5, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	WORD $0x4e3ed4a5 // fadd v5.4s, v5.4s, v30.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F21
@@ -7668,12 +7454,12 @@ skip6:
 	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
 	FMOVQ 32(R16), F23
 	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F25
+	ADD R7, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F28
@@ -7682,12 +7468,12 @@ skip6:
 	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
 	FMOVQ 32(R16), F30
 	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F21
+	ADD R9, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F25
@@ -7698,8 +7484,7 @@ skip6:
 	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V31.S4]
 	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
 	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
@@ -7724,8 +7509,7 @@ skip8:
 	WORD $0x4e34f7f4 // fmax v20.4s, v31.4s, v20.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V31.S4]
 	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
 	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
@@ -7750,24 +7534,23 @@ skip9:
 	WORD $0x4eb4f7f4 // fmin v20.4s, v31.4s, v20.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V31.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V24.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F28
+	ADD R4, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
 	VAND V0.B16, V29.B16, V0.B16
 	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
 	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R16), F30
+	FMOVQ 16(R15), F30
 	WORD $0x6ebfe7d5 // fcmgt v21.4s, v30.4s, v31.4s
 	VAND V1.B16, V21.B16, V1.B16
 	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
 	VAND V1.B16, V30.B16, V1.B16
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x6ebfe6d7 // fcmgt v23.4s, v22.4s, v31.4s
 	VAND V2.B16, V23.B16, V2.B16
 	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
@@ -7788,18 +7571,18 @@ skip10:
 	VAND V5.B16, V21.B16, V5.B16
 	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
 	VAND V5.B16, V28.B16, V5.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F30
+	ADD R6, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6ebfe7d7 // fcmgt v23.4s, v30.4s, v31.4s
 	VAND V6.B16, V23.B16, V6.B16
 	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
 	VAND V6.B16, V30.B16, V6.B16
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x6ebfe6da // fcmgt v26.4s, v22.4s, v31.4s
 	VAND V7.B16, V26.B16, V7.B16
 	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
 	VAND V7.B16, V22.B16, V7.B16
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x6ebfe73d // fcmgt v29.4s, v25.4s, v31.4s
 	VAND V8.B16, V29.B16, V8.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
@@ -7820,18 +7603,18 @@ skip10:
 	VAND V11.B16, V26.B16, V11.B16
 	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
 	VAND V11.B16, V30.B16, V11.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F22
+	ADD R8, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x6ebfe6dd // fcmgt v29.4s, v22.4s, v31.4s
 	VAND V12.B16, V29.B16, V12.B16
 	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
 	VAND V12.B16, V22.B16, V12.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6ebfe735 // fcmgt v21.4s, v25.4s, v31.4s
 	VAND V13.B16, V21.B16, V13.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V13.B16, V25.B16, V13.B16
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	WORD $0x6ebfe777 // fcmgt v23.4s, v27.4s, v31.4s
 	VAND V14.B16, V23.B16, V14.B16
 	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
@@ -7852,18 +7635,18 @@ skip10:
 	VAND V17.B16, V21.B16, V17.B16
 	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
 	VAND V17.B16, V22.B16, V17.B16
-	ADD R10, R2, R16
-	FMOVQ (R16), F25
+	ADD R10, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6ebfe737 // fcmgt v23.4s, v25.4s, v31.4s
 	VAND V18.B16, V23.B16, V18.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V18.B16, V25.B16, V18.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6ebfe77a // fcmgt v26.4s, v27.4s, v31.4s
 	VAND V19.B16, V26.B16, V19.B16
 	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V19.B16, V27.B16, V19.B16
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
 	VAND V20.B16, V29.B16, V20.B16
 	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
@@ -7873,21 +7656,21 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FMOVQ F14, 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F15, F16), (R16)
-	FMOVQ F17, 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F15, F16), (R15)
+	FMOVQ F17, 32(R15)
 	ADD R10, R2, R16
 	FSTPQ (F18, F19), (R16)
 	FMOVQ F20, 32(R16)
@@ -7905,12 +7688,11 @@ TEXT ·neon_product_matrix_8x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_at(R0), R12
 	MOVD productArgs_aStep(R0), R13
 	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segment(R0), R15
-	MOVD productArgs_ahead+prefetching_step(R0), R19
+	MOVD productArgs_segment(R0), R19
+	MOVD productArgs_ahead+prefetching_step(R0), R20
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R12), PLDL2KEEP
@@ -7951,8 +7733,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -7978,10 +7759,9 @@ skip4:
 	VMOV V1.B16, V22.B16
 	VMOV V2.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
-	MOVD R3, R15
+	MOVD R3, R19
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -8028,10 +7808,10 @@ repeat7:
 	ADD R13, R1
 	ADD R14, R2
 	PRFM (R12), PLDL2KEEP
-	ADD R19, R12
+	ADD R20, R12
 	SUBS $1, R3
 	BNE repeat7
-	MOVD R15, R3
+	MOVD R19, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -8058,8 +7838,7 @@ skip6:
 	MOVW 28(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F27
 	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
@@ -8067,12 +7846,12 @@ skip6:
 	WORD $0x4e3cd421 // fadd v1.4s, v1.4s, v28.4s
 	FMOVQ 32(R16), F29
 	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F24
+	ADD R5, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F27
@@ -8081,12 +7860,12 @@ skip6:
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
 	FMOVQ 32(R16), F29
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F24
+	ADD R7, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F27
@@ -8095,12 +7874,12 @@ skip6:
 	WORD $0x4e3cd5ad // fadd v13.4s, v13.4s, v28.4s
 	FMOVQ 32(R16), F29
 	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d610 // fadd v16.4s, v16.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F27
@@ -8109,17 +7888,16 @@ skip6:
 	WORD $0x4e3cd673 // fadd v19.4s, v19.4s, v28.4s
 	FMOVQ 32(R16), F29
 	WORD $0x4e3dd694 // fadd v20.4s, v20.4s, v29.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F24
+	ADD R11, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d6b5 // fadd v21.4s, v21.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V30.S4]
 	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
 	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
@@ -8147,8 +7925,7 @@ skip8:
 	WORD $0x4e37f7d7 // fmax v23.4s, v30.4s, v23.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V30.S4]
 	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
@@ -8176,8 +7953,7 @@ skip9:
 	WORD $0x4eb7f7d7 // fmin v23.4s, v30.4s, v23.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V30.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -8198,18 +7974,18 @@ skip10:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F28
+	ADD R5, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
 	VAND V3.B16, V27.B16, V3.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
 	VAND V3.B16, V28.B16, V3.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
 	VAND V4.B16, V29.B16, V4.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V4.B16, V24.B16, V4.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
 	VAND V5.B16, V25.B16, V5.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
@@ -8230,18 +8006,18 @@ skip10:
 	VAND V8.B16, V26.B16, V8.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V8.B16, V25.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
 	VAND V9.B16, V27.B16, V9.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
 	VAND V9.B16, V28.B16, V9.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
 	VAND V10.B16, V29.B16, V10.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V10.B16, V24.B16, V10.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
 	VAND V11.B16, V25.B16, V11.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
@@ -8262,18 +8038,18 @@ skip10:
 	VAND V14.B16, V26.B16, V14.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V14.B16, V25.B16, V14.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F28
+	ADD R9, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
 	VAND V15.B16, V27.B16, V15.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
 	VAND V15.B16, V28.B16, V15.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
 	VAND V16.B16, V29.B16, V16.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V16.B16, V24.B16, V16.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
 	VAND V17.B16, V25.B16, V17.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
@@ -8294,18 +8070,18 @@ skip10:
 	VAND V20.B16, V26.B16, V20.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V20.B16, V25.B16, V20.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F28
+	ADD R11, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
 	VAND V21.B16, V27.B16, V21.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
 	VAND V21.B16, V28.B16, V21.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
 	VAND V22.B16, V29.B16, V22.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V22.B16, V24.B16, V22.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
 	VAND V23.B16, V25.B16, V23.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
@@ -8315,27 +8091,27 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FMOVQ F14, 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F15, F16), (R16)
-	FMOVQ F17, 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F15, F16), (R15)
+	FMOVQ F17, 32(R15)
 	ADD R10, R2, R16
 	FSTPQ (F18, F19), (R16)
 	FMOVQ F20, 32(R16)
-	ADD R11, R2, R16
-	FSTPQ (F21, F22), (R16)
-	FMOVQ F23, 32(R16)
+	ADD R11, R2, R15
+	FSTPQ (F21, F22), (R15)
+	FMOVQ F23, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -8354,8 +8130,7 @@ TEXT ·neon_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R5), PLDL2KEEP
@@ -8376,14 +8151,12 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -8421,8 +8194,7 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
@@ -8434,8 +8206,7 @@ skip6:
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -8443,8 +8214,7 @@ skip8:
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -8452,29 +8222,28 @@ skip9:
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V10.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F15
+	ADD R4, R2, R15
+	FMOVQ (R15), F15
 	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
 	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
 	VAND V1.B16, V18.B16, V1.B16
 	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
 	VAND V1.B16, V17.B16, V1.B16
-	FMOVQ 32(R16), F19
+	FMOVQ 32(R15), F19
 	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	FMOVQ 48(R16), F21
+	FMOVQ 48(R15), F21
 	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
@@ -8502,8 +8271,7 @@ TEXT ·neon_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R6), PLDL2KEEP
@@ -8527,8 +8295,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -8537,8 +8304,7 @@ skip4:
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -8583,8 +8349,7 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -8594,19 +8359,18 @@ skip6:
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
 	FMOVQ 48(R16), F19
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	FMOVQ 48(R16), F23
+	FMOVQ 48(R15), F23
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
 	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
@@ -8618,8 +8382,7 @@ skip8:
 	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V14.S4]
 	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
 	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
@@ -8631,8 +8394,7 @@ skip9:
 	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -8658,23 +8420,23 @@ skip10:
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee5fe // fcmgt v30.4s, v15.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F12
+	ADD R5, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6eaee58d // fcmgt v13.4s, v12.4s, v14.4s
 	VAND V4.B16, V13.B16, V4.B16
 	WORD $0x6eace5ec // fcmgt v12.4s, v15.4s, v12.4s
 	VAND V4.B16, V12.B16, V4.B16
-	FMOVQ 16(R16), F8
+	FMOVQ 16(R15), F8
 	WORD $0x6eaee509 // fcmgt v9.4s, v8.4s, v14.4s
 	VAND V5.B16, V9.B16, V5.B16
 	WORD $0x6ea8e5e8 // fcmgt v8.4s, v15.4s, v8.4s
 	VAND V5.B16, V8.B16, V5.B16
-	FMOVQ 32(R16), F10
+	FMOVQ 32(R15), F10
 	WORD $0x6eaee54b // fcmgt v11.4s, v10.4s, v14.4s
 	VAND V6.B16, V11.B16, V6.B16
 	WORD $0x6eaae5ea // fcmgt v10.4s, v15.4s, v10.4s
 	VAND V6.B16, V10.B16, V6.B16
-	FMOVQ 48(R16), F16
+	FMOVQ 48(R15), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
 	VAND V7.B16, V17.B16, V7.B16
 	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
@@ -8684,9 +8446,9 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -8705,8 +8467,7 @@ TEXT ·neon_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R7), PLDL2KEEP
@@ -8733,8 +8494,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -8747,8 +8507,7 @@ skip4:
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -8800,8 +8559,7 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -8811,14 +8569,14 @@ skip6:
 	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
 	FMOVQ 48(R16), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F25
+	ADD R5, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ 48(R16), F28
+	FMOVQ 48(R15), F28
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F29
@@ -8831,8 +8589,7 @@ skip6:
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -8848,8 +8605,7 @@ skip8:
 	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -8865,29 +8621,28 @@ skip9:
 	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V20.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F17
+	ADD R4, R2, R15
+	FMOVQ (R15), F17
 	WORD $0x6eb3e632 // fcmgt v18.4s, v17.4s, v19.4s
 	VAND V0.B16, V18.B16, V0.B16
 	WORD $0x6eb1e691 // fcmgt v17.4s, v20.4s, v17.4s
 	VAND V0.B16, V17.B16, V0.B16
-	FMOVQ 16(R16), F12
+	FMOVQ 16(R15), F12
 	WORD $0x6eb3e58d // fcmgt v13.4s, v12.4s, v19.4s
 	VAND V1.B16, V13.B16, V1.B16
 	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	FMOVQ 32(R16), F14
+	FMOVQ 32(R15), F14
 	WORD $0x6eb3e5cf // fcmgt v15.4s, v14.4s, v19.4s
 	VAND V2.B16, V15.B16, V2.B16
 	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
 	VAND V2.B16, V14.B16, V2.B16
-	FMOVQ 48(R16), F21
+	FMOVQ 48(R15), F21
 	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
@@ -8913,23 +8668,23 @@ skip10:
 	VAND V7.B16, V30.B16, V7.B16
 	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
 	VAND V7.B16, V29.B16, V7.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F31
+	ADD R6, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6eb3e7f0 // fcmgt v16.4s, v31.4s, v19.4s
 	VAND V8.B16, V16.B16, V8.B16
 	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
 	VAND V8.B16, V31.B16, V8.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6eb3e651 // fcmgt v17.4s, v18.4s, v19.4s
 	VAND V9.B16, V17.B16, V9.B16
 	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
 	VAND V9.B16, V18.B16, V9.B16
-	FMOVQ 32(R16), F13
+	FMOVQ 32(R15), F13
 	WORD $0x6eb3e5ac // fcmgt v12.4s, v13.4s, v19.4s
 	VAND V10.B16, V12.B16, V10.B16
 	WORD $0x6eade68d // fcmgt v13.4s, v20.4s, v13.4s
 	VAND V10.B16, V13.B16, V10.B16
-	FMOVQ 48(R16), F15
+	FMOVQ 48(R15), F15
 	WORD $0x6eb3e5ee // fcmgt v14.4s, v15.4s, v19.4s
 	VAND V11.B16, V14.B16, V11.B16
 	WORD $0x6eafe68f // fcmgt v15.4s, v20.4s, v15.4s
@@ -8939,9 +8694,9 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F8, F9), (R16)
 	FSTPQ (F10, F11), 32(R16)
@@ -8963,8 +8718,7 @@ TEXT ·neon_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R8), PLDL2KEEP
@@ -8994,8 +8748,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -9012,8 +8765,7 @@ skip4:
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -9072,8 +8824,7 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
@@ -9083,14 +8834,14 @@ skip6:
 	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
 	FMOVQ 48(R16), F29
 	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F30
+	ADD R5, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 32(R16), F20
+	FMOVQ 32(R15), F20
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R16), F21
+	FMOVQ 48(R15), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F22
@@ -9101,19 +8852,18 @@ skip6:
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	FMOVQ 48(R16), F17
 	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F18
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -9133,8 +8883,7 @@ skip8:
 	WORD $0x4e2ff70f // fmax v15.4s, v24.4s, v15.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -9154,8 +8903,7 @@ skip9:
 	WORD $0x4eaff70f // fmin v15.4s, v24.4s, v15.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V24.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -9181,23 +8929,23 @@ skip10:
 	VAND V3.B16, V23.B16, V3.B16
 	WORD $0x6eb6e736 // fcmgt v22.4s, v25.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F16
+	ADD R5, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6eb8e611 // fcmgt v17.4s, v16.4s, v24.4s
 	VAND V4.B16, V17.B16, V4.B16
 	WORD $0x6eb0e730 // fcmgt v16.4s, v25.4s, v16.4s
 	VAND V4.B16, V16.B16, V4.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6eb8e653 // fcmgt v19.4s, v18.4s, v24.4s
 	VAND V5.B16, V19.B16, V5.B16
 	WORD $0x6eb2e732 // fcmgt v18.4s, v25.4s, v18.4s
 	VAND V5.B16, V18.B16, V5.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6eb8e75b // fcmgt v27.4s, v26.4s, v24.4s
 	VAND V6.B16, V27.B16, V6.B16
 	WORD $0x6ebae73a // fcmgt v26.4s, v25.4s, v26.4s
 	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 48(R16), F29
+	FMOVQ 48(R15), F29
 	WORD $0x6eb8e7bc // fcmgt v28.4s, v29.4s, v24.4s
 	VAND V7.B16, V28.B16, V7.B16
 	WORD $0x6ebde73d // fcmgt v29.4s, v25.4s, v29.4s
@@ -9223,23 +8971,23 @@ skip10:
 	VAND V11.B16, V16.B16, V11.B16
 	WORD $0x6eb1e731 // fcmgt v17.4s, v25.4s, v17.4s
 	VAND V11.B16, V17.B16, V11.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F19
+	ADD R7, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eb8e672 // fcmgt v18.4s, v19.4s, v24.4s
 	VAND V12.B16, V18.B16, V12.B16
 	WORD $0x6eb3e733 // fcmgt v19.4s, v25.4s, v19.4s
 	VAND V12.B16, V19.B16, V12.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6eb8e77a // fcmgt v26.4s, v27.4s, v24.4s
 	VAND V13.B16, V26.B16, V13.B16
 	WORD $0x6ebbe73b // fcmgt v27.4s, v25.4s, v27.4s
 	VAND V13.B16, V27.B16, V13.B16
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x6eb8e79d // fcmgt v29.4s, v28.4s, v24.4s
 	VAND V14.B16, V29.B16, V14.B16
 	WORD $0x6ebce73c // fcmgt v28.4s, v25.4s, v28.4s
 	VAND V14.B16, V28.B16, V14.B16
-	FMOVQ 48(R16), F30
+	FMOVQ 48(R15), F30
 	WORD $0x6eb8e7df // fcmgt v31.4s, v30.4s, v24.4s
 	VAND V15.B16, V31.B16, V15.B16
 	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
@@ -9249,15 +8997,15 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F8, F9), (R16)
 	FSTPQ (F10, F11), 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FSTPQ (F14, F15), 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FSTPQ (F14, F15), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -9276,8 +9024,7 @@ TEXT ·neon_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R9), PLDL2KEEP
@@ -9310,8 +9057,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -9332,8 +9078,7 @@ skip4:
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -9399,8 +9144,7 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F31
 	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
@@ -9410,14 +9154,14 @@ skip6:
 	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
 	FMOVQ 48(R16), F26
 	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F27
+	ADD R5, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
-	FMOVQ 32(R16), F20
+	FMOVQ 32(R15), F20
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R16), F21
+	FMOVQ 48(R15), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F22
@@ -9428,14 +9172,14 @@ skip6:
 	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
 	FMOVQ 48(R16), F24
 	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F25
+	ADD R7, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x4e3ad5ad // fadd v13.4s, v13.4s, v26.4s
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	WORD $0x4e3bd5ce // fadd v14.4s, v14.4s, v27.4s
-	FMOVQ 48(R16), F28
+	FMOVQ 48(R15), F28
 	WORD $0x4e3cd5ef // fadd v15.4s, v15.4s, v28.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F20
@@ -9448,8 +9192,7 @@ skip6:
 	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V29.S4]
 	WORD $0x4e20f7a0 // fmax v0.4s, v29.4s, v0.4s
 	WORD $0x4e21f7a1 // fmax v1.4s, v29.4s, v1.4s
@@ -9473,8 +9216,7 @@ skip8:
 	WORD $0x4e33f7b3 // fmax v19.4s, v29.4s, v19.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V29.S4]
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4ea1f7a1 // fmin v1.4s, v29.4s, v1.4s
@@ -9498,29 +9240,28 @@ skip9:
 	WORD $0x4eb3f7b3 // fmin v19.4s, v29.4s, v19.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V29.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V30.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F31
+	ADD R4, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
 	VAND V0.B16, V24.B16, V0.B16
 	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V0.B16, V31.B16, V0.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
 	VAND V1.B16, V26.B16, V1.B16
 	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
 	VAND V1.B16, V25.B16, V1.B16
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
 	VAND V2.B16, V28.B16, V2.B16
 	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
 	VAND V2.B16, V27.B16, V2.B16
-	FMOVQ 48(R16), F20
+	FMOVQ 48(R15), F20
 	WORD $0x6ebde695 // fcmgt v21.4s, v20.4s, v29.4s
 	VAND V3.B16, V21.B16, V3.B16
 	WORD $0x6eb4e7d4 // fcmgt v20.4s, v30.4s, v20.4s
@@ -9546,23 +9287,23 @@ skip10:
 	VAND V7.B16, V27.B16, V7.B16
 	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
 	VAND V7.B16, V28.B16, V7.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F21
+	ADD R6, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x6ebde6b4 // fcmgt v20.4s, v21.4s, v29.4s
 	VAND V8.B16, V20.B16, V8.B16
 	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
 	VAND V8.B16, V21.B16, V8.B16
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x6ebde6f6 // fcmgt v22.4s, v23.4s, v29.4s
 	VAND V9.B16, V22.B16, V9.B16
 	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
 	VAND V9.B16, V23.B16, V9.B16
-	FMOVQ 32(R16), F31
+	FMOVQ 32(R15), F31
 	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
 	VAND V10.B16, V24.B16, V10.B16
 	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V10.B16, V31.B16, V10.B16
-	FMOVQ 48(R16), F25
+	FMOVQ 48(R15), F25
 	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
 	VAND V11.B16, V26.B16, V11.B16
 	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
@@ -9588,23 +9329,23 @@ skip10:
 	VAND V15.B16, V31.B16, V15.B16
 	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
 	VAND V15.B16, V24.B16, V15.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F26
+	ADD R8, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
 	VAND V16.B16, V25.B16, V16.B16
 	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
 	VAND V16.B16, V26.B16, V16.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
 	VAND V17.B16, V27.B16, V17.B16
 	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
 	VAND V17.B16, V28.B16, V17.B16
-	FMOVQ 32(R16), F21
+	FMOVQ 32(R15), F21
 	WORD $0x6ebde6b4 // fcmgt v20.4s, v21.4s, v29.4s
 	VAND V18.B16, V20.B16, V18.B16
 	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
 	VAND V18.B16, V21.B16, V18.B16
-	FMOVQ 48(R16), F23
+	FMOVQ 48(R15), F23
 	WORD $0x6ebde6f6 // fcmgt v22.4s, v23.4s, v29.4s
 	VAND V19.B16, V22.B16, V19.B16
 	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
@@ -9614,15 +9355,15 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F8, F9), (R16)
 	FSTPQ (F10, F11), 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FSTPQ (F14, F15), 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FSTPQ (F14, F15), 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F16, F17), (R16)
 	FSTPQ (F18, F19), 32(R16)
@@ -9644,8 +9385,7 @@ TEXT ·neon_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD R3, R3
 repeat3:
 	PRFM (R10), PLDL2KEEP
@@ -9681,8 +9421,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -9707,8 +9446,7 @@ skip4:
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -9781,8 +9519,7 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -9792,14 +9529,14 @@ skip6:
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
 	FMOVQ 48(R16), F25
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F26
+	ADD R5, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 48(R16), F29
+	FMOVQ 48(R15), F29
 	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F24
@@ -9810,14 +9547,14 @@ skip6:
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
-	FMOVQ 48(R16), F25
+	FMOVQ 48(R15), F25
 	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F26
@@ -9828,19 +9565,18 @@ skip6:
 	WORD $0x4e3cd652 // fadd v18.4s, v18.4s, v28.4s
 	FMOVQ 48(R16), F29
 	WORD $0x4e3dd673 // fadd v19.4s, v19.4s, v29.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V30.S4]
 	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
 	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
@@ -9868,8 +9604,7 @@ skip8:
 	WORD $0x4e37f7d7 // fmax v23.4s, v30.4s, v23.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V30.S4]
 	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
@@ -9897,8 +9632,7 @@ skip9:
 	WORD $0x4eb7f7d7 // fmin v23.4s, v30.4s, v23.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V30.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -9924,23 +9658,23 @@ skip10:
 	VAND V3.B16, V28.B16, V3.B16
 	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F25
+	ADD R5, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
 	VAND V4.B16, V24.B16, V4.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V4.B16, V25.B16, V4.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6ebee77a // fcmgt v26.4s, v27.4s, v30.4s
 	VAND V5.B16, V26.B16, V5.B16
 	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
 	VAND V5.B16, V27.B16, V5.B16
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
 	VAND V6.B16, V29.B16, V6.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
 	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 48(R16), F24
+	FMOVQ 48(R15), F24
 	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
 	VAND V7.B16, V25.B16, V7.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
@@ -9966,23 +9700,23 @@ skip10:
 	VAND V11.B16, V26.B16, V11.B16
 	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
 	VAND V11.B16, V27.B16, V11.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
 	VAND V12.B16, V29.B16, V12.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
 	VAND V12.B16, V28.B16, V12.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
 	VAND V13.B16, V25.B16, V13.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V13.B16, V24.B16, V13.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
 	VAND V14.B16, V27.B16, V14.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
 	VAND V14.B16, V26.B16, V14.B16
-	FMOVQ 48(R16), F29
+	FMOVQ 48(R15), F29
 	WORD $0x6ebee7bc // fcmgt v28.4s, v29.4s, v30.4s
 	VAND V15.B16, V28.B16, V15.B16
 	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
@@ -10008,23 +9742,23 @@ skip10:
 	VAND V19.B16, V25.B16, V19.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V19.B16, V24.B16, V19.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F26
+	ADD R9, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
 	VAND V20.B16, V27.B16, V20.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
 	VAND V20.B16, V26.B16, V20.B16
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x6ebee7bc // fcmgt v28.4s, v29.4s, v30.4s
 	VAND V21.B16, V28.B16, V21.B16
 	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
 	VAND V21.B16, V29.B16, V21.B16
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
 	VAND V22.B16, V24.B16, V22.B16
 	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
 	VAND V22.B16, V25.B16, V22.B16
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x6ebee77a // fcmgt v26.4s, v27.4s, v30.4s
 	VAND V23.B16, V26.B16, V23.B16
 	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
@@ -10034,21 +9768,21 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F8, F9), (R16)
 	FSTPQ (F10, F11), 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FSTPQ (F14, F15), 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FSTPQ (F14, F15), 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F16, F17), (R16)
 	FSTPQ (F18, F19), 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F20, F21), (R16)
-	FSTPQ (F22, F23), 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F20, F21), (R15)
+	FSTPQ (F22, F23), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -10066,8 +9800,7 @@ TEXT ·neon_product_lanewise_1x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -10087,8 +9820,7 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -10102,8 +9834,7 @@ skip2:
 tail5:
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -10156,37 +9887,33 @@ skip7:
 	MOVW (R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip11
-	ADD R5, R2, R16
+	CBZ R2, skip11
+	ADD R5, R2, R15
 	VMOVI $0, V5.B16
-	VLD1 (R16), V5.S[0]
+	VLD1 (R15), V5.S[0]
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V5.S[2]
 tail12:
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 skip11:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip13
+	CBZ R2, skip13
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 skip13:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip14
+	CBZ R2, skip14
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 skip14:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip15
+	CBZ R2, skip15
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -10209,15 +9936,15 @@ tail16:
 	VAND V0.B16, V6.B16, V0.B16
 skip15:
 	MOVD productArgs_c(R0), R2
-	ADD R5, R2, R16
-	VST1 V0.S[0], (R16)
+	ADD R5, R2, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R4
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail17:
 	MOVD productArgs_position(R0), R3
@@ -10236,8 +9963,7 @@ TEXT ·neon_product_lanewise_2x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -10260,8 +9986,7 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -10276,8 +10001,7 @@ tail5:
 skip4:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -10312,16 +10036,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V3.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V4.B16
-	VLD1 (R16), V4.S[0]
+	VLD1 (R15), V4.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V4.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V4.S[2]
 tail11:
 	VFMLA V3.S4, V2.S4, V0.S4
@@ -10345,8 +10069,7 @@ skip7:
 	MOVW 4(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip12
+	CBZ R2, skip12
 	ADD R5, R2, R16
 	VMOVI $0, V7.B16
 	VLD1 (R16), V7.S[0]
@@ -10360,37 +10083,34 @@ skip7:
 	VLD1 (R17), V7.S[2]
 tail13:
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	VLD1 (R15), V8.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V8.S[2]
 tail14:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 skip12:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip15
+	CBZ R2, skip15
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 skip15:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip16
+	CBZ R2, skip16
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 skip16:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip17
+	CBZ R2, skip17
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -10411,16 +10131,16 @@ tail18:
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
 	VAND V0.B16, V9.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail19:
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
@@ -10440,15 +10160,15 @@ skip17:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail20:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail21:
 	MOVD productArgs_position(R0), R3
@@ -10467,8 +10187,7 @@ TEXT ·neon_product_lanewise_3x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -10494,8 +10213,7 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -10511,8 +10229,7 @@ skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -10547,16 +10264,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V4.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V5.B16
-	VLD1 (R16), V5.S[0]
+	VLD1 (R15), V5.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V5.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -10595,18 +10312,17 @@ skip7:
 	MOVW 8(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip13
-	ADD R5, R2, R16
+	CBZ R2, skip13
+	ADD R5, R2, R15
 	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VLD1 (R15), V9.S[0]
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V9.S[2]
 tail14:
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -10623,39 +10339,36 @@ tail14:
 	VLD1 (R17), V10.S[2]
 tail15:
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail16:
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 skip13:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip17
+	CBZ R2, skip17
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
 skip17:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip18
+	CBZ R2, skip18
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 skip18:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip19
+	CBZ R2, skip19
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -10676,16 +10389,16 @@ tail20:
 	VAND V0.B16, V13.B16, V0.B16
 	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
 	VAND V0.B16, V12.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail21:
 	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
@@ -10710,15 +10423,15 @@ tail22:
 	VAND V2.B16, V16.B16, V2.B16
 skip19:
 	MOVD productArgs_c(R0), R2
-	ADD R5, R2, R16
-	VST1 V0.S[0], (R16)
+	ADD R5, R2, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail23:
 	ADD R6, R2, R16
@@ -10732,15 +10445,15 @@ tail23:
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
 tail24:
-	ADD R7, R2, R16
-	VST1 V2.S[0], (R16)
+	ADD R7, R2, R15
+	VST1 V2.S[0], (R15)
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V2.S[2], (R17)
 tail25:
 	MOVD productArgs_position(R0), R3
@@ -10759,8 +10472,7 @@ TEXT ·neon_product_lanewise_4x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -10789,8 +10501,7 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -10807,8 +10518,7 @@ skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -10843,16 +10553,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V5.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -10867,16 +10577,16 @@ tail11:
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
 tail12:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	VLD1 (R15), V8.S[0]
 	CMP $1, R4
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V8.S[2]
 tail13:
 	VFMLA V5.S4, V4.S4, V0.S4
@@ -10906,8 +10616,7 @@ skip7:
 	MOVW 12(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip14
+	CBZ R2, skip14
 	ADD R5, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
@@ -10921,16 +10630,16 @@ skip7:
 	VLD1 (R17), V11.S[2]
 tail15:
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail16:
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
@@ -10947,23 +10656,22 @@ tail16:
 	VLD1 (R17), V13.S[2]
 tail17:
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail18
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail18
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail18:
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 skip14:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip19
+	CBZ R2, skip19
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -10971,8 +10679,7 @@ skip14:
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
 skip19:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip20
+	CBZ R2, skip20
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -10980,8 +10687,7 @@ skip19:
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 skip20:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip21
+	CBZ R2, skip21
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -11002,16 +10708,16 @@ tail22:
 	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail23:
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
@@ -11034,16 +10740,16 @@ tail24:
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail25:
 	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
@@ -11063,15 +10769,15 @@ skip21:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail26:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail27:
 	ADD R7, R2, R16
@@ -11085,15 +10791,15 @@ tail27:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail28:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail29:
 	MOVD productArgs_position(R0), R3
@@ -11112,8 +10818,7 @@ TEXT ·neon_product_lanewise_5x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -11145,8 +10850,7 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -11164,8 +10868,7 @@ skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -11200,16 +10903,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V6.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V7.B16
-	VLD1 (R16), V7.S[0]
+	VLD1 (R15), V7.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V7.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -11224,16 +10927,16 @@ tail11:
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
 tail12:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VLD1 (R15), V9.S[0]
 	CMP $1, R4
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V9.S[2]
 tail13:
 	VFMLA V6.S4, V5.S4, V0.S4
@@ -11278,18 +10981,17 @@ skip7:
 	MOVW 16(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip15
-	ADD R5, R2, R16
+	CBZ R2, skip15
+	ADD R5, R2, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R4
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail16:
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
@@ -11306,16 +11008,16 @@ tail16:
 	VLD1 (R17), V14.S[2]
 tail17:
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R4
 	BEQ tail18
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail18
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail18:
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
@@ -11332,23 +11034,22 @@ tail18:
 	VLD1 (R17), V16.S[2]
 tail19:
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
-	ADD R9, R2, R16
+	ADD R9, R2, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail20:
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 skip15:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip21
+	CBZ R2, skip21
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -11357,8 +11058,7 @@ skip15:
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
 skip21:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip22
+	CBZ R2, skip22
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -11367,8 +11067,7 @@ skip21:
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
 skip22:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip23
+	CBZ R2, skip23
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -11389,16 +11088,16 @@ tail24:
 	VAND V0.B16, V19.B16, V0.B16
 	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
 	VAND V0.B16, V18.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R4
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail25:
 	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
@@ -11421,16 +11120,16 @@ tail26:
 	VAND V2.B16, V23.B16, V2.B16
 	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
 	VAND V2.B16, V22.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail27:
 	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
@@ -11455,15 +11154,15 @@ tail28:
 	VAND V4.B16, V26.B16, V4.B16
 skip23:
 	MOVD productArgs_c(R0), R2
-	ADD R5, R2, R16
-	VST1 V0.S[0], (R16)
+	ADD R5, R2, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail29:
 	ADD R6, R2, R16
@@ -11477,15 +11176,15 @@ tail29:
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
 tail30:
-	ADD R7, R2, R16
-	VST1 V2.S[0], (R16)
+	ADD R7, R2, R15
+	VST1 V2.S[0], (R15)
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V2.S[2], (R17)
 tail31:
 	ADD R8, R2, R16
@@ -11499,15 +11198,15 @@ tail31:
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
 tail32:
-	ADD R9, R2, R16
-	VST1 V4.S[0], (R16)
+	ADD R9, R2, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail33:
 	MOVD productArgs_position(R0), R3
@@ -11526,8 +11225,7 @@ TEXT ·neon_product_lanewise_6x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -11562,8 +11260,7 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -11582,8 +11279,7 @@ skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -11618,16 +11314,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V7.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	VLD1 (R15), V8.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V8.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -11642,16 +11338,16 @@ tail11:
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
 tail12:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail13:
 	VFMLA V7.S4, V6.S4, V0.S4
@@ -11668,16 +11364,16 @@ tail13:
 	VLD1 (R17), V11.S[2]
 tail14:
 	VFMLA V8.S4, V6.S4, V1.S4
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail15:
 	VFMLA V9.S4, V6.S4, V2.S4
@@ -11711,8 +11407,7 @@ skip7:
 	MOVW 20(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip16
+	CBZ R2, skip16
 	ADD R5, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
@@ -11726,16 +11421,16 @@ skip7:
 	VLD1 (R17), V15.S[2]
 tail17:
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail18
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail18
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail18:
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
@@ -11752,16 +11447,16 @@ tail18:
 	VLD1 (R17), V17.S[2]
 tail19:
 	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail20:
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
@@ -11778,23 +11473,22 @@ tail20:
 	VLD1 (R17), V19.S[2]
 tail21:
 	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R4
 	BEQ tail22
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail22
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail22:
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 skip16:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip23
+	CBZ R2, skip23
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -11804,8 +11498,7 @@ skip16:
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
 skip23:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip24
+	CBZ R2, skip24
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -11815,8 +11508,7 @@ skip23:
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
 skip24:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip25
+	CBZ R2, skip25
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -11837,16 +11529,16 @@ tail26:
 	VAND V0.B16, V22.B16, V0.B16
 	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
 	VAND V0.B16, V21.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R4
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail27:
 	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
@@ -11869,16 +11561,16 @@ tail28:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VLD1 (R15), V27.S[0]
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
 tail29:
 	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
@@ -11901,16 +11593,16 @@ tail30:
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
 	VAND V4.B16, V29.B16, V4.B16
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VLD1 (R15), V31.S[0]
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V31.S[2]
 tail31:
 	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
@@ -11930,15 +11622,15 @@ skip25:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail32:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail33:
 	ADD R7, R2, R16
@@ -11952,15 +11644,15 @@ tail33:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail34:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail35
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail35
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail35:
 	ADD R9, R2, R16
@@ -11974,15 +11666,15 @@ tail35:
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
 tail36:
-	ADD R10, R2, R16
-	VST1 V5.S[0], (R16)
+	ADD R10, R2, R15
+	VST1 V5.S[0], (R15)
 	CMP $1, R4
 	BEQ tail37
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail37
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V5.S[2], (R17)
 tail37:
 	MOVD productArgs_position(R0), R3
@@ -12001,8 +11693,7 @@ TEXT ·neon_product_lanewise_7x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -12040,8 +11731,7 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -12061,8 +11751,7 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -12097,16 +11786,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VLD1 (R15), V9.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V9.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -12121,16 +11810,16 @@ tail11:
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
 tail12:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail13:
 	VFMLA V8.S4, V7.S4, V0.S4
@@ -12147,16 +11836,16 @@ tail13:
 	VLD1 (R17), V12.S[2]
 tail14:
 	VFMLA V9.S4, V7.S4, V1.S4
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R4
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail15:
 	VFMLA V10.S4, V7.S4, V2.S4
@@ -12205,18 +11894,17 @@ skip7:
 	MOVW 24(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip17
-	ADD R5, R2, R16
+	CBZ R2, skip17
+	ADD R5, R2, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail18
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail18
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail18:
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -12233,16 +11921,16 @@ tail18:
 	VLD1 (R17), V18.S[2]
 tail19:
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R4
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail20:
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
@@ -12259,16 +11947,16 @@ tail20:
 	VLD1 (R17), V20.S[2]
 tail21:
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	ADD R9, R2, R16
+	ADD R9, R2, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R4
 	BEQ tail22
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail22
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail22:
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
@@ -12285,23 +11973,22 @@ tail22:
 	VLD1 (R17), V22.S[2]
 tail23:
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
-	ADD R11, R2, R16
+	ADD R11, R2, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R4
 	BEQ tail24
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail24
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail24:
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
 skip17:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip25
+	CBZ R2, skip25
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -12312,8 +11999,7 @@ skip17:
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
 skip25:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip26
+	CBZ R2, skip26
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -12324,8 +12010,7 @@ skip25:
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
 skip26:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip27
+	CBZ R2, skip27
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -12346,16 +12031,16 @@ tail28:
 	VAND V0.B16, V25.B16, V0.B16
 	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
 	VAND V0.B16, V24.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R4
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail29:
 	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
@@ -12378,16 +12063,16 @@ tail30:
 	VAND V2.B16, V29.B16, V2.B16
 	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
 	VAND V2.B16, V28.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V30.B16
-	VLD1 (R16), V30.S[0]
+	VLD1 (R15), V30.S[0]
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V30.S[2]
 tail31:
 	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
@@ -12410,16 +12095,16 @@ tail32:
 	VAND V4.B16, V9.B16, V4.B16
 	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
 	VAND V4.B16, V8.B16, V4.B16
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail33:
 	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
@@ -12444,15 +12129,15 @@ tail34:
 	VAND V6.B16, V12.B16, V6.B16
 skip27:
 	MOVD productArgs_c(R0), R2
-	ADD R5, R2, R16
-	VST1 V0.S[0], (R16)
+	ADD R5, R2, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R4
 	BEQ tail35
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
 	BEQ tail35
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail35:
 	ADD R6, R2, R16
@@ -12466,15 +12151,15 @@ tail35:
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
 tail36:
-	ADD R7, R2, R16
-	VST1 V2.S[0], (R16)
+	ADD R7, R2, R15
+	VST1 V2.S[0], (R15)
 	CMP $1, R4
 	BEQ tail37
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
 	BEQ tail37
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V2.S[2], (R17)
 tail37:
 	ADD R8, R2, R16
@@ -12488,15 +12173,15 @@ tail37:
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
 tail38:
-	ADD R9, R2, R16
-	VST1 V4.S[0], (R16)
+	ADD R9, R2, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail39
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail39
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail39:
 	ADD R10, R2, R16
@@ -12510,15 +12195,15 @@ tail39:
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
 tail40:
-	ADD R11, R2, R16
-	VST1 V6.S[0], (R16)
+	ADD R11, R2, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail41
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail41
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail41:
 	MOVD productArgs_position(R0), R3
@@ -12534,11 +12219,10 @@ TEXT ·neon_product_lanewise_8x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_tail(R0), R4
 	MOVD productArgs_aStep(R0), R13
 	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segment(R0), R15
+	MOVD productArgs_segment(R0), R19
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -12579,8 +12263,7 @@ skip2:
 	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -12601,10 +12284,9 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
-	MOVD R3, R15
+	MOVD R3, R19
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -12637,16 +12319,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V9.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -12661,16 +12343,16 @@ tail11:
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
 tail12:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail13:
 	VFMLA V9.S4, V8.S4, V0.S4
@@ -12687,16 +12369,16 @@ tail13:
 	VLD1 (R17), V13.S[2]
 tail14:
 	VFMLA V10.S4, V8.S4, V1.S4
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail15:
 	VFMLA V11.S4, V8.S4, V2.S4
@@ -12713,16 +12395,16 @@ tail15:
 	VLD1 (R17), V15.S[2]
 tail16:
 	VFMLA V12.S4, V8.S4, V3.S4
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail17:
 	VFMLA V13.S4, V8.S4, V4.S4
@@ -12733,7 +12415,7 @@ tail17:
 	ADD R14, R2
 	SUBS $1, R3
 	BNE repeat8
-	MOVD R15, R3
+	MOVD R19, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -12760,8 +12442,7 @@ skip7:
 	MOVW 28(R1), R12
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip18
+	CBZ R2, skip18
 	ADD R5, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
@@ -12775,16 +12456,16 @@ skip7:
 	VLD1 (R17), V19.S[2]
 tail19:
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R4
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail20:
 	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
@@ -12801,16 +12482,16 @@ tail20:
 	VLD1 (R17), V21.S[2]
 tail21:
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail22
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail22
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
 tail22:
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
@@ -12827,16 +12508,16 @@ tail22:
 	VLD1 (R17), V23.S[2]
 tail23:
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R4
 	BEQ tail24
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail24
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail24:
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
@@ -12853,23 +12534,22 @@ tail24:
 	VLD1 (R17), V25.S[2]
 tail25:
 	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R12, R2, R16
+	ADD R12, R2, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R4
 	BEQ tail26
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail26
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail26:
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 skip18:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip27
+	CBZ R2, skip27
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -12881,8 +12561,7 @@ skip18:
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
 skip27:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip28
+	CBZ R2, skip28
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -12894,8 +12573,7 @@ skip27:
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
 skip28:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip29
+	CBZ R2, skip29
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -12916,16 +12594,16 @@ tail30:
 	VAND V0.B16, V28.B16, V0.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V0.B16, V27.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VLD1 (R15), V29.S[0]
 	CMP $1, R4
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R4
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V29.S[2]
 tail31:
 	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
@@ -12948,16 +12626,16 @@ tail32:
 	VAND V2.B16, V9.B16, V2.B16
 	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
 	VAND V2.B16, V31.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail33:
 	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
@@ -12980,16 +12658,16 @@ tail34:
 	VAND V4.B16, V13.B16, V4.B16
 	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
 	VAND V4.B16, V12.B16, V4.B16
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail35
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail35
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail35:
 	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
@@ -13012,16 +12690,16 @@ tail36:
 	VAND V6.B16, V8.B16, V6.B16
 	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
 	VAND V6.B16, V16.B16, V6.B16
-	ADD R12, R2, R16
+	ADD R12, R2, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R4
 	BEQ tail37
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail37
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail37:
 	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
@@ -13041,15 +12719,15 @@ skip29:
 	MOVD $8(R16), R17
 	VST1 V0.S[2], (R17)
 tail38:
-	ADD R6, R2, R16
-	VST1 V1.S[0], (R16)
+	ADD R6, R2, R15
+	VST1 V1.S[0], (R15)
 	CMP $1, R4
 	BEQ tail39
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R4
 	BEQ tail39
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V1.S[2], (R17)
 tail39:
 	ADD R7, R2, R16
@@ -13063,15 +12741,15 @@ tail39:
 	MOVD $8(R16), R17
 	VST1 V2.S[2], (R17)
 tail40:
-	ADD R8, R2, R16
-	VST1 V3.S[0], (R16)
+	ADD R8, R2, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail41
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail41
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail41:
 	ADD R9, R2, R16
@@ -13085,15 +12763,15 @@ tail41:
 	MOVD $8(R16), R17
 	VST1 V4.S[2], (R17)
 tail42:
-	ADD R10, R2, R16
-	VST1 V5.S[0], (R16)
+	ADD R10, R2, R15
+	VST1 V5.S[0], (R15)
 	CMP $1, R4
 	BEQ tail43
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail43
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V5.S[2], (R17)
 tail43:
 	ADD R11, R2, R16
@@ -13107,15 +12785,15 @@ tail43:
 	MOVD $8(R16), R17
 	VST1 V6.S[2], (R17)
 tail44:
-	ADD R12, R2, R16
-	VST1 V7.S[0], (R16)
+	ADD R12, R2, R15
+	VST1 V7.S[0], (R15)
 	CMP $1, R4
 	BEQ tail45
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V7.S[1], (R17)
 	CMP $2, R4
 	BEQ tail45
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V7.S[2], (R17)
 tail45:
 	MOVD productArgs_position(R0), R3
@@ -13130,12 +12808,11 @@ TEXT ·neon_product_lanewise_9x0(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_tail(R0), R4
 	MOVD productArgs_aStep(R0), R14
-	MOVD productArgs_bStep(R0), R15
-	MOVD productArgs_segment(R0), R19
+	MOVD productArgs_bStep(R0), R19
+	MOVD productArgs_segment(R0), R20
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -13179,8 +12856,7 @@ skip2:
 	ADD R2, R13
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
@@ -13202,15 +12878,14 @@ skip4:
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip7
+	CBZ R3, skip7
 segment6:
-	MOVD R3, R19
+	MOVD R3, R20
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
 	MUL R17, R1
-	MUL R15, R2
+	MUL R19, R2
 	MOVD productArgs_b(R0), R17
 	ADD R17, R2
 	MOVD productArgs_depth(R0), R3
@@ -13238,16 +12913,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
 tail10:
-	ADD R1, R6, R16
+	ADD R1, R6, R15
 	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail11:
 	ADD R1, R7, R16
@@ -13262,16 +12937,16 @@ tail11:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail12:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R4
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail13:
 	VFMLA V10.S4, V9.S4, V0.S4
@@ -13288,16 +12963,16 @@ tail13:
 	VLD1 (R17), V14.S[2]
 tail14:
 	VFMLA V11.S4, V9.S4, V1.S4
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R4
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail15:
 	VFMLA V12.S4, V9.S4, V2.S4
@@ -13314,16 +12989,16 @@ tail15:
 	VLD1 (R17), V16.S[2]
 tail16:
 	VFMLA V13.S4, V9.S4, V3.S4
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail17:
 	VFMLA V14.S4, V9.S4, V4.S4
@@ -13344,10 +13019,10 @@ tail18:
 	VFMLA V17.S4, V9.S4, V7.S4
 	VFMLA V18.S4, V9.S4, V8.S4
 	ADD R14, R1
-	ADD R15, R2
+	ADD R19, R2
 	SUBS $1, R3
 	BNE repeat8
-	MOVD R19, R3
+	MOVD R20, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -13376,18 +13051,17 @@ skip7:
 	MOVW 32(R1), R13
 	MUL R3, R13
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip19
-	ADD R5, R2, R16
+	CBZ R2, skip19
+	ADD R5, R2, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R4
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail20:
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -13404,16 +13078,16 @@ tail20:
 	VLD1 (R17), V22.S[2]
 tail21:
 	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	ADD R7, R2, R16
+	ADD R7, R2, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R4
 	BEQ tail22
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail22
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail22:
 	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
@@ -13430,16 +13104,16 @@ tail22:
 	VLD1 (R17), V24.S[2]
 tail23:
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	ADD R9, R2, R16
+	ADD R9, R2, R15
 	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VLD1 (R15), V25.S[0]
 	CMP $1, R4
 	BEQ tail24
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail24
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V25.S[2]
 tail24:
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
@@ -13456,16 +13130,16 @@ tail24:
 	VLD1 (R17), V26.S[2]
 tail25:
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
-	ADD R11, R2, R16
+	ADD R11, R2, R15
 	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VLD1 (R15), V27.S[0]
 	CMP $1, R4
 	BEQ tail26
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail26
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
 tail26:
 	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
@@ -13482,23 +13156,22 @@ tail26:
 	VLD1 (R17), V28.S[2]
 tail27:
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
-	ADD R13, R2, R16
+	ADD R13, R2, R15
 	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VLD1 (R15), V29.S[0]
 	CMP $1, R4
 	BEQ tail28
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R4
 	BEQ tail28
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V29.S[2]
 tail28:
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
 skip19:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip29
+	CBZ R2, skip29
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -13511,8 +13184,7 @@ skip19:
 	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
 skip29:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip30
+	CBZ R2, skip30
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -13525,8 +13197,7 @@ skip29:
 	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
 skip30:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip31
+	CBZ R2, skip31
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -13547,16 +13218,16 @@ tail32:
 	VAND V0.B16, V31.B16, V0.B16
 	WORD $0x6ebee69e // fcmgt v30.4s, v20.4s, v30.4s
 	VAND V0.B16, V30.B16, V0.B16
-	ADD R6, R2, R16
+	ADD R6, R2, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail33:
 	WORD $0x6eb3e54b // fcmgt v11.4s, v10.4s, v19.4s
@@ -13579,16 +13250,16 @@ tail34:
 	VAND V2.B16, V13.B16, V2.B16
 	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
 	VAND V2.B16, V12.B16, V2.B16
-	ADD R8, R2, R16
+	ADD R8, R2, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail35
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail35
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail35:
 	WORD $0x6eb3e5cf // fcmgt v15.4s, v14.4s, v19.4s
@@ -13611,16 +13282,16 @@ tail36:
 	VAND V4.B16, V17.B16, V4.B16
 	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
 	VAND V4.B16, V16.B16, V4.B16
-	ADD R10, R2, R16
+	ADD R10, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail37
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail37
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail37:
 	WORD $0x6eb3e649 // fcmgt v9.4s, v18.4s, v19.4s
@@ -13643,16 +13314,16 @@ tail38:
 	VAND V6.B16, V22.B16, V6.B16
 	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
 	VAND V6.B16, V21.B16, V6.B16
-	ADD R12, R2, R16
+	ADD R12, R2, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R4
 	BEQ tail39
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail39
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail39:
 	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
@@ -13677,15 +13348,15 @@ tail40:
 	VAND V8.B16, V25.B16, V8.B16
 skip31:
 	MOVD productArgs_c(R0), R2
-	ADD R5, R2, R16
-	VST1 V0.S[0], (R16)
+	ADD R5, R2, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R4
 	BEQ tail41
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
 	BEQ tail41
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail41:
 	ADD R6, R2, R16
@@ -13699,15 +13370,15 @@ tail41:
 	MOVD $8(R16), R17
 	VST1 V1.S[2], (R17)
 tail42:
-	ADD R7, R2, R16
-	VST1 V2.S[0], (R16)
+	ADD R7, R2, R15
+	VST1 V2.S[0], (R15)
 	CMP $1, R4
 	BEQ tail43
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R4
 	BEQ tail43
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V2.S[2], (R17)
 tail43:
 	ADD R8, R2, R16
@@ -13721,15 +13392,15 @@ tail43:
 	MOVD $8(R16), R17
 	VST1 V3.S[2], (R17)
 tail44:
-	ADD R9, R2, R16
-	VST1 V4.S[0], (R16)
+	ADD R9, R2, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail45
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail45
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail45:
 	ADD R10, R2, R16
@@ -13743,15 +13414,15 @@ tail45:
 	MOVD $8(R16), R17
 	VST1 V5.S[2], (R17)
 tail46:
-	ADD R11, R2, R16
-	VST1 V6.S[0], (R16)
+	ADD R11, R2, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail47
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail47
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail47:
 	ADD R12, R2, R16
@@ -13765,15 +13436,15 @@ tail47:
 	MOVD $8(R16), R17
 	VST1 V7.S[2], (R17)
 tail48:
-	ADD R13, R2, R16
-	VST1 V8.S[0], (R16)
+	ADD R13, R2, R15
+	VST1 V8.S[0], (R15)
 	CMP $1, R4
 	BEQ tail49
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V8.S[1], (R17)
 	CMP $2, R4
 	BEQ tail49
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V8.S[2], (R17)
 tail49:
 	MOVD productArgs_position(R0), R3
@@ -13791,8 +13462,7 @@ TEXT ·neon_product_lanewise_1x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R7
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -13812,13 +13482,11 @@ skip2:
 	ADD R2, R4
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R7
 	MOVW (R3), R1
@@ -13831,8 +13499,7 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F1
-	ADD R1, R4, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16882 // ldr q2, [x4, x1]
 	VFMLA V2.S4, V1.S4, V0.S4
 	ADD R5, R1
 	ADD R6, R2
@@ -13851,33 +13518,29 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V3.S4]
 	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V3.S4]
 	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V3.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V4.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F6
+	ADD R4, R2, R15
+	FMOVQ (R15), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	VAND V0.B16, V7.B16, V0.B16
 	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
@@ -13901,8 +13564,7 @@ TEXT ·neon_product_lanewise_2x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -13925,14 +13587,12 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -13945,10 +13605,8 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F2
-	ADD R1, R4, R16
-	FMOVQ (R16), F3
-	ADD R1, R5, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16883 // ldr q3, [x4, x1]
+	WORD $0x3ce168a4 // ldr q4, [x5, x1]
 	VFMLA V3.S4, V2.S4, V0.S4
 	VFMLA V4.S4, V2.S4, V1.S4
 	ADD R6, R1
@@ -13970,32 +13628,28 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F8
+	ADD R5, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V5.S4]
 	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V5.S4]
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V5.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14006,8 +13660,8 @@ skip10:
 	VAND V0.B16, V10.B16, V0.B16
 	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
 	VAND V0.B16, V9.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F11
+	ADD R5, R2, R15
+	FMOVQ (R15), F11
 	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
 	VAND V1.B16, V12.B16, V1.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
@@ -14016,8 +13670,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -14033,8 +13687,7 @@ TEXT ·neon_product_lanewise_3x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -14060,15 +13713,13 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -14081,12 +13732,9 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F3
-	ADD R1, R4, R16
-	FMOVQ (R16), F4
-	ADD R1, R5, R16
-	FMOVQ (R16), F5
-	ADD R1, R6, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce16884 // ldr q4, [x4, x1]
+	WORD $0x3ce168a5 // ldr q5, [x5, x1]
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
 	VFMLA V4.S4, V3.S4, V0.S4
 	VFMLA V5.S4, V3.S4, V1.S4
 	VFMLA V6.S4, V3.S4, V2.S4
@@ -14111,43 +13759,39 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F10
+	ADD R5, R2, R15
+	FMOVQ (R15), F10
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V7.S4]
 	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
 	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V7.S4]
 	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V7.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V8.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F12
+	ADD R4, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
 	VAND V0.B16, V13.B16, V0.B16
 	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
@@ -14158,8 +13802,8 @@ skip10:
 	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
 	VAND V1.B16, V14.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F16
+	ADD R6, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
@@ -14168,8 +13812,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
 	MOVD productArgs_position(R0), R3
@@ -14187,8 +13831,7 @@ TEXT ·neon_product_lanewise_4x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -14217,16 +13860,14 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -14239,14 +13880,10 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F4
-	ADD R1, R4, R16
-	FMOVQ (R16), F5
-	ADD R1, R5, R16
-	FMOVQ (R16), F6
-	ADD R1, R6, R16
-	FMOVQ (R16), F7
-	ADD R1, R7, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce16885 // ldr q5, [x4, x1]
+	WORD $0x3ce168a6 // ldr q6, [x5, x1]
+	WORD $0x3ce168c7 // ldr q7, [x6, x1]
+	WORD $0x3ce168e8 // ldr q8, [x7, x1]
 	VFMLA V5.S4, V4.S4, V0.S4
 	VFMLA V6.S4, V4.S4, V1.S4
 	VFMLA V7.S4, V4.S4, V2.S4
@@ -14274,24 +13911,22 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F12
+	ADD R5, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F14
+	ADD R7, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
@@ -14299,8 +13934,7 @@ skip8:
 	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
@@ -14308,8 +13942,7 @@ skip9:
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14320,8 +13953,8 @@ skip10:
 	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F17
+	ADD R5, R2, R15
+	FMOVQ (R15), F17
 	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
 	VAND V1.B16, V18.B16, V1.B16
 	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
@@ -14332,8 +13965,8 @@ skip10:
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F21
+	ADD R7, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
 	VAND V3.B16, V22.B16, V3.B16
 	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
@@ -14342,12 +13975,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -14363,8 +13996,7 @@ TEXT ·neon_product_lanewise_5x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -14396,8 +14028,7 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -14405,8 +14036,7 @@ skip4:
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -14419,17 +14049,12 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F5
-	ADD R1, R4, R16
-	FMOVQ (R16), F6
-	ADD R1, R5, R16
-	FMOVQ (R16), F7
-	ADD R1, R6, R16
-	FMOVQ (R16), F8
-	ADD R1, R7, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce16886 // ldr q6, [x4, x1]
+	WORD $0x3ce168a7 // ldr q7, [x5, x1]
+	WORD $0x3ce168c8 // ldr q8, [x6, x1]
+	WORD $0x3ce168e9 // ldr q9, [x7, x1]
 	VFMLA V6.S4, V5.S4, V0.S4
-	ADD R1, R8, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce1690a // ldr q10, [x8, x1]
 	VFMLA V7.S4, V5.S4, V1.S4
 	VFMLA V8.S4, V5.S4, V2.S4
 	VFMLA V9.S4, V5.S4, V3.S4
@@ -14459,27 +14084,25 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F13
 	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F14
+	ADD R5, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F16
+	ADD R7, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
 	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
@@ -14488,8 +14111,7 @@ skip8:
 	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V11.S4]
 	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
 	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
@@ -14498,14 +14120,13 @@ skip9:
 	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V11.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V12.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F18
+	ADD R4, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
 	VAND V0.B16, V19.B16, V0.B16
 	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
@@ -14516,8 +14137,8 @@ skip10:
 	VAND V1.B16, V21.B16, V1.B16
 	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
 	VAND V1.B16, V20.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F22
+	ADD R6, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
 	VAND V2.B16, V23.B16, V2.B16
 	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
@@ -14528,8 +14149,8 @@ skip10:
 	VAND V3.B16, V25.B16, V3.B16
 	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
 	VAND V3.B16, V24.B16, V3.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F26
+	ADD R8, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
 	VAND V4.B16, V27.B16, V4.B16
 	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
@@ -14538,12 +14159,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
 	MOVD productArgs_position(R0), R3
@@ -14561,8 +14182,7 @@ TEXT ·neon_product_lanewise_6x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -14597,8 +14217,7 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -14607,8 +14226,7 @@ skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -14621,20 +14239,14 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F6
-	ADD R1, R4, R16
-	FMOVQ (R16), F7
-	ADD R1, R5, R16
-	FMOVQ (R16), F8
-	ADD R1, R6, R16
-	FMOVQ (R16), F9
-	ADD R1, R7, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce16887 // ldr q7, [x4, x1]
+	WORD $0x3ce168a8 // ldr q8, [x5, x1]
+	WORD $0x3ce168c9 // ldr q9, [x6, x1]
+	WORD $0x3ce168ea // ldr q10, [x7, x1]
 	VFMLA V7.S4, V6.S4, V0.S4
-	ADD R1, R8, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce1690b // ldr q11, [x8, x1]
 	VFMLA V8.S4, V6.S4, V1.S4
-	ADD R1, R9, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce1692c // ldr q12, [x9, x1]
 	VFMLA V9.S4, V6.S4, V2.S4
 	VFMLA V10.S4, V6.S4, V3.S4
 	VFMLA V11.S4, V6.S4, V4.S4
@@ -14666,30 +14278,28 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F16
+	ADD R5, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F18
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F20
+	ADD R9, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
 	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
@@ -14699,8 +14309,7 @@ skip8:
 	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V13.S4]
 	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
 	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
@@ -14710,8 +14319,7 @@ skip9:
 	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -14722,8 +14330,8 @@ skip10:
 	VAND V0.B16, V22.B16, V0.B16
 	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
 	VAND V0.B16, V21.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F23
+	ADD R5, R2, R15
+	FMOVQ (R15), F23
 	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
 	VAND V1.B16, V24.B16, V1.B16
 	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
@@ -14734,8 +14342,8 @@ skip10:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F27
+	ADD R7, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
 	VAND V3.B16, V28.B16, V3.B16
 	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
@@ -14746,8 +14354,8 @@ skip10:
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
 	VAND V4.B16, V29.B16, V4.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F31
+	ADD R9, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
 	VAND V5.B16, V7.B16, V5.B16
 	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
@@ -14756,16 +14364,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -14781,8 +14389,7 @@ TEXT ·neon_product_lanewise_7x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -14820,8 +14427,7 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -14831,8 +14437,7 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -14845,23 +14450,16 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F7
-	ADD R1, R4, R16
-	FMOVQ (R16), F8
-	ADD R1, R5, R16
-	FMOVQ (R16), F9
-	ADD R1, R6, R16
-	FMOVQ (R16), F10
-	ADD R1, R7, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce16888 // ldr q8, [x4, x1]
+	WORD $0x3ce168a9 // ldr q9, [x5, x1]
+	WORD $0x3ce168ca // ldr q10, [x6, x1]
+	WORD $0x3ce168eb // ldr q11, [x7, x1]
 	VFMLA V8.S4, V7.S4, V0.S4
-	ADD R1, R8, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce1690c // ldr q12, [x8, x1]
 	VFMLA V9.S4, V7.S4, V1.S4
-	ADD R1, R9, R16
-	FMOVQ (R16), F13
+	WORD $0x3ce1692d // ldr q13, [x9, x1]
 	VFMLA V10.S4, V7.S4, V2.S4
-	ADD R1, R10, R16
-	FMOVQ (R16), F14
+	WORD $0x3ce1694e // ldr q14, [x10, x1]
 	VFMLA V11.S4, V7.S4, V3.S4
 	VFMLA V12.S4, V7.S4, V4.S4
 	VFMLA V13.S4, V7.S4, V5.S4
@@ -14895,33 +14493,31 @@ skip6:
 	MOVW 24(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F20
+	ADD R7, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F22
+	ADD R9, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -14932,8 +14528,7 @@ skip8:
 	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -14944,14 +14539,13 @@ skip9:
 	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V16.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F24
+	ADD R4, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
 	VAND V0.B16, V25.B16, V0.B16
 	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
@@ -14962,8 +14556,8 @@ skip10:
 	VAND V1.B16, V27.B16, V1.B16
 	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
 	VAND V1.B16, V26.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F28
+	ADD R6, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
 	VAND V2.B16, V29.B16, V2.B16
 	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
@@ -14974,8 +14568,8 @@ skip10:
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F8
+	ADD R8, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
 	VAND V4.B16, V9.B16, V4.B16
 	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
@@ -14986,8 +14580,8 @@ skip10:
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
 	VAND V5.B16, V10.B16, V5.B16
-	ADD R10, R2, R16
-	FMOVQ (R16), F12
+	ADD R10, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
 	VAND V6.B16, V13.B16, V6.B16
 	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
@@ -14996,16 +14590,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	ADD R10, R2, R16
 	FMOVQ F6, (R16)
 	MOVD productArgs_position(R0), R3
@@ -15023,8 +14617,7 @@ TEXT ·neon_product_lanewise_8x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -15065,8 +14658,7 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -15077,8 +14669,7 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -15091,26 +14682,18 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F8
-	ADD R1, R4, R16
-	FMOVQ (R16), F9
-	ADD R1, R5, R16
-	FMOVQ (R16), F10
-	ADD R1, R6, R16
-	FMOVQ (R16), F11
-	ADD R1, R7, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce16889 // ldr q9, [x4, x1]
+	WORD $0x3ce168aa // ldr q10, [x5, x1]
+	WORD $0x3ce168cb // ldr q11, [x6, x1]
+	WORD $0x3ce168ec // ldr q12, [x7, x1]
 	VFMLA V9.S4, V8.S4, V0.S4
-	ADD R1, R8, R16
-	FMOVQ (R16), F13
+	WORD $0x3ce1690d // ldr q13, [x8, x1]
 	VFMLA V10.S4, V8.S4, V1.S4
-	ADD R1, R9, R16
-	FMOVQ (R16), F14
+	WORD $0x3ce1692e // ldr q14, [x9, x1]
 	VFMLA V11.S4, V8.S4, V2.S4
-	ADD R1, R10, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce1694f // ldr q15, [x10, x1]
 	VFMLA V12.S4, V8.S4, V3.S4
-	ADD R1, R11, R16
-	FMOVQ (R16), F16
+	WORD $0x3ce16970 // ldr q16, [x11, x1]
 	VFMLA V13.S4, V8.S4, V4.S4
 	VFMLA V14.S4, V8.S4, V5.S4
 	VFMLA V15.S4, V8.S4, V6.S4
@@ -15146,36 +14729,34 @@ skip6:
 	MOVW 28(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F19
 	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F22
+	ADD R7, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F26
+	ADD R11, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
 	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
@@ -15187,8 +14768,7 @@ skip8:
 	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V17.S4]
 	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
 	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
@@ -15200,8 +14780,7 @@ skip9:
 	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V17.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15212,8 +14791,8 @@ skip10:
 	VAND V0.B16, V28.B16, V0.B16
 	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V0.B16, V27.B16, V0.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F29
+	ADD R5, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
 	VAND V1.B16, V30.B16, V1.B16
 	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
@@ -15224,8 +14803,8 @@ skip10:
 	VAND V2.B16, V9.B16, V2.B16
 	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
 	VAND V2.B16, V31.B16, V2.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F10
+	ADD R7, R2, R15
+	FMOVQ (R15), F10
 	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
 	VAND V3.B16, V11.B16, V3.B16
 	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
@@ -15236,8 +14815,8 @@ skip10:
 	VAND V4.B16, V13.B16, V4.B16
 	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
 	VAND V4.B16, V12.B16, V4.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F14
+	ADD R9, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
 	VAND V5.B16, V15.B16, V5.B16
 	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
@@ -15248,8 +14827,8 @@ skip10:
 	VAND V6.B16, V8.B16, V6.B16
 	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
 	VAND V6.B16, V16.B16, V6.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F19
+	ADD R11, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
 	VAND V7.B16, V20.B16, V7.B16
 	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
@@ -15258,20 +14837,20 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	ADD R10, R2, R16
 	FMOVQ F6, (R16)
-	ADD R11, R2, R16
-	FMOVQ F7, (R16)
+	ADD R11, R2, R15
+	FMOVQ F7, (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -15284,11 +14863,10 @@ TEXT ·neon_product_lanewise_9x4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_aStep(R0), R13
 	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segment(R0), R15
+	MOVD productArgs_segment(R0), R19
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -15332,8 +14910,7 @@ skip2:
 	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FMOVQ (R2), F0
 skip4:
 	VMOV V0.B16, V1.B16
@@ -15345,10 +14922,9 @@ skip4:
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
-	MOVD R3, R15
+	MOVD R3, R19
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -15359,29 +14935,20 @@ segment5:
 	MOVD productArgs_depth(R0), R3
 repeat7:
 	FMOVQ (R2), F9
-	ADD R1, R4, R16
-	FMOVQ (R16), F10
-	ADD R1, R5, R16
-	FMOVQ (R16), F11
-	ADD R1, R6, R16
-	FMOVQ (R16), F12
-	ADD R1, R7, R16
-	FMOVQ (R16), F13
+	WORD $0x3ce1688a // ldr q10, [x4, x1]
+	WORD $0x3ce168ab // ldr q11, [x5, x1]
+	WORD $0x3ce168cc // ldr q12, [x6, x1]
+	WORD $0x3ce168ed // ldr q13, [x7, x1]
 	VFMLA V10.S4, V9.S4, V0.S4
-	ADD R1, R8, R16
-	FMOVQ (R16), F14
+	WORD $0x3ce1690e // ldr q14, [x8, x1]
 	VFMLA V11.S4, V9.S4, V1.S4
-	ADD R1, R9, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce1692f // ldr q15, [x9, x1]
 	VFMLA V12.S4, V9.S4, V2.S4
-	ADD R1, R10, R16
-	FMOVQ (R16), F16
+	WORD $0x3ce16950 // ldr q16, [x10, x1]
 	VFMLA V13.S4, V9.S4, V3.S4
-	ADD R1, R11, R16
-	FMOVQ (R16), F17
+	WORD $0x3ce16971 // ldr q17, [x11, x1]
 	VFMLA V14.S4, V9.S4, V4.S4
-	ADD R1, R12, R16
-	FMOVQ (R16), F18
+	WORD $0x3ce16992 // ldr q18, [x12, x1]
 	VFMLA V15.S4, V9.S4, V5.S4
 	VFMLA V16.S4, V9.S4, V6.S4
 	VFMLA V17.S4, V9.S4, V7.S4
@@ -15390,7 +14957,7 @@ repeat7:
 	ADD R14, R2
 	SUBS $1, R3
 	BNE repeat7
-	MOVD R15, R3
+	MOVD R19, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -15419,39 +14986,37 @@ skip6:
 	MOVW 32(R1), R12
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F22
+	ADD R5, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F23
 	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F24
+	ADD R7, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F25
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F26
+	ADD R9, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F27
 	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F28
+	ADD R11, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
 	ADD R12, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -15464,8 +15029,7 @@ skip8:
 	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -15478,14 +15042,13 @@ skip9:
 	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
 	VLD1R (R17), [V20.S4]
-	ADD R4, R2, R16
-	FMOVQ (R16), F30
+	ADD R4, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6eb3e7df // fcmgt v31.4s, v30.4s, v19.4s
 	VAND V0.B16, V31.B16, V0.B16
 	WORD $0x6ebee69e // fcmgt v30.4s, v20.4s, v30.4s
@@ -15496,8 +15059,8 @@ skip10:
 	VAND V1.B16, V11.B16, V1.B16
 	WORD $0x6eaae68a // fcmgt v10.4s, v20.4s, v10.4s
 	VAND V1.B16, V10.B16, V1.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F12
+	ADD R6, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6eb3e58d // fcmgt v13.4s, v12.4s, v19.4s
 	VAND V2.B16, V13.B16, V2.B16
 	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
@@ -15508,8 +15071,8 @@ skip10:
 	VAND V3.B16, V15.B16, V3.B16
 	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
 	VAND V3.B16, V14.B16, V3.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F16
+	ADD R8, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6eb3e611 // fcmgt v17.4s, v16.4s, v19.4s
 	VAND V4.B16, V17.B16, V4.B16
 	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
@@ -15520,8 +15083,8 @@ skip10:
 	VAND V5.B16, V9.B16, V5.B16
 	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
 	VAND V5.B16, V18.B16, V5.B16
-	ADD R10, R2, R16
-	FMOVQ (R16), F21
+	ADD R10, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
 	VAND V6.B16, V22.B16, V6.B16
 	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
@@ -15532,8 +15095,8 @@ skip10:
 	VAND V7.B16, V24.B16, V7.B16
 	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
 	VAND V7.B16, V23.B16, V7.B16
-	ADD R12, R2, R16
-	FMOVQ (R16), F25
+	ADD R12, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
 	VAND V8.B16, V26.B16, V8.B16
 	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
@@ -15542,20 +15105,20 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FMOVQ F0, (R16)
-	ADD R5, R2, R16
-	FMOVQ F1, (R16)
+	ADD R5, R2, R15
+	FMOVQ F1, (R15)
 	ADD R6, R2, R16
 	FMOVQ F2, (R16)
-	ADD R7, R2, R16
-	FMOVQ F3, (R16)
+	ADD R7, R2, R15
+	FMOVQ F3, (R15)
 	ADD R8, R2, R16
 	FMOVQ F4, (R16)
-	ADD R9, R2, R16
-	FMOVQ F5, (R16)
+	ADD R9, R2, R15
+	FMOVQ F5, (R15)
 	ADD R10, R2, R16
 	FMOVQ F6, (R16)
-	ADD R11, R2, R16
-	FMOVQ F7, (R16)
+	ADD R11, R2, R15
+	FMOVQ F7, (R15)
 	ADD R12, R2, R16
 	FMOVQ F8, (R16)
 	MOVD productArgs_position(R0), R3
@@ -15573,8 +15136,7 @@ TEXT ·neon_product_lanewise_1x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R7
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -15595,13 +15157,11 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R7
 	MOVW (R3), R1
@@ -15635,31 +15195,27 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F8
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	FMOVQ 16(R16), F9
+	FMOVQ 16(R15), F9
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V6.S4]
 	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
 	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V6.S4]
 	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
 	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V6.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15677,8 +15233,8 @@ skip10:
 	VAND V1.B16, V12.B16, V1.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $4, R3
 	MOVD R3, productArgs_position(R0)
@@ -15694,8 +15250,7 @@ TEXT ·neon_product_lanewise_2x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -15719,15 +15274,13 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -15741,9 +15294,9 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F4, F5)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F6, F7)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F8, F9)
+	FLDPQ (R15), (F8, F9)
 	VFMLA V6.S4, V4.S4, V0.S4
 	VFMLA V7.S4, V5.S4, V1.S4
 	VFMLA V8.S4, V4.S4, V2.S4
@@ -15767,22 +15320,20 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R16), F13
 	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F14
+	ADD R5, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
-	FMOVQ 16(R16), F15
+	FMOVQ 16(R15), F15
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V10.S4]
 	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
 	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
@@ -15790,8 +15341,7 @@ skip8:
 	WORD $0x4e23f543 // fmax v3.4s, v10.4s, v3.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V10.S4]
 	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
 	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
@@ -15799,8 +15349,7 @@ skip9:
 	WORD $0x4ea3f543 // fmin v3.4s, v10.4s, v3.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V10.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15816,13 +15365,13 @@ skip10:
 	VAND V1.B16, V19.B16, V1.B16
 	WORD $0x6eb2e572 // fcmgt v18.4s, v11.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x6eaae695 // fcmgt v21.4s, v20.4s, v10.4s
 	VAND V2.B16, V21.B16, V2.B16
 	WORD $0x6eb4e574 // fcmgt v20.4s, v11.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x6eaae6d7 // fcmgt v23.4s, v22.4s, v10.4s
 	VAND V3.B16, V23.B16, V3.B16
 	WORD $0x6eb6e576 // fcmgt v22.4s, v11.4s, v22.4s
@@ -15831,8 +15380,8 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -15848,8 +15397,7 @@ TEXT ·neon_product_lanewise_3x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -15876,8 +15424,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -15885,8 +15432,7 @@ skip4:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -15900,10 +15446,10 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F6, F7)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F8, F9)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F10, F11)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F10, F11)
 	FLDPQ (R16), (F12, F13)
 	VFMLA V8.S4, V6.S4, V0.S4
 	VFMLA V9.S4, V7.S4, V1.S4
@@ -15932,27 +15478,25 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F16
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F18
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
 	FMOVQ 16(R16), F19
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F20
+	ADD R6, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
 	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
@@ -15962,8 +15506,7 @@ skip8:
 	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V14.S4]
 	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
 	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
@@ -15973,8 +15516,7 @@ skip9:
 	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -15990,13 +15532,13 @@ skip10:
 	VAND V1.B16, V25.B16, V1.B16
 	WORD $0x6eb8e5f8 // fcmgt v24.4s, v15.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F26
+	ADD R5, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6eaee75b // fcmgt v27.4s, v26.4s, v14.4s
 	VAND V2.B16, V27.B16, V2.B16
 	WORD $0x6ebae5fa // fcmgt v26.4s, v15.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6eaee79d // fcmgt v29.4s, v28.4s, v14.4s
 	VAND V3.B16, V29.B16, V3.B16
 	WORD $0x6ebce5fc // fcmgt v28.4s, v15.4s, v28.4s
@@ -16014,12 +15556,12 @@ skip10:
 	VAND V5.B16, V8.B16, V5.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
 	ADD R5, R2, R16
 	FSTPQ (F2, F3), (R16)
-	ADD R6, R2, R16
-	FSTPQ (F4, F5), (R16)
+	ADD R6, R2, R15
+	FSTPQ (F4, F5), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $12, R3
 	MOVD R3, productArgs_position(R0)
@@ -16035,8 +15577,7 @@ TEXT ·neon_product_lanewise_4x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -16066,8 +15607,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -16077,8 +15617,7 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -16092,13 +15631,13 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F8, F9)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F10, F11)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F12, F13)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F12, F13)
+	ADD R1, R7, R15
 	FLDPQ (R16), (F14, F15)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F16, F17)
+	FLDPQ (R15), (F16, F17)
 	VFMLA V10.S4, V8.S4, V0.S4
 	VFMLA V11.S4, V9.S4, V1.S4
 	VFMLA V12.S4, V8.S4, V2.S4
@@ -16130,32 +15669,30 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	FMOVQ 16(R16), F21
 	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F22
+	ADD R5, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F24
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
 	FMOVQ 16(R16), F25
 	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F26
+	ADD R7, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V18.S4]
 	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
 	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
@@ -16167,8 +15704,7 @@ skip8:
 	WORD $0x4e27f647 // fmax v7.4s, v18.4s, v7.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V18.S4]
 	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
 	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
@@ -16180,8 +15716,7 @@ skip9:
 	WORD $0x4ea7f647 // fmin v7.4s, v18.4s, v7.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V18.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16197,13 +15732,13 @@ skip10:
 	VAND V1.B16, V31.B16, V1.B16
 	WORD $0x6ebee67e // fcmgt v30.4s, v19.4s, v30.4s
 	VAND V1.B16, V30.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F10
+	ADD R5, R2, R15
+	FMOVQ (R15), F10
 	WORD $0x6eb2e54b // fcmgt v11.4s, v10.4s, v18.4s
 	VAND V2.B16, V11.B16, V2.B16
 	WORD $0x6eaae66a // fcmgt v10.4s, v19.4s, v10.4s
 	VAND V2.B16, V10.B16, V2.B16
-	FMOVQ 16(R16), F12
+	FMOVQ 16(R15), F12
 	WORD $0x6eb2e58d // fcmgt v13.4s, v12.4s, v18.4s
 	VAND V3.B16, V13.B16, V3.B16
 	WORD $0x6eace66c // fcmgt v12.4s, v19.4s, v12.4s
@@ -16219,13 +15754,13 @@ skip10:
 	VAND V5.B16, V17.B16, V5.B16
 	WORD $0x6eb0e670 // fcmgt v16.4s, v19.4s, v16.4s
 	VAND V5.B16, V16.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F8
+	ADD R7, R2, R15
+	FMOVQ (R15), F8
 	WORD $0x6eb2e509 // fcmgt v9.4s, v8.4s, v18.4s
 	VAND V6.B16, V9.B16, V6.B16
 	WORD $0x6ea8e668 // fcmgt v8.4s, v19.4s, v8.4s
 	VAND V6.B16, V8.B16, V6.B16
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x6eb2e695 // fcmgt v21.4s, v20.4s, v18.4s
 	VAND V7.B16, V21.B16, V7.B16
 	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
@@ -16234,12 +15769,12 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -16255,8 +15790,7 @@ TEXT ·neon_product_lanewise_5x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -16289,8 +15823,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -16302,8 +15835,7 @@ skip4:
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -16317,16 +15849,16 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F10, F11)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F12, F13)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F14, F15)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F14, F15)
+	ADD R1, R7, R15
 	FLDPQ (R16), (F16, F17)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F18, F19)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F18, F19)
 	VFMLA V12.S4, V10.S4, V0.S4
 	VFMLA V13.S4, V11.S4, V1.S4
-	ADD R1, R8, R16
 	FLDPQ (R16), (F20, F21)
 	VFMLA V14.S4, V10.S4, V2.S4
 	VFMLA V15.S4, V11.S4, V3.S4
@@ -16361,37 +15893,35 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F24
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
 	FMOVQ 16(R16), F27
 	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F28
+	ADD R6, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd484 // fadd v4.4s, v4.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
 	ADD R7, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
 	FMOVQ 16(R16), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F12
+	ADD R8, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
-	FMOVQ 16(R16), F13
+	FMOVQ 16(R15), F13
 	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V22.S4]
 	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
 	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
@@ -16405,8 +15935,7 @@ skip8:
 	WORD $0x4e29f6c9 // fmax v9.4s, v22.4s, v9.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V22.S4]
 	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
 	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
@@ -16420,8 +15949,7 @@ skip9:
 	WORD $0x4ea9f6c9 // fmin v9.4s, v22.4s, v9.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V22.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16437,13 +15965,13 @@ skip10:
 	VAND V1.B16, V17.B16, V1.B16
 	WORD $0x6eb0e6f0 // fcmgt v16.4s, v23.4s, v16.4s
 	VAND V1.B16, V16.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6eb6e653 // fcmgt v19.4s, v18.4s, v22.4s
 	VAND V2.B16, V19.B16, V2.B16
 	WORD $0x6eb2e6f2 // fcmgt v18.4s, v23.4s, v18.4s
 	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x6eb6e695 // fcmgt v21.4s, v20.4s, v22.4s
 	VAND V3.B16, V21.B16, V3.B16
 	WORD $0x6eb4e6f4 // fcmgt v20.4s, v23.4s, v20.4s
@@ -16459,13 +15987,13 @@ skip10:
 	VAND V5.B16, V25.B16, V5.B16
 	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
 	VAND V5.B16, V24.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F26
+	ADD R7, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6eb6e75b // fcmgt v27.4s, v26.4s, v22.4s
 	VAND V6.B16, V27.B16, V6.B16
 	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
 	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6eb6e79d // fcmgt v29.4s, v28.4s, v22.4s
 	VAND V7.B16, V29.B16, V7.B16
 	WORD $0x6ebce6fc // fcmgt v28.4s, v23.4s, v28.4s
@@ -16483,16 +16011,16 @@ skip10:
 	VAND V9.B16, V12.B16, V9.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
 	ADD R5, R2, R16
 	FSTPQ (F2, F3), (R16)
-	ADD R6, R2, R16
-	FSTPQ (F4, F5), (R16)
+	ADD R6, R2, R15
+	FSTPQ (F4, F5), (R15)
 	ADD R7, R2, R16
 	FSTPQ (F6, F7), (R16)
-	ADD R8, R2, R16
-	FSTPQ (F8, F9), (R16)
+	ADD R8, R2, R15
+	FSTPQ (F8, F9), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $20, R3
 	MOVD R3, productArgs_position(R0)
@@ -16508,8 +16036,7 @@ TEXT ·neon_product_lanewise_6x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -16545,8 +16072,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -16560,8 +16086,7 @@ skip4:
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -16575,21 +16100,21 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F12, F13)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F14, F15)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F16, F17)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F16, F17)
+	ADD R1, R7, R15
 	FLDPQ (R16), (F18, F19)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F20, F21)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F20, F21)
 	VFMLA V14.S4, V12.S4, V0.S4
 	VFMLA V15.S4, V13.S4, V1.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F22, F23)
 	VFMLA V16.S4, V12.S4, V2.S4
 	VFMLA V17.S4, V13.S4, V3.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F24, F25)
+	FLDPQ (R15), (F24, F25)
 	VFMLA V18.S4, V12.S4, V4.S4
 	VFMLA V19.S4, V13.S4, V5.S4
 	VFMLA V20.S4, V12.S4, V6.S4
@@ -16625,42 +16150,40 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
 	FMOVQ 16(R16), F29
 	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F30
+	ADD R5, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F14
 	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
 	FMOVQ 16(R16), F15
 	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F16
+	ADD R7, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F18
 	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
 	FMOVQ 16(R16), F19
 	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F20
+	ADD R9, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V26.S4]
 	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
 	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
@@ -16676,8 +16199,7 @@ skip8:
 	WORD $0x4e2bf74b // fmax v11.4s, v26.4s, v11.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V26.S4]
 	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
 	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
@@ -16693,8 +16215,7 @@ skip9:
 	WORD $0x4eabf74b // fmin v11.4s, v26.4s, v11.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V26.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -16710,13 +16231,13 @@ skip10:
 	VAND V1.B16, V25.B16, V1.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F12
+	ADD R5, R2, R15
+	FMOVQ (R15), F12
 	WORD $0x6ebae58d // fcmgt v13.4s, v12.4s, v26.4s
 	VAND V2.B16, V13.B16, V2.B16
 	WORD $0x6eace76c // fcmgt v12.4s, v27.4s, v12.4s
 	VAND V2.B16, V12.B16, V2.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
 	VAND V3.B16, V29.B16, V3.B16
 	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
@@ -16732,13 +16253,13 @@ skip10:
 	VAND V5.B16, V15.B16, V5.B16
 	WORD $0x6eaee76e // fcmgt v14.4s, v27.4s, v14.4s
 	VAND V5.B16, V14.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F16
+	ADD R7, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6ebae611 // fcmgt v17.4s, v16.4s, v26.4s
 	VAND V6.B16, V17.B16, V6.B16
 	WORD $0x6eb0e770 // fcmgt v16.4s, v27.4s, v16.4s
 	VAND V6.B16, V16.B16, V6.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V7.B16, V19.B16, V7.B16
 	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
@@ -16754,13 +16275,13 @@ skip10:
 	VAND V9.B16, V22.B16, V9.B16
 	WORD $0x6eb7e777 // fcmgt v23.4s, v27.4s, v23.4s
 	VAND V9.B16, V23.B16, V9.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F25
+	ADD R9, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6ebae738 // fcmgt v24.4s, v25.4s, v26.4s
 	VAND V10.B16, V24.B16, V10.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
 	VAND V10.B16, V25.B16, V10.B16
-	FMOVQ 16(R16), F13
+	FMOVQ 16(R15), F13
 	WORD $0x6ebae5ac // fcmgt v12.4s, v13.4s, v26.4s
 	VAND V11.B16, V12.B16, V11.B16
 	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
@@ -16769,16 +16290,16 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	ADD R8, R2, R16
 	FSTPQ (F8, F9), (R16)
-	ADD R9, R2, R16
-	FSTPQ (F10, F11), (R16)
+	ADD R9, R2, R15
+	FSTPQ (F10, F11), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -16794,8 +16315,7 @@ TEXT ·neon_product_lanewise_7x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -16834,8 +16354,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -16851,8 +16370,7 @@ skip4:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -16866,24 +16384,24 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F14, F15)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F16, F17)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F18, F19)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F18, F19)
+	ADD R1, R7, R15
 	FLDPQ (R16), (F20, F21)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F22, F23)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F22, F23)
 	VFMLA V16.S4, V14.S4, V0.S4
 	VFMLA V17.S4, V15.S4, V1.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F24, F25)
 	VFMLA V18.S4, V14.S4, V2.S4
 	VFMLA V19.S4, V15.S4, V3.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F26, F27)
+	ADD R1, R10, R16
+	FLDPQ (R15), (F26, F27)
 	VFMLA V20.S4, V14.S4, V4.S4
 	VFMLA V21.S4, V15.S4, V5.S4
-	ADD R1, R10, R16
 	FLDPQ (R16), (F28, F29)
 	VFMLA V22.S4, V14.S4, V6.S4
 	VFMLA V23.S4, V15.S4, V7.S4
@@ -16922,47 +16440,45 @@ skip6:
 	MOVW 24(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F16
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	FMOVQ 16(R16), F17
+	FMOVQ 16(R15), F17
 	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F18
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
 	FMOVQ 16(R16), F19
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F20
+	ADD R6, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 	ADD R7, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F24
+	ADD R8, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
 	ADD R9, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
 	FMOVQ 16(R16), F27
 	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
-	ADD R10, R2, R16
-	FMOVQ (R16), F28
+	ADD R10, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V30.S4]
 	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
 	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
@@ -16980,8 +16496,7 @@ skip8:
 	WORD $0x4e2df7cd // fmax v13.4s, v30.4s, v13.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V30.S4]
 	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
@@ -16999,8 +16514,7 @@ skip9:
 	WORD $0x4eadf7cd // fmin v13.4s, v30.4s, v13.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V30.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17016,13 +16530,13 @@ skip10:
 	VAND V1.B16, V17.B16, V1.B16
 	WORD $0x6eb0e7f0 // fcmgt v16.4s, v31.4s, v16.4s
 	VAND V1.B16, V16.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6ebee653 // fcmgt v19.4s, v18.4s, v30.4s
 	VAND V2.B16, V19.B16, V2.B16
 	WORD $0x6eb2e7f2 // fcmgt v18.4s, v31.4s, v18.4s
 	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x6ebee695 // fcmgt v21.4s, v20.4s, v30.4s
 	VAND V3.B16, V21.B16, V3.B16
 	WORD $0x6eb4e7f4 // fcmgt v20.4s, v31.4s, v20.4s
@@ -17038,13 +16552,13 @@ skip10:
 	VAND V5.B16, V25.B16, V5.B16
 	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
 	VAND V5.B16, V24.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F26
+	ADD R7, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
 	VAND V6.B16, V27.B16, V6.B16
 	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
 	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
 	VAND V7.B16, V29.B16, V7.B16
 	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
@@ -17060,13 +16574,13 @@ skip10:
 	VAND V9.B16, V16.B16, V9.B16
 	WORD $0x6eb1e7f1 // fcmgt v17.4s, v31.4s, v17.4s
 	VAND V9.B16, V17.B16, V9.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F19
+	ADD R9, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6ebee672 // fcmgt v18.4s, v19.4s, v30.4s
 	VAND V10.B16, V18.B16, V10.B16
 	WORD $0x6eb3e7f3 // fcmgt v19.4s, v31.4s, v19.4s
 	VAND V10.B16, V19.B16, V10.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6ebee6b4 // fcmgt v20.4s, v21.4s, v30.4s
 	VAND V11.B16, V20.B16, V11.B16
 	WORD $0x6eb5e7f5 // fcmgt v21.4s, v31.4s, v21.4s
@@ -17084,20 +16598,20 @@ skip10:
 	VAND V13.B16, V25.B16, V13.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
 	ADD R5, R2, R16
 	FSTPQ (F2, F3), (R16)
-	ADD R6, R2, R16
-	FSTPQ (F4, F5), (R16)
+	ADD R6, R2, R15
+	FSTPQ (F4, F5), (R15)
 	ADD R7, R2, R16
 	FSTPQ (F6, F7), (R16)
-	ADD R8, R2, R16
-	FSTPQ (F8, F9), (R16)
+	ADD R8, R2, R15
+	FSTPQ (F8, F9), (R15)
 	ADD R9, R2, R16
 	FSTPQ (F10, F11), (R16)
-	ADD R10, R2, R16
-	FSTPQ (F12, F13), (R16)
+	ADD R10, R2, R15
+	FSTPQ (F12, F13), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $28, R3
 	MOVD R3, productArgs_position(R0)
@@ -17113,8 +16627,7 @@ TEXT ·neon_product_lanewise_8x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -17156,8 +16669,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -17175,8 +16687,7 @@ skip4:
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -17190,29 +16701,29 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F16, F17)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F18, F19)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F20, F21)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F20, F21)
+	ADD R1, R7, R15
 	FLDPQ (R16), (F22, F23)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F24, F25)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F24, F25)
 	VFMLA V18.S4, V16.S4, V0.S4
 	VFMLA V19.S4, V17.S4, V1.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F26, F27)
 	VFMLA V20.S4, V16.S4, V2.S4
 	VFMLA V21.S4, V17.S4, V3.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F28, F29)
+	ADD R1, R10, R16
+	FLDPQ (R15), (F28, F29)
 	VFMLA V22.S4, V16.S4, V4.S4
 	VFMLA V23.S4, V17.S4, V5.S4
-	ADD R1, R10, R16
+	ADD R1, R11, R15
 	FLDPQ (R16), (F30, F31)
 	VFMLA V24.S4, V16.S4, V6.S4
 	VFMLA V25.S4, V17.S4, V7.S4
-	ADD R1, R11, R16
-	FLDPQ (R16), (F18, F19)
+	FLDPQ (R15), (F18, F19)
 	VFMLA V26.S4, V16.S4, V8.S4
 	VFMLA V27.S4, V17.S4, V9.S4
 	VFMLA V28.S4, V16.S4, V10.S4
@@ -17252,52 +16763,50 @@ skip6:
 	MOVW 28(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F24
+	ADD R5, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
 	FMOVQ 16(R16), F27
 	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F28
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
 	FMOVQ 16(R16), F31
 	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F18
+	ADD R9, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F16
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
 	FMOVQ 16(R16), F17
 	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F22
+	ADD R11, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -17317,8 +16826,7 @@ skip8:
 	WORD $0x4e2ff68f // fmax v15.4s, v20.4s, v15.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -17338,8 +16846,7 @@ skip9:
 	WORD $0x4eaff68f // fmin v15.4s, v20.4s, v15.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V20.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17355,13 +16862,13 @@ skip10:
 	VAND V1.B16, V27.B16, V1.B16
 	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V1.B16, V26.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F28
+	ADD R5, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
 	VAND V2.B16, V29.B16, V2.B16
 	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
 	VAND V2.B16, V28.B16, V2.B16
-	FMOVQ 16(R16), F30
+	FMOVQ 16(R15), F30
 	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
@@ -17377,13 +16884,13 @@ skip10:
 	VAND V5.B16, V17.B16, V5.B16
 	WORD $0x6eb0e6b0 // fcmgt v16.4s, v21.4s, v16.4s
 	VAND V5.B16, V16.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F22
+	ADD R7, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
 	VAND V6.B16, V23.B16, V6.B16
 	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
 	VAND V6.B16, V22.B16, V6.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6eb4e738 // fcmgt v24.4s, v25.4s, v20.4s
 	VAND V7.B16, V24.B16, V7.B16
 	WORD $0x6eb9e6b9 // fcmgt v25.4s, v21.4s, v25.4s
@@ -17399,13 +16906,13 @@ skip10:
 	VAND V9.B16, V28.B16, V9.B16
 	WORD $0x6ebde6bd // fcmgt v29.4s, v21.4s, v29.4s
 	VAND V9.B16, V29.B16, V9.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F31
+	ADD R9, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6eb4e7fe // fcmgt v30.4s, v31.4s, v20.4s
 	VAND V10.B16, V30.B16, V10.B16
 	WORD $0x6ebfe6bf // fcmgt v31.4s, v21.4s, v31.4s
 	VAND V10.B16, V31.B16, V10.B16
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x6eb4e672 // fcmgt v18.4s, v19.4s, v20.4s
 	VAND V11.B16, V18.B16, V11.B16
 	WORD $0x6eb3e6b3 // fcmgt v19.4s, v21.4s, v19.4s
@@ -17421,13 +16928,13 @@ skip10:
 	VAND V13.B16, V22.B16, V13.B16
 	WORD $0x6eb7e6b7 // fcmgt v23.4s, v21.4s, v23.4s
 	VAND V13.B16, V23.B16, V13.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F24
+	ADD R11, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
 	VAND V14.B16, V25.B16, V14.B16
 	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
 	VAND V14.B16, V24.B16, V14.B16
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
 	VAND V15.B16, V27.B16, V15.B16
 	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
@@ -17436,20 +16943,20 @@ skip11:
 	MOVD productArgs_c(R0), R2
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
-	ADD R5, R2, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R5, R2, R15
+	FSTPQ (F2, F3), (R15)
 	ADD R6, R2, R16
 	FSTPQ (F4, F5), (R16)
-	ADD R7, R2, R16
-	FSTPQ (F6, F7), (R16)
+	ADD R7, R2, R15
+	FSTPQ (F6, F7), (R15)
 	ADD R8, R2, R16
 	FSTPQ (F8, F9), (R16)
-	ADD R9, R2, R16
-	FSTPQ (F10, F11), (R16)
+	ADD R9, R2, R15
+	FSTPQ (F10, F11), (R15)
 	ADD R10, R2, R16
 	FSTPQ (F12, F13), (R16)
-	ADD R11, R2, R16
-	FSTPQ (F14, F15), (R16)
+	ADD R11, R2, R15
+	FSTPQ (F14, F15), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -17462,11 +16969,10 @@ TEXT ·neon_product_lanewise_9x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD productArgs_aStep(R0), R13
 	MOVD productArgs_bStep(R0), R14
-	MOVD productArgs_segment(R0), R15
+	MOVD productArgs_segment(R0), R19
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -17511,8 +17017,7 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 skip4:
 	VMOV V0.B16, V2.B16
@@ -17532,10 +17037,9 @@ skip4:
 	VMOV V0.B16, V16.B16
 	VMOV V1.B16, V17.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
-	MOVD R3, R15
+	MOVD R3, R19
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -17547,32 +17051,32 @@ segment5:
 repeat7:
 	FLDPQ (R2), (F18, F19)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F20, F21)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F22, F23)
 	ADD R1, R6, R16
+	FLDPQ (R15), (F22, F23)
+	ADD R1, R7, R15
 	FLDPQ (R16), (F24, F25)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F26, F27)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F26, F27)
 	VFMLA V20.S4, V18.S4, V0.S4
 	VFMLA V21.S4, V19.S4, V1.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F28, F29)
 	VFMLA V22.S4, V18.S4, V2.S4
 	VFMLA V23.S4, V19.S4, V3.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F30, F31)
+	ADD R1, R10, R16
+	FLDPQ (R15), (F30, F31)
 	VFMLA V24.S4, V18.S4, V4.S4
 	VFMLA V25.S4, V19.S4, V5.S4
-	ADD R1, R10, R16
+	ADD R1, R11, R15
 	FLDPQ (R16), (F20, F21)
 	VFMLA V26.S4, V18.S4, V6.S4
 	VFMLA V27.S4, V19.S4, V7.S4
-	ADD R1, R11, R16
-	FLDPQ (R16), (F22, F23)
+	ADD R1, R12, R16
+	FLDPQ (R15), (F22, F23)
 	VFMLA V28.S4, V18.S4, V8.S4
 	VFMLA V29.S4, V19.S4, V9.S4
-	ADD R1, R12, R16
 	FLDPQ (R16), (F24, F25)
 	VFMLA V30.S4, V18.S4, V10.S4
 	VFMLA V31.S4, V19.S4, V11.S4
@@ -17586,7 +17090,7 @@ repeat7:
 	ADD R14, R2
 	SUBS $1, R3
 	BNE repeat7
-	MOVD R15, R3
+	MOVD R19, R3
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
@@ -17615,57 +17119,55 @@ skip6:
 	MOVW 32(R1), R12
 	MUL R3, R12
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F28
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
 	FMOVQ 16(R16), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F20
+	ADD R6, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 	ADD R7, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
 	FMOVQ 16(R16), F23
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F24
+	ADD R8, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
 	ADD R9, R2, R16
 	FMOVQ (R16), F18
 	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
 	FMOVQ 16(R16), F19
 	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
-	ADD R10, R2, R16
-	FMOVQ (R16), F28
+	ADD R10, R2, R15
+	FMOVQ (R15), F28
 	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
 	ADD R11, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
 	FMOVQ 16(R16), F31
 	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
-	ADD R12, R2, R16
-	FMOVQ (R16), F20
+	ADD R12, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V26.S4]
 	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
 	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
@@ -17687,8 +17189,7 @@ skip8:
 	WORD $0x4e31f751 // fmax v17.4s, v26.4s, v17.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V26.S4]
 	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
 	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
@@ -17710,8 +17211,7 @@ skip9:
 	WORD $0x4eb1f751 // fmin v17.4s, v26.4s, v17.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V26.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17727,13 +17227,13 @@ skip10:
 	VAND V1.B16, V25.B16, V1.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V2.B16, V19.B16, V2.B16
 	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
 	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
 	VAND V3.B16, V29.B16, V3.B16
 	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
@@ -17749,13 +17249,13 @@ skip10:
 	VAND V5.B16, V21.B16, V5.B16
 	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
 	VAND V5.B16, V20.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F23
+	ADD R7, R2, R15
+	FMOVQ (R15), F23
 	WORD $0x6ebae6f6 // fcmgt v22.4s, v23.4s, v26.4s
 	VAND V6.B16, V22.B16, V6.B16
 	WORD $0x6eb7e777 // fcmgt v23.4s, v27.4s, v23.4s
 	VAND V6.B16, V23.B16, V6.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6ebae738 // fcmgt v24.4s, v25.4s, v26.4s
 	VAND V7.B16, V24.B16, V7.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
@@ -17771,13 +17271,13 @@ skip10:
 	VAND V9.B16, V28.B16, V9.B16
 	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
 	VAND V9.B16, V29.B16, V9.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F31
+	ADD R9, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6ebae7fe // fcmgt v30.4s, v31.4s, v26.4s
 	VAND V10.B16, V30.B16, V10.B16
 	WORD $0x6ebfe77f // fcmgt v31.4s, v27.4s, v31.4s
 	VAND V10.B16, V31.B16, V10.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6ebae6b4 // fcmgt v20.4s, v21.4s, v26.4s
 	VAND V11.B16, V20.B16, V11.B16
 	WORD $0x6eb5e775 // fcmgt v21.4s, v27.4s, v21.4s
@@ -17793,13 +17293,13 @@ skip10:
 	VAND V13.B16, V25.B16, V13.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V13.B16, V24.B16, V13.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F18
+	ADD R11, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V14.B16, V19.B16, V14.B16
 	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
 	VAND V14.B16, V18.B16, V14.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
 	VAND V15.B16, V29.B16, V15.B16
 	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
@@ -17817,24 +17317,24 @@ skip10:
 	VAND V17.B16, V20.B16, V17.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
 	ADD R5, R2, R16
 	FSTPQ (F2, F3), (R16)
-	ADD R6, R2, R16
-	FSTPQ (F4, F5), (R16)
+	ADD R6, R2, R15
+	FSTPQ (F4, F5), (R15)
 	ADD R7, R2, R16
 	FSTPQ (F6, F7), (R16)
-	ADD R8, R2, R16
-	FSTPQ (F8, F9), (R16)
+	ADD R8, R2, R15
+	FSTPQ (F8, F9), (R15)
 	ADD R9, R2, R16
 	FSTPQ (F10, F11), (R16)
-	ADD R10, R2, R16
-	FSTPQ (F12, F13), (R16)
+	ADD R10, R2, R15
+	FSTPQ (F12, F13), (R15)
 	ADD R11, R2, R16
 	FSTPQ (F14, F15), (R16)
-	ADD R12, R2, R16
-	FSTPQ (F16, F17), (R16)
+	ADD R12, R2, R15
+	FSTPQ (F16, F17), (R15)
 	MOVD productArgs_position(R0), R3
 	ADD $36, R3
 	MOVD R3, productArgs_position(R0)
@@ -17850,8 +17350,7 @@ TEXT ·neon_product_lanewise_1x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R7
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -17873,14 +17372,12 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R7
 	MOVW (R3), R1
@@ -17917,35 +17414,31 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F11
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F11
 	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	FMOVQ 16(R16), F12
+	FMOVQ 16(R15), F12
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	FMOVQ 32(R16), F13
+	FMOVQ 32(R15), F13
 	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V9.S4]
 	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
 	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V9.S4]
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V9.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -17968,9 +17461,9 @@ skip10:
 	VAND V2.B16, V18.B16, V2.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FMOVQ F2, 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FMOVQ F2, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $4, R3
 	MOVD R3, productArgs_position(R0)
@@ -17986,8 +17479,7 @@ TEXT ·neon_product_lanewise_2x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -18012,8 +17504,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -18021,8 +17512,7 @@ skip4:
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -18037,11 +17527,11 @@ repeat7:
 	FLDPQ (R2), (F6, F7)
 	FMOVQ 32(R2), F8
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F9, F10)
 	FMOVQ 32(R16), F11
-	ADD R1, R5, R16
-	FLDPQ (R16), (F12, F13)
-	FMOVQ 32(R16), F14
+	FLDPQ (R15), (F12, F13)
+	FMOVQ 32(R15), F14
 	VFMLA V9.S4, V6.S4, V0.S4
 	VFMLA V10.S4, V7.S4, V1.S4
 	VFMLA V11.S4, V8.S4, V2.S4
@@ -18067,8 +17557,7 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F17
 	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
@@ -18076,17 +17565,16 @@ skip6:
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	FMOVQ 32(R16), F19
 	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F20
+	ADD R5, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
 	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
@@ -18096,8 +17584,7 @@ skip8:
 	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V15.S4]
 	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
 	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
@@ -18107,8 +17594,7 @@ skip9:
 	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -18129,18 +17615,18 @@ skip10:
 	VAND V2.B16, V28.B16, V2.B16
 	WORD $0x6ebbe61b // fcmgt v27.4s, v16.4s, v27.4s
 	VAND V2.B16, V27.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F29
+	ADD R5, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6eafe7be // fcmgt v30.4s, v29.4s, v15.4s
 	VAND V3.B16, V30.B16, V3.B16
 	WORD $0x6ebde61d // fcmgt v29.4s, v16.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6eafe7e9 // fcmgt v9.4s, v31.4s, v15.4s
 	VAND V4.B16, V9.B16, V4.B16
 	WORD $0x6ebfe61f // fcmgt v31.4s, v16.4s, v31.4s
 	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 32(R16), F10
+	FMOVQ 32(R15), F10
 	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
@@ -18150,9 +17636,9 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -18168,8 +17654,7 @@ TEXT ·neon_product_lanewise_3x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -18197,8 +17682,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -18209,8 +17693,7 @@ skip4:
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -18225,14 +17708,14 @@ repeat7:
 	FLDPQ (R2), (F9, F10)
 	FMOVQ 32(R2), F11
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F12, F13)
 	FMOVQ 32(R16), F14
-	ADD R1, R5, R16
-	FLDPQ (R16), (F15, F16)
-	FMOVQ 32(R16), F17
+	ADD R1, R6, R16
+	FLDPQ (R15), (F15, F16)
+	FMOVQ 32(R15), F17
 	VFMLA V12.S4, V9.S4, V0.S4
 	VFMLA V13.S4, V10.S4, V1.S4
-	ADD R1, R6, R16
 	FLDPQ (R16), (F18, F19)
 	VFMLA V14.S4, V11.S4, V2.S4
 	FMOVQ 32(R16), F20
@@ -18263,14 +17746,13 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F23
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F23
 	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F26
@@ -18279,17 +17761,16 @@ skip6:
 	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
 	FMOVQ 32(R16), F28
 	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F29
+	ADD R6, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x4e3dd4c6 // fadd v6.4s, v6.4s, v29.4s
-	FMOVQ 16(R16), F30
+	FMOVQ 16(R15), F30
 	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
-	FMOVQ 32(R16), F31
+	FMOVQ 32(R15), F31
 	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V21.S4]
 	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
 	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
@@ -18302,8 +17783,7 @@ skip8:
 	WORD $0x4e28f6a8 // fmax v8.4s, v21.4s, v8.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V21.S4]
 	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
 	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
@@ -18316,8 +17796,7 @@ skip9:
 	WORD $0x4ea8f6a8 // fmin v8.4s, v21.4s, v8.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V21.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -18338,18 +17817,18 @@ skip10:
 	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e6d0 // fcmgt v16.4s, v22.4s, v16.4s
 	VAND V2.B16, V16.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6eb5e653 // fcmgt v19.4s, v18.4s, v21.4s
 	VAND V3.B16, V19.B16, V3.B16
 	WORD $0x6eb2e6d2 // fcmgt v18.4s, v22.4s, v18.4s
 	VAND V3.B16, V18.B16, V3.B16
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x6eb5e689 // fcmgt v9.4s, v20.4s, v21.4s
 	VAND V4.B16, V9.B16, V4.B16
 	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
 	VAND V4.B16, V20.B16, V4.B16
-	FMOVQ 32(R16), F10
+	FMOVQ 32(R15), F10
 	WORD $0x6eb5e54b // fcmgt v11.4s, v10.4s, v21.4s
 	VAND V5.B16, V11.B16, V5.B16
 	WORD $0x6eaae6ca // fcmgt v10.4s, v22.4s, v10.4s
@@ -18372,15 +17851,15 @@ skip10:
 	VAND V8.B16, V27.B16, V8.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FMOVQ F2, 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FMOVQ F2, 32(R15)
 	ADD R5, R2, R16
 	FSTPQ (F3, F4), (R16)
 	FMOVQ F5, 32(R16)
-	ADD R6, R2, R16
-	FSTPQ (F6, F7), (R16)
-	FMOVQ F8, 32(R16)
+	ADD R6, R2, R15
+	FSTPQ (F6, F7), (R15)
+	FMOVQ F8, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $12, R3
 	MOVD R3, productArgs_position(R0)
@@ -18396,8 +17875,7 @@ TEXT ·neon_product_lanewise_4x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -18428,8 +17906,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -18443,8 +17920,7 @@ skip4:
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -18459,23 +17935,23 @@ repeat7:
 	FLDPQ (R2), (F12, F13)
 	FMOVQ 32(R2), F14
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F15, F16)
 	FMOVQ 32(R16), F17
-	ADD R1, R5, R16
-	FLDPQ (R16), (F18, F19)
-	FMOVQ 32(R16), F20
+	ADD R1, R6, R16
+	FLDPQ (R15), (F18, F19)
+	FMOVQ 32(R15), F20
 	VFMLA V15.S4, V12.S4, V0.S4
 	VFMLA V16.S4, V13.S4, V1.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F21, F22)
 	VFMLA V17.S4, V14.S4, V2.S4
 	FMOVQ 32(R16), F23
 	VFMLA V18.S4, V12.S4, V3.S4
 	VFMLA V19.S4, V13.S4, V4.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F24, F25)
+	FLDPQ (R15), (F24, F25)
 	VFMLA V20.S4, V14.S4, V5.S4
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	VFMLA V21.S4, V12.S4, V6.S4
 	VFMLA V22.S4, V13.S4, V7.S4
 	VFMLA V23.S4, V14.S4, V8.S4
@@ -18505,8 +17981,7 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F29
 	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
@@ -18514,12 +17989,12 @@ skip6:
 	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
 	FMOVQ 32(R16), F31
 	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F15
+	ADD R5, R2, R15
+	FMOVQ (R15), F15
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
-	FMOVQ 16(R16), F16
+	FMOVQ 16(R15), F16
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
-	FMOVQ 32(R16), F17
+	FMOVQ 32(R15), F17
 	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F18
@@ -18528,17 +18003,16 @@ skip6:
 	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
 	FMOVQ 32(R16), F20
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F21
+	ADD R7, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V27.S4]
 	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
 	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
@@ -18554,8 +18028,7 @@ skip8:
 	WORD $0x4e2bf76b // fmax v11.4s, v27.4s, v11.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V27.S4]
 	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
 	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
@@ -18571,8 +18044,7 @@ skip9:
 	WORD $0x4eabf76b // fmin v11.4s, v27.4s, v11.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V27.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -18593,18 +18065,18 @@ skip10:
 	VAND V2.B16, V14.B16, V2.B16
 	WORD $0x6eade78d // fcmgt v13.4s, v28.4s, v13.4s
 	VAND V2.B16, V13.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F29
+	ADD R5, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
 	VAND V3.B16, V30.B16, V3.B16
 	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6ebbe7ef // fcmgt v15.4s, v31.4s, v27.4s
 	VAND V4.B16, V15.B16, V4.B16
 	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
 	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 32(R16), F16
+	FMOVQ 32(R15), F16
 	WORD $0x6ebbe611 // fcmgt v17.4s, v16.4s, v27.4s
 	VAND V5.B16, V17.B16, V5.B16
 	WORD $0x6eb0e790 // fcmgt v16.4s, v28.4s, v16.4s
@@ -18625,18 +18097,18 @@ skip10:
 	VAND V8.B16, V23.B16, V8.B16
 	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
 	VAND V8.B16, V22.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F25
+	ADD R7, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
 	VAND V9.B16, V24.B16, V9.B16
 	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
 	VAND V9.B16, V25.B16, V9.B16
-	FMOVQ 16(R16), F12
+	FMOVQ 16(R15), F12
 	WORD $0x6ebbe59a // fcmgt v26.4s, v12.4s, v27.4s
 	VAND V10.B16, V26.B16, V10.B16
 	WORD $0x6eace78c // fcmgt v12.4s, v28.4s, v12.4s
 	VAND V10.B16, V12.B16, V10.B16
-	FMOVQ 32(R16), F14
+	FMOVQ 32(R15), F14
 	WORD $0x6ebbe5cd // fcmgt v13.4s, v14.4s, v27.4s
 	VAND V11.B16, V13.B16, V11.B16
 	WORD $0x6eaee78e // fcmgt v14.4s, v28.4s, v14.4s
@@ -18646,15 +18118,15 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -18670,8 +18142,7 @@ TEXT ·neon_product_lanewise_5x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -18705,8 +18176,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -18723,8 +18193,7 @@ skip4:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -18739,26 +18208,26 @@ repeat7:
 	FLDPQ (R2), (F15, F16)
 	FMOVQ 32(R2), F17
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F18, F19)
 	FMOVQ 32(R16), F20
-	ADD R1, R5, R16
-	FLDPQ (R16), (F21, F22)
-	FMOVQ 32(R16), F23
+	ADD R1, R6, R16
+	FLDPQ (R15), (F21, F22)
+	FMOVQ 32(R15), F23
 	VFMLA V18.S4, V15.S4, V0.S4
 	VFMLA V19.S4, V16.S4, V1.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F24, F25)
 	VFMLA V20.S4, V17.S4, V2.S4
 	FMOVQ 32(R16), F26
 	VFMLA V21.S4, V15.S4, V3.S4
 	VFMLA V22.S4, V16.S4, V4.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F27, F28)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F27, F28)
 	VFMLA V23.S4, V17.S4, V5.S4
-	FMOVQ 32(R16), F29
+	FMOVQ 32(R15), F29
 	VFMLA V24.S4, V15.S4, V6.S4
 	VFMLA V25.S4, V16.S4, V7.S4
-	ADD R1, R8, R16
 	FLDPQ (R16), (F30, F31)
 	VFMLA V26.S4, V17.S4, V8.S4
 	FMOVQ 32(R16), F18
@@ -18793,14 +18262,13 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F21
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F24
@@ -18809,12 +18277,12 @@ skip6:
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
 	FMOVQ 32(R16), F26
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F27
+	ADD R6, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
-	FMOVQ 32(R16), F29
+	FMOVQ 32(R15), F29
 	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
 	ADD R7, R2, R16
 	FMOVQ (R16), F30
@@ -18823,17 +18291,16 @@ skip6:
 	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
 	FMOVQ 32(R16), F18
 	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F15
+	ADD R8, R2, R15
+	FMOVQ (R15), F15
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
-	FMOVQ 16(R16), F16
+	FMOVQ 16(R15), F16
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
-	FMOVQ 32(R16), F17
+	FMOVQ 32(R15), F17
 	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
 	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
@@ -18852,8 +18319,7 @@ skip8:
 	WORD $0x4e2ef66e // fmax v14.4s, v19.4s, v14.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V19.S4]
 	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
 	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
@@ -18872,8 +18338,7 @@ skip9:
 	WORD $0x4eaef66e // fmin v14.4s, v19.4s, v14.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V19.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -18894,18 +18359,18 @@ skip10:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F27
+	ADD R5, R2, R15
+	FMOVQ (R15), F27
 	WORD $0x6eb3e77c // fcmgt v28.4s, v27.4s, v19.4s
 	VAND V3.B16, V28.B16, V3.B16
 	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
 	VAND V3.B16, V27.B16, V3.B16
-	FMOVQ 16(R16), F29
+	FMOVQ 16(R15), F29
 	WORD $0x6eb3e7be // fcmgt v30.4s, v29.4s, v19.4s
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
 	VAND V4.B16, V29.B16, V4.B16
-	FMOVQ 32(R16), F31
+	FMOVQ 32(R15), F31
 	WORD $0x6eb3e7f2 // fcmgt v18.4s, v31.4s, v19.4s
 	VAND V5.B16, V18.B16, V5.B16
 	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
@@ -18926,18 +18391,18 @@ skip10:
 	VAND V8.B16, V24.B16, V8.B16
 	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
 	VAND V8.B16, V21.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F23
+	ADD R7, R2, R15
+	FMOVQ (R15), F23
 	WORD $0x6eb3e6fa // fcmgt v26.4s, v23.4s, v19.4s
 	VAND V9.B16, V26.B16, V9.B16
 	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
 	VAND V9.B16, V23.B16, V9.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6eb3e73c // fcmgt v28.4s, v25.4s, v19.4s
 	VAND V10.B16, V28.B16, V10.B16
 	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
 	VAND V10.B16, V25.B16, V10.B16
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	WORD $0x6eb3e77e // fcmgt v30.4s, v27.4s, v19.4s
 	VAND V11.B16, V30.B16, V11.B16
 	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
@@ -18960,21 +18425,21 @@ skip10:
 	VAND V14.B16, V15.B16, V14.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FMOVQ F2, 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FMOVQ F2, 32(R15)
 	ADD R5, R2, R16
 	FSTPQ (F3, F4), (R16)
 	FMOVQ F5, 32(R16)
-	ADD R6, R2, R16
-	FSTPQ (F6, F7), (R16)
-	FMOVQ F8, 32(R16)
+	ADD R6, R2, R15
+	FSTPQ (F6, F7), (R15)
+	FMOVQ F8, 32(R15)
 	ADD R7, R2, R16
 	FSTPQ (F9, F10), (R16)
 	FMOVQ F11, 32(R16)
-	ADD R8, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FMOVQ F14, 32(R16)
+	ADD R8, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FMOVQ F14, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $20, R3
 	MOVD R3, productArgs_position(R0)
@@ -18990,8 +18455,7 @@ TEXT ·neon_product_lanewise_6x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -19028,8 +18492,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -19049,8 +18512,7 @@ skip4:
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -19065,35 +18527,35 @@ repeat7:
 	FLDPQ (R2), (F18, F19)
 	FMOVQ 32(R2), F20
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F21, F22)
 	FMOVQ 32(R16), F23
-	ADD R1, R5, R16
-	FLDPQ (R16), (F24, F25)
-	FMOVQ 32(R16), F26
+	ADD R1, R6, R16
+	FLDPQ (R15), (F24, F25)
+	FMOVQ 32(R15), F26
 	VFMLA V21.S4, V18.S4, V0.S4
 	VFMLA V22.S4, V19.S4, V1.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F27, F28)
 	VFMLA V23.S4, V20.S4, V2.S4
 	FMOVQ 32(R16), F29
 	VFMLA V24.S4, V18.S4, V3.S4
 	VFMLA V25.S4, V19.S4, V4.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F30, F31)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F30, F31)
 	VFMLA V26.S4, V20.S4, V5.S4
-	FMOVQ 32(R16), F21
+	FMOVQ 32(R15), F21
 	VFMLA V27.S4, V18.S4, V6.S4
 	VFMLA V28.S4, V19.S4, V7.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F22, F23)
 	VFMLA V29.S4, V20.S4, V8.S4
 	FMOVQ 32(R16), F24
 	VFMLA V30.S4, V18.S4, V9.S4
 	VFMLA V31.S4, V19.S4, V10.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F25, F26)
+	FLDPQ (R15), (F25, F26)
 	VFMLA V21.S4, V20.S4, V11.S4
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	VFMLA V22.S4, V18.S4, V12.S4
 	VFMLA V23.S4, V19.S4, V13.S4
 	VFMLA V24.S4, V20.S4, V14.S4
@@ -19127,8 +18589,7 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
@@ -19136,12 +18597,12 @@ skip6:
 	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
 	FMOVQ 32(R16), F21
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F22
+	ADD R5, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F25
@@ -19150,12 +18611,12 @@ skip6:
 	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 	FMOVQ 32(R16), F27
 	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F18
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
-	FMOVQ 32(R16), F20
+	FMOVQ 32(R15), F20
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F30
@@ -19164,17 +18625,16 @@ skip6:
 	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
 	FMOVQ 32(R16), F21
 	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F22
+	ADD R9, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d610 // fadd v16.4s, v16.4s, v23.4s
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -19196,8 +18656,7 @@ skip8:
 	WORD $0x4e31f791 // fmax v17.4s, v28.4s, v17.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -19219,8 +18678,7 @@ skip9:
 	WORD $0x4eb1f791 // fmin v17.4s, v28.4s, v17.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19241,18 +18699,18 @@ skip10:
 	VAND V2.B16, V20.B16, V2.B16
 	WORD $0x6eb3e7b3 // fcmgt v19.4s, v29.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F30
+	ADD R5, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6ebce6b6 // fcmgt v22.4s, v21.4s, v28.4s
 	VAND V4.B16, V22.B16, V4.B16
 	WORD $0x6eb5e7b5 // fcmgt v21.4s, v29.4s, v21.4s
 	VAND V4.B16, V21.B16, V4.B16
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x6ebce6f8 // fcmgt v24.4s, v23.4s, v28.4s
 	VAND V5.B16, V24.B16, V5.B16
 	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
@@ -19273,18 +18731,18 @@ skip10:
 	VAND V8.B16, V19.B16, V8.B16
 	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
 	VAND V8.B16, V20.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F31
+	ADD R7, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
 	VAND V9.B16, V30.B16, V9.B16
 	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
 	VAND V9.B16, V31.B16, V9.B16
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x6ebce6d5 // fcmgt v21.4s, v22.4s, v28.4s
 	VAND V10.B16, V21.B16, V10.B16
 	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
 	VAND V10.B16, V22.B16, V10.B16
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x6ebce717 // fcmgt v23.4s, v24.4s, v28.4s
 	VAND V11.B16, V23.B16, V11.B16
 	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
@@ -19305,18 +18763,18 @@ skip10:
 	VAND V14.B16, V20.B16, V14.B16
 	WORD $0x6eb3e7b3 // fcmgt v19.4s, v29.4s, v19.4s
 	VAND V14.B16, V19.B16, V14.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F30
+	ADD R9, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
 	VAND V15.B16, V31.B16, V15.B16
 	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
 	VAND V15.B16, V30.B16, V15.B16
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x6ebce6b6 // fcmgt v22.4s, v21.4s, v28.4s
 	VAND V16.B16, V22.B16, V16.B16
 	WORD $0x6eb5e7b5 // fcmgt v21.4s, v29.4s, v21.4s
 	VAND V16.B16, V21.B16, V16.B16
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x6ebce6f8 // fcmgt v24.4s, v23.4s, v28.4s
 	VAND V17.B16, V24.B16, V17.B16
 	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
@@ -19326,21 +18784,21 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FMOVQ F14, 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F15, F16), (R16)
-	FMOVQ F17, 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F15, F16), (R15)
+	FMOVQ F17, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -19356,8 +18814,7 @@ TEXT ·neon_product_lanewise_7x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -19397,8 +18854,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -19421,8 +18877,7 @@ skip4:
 	VMOV V1.B16, V19.B16
 	VMOV V2.B16, V20.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R13
 	MOVW (R3), R1
@@ -19437,38 +18892,38 @@ repeat7:
 	FLDPQ (R2), (F21, F22)
 	FMOVQ 32(R2), F23
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F24, F25)
 	FMOVQ 32(R16), F26
-	ADD R1, R5, R16
-	FLDPQ (R16), (F27, F28)
-	FMOVQ 32(R16), F29
+	ADD R1, R6, R16
+	FLDPQ (R15), (F27, F28)
+	FMOVQ 32(R15), F29
 	VFMLA V24.S4, V21.S4, V0.S4
 	VFMLA V25.S4, V22.S4, V1.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F30, F31)
 	VFMLA V26.S4, V23.S4, V2.S4
 	FMOVQ 32(R16), F24
 	VFMLA V27.S4, V21.S4, V3.S4
 	VFMLA V28.S4, V22.S4, V4.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F25, F26)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F25, F26)
 	VFMLA V29.S4, V23.S4, V5.S4
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	VFMLA V30.S4, V21.S4, V6.S4
 	VFMLA V31.S4, V22.S4, V7.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F28, F29)
 	VFMLA V24.S4, V23.S4, V8.S4
 	FMOVQ 32(R16), F30
 	VFMLA V25.S4, V21.S4, V9.S4
 	VFMLA V26.S4, V22.S4, V10.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F31, F24)
+	ADD R1, R10, R16
+	FLDPQ (R15), (F31, F24)
 	VFMLA V27.S4, V23.S4, V11.S4
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	VFMLA V28.S4, V21.S4, V12.S4
 	VFMLA V29.S4, V22.S4, V13.S4
-	ADD R1, R10, R16
 	FLDPQ (R16), (F26, F27)
 	VFMLA V30.S4, V23.S4, V14.S4
 	FMOVQ 32(R16), F28
@@ -19507,14 +18962,13 @@ skip6:
 	MOVW 24(R1), R10
 	MUL R3, R10
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F31
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F26
@@ -19523,12 +18977,12 @@ skip6:
 	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
 	FMOVQ 32(R16), F28
 	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F21
+	ADD R6, R2, R15
+	FMOVQ (R15), F21
 	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
-	FMOVQ 16(R16), F22
+	FMOVQ 16(R15), F22
 	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
-	FMOVQ 32(R16), F23
+	FMOVQ 32(R15), F23
 	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
 	ADD R7, R2, R16
 	FMOVQ (R16), F31
@@ -19537,12 +18991,12 @@ skip6:
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
 	FMOVQ 32(R16), F25
 	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F26
+	ADD R8, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x4e3bd5ad // fadd v13.4s, v13.4s, v27.4s
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x4e3cd5ce // fadd v14.4s, v14.4s, v28.4s
 	ADD R9, R2, R16
 	FMOVQ (R16), F21
@@ -19551,17 +19005,16 @@ skip6:
 	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
 	FMOVQ 32(R16), F23
 	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
-	ADD R10, R2, R16
-	FMOVQ (R16), F31
+	ADD R10, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x4e3fd652 // fadd v18.4s, v18.4s, v31.4s
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x4e39d694 // fadd v20.4s, v20.4s, v25.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V29.S4]
 	WORD $0x4e20f7a0 // fmax v0.4s, v29.4s, v0.4s
 	WORD $0x4e21f7a1 // fmax v1.4s, v29.4s, v1.4s
@@ -19586,8 +19039,7 @@ skip8:
 	WORD $0x4e34f7b4 // fmax v20.4s, v29.4s, v20.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V29.S4]
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4ea1f7a1 // fmin v1.4s, v29.4s, v1.4s
@@ -19612,8 +19064,7 @@ skip9:
 	WORD $0x4eb4f7b4 // fmin v20.4s, v29.4s, v20.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V29.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -19634,18 +19085,18 @@ skip10:
 	VAND V2.B16, V23.B16, V2.B16
 	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
 	VAND V2.B16, V22.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F31
+	ADD R5, R2, R15
+	FMOVQ (R15), F31
 	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
 	VAND V3.B16, V24.B16, V3.B16
 	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x6ebde73b // fcmgt v27.4s, v25.4s, v29.4s
 	VAND V4.B16, V27.B16, V4.B16
 	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
 	VAND V4.B16, V25.B16, V4.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebde755 // fcmgt v21.4s, v26.4s, v29.4s
 	VAND V5.B16, V21.B16, V5.B16
 	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
@@ -19666,18 +19117,18 @@ skip10:
 	VAND V8.B16, V27.B16, V8.B16
 	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V8.B16, V31.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F25
+	ADD R7, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6ebde735 // fcmgt v21.4s, v25.4s, v29.4s
 	VAND V9.B16, V21.B16, V9.B16
 	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
 	VAND V9.B16, V25.B16, V9.B16
-	FMOVQ 16(R16), F26
+	FMOVQ 16(R15), F26
 	WORD $0x6ebde757 // fcmgt v23.4s, v26.4s, v29.4s
 	VAND V10.B16, V23.B16, V10.B16
 	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
 	VAND V10.B16, V26.B16, V10.B16
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x6ebde798 // fcmgt v24.4s, v28.4s, v29.4s
 	VAND V11.B16, V24.B16, V11.B16
 	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
@@ -19698,18 +19149,18 @@ skip10:
 	VAND V14.B16, V23.B16, V14.B16
 	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
 	VAND V14.B16, V25.B16, V14.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F26
+	ADD R9, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6ebde758 // fcmgt v24.4s, v26.4s, v29.4s
 	VAND V15.B16, V24.B16, V15.B16
 	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
 	VAND V15.B16, V26.B16, V15.B16
-	FMOVQ 16(R16), F28
+	FMOVQ 16(R15), F28
 	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
 	VAND V16.B16, V27.B16, V16.B16
 	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
 	VAND V16.B16, V28.B16, V16.B16
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x6ebde6d5 // fcmgt v21.4s, v22.4s, v29.4s
 	VAND V17.B16, V21.B16, V17.B16
 	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
@@ -19732,27 +19183,27 @@ skip10:
 	VAND V20.B16, V26.B16, V20.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FMOVQ F2, 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FMOVQ F2, 32(R15)
 	ADD R5, R2, R16
 	FSTPQ (F3, F4), (R16)
 	FMOVQ F5, 32(R16)
-	ADD R6, R2, R16
-	FSTPQ (F6, F7), (R16)
-	FMOVQ F8, 32(R16)
+	ADD R6, R2, R15
+	FSTPQ (F6, F7), (R15)
+	FMOVQ F8, 32(R15)
 	ADD R7, R2, R16
 	FSTPQ (F9, F10), (R16)
 	FMOVQ F11, 32(R16)
-	ADD R8, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FMOVQ F14, 32(R16)
+	ADD R8, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FMOVQ F14, 32(R15)
 	ADD R9, R2, R16
 	FSTPQ (F15, F16), (R16)
 	FMOVQ F17, 32(R16)
-	ADD R10, R2, R16
-	FSTPQ (F18, F19), (R16)
-	FMOVQ F20, 32(R16)
+	ADD R10, R2, R15
+	FSTPQ (F18, F19), (R15)
+	FMOVQ F20, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $28, R3
 	MOVD R3, productArgs_position(R0)
@@ -19768,8 +19219,7 @@ TEXT ·neon_product_lanewise_8x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -19812,8 +19262,7 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
 skip4:
@@ -19839,8 +19288,7 @@ skip4:
 	VMOV V1.B16, V22.B16
 	VMOV V2.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R14
 	MOVW (R3), R1
@@ -19855,49 +19303,49 @@ repeat7:
 	FLDPQ (R2), (F24, F25)
 	FMOVQ 32(R2), F26
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F27, F28)
 	FMOVQ 32(R16), F29
-	ADD R1, R5, R16
-	FLDPQ (R16), (F30, F31)
+	ADD R1, R6, R16
+	FLDPQ (R15), (F30, F31)
 	VFMLA V27.S4, V24.S4, V0.S4
 	VFMLA V28.S4, V25.S4, V1.S4
-	FMOVQ 32(R16), F27
+	FMOVQ 32(R15), F27
 	VFMLA V29.S4, V26.S4, V2.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F28, F29)
 	VFMLA V30.S4, V24.S4, V3.S4
 	VFMLA V31.S4, V25.S4, V4.S4
 	FMOVQ 32(R16), F30
 	VFMLA V27.S4, V26.S4, V5.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F31, F27)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F31, F27)
 	VFMLA V28.S4, V24.S4, V6.S4
 	VFMLA V29.S4, V25.S4, V7.S4
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	VFMLA V30.S4, V26.S4, V8.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F29, F30)
 	VFMLA V31.S4, V24.S4, V9.S4
 	VFMLA V27.S4, V25.S4, V10.S4
 	FMOVQ 32(R16), F31
 	VFMLA V28.S4, V26.S4, V11.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F27, F28)
+	ADD R1, R10, R16
+	FLDPQ (R15), (F27, F28)
 	VFMLA V29.S4, V24.S4, V12.S4
 	VFMLA V30.S4, V25.S4, V13.S4
-	FMOVQ 32(R16), F29
+	FMOVQ 32(R15), F29
 	VFMLA V31.S4, V26.S4, V14.S4
-	ADD R1, R10, R16
+	ADD R1, R11, R15
 	FLDPQ (R16), (F30, F31)
 	VFMLA V27.S4, V24.S4, V15.S4
 	VFMLA V28.S4, V25.S4, V16.S4
 	FMOVQ 32(R16), F27
 	VFMLA V29.S4, V26.S4, V17.S4
-	ADD R1, R11, R16
-	FLDPQ (R16), (F28, F29)
+	FLDPQ (R15), (F28, F29)
 	VFMLA V30.S4, V24.S4, V18.S4
 	VFMLA V31.S4, V25.S4, V19.S4
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	VFMLA V27.S4, V26.S4, V20.S4
 	VFMLA V28.S4, V24.S4, V21.S4
 	VFMLA V29.S4, V25.S4, V22.S4
@@ -19933,8 +19381,7 @@ skip6:
 	MOVW 28(R1), R11
 	MUL R3, R11
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
@@ -19942,12 +19389,12 @@ skip6:
 	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
 	FMOVQ 32(R16), F30
 	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F24
+	ADD R5, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F28
@@ -19956,12 +19403,12 @@ skip6:
 	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
 	FMOVQ 32(R16), F30
 	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F24
+	ADD R7, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F28
@@ -19970,12 +19417,12 @@ skip6:
 	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
 	FMOVQ 32(R16), F30
 	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d610 // fadd v16.4s, v16.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F28
@@ -19984,17 +19431,16 @@ skip6:
 	WORD $0x4e3dd673 // fadd v19.4s, v19.4s, v29.4s
 	FMOVQ 32(R16), F30
 	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
-	ADD R11, R2, R16
-	FMOVQ (R16), F24
+	ADD R11, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d6b5 // fadd v21.4s, v21.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V31.S4]
 	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
 	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
@@ -20022,8 +19468,7 @@ skip8:
 	WORD $0x4e37f7f7 // fmax v23.4s, v31.4s, v23.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V31.S4]
 	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
 	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
@@ -20051,8 +19496,7 @@ skip9:
 	WORD $0x4eb7f7f7 // fmin v23.4s, v31.4s, v23.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V31.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -20073,18 +19517,18 @@ skip10:
 	VAND V2.B16, V26.B16, V2.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
 	VAND V2.B16, V25.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F29
+	ADD R5, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V3.B16, V28.B16, V3.B16
 	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
 	VAND V4.B16, V30.B16, V4.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V4.B16, V24.B16, V4.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
 	VAND V5.B16, V25.B16, V5.B16
 	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
@@ -20105,18 +19549,18 @@ skip10:
 	VAND V8.B16, V26.B16, V8.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
 	VAND V8.B16, V25.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F29
+	ADD R7, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V9.B16, V28.B16, V9.B16
 	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
 	VAND V9.B16, V29.B16, V9.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
 	VAND V10.B16, V30.B16, V10.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V10.B16, V24.B16, V10.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
 	VAND V11.B16, V25.B16, V11.B16
 	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
@@ -20137,18 +19581,18 @@ skip10:
 	VAND V14.B16, V26.B16, V14.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
 	VAND V14.B16, V25.B16, V14.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F29
+	ADD R9, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V15.B16, V28.B16, V15.B16
 	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
 	VAND V15.B16, V29.B16, V15.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
 	VAND V16.B16, V30.B16, V16.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V16.B16, V24.B16, V16.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
 	VAND V17.B16, V25.B16, V17.B16
 	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
@@ -20169,18 +19613,18 @@ skip10:
 	VAND V20.B16, V26.B16, V20.B16
 	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
 	VAND V20.B16, V25.B16, V20.B16
-	ADD R11, R2, R16
-	FMOVQ (R16), F29
+	ADD R11, R2, R15
+	FMOVQ (R15), F29
 	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V21.B16, V28.B16, V21.B16
 	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
 	VAND V21.B16, V29.B16, V21.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
 	VAND V22.B16, V30.B16, V22.B16
 	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V22.B16, V24.B16, V22.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
 	VAND V23.B16, V25.B16, V23.B16
 	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
@@ -20190,27 +19634,27 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FMOVQ F2, 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F3, F4), (R16)
-	FMOVQ F5, 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F3, F4), (R15)
+	FMOVQ F5, 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F6, F7), (R16)
 	FMOVQ F8, 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F9, F10), (R16)
-	FMOVQ F11, 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F9, F10), (R15)
+	FMOVQ F11, 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FMOVQ F14, 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F15, F16), (R16)
-	FMOVQ F17, 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F15, F16), (R15)
+	FMOVQ F17, 32(R15)
 	ADD R10, R2, R16
 	FSTPQ (F18, F19), (R16)
 	FMOVQ F20, 32(R16)
-	ADD R11, R2, R16
-	FSTPQ (F21, F22), (R16)
-	FMOVQ F23, 32(R16)
+	ADD R11, R2, R15
+	FSTPQ (F21, F22), (R15)
+	FMOVQ F23, 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $32, R3
 	MOVD R3, productArgs_position(R0)
@@ -20226,8 +19670,7 @@ TEXT ·neon_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R7
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -20250,14 +19693,12 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R7
 	MOVW (R3), R1
@@ -20295,21 +19736,19 @@ skip6:
 	MOVW (R1), R4
 	MUL R3, R4
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F14
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	FMOVQ 16(R16), F15
+	FMOVQ 16(R15), F15
 	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
-	FMOVQ 32(R16), F16
+	FMOVQ 32(R15), F16
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
-	FMOVQ 48(R16), F17
+	FMOVQ 48(R15), F17
 	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
 	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
@@ -20317,8 +19756,7 @@ skip8:
 	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V12.S4]
 	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
 	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
@@ -20326,8 +19764,7 @@ skip9:
 	WORD $0x4ea3f583 // fmin v3.4s, v12.4s, v3.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V12.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -20355,9 +19792,9 @@ skip10:
 	VAND V3.B16, V24.B16, V3.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FSTPQ (F2, F3), 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FSTPQ (F2, F3), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $4, R3
 	MOVD R3, productArgs_position(R0)
@@ -20373,8 +19810,7 @@ TEXT ·neon_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -20400,8 +19836,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -20410,8 +19845,7 @@ skip4:
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R8
 	MOVW (R3), R1
@@ -20426,11 +19860,11 @@ repeat7:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F12, F13)
 	FLDPQ 32(R16), (F14, F15)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F16, F17)
-	FLDPQ 32(R16), (F18, F19)
+	FLDPQ (R15), (F16, F17)
+	FLDPQ 32(R15), (F18, F19)
 	VFMLA V12.S4, V8.S4, V0.S4
 	VFMLA V13.S4, V9.S4, V1.S4
 	VFMLA V14.S4, V10.S4, V2.S4
@@ -20458,8 +19892,7 @@ skip6:
 	MOVW 4(R1), R5
 	MUL R3, R5
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F22
 	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
@@ -20469,19 +19902,18 @@ skip6:
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
 	FMOVQ 48(R16), F25
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F26
+	ADD R5, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 48(R16), F29
+	FMOVQ 48(R15), F29
 	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
 	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
@@ -20493,8 +19925,7 @@ skip8:
 	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V20.S4]
 	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
 	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
@@ -20506,8 +19937,7 @@ skip9:
 	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V20.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -20533,23 +19963,23 @@ skip10:
 	VAND V3.B16, V17.B16, V3.B16
 	WORD $0x6eb0e6b0 // fcmgt v16.4s, v21.4s, v16.4s
 	VAND V3.B16, V16.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F18
+	ADD R5, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x6eb4e653 // fcmgt v19.4s, v18.4s, v20.4s
 	VAND V4.B16, V19.B16, V4.B16
 	WORD $0x6eb2e6b2 // fcmgt v18.4s, v21.4s, v18.4s
 	VAND V4.B16, V18.B16, V4.B16
-	FMOVQ 16(R16), F8
+	FMOVQ 16(R15), F8
 	WORD $0x6eb4e509 // fcmgt v9.4s, v8.4s, v20.4s
 	VAND V5.B16, V9.B16, V5.B16
 	WORD $0x6ea8e6a8 // fcmgt v8.4s, v21.4s, v8.4s
 	VAND V5.B16, V8.B16, V5.B16
-	FMOVQ 32(R16), F10
+	FMOVQ 32(R15), F10
 	WORD $0x6eb4e54b // fcmgt v11.4s, v10.4s, v20.4s
 	VAND V6.B16, V11.B16, V6.B16
 	WORD $0x6eaae6aa // fcmgt v10.4s, v21.4s, v10.4s
 	VAND V6.B16, V10.B16, V6.B16
-	FMOVQ 48(R16), F22
+	FMOVQ 48(R15), F22
 	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
 	VAND V7.B16, V23.B16, V7.B16
 	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
@@ -20559,9 +19989,9 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $8, R3
 	MOVD R3, productArgs_position(R0)
@@ -20577,8 +20007,7 @@ TEXT ·neon_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -20607,8 +20036,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -20621,8 +20049,7 @@ skip4:
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R9
 	MOVW (R3), R1
@@ -20637,14 +20064,14 @@ repeat7:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F16, F17)
 	FLDPQ 32(R16), (F18, F19)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F20, F21)
-	FLDPQ 32(R16), (F22, F23)
+	ADD R1, R6, R16
+	FLDPQ (R15), (F20, F21)
+	FLDPQ 32(R15), (F22, F23)
 	VFMLA V16.S4, V12.S4, V0.S4
 	VFMLA V17.S4, V13.S4, V1.S4
-	ADD R1, R6, R16
 	FLDPQ (R16), (F24, F25)
 	VFMLA V18.S4, V14.S4, V2.S4
 	VFMLA V19.S4, V15.S4, V3.S4
@@ -20678,16 +20105,15 @@ skip6:
 	MOVW 8(R1), R6
 	MUL R3, R6
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F30
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
-	FMOVQ 32(R16), F16
+	FMOVQ 32(R15), F16
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
-	FMOVQ 48(R16), F17
+	FMOVQ 48(R15), F17
 	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F18
@@ -20698,19 +20124,18 @@ skip6:
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
 	FMOVQ 48(R16), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F22
+	ADD R6, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
-	FMOVQ 48(R16), F25
+	FMOVQ 48(R15), F25
 	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -20726,8 +20151,7 @@ skip8:
 	WORD $0x4e2bf78b // fmax v11.4s, v28.4s, v11.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -20743,8 +20167,7 @@ skip9:
 	WORD $0x4eabf78b // fmin v11.4s, v28.4s, v11.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -20770,23 +20193,23 @@ skip10:
 	VAND V3.B16, V31.B16, V3.B16
 	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F16
+	ADD R5, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6ebce611 // fcmgt v17.4s, v16.4s, v28.4s
 	VAND V4.B16, V17.B16, V4.B16
 	WORD $0x6eb0e7b0 // fcmgt v16.4s, v29.4s, v16.4s
 	VAND V4.B16, V16.B16, V4.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6ebce653 // fcmgt v19.4s, v18.4s, v28.4s
 	VAND V5.B16, V19.B16, V5.B16
 	WORD $0x6eb2e7b2 // fcmgt v18.4s, v29.4s, v18.4s
 	VAND V5.B16, V18.B16, V5.B16
-	FMOVQ 32(R16), F20
+	FMOVQ 32(R15), F20
 	WORD $0x6ebce695 // fcmgt v21.4s, v20.4s, v28.4s
 	VAND V6.B16, V21.B16, V6.B16
 	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
 	VAND V6.B16, V20.B16, V6.B16
-	FMOVQ 48(R16), F22
+	FMOVQ 48(R15), F22
 	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
 	VAND V7.B16, V23.B16, V7.B16
 	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
@@ -20814,15 +20237,15 @@ skip10:
 	VAND V11.B16, V15.B16, V11.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FSTPQ (F2, F3), 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FSTPQ (F2, F3), 32(R15)
 	ADD R5, R2, R16
 	FSTPQ (F4, F5), (R16)
 	FSTPQ (F6, F7), 32(R16)
-	ADD R6, R2, R16
-	FSTPQ (F8, F9), (R16)
-	FSTPQ (F10, F11), 32(R16)
+	ADD R6, R2, R15
+	FSTPQ (F8, F9), (R15)
+	FSTPQ (F10, F11), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $12, R3
 	MOVD R3, productArgs_position(R0)
@@ -20838,8 +20261,7 @@ TEXT ·neon_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -20871,8 +20293,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -20889,8 +20310,7 @@ skip4:
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R10
 	MOVW (R3), R1
@@ -20905,25 +20325,25 @@ repeat7:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F20, F21)
 	FLDPQ 32(R16), (F22, F23)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F24, F25)
-	FLDPQ 32(R16), (F26, F27)
+	ADD R1, R6, R16
+	FLDPQ (R15), (F24, F25)
+	FLDPQ 32(R15), (F26, F27)
 	VFMLA V20.S4, V16.S4, V0.S4
 	VFMLA V21.S4, V17.S4, V1.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F28, F29)
 	VFMLA V22.S4, V18.S4, V2.S4
 	VFMLA V23.S4, V19.S4, V3.S4
 	FLDPQ 32(R16), (F30, F31)
 	VFMLA V24.S4, V16.S4, V4.S4
 	VFMLA V25.S4, V17.S4, V5.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F20, F21)
+	FLDPQ (R15), (F20, F21)
 	VFMLA V26.S4, V18.S4, V6.S4
 	VFMLA V27.S4, V19.S4, V7.S4
-	FLDPQ 32(R16), (F22, F23)
+	FLDPQ 32(R15), (F22, F23)
 	VFMLA V28.S4, V16.S4, V8.S4
 	VFMLA V29.S4, V17.S4, V9.S4
 	VFMLA V30.S4, V18.S4, V10.S4
@@ -20955,8 +20375,7 @@ skip6:
 	MOVW 12(R1), R7
 	MUL R3, R7
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F26
 	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
@@ -20966,14 +20385,14 @@ skip6:
 	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
 	FMOVQ 48(R16), F29
 	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F30
+	ADD R5, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 32(R16), F20
+	FMOVQ 32(R15), F20
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R16), F21
+	FMOVQ 48(R15), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F22
@@ -20984,19 +20403,18 @@ skip6:
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	FMOVQ 48(R16), F17
 	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F18
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
 	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
-	FMOVQ 16(R16), F19
+	FMOVQ 16(R15), F19
 	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V24.S4]
 	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
 	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
@@ -21016,8 +20434,7 @@ skip8:
 	WORD $0x4e2ff70f // fmax v15.4s, v24.4s, v15.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V24.S4]
 	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
 	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
@@ -21037,8 +20454,7 @@ skip9:
 	WORD $0x4eaff70f // fmin v15.4s, v24.4s, v15.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V24.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -21064,23 +20480,23 @@ skip10:
 	VAND V3.B16, V23.B16, V3.B16
 	WORD $0x6eb6e736 // fcmgt v22.4s, v25.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F16
+	ADD R5, R2, R15
+	FMOVQ (R15), F16
 	WORD $0x6eb8e611 // fcmgt v17.4s, v16.4s, v24.4s
 	VAND V4.B16, V17.B16, V4.B16
 	WORD $0x6eb0e730 // fcmgt v16.4s, v25.4s, v16.4s
 	VAND V4.B16, V16.B16, V4.B16
-	FMOVQ 16(R16), F18
+	FMOVQ 16(R15), F18
 	WORD $0x6eb8e653 // fcmgt v19.4s, v18.4s, v24.4s
 	VAND V5.B16, V19.B16, V5.B16
 	WORD $0x6eb2e732 // fcmgt v18.4s, v25.4s, v18.4s
 	VAND V5.B16, V18.B16, V5.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6eb8e75b // fcmgt v27.4s, v26.4s, v24.4s
 	VAND V6.B16, V27.B16, V6.B16
 	WORD $0x6ebae73a // fcmgt v26.4s, v25.4s, v26.4s
 	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 48(R16), F29
+	FMOVQ 48(R15), F29
 	WORD $0x6eb8e7bc // fcmgt v28.4s, v29.4s, v24.4s
 	VAND V7.B16, V28.B16, V7.B16
 	WORD $0x6ebde73d // fcmgt v29.4s, v25.4s, v29.4s
@@ -21106,23 +20522,23 @@ skip10:
 	VAND V11.B16, V16.B16, V11.B16
 	WORD $0x6eb1e731 // fcmgt v17.4s, v25.4s, v17.4s
 	VAND V11.B16, V17.B16, V11.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F19
+	ADD R7, R2, R15
+	FMOVQ (R15), F19
 	WORD $0x6eb8e672 // fcmgt v18.4s, v19.4s, v24.4s
 	VAND V12.B16, V18.B16, V12.B16
 	WORD $0x6eb3e733 // fcmgt v19.4s, v25.4s, v19.4s
 	VAND V12.B16, V19.B16, V12.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6eb8e77a // fcmgt v26.4s, v27.4s, v24.4s
 	VAND V13.B16, V26.B16, V13.B16
 	WORD $0x6ebbe73b // fcmgt v27.4s, v25.4s, v27.4s
 	VAND V13.B16, V27.B16, V13.B16
-	FMOVQ 32(R16), F28
+	FMOVQ 32(R15), F28
 	WORD $0x6eb8e79d // fcmgt v29.4s, v28.4s, v24.4s
 	VAND V14.B16, V29.B16, V14.B16
 	WORD $0x6ebce73c // fcmgt v28.4s, v25.4s, v28.4s
 	VAND V14.B16, V28.B16, V14.B16
-	FMOVQ 48(R16), F30
+	FMOVQ 48(R15), F30
 	WORD $0x6eb8e7df // fcmgt v31.4s, v30.4s, v24.4s
 	VAND V15.B16, V31.B16, V15.B16
 	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
@@ -21132,15 +20548,15 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F8, F9), (R16)
 	FSTPQ (F10, F11), 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FSTPQ (F14, F15), 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FSTPQ (F14, F15), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $16, R3
 	MOVD R3, productArgs_position(R0)
@@ -21156,8 +20572,7 @@ TEXT ·neon_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -21192,8 +20607,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -21214,8 +20628,7 @@ skip4:
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R11
 	MOVW (R3), R1
@@ -21230,28 +20643,28 @@ repeat7:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F24, F25)
 	FLDPQ 32(R16), (F26, F27)
-	ADD R1, R5, R16
-	FLDPQ (R16), (F28, F29)
-	FLDPQ 32(R16), (F30, F31)
+	ADD R1, R6, R16
+	FLDPQ (R15), (F28, F29)
+	FLDPQ 32(R15), (F30, F31)
 	VFMLA V24.S4, V20.S4, V0.S4
 	VFMLA V25.S4, V21.S4, V1.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F24, F25)
 	VFMLA V26.S4, V22.S4, V2.S4
 	VFMLA V27.S4, V23.S4, V3.S4
 	FLDPQ 32(R16), (F26, F27)
 	VFMLA V28.S4, V20.S4, V4.S4
 	VFMLA V29.S4, V21.S4, V5.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F28, F29)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F28, F29)
 	VFMLA V30.S4, V22.S4, V6.S4
 	VFMLA V31.S4, V23.S4, V7.S4
-	FLDPQ 32(R16), (F30, F31)
+	FLDPQ 32(R15), (F30, F31)
 	VFMLA V24.S4, V20.S4, V8.S4
 	VFMLA V25.S4, V21.S4, V9.S4
-	ADD R1, R8, R16
 	FLDPQ (R16), (F24, F25)
 	VFMLA V26.S4, V22.S4, V10.S4
 	VFMLA V27.S4, V23.S4, V11.S4
@@ -21289,16 +20702,15 @@ skip6:
 	MOVW 16(R1), R8
 	MUL R3, R8
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
-	ADD R4, R2, R16
-	FMOVQ (R16), F30
+	CBZ R2, skip8
+	ADD R4, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 48(R16), F25
+	FMOVQ 48(R15), F25
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
 	ADD R5, R2, R16
 	FMOVQ (R16), F26
@@ -21309,14 +20721,14 @@ skip6:
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
 	FMOVQ 48(R16), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F22
+	ADD R6, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R16), F23
+	FMOVQ 16(R15), F23
 	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
-	FMOVQ 48(R16), F31
+	FMOVQ 48(R15), F31
 	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
 	ADD R7, R2, R16
 	FMOVQ (R16), F24
@@ -21327,19 +20739,18 @@ skip6:
 	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F20
+	ADD R8, R2, R15
+	FMOVQ (R15), F20
 	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	FMOVQ 16(R16), F21
+	FMOVQ 16(R15), F21
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
-	FMOVQ 48(R16), F23
+	FMOVQ 48(R15), F23
 	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -21363,8 +20774,7 @@ skip8:
 	WORD $0x4e33f793 // fmax v19.4s, v28.4s, v19.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -21388,8 +20798,7 @@ skip9:
 	WORD $0x4eb3f793 // fmin v19.4s, v28.4s, v19.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -21415,23 +20824,23 @@ skip10:
 	VAND V3.B16, V21.B16, V3.B16
 	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
 	VAND V3.B16, V20.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F22
+	ADD R5, R2, R15
+	FMOVQ (R15), F22
 	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
 	VAND V4.B16, V23.B16, V4.B16
 	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
 	VAND V4.B16, V22.B16, V4.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
 	VAND V5.B16, V30.B16, V5.B16
 	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
 	VAND V5.B16, V31.B16, V5.B16
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
 	VAND V6.B16, V24.B16, V6.B16
 	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
 	VAND V6.B16, V25.B16, V6.B16
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
 	VAND V7.B16, V26.B16, V7.B16
 	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
@@ -21457,23 +20866,23 @@ skip10:
 	VAND V11.B16, V25.B16, V11.B16
 	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
 	VAND V11.B16, V24.B16, V11.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F26
+	ADD R7, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
 	VAND V12.B16, V27.B16, V12.B16
 	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
 	VAND V12.B16, V26.B16, V12.B16
-	FMOVQ 16(R16), F20
+	FMOVQ 16(R15), F20
 	WORD $0x6ebce695 // fcmgt v21.4s, v20.4s, v28.4s
 	VAND V13.B16, V21.B16, V13.B16
 	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
 	VAND V13.B16, V20.B16, V13.B16
-	FMOVQ 32(R16), F22
+	FMOVQ 32(R15), F22
 	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
 	VAND V14.B16, V23.B16, V14.B16
 	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
 	VAND V14.B16, V22.B16, V14.B16
-	FMOVQ 48(R16), F31
+	FMOVQ 48(R15), F31
 	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
 	VAND V15.B16, V30.B16, V15.B16
 	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
@@ -21501,21 +20910,21 @@ skip10:
 	VAND V19.B16, V23.B16, V19.B16
 skip11:
 	MOVD productArgs_c(R0), R2
-	ADD R4, R2, R16
-	FSTPQ (F0, F1), (R16)
-	FSTPQ (F2, F3), 32(R16)
+	ADD R4, R2, R15
+	FSTPQ (F0, F1), (R15)
+	FSTPQ (F2, F3), 32(R15)
 	ADD R5, R2, R16
 	FSTPQ (F4, F5), (R16)
 	FSTPQ (F6, F7), 32(R16)
-	ADD R6, R2, R16
-	FSTPQ (F8, F9), (R16)
-	FSTPQ (F10, F11), 32(R16)
+	ADD R6, R2, R15
+	FSTPQ (F8, F9), (R15)
+	FSTPQ (F10, F11), 32(R15)
 	ADD R7, R2, R16
 	FSTPQ (F12, F13), (R16)
 	FSTPQ (F14, F15), 32(R16)
-	ADD R8, R2, R16
-	FSTPQ (F16, F17), (R16)
-	FSTPQ (F18, F19), 32(R16)
+	ADD R8, R2, R15
+	FSTPQ (F16, F17), (R15)
+	FSTPQ (F18, F19), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $20, R3
 	MOVD R3, productArgs_position(R0)
@@ -21531,8 +20940,7 @@ TEXT ·neon_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 tile1:
 	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CMP $0, R3
-	BEQ skip2
+	CBZ R3, skip2
 	MOVD productArgs_ahead+prefetching_at(R0), R2
 	MOVD R3, R3
 repeat3:
@@ -21570,8 +20978,7 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CMP $0, R2
-	BEQ skip4
+	CBZ R2, skip4
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 skip4:
@@ -21596,8 +21003,7 @@ skip4:
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 segment5:
 	MOVD R3, R12
 	MOVW (R3), R1
@@ -21612,43 +21018,43 @@ repeat7:
 	FLDPQ (R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
 	ADD R1, R4, R16
+	ADD R1, R5, R15
 	FLDPQ (R16), (F28, F29)
 	FLDPQ 32(R16), (F30, F31)
 	VFMLA V28.S4, V24.S4, V0.S4
 	VFMLA V29.S4, V25.S4, V1.S4
-	ADD R1, R5, R16
-	FLDPQ (R16), (F28, F29)
+	ADD R1, R6, R16
+	FLDPQ (R15), (F28, F29)
 	VFMLA V30.S4, V26.S4, V2.S4
 	VFMLA V31.S4, V27.S4, V3.S4
-	FLDPQ 32(R16), (F30, F31)
+	FLDPQ 32(R15), (F30, F31)
 	VFMLA V28.S4, V24.S4, V4.S4
 	VFMLA V29.S4, V25.S4, V5.S4
-	ADD R1, R6, R16
+	ADD R1, R7, R15
 	FLDPQ (R16), (F28, F29)
 	VFMLA V30.S4, V26.S4, V6.S4
 	VFMLA V31.S4, V27.S4, V7.S4
 	FLDPQ 32(R16), (F30, F31)
 	VFMLA V28.S4, V24.S4, V8.S4
 	VFMLA V29.S4, V25.S4, V9.S4
-	ADD R1, R7, R16
-	FLDPQ (R16), (F28, F29)
+	ADD R1, R8, R16
+	FLDPQ (R15), (F28, F29)
 	VFMLA V30.S4, V26.S4, V10.S4
 	VFMLA V31.S4, V27.S4, V11.S4
-	FLDPQ 32(R16), (F30, F31)
+	FLDPQ 32(R15), (F30, F31)
 	VFMLA V28.S4, V24.S4, V12.S4
 	VFMLA V29.S4, V25.S4, V13.S4
-	ADD R1, R8, R16
+	ADD R1, R9, R15
 	FLDPQ (R16), (F28, F29)
 	VFMLA V30.S4, V26.S4, V14.S4
 	VFMLA V31.S4, V27.S4, V15.S4
 	FLDPQ 32(R16), (F30, F31)
 	VFMLA V28.S4, V24.S4, V16.S4
 	VFMLA V29.S4, V25.S4, V17.S4
-	ADD R1, R9, R16
-	FLDPQ (R16), (F28, F29)
+	FLDPQ (R15), (F28, F29)
 	VFMLA V30.S4, V26.S4, V18.S4
 	VFMLA V31.S4, V27.S4, V19.S4
-	FLDPQ 32(R16), (F30, F31)
+	FLDPQ 32(R15), (F30, F31)
 	VFMLA V28.S4, V24.S4, V20.S4
 	VFMLA V29.S4, V25.S4, V21.S4
 	VFMLA V30.S4, V26.S4, V22.S4
@@ -21680,8 +21086,7 @@ skip6:
 	MOVW 20(R1), R9
 	MUL R3, R9
 	MOVD productArgs_addend(R0), R2
-	CMP $0, R2
-	BEQ skip8
+	CBZ R2, skip8
 	ADD R4, R2, R16
 	FMOVQ (R16), F30
 	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
@@ -21691,14 +21096,14 @@ skip6:
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
 	FMOVQ 48(R16), F25
 	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F26
+	ADD R5, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
-	FMOVQ 48(R16), F31
+	FMOVQ 48(R15), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 	ADD R6, R2, R16
 	FMOVQ (R16), F24
@@ -21709,14 +21114,14 @@ skip6:
 	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
 	FMOVQ 48(R16), F27
 	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
-	ADD R7, R2, R16
-	FMOVQ (R16), F30
+	ADD R7, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x4e3ed58c // fadd v12.4s, v12.4s, v30.4s
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
-	FMOVQ 32(R16), F24
+	FMOVQ 32(R15), F24
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
-	FMOVQ 48(R16), F25
+	FMOVQ 48(R15), F25
 	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
 	ADD R8, R2, R16
 	FMOVQ (R16), F26
@@ -21727,19 +21132,18 @@ skip6:
 	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
 	FMOVQ 48(R16), F31
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
-	ADD R9, R2, R16
-	FMOVQ (R16), F24
+	ADD R9, R2, R15
+	FMOVQ (R15), F24
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
-	FMOVQ 16(R16), F25
+	FMOVQ 16(R15), F25
 	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 skip8:
 	MOVD productArgs_floor(R0), R2
-	CMP $0, R2
-	BEQ skip9
+	CBZ R2, skip9
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
@@ -21767,8 +21171,7 @@ skip8:
 	WORD $0x4e37f797 // fmax v23.4s, v28.4s, v23.4s
 skip9:
 	MOVD productArgs_ceiling(R0), R2
-	CMP $0, R2
-	BEQ skip10
+	CBZ R2, skip10
 	VLD1R (R2), [V28.S4]
 	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
@@ -21796,8 +21199,7 @@ skip9:
 	WORD $0x4eb7f797 // fmin v23.4s, v28.4s, v23.4s
 skip10:
 	MOVD productArgs_gate(R0), R2
-	CMP $0, R2
-	BEQ skip11
+	CBZ R2, skip11
 	MOVD $productArgs_open(R0), R17
 	VLD1R (R17), [V28.S4]
 	MOVD $productArgs_open+4(R0), R17
@@ -21823,23 +21225,23 @@ skip10:
 	VAND V3.B16, V30.B16, V3.B16
 	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F25
+	ADD R5, R2, R15
+	FMOVQ (R15), F25
 	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
 	VAND V4.B16, V24.B16, V4.B16
 	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
 	VAND V4.B16, V25.B16, V4.B16
-	FMOVQ 16(R16), F27
+	FMOVQ 16(R15), F27
 	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
 	VAND V5.B16, V26.B16, V5.B16
 	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
 	VAND V5.B16, V27.B16, V5.B16
-	FMOVQ 32(R16), F30
+	FMOVQ 32(R15), F30
 	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
 	VAND V6.B16, V31.B16, V6.B16
 	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
 	VAND V6.B16, V30.B16, V6.B16
-	FMOVQ 48(R16), F24
+	FMOVQ 48(R15), F24
 	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
 	VAND V7.B16, V25.B16, V7.B16
 	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
@@ -21865,23 +21267,23 @@ skip10:
 	VAND V11.B16, V26.B16, V11.B16
 	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
 	VAND V11.B16, V27.B16, V11.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F30
+	ADD R7, R2, R15
+	FMOVQ (R15), F30
 	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
 	VAND V12.B16, V31.B16, V12.B16
 	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
 	VAND V12.B16, V30.B16, V12.B16
-	FMOVQ 16(R16), F24
+	FMOVQ 16(R15), F24
 	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
 	VAND V13.B16, V25.B16, V13.B16
 	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
 	VAND V13.B16, V24.B16, V13.B16
-	FMOVQ 32(R16), F26
+	FMOVQ 32(R15), F26
 	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
 	VAND V14.B16, V27.B16, V14.B16
 	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
 	VAND V14.B16, V26.B16, V14.B16
-	FMOVQ 48(R16), F31
+	FMOVQ 48(R15), F31
 	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
 	VAND V15.B16, V30.B16, V15.B16
 	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
@@ -21907,23 +21309,23 @@ skip10:
 	VAND V19.B16, V25.B16, V19.B16
 	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
 	VAND V19.B16, V24.B16, V19.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F26
+	ADD R9, R2, R15
+	FMOVQ (R15), F26
 	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
 	VAND V20.B16, V27.B16, V20.B16
 	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
 	VAND V20.B16, V26.B16, V20.B16
-	FMOVQ 16(R16), F31
+	FMOVQ 16(R15), F31
 	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
 	VAND V21.B16, V30.B16, V21.B16
 	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
 	VAND V21.B16, V31.B16, V21.B16
-	FMOVQ 32(R16), F25
+	FMOVQ 32(R15), F25
 	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
 	VAND V22.B16, V24.B16, V22.B16
 	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
 	VAND V22.B16, V25.B16, V22.B16
-	FMOVQ 48(R16), F27
+	FMOVQ 48(R15), F27
 	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
 	VAND V23.B16, V26.B16, V23.B16
 	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
@@ -21933,21 +21335,21 @@ skip11:
 	ADD R4, R2, R16
 	FSTPQ (F0, F1), (R16)
 	FSTPQ (F2, F3), 32(R16)
-	ADD R5, R2, R16
-	FSTPQ (F4, F5), (R16)
-	FSTPQ (F6, F7), 32(R16)
+	ADD R5, R2, R15
+	FSTPQ (F4, F5), (R15)
+	FSTPQ (F6, F7), 32(R15)
 	ADD R6, R2, R16
 	FSTPQ (F8, F9), (R16)
 	FSTPQ (F10, F11), 32(R16)
-	ADD R7, R2, R16
-	FSTPQ (F12, F13), (R16)
-	FSTPQ (F14, F15), 32(R16)
+	ADD R7, R2, R15
+	FSTPQ (F12, F13), (R15)
+	FSTPQ (F14, F15), 32(R15)
 	ADD R8, R2, R16
 	FSTPQ (F16, F17), (R16)
 	FSTPQ (F18, F19), 32(R16)
-	ADD R9, R2, R16
-	FSTPQ (F20, F21), (R16)
-	FSTPQ (F22, F23), 32(R16)
+	ADD R9, R2, R15
+	FSTPQ (F20, F21), (R15)
+	FSTPQ (F22, F23), 32(R15)
 	MOVD productArgs_position(R0), R3
 	ADD $24, R3
 	MOVD R3, productArgs_position(R0)
@@ -21978,14 +21380,12 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V2.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -21994,35 +21394,26 @@ vector1:
 pixel3:
 	PRFM (R8), PLDL2KEEP
 	ADD R14, R8
-	MOVD R12, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	MOVW (R12)(R2), R1
+	MOVW (R11)(R2), R7
 	MUL R9, R1
-	MOVD R11, R7
-	ADD R2, R7, R16
-	MOVW (R16), R7
 	MUL R9, R7
-	ADD R1, R4, R16
-	FMOVQ (R16), F4
-	ADD R7, R6, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16884 // ldr q4, [x4, x1]
+	WORD $0x3ce768c5 // ldr q5, [x6, x7]
 	VFMLA V5.S4, V4.S4, V0.S4
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	MOVD backpropArgs_addend(R0), R7
-	CMP $0, R7
-	BEQ skip4
+	CBZ R7, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R7
-	ADD R1, R7, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce168e6 // ldr q6, [x7, x1]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 skip4:
 	WORD $0x6ea2e487 // fcmgt v7.4s, v4.4s, v2.4s
 	VAND V5.B16, V7.B16, V7.B16
 	WORD $0x6ea4e468 // fcmgt v8.4s, v3.4s, v4.4s
 	VAND V7.B16, V8.B16, V8.B16
-	ADD R1, R5, R16
-	FMOVQ F8, (R16)
+	WORD $0x3ca168a8 // str q8, [x5, x1]
 	ADD $4, R2
 	CMP R13, R2
 	BLT pixel3
@@ -22030,8 +21421,7 @@ skip4:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -22041,8 +21431,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -22063,16 +21452,16 @@ tail6:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail7:
 	MOVD $backpropArgs_open(R0), R17
@@ -22083,13 +21472,9 @@ tail7:
 pixel8:
 	PRFM (R8), PLDL2KEEP
 	ADD R14, R8
-	MOVD R12, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	MOVW (R12)(R2), R1
+	MOVW (R11)(R2), R7
 	MUL R9, R1
-	MOVD R11, R7
-	ADD R2, R7, R16
-	MOVW (R16), R7
 	MUL R9, R7
 	ADD R1, R4, R16
 	VMOVI $0, V13.B16
@@ -22103,23 +21488,22 @@ pixel8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
 tail9:
-	ADD R7, R6, R16
+	ADD R7, R6, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R3
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R3
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail10:
 	VFMLA V14.S4, V13.S4, V9.S4
 	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	MOVD backpropArgs_addend(R0), R7
-	CMP $0, R7
-	BEQ skip11
+	CBZ R7, skip11
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R7
 	ADD R1, R7, R16
@@ -22140,15 +21524,15 @@ skip11:
 	VAND V14.B16, V16.B16, V16.B16
 	WORD $0x6eade591 // fcmgt v17.4s, v12.4s, v13.4s
 	VAND V16.B16, V17.B16, V17.B16
-	ADD R1, R5, R16
-	VST1 V17.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V17.S[0], (R15)
 	CMP $1, R3
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V17.S[1], (R17)
 	CMP $2, R3
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V17.S[2], (R17)
 tail13:
 	ADD $4, R2
@@ -22184,7 +21568,7 @@ TEXT ·neon_backprop_1x2(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_srcRows(R0), R12
 	MOVD backpropArgs_dstRows(R0), R13
 	MOVD backpropArgs_end(R0), R14
-	MOVD backpropArgs_ahead+prefetching_step(R0), R15
+	MOVD backpropArgs_ahead+prefetching_step(R0), R19
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -22194,20 +21578,16 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V4.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -22215,42 +21595,31 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R9), PLDL2KEEP
-	ADD R15, R9
-	MOVD R13, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R19, R9
+	MOVW (R13)(R2), R1
+	MOVW (R12)(R2), R7
 	MUL R10, R1
-	MOVD R12, R7
-	ADD R2, R7, R16
-	MOVW (R16), R7
 	MUL R10, R7
-	MOVD R7, R8
-	ADD R11, R8
-	ADD R1, R4, R16
-	FMOVQ (R16), F6
-	ADD R7, R6, R16
-	FMOVQ (R16), F7
-	ADD R8, R6, R16
-	FMOVQ (R16), F8
+	ADD R11, R7, R8
+	WORD $0x3ce16886 // ldr q6, [x4, x1]
+	WORD $0x3ce768c7 // ldr q7, [x6, x7]
+	WORD $0x3ce868c8 // ldr q8, [x6, x8]
 	VFMLA V7.S4, V6.S4, V0.S4
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	VFMLA V8.S4, V6.S4, V1.S4
 	VFMLA V3.S4, V8.S4, V7.S4
 	MOVD backpropArgs_addend(R0), R7
-	CMP $0, R7
-	BEQ skip4
+	CBZ R7, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R7
-	ADD R1, R7, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce168e9 // ldr q9, [x7, x1]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 skip4:
 	WORD $0x6ea4e4ca // fcmgt v10.4s, v6.4s, v4.4s
 	VAND V7.B16, V10.B16, V10.B16
 	WORD $0x6ea6e4ab // fcmgt v11.4s, v5.4s, v6.4s
 	VAND V10.B16, V11.B16, V11.B16
-	ADD R1, R5, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca168ab // str q11, [x5, x1]
 	ADD $4, R2
 	CMP R14, R2
 	BLT pixel3
@@ -22258,11 +21627,9 @@ skip4:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -22272,8 +21639,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -22291,16 +21657,16 @@ tail2:
 	VLD1 (R17), V12.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail7:
 	MOVD backpropArgs_filter(R0), R2
@@ -22320,16 +21686,16 @@ tail7:
 	VLD1 (R17), V14.S[2]
 tail8:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail9:
 	MOVD $backpropArgs_open(R0), R17
@@ -22339,17 +21705,12 @@ tail9:
 	MOVD $0, R2
 pixel10:
 	PRFM (R9), PLDL2KEEP
-	ADD R15, R9
-	MOVD R13, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R19, R9
+	MOVW (R13)(R2), R1
+	MOVW (R12)(R2), R7
 	MUL R10, R1
-	MOVD R12, R7
-	ADD R2, R7, R16
-	MOVW (R16), R7
 	MUL R10, R7
-	MOVD R7, R8
-	ADD R11, R8
+	ADD R11, R7, R8
 	ADD R1, R4, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
@@ -22362,16 +21723,16 @@ pixel10:
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
 tail11:
-	ADD R7, R6, R16
+	ADD R7, R6, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R3
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R3
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail12:
 	ADD R8, R6, R16
@@ -22391,20 +21752,19 @@ tail13:
 	VFMLA V20.S4, V18.S4, V13.S4
 	VFMLA V15.S4, V20.S4, V19.S4
 	MOVD backpropArgs_addend(R0), R7
-	CMP $0, R7
-	BEQ skip14
+	CBZ R7, skip14
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R7
-	ADD R1, R7, R16
+	ADD R1, R7, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R3
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R3
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail15:
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
@@ -22431,15 +21791,15 @@ tail16:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	VST1 V12.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V12.S[0], (R15)
 	CMP $1, R3
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V12.S[1], (R17)
 	CMP $2, R3
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V12.S[2], (R17)
 tail17:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -22468,8 +21828,8 @@ TEXT ·neon_backprop_1x3(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_columnStep(R0), R12
 	MOVD backpropArgs_srcRows(R0), R13
 	MOVD backpropArgs_dstRows(R0), R14
-	MOVD backpropArgs_end(R0), R15
-	MOVD backpropArgs_ahead+prefetching_step(R0), R19
+	MOVD backpropArgs_end(R0), R19
+	MOVD backpropArgs_ahead+prefetching_step(R0), R20
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -22479,26 +21839,20 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16844 // ldr q4, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16845 // ldr q5, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V6.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -22506,63 +21860,47 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R10), PLDL2KEEP
-	ADD R19, R10
-	MOVD R14, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R20, R10
+	MOVW (R14)(R2), R1
+	MOVW (R13)(R2), R7
 	MUL R11, R1
-	MOVD R13, R7
-	ADD R2, R7, R16
-	MOVW (R16), R7
 	MUL R11, R7
-	MOVD R7, R8
-	ADD R12, R8
-	MOVD R8, R9
-	ADD R12, R9
-	ADD R1, R4, R16
-	FMOVQ (R16), F8
-	ADD R7, R6, R16
-	FMOVQ (R16), F9
-	ADD R8, R6, R16
-	FMOVQ (R16), F10
+	ADD R12, R7, R8
+	ADD R12, R8, R9
+	WORD $0x3ce16888 // ldr q8, [x4, x1]
+	WORD $0x3ce768c9 // ldr q9, [x6, x7]
+	WORD $0x3ce868ca // ldr q10, [x6, x8]
+	WORD $0x3ce968cb // ldr q11, [x6, x9]
 	VFMLA V9.S4, V8.S4, V0.S4
 	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	ADD R9, R6, R16
-	FMOVQ (R16), F11
 	VFMLA V10.S4, V8.S4, V1.S4
 	VFMLA V4.S4, V10.S4, V9.S4
 	VFMLA V11.S4, V8.S4, V2.S4
 	VFMLA V5.S4, V11.S4, V9.S4
 	MOVD backpropArgs_addend(R0), R7
-	CMP $0, R7
-	BEQ skip4
+	CBZ R7, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R7
-	ADD R1, R7, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce168ec // ldr q12, [x7, x1]
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 skip4:
 	WORD $0x6ea6e50d // fcmgt v13.4s, v8.4s, v6.4s
 	VAND V9.B16, V13.B16, V13.B16
 	WORD $0x6ea8e4ee // fcmgt v14.4s, v7.4s, v8.4s
 	VAND V13.B16, V14.B16, V14.B16
-	ADD R1, R5, R16
-	FMOVQ F14, (R16)
+	WORD $0x3ca168ae // str q14, [x5, x1]
 	ADD $4, R2
-	CMP R15, R2
+	CMP R19, R2
 	BLT pixel3
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ca16842 // str q2, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -22572,8 +21910,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -22591,16 +21928,16 @@ tail2:
 	VLD1 (R17), V15.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail7:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -22620,16 +21957,16 @@ tail8:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail9:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -22646,16 +21983,16 @@ tail9:
 	VLD1 (R17), V19.S[2]
 tail10:
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R3
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R3
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail11:
 	MOVD $backpropArgs_open(R0), R17
@@ -22665,19 +22002,13 @@ tail11:
 	MOVD $0, R2
 pixel12:
 	PRFM (R10), PLDL2KEEP
-	ADD R19, R10
-	MOVD R14, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R20, R10
+	MOVW (R14)(R2), R1
+	MOVW (R13)(R2), R7
 	MUL R11, R1
-	MOVD R13, R7
-	ADD R2, R7, R16
-	MOVW (R16), R7
 	MUL R11, R7
-	MOVD R7, R8
-	ADD R12, R8
-	MOVD R8, R9
-	ADD R12, R9
+	ADD R12, R7, R8
+	ADD R12, R8, R9
 	ADD R1, R4, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
@@ -22690,16 +22021,16 @@ pixel12:
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
 tail13:
-	ADD R7, R6, R16
+	ADD R7, R6, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R3
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R3
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail14:
 	ADD R8, R6, R16
@@ -22714,27 +22045,26 @@ tail14:
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
 tail15:
-	VFMLA V24.S4, V23.S4, V15.S4
-	WORD $0x6e32df18 // fmul v24.4s, v24.4s, v18.4s
-	ADD R9, R6, R16
+	ADD R9, R6, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R3
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R3
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail16:
+	VFMLA V24.S4, V23.S4, V15.S4
+	WORD $0x6e32df18 // fmul v24.4s, v24.4s, v18.4s
 	VFMLA V25.S4, V23.S4, V16.S4
 	VFMLA V19.S4, V25.S4, V24.S4
 	VFMLA V26.S4, V23.S4, V17.S4
 	VFMLA V20.S4, V26.S4, V24.S4
 	MOVD backpropArgs_addend(R0), R7
-	CMP $0, R7
-	BEQ skip17
+	CBZ R7, skip17
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R7
 	ADD R1, R7, R16
@@ -22755,19 +22085,19 @@ skip17:
 	VAND V24.B16, V28.B16, V28.B16
 	WORD $0x6eb7e6dd // fcmgt v29.4s, v22.4s, v23.4s
 	VAND V28.B16, V29.B16, V29.B16
-	ADD R1, R5, R16
-	VST1 V29.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V29.S[0], (R15)
 	CMP $1, R3
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V29.S[1], (R17)
 	CMP $2, R3
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V29.S[2], (R17)
 tail19:
 	ADD $4, R2
-	CMP R15, R2
+	CMP R19, R2
 	BLT pixel12
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
@@ -22785,15 +22115,15 @@ tail19:
 	VST1 V15.S[2], (R17)
 tail20:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	VST1 V16.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V16.S[0], (R15)
 	CMP $1, R3
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V16.S[1], (R17)
 	CMP $2, R3
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V16.S[2], (R17)
 tail21:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -22824,7 +22154,7 @@ TEXT ·neon_backprop_2x1(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_srcRows(R0), R12
 	MOVD backpropArgs_dstRows(R0), R13
 	MOVD backpropArgs_end(R0), R14
-	MOVD backpropArgs_ahead+prefetching_step(R0), R15
+	MOVD backpropArgs_ahead+prefetching_step(R0), R19
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -22834,20 +22164,16 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V4.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -22855,40 +22181,30 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R9), PLDL2KEEP
-	ADD R15, R9
-	MOVD R13, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R19, R9
+	MOVW (R13)(R2), R1
+	MOVW (R12)(R2), R8
 	MUL R10, R1
-	MOVD R12, R8
-	ADD R2, R8, R16
-	MOVW (R16), R8
 	MUL R10, R8
-	ADD R1, R4, R16
-	FMOVQ (R16), F6
-	ADD R8, R6, R16
-	FMOVQ (R16), F7
-	ADD R8, R7, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce16886 // ldr q6, [x4, x1]
+	WORD $0x3ce868c7 // ldr q7, [x6, x8]
+	WORD $0x3ce868e8 // ldr q8, [x7, x8]
 	VFMLA V7.S4, V6.S4, V0.S4
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	VFMLA V8.S4, V6.S4, V1.S4
 	VFMLA V3.S4, V8.S4, V7.S4
 	MOVD backpropArgs_addend(R0), R8
-	CMP $0, R8
-	BEQ skip4
+	CBZ R8, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R8
-	ADD R1, R8, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce16909 // ldr q9, [x8, x1]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 skip4:
 	WORD $0x6ea4e4ca // fcmgt v10.4s, v6.4s, v4.4s
 	VAND V7.B16, V10.B16, V10.B16
 	WORD $0x6ea6e4ab // fcmgt v11.4s, v5.4s, v6.4s
 	VAND V10.B16, V11.B16, V11.B16
-	ADD R1, R5, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca168ab // str q11, [x5, x1]
 	ADD $4, R2
 	CMP R14, R2
 	BLT pixel3
@@ -22896,11 +22212,9 @@ skip4:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -22911,8 +22225,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -22930,16 +22243,16 @@ tail2:
 	VLD1 (R17), V12.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail7:
 	MOVD backpropArgs_filter(R0), R2
@@ -22959,16 +22272,16 @@ tail7:
 	VLD1 (R17), V14.S[2]
 tail8:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail9:
 	MOVD $backpropArgs_open(R0), R17
@@ -22978,14 +22291,10 @@ tail9:
 	MOVD $0, R2
 pixel10:
 	PRFM (R9), PLDL2KEEP
-	ADD R15, R9
-	MOVD R13, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R19, R9
+	MOVW (R13)(R2), R1
+	MOVW (R12)(R2), R8
 	MUL R10, R1
-	MOVD R12, R8
-	ADD R2, R8, R16
-	MOVW (R16), R8
 	MUL R10, R8
 	ADD R1, R4, R16
 	VMOVI $0, V18.B16
@@ -22999,16 +22308,16 @@ pixel10:
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
 tail11:
-	ADD R8, R6, R16
+	ADD R8, R6, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R3
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R3
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail12:
 	ADD R8, R7, R16
@@ -23028,20 +22337,19 @@ tail13:
 	VFMLA V20.S4, V18.S4, V13.S4
 	VFMLA V15.S4, V20.S4, V19.S4
 	MOVD backpropArgs_addend(R0), R8
-	CMP $0, R8
-	BEQ skip14
+	CBZ R8, skip14
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R8
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R3
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R3
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail15:
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
@@ -23068,15 +22376,15 @@ tail16:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	VST1 V12.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V12.S[0], (R15)
 	CMP $1, R3
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V12.S[1], (R17)
 	CMP $2, R3
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V12.S[2], (R17)
 tail17:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -23106,8 +22414,8 @@ TEXT ·neon_backprop_2x2(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_columnStep(R0), R12
 	MOVD backpropArgs_srcRows(R0), R13
 	MOVD backpropArgs_dstRows(R0), R14
-	MOVD backpropArgs_end(R0), R15
-	MOVD backpropArgs_ahead+prefetching_step(R0), R19
+	MOVD backpropArgs_end(R0), R19
+	MOVD backpropArgs_ahead+prefetching_step(R0), R20
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -23117,32 +22425,24 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16844 // ldr q4, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16845 // ldr q5, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce16846 // ldr q6, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F7
+	WORD $0x3ce16847 // ldr q7, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V8.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -23150,68 +22450,52 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R10), PLDL2KEEP
-	ADD R19, R10
-	MOVD R14, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R20, R10
+	MOVW (R14)(R2), R1
+	MOVW (R13)(R2), R8
 	MUL R11, R1
-	MOVD R13, R8
-	ADD R2, R8, R16
-	MOVW (R16), R8
 	MUL R11, R8
-	MOVD R8, R9
-	ADD R12, R9
-	ADD R1, R4, R16
-	FMOVQ (R16), F10
-	ADD R8, R6, R16
-	FMOVQ (R16), F11
-	ADD R9, R6, R16
-	FMOVQ (R16), F12
+	ADD R12, R8, R9
+	WORD $0x3ce1688a // ldr q10, [x4, x1]
+	WORD $0x3ce868cb // ldr q11, [x6, x8]
+	WORD $0x3ce968cc // ldr q12, [x6, x9]
+	WORD $0x3ce868ed // ldr q13, [x7, x8]
+	WORD $0x3ce968ee // ldr q14, [x7, x9]
 	VFMLA V11.S4, V10.S4, V0.S4
 	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	ADD R8, R7, R16
-	FMOVQ (R16), F13
 	VFMLA V12.S4, V10.S4, V1.S4
-	VFMLA V5.S4, V12.S4, V11.S4
-	ADD R9, R7, R16
-	FMOVQ (R16), F14
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
 	VFMLA V13.S4, V10.S4, V2.S4
 	VFMLA V6.S4, V13.S4, V11.S4
 	VFMLA V14.S4, V10.S4, V3.S4
-	VFMLA V7.S4, V14.S4, V11.S4
+	VFMLA V7.S4, V14.S4, V12.S4
+	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	MOVD backpropArgs_addend(R0), R8
-	CMP $0, R8
-	BEQ skip4
+	CBZ R8, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R8
-	ADD R1, R8, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce1690f // ldr q15, [x8, x1]
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 skip4:
 	WORD $0x6ea8e550 // fcmgt v16.4s, v10.4s, v8.4s
 	VAND V11.B16, V16.B16, V16.B16
 	WORD $0x6eaae531 // fcmgt v17.4s, v9.4s, v10.4s
 	VAND V16.B16, V17.B16, V17.B16
-	ADD R1, R5, R16
-	FMOVQ F17, (R16)
+	WORD $0x3ca168b1 // str q17, [x5, x1]
 	ADD $4, R2
-	CMP R15, R2
+	CMP R19, R2
 	BLT pixel3
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ca16842 // str q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca16843 // str q3, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -23222,8 +22506,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -23241,16 +22524,16 @@ tail2:
 	VLD1 (R17), V18.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail7:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -23267,16 +22550,16 @@ tail7:
 	VLD1 (R17), V20.S[2]
 tail8:
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VLD1 (R15), V21.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
 tail9:
 	MOVD backpropArgs_filter(R0), R2
@@ -23296,16 +22579,16 @@ tail9:
 	VLD1 (R17), V22.S[2]
 tail10:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R3
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R3
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail11:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -23322,16 +22605,16 @@ tail11:
 	VLD1 (R17), V24.S[2]
 tail12:
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VLD1 (R15), V25.S[0]
 	CMP $1, R3
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R3
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V25.S[2]
 tail13:
 	MOVD $backpropArgs_open(R0), R17
@@ -23341,17 +22624,12 @@ tail13:
 	MOVD $0, R2
 pixel14:
 	PRFM (R10), PLDL2KEEP
-	ADD R19, R10
-	MOVD R14, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R20, R10
+	MOVW (R14)(R2), R1
+	MOVW (R13)(R2), R8
 	MUL R11, R1
-	MOVD R13, R8
-	ADD R2, R8, R16
-	MOVW (R16), R8
 	MUL R11, R8
-	MOVD R8, R9
-	ADD R12, R9
+	ADD R12, R8, R9
 	ADD R1, R4, R16
 	VMOVI $0, V28.B16
 	VLD1 (R16), V28.S[0]
@@ -23364,16 +22642,16 @@ pixel14:
 	MOVD $8(R16), R17
 	VLD1 (R17), V28.S[2]
 tail15:
-	ADD R8, R6, R16
+	ADD R8, R6, R15
 	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VLD1 (R15), V29.S[0]
 	CMP $1, R3
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R3
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V29.S[2]
 tail16:
 	ADD R9, R6, R16
@@ -23388,61 +22666,61 @@ tail16:
 	MOVD $8(R16), R17
 	VLD1 (R17), V30.S[2]
 tail17:
-	VFMLA V29.S4, V28.S4, V18.S4
-	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
-	ADD R8, R7, R16
+	ADD R8, R7, R15
 	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VLD1 (R15), V31.S[0]
 	CMP $1, R3
 	BEQ tail18
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R3
 	BEQ tail18
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V31.S[2]
 tail18:
-	VFMLA V30.S4, V28.S4, V19.S4
-	VFMLA V23.S4, V30.S4, V29.S4
 	ADD R9, R7, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
-	CMP $1, R3
-	BEQ tail19
-	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
-	CMP $2, R3
-	BEQ tail19
-	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
-tail19:
-	VFMLA V31.S4, V28.S4, V20.S4
-	VFMLA V24.S4, V31.S4, V29.S4
-	VFMLA V12.S4, V28.S4, V21.S4
-	VFMLA V25.S4, V12.S4, V29.S4
-	MOVD backpropArgs_addend(R0), R8
-	CMP $0, R8
-	BEQ skip20
-	MOVD backpropArgs_column(R0), R17
-	ADD R17, R8
-	ADD R1, R8, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R3
-	BEQ tail21
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R3
-	BEQ tail21
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
+tail19:
+	VFMLA V29.S4, V28.S4, V18.S4
+	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
+	VFMLA V30.S4, V28.S4, V19.S4
+	WORD $0x6e37dfde // fmul v30.4s, v30.4s, v23.4s
+	VFMLA V31.S4, V28.S4, V20.S4
+	VFMLA V24.S4, V31.S4, V29.S4
+	VFMLA V13.S4, V28.S4, V21.S4
+	VFMLA V25.S4, V13.S4, V30.S4
+	WORD $0x4e3ed7bd // fadd v29.4s, v29.4s, v30.4s
+	MOVD backpropArgs_addend(R0), R8
+	CBZ R8, skip20
+	MOVD backpropArgs_column(R0), R17
+	ADD R17, R8
+	ADD R1, R8, R15
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
+	CMP $1, R3
+	BEQ tail21
+	MOVD $4(R15), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R3
+	BEQ tail21
+	MOVD $8(R15), R17
+	VLD1 (R17), V14.S[2]
 tail21:
-	WORD $0x4e2dd7bd // fadd v29.4s, v29.4s, v13.4s
+	WORD $0x4e2ed7bd // fadd v29.4s, v29.4s, v14.4s
 skip20:
-	WORD $0x6ebae78e // fcmgt v14.4s, v28.4s, v26.4s
-	VAND V29.B16, V14.B16, V14.B16
+	WORD $0x6ebae78c // fcmgt v12.4s, v28.4s, v26.4s
+	VAND V29.B16, V12.B16, V12.B16
 	WORD $0x6ebce76f // fcmgt v15.4s, v27.4s, v28.4s
-	VAND V14.B16, V15.B16, V15.B16
+	VAND V12.B16, V15.B16, V15.B16
 	ADD R1, R5, R16
 	VST1 V15.S[0], (R16)
 	CMP $1, R3
@@ -23455,21 +22733,21 @@ skip20:
 	VST1 V15.S[2], (R17)
 tail22:
 	ADD $4, R2
-	CMP R15, R2
+	CMP R19, R2
 	BLT pixel14
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	VST1 V18.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V18.S[0], (R15)
 	CMP $1, R3
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V18.S[1], (R17)
 	CMP $2, R3
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V18.S[2], (R17)
 tail23:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -23485,15 +22763,15 @@ tail23:
 	VST1 V19.S[2], (R17)
 tail24:
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	VST1 V20.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V20.S[0], (R15)
 	CMP $1, R3
 	BEQ tail25
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V20.S[1], (R17)
 	CMP $2, R3
 	BEQ tail25
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V20.S[2], (R17)
 tail25:
 	MOVD backpropArgs_taps+24(R0), R1
@@ -23522,9 +22800,9 @@ TEXT ·neon_backprop_2x3(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_stride(R0), R12
 	MOVD backpropArgs_columnStep(R0), R13
 	MOVD backpropArgs_srcRows(R0), R14
-	MOVD backpropArgs_dstRows(R0), R15
-	MOVD backpropArgs_end(R0), R19
-	MOVD backpropArgs_ahead+prefetching_step(R0), R20
+	MOVD backpropArgs_dstRows(R0), R19
+	MOVD backpropArgs_end(R0), R20
+	MOVD backpropArgs_ahead+prefetching_step(R0), R21
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -23534,44 +22812,32 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16844 // ldr q4, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16845 // ldr q5, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce16846 // ldr q6, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F7
+	WORD $0x3ce16847 // ldr q7, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce16848 // ldr q8, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce16849 // ldr q9, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce1684a // ldr q10, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce1684b // ldr q11, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V12.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -23579,85 +22845,63 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R11), PLDL2KEEP
-	ADD R20, R11
-	MOVD R15, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R21, R11
+	MOVW (R19)(R2), R1
+	MOVW (R14)(R2), R8
 	MUL R12, R1
-	MOVD R14, R8
-	ADD R2, R8, R16
-	MOVW (R16), R8
 	MUL R12, R8
-	MOVD R8, R9
-	ADD R13, R9
-	MOVD R9, R10
-	ADD R13, R10
-	ADD R1, R4, R16
-	FMOVQ (R16), F14
-	ADD R8, R6, R16
-	FMOVQ (R16), F15
-	ADD R9, R6, R16
-	FMOVQ (R16), F16
+	ADD R13, R8, R9
+	ADD R13, R9, R10
+	WORD $0x3ce1688e // ldr q14, [x4, x1]
+	WORD $0x3ce868cf // ldr q15, [x6, x8]
+	WORD $0x3ce968d0 // ldr q16, [x6, x9]
+	WORD $0x3cea68d1 // ldr q17, [x6, x10]
+	WORD $0x3ce868f2 // ldr q18, [x7, x8]
 	VFMLA V15.S4, V14.S4, V0.S4
 	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	ADD R10, R6, R16
-	FMOVQ (R16), F17
+	WORD $0x3ce968f3 // ldr q19, [x7, x9]
 	VFMLA V16.S4, V14.S4, V1.S4
 	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
-	ADD R8, R7, R16
-	FMOVQ (R16), F18
+	WORD $0x3cea68f4 // ldr q20, [x7, x10]
 	VFMLA V17.S4, V14.S4, V2.S4
 	VFMLA V8.S4, V17.S4, V15.S4
-	ADD R9, R7, R16
-	FMOVQ (R16), F19
 	VFMLA V18.S4, V14.S4, V3.S4
 	VFMLA V9.S4, V18.S4, V16.S4
-	ADD R10, R7, R16
-	FMOVQ (R16), F20
 	VFMLA V19.S4, V14.S4, V4.S4
 	VFMLA V10.S4, V19.S4, V15.S4
 	VFMLA V20.S4, V14.S4, V5.S4
 	VFMLA V11.S4, V20.S4, V16.S4
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	MOVD backpropArgs_addend(R0), R8
-	CMP $0, R8
-	BEQ skip4
+	CBZ R8, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R8
-	ADD R1, R8, R16
-	FMOVQ (R16), F21
+	WORD $0x3ce16915 // ldr q21, [x8, x1]
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
 skip4:
 	WORD $0x6eace5d6 // fcmgt v22.4s, v14.4s, v12.4s
 	VAND V15.B16, V22.B16, V22.B16
 	WORD $0x6eaee5b7 // fcmgt v23.4s, v13.4s, v14.4s
 	VAND V22.B16, V23.B16, V23.B16
-	ADD R1, R5, R16
-	FMOVQ F23, (R16)
+	WORD $0x3ca168b7 // str q23, [x5, x1]
 	ADD $4, R2
-	CMP R19, R2
+	CMP R20, R2
 	BLT pixel3
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ca16842 // str q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca16843 // str q3, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca16844 // str q4, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F5, (R16)
+	WORD $0x3ca16845 // str q5, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -23668,8 +22912,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -23687,16 +22930,16 @@ tail2:
 	VLD1 (R17), V24.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VLD1 (R15), V25.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V25.S[2]
 tail7:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -23713,16 +22956,16 @@ tail7:
 	VLD1 (R17), V26.S[2]
 tail8:
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VLD1 (R15), V27.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
 tail9:
 	MOVD backpropArgs_taps+32(R0), R1
@@ -23739,16 +22982,16 @@ tail9:
 	VLD1 (R17), V28.S[2]
 tail10:
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VLD1 (R15), V29.S[0]
 	CMP $1, R3
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R3
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V29.S[2]
 tail11:
 	MOVD backpropArgs_filter(R0), R2
@@ -23768,16 +23011,16 @@ tail11:
 	VLD1 (R17), V30.S[2]
 tail12:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VLD1 (R15), V31.S[0]
 	CMP $1, R3
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R3
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V31.S[2]
 tail13:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -23794,16 +23037,16 @@ tail13:
 	VLD1 (R17), V17.S[2]
 tail14:
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R3
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R3
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail15:
 	MOVD backpropArgs_taps+32(R0), R1
@@ -23820,16 +23063,16 @@ tail15:
 	VLD1 (R17), V19.S[2]
 tail16:
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R3
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R3
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail17:
 	MOVD $backpropArgs_open(R0), R17
@@ -23839,19 +23082,13 @@ tail17:
 	MOVD $0, R2
 pixel18:
 	PRFM (R11), PLDL2KEEP
-	ADD R20, R11
-	MOVD R15, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R21, R11
+	MOVW (R19)(R2), R1
+	MOVW (R14)(R2), R8
 	MUL R12, R1
-	MOVD R14, R8
-	ADD R2, R8, R16
-	MOVW (R16), R8
 	MUL R12, R8
-	MOVD R8, R9
-	ADD R13, R9
-	MOVD R9, R10
-	ADD R13, R10
+	ADD R13, R8, R9
+	ADD R13, R9, R10
 	ADD R1, R4, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
@@ -23864,16 +23101,16 @@ pixel18:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail19:
-	ADD R8, R6, R16
+	ADD R8, R6, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R3
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R3
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail20:
 	ADD R9, R6, R16
@@ -23888,22 +23125,18 @@ tail20:
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
 tail21:
-	VFMLA V14.S4, V15.S4, V24.S4
-	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
-	ADD R10, R6, R16
+	ADD R10, R6, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R3
 	BEQ tail22
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R3
 	BEQ tail22
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail22:
-	VFMLA V22.S4, V15.S4, V25.S4
-	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
 	ADD R8, R7, R16
 	VMOVI $0, V0.B16
 	VLD1 (R16), V0.S[0]
@@ -23916,22 +23149,22 @@ tail22:
 	MOVD $8(R16), R17
 	VLD1 (R17), V0.S[2]
 tail23:
-	VFMLA V23.S4, V15.S4, V26.S4
-	VFMLA V17.S4, V23.S4, V14.S4
-	ADD R9, R7, R16
+	VFMLA V14.S4, V15.S4, V24.S4
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	ADD R9, R7, R15
 	VMOVI $0, V1.B16
-	VLD1 (R16), V1.S[0]
+	VLD1 (R15), V1.S[0]
 	CMP $1, R3
 	BEQ tail24
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V1.S[1]
 	CMP $2, R3
 	BEQ tail24
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V1.S[2]
 tail24:
-	VFMLA V0.S4, V15.S4, V27.S4
-	VFMLA V18.S4, V0.S4, V22.S4
+	VFMLA V22.S4, V15.S4, V25.S4
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
 	ADD R10, R7, R16
 	VMOVI $0, V2.B16
 	VLD1 (R16), V2.S[0]
@@ -23944,26 +23177,29 @@ tail24:
 	MOVD $8(R16), R17
 	VLD1 (R17), V2.S[2]
 tail25:
+	VFMLA V23.S4, V15.S4, V26.S4
+	VFMLA V17.S4, V23.S4, V14.S4
+	VFMLA V0.S4, V15.S4, V27.S4
+	VFMLA V18.S4, V0.S4, V22.S4
 	VFMLA V1.S4, V15.S4, V28.S4
 	VFMLA V19.S4, V1.S4, V14.S4
 	VFMLA V2.S4, V15.S4, V29.S4
 	VFMLA V20.S4, V2.S4, V22.S4
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	MOVD backpropArgs_addend(R0), R8
-	CMP $0, R8
-	BEQ skip26
+	CBZ R8, skip26
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R8
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V3.B16
-	VLD1 (R16), V3.S[0]
+	VLD1 (R15), V3.S[0]
 	CMP $1, R3
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V3.S[1]
 	CMP $2, R3
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V3.S[2]
 tail27:
 	WORD $0x4e23d5ce // fadd v14.4s, v14.4s, v3.4s
@@ -23984,21 +23220,21 @@ skip26:
 	VST1 V5.S[2], (R17)
 tail28:
 	ADD $4, R2
-	CMP R19, R2
+	CMP R20, R2
 	BLT pixel18
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	VST1 V24.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V24.S[0], (R15)
 	CMP $1, R3
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V24.S[1], (R17)
 	CMP $2, R3
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V24.S[2], (R17)
 tail29:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -24014,15 +23250,15 @@ tail29:
 	VST1 V25.S[2], (R17)
 tail30:
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	VST1 V26.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V26.S[0], (R15)
 	CMP $1, R3
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V26.S[1], (R17)
 	CMP $2, R3
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V26.S[2], (R17)
 tail31:
 	MOVD backpropArgs_taps+24(R0), R1
@@ -24038,15 +23274,15 @@ tail31:
 	VST1 V27.S[2], (R17)
 tail32:
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	VST1 V28.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V28.S[0], (R15)
 	CMP $1, R3
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V28.S[1], (R17)
 	CMP $2, R3
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V28.S[2], (R17)
 tail33:
 	MOVD backpropArgs_taps+40(R0), R1
@@ -24077,8 +23313,8 @@ TEXT ·neon_backprop_3x1(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_columnStep(R0), R12
 	MOVD backpropArgs_srcRows(R0), R13
 	MOVD backpropArgs_dstRows(R0), R14
-	MOVD backpropArgs_end(R0), R15
-	MOVD backpropArgs_ahead+prefetching_step(R0), R19
+	MOVD backpropArgs_end(R0), R19
+	MOVD backpropArgs_ahead+prefetching_step(R0), R20
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -24088,26 +23324,20 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16844 // ldr q4, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16845 // ldr q5, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V6.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -24115,59 +23345,45 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R10), PLDL2KEEP
-	ADD R19, R10
-	MOVD R14, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R20, R10
+	MOVW (R14)(R2), R1
+	MOVW (R13)(R2), R9
 	MUL R11, R1
-	MOVD R13, R9
-	ADD R2, R9, R16
-	MOVW (R16), R9
 	MUL R11, R9
-	ADD R1, R4, R16
-	FMOVQ (R16), F8
-	ADD R9, R6, R16
-	FMOVQ (R16), F9
-	ADD R9, R7, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce16888 // ldr q8, [x4, x1]
+	WORD $0x3ce968c9 // ldr q9, [x6, x9]
+	WORD $0x3ce968ea // ldr q10, [x7, x9]
+	WORD $0x3ce9690b // ldr q11, [x8, x9]
 	VFMLA V9.S4, V8.S4, V0.S4
 	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	ADD R9, R8, R16
-	FMOVQ (R16), F11
 	VFMLA V10.S4, V8.S4, V1.S4
 	VFMLA V4.S4, V10.S4, V9.S4
 	VFMLA V11.S4, V8.S4, V2.S4
 	VFMLA V5.S4, V11.S4, V9.S4
 	MOVD backpropArgs_addend(R0), R9
-	CMP $0, R9
-	BEQ skip4
+	CBZ R9, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R9
-	ADD R1, R9, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce1692c // ldr q12, [x9, x1]
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 skip4:
 	WORD $0x6ea6e50d // fcmgt v13.4s, v8.4s, v6.4s
 	VAND V9.B16, V13.B16, V13.B16
 	WORD $0x6ea8e4ee // fcmgt v14.4s, v7.4s, v8.4s
 	VAND V13.B16, V14.B16, V14.B16
-	ADD R1, R5, R16
-	FMOVQ F14, (R16)
+	WORD $0x3ca168ae // str q14, [x5, x1]
 	ADD $4, R2
-	CMP R15, R2
+	CMP R19, R2
 	BLT pixel3
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ca16842 // str q2, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -24179,8 +23395,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -24198,16 +23413,16 @@ tail2:
 	VLD1 (R17), V15.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail7:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -24227,16 +23442,16 @@ tail8:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail9:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -24253,16 +23468,16 @@ tail9:
 	VLD1 (R17), V19.S[2]
 tail10:
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R3
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R3
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail11:
 	MOVD $backpropArgs_open(R0), R17
@@ -24272,14 +23487,10 @@ tail11:
 	MOVD $0, R2
 pixel12:
 	PRFM (R10), PLDL2KEEP
-	ADD R19, R10
-	MOVD R14, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R20, R10
+	MOVW (R14)(R2), R1
+	MOVW (R13)(R2), R9
 	MUL R11, R1
-	MOVD R13, R9
-	ADD R2, R9, R16
-	MOVW (R16), R9
 	MUL R11, R9
 	ADD R1, R4, R16
 	VMOVI $0, V23.B16
@@ -24293,16 +23504,16 @@ pixel12:
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
 tail13:
-	ADD R9, R6, R16
+	ADD R9, R6, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R3
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R3
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail14:
 	ADD R9, R7, R16
@@ -24317,27 +23528,26 @@ tail14:
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
 tail15:
-	VFMLA V24.S4, V23.S4, V15.S4
-	WORD $0x6e32df18 // fmul v24.4s, v24.4s, v18.4s
-	ADD R9, R8, R16
+	ADD R9, R8, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R3
 	BEQ tail16
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R3
 	BEQ tail16
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail16:
+	VFMLA V24.S4, V23.S4, V15.S4
+	WORD $0x6e32df18 // fmul v24.4s, v24.4s, v18.4s
 	VFMLA V25.S4, V23.S4, V16.S4
 	VFMLA V19.S4, V25.S4, V24.S4
 	VFMLA V26.S4, V23.S4, V17.S4
 	VFMLA V20.S4, V26.S4, V24.S4
 	MOVD backpropArgs_addend(R0), R9
-	CMP $0, R9
-	BEQ skip17
+	CBZ R9, skip17
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R9
 	ADD R1, R9, R16
@@ -24358,19 +23568,19 @@ skip17:
 	VAND V24.B16, V28.B16, V28.B16
 	WORD $0x6eb7e6dd // fcmgt v29.4s, v22.4s, v23.4s
 	VAND V28.B16, V29.B16, V29.B16
-	ADD R1, R5, R16
-	VST1 V29.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V29.S[0], (R15)
 	CMP $1, R3
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V29.S[1], (R17)
 	CMP $2, R3
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V29.S[2], (R17)
 tail19:
 	ADD $4, R2
-	CMP R15, R2
+	CMP R19, R2
 	BLT pixel12
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
@@ -24388,15 +23598,15 @@ tail19:
 	VST1 V15.S[2], (R17)
 tail20:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	VST1 V16.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V16.S[0], (R15)
 	CMP $1, R3
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V16.S[1], (R17)
 	CMP $2, R3
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V16.S[2], (R17)
 tail21:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -24426,9 +23636,9 @@ TEXT ·neon_backprop_3x2(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_stride(R0), R12
 	MOVD backpropArgs_columnStep(R0), R13
 	MOVD backpropArgs_srcRows(R0), R14
-	MOVD backpropArgs_dstRows(R0), R15
-	MOVD backpropArgs_end(R0), R19
-	MOVD backpropArgs_ahead+prefetching_step(R0), R20
+	MOVD backpropArgs_dstRows(R0), R19
+	MOVD backpropArgs_end(R0), R20
+	MOVD backpropArgs_ahead+prefetching_step(R0), R21
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -24438,44 +23648,32 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16844 // ldr q4, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16845 // ldr q5, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce16846 // ldr q6, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F7
+	WORD $0x3ce16847 // ldr q7, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce16848 // ldr q8, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce16849 // ldr q9, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce1684a // ldr q10, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce1684b // ldr q11, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V12.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -24483,83 +23681,62 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R11), PLDL2KEEP
-	ADD R20, R11
-	MOVD R15, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R21, R11
+	MOVW (R19)(R2), R1
+	MOVW (R14)(R2), R9
 	MUL R12, R1
-	MOVD R14, R9
-	ADD R2, R9, R16
-	MOVW (R16), R9
 	MUL R12, R9
-	MOVD R9, R10
-	ADD R13, R10
-	ADD R1, R4, R16
-	FMOVQ (R16), F14
-	ADD R9, R6, R16
-	FMOVQ (R16), F15
-	ADD R10, R6, R16
-	FMOVQ (R16), F16
+	ADD R13, R9, R10
+	WORD $0x3ce1688e // ldr q14, [x4, x1]
+	WORD $0x3ce968cf // ldr q15, [x6, x9]
+	WORD $0x3cea68d0 // ldr q16, [x6, x10]
+	WORD $0x3ce968f1 // ldr q17, [x7, x9]
+	WORD $0x3cea68f2 // ldr q18, [x7, x10]
 	VFMLA V15.S4, V14.S4, V0.S4
 	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	ADD R9, R7, R16
-	FMOVQ (R16), F17
+	WORD $0x3ce96913 // ldr q19, [x8, x9]
 	VFMLA V16.S4, V14.S4, V1.S4
 	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
-	ADD R10, R7, R16
-	FMOVQ (R16), F18
+	WORD $0x3cea6914 // ldr q20, [x8, x10]
 	VFMLA V17.S4, V14.S4, V2.S4
 	VFMLA V8.S4, V17.S4, V15.S4
-	ADD R9, R8, R16
-	FMOVQ (R16), F19
 	VFMLA V18.S4, V14.S4, V3.S4
 	VFMLA V9.S4, V18.S4, V16.S4
-	ADD R10, R8, R16
-	FMOVQ (R16), F20
 	VFMLA V19.S4, V14.S4, V4.S4
 	VFMLA V10.S4, V19.S4, V15.S4
 	VFMLA V20.S4, V14.S4, V5.S4
 	VFMLA V11.S4, V20.S4, V16.S4
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	MOVD backpropArgs_addend(R0), R9
-	CMP $0, R9
-	BEQ skip4
+	CBZ R9, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R9
-	ADD R1, R9, R16
-	FMOVQ (R16), F21
+	WORD $0x3ce16935 // ldr q21, [x9, x1]
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
 skip4:
 	WORD $0x6eace5d6 // fcmgt v22.4s, v14.4s, v12.4s
 	VAND V15.B16, V22.B16, V22.B16
 	WORD $0x6eaee5b7 // fcmgt v23.4s, v13.4s, v14.4s
 	VAND V22.B16, V23.B16, V23.B16
-	ADD R1, R5, R16
-	FMOVQ F23, (R16)
+	WORD $0x3ca168b7 // str q23, [x5, x1]
 	ADD $4, R2
-	CMP R19, R2
+	CMP R20, R2
 	BLT pixel3
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ca16842 // str q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca16843 // str q3, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca16844 // str q4, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F5, (R16)
+	WORD $0x3ca16845 // str q5, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -24571,8 +23748,7 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
@@ -24590,16 +23766,16 @@ tail2:
 	VLD1 (R17), V24.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VLD1 (R15), V25.S[0]
 	CMP $1, R3
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R3
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V25.S[2]
 tail7:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -24616,16 +23792,16 @@ tail7:
 	VLD1 (R17), V26.S[2]
 tail8:
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VLD1 (R15), V27.S[0]
 	CMP $1, R3
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R3
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
 tail9:
 	MOVD backpropArgs_taps+32(R0), R1
@@ -24642,16 +23818,16 @@ tail9:
 	VLD1 (R17), V28.S[2]
 tail10:
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VLD1 (R15), V29.S[0]
 	CMP $1, R3
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R3
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V29.S[2]
 tail11:
 	MOVD backpropArgs_filter(R0), R2
@@ -24671,16 +23847,16 @@ tail11:
 	VLD1 (R17), V30.S[2]
 tail12:
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VLD1 (R15), V31.S[0]
 	CMP $1, R3
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V31.S[1]
 	CMP $2, R3
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V31.S[2]
 tail13:
 	MOVD backpropArgs_taps+16(R0), R1
@@ -24697,16 +23873,16 @@ tail13:
 	VLD1 (R17), V17.S[2]
 tail14:
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R3
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R3
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail15:
 	MOVD backpropArgs_taps+32(R0), R1
@@ -24723,16 +23899,16 @@ tail15:
 	VLD1 (R17), V19.S[2]
 tail16:
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R3
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R3
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail17:
 	MOVD $backpropArgs_open(R0), R17
@@ -24742,17 +23918,12 @@ tail17:
 	MOVD $0, R2
 pixel18:
 	PRFM (R11), PLDL2KEEP
-	ADD R20, R11
-	MOVD R15, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R21, R11
+	MOVW (R19)(R2), R1
+	MOVW (R14)(R2), R9
 	MUL R12, R1
-	MOVD R14, R9
-	ADD R2, R9, R16
-	MOVW (R16), R9
 	MUL R12, R9
-	MOVD R9, R10
-	ADD R13, R10
+	ADD R13, R9, R10
 	ADD R1, R4, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
@@ -24765,16 +23936,16 @@ pixel18:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail19:
-	ADD R9, R6, R16
+	ADD R9, R6, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R3
 	BEQ tail20
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R3
 	BEQ tail20
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail20:
 	ADD R10, R6, R16
@@ -24789,22 +23960,18 @@ tail20:
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
 tail21:
-	VFMLA V14.S4, V15.S4, V24.S4
-	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
-	ADD R9, R7, R16
+	ADD R9, R7, R15
 	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VLD1 (R15), V23.S[0]
 	CMP $1, R3
 	BEQ tail22
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R3
 	BEQ tail22
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail22:
-	VFMLA V22.S4, V15.S4, V25.S4
-	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
 	ADD R10, R7, R16
 	VMOVI $0, V0.B16
 	VLD1 (R16), V0.S[0]
@@ -24817,22 +23984,22 @@ tail22:
 	MOVD $8(R16), R17
 	VLD1 (R17), V0.S[2]
 tail23:
-	VFMLA V23.S4, V15.S4, V26.S4
-	VFMLA V17.S4, V23.S4, V14.S4
-	ADD R9, R8, R16
+	VFMLA V14.S4, V15.S4, V24.S4
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	ADD R9, R8, R15
 	VMOVI $0, V1.B16
-	VLD1 (R16), V1.S[0]
+	VLD1 (R15), V1.S[0]
 	CMP $1, R3
 	BEQ tail24
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V1.S[1]
 	CMP $2, R3
 	BEQ tail24
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V1.S[2]
 tail24:
-	VFMLA V0.S4, V15.S4, V27.S4
-	VFMLA V18.S4, V0.S4, V22.S4
+	VFMLA V22.S4, V15.S4, V25.S4
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
 	ADD R10, R8, R16
 	VMOVI $0, V2.B16
 	VLD1 (R16), V2.S[0]
@@ -24845,26 +24012,29 @@ tail24:
 	MOVD $8(R16), R17
 	VLD1 (R17), V2.S[2]
 tail25:
+	VFMLA V23.S4, V15.S4, V26.S4
+	VFMLA V17.S4, V23.S4, V14.S4
+	VFMLA V0.S4, V15.S4, V27.S4
+	VFMLA V18.S4, V0.S4, V22.S4
 	VFMLA V1.S4, V15.S4, V28.S4
 	VFMLA V19.S4, V1.S4, V14.S4
 	VFMLA V2.S4, V15.S4, V29.S4
 	VFMLA V20.S4, V2.S4, V22.S4
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	MOVD backpropArgs_addend(R0), R9
-	CMP $0, R9
-	BEQ skip26
+	CBZ R9, skip26
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R9
-	ADD R1, R9, R16
+	ADD R1, R9, R15
 	VMOVI $0, V3.B16
-	VLD1 (R16), V3.S[0]
+	VLD1 (R15), V3.S[0]
 	CMP $1, R3
 	BEQ tail27
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V3.S[1]
 	CMP $2, R3
 	BEQ tail27
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V3.S[2]
 tail27:
 	WORD $0x4e23d5ce // fadd v14.4s, v14.4s, v3.4s
@@ -24885,21 +24055,21 @@ skip26:
 	VST1 V5.S[2], (R17)
 tail28:
 	ADD $4, R2
-	CMP R19, R2
+	CMP R20, R2
 	BLT pixel18
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	VST1 V24.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V24.S[0], (R15)
 	CMP $1, R3
 	BEQ tail29
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V24.S[1], (R17)
 	CMP $2, R3
 	BEQ tail29
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V24.S[2], (R17)
 tail29:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -24915,15 +24085,15 @@ tail29:
 	VST1 V25.S[2], (R17)
 tail30:
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	VST1 V26.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V26.S[0], (R15)
 	CMP $1, R3
 	BEQ tail31
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V26.S[1], (R17)
 	CMP $2, R3
 	BEQ tail31
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V26.S[2], (R17)
 tail31:
 	MOVD backpropArgs_taps+24(R0), R1
@@ -24939,15 +24109,15 @@ tail31:
 	VST1 V27.S[2], (R17)
 tail32:
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	VST1 V28.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V28.S[0], (R15)
 	CMP $1, R3
 	BEQ tail33
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V28.S[1], (R17)
 	CMP $2, R3
 	BEQ tail33
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V28.S[2], (R17)
 tail33:
 	MOVD backpropArgs_taps+40(R0), R1
@@ -24976,10 +24146,10 @@ TEXT ·neon_backprop_3x3(SB), NOSPLIT, $0-8
 	MOVD backpropArgs_ahead+prefetching_at(R0), R12
 	MOVD backpropArgs_stride(R0), R13
 	MOVD backpropArgs_columnStep(R0), R14
-	MOVD backpropArgs_srcRows(R0), R15
-	MOVD backpropArgs_dstRows(R0), R19
-	MOVD backpropArgs_end(R0), R20
-	MOVD backpropArgs_ahead+prefetching_step(R0), R21
+	MOVD backpropArgs_srcRows(R0), R19
+	MOVD backpropArgs_dstRows(R0), R20
+	MOVD backpropArgs_end(R0), R21
+	MOVD backpropArgs_ahead+prefetching_step(R0), R22
 vector1:
 	MOVD backpropArgs_column(R0), R1
 	MOVD backpropArgs_whole(R0), R17
@@ -24989,62 +24159,44 @@ vector1:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F0
+	WORD $0x3ce16840 // ldr q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F1
+	WORD $0x3ce16841 // ldr q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F2
+	WORD $0x3ce16842 // ldr q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce16843 // ldr q3, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce16844 // ldr q4, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce16845 // ldr q5, [x2, x1]
 	MOVD backpropArgs_taps+48(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce16846 // ldr q6, [x2, x1]
 	MOVD backpropArgs_taps+56(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F7
+	WORD $0x3ce16847 // ldr q7, [x2, x1]
 	MOVD backpropArgs_taps+64(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce16848 // ldr q8, [x2, x1]
 	MOVD backpropArgs_filter(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce16849 // ldr q9, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce1684a // ldr q10, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce1684b // ldr q11, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce1684c // ldr q12, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F13
+	WORD $0x3ce1684d // ldr q13, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F14
+	WORD $0x3ce1684e // ldr q14, [x2, x1]
 	MOVD backpropArgs_taps+48(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce1684f // ldr q15, [x2, x1]
 	MOVD backpropArgs_taps+56(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F16
+	WORD $0x3ce16850 // ldr q16, [x2, x1]
 	MOVD backpropArgs_taps+64(R0), R1
-	ADD R1, R2, R16
-	FMOVQ (R16), F17
+	WORD $0x3ce16851 // ldr q17, [x2, x1]
 	MOVD $backpropArgs_open(R0), R17
 	VLD1R (R17), [V18.S4]
 	MOVD $backpropArgs_open+4(R0), R17
@@ -25052,106 +24204,79 @@ vector1:
 	MOVD $0, R2
 pixel3:
 	PRFM (R12), PLDL2KEEP
-	ADD R21, R12
-	MOVD R19, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R22, R12
+	MOVW (R20)(R2), R1
+	MOVW (R19)(R2), R9
 	MUL R13, R1
-	MOVD R15, R9
-	ADD R2, R9, R16
-	MOVW (R16), R9
 	MUL R13, R9
-	MOVD R9, R10
-	ADD R14, R10
-	MOVD R10, R11
-	ADD R14, R11
-	ADD R1, R4, R16
-	FMOVQ (R16), F20
-	ADD R9, R6, R16
-	FMOVQ (R16), F21
-	ADD R10, R6, R16
-	FMOVQ (R16), F22
+	ADD R14, R9, R10
+	ADD R14, R10, R11
+	WORD $0x3ce16894 // ldr q20, [x4, x1]
+	WORD $0x3ce968d5 // ldr q21, [x6, x9]
+	WORD $0x3cea68d6 // ldr q22, [x6, x10]
+	WORD $0x3ceb68d7 // ldr q23, [x6, x11]
+	WORD $0x3ce968f8 // ldr q24, [x7, x9]
 	VFMLA V21.S4, V20.S4, V0.S4
 	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
-	ADD R11, R6, R16
-	FMOVQ (R16), F23
+	WORD $0x3cea68f9 // ldr q25, [x7, x10]
 	VFMLA V22.S4, V20.S4, V1.S4
 	WORD $0x6e2aded6 // fmul v22.4s, v22.4s, v10.4s
-	ADD R9, R7, R16
-	FMOVQ (R16), F24
+	WORD $0x3ceb68fa // ldr q26, [x7, x11]
 	VFMLA V23.S4, V20.S4, V2.S4
-	VFMLA V11.S4, V23.S4, V21.S4
-	ADD R10, R7, R16
-	FMOVQ (R16), F25
+	WORD $0x6e2bdef7 // fmul v23.4s, v23.4s, v11.4s
+	WORD $0x3ce9691b // ldr q27, [x8, x9]
 	VFMLA V24.S4, V20.S4, V3.S4
-	VFMLA V12.S4, V24.S4, V22.S4
-	ADD R11, R7, R16
-	FMOVQ (R16), F26
+	VFMLA V12.S4, V24.S4, V21.S4
+	WORD $0x3cea691c // ldr q28, [x8, x10]
 	VFMLA V25.S4, V20.S4, V4.S4
-	VFMLA V13.S4, V25.S4, V21.S4
-	ADD R9, R8, R16
-	FMOVQ (R16), F27
+	VFMLA V13.S4, V25.S4, V22.S4
+	WORD $0x3ceb691d // ldr q29, [x8, x11]
 	VFMLA V26.S4, V20.S4, V5.S4
-	VFMLA V14.S4, V26.S4, V22.S4
-	ADD R10, R8, R16
-	FMOVQ (R16), F28
+	VFMLA V14.S4, V26.S4, V23.S4
 	VFMLA V27.S4, V20.S4, V6.S4
 	VFMLA V15.S4, V27.S4, V21.S4
-	ADD R11, R8, R16
-	FMOVQ (R16), F29
 	VFMLA V28.S4, V20.S4, V7.S4
 	VFMLA V16.S4, V28.S4, V22.S4
 	VFMLA V29.S4, V20.S4, V8.S4
-	VFMLA V17.S4, V29.S4, V21.S4
+	VFMLA V17.S4, V29.S4, V23.S4
 	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e37d6b5 // fadd v21.4s, v21.4s, v23.4s
 	MOVD backpropArgs_addend(R0), R9
-	CMP $0, R9
-	BEQ skip4
+	CBZ R9, skip4
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R9
-	ADD R1, R9, R16
-	FMOVQ (R16), F30
+	WORD $0x3ce1693e // ldr q30, [x9, x1]
 	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
 skip4:
 	WORD $0x6eb2e69f // fcmgt v31.4s, v20.4s, v18.4s
 	VAND V21.B16, V31.B16, V31.B16
-	WORD $0x6eb4e677 // fcmgt v23.4s, v19.4s, v20.4s
-	VAND V31.B16, V23.B16, V23.B16
-	ADD R1, R5, R16
-	FMOVQ F23, (R16)
+	WORD $0x6eb4e678 // fcmgt v24.4s, v19.4s, v20.4s
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x3ca168b8 // str q24, [x5, x1]
 	ADD $4, R2
-	CMP R20, R2
+	CMP R21, R2
 	BLT pixel3
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca16840 // str q0, [x2, x1]
 	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F1, (R16)
+	WORD $0x3ca16841 // str q1, [x2, x1]
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ca16842 // str q2, [x2, x1]
 	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca16843 // str q3, [x2, x1]
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca16844 // str q4, [x2, x1]
 	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F5, (R16)
+	WORD $0x3ca16845 // str q5, [x2, x1]
 	MOVD backpropArgs_taps+48(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F6, (R16)
+	WORD $0x3ca16846 // str q6, [x2, x1]
 	MOVD backpropArgs_taps+56(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F7, (R16)
+	WORD $0x3ca16847 // str q7, [x2, x1]
 	MOVD backpropArgs_taps+64(R0), R1
-	ADD R1, R2, R16
-	FMOVQ F8, (R16)
+	WORD $0x3ca16848 // str q8, [x2, x1]
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -25163,113 +24288,112 @@ skip4:
 	JMP vector1
 tail2:
 	MOVD backpropArgs_tail(R0), R1
-	CMP $0, R1
-	BEQ skip5
+	CBZ R1, skip5
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
 	ADD R1, R2, R16
-	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
-	CMP $1, R3
-	BEQ tail6
-	MOVD $4(R16), R17
-	VLD1 (R17), V24.S[1]
-	CMP $2, R3
-	BEQ tail6
-	MOVD $8(R16), R17
-	VLD1 (R17), V24.S[2]
-tail6:
-	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
 	CMP $1, R3
-	BEQ tail7
+	BEQ tail6
 	MOVD $4(R16), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R3
-	BEQ tail7
+	BEQ tail6
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
-tail7:
-	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
+tail6:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R3
-	BEQ tail8
-	MOVD $4(R16), R17
+	BEQ tail7
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R3
-	BEQ tail8
-	MOVD $8(R16), R17
+	BEQ tail7
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
-tail8:
-	MOVD backpropArgs_taps+24(R0), R1
+tail7:
+	MOVD backpropArgs_taps+16(R0), R1
 	ADD R1, R2, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
 	CMP $1, R3
-	BEQ tail9
+	BEQ tail8
 	MOVD $4(R16), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R3
-	BEQ tail9
+	BEQ tail8
 	MOVD $8(R16), R17
 	VLD1 (R17), V27.S[2]
-tail9:
-	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
+tail8:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R15
 	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
+	VLD1 (R15), V28.S[0]
 	CMP $1, R3
-	BEQ tail10
-	MOVD $4(R16), R17
+	BEQ tail9
+	MOVD $4(R15), R17
 	VLD1 (R17), V28.S[1]
 	CMP $2, R3
-	BEQ tail10
-	MOVD $8(R16), R17
+	BEQ tail9
+	MOVD $8(R15), R17
 	VLD1 (R17), V28.S[2]
-tail10:
-	MOVD backpropArgs_taps+40(R0), R1
+tail9:
+	MOVD backpropArgs_taps+32(R0), R1
 	ADD R1, R2, R16
 	VMOVI $0, V29.B16
 	VLD1 (R16), V29.S[0]
 	CMP $1, R3
-	BEQ tail11
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V29.S[1]
 	CMP $2, R3
-	BEQ tail11
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V29.S[2]
+tail10:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R15
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
+	CMP $1, R3
+	BEQ tail11
+	MOVD $4(R15), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R3
+	BEQ tail11
+	MOVD $8(R15), R17
+	VLD1 (R17), V22.S[2]
 tail11:
 	MOVD backpropArgs_taps+48(R0), R1
 	ADD R1, R2, R16
-	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
 	CMP $1, R3
 	BEQ tail12
 	MOVD $4(R16), R17
-	VLD1 (R17), V22.S[1]
+	VLD1 (R17), V23.S[1]
 	CMP $2, R3
 	BEQ tail12
 	MOVD $8(R16), R17
-	VLD1 (R17), V22.S[2]
+	VLD1 (R17), V23.S[2]
 tail12:
 	MOVD backpropArgs_taps+56(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V30.B16
-	VLD1 (R16), V30.S[0]
+	VLD1 (R15), V30.S[0]
 	CMP $1, R3
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V30.S[1]
 	CMP $2, R3
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V30.S[2]
 tail13:
 	MOVD backpropArgs_taps+64(R0), R1
@@ -25289,16 +24413,16 @@ tail14:
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R3
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R3
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail15:
 	MOVD backpropArgs_taps+8(R0), R1
@@ -25315,17 +24439,17 @@ tail15:
 	VLD1 (R17), V31.S[2]
 tail16:
 	MOVD backpropArgs_taps+16(R0), R1
-	ADD R1, R2, R16
-	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	ADD R1, R2, R15
+	VMOVI $0, V24.B16
+	VLD1 (R15), V24.S[0]
 	CMP $1, R3
 	BEQ tail17
-	MOVD $4(R16), R17
-	VLD1 (R17), V23.S[1]
+	MOVD $4(R15), R17
+	VLD1 (R17), V24.S[1]
 	CMP $2, R3
 	BEQ tail17
-	MOVD $8(R16), R17
-	VLD1 (R17), V23.S[2]
+	MOVD $8(R15), R17
+	VLD1 (R17), V24.S[2]
 tail17:
 	MOVD backpropArgs_taps+24(R0), R1
 	ADD R1, R2, R16
@@ -25341,16 +24465,16 @@ tail17:
 	VLD1 (R17), V0.S[2]
 tail18:
 	MOVD backpropArgs_taps+32(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V1.B16
-	VLD1 (R16), V1.S[0]
+	VLD1 (R15), V1.S[0]
 	CMP $1, R3
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V1.S[1]
 	CMP $2, R3
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V1.S[2]
 tail19:
 	MOVD backpropArgs_taps+40(R0), R1
@@ -25367,16 +24491,16 @@ tail19:
 	VLD1 (R17), V2.S[2]
 tail20:
 	MOVD backpropArgs_taps+48(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V3.B16
-	VLD1 (R16), V3.S[0]
+	VLD1 (R15), V3.S[0]
 	CMP $1, R3
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V3.S[1]
 	CMP $2, R3
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V3.S[2]
 tail21:
 	MOVD backpropArgs_taps+56(R0), R1
@@ -25393,16 +24517,16 @@ tail21:
 	VLD1 (R17), V4.S[2]
 tail22:
 	MOVD backpropArgs_taps+64(R0), R1
-	ADD R1, R2, R16
+	ADD R1, R2, R15
 	VMOVI $0, V5.B16
-	VLD1 (R16), V5.S[0]
+	VLD1 (R15), V5.S[0]
 	CMP $1, R3
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V5.S[1]
 	CMP $2, R3
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V5.S[2]
 tail23:
 	MOVD $backpropArgs_open(R0), R17
@@ -25412,19 +24536,13 @@ tail23:
 	MOVD $0, R2
 pixel24:
 	PRFM (R12), PLDL2KEEP
-	ADD R21, R12
-	MOVD R19, R1
-	ADD R2, R1, R16
-	MOVW (R16), R1
+	ADD R22, R12
+	MOVW (R20)(R2), R1
+	MOVW (R19)(R2), R9
 	MUL R13, R1
-	MOVD R15, R9
-	ADD R2, R9, R16
-	MOVW (R16), R9
 	MUL R13, R9
-	MOVD R9, R10
-	ADD R14, R10
-	MOVD R10, R11
-	ADD R14, R11
+	ADD R14, R9, R10
+	ADD R14, R10, R11
 	ADD R1, R4, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
@@ -25437,16 +24555,16 @@ pixel24:
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
 tail25:
-	ADD R9, R6, R16
+	ADD R9, R6, R15
 	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VLD1 (R15), V9.S[0]
 	CMP $1, R3
 	BEQ tail26
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R3
 	BEQ tail26
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V9.S[2]
 tail26:
 	ADD R10, R6, R16
@@ -25461,22 +24579,18 @@ tail26:
 	MOVD $8(R16), R17
 	VLD1 (R17), V10.S[2]
 tail27:
-	VFMLA V9.S4, V8.S4, V24.S4
-	WORD $0x6e34dd29 // fmul v9.4s, v9.4s, v20.4s
-	ADD R11, R6, R16
+	ADD R11, R6, R15
 	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VLD1 (R15), V11.S[0]
 	CMP $1, R3
 	BEQ tail28
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R3
 	BEQ tail28
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail28:
-	VFMLA V10.S4, V8.S4, V25.S4
-	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
 	ADD R9, R7, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
@@ -25489,22 +24603,22 @@ tail28:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail29:
-	VFMLA V11.S4, V8.S4, V26.S4
-	VFMLA V23.S4, V11.S4, V9.S4
-	ADD R10, R7, R16
+	VFMLA V9.S4, V8.S4, V25.S4
+	WORD $0x6e34dd29 // fmul v9.4s, v9.4s, v20.4s
+	ADD R10, R7, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R3
 	BEQ tail30
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R3
 	BEQ tail30
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail30:
-	VFMLA V12.S4, V8.S4, V27.S4
-	VFMLA V0.S4, V12.S4, V10.S4
+	VFMLA V10.S4, V8.S4, V26.S4
+	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
 	ADD R11, R7, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
@@ -25517,22 +24631,22 @@ tail30:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail31:
-	VFMLA V13.S4, V8.S4, V28.S4
-	VFMLA V1.S4, V13.S4, V9.S4
-	ADD R9, R8, R16
+	VFMLA V11.S4, V8.S4, V27.S4
+	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
+	ADD R9, R8, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R3
 	BEQ tail32
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R3
 	BEQ tail32
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail32:
-	VFMLA V14.S4, V8.S4, V29.S4
-	VFMLA V2.S4, V14.S4, V10.S4
+	VFMLA V12.S4, V8.S4, V28.S4
+	VFMLA V0.S4, V12.S4, V9.S4
 	ADD R10, R8, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
@@ -25545,28 +24659,32 @@ tail32:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail33:
-	VFMLA V15.S4, V8.S4, V22.S4
-	VFMLA V3.S4, V15.S4, V9.S4
-	ADD R11, R8, R16
+	VFMLA V13.S4, V8.S4, V29.S4
+	VFMLA V1.S4, V13.S4, V10.S4
+	ADD R11, R8, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R3
 	BEQ tail34
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R3
 	BEQ tail34
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail34:
+	VFMLA V14.S4, V8.S4, V22.S4
+	VFMLA V2.S4, V14.S4, V11.S4
+	VFMLA V15.S4, V8.S4, V23.S4
+	VFMLA V3.S4, V15.S4, V9.S4
 	VFMLA V16.S4, V8.S4, V30.S4
 	VFMLA V4.S4, V16.S4, V10.S4
 	VFMLA V17.S4, V8.S4, V21.S4
-	VFMLA V5.S4, V17.S4, V9.S4
+	VFMLA V5.S4, V17.S4, V11.S4
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	MOVD backpropArgs_addend(R0), R9
-	CMP $0, R9
-	BEQ skip35
+	CBZ R9, skip35
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R9
 	ADD R1, R9, R16
@@ -25585,119 +24703,119 @@ tail36:
 skip35:
 	WORD $0x6ea6e513 // fcmgt v19.4s, v8.4s, v6.4s
 	VAND V9.B16, V19.B16, V19.B16
-	WORD $0x6ea8e4eb // fcmgt v11.4s, v7.4s, v8.4s
-	VAND V19.B16, V11.B16, V11.B16
-	ADD R1, R5, R16
-	VST1 V11.S[0], (R16)
+	WORD $0x6ea8e4ec // fcmgt v12.4s, v7.4s, v8.4s
+	VAND V19.B16, V12.B16, V12.B16
+	ADD R1, R5, R15
+	VST1 V12.S[0], (R15)
 	CMP $1, R3
 	BEQ tail37
-	MOVD $4(R16), R17
-	VST1 V11.S[1], (R17)
+	MOVD $4(R15), R17
+	VST1 V12.S[1], (R17)
 	CMP $2, R3
 	BEQ tail37
-	MOVD $8(R16), R17
-	VST1 V11.S[2], (R17)
+	MOVD $8(R15), R17
+	VST1 V12.S[2], (R17)
 tail37:
 	ADD $4, R2
-	CMP R20, R2
+	CMP R21, R2
 	BLT pixel24
 	MOVD backpropArgs_filterGrad(R0), R2
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
 	ADD R1, R2, R16
-	VST1 V24.S[0], (R16)
-	CMP $1, R3
-	BEQ tail38
-	MOVD $4(R16), R17
-	VST1 V24.S[1], (R17)
-	CMP $2, R3
-	BEQ tail38
-	MOVD $8(R16), R17
-	VST1 V24.S[2], (R17)
-tail38:
-	MOVD backpropArgs_taps+8(R0), R1
-	ADD R1, R2, R16
 	VST1 V25.S[0], (R16)
 	CMP $1, R3
-	BEQ tail39
+	BEQ tail38
 	MOVD $4(R16), R17
 	VST1 V25.S[1], (R17)
 	CMP $2, R3
-	BEQ tail39
+	BEQ tail38
 	MOVD $8(R16), R17
 	VST1 V25.S[2], (R17)
+tail38:
+	MOVD backpropArgs_taps+8(R0), R1
+	ADD R1, R2, R15
+	VST1 V26.S[0], (R15)
+	CMP $1, R3
+	BEQ tail39
+	MOVD $4(R15), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R3
+	BEQ tail39
+	MOVD $8(R15), R17
+	VST1 V26.S[2], (R17)
 tail39:
 	MOVD backpropArgs_taps+16(R0), R1
 	ADD R1, R2, R16
-	VST1 V26.S[0], (R16)
-	CMP $1, R3
-	BEQ tail40
-	MOVD $4(R16), R17
-	VST1 V26.S[1], (R17)
-	CMP $2, R3
-	BEQ tail40
-	MOVD $8(R16), R17
-	VST1 V26.S[2], (R17)
-tail40:
-	MOVD backpropArgs_taps+24(R0), R1
-	ADD R1, R2, R16
 	VST1 V27.S[0], (R16)
 	CMP $1, R3
-	BEQ tail41
+	BEQ tail40
 	MOVD $4(R16), R17
 	VST1 V27.S[1], (R17)
 	CMP $2, R3
-	BEQ tail41
+	BEQ tail40
 	MOVD $8(R16), R17
 	VST1 V27.S[2], (R17)
+tail40:
+	MOVD backpropArgs_taps+24(R0), R1
+	ADD R1, R2, R15
+	VST1 V28.S[0], (R15)
+	CMP $1, R3
+	BEQ tail41
+	MOVD $4(R15), R17
+	VST1 V28.S[1], (R17)
+	CMP $2, R3
+	BEQ tail41
+	MOVD $8(R15), R17
+	VST1 V28.S[2], (R17)
 tail41:
 	MOVD backpropArgs_taps+32(R0), R1
 	ADD R1, R2, R16
-	VST1 V28.S[0], (R16)
-	CMP $1, R3
-	BEQ tail42
-	MOVD $4(R16), R17
-	VST1 V28.S[1], (R17)
-	CMP $2, R3
-	BEQ tail42
-	MOVD $8(R16), R17
-	VST1 V28.S[2], (R17)
-tail42:
-	MOVD backpropArgs_taps+40(R0), R1
-	ADD R1, R2, R16
 	VST1 V29.S[0], (R16)
 	CMP $1, R3
-	BEQ tail43
+	BEQ tail42
 	MOVD $4(R16), R17
 	VST1 V29.S[1], (R17)
 	CMP $2, R3
-	BEQ tail43
+	BEQ tail42
 	MOVD $8(R16), R17
 	VST1 V29.S[2], (R17)
+tail42:
+	MOVD backpropArgs_taps+40(R0), R1
+	ADD R1, R2, R15
+	VST1 V22.S[0], (R15)
+	CMP $1, R3
+	BEQ tail43
+	MOVD $4(R15), R17
+	VST1 V22.S[1], (R17)
+	CMP $2, R3
+	BEQ tail43
+	MOVD $8(R15), R17
+	VST1 V22.S[2], (R17)
 tail43:
 	MOVD backpropArgs_taps+48(R0), R1
 	ADD R1, R2, R16
-	VST1 V22.S[0], (R16)
+	VST1 V23.S[0], (R16)
 	CMP $1, R3
 	BEQ tail44
 	MOVD $4(R16), R17
-	VST1 V22.S[1], (R17)
+	VST1 V23.S[1], (R17)
 	CMP $2, R3
 	BEQ tail44
 	MOVD $8(R16), R17
-	VST1 V22.S[2], (R17)
+	VST1 V23.S[2], (R17)
 tail44:
 	MOVD backpropArgs_taps+56(R0), R1
-	ADD R1, R2, R16
-	VST1 V30.S[0], (R16)
+	ADD R1, R2, R15
+	VST1 V30.S[0], (R15)
 	CMP $1, R3
 	BEQ tail45
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V30.S[1], (R17)
 	CMP $2, R3
 	BEQ tail45
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V30.S[2], (R17)
 tail45:
 	MOVD backpropArgs_taps+64(R0), R1
@@ -25731,8 +24849,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R5, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F0, F1), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -25741,18 +24859,15 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F2
-	ADD R1, R5, R16
-	FMOVQ F2, (R16)
+	WORD $0x3ce168c2 // ldr q2, [x6, x1]
+	WORD $0x3ca168a2 // str q2, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V3.B16
 	VLD1 (R16), V3.S[0]
@@ -25765,15 +24880,15 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V3.S[2]
 tail7:
-	ADD R1, R5, R16
-	VST1 V3.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V3.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V3.S[2], (R17)
 tail8:
 skip6:
@@ -25808,25 +24923,23 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R5, R16
-	FMOVQ F0, (R16)
+	WORD $0x3ca168a0 // str q0, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R5, R16
-	VST1 V0.S[0], (R16)
+	CBZ R3, skip6
+	ADD R1, R5, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail7:
 skip6:
@@ -25854,8 +24967,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F2, F3)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	ADD R1, R5, R16
@@ -25868,31 +24981,27 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F4
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	ADD R1, R5, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca168a4 // str q4, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -25908,15 +25017,15 @@ tail7:
 	VLD1 (R17), V7.S[2]
 tail8:
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	ADD R1, R5, R16
-	VST1 V6.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
@@ -25948,8 +25057,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
 	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -25958,19 +25067,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
 	WORD $0x4e23d403 // fadd v3.4s, v0.4s, v3.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -25984,15 +25090,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x4e24d404 // fadd v4.4s, v0.4s, v4.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26024,8 +25130,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
 	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26034,19 +25140,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
 	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26060,15 +25163,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26097,8 +25200,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F2, F3)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
 	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
 	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
 	ADD R1, R5, R16
@@ -26111,31 +25214,27 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F4
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
 	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	ADD R1, R5, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca168a4 // str q4, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -26151,15 +25250,15 @@ tail7:
 	VLD1 (R17), V7.S[2]
 tail8:
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
-	ADD R1, R5, R16
-	VST1 V6.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
@@ -26191,8 +25290,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
 	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26201,19 +25300,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
 	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26227,15 +25323,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x4ea4d404 // fsub v4.4s, v0.4s, v4.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26267,8 +25363,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4ea0d421 // fsub v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26277,19 +25373,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
 	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26303,15 +25396,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26340,8 +25433,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F2, F3)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	ADD R1, R5, R16
@@ -26354,31 +25447,27 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F4
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	ADD R1, R5, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca168a4 // str q4, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -26394,15 +25483,15 @@ tail7:
 	VLD1 (R17), V7.S[2]
 tail8:
 	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
-	ADD R1, R5, R16
-	VST1 V6.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
@@ -26434,8 +25523,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
 	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26444,19 +25533,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
 	WORD $0x6e23dc03 // fmul v3.4s, v0.4s, v3.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26470,15 +25556,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x6e24dc04 // fmul v4.4s, v0.4s, v4.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26510,8 +25596,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26520,19 +25606,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26546,15 +25629,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26583,8 +25666,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F2, F3)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x6e23fc21 // fdiv v1.4s, v1.4s, v3.4s
 	ADD R1, R5, R16
@@ -26597,31 +25680,27 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F4
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
 	WORD $0x6e25fc84 // fdiv v4.4s, v4.4s, v5.4s
-	ADD R1, R5, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca168a4 // str q4, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -26637,15 +25716,15 @@ tail7:
 	VLD1 (R17), V7.S[2]
 tail8:
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
-	ADD R1, R5, R16
-	VST1 V6.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
@@ -26677,8 +25756,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
 	WORD $0x6e22fc02 // fdiv v2.4s, v0.4s, v2.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26687,19 +25766,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
 	WORD $0x6e23fc03 // fdiv v3.4s, v0.4s, v3.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26713,15 +25789,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x6e24fc04 // fdiv v4.4s, v0.4s, v4.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26753,8 +25829,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
 	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26763,19 +25839,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
 	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26789,15 +25862,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26826,8 +25899,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F2, F3)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	ADD R1, R5, R16
@@ -26840,31 +25913,27 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F4
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
 	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
-	ADD R1, R5, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca168a4 // str q4, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V6.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -26880,15 +25949,15 @@ tail7:
 	VLD1 (R17), V7.S[2]
 tail8:
 	WORD $0x4e27f4c6 // fmax v6.4s, v6.4s, v7.4s
-	ADD R1, R5, R16
-	VST1 V6.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V6.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V6.S[2], (R17)
 tail9:
 skip6:
@@ -26920,8 +25989,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e21f401 // fmax v1.4s, v0.4s, v1.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -26930,19 +25999,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R7, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -26956,15 +26022,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -26996,8 +26062,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27006,19 +26072,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
 	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -27032,15 +26095,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -27144,8 +26207,8 @@ consume2:
 	VBSL V22.B16, V13.B16, V24.B16
 	WORD $0x6eafe419 // fcmgt v25.4s, v0.4s, v15.4s
 	VBSL V23.B16, V13.B16, V25.B16
-	ADD R1, R5, R16
-	FSTPQ (F24, F25), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F24, F25), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27154,8 +26217,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F26
+	WORD $0x3ce168da // ldr q26, [x6, x1]
 	WORD $0x4e3af41b // fmax v27.4s, v0.4s, v26.4s
 	WORD $0x4ebbf43b // fmin v27.4s, v1.4s, v27.4s
 	VMOV V2.B16, V28.B16
@@ -27181,16 +26243,14 @@ consume4:
 	WORD $0x6e3cde52 // fmul v18.4s, v18.4s, v28.4s
 	WORD $0x6ebae413 // fcmgt v19.4s, v0.4s, v26.4s
 	VBSL V18.B16, V13.B16, V19.B16
-	ADD R1, R5, R16
-	FMOVQ F19, (R16)
+	WORD $0x3ca168b3 // str q19, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
@@ -27228,15 +26288,15 @@ tail7:
 	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
 	WORD $0x6eaee410 // fcmgt v16.4s, v0.4s, v14.4s
 	VBSL V21.B16, V13.B16, V16.B16
-	ADD R1, R5, R16
-	VST1 V16.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V16.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V16.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V16.S[2], (R17)
 tail8:
 skip6:
@@ -27349,8 +26409,8 @@ consume2:
 	VBSL V30.B16, V14.B16, V21.B16
 	WORD $0x6eb0e5b6 // fcmgt v22.4s, v13.4s, v16.4s
 	VBSL V31.B16, V14.B16, V22.B16
-	ADD R1, R5, R16
-	FSTPQ (F21, F22), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F21, F22), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27359,8 +26419,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F25
+	WORD $0x3ce168d9 // ldr q25, [x6, x1]
 	WORD $0x6ea08737 // sub v23.4s, v25.4s, v0.4s
 	WORD $0x4f2906f7 // sshr v23.4s, v23.4s, #23
 	VSHL $23, V23.S4, V24.S4
@@ -27390,16 +26449,14 @@ consume4:
 	VBSL V15.B16, V12.B16, V16.B16
 	WORD $0x6eb9e5be // fcmgt v30.4s, v13.4s, v25.4s
 	VBSL V16.B16, V14.B16, V30.B16
-	ADD R1, R5, R16
-	FMOVQ F30, (R16)
+	WORD $0x3ca168be // str q30, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
@@ -27441,15 +26498,15 @@ tail7:
 	VBSL V23.B16, V12.B16, V24.B16
 	WORD $0x6ebfe5af // fcmgt v15.4s, v13.4s, v31.4s
 	VBSL V24.B16, V14.B16, V15.B16
-	ADD R1, R5, R16
-	VST1 V15.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V15.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V15.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V15.S[2], (R17)
 tail8:
 skip6:
@@ -27479,8 +26536,8 @@ consume2:
 	FLDPQ (R16), (F1, F2)
 	VAND V0.B16, V1.B16, V1.B16
 	VAND V0.B16, V2.B16, V2.B16
-	ADD R1, R5, R16
-	FSTPQ (F1, F2), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27489,19 +26546,16 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F3
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
 	VAND V0.B16, V3.B16, V3.B16
-	ADD R1, R5, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca168a3 // str q3, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V4.B16
 	VLD1 (R16), V4.S[0]
@@ -27515,15 +26569,15 @@ done5:
 	VLD1 (R17), V4.S[2]
 tail7:
 	VAND V0.B16, V4.B16, V4.B16
-	ADD R1, R5, R16
-	VST1 V4.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V4.S[2], (R17)
 tail8:
 skip6:
@@ -27632,8 +26686,8 @@ consume2:
 	WORD $0x4e39d419 // fadd v25.4s, v0.4s, v25.4s
 	WORD $0x6e38fc18 // fdiv v24.4s, v0.4s, v24.4s
 	WORD $0x6e39fc19 // fdiv v25.4s, v0.4s, v25.4s
-	ADD R1, R5, R16
-	FSTPQ (F24, F25), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F24, F25), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27642,8 +26696,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F26
+	WORD $0x3ce168da // ldr q26, [x6, x1]
 	WORD $0x4ebad43a // fsub v26.4s, v1.4s, v26.4s
 	WORD $0x4e3af45b // fmax v27.4s, v2.4s, v26.4s
 	WORD $0x4ebbf47b // fmin v27.4s, v3.4s, v27.4s
@@ -27672,16 +26725,14 @@ consume4:
 	VBSL V18.B16, V1.B16, V19.B16
 	WORD $0x4e33d413 // fadd v19.4s, v0.4s, v19.4s
 	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
-	ADD R1, R5, R16
-	FMOVQ F19, (R16)
+	WORD $0x3ca168b3 // str q19, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
@@ -27722,15 +26773,15 @@ tail7:
 	VBSL V21.B16, V1.B16, V16.B16
 	WORD $0x4e30d410 // fadd v16.4s, v0.4s, v16.4s
 	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
-	ADD R1, R5, R16
-	VST1 V16.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V16.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V16.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V16.S[2], (R17)
 tail8:
 skip6:
@@ -27885,8 +26936,8 @@ consume2:
 	VBSL V30.B16, V28.B16, V20.B16
 	WORD $0x6eb3e735 // fcmgt v21.4s, v25.4s, v19.4s
 	VBSL V31.B16, V29.B16, V21.B16
-	ADD R1, R5, R16
-	FSTPQ (F20, F21), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F20, F21), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27895,8 +26946,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F26
+	WORD $0x3ce168da // ldr q26, [x6, x1]
 	WORD $0x4e3ad75b // fadd v27.4s, v26.4s, v26.4s
 	WORD $0x4e3bf456 // fmax v22.4s, v2.4s, v27.4s
 	WORD $0x4eb6f476 // fmin v22.4s, v3.4s, v22.4s
@@ -27944,16 +26994,14 @@ consume4:
 	VDUP R17, V29.S4
 	WORD $0x6ebae7be // fcmgt v30.4s, v29.4s, v26.4s
 	VBSL V20.B16, V25.B16, V30.B16
-	ADD R1, R5, R16
-	FMOVQ F30, (R16)
+	WORD $0x3ca168be // str q30, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
@@ -28013,15 +27061,15 @@ tail7:
 	VDUP R17, V26.S4
 	WORD $0x6eb6e75d // fcmgt v29.4s, v26.4s, v22.4s
 	VBSL V20.B16, V21.B16, V29.B16
-	ADD R1, R5, R16
-	VST1 V29.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V29.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V29.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V29.S[2], (R17)
 tail8:
 skip6:
@@ -28180,8 +27228,8 @@ consume2:
 	WORD $0x4e33f413 // fmax v19.4s, v0.4s, v19.4s
 	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
-	ADD R1, R5, R16
-	FSTPQ (F18, F19), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F18, F19), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -28190,8 +27238,7 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F28
+	WORD $0x3ce168dc // ldr q28, [x6, x1]
 	VAND V1.B16, V28.B16, V29.B16
 	WORD $0x4ebdd41d // fsub v29.4s, v0.4s, v29.4s
 	WORD $0x4e3df45a // fmax v26.4s, v2.4s, v29.4s
@@ -28241,16 +27288,14 @@ consume4:
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x4e3cf41c // fmax v28.4s, v0.4s, v28.4s
 	WORD $0x4e32d79c // fadd v28.4s, v28.4s, v18.4s
-	ADD R1, R5, R16
-	FMOVQ F28, (R16)
+	WORD $0x3ca168bc // str q28, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
@@ -28312,15 +27357,15 @@ tail7:
 	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
 	WORD $0x4e3af41a // fmax v26.4s, v0.4s, v26.4s
 	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
-	ADD R1, R5, R16
-	VST1 V26.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V26.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V26.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V26.S[2], (R17)
 tail8:
 skip6:
@@ -28357,8 +27402,8 @@ consume2:
 	VBSL V3.B16, V2.B16, V7.B16
 	WORD $0x6ea6e428 // fcmgt v8.4s, v1.4s, v6.4s
 	VBSL V4.B16, V2.B16, V8.B16
-	ADD R1, R5, R16
-	FSTPQ (F7, F8), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F7, F8), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -28367,21 +27412,18 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce168c9 // ldr q9, [x6, x1]
 	VAND V0.B16, V9.B16, V10.B16
 	WORD $0x6eaae42b // fcmgt v11.4s, v1.4s, v10.4s
 	VBSL V9.B16, V2.B16, V11.B16
-	ADD R1, R5, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca168ab // str q11, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
@@ -28397,15 +27439,15 @@ tail7:
 	VAND V0.B16, V12.B16, V13.B16
 	WORD $0x6eade42e // fcmgt v14.4s, v1.4s, v13.4s
 	VBSL V12.B16, V2.B16, V14.B16
-	ADD R1, R5, R16
-	VST1 V14.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V14.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V14.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V14.S[2], (R17)
 tail8:
 skip6:
@@ -28444,8 +27486,8 @@ consume2:
 	VBSL V5.B16, V1.B16, V7.B16
 	WORD $0x6ea4e408 // fcmgt v8.4s, v0.4s, v4.4s
 	VBSL V6.B16, V1.B16, V8.B16
-	ADD R1, R5, R16
-	FSTPQ (F7, F8), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F7, F8), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -28454,22 +27496,19 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce168c9 // ldr q9, [x6, x1]
 	WORD $0x6ea0e52a // fcmgt v10.4s, v9.4s, v0.4s
 	VAND V2.B16, V10.B16, V10.B16
 	WORD $0x6ea9e40b // fcmgt v11.4s, v0.4s, v9.4s
 	VBSL V10.B16, V1.B16, V11.B16
-	ADD R1, R5, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca168ab // str q11, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
@@ -28486,15 +27525,15 @@ tail7:
 	VAND V2.B16, V13.B16, V13.B16
 	WORD $0x6eace40e // fcmgt v14.4s, v0.4s, v12.4s
 	VBSL V13.B16, V1.B16, V14.B16
-	ADD R1, R5, R16
-	VST1 V14.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V14.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V14.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V14.S[2], (R17)
 tail8:
 skip6:
@@ -28528,8 +27567,8 @@ consume2:
 	WORD $0x4e23f403 // fmax v3.4s, v0.4s, v3.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
 	WORD $0x4ea3f423 // fmin v3.4s, v1.4s, v3.4s
-	ADD R1, R5, R16
-	FSTPQ (F2, F3), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F2, F3), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -28538,20 +27577,17 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F4
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
 	WORD $0x4e24f404 // fmax v4.4s, v0.4s, v4.4s
 	WORD $0x4ea4f424 // fmin v4.4s, v1.4s, v4.4s
-	ADD R1, R5, R16
-	FMOVQ F4, (R16)
+	WORD $0x3ca168a4 // str q4, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V5.B16
 	VLD1 (R16), V5.S[0]
@@ -28566,15 +27602,15 @@ done5:
 tail7:
 	WORD $0x4e25f405 // fmax v5.4s, v0.4s, v5.4s
 	WORD $0x4ea5f425 // fmin v5.4s, v1.4s, v5.4s
-	ADD R1, R5, R16
-	VST1 V5.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V5.S[0], (R15)
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V5.S[2], (R17)
 tail8:
 skip6:
@@ -28606,8 +27642,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F2, F3)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F4, F5)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F4, F5)
 	WORD $0x6ea0e486 // fcmgt v6.4s, v4.4s, v0.4s
 	VAND V2.B16, V6.B16, V6.B16
 	WORD $0x6ea0e4a7 // fcmgt v7.4s, v5.4s, v0.4s
@@ -28626,34 +27662,30 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F10
-	ADD R1, R7, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce168ca // ldr q10, [x6, x1]
+	WORD $0x3ce168eb // ldr q11, [x7, x1]
 	WORD $0x6ea0e56c // fcmgt v12.4s, v11.4s, v0.4s
 	VAND V10.B16, V12.B16, V12.B16
 	WORD $0x6eabe42d // fcmgt v13.4s, v1.4s, v11.4s
 	VAND V12.B16, V13.B16, V13.B16
-	ADD R1, R5, R16
-	FMOVQ F13, (R16)
+	WORD $0x3ca168ad // str q13, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -28672,15 +27704,15 @@ tail8:
 	VAND V14.B16, V16.B16, V16.B16
 	WORD $0x6eafe431 // fcmgt v17.4s, v1.4s, v15.4s
 	VAND V16.B16, V17.B16, V17.B16
-	ADD R1, R5, R16
-	VST1 V17.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V17.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V17.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V17.S[2], (R17)
 tail9:
 skip6:
@@ -28712,8 +27744,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F2, F3)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F4, F5)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F4, F5)
 	WORD $0x6e21dc46 // fmul v6.4s, v2.4s, v1.4s
 	WORD $0x6e21dc67 // fmul v7.4s, v3.4s, v1.4s
 	WORD $0x6ea0e488 // fcmgt v8.4s, v4.4s, v0.4s
@@ -28730,33 +27762,29 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F10
-	ADD R1, R7, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce168ca // ldr q10, [x6, x1]
+	WORD $0x3ce168eb // ldr q11, [x7, x1]
 	WORD $0x6e21dd4c // fmul v12.4s, v10.4s, v1.4s
 	WORD $0x6ea0e56d // fcmgt v13.4s, v11.4s, v0.4s
 	VBSL V12.B16, V10.B16, V13.B16
-	ADD R1, R5, R16
-	FMOVQ F13, (R16)
+	WORD $0x3ca168ad // str q13, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R6, R16
+	CBZ R3, skip6
+	ADD R1, R6, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail7:
 	ADD R1, R7, R16
@@ -28774,15 +27802,15 @@ tail8:
 	WORD $0x6e21ddd0 // fmul v16.4s, v14.4s, v1.4s
 	WORD $0x6ea0e5f1 // fcmgt v17.4s, v15.4s, v0.4s
 	VBSL V16.B16, V14.B16, V17.B16
-	ADD R1, R5, R16
-	VST1 V17.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V17.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V17.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V17.S[2], (R17)
 tail9:
 skip6:
@@ -28813,8 +27841,8 @@ repeat1:
 consume2:
 	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
-	ADD R1, R6, R16
-	FLDPQ (R16), (F3, F4)
+	ADD R1, R6, R15
+	FLDPQ (R15), (F3, F4)
 	WORD $0x4ea1d405 // fsub v5.4s, v0.4s, v1.4s
 	WORD $0x4ea2d406 // fsub v6.4s, v0.4s, v2.4s
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
@@ -28831,33 +27859,29 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F7
-	ADD R1, R6, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce168c8 // ldr q8, [x6, x1]
 	WORD $0x4ea7d409 // fsub v9.4s, v0.4s, v7.4s
 	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
 	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	ADD R1, R5, R16
-	FMOVQ F8, (R16)
+	WORD $0x3ca168a8 // str q8, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R7, R16
+	CBZ R3, skip6
+	ADD R1, R7, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail7:
 	ADD R1, R6, R16
@@ -28875,15 +27899,15 @@ tail8:
 	WORD $0x4eaad40c // fsub v12.4s, v0.4s, v10.4s
 	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	ADD R1, R5, R16
-	VST1 V11.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V11.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V11.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V11.S[2], (R17)
 tail9:
 skip6:
@@ -28914,8 +27938,8 @@ repeat1:
 consume2:
 	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
-	ADD R1, R6, R16
-	FLDPQ (R16), (F3, F4)
+	ADD R1, R6, R15
+	FLDPQ (R15), (F3, F4)
 	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
 	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
@@ -28932,33 +27956,29 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
-	ADD R1, R6, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
 	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
 	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
 	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	ADD R1, R5, R16
-	FMOVQ F6, (R16)
+	WORD $0x3ca168a6 // str q6, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
-	ADD R1, R7, R16
+	CBZ R3, skip6
+	ADD R1, R7, R15
 	VMOVI $0, V7.B16
-	VLD1 (R16), V7.S[0]
+	VLD1 (R15), V7.S[0]
 	CMP $1, R4
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V7.S[2]
 tail7:
 	ADD R1, R6, R16
@@ -28976,15 +27996,15 @@ tail8:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	WORD $0x4ea7d407 // fsub v7.4s, v0.4s, v7.4s
 	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	ADD R1, R5, R16
-	VST1 V8.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V8.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V8.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V8.S[2], (R17)
 tail9:
 skip6:
@@ -29015,24 +28035,24 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F2, F3)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
 	ADD R1, R8, R16
 	FLDPQ (R16), (F4, F5)
 	WORD $0x4e22e486 // fcmeq v6.4s, v4.4s, v2.4s
 	VAND V0.B16, V6.B16, V6.B16
 	WORD $0x4e23e4a7 // fcmeq v7.4s, v5.4s, v3.4s
 	VAND V1.B16, V7.B16, V7.B16
-	ADD R1, R5, R16
-	FLDPQ (R16), (F8, F9)
+	ADD R1, R5, R15
+	FLDPQ (R15), (F8, F9)
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
 	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	ADD R1, R5, R16
 	FSTPQ (F8, F9), (R16)
 	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
 	WORD $0x4ea7d421 // fsub v1.4s, v1.4s, v7.4s
-	ADD R1, R6, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R1, R6, R15
+	FSTPQ (F0, F1), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -29041,30 +28061,23 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F10
-	ADD R1, R7, R16
-	FMOVQ (R16), F11
-	ADD R1, R8, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce168ca // ldr q10, [x6, x1]
+	WORD $0x3ce168eb // ldr q11, [x7, x1]
+	WORD $0x3ce1690c // ldr q12, [x8, x1]
 	WORD $0x4e2be58d // fcmeq v13.4s, v12.4s, v11.4s
 	VAND V10.B16, V13.B16, V13.B16
-	ADD R1, R5, R16
-	FMOVQ (R16), F14
+	WORD $0x3ce168ae // ldr q14, [x5, x1]
 	WORD $0x4e2dd5ce // fadd v14.4s, v14.4s, v13.4s
-	ADD R1, R5, R16
-	FMOVQ F14, (R16)
+	WORD $0x3ca168ae // str q14, [x5, x1]
 	WORD $0x4eadd54a // fsub v10.4s, v10.4s, v13.4s
-	ADD R1, R6, R16
-	FMOVQ F10, (R16)
+	WORD $0x3ca168ca // str q10, [x6, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
@@ -29077,16 +28090,16 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail7:
-	ADD R1, R7, R16
+	ADD R1, R7, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail8:
 	ADD R1, R8, R16
@@ -29103,16 +28116,16 @@ tail8:
 tail9:
 	WORD $0x4e30e632 // fcmeq v18.4s, v17.4s, v16.4s
 	VAND V15.B16, V18.B16, V18.B16
-	ADD R1, R5, R16
+	ADD R1, R5, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R4
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail10:
 	WORD $0x4e32d673 // fadd v19.4s, v19.4s, v18.4s
@@ -29128,15 +28141,15 @@ tail10:
 	VST1 V19.S[2], (R17)
 tail11:
 	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
-	ADD R1, R6, R16
-	VST1 V15.S[0], (R16)
+	ADD R1, R6, R15
+	VST1 V15.S[0], (R15)
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V15.S[1], (R17)
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V15.S[2], (R17)
 tail12:
 skip6:
@@ -29172,8 +28185,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F3, F4)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F5, F6)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F5, F6)
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
@@ -29184,8 +28197,8 @@ consume2:
 	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
 	VFMLA V2.S4, V3.S4, V7.S4
 	VFMLA V2.S4, V4.S4, V8.S4
-	ADD R1, R5, R16
-	FSTPQ (F7, F8), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F7, F8), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -29194,26 +28207,21 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F9
-	ADD R1, R7, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce168c9 // ldr q9, [x6, x1]
+	WORD $0x3ce168ea // ldr q10, [x7, x1]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	ADD R1, R5, R16
-	FMOVQ (R16), F11
+	WORD $0x3ce168ab // ldr q11, [x5, x1]
 	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
 	VFMLA V2.S4, V9.S4, V11.S4
-	ADD R1, R5, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca168ab // str q11, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
@@ -29226,16 +28234,16 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail7:
-	ADD R1, R7, R16
+	ADD R1, R7, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail8:
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
@@ -29254,15 +28262,15 @@ tail8:
 tail9:
 	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
 	VFMLA V2.S4, V12.S4, V14.S4
-	ADD R1, R5, R16
-	VST1 V14.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V14.S[0], (R15)
 	CMP $1, R4
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V14.S[1], (R17)
 	CMP $2, R4
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V14.S[2], (R17)
 tail10:
 skip6:
@@ -29306,8 +28314,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F7, F8)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F9, F10)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F9, F10)
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
@@ -29322,16 +28330,16 @@ consume2:
 	VBSL V7.B16, V4.B16, V15.B16
 	WORD $0x6eaee470 // fcmgt v16.4s, v3.4s, v14.4s
 	VBSL V8.B16, V4.B16, V16.B16
-	ADD R1, R8, R16
-	FSTPQ (F15, F16), (R16)
+	ADD R1, R8, R15
+	FSTPQ (F15, F16), (R15)
 	ADD R1, R5, R16
 	FLDPQ (R16), (F17, F18)
 	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
 	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
 	VFMLA V6.S4, V15.S4, V17.S4
 	VFMLA V6.S4, V16.S4, V18.S4
-	ADD R1, R5, R16
-	FSTPQ (F17, F18), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F17, F18), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -29340,34 +28348,27 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F19
-	ADD R1, R7, R16
-	FMOVQ (R16), F20
+	WORD $0x3ce168d3 // ldr q19, [x6, x1]
+	WORD $0x3ce168f4 // ldr q20, [x7, x1]
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
-	ADD R1, R8, R16
-	FMOVQ (R16), F21
+	WORD $0x3ce16915 // ldr q21, [x8, x1]
 	VFMLA V1.S4, V21.S4, V19.S4
 	VAND V2.B16, V19.B16, V22.B16
 	WORD $0x6eb6e477 // fcmgt v23.4s, v3.4s, v22.4s
 	VBSL V19.B16, V4.B16, V23.B16
-	ADD R1, R8, R16
-	FMOVQ F23, (R16)
-	ADD R1, R5, R16
-	FMOVQ (R16), F24
+	WORD $0x3ca16917 // str q23, [x8, x1]
+	WORD $0x3ce168b8 // ldr q24, [x5, x1]
 	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
 	VFMLA V6.S4, V23.S4, V24.S4
-	ADD R1, R5, R16
-	FMOVQ F24, (R16)
+	WORD $0x3ca168b8 // str q24, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V25.B16
 	VLD1 (R16), V25.S[0]
@@ -29380,16 +28381,16 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V25.S[2]
 tail7:
-	ADD R1, R7, R16
+	ADD R1, R7, R15
 	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VLD1 (R15), V26.S[0]
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V26.S[2]
 tail8:
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
@@ -29410,15 +28411,15 @@ tail9:
 	VAND V2.B16, V25.B16, V28.B16
 	WORD $0x6ebce47d // fcmgt v29.4s, v3.4s, v28.4s
 	VBSL V25.B16, V4.B16, V29.B16
-	ADD R1, R8, R16
-	VST1 V29.S[0], (R16)
+	ADD R1, R8, R15
+	VST1 V29.S[0], (R15)
 	CMP $1, R4
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V29.S[1], (R17)
 	CMP $2, R4
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V29.S[2], (R17)
 tail10:
 	ADD R1, R5, R16
@@ -29435,15 +28436,15 @@ tail10:
 tail11:
 	WORD $0x6e25dfde // fmul v30.4s, v30.4s, v5.4s
 	VFMLA V6.S4, V29.S4, V30.S4
-	ADD R1, R5, R16
-	VST1 V30.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V30.S[0], (R15)
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V30.S[1], (R17)
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V30.S[2], (R17)
 tail12:
 skip6:
@@ -29496,8 +28497,8 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F10, F11)
-	ADD R1, R7, R16
-	FLDPQ (R16), (F12, F13)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F12, F13)
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
@@ -29510,8 +28511,8 @@ consume2:
 	VBSL V11.B16, V3.B16, V17.B16
 	ADD R1, R8, R16
 	FLDPQ (R16), (F18, F19)
-	ADD R1, R9, R16
-	FLDPQ (R16), (F20, F21)
+	ADD R1, R9, R15
+	FLDPQ (R15), (F20, F21)
 	WORD $0x4eb2d616 // fsub v22.4s, v16.4s, v18.4s
 	WORD $0x4eb3d637 // fsub v23.4s, v17.4s, v19.4s
 	VFMLA V4.S4, V22.S4, V18.S4
@@ -29532,8 +28533,8 @@ consume2:
 	WORD $0x4e35f4b5 // fmax v21.4s, v5.4s, v21.4s
 	ADD R1, R8, R16
 	FSTPQ (F26, F27), (R16)
-	ADD R1, R9, R16
-	FSTPQ (F20, F21), (R16)
+	ADD R1, R9, R15
+	FSTPQ (F20, F21), (R15)
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
@@ -29546,8 +28547,8 @@ consume2:
 	WORD $0x6e28dfbd // fmul v29.4s, v29.4s, v8.4s
 	VFMLA V9.S4, V26.S4, V28.S4
 	VFMLA V9.S4, V27.S4, V29.S4
-	ADD R1, R5, R16
-	FSTPQ (F28, F29), (R16)
+	ADD R1, R5, R15
+	FSTPQ (F28, F29), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -29556,19 +28557,15 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	ADD R1, R6, R16
-	FMOVQ (R16), F30
-	ADD R1, R7, R16
-	FMOVQ (R16), F31
+	WORD $0x3ce168de // ldr q30, [x6, x1]
+	WORD $0x3ce168ff // ldr q31, [x7, x1]
 	WORD $0x4e3fd7de // fadd v30.4s, v30.4s, v31.4s
 	WORD $0x6e20dfde // fmul v30.4s, v30.4s, v0.4s
 	VAND V1.B16, V30.B16, V12.B16
 	WORD $0x6eace44d // fcmgt v13.4s, v2.4s, v12.4s
 	VBSL V30.B16, V3.B16, V13.B16
-	ADD R1, R8, R16
-	FMOVQ (R16), F14
-	ADD R1, R9, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce1690e // ldr q14, [x8, x1]
+	WORD $0x3ce1692f // ldr q15, [x9, x1]
 	WORD $0x4eaed5aa // fsub v10.4s, v13.4s, v14.4s
 	VFMLA V4.S4, V10.S4, V14.S4
 	VAND V1.B16, V14.B16, V11.B16
@@ -29578,27 +28575,22 @@ consume4:
 	WORD $0x4eafd5ad // fsub v13.4s, v13.4s, v15.4s
 	VFMLA V6.S4, V13.S4, V15.S4
 	WORD $0x4e2ff4af // fmax v15.4s, v5.4s, v15.4s
-	ADD R1, R8, R16
-	FMOVQ F22, (R16)
-	ADD R1, R9, R16
-	FMOVQ F15, (R16)
+	WORD $0x3ca16916 // str q22, [x8, x1]
+	WORD $0x3ca1692f // str q15, [x9, x1]
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
 	WORD $0x6e2ffed6 // fdiv v22.4s, v22.4s, v15.4s
-	ADD R1, R5, R16
-	FMOVQ (R16), F23
+	WORD $0x3ce168b7 // ldr q23, [x5, x1]
 	WORD $0x6e28def7 // fmul v23.4s, v23.4s, v8.4s
 	VFMLA V9.S4, V22.S4, V23.S4
-	ADD R1, R5, R16
-	FMOVQ F23, (R16)
+	WORD $0x3ca168b7 // str q23, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
 	BGE consume4
 done5:
 	MOVD mapArgs_tail(R0), R3
-	CMP $0, R3
-	BEQ skip6
+	CBZ R3, skip6
 	ADD R1, R6, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
@@ -29611,16 +28603,16 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
 tail7:
-	ADD R1, R7, R16
+	ADD R1, R7, R15
 	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VLD1 (R15), V25.S[0]
 	CMP $1, R4
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V25.S[2]
 tail8:
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
@@ -29640,16 +28632,16 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail9:
-	ADD R1, R9, R16
+	ADD R1, R9, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail10:
 	WORD $0x4eb0d674 // fsub v20.4s, v19.4s, v16.4s
@@ -29672,15 +28664,15 @@ tail10:
 	MOVD $8(R16), R17
 	VST1 V26.S[2], (R17)
 tail11:
-	ADD R1, R9, R16
-	VST1 V17.S[0], (R16)
+	ADD R1, R9, R15
+	VST1 V17.S[0], (R15)
 	CMP $1, R4
 	BEQ tail12
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V17.S[1], (R17)
 	CMP $2, R4
 	BEQ tail12
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V17.S[2], (R17)
 tail12:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
@@ -29700,15 +28692,15 @@ tail12:
 tail13:
 	WORD $0x6e28df7b // fmul v27.4s, v27.4s, v8.4s
 	VFMLA V9.S4, V26.S4, V27.S4
-	ADD R1, R5, R16
-	VST1 V27.S[0], (R16)
+	ADD R1, R5, R15
+	VST1 V27.S[0], (R15)
 	CMP $1, R4
 	BEQ tail14
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V27.S[1], (R17)
 	CMP $2, R4
 	BEQ tail14
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V27.S[2], (R17)
 tail14:
 skip6:
@@ -29736,8 +28728,7 @@ consume1:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD reduceArgs_accumulate(R0), R3
-	CMP $0, R3
-	BEQ skip3
+	CBZ R3, skip3
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
 	FLDPQ 32(R16), (F2, F3)
@@ -29759,9 +28750,9 @@ consume4:
 	CMP $1, R4
 	BGE consume4
 done5:
-	ADD R1, R6, R16
-	FSTPQ (F0, F1), (R16)
-	FSTPQ (F2, F3), 32(R16)
+	ADD R1, R6, R15
+	FSTPQ (F0, F1), (R15)
+	FSTPQ (F2, F3), 32(R15)
 	ADD $64, R1
 	SUB $4, R2
 	CMP $4, R2
@@ -29775,8 +28766,7 @@ consume6:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD reduceArgs_accumulate(R0), R3
-	CMP $0, R3
-	BEQ skip8
+	CBZ R3, skip8
 	ADD R1, R6, R16
 	FLDPQ (R16), (F0, F1)
 skip8:
@@ -29811,8 +28801,8 @@ consume11:
 done12:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	ADD R1, R6, R16
-	FSTPQ (F0, F1), (R16)
+	ADD R1, R6, R15
+	FSTPQ (F0, F1), (R15)
 	ADD $32, R1
 	SUB $2, R2
 	CMP $2, R2
@@ -29826,8 +28816,7 @@ consume13:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD reduceArgs_accumulate(R0), R3
-	CMP $0, R3
-	BEQ skip15
+	CBZ R3, skip15
 	ADD R1, R6, R16
 	FMOVQ (R16), F0
 skip15:
@@ -29866,23 +28855,21 @@ done19:
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	ADD R1, R6, R16
-	FMOVQ F0, (R16)
+	ADD R1, R6, R15
+	FMOVQ F0, (R15)
 	ADD $16, R1
 	SUB $1, R2
 	CMP $1, R2
 	BGE consume13
 done14:
 	MOVD reduceArgs_tail(R0), R2
-	CMP $0, R2
-	BEQ skip20
+	CBZ R2, skip20
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD reduceArgs_accumulate(R0), R3
-	CMP $0, R3
-	BEQ skip21
+	CBZ R3, skip21
 	ADD R1, R6, R16
 	VMOVI $0, V0.B16
 	VLD1 (R16), V0.S[0]
@@ -29981,15 +28968,15 @@ done30:
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	ADD R1, R6, R16
-	VST1 V0.S[0], (R16)
+	ADD R1, R6, R15
+	VST1 V0.S[0], (R15)
 	CMP $1, R5
 	BEQ tail32
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R5
 	BEQ tail32
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V0.S[2], (R17)
 tail32:
 	ADD $16, R1
@@ -30035,8 +29022,7 @@ consume4:
 	BGE consume4
 done5:
 	MOVD reduceArgs_tail(R0), R2
-	CMP $0, R2
-	BEQ skip6
+	CBZ R2, skip6
 	VMOV V8.B16, V4.B16
 	VLD1 (R1), V4.S[0]
 	CMP $1, R4
@@ -30103,8 +29089,7 @@ consume4:
 	BGE consume4
 done5:
 	MOVD reduceArgs_tail(R0), R2
-	CMP $0, R2
-	BEQ skip6
+	CBZ R2, skip6
 	VMOV V8.B16, V4.B16
 	VLD1 (R1), V4.S[0]
 	CMP $1, R4
@@ -30192,7 +29177,7 @@ TEXT ·neon_winograd_Input(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+24(R0), R10
 	MOVD winogradArgs_src+32(R0), R11
 	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_dstLine(R0), R15
+	MOVD winogradArgs_dstLine(R0), R19
 	MOVD $1082130432, R17
 	VDUP R17, V0.S4
 	MOVD $3229614080, R17
@@ -30201,8 +29186,8 @@ TEXT ·neon_winograd_Input(SB), NOSPLIT, $0-8
 	VDUP R17, V2.S4
 	MOVD $3221225472, R17
 	VDUP R17, V3.S4
-	MOVD winogradArgs_srcRowSkip(R0), R19
-	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_srcRowSkip(R0), R20
+	MOVD winogradArgs_dstRowSkip(R0), R21
 	MOVD winogradArgs_planes(R0), R13
 repeat1:
 	MOVD winogradArgs_rows(R0), R14
@@ -30211,18 +29196,12 @@ repeat2:
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R7, R16
-	FMOVQ (R16), F4
-	ADD R1, R8, R16
-	FMOVQ (R16), F5
-	ADD R1, R9, R16
-	FMOVQ (R16), F6
-	ADD R1, R10, R16
-	FMOVQ (R16), F7
-	ADD R1, R11, R16
-	FMOVQ (R16), F8
-	ADD R1, R12, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce168e4 // ldr q4, [x7, x1]
+	WORD $0x3ce16905 // ldr q5, [x8, x1]
+	WORD $0x3ce16926 // ldr q6, [x9, x1]
+	WORD $0x3ce16947 // ldr q7, [x10, x1]
+	WORD $0x3ce16968 // ldr q8, [x11, x1]
+	WORD $0x3ce16989 // ldr q9, [x12, x1]
 	WORD $0x4ea6d50a // fsub v10.4s, v8.4s, v6.4s
 	WORD $0x4ea5d4eb // fsub v11.4s, v7.4s, v5.4s
 	WORD $0x4ea6d484 // fsub v4.4s, v4.4s, v6.4s
@@ -30238,24 +29217,18 @@ consume3:
 	VFMLA V2.S4, V11.S4, V14.S4
 	VFMLA V3.S4, V11.S4, V10.S4
 	MOVD R2, R3
-	ADD R3, R6, R16
-	FMOVQ F12, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F13, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F8, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F14, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F10, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F9, (R16)
-	ADD R15, R3
+	WORD $0x3ca368cc // str q12, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368cd // str q13, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c8 // str q8, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368ce // str q14, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368ca // str q10, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c9 // str q9, [x6, x3]
+	ADD R19, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -30263,8 +29236,7 @@ consume3:
 	BGE consume3
 done4:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip5
+	CBZ R4, skip5
 	ADD R1, R7, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
@@ -30277,16 +29249,16 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail6:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R5
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R5
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail7:
 	ADD R1, R9, R16
@@ -30301,16 +29273,16 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail8:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R5
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R5
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail9:
 	ADD R1, R11, R16
@@ -30325,16 +29297,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
 tail10:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R5
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R5
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail11:
 	WORD $0x4eb1d675 // fsub v21.4s, v19.4s, v17.4s
@@ -30363,19 +29335,19 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V23.S[2], (R17)
 tail12:
-	ADD R15, R3
-	ADD R3, R6, R16
-	VST1 V24.S[0], (R16)
+	ADD R19, R3
+	ADD R3, R6, R15
+	VST1 V24.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V24.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V24.S[2], (R17)
 tail13:
-	ADD R15, R3
+	ADD R19, R3
 	ADD R3, R6, R16
 	VST1 V19.S[0], (R16)
 	CMP $1, R5
@@ -30387,19 +29359,19 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V19.S[2], (R17)
 tail14:
-	ADD R15, R3
-	ADD R3, R6, R16
-	VST1 V25.S[0], (R16)
+	ADD R19, R3
+	ADD R3, R6, R15
+	VST1 V25.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V25.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V25.S[2], (R17)
 tail15:
-	ADD R15, R3
+	ADD R19, R3
 	ADD R3, R6, R16
 	VST1 V21.S[0], (R16)
 	CMP $1, R5
@@ -30411,22 +29383,22 @@ tail15:
 	MOVD $8(R16), R17
 	VST1 V21.S[2], (R17)
 tail16:
-	ADD R15, R3
-	ADD R3, R6, R16
-	VST1 V20.S[0], (R16)
+	ADD R19, R3
+	ADD R3, R6, R15
+	VST1 V20.S[0], (R15)
 	CMP $1, R5
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V20.S[1], (R17)
 	CMP $2, R5
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V20.S[2], (R17)
 tail17:
-	ADD R15, R3
+	ADD R19, R3
 skip5:
-	ADD R19, R1
-	ADD R20, R2
+	ADD R20, R1
+	ADD R21, R2
 	SUBS $1, R14
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
@@ -30449,15 +29421,15 @@ TEXT ·neon_winograd_Output(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+24(R0), R10
 	MOVD winogradArgs_src+32(R0), R11
 	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_dstLine(R0), R15
+	MOVD winogradArgs_dstLine(R0), R19
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
 	MOVD $1073741824, R17
 	VDUP R17, V1.S4
 	MOVD $1082130432, R17
 	VDUP R17, V2.S4
-	MOVD winogradArgs_srcRowSkip(R0), R19
-	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_srcRowSkip(R0), R20
+	MOVD winogradArgs_dstRowSkip(R0), R21
 	MOVD winogradArgs_planes(R0), R13
 repeat1:
 	MOVD winogradArgs_rows(R0), R14
@@ -30466,18 +29438,12 @@ repeat2:
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
-	ADD R1, R8, R16
-	FMOVQ (R16), F4
-	ADD R1, R9, R16
-	FMOVQ (R16), F5
-	ADD R1, R10, R16
-	FMOVQ (R16), F6
-	ADD R1, R11, R16
-	FMOVQ (R16), F7
-	ADD R1, R12, R16
-	FMOVQ (R16), F8
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
+	WORD $0x3ce16904 // ldr q4, [x8, x1]
+	WORD $0x3ce16925 // ldr q5, [x9, x1]
+	WORD $0x3ce16946 // ldr q6, [x10, x1]
+	WORD $0x3ce16967 // ldr q7, [x11, x1]
+	WORD $0x3ce16988 // ldr q8, [x12, x1]
 	WORD $0x4e25d489 // fadd v9.4s, v4.4s, v5.4s
 	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
 	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
@@ -30489,18 +29455,14 @@ consume3:
 	VFMLA V1.S4, V6.S4, V4.S4
 	VFMLA V2.S4, V10.S4, V9.S4
 	MOVD R2, R3
-	ADD R3, R6, R16
-	FMOVQ F3, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F4, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F9, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F8, (R16)
-	ADD R15, R3
+	WORD $0x3ca368c3 // str q3, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c4 // str q4, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c9 // str q9, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c8 // str q8, [x6, x3]
+	ADD R19, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -30508,8 +29470,7 @@ consume3:
 	BGE consume3
 done4:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip5
+	CBZ R4, skip5
 	ADD R1, R7, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
@@ -30522,16 +29483,16 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
 tail6:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VLD1 (R15), V12.S[0]
 	CMP $1, R5
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R5
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
 tail7:
 	ADD R1, R9, R16
@@ -30546,16 +29507,16 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
 tail8:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R5
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R5
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail9:
 	ADD R1, R11, R16
@@ -30570,16 +29531,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail10:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R5
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R5
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail11:
 	WORD $0x4e2dd591 // fadd v17.4s, v12.4s, v13.4s
@@ -30604,19 +29565,19 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V11.S[2], (R17)
 tail12:
-	ADD R15, R3
-	ADD R3, R6, R16
-	VST1 V12.S[0], (R16)
+	ADD R19, R3
+	ADD R3, R6, R15
+	VST1 V12.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V12.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V12.S[2], (R17)
 tail13:
-	ADD R15, R3
+	ADD R19, R3
 	ADD R3, R6, R16
 	VST1 V17.S[0], (R16)
 	CMP $1, R5
@@ -30628,22 +29589,22 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V17.S[2], (R17)
 tail14:
-	ADD R15, R3
-	ADD R3, R6, R16
-	VST1 V16.S[0], (R16)
+	ADD R19, R3
+	ADD R3, R6, R15
+	VST1 V16.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V16.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V16.S[2], (R17)
 tail15:
-	ADD R15, R3
+	ADD R19, R3
 skip5:
-	ADD R19, R1
-	ADD R20, R2
+	ADD R20, R1
+	ADD R21, R2
 	SUBS $1, R14
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
@@ -30672,7 +29633,7 @@ TEXT ·neon_winograd_OutputGrad(SB), NOSPLIT, $0-8
 	MOVD $3221225472, R17
 	VDUP R17, V2.S4
 	MOVD winogradArgs_srcRowSkip(R0), R14
-	MOVD winogradArgs_dstRowSkip(R0), R15
+	MOVD winogradArgs_dstRowSkip(R0), R19
 	MOVD winogradArgs_planes(R0), R11
 repeat1:
 	MOVD winogradArgs_rows(R0), R12
@@ -30681,14 +29642,10 @@ repeat2:
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R7, R16
-	FMOVQ (R16), F3
-	ADD R1, R8, R16
-	FMOVQ (R16), F4
-	ADD R1, R9, R16
-	FMOVQ (R16), F5
-	ADD R1, R10, R16
-	FMOVQ (R16), F6
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
+	WORD $0x3ce16904 // ldr q4, [x8, x1]
+	WORD $0x3ce16925 // ldr q5, [x9, x1]
+	WORD $0x3ce16946 // ldr q6, [x10, x1]
 	WORD $0x4e25d467 // fadd v7.4s, v3.4s, v5.4s
 	WORD $0x4e26d488 // fadd v8.4s, v4.4s, v6.4s
 	WORD $0x4e28d4e9 // fadd v9.4s, v7.4s, v8.4s
@@ -30700,23 +29657,17 @@ consume3:
 	VFMLA V1.S4, V4.S4, V11.S4
 	VFMLA V2.S4, V4.S4, V10.S4
 	MOVD R2, R3
-	ADD R3, R6, R16
-	FMOVQ F3, (R16)
+	WORD $0x3ca368c3 // str q3, [x6, x3]
 	ADD R13, R3
-	ADD R3, R6, R16
-	FMOVQ F9, (R16)
+	WORD $0x3ca368c9 // str q9, [x6, x3]
 	ADD R13, R3
-	ADD R3, R6, R16
-	FMOVQ F7, (R16)
+	WORD $0x3ca368c7 // str q7, [x6, x3]
 	ADD R13, R3
-	ADD R3, R6, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R13, R3
-	ADD R3, R6, R16
-	FMOVQ F10, (R16)
+	WORD $0x3ca368ca // str q10, [x6, x3]
 	ADD R13, R3
-	ADD R3, R6, R16
-	FMOVQ F6, (R16)
+	WORD $0x3ca368c6 // str q6, [x6, x3]
 	ADD R13, R3
 	ADD $16, R1
 	ADD $16, R2
@@ -30725,8 +29676,7 @@ consume3:
 	BGE consume3
 done4:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip5
+	CBZ R4, skip5
 	ADD R1, R7, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
@@ -30739,16 +29689,16 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail6:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R5
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R5
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail7:
 	ADD R1, R9, R16
@@ -30763,16 +29713,16 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail8:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R5
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R5
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail9:
 	WORD $0x4e2ed590 // fadd v16.4s, v12.4s, v14.4s
@@ -30798,15 +29748,15 @@ tail9:
 	VST1 V12.S[2], (R17)
 tail10:
 	ADD R13, R3
-	ADD R3, R6, R16
-	VST1 V18.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V18.S[0], (R15)
 	CMP $1, R5
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V18.S[1], (R17)
 	CMP $2, R5
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V18.S[2], (R17)
 tail11:
 	ADD R13, R3
@@ -30822,15 +29772,15 @@ tail11:
 	VST1 V16.S[2], (R17)
 tail12:
 	ADD R13, R3
-	ADD R3, R6, R16
-	VST1 V20.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V20.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V20.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V20.S[2], (R17)
 tail13:
 	ADD R13, R3
@@ -30846,21 +29796,21 @@ tail13:
 	VST1 V19.S[2], (R17)
 tail14:
 	ADD R13, R3
-	ADD R3, R6, R16
-	VST1 V15.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V15.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V15.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V15.S[2], (R17)
 tail15:
 	ADD R13, R3
 skip5:
 	ADD R14, R1
-	ADD R15, R2
+	ADD R19, R2
 	SUBS $1, R12
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
@@ -30905,12 +29855,9 @@ repeat2:
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R7, R16
-	FMOVQ (R16), F7
-	ADD R1, R8, R16
-	FMOVQ (R16), F8
-	ADD R1, R9, R16
-	FMOVQ (R16), F9
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
 	WORD $0x4e29d4ea // fadd v10.4s, v7.4s, v9.4s
 	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
 	VMOV V7.B16, V11.B16
@@ -30924,23 +29871,17 @@ consume3:
 	VFMLA V5.S4, V8.S4, V13.S4
 	VFMLA V6.S4, V8.S4, V11.S4
 	MOVD R2, R3
-	ADD R3, R6, R16
-	FMOVQ F7, (R16)
+	WORD $0x3ca368c7 // str q7, [x6, x3]
 	ADD R12, R3
-	ADD R3, R6, R16
-	FMOVQ F12, (R16)
+	WORD $0x3ca368cc // str q12, [x6, x3]
 	ADD R12, R3
-	ADD R3, R6, R16
-	FMOVQ F10, (R16)
+	WORD $0x3ca368ca // str q10, [x6, x3]
 	ADD R12, R3
-	ADD R3, R6, R16
-	FMOVQ F13, (R16)
+	WORD $0x3ca368cd // str q13, [x6, x3]
 	ADD R12, R3
-	ADD R3, R6, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R12, R3
-	ADD R3, R6, R16
-	FMOVQ F9, (R16)
+	WORD $0x3ca368c9 // str q9, [x6, x3]
 	ADD R12, R3
 	ADD $16, R1
 	ADD $16, R2
@@ -30949,8 +29890,7 @@ consume3:
 	BGE consume3
 done4:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip5
+	CBZ R4, skip5
 	ADD R1, R7, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
@@ -30963,16 +29903,16 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail6:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R5
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R5
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail7:
 	ADD R1, R9, R16
@@ -31000,15 +29940,15 @@ tail8:
 	VFMLA V5.S4, V15.S4, V20.S4
 	VFMLA V6.S4, V15.S4, V18.S4
 	MOVD R2, R3
-	ADD R3, R6, R16
-	VST1 V14.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V14.S[0], (R15)
 	CMP $1, R5
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V14.S[1], (R17)
 	CMP $2, R5
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V14.S[2], (R17)
 tail9:
 	ADD R12, R3
@@ -31024,15 +29964,15 @@ tail9:
 	VST1 V19.S[2], (R17)
 tail10:
 	ADD R12, R3
-	ADD R3, R6, R16
-	VST1 V17.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V17.S[0], (R15)
 	CMP $1, R5
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V17.S[1], (R17)
 	CMP $2, R5
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V17.S[2], (R17)
 tail11:
 	ADD R12, R3
@@ -31048,15 +29988,15 @@ tail11:
 	VST1 V20.S[2], (R17)
 tail12:
 	ADD R12, R3
-	ADD R3, R6, R16
-	VST1 V18.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V18.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V18.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V18.S[2], (R17)
 tail13:
 	ADD R12, R3
@@ -31097,7 +30037,7 @@ TEXT ·neon_winograd_FilterGrad(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+24(R0), R10
 	MOVD winogradArgs_src+32(R0), R11
 	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_dstLine(R0), R15
+	MOVD winogradArgs_dstLine(R0), R19
 	MOVD $3190467243, R17
 	VDUP R17, V0.S4
 	MOVD $1048576000, R17
@@ -31108,8 +30048,8 @@ TEXT ·neon_winograd_FilterGrad(SB), NOSPLIT, $0-8
 	VDUP R17, V3.S4
 	MOVD $1042983595, R17
 	VDUP R17, V4.S4
-	MOVD winogradArgs_srcRowSkip(R0), R19
-	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_srcRowSkip(R0), R20
+	MOVD winogradArgs_dstRowSkip(R0), R21
 	MOVD winogradArgs_planes(R0), R13
 repeat1:
 	MOVD winogradArgs_rows(R0), R14
@@ -31118,18 +30058,12 @@ repeat2:
 	CMP $1, R4
 	BLT done4
 consume3:
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
-	ADD R1, R8, R16
-	FMOVQ (R16), F6
-	ADD R1, R9, R16
-	FMOVQ (R16), F7
-	ADD R1, R10, R16
-	FMOVQ (R16), F8
-	ADD R1, R11, R16
-	FMOVQ (R16), F9
-	ADD R1, R12, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
 	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
@@ -31143,15 +30077,12 @@ consume3:
 	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
 	VFMLA V4.S4, V12.S4, V11.S4
 	MOVD R2, R3
-	ADD R3, R6, R16
-	FMOVQ F13, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F6, (R16)
-	ADD R15, R3
-	ADD R3, R6, R16
-	FMOVQ F11, (R16)
-	ADD R15, R3
+	WORD $0x3ca368cd // str q13, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c6 // str q6, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368cb // str q11, [x6, x3]
+	ADD R19, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
@@ -31159,8 +30090,7 @@ consume3:
 	BGE consume3
 done4:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip5
+	CBZ R4, skip5
 	ADD R1, R7, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
@@ -31173,16 +30103,16 @@ done4:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail6:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R5
 	BEQ tail7
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R5
 	BEQ tail7
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail7:
 	ADD R1, R9, R16
@@ -31197,16 +30127,16 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail8:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
+	VLD1 (R15), V17.S[0]
 	CMP $1, R5
 	BEQ tail9
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R5
 	BEQ tail9
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail9:
 	ADD R1, R11, R16
@@ -31221,16 +30151,16 @@ tail9:
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
 tail10:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VLD1 (R15), V19.S[0]
 	CMP $1, R5
 	BEQ tail11
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R5
 	BEQ tail11
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
 tail11:
 	WORD $0x4e30d5f4 // fadd v20.4s, v15.4s, v16.4s
@@ -31257,19 +30187,19 @@ tail11:
 	MOVD $8(R16), R17
 	VST1 V22.S[2], (R17)
 tail12:
-	ADD R15, R3
-	ADD R3, R6, R16
-	VST1 V15.S[0], (R16)
+	ADD R19, R3
+	ADD R3, R6, R15
+	VST1 V15.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V15.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V15.S[2], (R17)
 tail13:
-	ADD R15, R3
+	ADD R19, R3
 	ADD R3, R6, R16
 	VST1 V20.S[0], (R16)
 	CMP $1, R5
@@ -31281,10 +30211,10 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V20.S[2], (R17)
 tail14:
-	ADD R15, R3
+	ADD R19, R3
 skip5:
-	ADD R19, R1
-	ADD R20, R2
+	ADD R20, R1
+	ADD R21, R2
 	SUBS $1, R14
 	BNE repeat2
 	MOVD winogradArgs_srcPlaneSkip(R0), R17
@@ -31323,18 +30253,12 @@ TEXT ·neon_winograd_Finish(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
-	ADD R1, R8, R16
-	FMOVQ (R16), F6
-	ADD R1, R9, R16
-	FMOVQ (R16), F7
-	ADD R1, R10, R16
-	FMOVQ (R16), F8
-	ADD R1, R11, R16
-	FMOVQ (R16), F9
-	ADD R1, R12, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
 	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
@@ -31350,29 +30274,25 @@ consume1:
 	BGE stored3
 	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
 	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
-	ADD R3, R6, R16
-	FMOVQ F5, (R16)
+	WORD $0x3ca368c5 // str q5, [x6, x3]
 	ADD R13, R3
 	CMP R14, R3
 	BGE stored3
 	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
 	WORD $0x4ea6f486 // fmin v6.4s, v4.4s, v6.4s
-	ADD R3, R6, R16
-	FMOVQ F6, (R16)
+	WORD $0x3ca368c6 // str q6, [x6, x3]
 	ADD R13, R3
 	CMP R14, R3
 	BGE stored3
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
 	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
-	ADD R3, R6, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R13, R3
 	CMP R14, R3
 	BGE stored3
 	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
 	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
-	ADD R3, R6, R16
-	FMOVQ F10, (R16)
+	WORD $0x3ca368ca // str q10, [x6, x3]
 	ADD R13, R3
 stored3:
 	ADD $16, R1
@@ -31382,8 +30302,7 @@ stored3:
 	BGE consume1
 done2:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip4
+	CBZ R4, skip4
 	ADD R1, R7, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
@@ -31396,16 +30315,16 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
 tail5:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VLD1 (R15), V14.S[0]
 	CMP $1, R5
 	BEQ tail6
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R5
 	BEQ tail6
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
 tail6:
 	ADD R1, R9, R16
@@ -31420,16 +30339,16 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VLD1 (R15), V16.S[0]
 	CMP $1, R5
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R5
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
 tail8:
 	ADD R1, R11, R16
@@ -31444,16 +30363,16 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R5
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R5
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail10:
 	WORD $0x4e2fd5d3 // fadd v19.4s, v14.4s, v15.4s
@@ -31487,15 +30406,15 @@ tail12:
 	BGE stored11
 	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
 	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
-	ADD R3, R6, R16
-	VST1 V14.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V14.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V14.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V14.S[2], (R17)
 tail13:
 	ADD R13, R3
@@ -31519,15 +30438,15 @@ tail14:
 	BGE stored11
 	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
 	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
-	ADD R3, R6, R16
-	VST1 V18.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V18.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V18.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V18.S[2], (R17)
 tail15:
 	ADD R13, R3
@@ -31549,7 +30468,7 @@ TEXT ·neon_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+40(R0), R12
 	MOVD winogradArgs_addend(R0), R13
 	MOVD winogradArgs_dstLine(R0), R14
-	MOVD winogradArgs_dstEnd(R0), R15
+	MOVD winogradArgs_dstEnd(R0), R19
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
 	MOVD $1073741824, R17
@@ -31564,18 +30483,12 @@ TEXT ·neon_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R7, R16
-	FMOVQ (R16), F5
-	ADD R1, R8, R16
-	FMOVQ (R16), F6
-	ADD R1, R9, R16
-	FMOVQ (R16), F7
-	ADD R1, R10, R16
-	FMOVQ (R16), F8
-	ADD R1, R11, R16
-	FMOVQ (R16), F9
-	ADD R1, R12, R16
-	FMOVQ (R16), F10
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
 	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
@@ -31587,45 +30500,37 @@ consume1:
 	VFMLA V1.S4, V8.S4, V6.S4
 	VFMLA V2.S4, V12.S4, V11.S4
 	MOVD R2, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F13
+	WORD $0x3ce369ad // ldr q13, [x13, x3]
 	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
 	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
-	ADD R3, R6, R16
-	FMOVQ F5, (R16)
+	WORD $0x3ca368c5 // str q5, [x6, x3]
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F14
+	WORD $0x3ce369ae // ldr q14, [x13, x3]
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
 	WORD $0x4ea6f486 // fmin v6.4s, v4.4s, v6.4s
-	ADD R3, R6, R16
-	FMOVQ F6, (R16)
+	WORD $0x3ca368c6 // str q6, [x6, x3]
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce369af // ldr q15, [x13, x3]
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
 	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
-	ADD R3, R6, R16
-	FMOVQ F11, (R16)
+	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F16
+	WORD $0x3ce369b0 // ldr q16, [x13, x3]
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
 	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
-	ADD R3, R6, R16
-	FMOVQ F10, (R16)
+	WORD $0x3ca368ca // str q10, [x6, x3]
 	ADD R14, R3
 stored3:
 	ADD $16, R1
@@ -31635,8 +30540,7 @@ stored3:
 	BGE consume1
 done2:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip4
+	CBZ R4, skip4
 	ADD R1, R7, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
@@ -31649,16 +30553,16 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
 tail5:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R5
 	BEQ tail6
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R5
 	BEQ tail6
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail6:
 	ADD R1, R9, R16
@@ -31673,16 +30577,16 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R5
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R5
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail8:
 	ADD R1, R11, R16
@@ -31697,16 +30601,16 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VLD1 (R15), V22.S[0]
 	CMP $1, R5
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R5
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
 tail10:
 	WORD $0x4e33d657 // fadd v23.4s, v18.4s, v19.4s
@@ -31720,7 +30624,7 @@ tail10:
 	VFMLA V1.S4, V20.S4, V18.S4
 	VFMLA V2.S4, V24.S4, V23.S4
 	MOVD R2, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	ADD R3, R13, R16
 	VMOVI $0, V25.B16
@@ -31737,19 +30641,19 @@ tail12:
 	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
 	WORD $0x4e31f471 // fmax v17.4s, v3.4s, v17.4s
 	WORD $0x4eb1f491 // fmin v17.4s, v4.4s, v17.4s
-	ADD R3, R6, R16
-	VST1 V17.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V17.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V17.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V17.S[2], (R17)
 tail13:
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	ADD R3, R13, R16
 	VMOVI $0, V26.B16
@@ -31766,19 +30670,19 @@ tail14:
 	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
 	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
 	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
-	ADD R3, R6, R16
-	VST1 V18.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V18.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V18.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V18.S[2], (R17)
 tail15:
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	ADD R3, R13, R16
 	VMOVI $0, V27.B16
@@ -31795,19 +30699,19 @@ tail16:
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 	WORD $0x4e37f477 // fmax v23.4s, v3.4s, v23.4s
 	WORD $0x4eb7f497 // fmin v23.4s, v4.4s, v23.4s
-	ADD R3, R6, R16
-	VST1 V23.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V23.S[0], (R15)
 	CMP $1, R5
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V23.S[1], (R17)
 	CMP $2, R5
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V23.S[2], (R17)
 tail17:
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	ADD R3, R13, R16
 	VMOVI $0, V28.B16
@@ -31824,15 +30728,15 @@ tail18:
 	WORD $0x4e3cd6d6 // fadd v22.4s, v22.4s, v28.4s
 	WORD $0x4e36f476 // fmax v22.4s, v3.4s, v22.4s
 	WORD $0x4eb6f496 // fmin v22.4s, v4.4s, v22.4s
-	ADD R3, R6, R16
-	VST1 V22.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V22.S[0], (R15)
 	CMP $1, R5
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V22.S[1], (R17)
 	CMP $2, R5
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V22.S[2], (R17)
 tail19:
 	ADD R14, R3
@@ -31854,7 +30758,7 @@ TEXT ·neon_winograd_Finish_gate(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+40(R0), R12
 	MOVD winogradArgs_gate(R0), R13
 	MOVD winogradArgs_dstLine(R0), R14
-	MOVD winogradArgs_dstEnd(R0), R15
+	MOVD winogradArgs_dstEnd(R0), R19
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
 	MOVD $1073741824, R17
@@ -31873,18 +30777,12 @@ TEXT ·neon_winograd_Finish_gate(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R7, R16
-	FMOVQ (R16), F7
-	ADD R1, R8, R16
-	FMOVQ (R16), F8
-	ADD R1, R9, R16
-	FMOVQ (R16), F9
-	ADD R1, R10, R16
-	FMOVQ (R16), F10
-	ADD R1, R11, R16
-	FMOVQ (R16), F11
-	ADD R1, R12, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
+	WORD $0x3ce1694a // ldr q10, [x10, x1]
+	WORD $0x3ce1696b // ldr q11, [x11, x1]
+	WORD $0x3ce1698c // ldr q12, [x12, x1]
 	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
 	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
@@ -31896,57 +30794,49 @@ consume1:
 	VFMLA V1.S4, V10.S4, V8.S4
 	VFMLA V2.S4, V14.S4, V13.S4
 	MOVD R2, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
 	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
 	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R13, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce369af // ldr q15, [x13, x3]
 	WORD $0x6ea5e5f0 // fcmgt v16.4s, v15.4s, v5.4s
 	VAND V7.B16, V16.B16, V16.B16
 	WORD $0x6eafe4d1 // fcmgt v17.4s, v6.4s, v15.4s
 	VAND V16.B16, V17.B16, V17.B16
-	ADD R3, R6, R16
-	FMOVQ F17, (R16)
+	WORD $0x3ca368d1 // str q17, [x6, x3]
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
 	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
 	WORD $0x4ea8f488 // fmin v8.4s, v4.4s, v8.4s
-	ADD R3, R13, R16
-	FMOVQ (R16), F18
+	WORD $0x3ce369b2 // ldr q18, [x13, x3]
 	WORD $0x6ea5e653 // fcmgt v19.4s, v18.4s, v5.4s
 	VAND V8.B16, V19.B16, V19.B16
 	WORD $0x6eb2e4d4 // fcmgt v20.4s, v6.4s, v18.4s
 	VAND V19.B16, V20.B16, V20.B16
-	ADD R3, R6, R16
-	FMOVQ F20, (R16)
+	WORD $0x3ca368d4 // str q20, [x6, x3]
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
 	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
 	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	ADD R3, R13, R16
-	FMOVQ (R16), F21
+	WORD $0x3ce369b5 // ldr q21, [x13, x3]
 	WORD $0x6ea5e6b6 // fcmgt v22.4s, v21.4s, v5.4s
 	VAND V13.B16, V22.B16, V22.B16
 	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
 	VAND V22.B16, V23.B16, V23.B16
-	ADD R3, R6, R16
-	FMOVQ F23, (R16)
+	WORD $0x3ca368d7 // str q23, [x6, x3]
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored3
 	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
 	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
-	ADD R3, R13, R16
-	FMOVQ (R16), F24
+	WORD $0x3ce369b8 // ldr q24, [x13, x3]
 	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
 	VAND V12.B16, V25.B16, V25.B16
 	WORD $0x6eb8e4da // fcmgt v26.4s, v6.4s, v24.4s
 	VAND V25.B16, V26.B16, V26.B16
-	ADD R3, R6, R16
-	FMOVQ F26, (R16)
+	WORD $0x3ca368da // str q26, [x6, x3]
 	ADD R14, R3
 stored3:
 	ADD $16, R1
@@ -31956,8 +30846,7 @@ stored3:
 	BGE consume1
 done2:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip4
+	CBZ R4, skip4
 	ADD R1, R7, R16
 	VMOVI $0, V27.B16
 	VLD1 (R16), V27.S[0]
@@ -31970,16 +30859,16 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V27.S[2]
 tail5:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
+	VLD1 (R15), V28.S[0]
 	CMP $1, R5
 	BEQ tail6
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V28.S[1]
 	CMP $2, R5
 	BEQ tail6
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V28.S[2]
 tail6:
 	ADD R1, R9, R16
@@ -31994,16 +30883,16 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V29.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V30.B16
-	VLD1 (R16), V30.S[0]
+	VLD1 (R15), V30.S[0]
 	CMP $1, R5
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V30.S[1]
 	CMP $2, R5
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V30.S[2]
 tail8:
 	ADD R1, R11, R16
@@ -32018,16 +30907,16 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V31.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VLD1 (R15), V9.S[0]
 	CMP $1, R5
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R5
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V9.S[2]
 tail10:
 	WORD $0x4e3dd78b // fadd v11.4s, v28.4s, v29.4s
@@ -32041,7 +30930,7 @@ tail10:
 	VFMLA V1.S4, V30.S4, V28.S4
 	VFMLA V2.S4, V10.S4, V11.S4
 	MOVD R2, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	WORD $0x4e3bf47b // fmax v27.4s, v3.4s, v27.4s
 	WORD $0x4ebbf49b // fmin v27.4s, v4.4s, v27.4s
@@ -32061,19 +30950,19 @@ tail12:
 	VAND V27.B16, V7.B16, V7.B16
 	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
 	VAND V7.B16, V15.B16, V15.B16
-	ADD R3, R6, R16
-	VST1 V15.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V15.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V15.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V15.S[2], (R17)
 tail13:
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	WORD $0x4e3cf47c // fmax v28.4s, v3.4s, v28.4s
 	WORD $0x4ebcf49c // fmin v28.4s, v4.4s, v28.4s
@@ -32093,19 +30982,19 @@ tail14:
 	VAND V28.B16, V17.B16, V17.B16
 	WORD $0x6eb0e4c8 // fcmgt v8.4s, v6.4s, v16.4s
 	VAND V17.B16, V8.B16, V8.B16
-	ADD R3, R6, R16
-	VST1 V8.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V8.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V8.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V8.S[2], (R17)
 tail15:
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
 	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
@@ -32125,19 +31014,19 @@ tail16:
 	VAND V11.B16, V19.B16, V19.B16
 	WORD $0x6eb2e4d4 // fcmgt v20.4s, v6.4s, v18.4s
 	VAND V19.B16, V20.B16, V20.B16
-	ADD R3, R6, R16
-	VST1 V20.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V20.S[0], (R15)
 	CMP $1, R5
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V20.S[1], (R17)
 	CMP $2, R5
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V20.S[2], (R17)
 tail17:
 	ADD R14, R3
-	CMP R15, R3
+	CMP R19, R3
 	BGE stored11
 	WORD $0x4e29f469 // fmax v9.4s, v3.4s, v9.4s
 	WORD $0x4ea9f489 // fmin v9.4s, v4.4s, v9.4s
@@ -32157,15 +31046,15 @@ tail18:
 	VAND V9.B16, V21.B16, V21.B16
 	WORD $0x6eade4d6 // fcmgt v22.4s, v6.4s, v13.4s
 	VAND V21.B16, V22.B16, V22.B16
-	ADD R3, R6, R16
-	VST1 V22.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V22.S[0], (R15)
 	CMP $1, R5
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V22.S[1], (R17)
 	CMP $2, R5
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V22.S[2], (R17)
 tail19:
 	ADD R14, R3
@@ -32187,8 +31076,8 @@ TEXT ·neon_winograd_Finish_addend_gate(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+40(R0), R12
 	MOVD winogradArgs_addend(R0), R13
 	MOVD winogradArgs_gate(R0), R14
-	MOVD winogradArgs_dstLine(R0), R15
-	MOVD winogradArgs_dstEnd(R0), R19
+	MOVD winogradArgs_dstLine(R0), R19
+	MOVD winogradArgs_dstEnd(R0), R20
 	MOVD $1090519040, R17
 	VDUP R17, V0.S4
 	MOVD $1073741824, R17
@@ -32207,18 +31096,12 @@ TEXT ·neon_winograd_Finish_addend_gate(SB), NOSPLIT, $0-8
 	CMP $1, R4
 	BLT done2
 consume1:
-	ADD R1, R7, R16
-	FMOVQ (R16), F7
-	ADD R1, R8, R16
-	FMOVQ (R16), F8
-	ADD R1, R9, R16
-	FMOVQ (R16), F9
-	ADD R1, R10, R16
-	FMOVQ (R16), F10
-	ADD R1, R11, R16
-	FMOVQ (R16), F11
-	ADD R1, R12, R16
-	FMOVQ (R16), F12
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
+	WORD $0x3ce1694a // ldr q10, [x10, x1]
+	WORD $0x3ce1696b // ldr q11, [x11, x1]
+	WORD $0x3ce1698c // ldr q12, [x12, x1]
 	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
 	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
@@ -32230,70 +31113,58 @@ consume1:
 	VFMLA V1.S4, V10.S4, V8.S4
 	VFMLA V2.S4, V14.S4, V13.S4
 	MOVD R2, R3
-	CMP R19, R3
+	CMP R20, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F15
+	WORD $0x3ce369af // ldr q15, [x13, x3]
 	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
 	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
 	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R14, R16
-	FMOVQ (R16), F16
+	WORD $0x3ce369d0 // ldr q16, [x14, x3]
 	WORD $0x6ea5e611 // fcmgt v17.4s, v16.4s, v5.4s
 	VAND V7.B16, V17.B16, V17.B16
 	WORD $0x6eb0e4d2 // fcmgt v18.4s, v6.4s, v16.4s
 	VAND V17.B16, V18.B16, V18.B16
-	ADD R3, R6, R16
-	FMOVQ F18, (R16)
-	ADD R15, R3
-	CMP R19, R3
+	WORD $0x3ca368d2 // str q18, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F19
+	WORD $0x3ce369b3 // ldr q19, [x13, x3]
 	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
 	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
 	WORD $0x4ea8f488 // fmin v8.4s, v4.4s, v8.4s
-	ADD R3, R14, R16
-	FMOVQ (R16), F20
+	WORD $0x3ce369d4 // ldr q20, [x14, x3]
 	WORD $0x6ea5e695 // fcmgt v21.4s, v20.4s, v5.4s
 	VAND V8.B16, V21.B16, V21.B16
 	WORD $0x6eb4e4d6 // fcmgt v22.4s, v6.4s, v20.4s
 	VAND V21.B16, V22.B16, V22.B16
-	ADD R3, R6, R16
-	FMOVQ F22, (R16)
-	ADD R15, R3
-	CMP R19, R3
+	WORD $0x3ca368d6 // str q22, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F23
+	WORD $0x3ce369b7 // ldr q23, [x13, x3]
 	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
 	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
 	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	ADD R3, R14, R16
-	FMOVQ (R16), F24
+	WORD $0x3ce369d8 // ldr q24, [x14, x3]
 	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
 	VAND V13.B16, V25.B16, V25.B16
 	WORD $0x6eb8e4da // fcmgt v26.4s, v6.4s, v24.4s
 	VAND V25.B16, V26.B16, V26.B16
-	ADD R3, R6, R16
-	FMOVQ F26, (R16)
-	ADD R15, R3
-	CMP R19, R3
+	WORD $0x3ca368da // str q26, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
 	BGE stored3
-	ADD R3, R13, R16
-	FMOVQ (R16), F27
+	WORD $0x3ce369bb // ldr q27, [x13, x3]
 	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
 	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
 	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
-	ADD R3, R14, R16
-	FMOVQ (R16), F28
+	WORD $0x3ce369dc // ldr q28, [x14, x3]
 	WORD $0x6ea5e79d // fcmgt v29.4s, v28.4s, v5.4s
 	VAND V12.B16, V29.B16, V29.B16
 	WORD $0x6ebce4de // fcmgt v30.4s, v6.4s, v28.4s
 	VAND V29.B16, V30.B16, V30.B16
-	ADD R3, R6, R16
-	FMOVQ F30, (R16)
-	ADD R15, R3
+	WORD $0x3ca368de // str q30, [x6, x3]
+	ADD R19, R3
 stored3:
 	ADD $16, R1
 	ADD $16, R2
@@ -32302,8 +31173,7 @@ stored3:
 	BGE consume1
 done2:
 	MOVD winogradArgs_tail(R0), R4
-	CMP $0, R4
-	BEQ skip4
+	CBZ R4, skip4
 	ADD R1, R7, R16
 	VMOVI $0, V31.B16
 	VLD1 (R16), V31.S[0]
@@ -32316,16 +31186,16 @@ done2:
 	MOVD $8(R16), R17
 	VLD1 (R17), V31.S[2]
 tail5:
-	ADD R1, R8, R16
+	ADD R1, R8, R15
 	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VLD1 (R15), V9.S[0]
 	CMP $1, R5
 	BEQ tail6
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V9.S[1]
 	CMP $2, R5
 	BEQ tail6
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V9.S[2]
 tail6:
 	ADD R1, R9, R16
@@ -32340,16 +31210,16 @@ tail6:
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
 tail7:
-	ADD R1, R10, R16
+	ADD R1, R10, R15
 	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VLD1 (R15), V10.S[0]
 	CMP $1, R5
 	BEQ tail8
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V10.S[1]
 	CMP $2, R5
 	BEQ tail8
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail8:
 	ADD R1, R11, R16
@@ -32364,16 +31234,16 @@ tail8:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail9:
-	ADD R1, R12, R16
+	ADD R1, R12, R15
 	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VLD1 (R15), V15.S[0]
 	CMP $1, R5
 	BEQ tail10
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R5
 	BEQ tail10
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail10:
 	WORD $0x4e2bd527 // fadd v7.4s, v9.4s, v11.4s
@@ -32387,7 +31257,7 @@ tail10:
 	VFMLA V1.S4, V10.S4, V9.S4
 	VFMLA V2.S4, V16.S4, V7.S4
 	MOVD R2, R3
-	CMP R19, R3
+	CMP R20, R3
 	BGE stored11
 	ADD R3, R13, R16
 	VMOVI $0, V17.B16
@@ -32404,16 +31274,16 @@ tail12:
 	WORD $0x4e31d7ff // fadd v31.4s, v31.4s, v17.4s
 	WORD $0x4e3ff47f // fmax v31.4s, v3.4s, v31.4s
 	WORD $0x4ebff49f // fmin v31.4s, v4.4s, v31.4s
-	ADD R3, R14, R16
+	ADD R3, R14, R15
 	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VLD1 (R15), V18.S[0]
 	CMP $1, R5
 	BEQ tail13
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R5
 	BEQ tail13
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
 tail13:
 	WORD $0x6ea5e653 // fcmgt v19.4s, v18.4s, v5.4s
@@ -32431,19 +31301,19 @@ tail13:
 	MOVD $8(R16), R17
 	VST1 V8.S[2], (R17)
 tail14:
-	ADD R15, R3
-	CMP R19, R3
+	ADD R19, R3
+	CMP R20, R3
 	BGE stored11
-	ADD R3, R13, R16
+	ADD R3, R13, R15
 	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VLD1 (R15), V20.S[0]
 	CMP $1, R5
 	BEQ tail15
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R5
 	BEQ tail15
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
 tail15:
 	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
@@ -32465,19 +31335,19 @@ tail16:
 	VAND V9.B16, V22.B16, V22.B16
 	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
 	VAND V22.B16, V23.B16, V23.B16
-	ADD R3, R6, R16
-	VST1 V23.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V23.S[0], (R15)
 	CMP $1, R5
 	BEQ tail17
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V23.S[1], (R17)
 	CMP $2, R5
 	BEQ tail17
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V23.S[2], (R17)
 tail17:
-	ADD R15, R3
-	CMP R19, R3
+	ADD R19, R3
+	CMP R20, R3
 	BGE stored11
 	ADD R3, R13, R16
 	VMOVI $0, V13.B16
@@ -32494,16 +31364,16 @@ tail18:
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
 	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
 	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R14, R16
+	ADD R3, R14, R15
 	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VLD1 (R15), V24.S[0]
 	CMP $1, R5
 	BEQ tail19
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R5
 	BEQ tail19
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
 tail19:
 	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
@@ -32521,19 +31391,19 @@ tail19:
 	MOVD $8(R16), R17
 	VST1 V26.S[2], (R17)
 tail20:
-	ADD R15, R3
-	CMP R19, R3
+	ADD R19, R3
+	CMP R20, R3
 	BGE stored11
-	ADD R3, R13, R16
+	ADD R3, R13, R15
 	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VLD1 (R15), V27.S[0]
 	CMP $1, R5
 	BEQ tail21
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R5
 	BEQ tail21
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
 tail21:
 	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
@@ -32555,18 +31425,18 @@ tail22:
 	VAND V15.B16, V28.B16, V28.B16
 	WORD $0x6eace4dd // fcmgt v29.4s, v6.4s, v12.4s
 	VAND V28.B16, V29.B16, V29.B16
-	ADD R3, R6, R16
-	VST1 V29.S[0], (R16)
+	ADD R3, R6, R15
+	VST1 V29.S[0], (R15)
 	CMP $1, R5
 	BEQ tail23
-	MOVD $4(R16), R17
+	MOVD $4(R15), R17
 	VST1 V29.S[1], (R17)
 	CMP $2, R5
 	BEQ tail23
-	MOVD $8(R16), R17
+	MOVD $8(R15), R17
 	VST1 V29.S[2], (R17)
 tail23:
-	ADD R15, R3
+	ADD R19, R3
 stored11:
 skip4:
 	RET

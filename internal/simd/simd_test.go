@@ -71,6 +71,30 @@ func (b *bench) product(columns, rows int, lanewise bool) *Product {
 	return p
 }
 
+func TestBackprop(t *testing.T) {
+	eachNativeSet(t, func(c *comparer) {
+		for columns := 1; columns <= 3*c.set.lanes; columns++ {
+			for shape := range MaxWindow * MaxWindow {
+				c.compare(1e-5, []int{columns, shape}, func(s *Set, b *bench) {
+					w := &Window{Height: 1 + shape/MaxWindow, Width: 1 + shape%MaxWindow, RowStep: 3 * columns, ColumnStep: columns}
+					for _, tap := range b.random.Perm(w.Height * w.Width) {
+						w.Taps = append(w.Taps, tap*columns)
+					}
+					pixels := 1 + b.random.IntN(4)
+					p := &Backprop{Columns: columns, Stride: columns + b.random.IntN(2), Window: w, DstRows: b.index(pixels), SrcRows: b.index(pixels)}
+					p.DY = b.floats(p.SrcRows.last()*p.Stride + (w.Height-1)*w.RowStep + w.Width*columns)
+					p.Filter, p.FilterGrad = b.floats(len(w.Taps)*columns), b.floats(len(w.Taps)*columns)
+					p.X = b.floats(p.DstRows.last()*p.Stride + columns)
+					p.DX = [][]float32{p.X, b.floats(len(p.X))}[b.random.IntN(2)]
+					e := b.epilogue(p.DX)
+					p.Addend, p.Open = e.Addend, e.Clamp
+					s.Backprop(p)
+				})
+			}
+		}
+	})
+}
+
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Gate: 3, Leak: 3, LogisticGrad: 3, TanhGrad: 3, Route: 4, SGD: 3, Momentum: 4, Adam: 5,
 }

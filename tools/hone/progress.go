@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
-"time"
+	"time"
 
 	"golang.org/x/term"
 
@@ -26,7 +26,7 @@ type reporter struct {
 	terminal bool
 	// drawn is the width of the bar that is on the terminal.
 	drawn int
-	shown    time.Time
+	shown time.Time
 }
 
 // How often the bar is drawn, and how often a long epoch gets a line where there is no bar.

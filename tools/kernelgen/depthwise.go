@@ -66,7 +66,7 @@ func (s *backpropState) eachTap(field string, visit func(tap int, at mem)) {
 	m.AddTo(s.position, m.Arg("column"))
 	for tap := range s.rows * s.columns {
 		m.Set(s.index, m.Arg("taps").plus(8*tap))
-		visit(tap, m.At(s.position, s.index))
+		visit(tap, mem{base: s.position, index: s.index})
 	}
 }
 
@@ -115,30 +115,29 @@ func (s *backpropState) vector(partial bool) {
 func (s *backpropState) locate() {
 	m := s.m
 	for i, into := range []reg{s.index, s.dyIndex[0]} {
-		m.Set(into, []scalar{s.dstRows, s.srcRows}[i])
-		m.SetInt32(into, m.At(into, s.position))
-		m.MulBy(into, s.stride)
+		m.SetInt32(into, mem{base: inRegister(m, []scalar{s.dstRows, s.srcRows}[i], into), index: s.position})
 	}
+	m.MulBy(s.index, s.stride)
+	m.MulBy(s.dyIndex[0], s.stride)
 	for column, index := range s.dyIndex[1:] {
-		m.Set(index, s.dyIndex[column])
-		m.AddTo(index, s.columnStep)
+		m.Sum(index, s.dyIndex[column], s.columnStep)
 	}
 }
 
-// pixel is the loop's body. Each load is a tap ahead of its use, and two sums take turns, for in-order cores.
+// pixel is the loop's body. Where registers allow, loads run ahead of their use and several sums take turns,
+// for in-order cores.
 func (s *backpropState) pixel(f *formula, weights []value, grads []vec, low, high value) {
-	load := func(tap int) value { return f.load(s.dy[tap/s.columns], s.dyIndex[tap%s.columns]) }
-	x, next := f.load(s.x, s.index), load(0)
-	chains := 1
-	if len(weights) > 4 && s.m.Target().vectors > 16 {
-		chains = 2
+	ahead, chains := 1, 1
+	if s.m.Target().vectors > 16 {
+		ahead, chains = 3, (len(weights)+2)/3
 	}
-	sums := make([]value, chains)
+	x, sums := f.load(s.x, s.index), make([]value, chains)
+	var loaded []value
 	for tap, weight := range weights {
-		dy := next
-		if tap+1 < len(weights) {
-			next = load(tap + 1)
+		for next := len(loaded); next <= tap+ahead && next < len(weights); next++ {
+			loaded = append(loaded, f.load(s.dy[next/s.columns], s.dyIndex[next%s.columns]))
 		}
+		dy := loaded[tap]
 		f.append(step{operands: []value{x, dy}, emit: func(_ []vec, v [][]vec, _ bool) { s.m.MulAdd(grads[tap], v[0][0], v[1][0]) }})
 		if tap < chains {
 			sums[tap] = f.do(mul, dy, weight)
@@ -147,8 +146,8 @@ func (s *backpropState) pixel(f *formula, weights []value, grads []vec, low, hig
 		}
 	}
 	sum := sums[0]
-	if chains > 1 {
-		sum = f.do(add, sum, sums[1])
+	for _, other := range sums[1:] {
+		sum = f.do(add, sum, other)
 	}
 	f.append(step{operands: []value{sum}, emit: func(_ []vec, v [][]vec, partial bool) { s.addAddend(v[0][0], partial) }})
 	f.store(s.dx, s.index, f.gate(sum, x, low, high))
@@ -159,7 +158,7 @@ func (s *backpropState) addAddend(sum vec, partial bool) {
 	ifSet(m, at, m.Arg("addend"), func() {
 		addend := m.Vecs(1)
 		m.AddTo(at, m.Arg("column"))
-		m.Load(addend, m.At(at, s.index), partial)
+		m.Load(addend, mem{base: at, index: s.index}, partial)
 		m.Do(add, sum, sum, addend[0])
 		m.Release(addend...)
 	})

@@ -59,13 +59,13 @@ func (f *formula) lanewise(s step, emit func(dst vec, operands []vec)) value {
 
 func (f *formula) load(base, index reg) value {
 	return f.append(step{result: true, emit: func(dst []vec, _ [][]vec, partial bool) {
-		f.m.Load(dst, f.m.At(base, index), partial)
+		f.m.Load(dst, mem{base: base, index: index}, partial)
 	}})
 }
 
 func (f *formula) store(base, index reg, x value) {
 	f.append(step{operands: []value{x}, emit: func(_ []vec, operands [][]vec, partial bool) {
-		f.m.Store(f.m.At(base, index), operands[0], partial)
+		f.m.Store(mem{base: base, index: index}, operands[0], partial)
 	}})
 }
 

@@ -112,12 +112,13 @@ type machine interface {
 
 	Enter()
 	Return()
-	// At addresses base + index. The address lasts until the next call.
+	// At addresses base + index for several accesses at different offsets. It lasts until the next call but one.
 	At(base, index reg) mem
 	Set(dst reg, src scalar)
 	SetInt32(dst reg, src mem)
 	Save(dst mem, src reg)
 	AddTo(dst reg, src scalar)
+	Sum(dst, a reg, b scalar)
 	MulBy(dst reg, src scalar)
 	Jump(to label)
 	JumpIf(a reg, cond condition, b scalar, to label)
@@ -255,6 +256,15 @@ func assign(m machine, held scalar, src reg) {
 	} else {
 		m.Set(held.(reg), src)
 	}
+}
+
+// inRegister returns what Hold returned if that is a register, and else loads it into scratch.
+func inRegister(m machine, held scalar, scratch reg) reg {
+	if r, ok := held.(reg); ok {
+		return r
+	}
+	m.Set(scratch, held)
+	return scratch
 }
 
 // repeat runs body count times, which is at least once.

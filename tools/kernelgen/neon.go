@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -10,23 +11,25 @@ import (
 type neon struct {
 	*emitter
 	tailLanes reg
+	addresses [2]reg
 }
 
-// Scratch registers that the allocator never hands out.
+// Registers that the allocator never hands out. At takes turns with two.
 const (
-	neonAddress reg = "R16"
+	neonAddress reg = "R15"
+	neonEarlier reg = "R16"
 	neonScratch reg = "R17"
 )
 
 func newNEON(e *emitter) machine {
 	var regs []reg
 	for i := 1; i <= 26; i++ {
-		if i < 16 || i > 18 { // R18 is the platform's; R27 and above are Go's
+		if i < 15 || i > 18 { // R18 is the platform's; R27 and above are Go's
 			regs = append(regs, reg(fmt.Sprint("R", i)))
 		}
 	}
 	e.start("R0", regs)
-	return &neon{emitter: e}
+	return &neon{emitter: e, addresses: [2]reg{neonAddress, neonEarlier}}
 }
 
 func (m *neon) Enter()                { m.emit("MOVD", "args+0(FP)", m.args) }
@@ -34,9 +37,21 @@ func (m *neon) Return()               { m.emit("RET") }
 func (m *neon) Hold(field mem) scalar { return loaded(m, field) }
 
 func (m *neon) At(base, index reg) mem {
-	m.emit("ADD", index, base, neonAddress)
-	return mem{base: neonAddress}
+	m.addresses[0], m.addresses[1] = m.addresses[1], m.addresses[0]
+	m.Sum(m.addresses[0], base, index)
+	return mem{base: m.addresses[0]}
 }
+
+// reachable returns an address that a load or store of the vectors can use. Only that of one whole vector takes an index.
+func (m *neon) reachable(at mem, vectors []vec, partial bool) mem {
+	if at.index == "" || len(vectors) == 1 && !partial && at.offset == 0 {
+		return at
+	}
+	return m.At(at.base, at.index).plus(at.offset)
+}
+
+// indexed is how this assembler writes base + index.
+func indexed(at mem) string { return strings.Replace(at.String(), "*1", "", 1) }
 
 // register returns src in a register.
 func (m *neon) register(src scalar) reg {
@@ -56,7 +71,8 @@ func (m *neon) operand(src scalar) scalar {
 }
 
 func (m *neon) Set(dst reg, src scalar)   { m.emit("MOVD", src, dst) }
-func (m *neon) SetInt32(dst reg, src mem) { m.emit("MOVW", src, dst) }
+func (m *neon) SetInt32(dst reg, src mem) { m.emit("MOVW", indexed(src), dst) }
+func (m *neon) Sum(dst, a reg, b scalar)  { m.emit("ADD", m.operand(b), a, dst) }
 func (m *neon) Save(dst mem, src reg)     { m.emit("MOVD", src, dst) }
 func (m *neon) MulBy(dst reg, src scalar) { m.emit("MUL", m.register(src), dst) }
 func (m *neon) Prefetch(at mem)           { m.emit("PRFM", at, "PLDL2KEEP") }
@@ -70,6 +86,10 @@ func (m *neon) AddTo(dst reg, src scalar) {
 }
 
 func (m *neon) JumpIf(a reg, cond condition, b scalar, to label) {
+	if cond == equal && b == imm(0) {
+		m.emit("CBZ", a, to)
+		return
+	}
 	m.emit("CMP", m.operand(b), a)
 	m.emit(map[condition]string{less: "BLT", equal: "BEQ", atLeast: "BGE", atMost: "BLE"}[cond], to)
 }
@@ -93,48 +113,69 @@ func (m *neon) pointer(at mem) mem {
 func float(v vec) string             { return fmt.Sprint("F", int(v)) }
 func lanes(v vec, how string) string { return fmt.Sprintf("V%d.%s", v, how) }
 
-// transfer moves whole vectors, in pairs where it can. order turns (register, address) into the operands.
-func (m *neon) transfer(vectors []vec, at mem, pair string, order func(register string, at mem) []any) {
+// transfer moves whole vectors, in pairs where it can.
+func (m *neon) transfer(vectors []vec, at mem, way direction) {
+	if at.index != "" {
+		n, index := at.base.number(), at.index.number()
+		m.emit("WORD", fmt.Sprintf("$0x%08x // %s q%d, [x%d, x%d]", way.indexed.base|index<<16|n<<5|uint32(vectors[0]), way.indexed.mnemonic, vectors[0], n, index))
+		return
+	}
 	for ; len(vectors) >= 2; vectors, at = vectors[2:], at.plus(32) {
-		m.emit(pair, order("("+float(vectors[0])+", "+float(vectors[1])+")", at)...)
+		m.emit(way.pair, way.order("("+float(vectors[0])+", "+float(vectors[1])+")", at)...)
 	}
 	if len(vectors) == 1 {
-		m.emit("FMOVQ", order(float(vectors[0]), at)...)
+		m.emit("FMOVQ", way.order(float(vectors[0]), at)...)
 	}
 }
 
+func (r reg) number() uint32 {
+	number, _ := strconv.Atoi(string(r[1:])) // newNEON named it
+	return uint32(number)
+}
+
 // transferTail moves the one to three lanes of the tail.
-func (m *neon) transferTail(v vec, at mem, mnemonic string, order func(register string, at mem) []any) {
+func (m *neon) transferTail(v vec, at mem, way direction) {
 	done := m.NewLabel("tail")
 	for lane := range 3 {
 		if lane > 0 {
 			m.JumpIf(m.tailLanes, equal, imm(lane), done)
 		}
-		m.emit(mnemonic, order(lanes(v, fmt.Sprintf("S[%d]", lane)), m.pointer(at.plus(4*lane)))...)
+		m.emit(way.lane, way.order(lanes(v, fmt.Sprintf("S[%d]", lane)), m.pointer(at.plus(4*lane)))...)
 	}
 	m.Place(done)
 }
 
-func loadOrder(register string, at mem) []any  { return []any{at, register} }
-func storeOrder(register string, at mem) []any { return []any{register, at} }
+// direction has the instructions that load, or those that store.
+type direction struct {
+	pair, lane string
+	indexed    encoding
+	order      func(register string, at mem) []any
+}
+
+var (
+	loading = direction{"FLDPQ", "VLD1", encoding{"ldr", 0x3ce06800}, func(register string, at mem) []any { return []any{at, register} }}
+	storing = direction{"FSTPQ", "VST1", encoding{"str", 0x3ca06800}, func(register string, at mem) []any { return []any{register, at} }}
+)
 
 func (m *neon) Load(dst []vec, src mem, partial bool) {
+	src = m.reachable(src, dst, partial)
 	if last := len(dst) - 1; partial {
 		m.Constant(dst[last], 0)
 		m.LoadOver(dst[last], src.plus(16*last))
 		dst = dst[:last]
 	}
-	m.transfer(dst, src, "FLDPQ", loadOrder)
+	m.transfer(dst, src, loading)
 }
 
-func (m *neon) LoadOver(dst vec, src mem) { m.transferTail(dst, src, "VLD1", loadOrder) }
+func (m *neon) LoadOver(dst vec, src mem) { m.transferTail(dst, src, loading) }
 
 func (m *neon) Store(dst mem, src []vec, partial bool) {
+	dst = m.reachable(dst, src, partial)
 	if last := len(src) - 1; partial {
-		m.transferTail(src[last], dst.plus(16*last), "VST1", storeOrder)
+		m.transferTail(src[last], dst.plus(16*last), storing)
 		src = src[:last]
 	}
-	m.transfer(src, dst, "FSTPQ", storeOrder)
+	m.transfer(src, dst, storing)
 }
 
 func (m *neon) Splat(dst vec, src mem) { m.emit("VLD1R", m.pointer(src), "["+lanes(dst, "S4")+"]") }
@@ -148,10 +189,10 @@ func (m *neon) Constant(dst vec, bits uint32) {
 }
 
 func (m *neon) Element(dst vec, base, index reg) {
-	m.emit("FMOVS", fmt.Sprintf("(%s)(%s)", base, index), float(dst))
+	m.emit("FMOVS", indexed(mem{base: base, index: index}), float(dst))
 }
 
-// encoding is an instruction on .4S vectors, whose word is base | m<<16 | n<<5 | d for "op Vd, Vn, Vm".
+// encoding is an instruction whose word is base | m<<16 | n<<5 | d for "op Vd, Vn, Vm".
 type encoding struct {
 	mnemonic string
 	base     uint32

@@ -176,7 +176,7 @@ func (s *tileState) step() {
 	b := m.Vecs(s.width)
 	m.Load(b, mem{base: s.b}, s.partial)
 	pieces, ahead := s.pieces(), 0
-	var address mem
+	addresses := s.rowAddresses()
 	for i := range pieces {
 		for ; ahead < len(pieces) && ahead < i+4 && m.FreeVecs() >= pieces[ahead].width; ahead++ {
 			p := &pieces[ahead]
@@ -185,15 +185,27 @@ func (s *tileState) step() {
 				m.Element(p.values[0], s.row[p.row], s.aIndex)
 				continue
 			}
-			if p.column == 0 {
-				address = m.At(s.row[p.row], s.aIndex)
-			}
-			m.Load(p.values, address.plus(p.column*m.Target().vectorBytes()), s.partial && p.column+p.width == s.width)
+			m.Load(p.values, addresses(p.row).plus(p.column*m.Target().vectorBytes()), s.partial && p.column+p.width == s.width)
 		}
 		s.multiply(pieces[i], b)
 		m.Release(pieces[i].values...)
 	}
 	m.Release(b...)
+}
+
+// rowAddresses returns a function that gives the address of each row of A in turn. It works each out a row
+// early, as an in-order core waits for an address that has only just been made.
+func (s *tileState) rowAddresses() func(row int) mem {
+	var known []mem
+	return func(row int) mem {
+		if s.width == 1 {
+			return mem{base: s.row[row], index: s.aIndex}
+		}
+		for len(known) < min(row+2, s.rows) {
+			known = append(known, s.m.At(s.row[len(known)], s.aIndex))
+		}
+		return known[row]
+	}
 }
 
 func (s *tileState) pieces() []piece {

@@ -41,6 +41,11 @@ func (m x86) AddTo(dst reg, src scalar) { m.emit("ADDQ", src, dst) }
 func (m x86) MulBy(dst reg, src scalar) { m.emit("IMULQ", src, dst) }
 func (m x86) Prefetch(at mem)           { m.emit("PREFETCHT1", at) }
 
+func (m x86) Sum(dst, a reg, b scalar) {
+	m.Set(dst, a)
+	m.AddTo(dst, b)
+}
+
 func (m x86) JumpIf(a reg, cond condition, b scalar, to label) {
 	m.emit("CMPQ", a, b)
 	m.emit(map[condition]string{less: "JLT", equal: "JEQ", atLeast: "JGE", atMost: "JLE"}[cond], to)
