@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -69,17 +70,15 @@ func (t *Trainer) SetWeight(name string, values []float32) error {
 	case slices.ContainsFunc(values, func(x float32) bool { return !(math.Abs(float64(x)) <= math.MaxFloat32) }):
 		return fmt.Errorf("the values for weight %q are not all finite", name)
 	}
-	if t.training != nil && t.training.Trains(id) {
-		err = t.training.SetWeight(id, values)
-	} else if t.training != nil {
-		return fmt.Errorf("weight %q is frozen, as the loss does not depend on it", name)
-	} else {
+	switch {
+	case t.training == nil:
 		t.changed[id] = slices.Clone(values)
+	case t.training.Trains(id):
+		err = t.training.SetWeight(id, values)
+	default:
+		return fmt.Errorf("weight %q is frozen, as the loss does not depend on it", name)
 	}
-	if err != nil {
-		return err
-	}
-	return closeProgram(&t.inference)
+	return errors.Join(err, closeProgram(&t.inference))
 }
 
 // Bytes returns the model's file with the current weights. All that training did not change is kept, so an

@@ -173,9 +173,9 @@ func arrayError(name string, err error) error {
 func explain(err error) error {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
-	case err == io.EOF || err == io.ErrUnexpectedEOF:
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("the file is cut short: %w", io.ErrUnexpectedEOF)
-	case err == zip.ErrChecksum || err == zip.ErrFormat || corrupt:
+	case errors.Is(err, zip.ErrChecksum) || errors.Is(err, zip.ErrFormat) || corrupt:
 		return fmt.Errorf("the file is damaged: %w", err)
 	}
 	return err

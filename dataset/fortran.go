@@ -15,8 +15,8 @@ func toRowMajor(dst io.WriterAt, src io.ReaderAt, e *entry) error {
 
 	for left := 0; left < width; left += tileWidth {
 		columns := min(tileWidth, width-left)
-		for top, rows := 0, 0; top < samples; top += rows {
-			rows = min(tileSamples, samples-top)
+		for top := 0; top < samples; top += min(tileSamples, samples-top) {
+			rows := min(tileSamples, samples-top)
 			for c := range columns {
 				first := int64(fortranPosition(left+c, sampleShape))*int64(samples) + int64(top)
 				if _, err := src.ReadAt(run[:rows*size], first*int64(size)); err != nil {

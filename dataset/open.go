@@ -122,7 +122,7 @@ func (s *numpySource) loadColumns(entries []*entry) error {
 		}
 		s.columns[i] = column{
 			width: e.width(),
-			read:  func(dst []float32, first int64) error { return e.dtype.read(data, dst, first) },
+			read:  func(dst []float32, first int64) error { return e.read(data, dst, first) },
 		}
 	}
 	return nil

@@ -37,12 +37,13 @@ func (e *Executor) newArena(parts []*backend.ContextData) (*arena, error) {
 			}
 		}
 	}
-	for start, end := 0, 0; start < len(kernels); start = end {
-		step := e.plan.Steps[start]
-		for end = start + 1; end < len(kernels) && !step.Section.PerSample() && e.plan.Steps[end] == step; {
+	for start := 0; start < len(kernels); {
+		step, end := e.plan.Steps[start], start+1
+		for end < len(kernels) && !step.Section.PerSample() && e.plan.Steps[end] == step {
 			end++
 		}
 		a.sections[step.Section] = append(a.sections[step.Section], e.sideBySide(kernels[start:end])...)
+		start = end
 	}
 	e.bindBatch(a)
 	return a, nil

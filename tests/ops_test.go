@@ -139,6 +139,8 @@ func opCases() []opCase {
 		{name: "winograd ragged", uses: "WinogradFilter", build: conv(same(3, 1), 70, 2, 11, 7, 21)},
 		{name: "winograd valid", uses: "WinogradFilter", build: conv(valid(3, 1), 17, 1, 14, 37, 24)},
 		{name: "winograd residual block", uses: "WinogradFilter", build: residualBlock(same(3, 1), 1, 15, 8, 20)},
+		{name: "winograd 5x5", uses: "WinogradFilter", build: conv(valid(5, 1), 40, 1, 13, 16, 33)},
+		{name: "winograd 5x5 residual block", uses: "WinogradFilter", build: residualBlock(same(5, 1), 1, 8, 9, 35)},
 		{name: "winograd tied", uses: "WinogradFilter", build: func(n *net) id {
 			x, w := n.x(1, 8, 8, 24), n.filter(216, 24, 3, 3, 24)
 			for _, stride := range []int{1, 1, 2} {

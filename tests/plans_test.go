@@ -145,7 +145,7 @@ func randomNet(t *rapid.T) *net {
 		case 0:
 			x = n.conv(x, w, between(1, 70))
 		case 1:
-			x = n.relu(n.conv(x, same(3, 1), between(1, 40)))
+			x = n.relu(n.conv(x, same(1+2*between(1, 2), 1), between(1, 40)))
 		case 2:
 			x = n.depthwise(x, w, between(1, 2))
 		case 3:

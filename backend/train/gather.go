@@ -177,7 +177,7 @@ func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32
 			rows, at := blk.images*class.perImage, blk.first*p.dstImage+class.dst+panel.start
 			product.A, product.ARows = src[blk.first*p.srcImage+class.src+panel.source:], class.srcRows
 			product.C, product.CRows = dst[at:], class.dstRows.Slice(0, rows)
-			product.Epilogue.Set(epilogue, at)
+			product.SetEpilogue(epilogue, at)
 			product.Segments, product.Depth, product.AStep = class.segments, class.depth, class.step
 			p.set.Product(&product)
 		}

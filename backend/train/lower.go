@@ -60,7 +60,7 @@ func (l *lowering) forward(b *ir.Builder, node ir.Node, op ir.FusedLayer) {
 		b.Emit(direct{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
 		return
 	}
-	filter = l.derive(b, winogradFilter{l.set, g.in, g.out, g.filterLayout(l.set)}, filter)
+	filter = l.derive(b, winogradFilter{l.set, g.variant(), g.in, g.out, g.filterLayout(l.set)}, filter)
 	b.Emit(winograd{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
 }
 
@@ -77,7 +77,7 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	case dx == ir.None:
 		filter = ir.None
 	case fast:
-		filter = l.derive(b, winogradFilter{l.set, g.out, g.in, nil}, l.derive(b, flipFilter{l.set, g}, filter))
+		filter = l.derive(b, winogradFilter{l.set, g.variant(), g.out, g.in, nil}, l.derive(b, flipFilter{l.set, g}, filter))
 	case !g.depthwise:
 		filter = l.derive(b, flipFilter{l.set, g}, filter)
 	}
@@ -97,6 +97,6 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 		emitGrad(b, directGrad{layer}, layer.partials, g.filterLayout(l.set), in, out)
 	}
 	if out[outFilter] != dFilter {
-		b.Emit(winogradFilterGrad{l.set, g.in, g.out, g.filterLayout(l.set)}, out[outFilter:][:1], dFilter)
+		b.Emit(winogradFilterGrad{l.set, g.variant(), g.in, g.out, g.filterLayout(l.set)}, out[outFilter:][:1], dFilter)
 	}
 }

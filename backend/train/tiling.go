@@ -23,7 +23,8 @@ func newDomain(tiles, channels, lanes int) domain {
 // through all images, a block of them at a time. Each transform is a pass down the columns of a
 // strip, which runs along whole rows of the image, and a pass across each tile.
 type tiling struct {
-	set                    *simd.Set
+	set *simd.Set
+	variant
 	src, dst               image
 	top, left              int
 	tilesDown, tilesAcross int
@@ -36,9 +37,9 @@ type tiling struct {
 	blank []float32
 }
 
-func newTiling(set *simd.Set, src, dst image, top, left int) *tiling {
-	t := &tiling{set: set, src: src, dst: dst, top: top, left: left}
-	t.tilesDown, t.tilesAcross = ceilDiv(dst.height, tileSize), ceilDiv(dst.width, tileSize)
+func newTiling(set *simd.Set, v variant, src, dst image, top, left int) *tiling {
+	t := &tiling{set: set, variant: v, src: src, dst: dst, top: top, left: left}
+	t.tilesDown, t.tilesAcross = ceilDiv(dst.height, t.tile), ceilDiv(dst.width, t.tile)
 	// A block's two domains should stay in cache, yet it must repay streaming the filter.
 	const blockTiles = 32
 	t.strips = ceilDiv(blockTiles, t.tilesAcross)
@@ -65,7 +66,7 @@ type workspace struct{ source, result, other, between []float32 }
 
 // betweenLine is the length of a line of a strip with that many channels, padding included.
 func (t *tiling) betweenLine(channels int) int {
-	return roundUp((t.tilesAcross*tileSize+patchSize-tileSize)*channels, lineFloats)
+	return roundUp((t.tilesAcross*t.tile+patchSize-t.tile)*channels, lineFloats)
 }
 
 func (t *tiling) scratch() int {
@@ -92,7 +93,7 @@ func (t *tiling) transform(kind simd.Transform, dst []float32, into domain, betw
 	down := simd.Lines{Dst: between[margin:], DstLine: line, Planes: 1, Rows: 1, Length: m.line()}
 	across := simd.Lines{
 		DstLine: into.position, Planes: patchSize, Rows: t.tilesAcross, Length: m.channels,
-		SrcPlane: line, SrcRow: tileSize * m.channels, DstPlane: patchSize * into.position, DstRow: into.tile,
+		SrcPlane: line, SrcRow: t.tile * m.channels, DstPlane: patchSize * into.position, DstRow: into.tile,
 	}
 	for i := range patchSize {
 		across.Src[i] = between[i*m.channels:]
@@ -100,7 +101,7 @@ func (t *tiling) transform(kind simd.Transform, dst []float32, into domain, betw
 		clear(between[i*line+margin+m.line() : (i+1)*line])
 	}
 	for strip := strips.from; strip < strips.to; strip++ {
-		first, row := strip/t.tilesDown*m.height, strip%t.tilesDown*tileSize-top
+		first, row := strip/t.tilesDown*m.height, strip%t.tilesDown*t.tile-top
 		for i := range count {
 			down.Src[i] = t.blank
 			if row+i >= 0 && row+i < m.height {
@@ -141,7 +142,7 @@ func (t *tiling) transformBack(s *workspace, strips span, dst []float32, epilogu
 	m, line := t.dst, t.betweenLine(t.dst.channels)
 	across := simd.Lines{
 		Dst: s.between, DstLine: m.channels, Planes: patchSize, Rows: t.tilesAcross, Length: m.channels,
-		SrcPlane: patchSize * t.result.position, SrcRow: t.result.tile, DstPlane: line, DstRow: tileSize * m.channels,
+		SrcPlane: patchSize * t.result.position, SrcRow: t.result.tile, DstPlane: line, DstRow: t.tile * m.channels,
 	}
 	down := simd.Lines{DstLine: m.line(), Planes: 1, Rows: 1, Length: m.line()}
 	for i := range patchSize {
@@ -151,13 +152,13 @@ func (t *tiling) transformBack(s *workspace, strips span, dst []float32, epilogu
 		for i := range patchSize {
 			across.Src[i] = s.result[i*t.result.position+(strip-strips.from)*t.tilesAcross*t.result.tile:]
 		}
-		t.set.Transform(simd.Output, &across)
-		row := strip % t.tilesDown * tileSize
+		t.set.Transform(t.output, &across)
+		row := strip % t.tilesDown * t.tile
 		at := (strip/t.tilesDown*m.height + row) * m.line()
 		var here simd.Epilogue
-		here.Set(epilogue, at)
+		here.SetEpilogue(epilogue, at)
 		down.Dst = dst[at:]
-		t.set.Finish(&down, min(tileSize, m.height-row), &here)
+		t.set.Finish(t.output, &down, min(t.tile, m.height-row), &here)
 	}
 }
 
@@ -167,7 +168,7 @@ func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, ad
 	if own.len() == 0 {
 		return
 	}
-	t.transform(simd.OutputGrad, s.other, t.result, s.between, strips, x, t.dst, 0, 0)
+	t.transform(t.outputGrad, s.other, t.result, s.between, strips, x, t.dst, 0, 0)
 	product := simd.Product{
 		A: s.other[own.from*t.result.position:], ARows: t.rows, AStride: 1, CRows: t.rows.Slice(0, t.dst.channels),
 		Segments: oneSegment, Depth: strips.len() * t.tilesAcross, AStep: t.result.tile, BStep: t.source.tile,

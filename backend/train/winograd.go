@@ -6,21 +6,35 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// Winograd's F(4x4, 3x3) computes a tile of 4x4 outputs with 36 multiplications a pair of channels instead of 144:
-// it transforms the 6x6 inputs and the filter, multiplies them position by position, and transforms back.
+// Winograd's algorithm transforms a patch of 6x6 inputs and the filter, multiplies them position by position,
+// and transforms back to a tile of outputs. That takes 36 multiplications a pair of channels: instead of 144 for
+// the 4x4 tile of a 3x3 filter, and instead of 100 for the 2x2 tile of a 5x5 one.
 //
 // The input gradient is the same convolution of dy with the flipped filter. The flipped filter's gradient is that
 // convolution's too, with x as the gradient of its output, so the two share the transform of dy.
 const (
-	tileSize  = 4
 	patchSize = 6
 	positions = patchSize * patchSize
 )
 
+// variant is the algorithm for one size of filter.
+type variant struct {
+	taps, tile                             int
+	output, outputGrad, filter, filterGrad simd.Transform
+}
+
+var variants = map[int]variant{
+	3: {3, 4, simd.Output3, simd.OutputGrad3, simd.Filter3, simd.FilterGrad3},
+	5: {5, 2, simd.Output5, simd.OutputGrad5, simd.Filter5, simd.FilterGrad5},
+}
+
+func (g geometry) variant() variant { return variants[g.down.taps] }
+
 // winogradPays compares estimates of a step's cycles with and without the transforms.
 func winogradPays(set *simd.Set, g geometry, load backend.Workload) bool {
+	v := g.variant()
 	for _, a := range []axis{g.down, g.across} {
-		if a.taps != 3 || a.Stride != 1 || a.Dilation != 1 || max(a.Before, a.After) > 2 {
+		if a.taps != v.taps || a.Stride != 1 || a.Dilation != 1 || max(a.Before, a.After) >= v.taps {
 			return false
 		}
 	}
@@ -35,7 +49,7 @@ func winogradPays(set *simd.Set, g geometry, load backend.Workload) bool {
 	)
 	inVectors, outVectors := float64(ceilDiv(g.in, set.Lanes())), float64(ceilDiv(g.out, set.Lanes()))
 	filter, images := float64(g.in)*outVectors, float64(load.Batch*g.images)
-	tiles := images * float64(ceilDiv(g.down.out, tileSize)*ceilDiv(g.across.out, tileSize))
+	tiles := images * float64(ceilDiv(g.down.out, v.tile)*ceilDiv(g.across.out, v.tile))
 	fast := tiles*(positions*filter*perMultiply+(inVectors+outVectors)*perTransform) +
 		positions*filter*float64(perMicro*ceilDiv(load.Batch, load.MicroBatch)+perStep)
 	return fast < 0.9*images*float64(g.outPixels()*g.taps())*filter*perMultiply
@@ -45,7 +59,7 @@ func winogradPays(set *simd.Set, g geometry, load backend.Workload) bool {
 type winograd struct{ lowered }
 
 func (op winograd) tiling() *tiling {
-	return newTiling(op.set, image{op.down.in, op.across.in, op.in}, image{op.down.out, op.across.out, op.out},
+	return newTiling(op.set, op.variant(), image{op.down.in, op.across.in, op.in}, image{op.down.out, op.across.out, op.out},
 		op.down.Before, op.across.Before)
 }
 
@@ -71,8 +85,8 @@ func (op winograd) bind(b *binding) []backend.Kernel {
 type winogradGrad struct{ lowered }
 
 func (op winogradGrad) tiling() *tiling {
-	return newTiling(op.set, image{op.down.out, op.across.out, op.out}, image{op.down.in, op.across.in, op.in},
-		2-op.down.Before, 2-op.across.Before)
+	return newTiling(op.set, op.variant(), image{op.down.out, op.across.out, op.out}, image{op.down.in, op.across.in, op.in},
+		op.down.taps-1-op.down.Before, op.across.taps-1-op.across.Before)
 }
 
 func (op winogradGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {

@@ -6,21 +6,18 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// winogradFilter transforms a 3x3 filter in panels, which keep their order: [tap][in][width] becomes
+// winogradFilter transforms a filter in panels, which keep their order: [tap][in][width] becomes
 // [position][in][width].
 type winogradFilter struct {
-	set     *simd.Set
+	set *simd.Set
+	variant
 	in, out int
 	// layout is the untransformed filter's.
 	layout ir.Layout
 }
 
-const (
-	filterSize = 3
-	filterTaps = filterSize * filterSize
-	// filterRun is how many weights of each tap are transformed at once, so that the first pass stays in cache.
-	filterRun = 256
-)
+// filterRun is how many weights of each tap are transformed at once, so that the first pass stays in cache.
+const filterRun = 256
 
 func (winogradFilter) Name() string { return "WinogradFilter" }
 
@@ -29,7 +26,7 @@ func (op winogradFilter) Infer([]ir.Shape) ([]ir.Shape, error) {
 }
 
 func (op winogradFilter) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: patchSize * filterSize * filterRun}
+	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: patchSize * op.taps * filterRun}
 }
 
 // weightRun is length weights of one tap, at offsets in the plain and the transformed filter. Taps lie apart floats apart.
@@ -41,7 +38,7 @@ func (op winogradFilter) kernel(b *binding, transform func(r *backend.Run, run w
 	for _, panel := range op.set.Panels(op.out) {
 		start, apart := panel.Start*op.in, panel.Width*op.in
 		for at := 0; at < apart; at += filterRun {
-			runs = append(runs, weightRun{start*filterTaps + at, start*positions + at, apart, min(filterRun, apart-at)})
+			runs = append(runs, weightRun{start*op.taps*op.taps + at, start*positions + at, apart, min(filterRun, apart-at)})
 		}
 	}
 	return []backend.Kernel{b.kernel(4*positions*float64(op.in*op.out), func(r *backend.Run) {
@@ -55,7 +52,7 @@ func (op winogradFilter) kernel(b *binding, transform func(r *backend.Run, run w
 func (op winogradFilter) bind(b *binding) []backend.Kernel {
 	return op.kernel(b, func(r *backend.Run, run weightRun) {
 		src, dst := b.In[0].At(r)[run.plain:], b.Out[0].At(r)[run.transformed:]
-		transformSquare(op.set, simd.Filter, dst, run.apart, src, run.apart, run.length, r.Scratch)
+		transformSquare(op.set, op.filter, dst, run.apart, src, run.apart, run.length, r.Scratch)
 	})
 }
 
@@ -65,20 +62,20 @@ type winogradFilterGrad winogradFilter
 func (winogradFilterGrad) Name() string { return "WinogradFilterGrad" }
 
 func (op winogradFilterGrad) Infer([]ir.Shape) ([]ir.Shape, error) {
-	return []ir.Shape{{op.out, filterSize, filterSize, op.in}}, nil
+	return []ir.Shape{{op.out, op.taps, op.taps, op.in}}, nil
 }
 
 func (op winogradFilterGrad) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: (filterTaps + patchSize*filterSize) * filterRun}
+	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: (op.taps*op.taps + patchSize*op.taps) * filterRun}
 }
 
 func (op winogradFilterGrad) bind(b *binding) []backend.Kernel {
 	return winogradFilter(op).kernel(b, func(r *backend.Run, run weightRun) {
-		flipped, between := r.Scratch[:filterTaps*filterRun], r.Scratch[filterTaps*filterRun:]
-		transformSquare(op.set, simd.FilterGrad, flipped, filterRun, b.In[0].At(r)[run.transformed:], run.apart, run.length, between)
+		flipped, between := r.Scratch[:op.taps*op.taps*filterRun], r.Scratch[op.taps*op.taps*filterRun:]
+		transformSquare(op.set, op.filterGrad, flipped, filterRun, b.In[0].At(r)[run.transformed:], run.apart, run.length, between)
 		grad := b.Out[0].At(r)[run.plain:]
-		for tap := range filterTaps {
-			add(op.set, grad[tap*run.apart:][:run.length], flipped[(filterTaps-1-tap)*filterRun:][:run.length], b.Out[0].Adds(r))
+		for tap := range op.taps * op.taps {
+			add(op.set, grad[tap*run.apart:][:run.length], flipped[(op.taps*op.taps-1-tap)*filterRun:][:run.length], b.Out[0].Adds(r))
 		}
 	})
 }

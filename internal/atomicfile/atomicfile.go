@@ -139,7 +139,7 @@ func followLinks(path string) (string, error) {
 	for range maxLinks {
 		next, err := os.Readlink(path)
 		if err != nil {
-			return path, nil // not a link
+			return path, nil //nolint:nilerr // it is not a link
 		}
 		if !filepath.IsAbs(next) {
 			dir, _ := filepath.Split(path)

@@ -598,52 +598,92 @@ func avx512_transpose_blocks(args *transposeArgs)
 
 func winogradAVX512(key int, args *winogradArgs) {
 	switch key {
+	case int(Output3) + 1*finishKeys:
+		avx512_winograd_Finish3(args)
+	case int(Output3) + 2*finishKeys:
+		avx512_winograd_Finish3_addend(args)
+	case int(Output3) + 3*finishKeys:
+		avx512_winograd_Finish3_gate(args)
+	case int(Output3) + 4*finishKeys:
+		avx512_winograd_Finish3_addend_gate(args)
+	case int(Output5) + 1*finishKeys:
+		avx512_winograd_Finish5(args)
+	case int(Output5) + 2*finishKeys:
+		avx512_winograd_Finish5_addend(args)
+	case int(Output5) + 3*finishKeys:
+		avx512_winograd_Finish5_gate(args)
+	case int(Output5) + 4*finishKeys:
+		avx512_winograd_Finish5_addend_gate(args)
 	case int(Input):
 		avx512_winograd_Input(args)
-	case int(Output):
-		avx512_winograd_Output(args)
-	case int(OutputGrad):
-		avx512_winograd_OutputGrad(args)
-	case int(Filter):
-		avx512_winograd_Filter(args)
-	case int(FilterGrad):
-		avx512_winograd_FilterGrad(args)
-	case finishKeys + 0:
-		avx512_winograd_Finish(args)
-	case finishKeys + 1:
-		avx512_winograd_Finish_addend(args)
-	case finishKeys + 2:
-		avx512_winograd_Finish_gate(args)
-	case finishKeys + 3:
-		avx512_winograd_Finish_addend_gate(args)
+	case int(Output3):
+		avx512_winograd_Output3(args)
+	case int(OutputGrad3):
+		avx512_winograd_OutputGrad3(args)
+	case int(Filter3):
+		avx512_winograd_Filter3(args)
+	case int(FilterGrad3):
+		avx512_winograd_FilterGrad3(args)
+	case int(Output5):
+		avx512_winograd_Output5(args)
+	case int(OutputGrad5):
+		avx512_winograd_OutputGrad5(args)
+	case int(Filter5):
+		avx512_winograd_Filter5(args)
+	case int(FilterGrad5):
+		avx512_winograd_FilterGrad5(args)
 	default:
 		panic("simd: no such kernel")
 	}
 }
 
 //go:noescape
+func avx512_winograd_Finish3(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish3_addend(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish3_gate(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish3_addend_gate(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish5(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish5_addend(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish5_gate(args *winogradArgs)
+
+//go:noescape
+func avx512_winograd_Finish5_addend_gate(args *winogradArgs)
+
+//go:noescape
 func avx512_winograd_Input(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_Output(args *winogradArgs)
+func avx512_winograd_Output3(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_OutputGrad(args *winogradArgs)
+func avx512_winograd_OutputGrad3(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_Filter(args *winogradArgs)
+func avx512_winograd_Filter3(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_FilterGrad(args *winogradArgs)
+func avx512_winograd_FilterGrad3(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_Finish(args *winogradArgs)
+func avx512_winograd_Output5(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_Finish_addend(args *winogradArgs)
+func avx512_winograd_OutputGrad5(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_Finish_gate(args *winogradArgs)
+func avx512_winograd_Filter5(args *winogradArgs)
 
 //go:noescape
-func avx512_winograd_Finish_addend_gate(args *winogradArgs)
+func avx512_winograd_FilterGrad5(args *winogradArgs)

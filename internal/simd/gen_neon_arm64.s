@@ -22460,16 +22460,15 @@ pixel3:
 	WORD $0x3ce868cb // ldr q11, [x6, x8]
 	WORD $0x3ce968cc // ldr q12, [x6, x9]
 	WORD $0x3ce868ed // ldr q13, [x7, x8]
-	WORD $0x3ce968ee // ldr q14, [x7, x9]
 	VFMLA V11.S4, V10.S4, V0.S4
 	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
+	WORD $0x3ce968ee // ldr q14, [x7, x9]
 	VFMLA V12.S4, V10.S4, V1.S4
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	VFMLA V5.S4, V12.S4, V11.S4
 	VFMLA V13.S4, V10.S4, V2.S4
 	VFMLA V6.S4, V13.S4, V11.S4
 	VFMLA V14.S4, V10.S4, V3.S4
-	VFMLA V7.S4, V14.S4, V12.S4
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	VFMLA V7.S4, V14.S4, V11.S4
 	MOVD backpropArgs_addend(R0), R8
 	CBZ R8, skip4
 	MOVD backpropArgs_column(R0), R17
@@ -22678,49 +22677,48 @@ tail17:
 	MOVD $8(R15), R17
 	VLD1 (R17), V31.S[2]
 tail18:
+	VFMLA V29.S4, V28.S4, V18.S4
+	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
 	ADD R9, R7, R16
-	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
 	CMP $1, R3
 	BEQ tail19
 	MOVD $4(R16), R17
-	VLD1 (R17), V13.S[1]
+	VLD1 (R17), V12.S[1]
 	CMP $2, R3
 	BEQ tail19
 	MOVD $8(R16), R17
-	VLD1 (R17), V13.S[2]
+	VLD1 (R17), V12.S[2]
 tail19:
-	VFMLA V29.S4, V28.S4, V18.S4
-	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
 	VFMLA V30.S4, V28.S4, V19.S4
-	WORD $0x6e37dfde // fmul v30.4s, v30.4s, v23.4s
+	VFMLA V23.S4, V30.S4, V29.S4
 	VFMLA V31.S4, V28.S4, V20.S4
 	VFMLA V24.S4, V31.S4, V29.S4
-	VFMLA V13.S4, V28.S4, V21.S4
-	VFMLA V25.S4, V13.S4, V30.S4
-	WORD $0x4e3ed7bd // fadd v29.4s, v29.4s, v30.4s
+	VFMLA V12.S4, V28.S4, V21.S4
+	VFMLA V25.S4, V12.S4, V29.S4
 	MOVD backpropArgs_addend(R0), R8
 	CBZ R8, skip20
 	MOVD backpropArgs_column(R0), R17
 	ADD R17, R8
 	ADD R1, R8, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R15), V13.S[0]
 	CMP $1, R3
 	BEQ tail21
 	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R3
 	BEQ tail21
 	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V13.S[2]
 tail21:
-	WORD $0x4e2ed7bd // fadd v29.4s, v29.4s, v14.4s
+	WORD $0x4e2dd7bd // fadd v29.4s, v29.4s, v13.4s
 skip20:
-	WORD $0x6ebae78c // fcmgt v12.4s, v28.4s, v26.4s
-	VAND V29.B16, V12.B16, V12.B16
+	WORD $0x6ebae78e // fcmgt v14.4s, v28.4s, v26.4s
+	VAND V29.B16, V14.B16, V14.B16
 	WORD $0x6ebce76f // fcmgt v15.4s, v27.4s, v28.4s
-	VAND V12.B16, V15.B16, V15.B16
+	VAND V14.B16, V15.B16, V15.B16
 	ADD R1, R5, R16
 	VST1 V15.S[0], (R16)
 	CMP $1, R3
@@ -22856,15 +22854,15 @@ pixel3:
 	WORD $0x3ce868cf // ldr q15, [x6, x8]
 	WORD $0x3ce968d0 // ldr q16, [x6, x9]
 	WORD $0x3cea68d1 // ldr q17, [x6, x10]
-	WORD $0x3ce868f2 // ldr q18, [x7, x8]
 	VFMLA V15.S4, V14.S4, V0.S4
 	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x3ce968f3 // ldr q19, [x7, x9]
+	WORD $0x3ce868f2 // ldr q18, [x7, x8]
 	VFMLA V16.S4, V14.S4, V1.S4
 	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
-	WORD $0x3cea68f4 // ldr q20, [x7, x10]
+	WORD $0x3ce968f3 // ldr q19, [x7, x9]
 	VFMLA V17.S4, V14.S4, V2.S4
 	VFMLA V8.S4, V17.S4, V15.S4
+	WORD $0x3cea68f4 // ldr q20, [x7, x10]
 	VFMLA V18.S4, V14.S4, V3.S4
 	VFMLA V9.S4, V18.S4, V16.S4
 	VFMLA V19.S4, V14.S4, V4.S4
@@ -23137,6 +23135,8 @@ tail21:
 	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail22:
+	VFMLA V14.S4, V15.S4, V24.S4
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
 	ADD R8, R7, R16
 	VMOVI $0, V0.B16
 	VLD1 (R16), V0.S[0]
@@ -23149,8 +23149,8 @@ tail22:
 	MOVD $8(R16), R17
 	VLD1 (R17), V0.S[2]
 tail23:
-	VFMLA V14.S4, V15.S4, V24.S4
-	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	VFMLA V22.S4, V15.S4, V25.S4
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
 	ADD R9, R7, R15
 	VMOVI $0, V1.B16
 	VLD1 (R15), V1.S[0]
@@ -23163,8 +23163,8 @@ tail23:
 	MOVD $8(R15), R17
 	VLD1 (R17), V1.S[2]
 tail24:
-	VFMLA V22.S4, V15.S4, V25.S4
-	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
+	VFMLA V23.S4, V15.S4, V26.S4
+	VFMLA V17.S4, V23.S4, V14.S4
 	ADD R10, R7, R16
 	VMOVI $0, V2.B16
 	VLD1 (R16), V2.S[0]
@@ -23177,8 +23177,6 @@ tail24:
 	MOVD $8(R16), R17
 	VLD1 (R17), V2.S[2]
 tail25:
-	VFMLA V23.S4, V15.S4, V26.S4
-	VFMLA V17.S4, V23.S4, V14.S4
 	VFMLA V0.S4, V15.S4, V27.S4
 	VFMLA V18.S4, V0.S4, V22.S4
 	VFMLA V1.S4, V15.S4, V28.S4
@@ -23691,15 +23689,15 @@ pixel3:
 	WORD $0x3ce968cf // ldr q15, [x6, x9]
 	WORD $0x3cea68d0 // ldr q16, [x6, x10]
 	WORD $0x3ce968f1 // ldr q17, [x7, x9]
-	WORD $0x3cea68f2 // ldr q18, [x7, x10]
 	VFMLA V15.S4, V14.S4, V0.S4
 	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x3ce96913 // ldr q19, [x8, x9]
+	WORD $0x3cea68f2 // ldr q18, [x7, x10]
 	VFMLA V16.S4, V14.S4, V1.S4
 	WORD $0x6e27de10 // fmul v16.4s, v16.4s, v7.4s
-	WORD $0x3cea6914 // ldr q20, [x8, x10]
+	WORD $0x3ce96913 // ldr q19, [x8, x9]
 	VFMLA V17.S4, V14.S4, V2.S4
 	VFMLA V8.S4, V17.S4, V15.S4
+	WORD $0x3cea6914 // ldr q20, [x8, x10]
 	VFMLA V18.S4, V14.S4, V3.S4
 	VFMLA V9.S4, V18.S4, V16.S4
 	VFMLA V19.S4, V14.S4, V4.S4
@@ -23972,6 +23970,8 @@ tail21:
 	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
 tail22:
+	VFMLA V14.S4, V15.S4, V24.S4
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
 	ADD R10, R7, R16
 	VMOVI $0, V0.B16
 	VLD1 (R16), V0.S[0]
@@ -23984,8 +23984,8 @@ tail22:
 	MOVD $8(R16), R17
 	VLD1 (R17), V0.S[2]
 tail23:
-	VFMLA V14.S4, V15.S4, V24.S4
-	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	VFMLA V22.S4, V15.S4, V25.S4
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
 	ADD R9, R8, R15
 	VMOVI $0, V1.B16
 	VLD1 (R15), V1.S[0]
@@ -23998,8 +23998,8 @@ tail23:
 	MOVD $8(R15), R17
 	VLD1 (R17), V1.S[2]
 tail24:
-	VFMLA V22.S4, V15.S4, V25.S4
-	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
+	VFMLA V23.S4, V15.S4, V26.S4
+	VFMLA V17.S4, V23.S4, V14.S4
 	ADD R10, R8, R16
 	VMOVI $0, V2.B16
 	VLD1 (R16), V2.S[0]
@@ -24012,8 +24012,6 @@ tail24:
 	MOVD $8(R16), R17
 	VLD1 (R17), V2.S[2]
 tail25:
-	VFMLA V23.S4, V15.S4, V26.S4
-	VFMLA V17.S4, V23.S4, V14.S4
 	VFMLA V0.S4, V15.S4, V27.S4
 	VFMLA V18.S4, V0.S4, V22.S4
 	VFMLA V1.S4, V15.S4, V28.S4
@@ -24215,32 +24213,31 @@ pixel3:
 	WORD $0x3ce968d5 // ldr q21, [x6, x9]
 	WORD $0x3cea68d6 // ldr q22, [x6, x10]
 	WORD $0x3ceb68d7 // ldr q23, [x6, x11]
-	WORD $0x3ce968f8 // ldr q24, [x7, x9]
 	VFMLA V21.S4, V20.S4, V0.S4
 	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
-	WORD $0x3cea68f9 // ldr q25, [x7, x10]
+	WORD $0x3ce968f8 // ldr q24, [x7, x9]
 	VFMLA V22.S4, V20.S4, V1.S4
 	WORD $0x6e2aded6 // fmul v22.4s, v22.4s, v10.4s
-	WORD $0x3ceb68fa // ldr q26, [x7, x11]
+	WORD $0x3cea68f9 // ldr q25, [x7, x10]
 	VFMLA V23.S4, V20.S4, V2.S4
-	WORD $0x6e2bdef7 // fmul v23.4s, v23.4s, v11.4s
-	WORD $0x3ce9691b // ldr q27, [x8, x9]
+	VFMLA V11.S4, V23.S4, V21.S4
+	WORD $0x3ceb68fa // ldr q26, [x7, x11]
 	VFMLA V24.S4, V20.S4, V3.S4
-	VFMLA V12.S4, V24.S4, V21.S4
-	WORD $0x3cea691c // ldr q28, [x8, x10]
+	VFMLA V12.S4, V24.S4, V22.S4
+	WORD $0x3ce9691b // ldr q27, [x8, x9]
 	VFMLA V25.S4, V20.S4, V4.S4
-	VFMLA V13.S4, V25.S4, V22.S4
-	WORD $0x3ceb691d // ldr q29, [x8, x11]
+	VFMLA V13.S4, V25.S4, V21.S4
+	WORD $0x3cea691c // ldr q28, [x8, x10]
 	VFMLA V26.S4, V20.S4, V5.S4
-	VFMLA V14.S4, V26.S4, V23.S4
+	VFMLA V14.S4, V26.S4, V22.S4
+	WORD $0x3ceb691d // ldr q29, [x8, x11]
 	VFMLA V27.S4, V20.S4, V6.S4
 	VFMLA V15.S4, V27.S4, V21.S4
 	VFMLA V28.S4, V20.S4, V7.S4
 	VFMLA V16.S4, V28.S4, V22.S4
 	VFMLA V29.S4, V20.S4, V8.S4
-	VFMLA V17.S4, V29.S4, V23.S4
+	VFMLA V17.S4, V29.S4, V21.S4
 	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
-	WORD $0x4e37d6b5 // fadd v21.4s, v21.4s, v23.4s
 	MOVD backpropArgs_addend(R0), R9
 	CBZ R9, skip4
 	MOVD backpropArgs_column(R0), R17
@@ -24250,9 +24247,9 @@ pixel3:
 skip4:
 	WORD $0x6eb2e69f // fcmgt v31.4s, v20.4s, v18.4s
 	VAND V21.B16, V31.B16, V31.B16
-	WORD $0x6eb4e678 // fcmgt v24.4s, v19.4s, v20.4s
-	VAND V31.B16, V24.B16, V24.B16
-	WORD $0x3ca168b8 // str q24, [x5, x1]
+	WORD $0x6eb4e677 // fcmgt v23.4s, v19.4s, v20.4s
+	VAND V31.B16, V23.B16, V23.B16
+	WORD $0x3ca168b7 // str q23, [x5, x1]
 	ADD $4, R2
 	CMP R21, R2
 	BLT pixel3
@@ -24294,94 +24291,94 @@ tail2:
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
 	ADD R1, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
 	CMP $1, R3
 	BEQ tail6
 	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
+	VLD1 (R17), V24.S[1]
 	CMP $2, R3
 	BEQ tail6
 	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
+	VLD1 (R17), V24.S[2]
 tail6:
 	MOVD backpropArgs_taps+8(R0), R1
 	ADD R1, R2, R15
-	VMOVI $0, V26.B16
-	VLD1 (R15), V26.S[0]
+	VMOVI $0, V25.B16
+	VLD1 (R15), V25.S[0]
 	CMP $1, R3
 	BEQ tail7
 	MOVD $4(R15), R17
-	VLD1 (R17), V26.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R3
 	BEQ tail7
 	MOVD $8(R15), R17
-	VLD1 (R17), V26.S[2]
+	VLD1 (R17), V25.S[2]
 tail7:
 	MOVD backpropArgs_taps+16(R0), R1
 	ADD R1, R2, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
 	CMP $1, R3
 	BEQ tail8
 	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V26.S[1]
 	CMP $2, R3
 	BEQ tail8
 	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V26.S[2]
 tail8:
 	MOVD backpropArgs_taps+24(R0), R1
 	ADD R1, R2, R15
-	VMOVI $0, V28.B16
-	VLD1 (R15), V28.S[0]
+	VMOVI $0, V27.B16
+	VLD1 (R15), V27.S[0]
 	CMP $1, R3
 	BEQ tail9
 	MOVD $4(R15), R17
-	VLD1 (R17), V28.S[1]
+	VLD1 (R17), V27.S[1]
 	CMP $2, R3
 	BEQ tail9
 	MOVD $8(R15), R17
-	VLD1 (R17), V28.S[2]
+	VLD1 (R17), V27.S[2]
 tail9:
 	MOVD backpropArgs_taps+32(R0), R1
 	ADD R1, R2, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
 	CMP $1, R3
 	BEQ tail10
 	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V28.S[1]
 	CMP $2, R3
 	BEQ tail10
 	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V28.S[2]
 tail10:
 	MOVD backpropArgs_taps+40(R0), R1
 	ADD R1, R2, R15
-	VMOVI $0, V22.B16
-	VLD1 (R15), V22.S[0]
+	VMOVI $0, V29.B16
+	VLD1 (R15), V29.S[0]
 	CMP $1, R3
 	BEQ tail11
 	MOVD $4(R15), R17
-	VLD1 (R17), V22.S[1]
+	VLD1 (R17), V29.S[1]
 	CMP $2, R3
 	BEQ tail11
 	MOVD $8(R15), R17
-	VLD1 (R17), V22.S[2]
+	VLD1 (R17), V29.S[2]
 tail11:
 	MOVD backpropArgs_taps+48(R0), R1
 	ADD R1, R2, R16
-	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
 	CMP $1, R3
 	BEQ tail12
 	MOVD $4(R16), R17
-	VLD1 (R17), V23.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R3
 	BEQ tail12
 	MOVD $8(R16), R17
-	VLD1 (R17), V23.S[2]
+	VLD1 (R17), V22.S[2]
 tail12:
 	MOVD backpropArgs_taps+56(R0), R1
 	ADD R1, R2, R15
@@ -24440,16 +24437,16 @@ tail15:
 tail16:
 	MOVD backpropArgs_taps+16(R0), R1
 	ADD R1, R2, R15
-	VMOVI $0, V24.B16
-	VLD1 (R15), V24.S[0]
+	VMOVI $0, V23.B16
+	VLD1 (R15), V23.S[0]
 	CMP $1, R3
 	BEQ tail17
 	MOVD $4(R15), R17
-	VLD1 (R17), V24.S[1]
+	VLD1 (R17), V23.S[1]
 	CMP $2, R3
 	BEQ tail17
 	MOVD $8(R15), R17
-	VLD1 (R17), V24.S[2]
+	VLD1 (R17), V23.S[2]
 tail17:
 	MOVD backpropArgs_taps+24(R0), R1
 	ADD R1, R2, R16
@@ -24591,6 +24588,8 @@ tail27:
 	MOVD $8(R15), R17
 	VLD1 (R17), V11.S[2]
 tail28:
+	VFMLA V9.S4, V8.S4, V24.S4
+	WORD $0x6e34dd29 // fmul v9.4s, v9.4s, v20.4s
 	ADD R9, R7, R16
 	VMOVI $0, V12.B16
 	VLD1 (R16), V12.S[0]
@@ -24603,8 +24602,8 @@ tail28:
 	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
 tail29:
-	VFMLA V9.S4, V8.S4, V25.S4
-	WORD $0x6e34dd29 // fmul v9.4s, v9.4s, v20.4s
+	VFMLA V10.S4, V8.S4, V25.S4
+	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
 	ADD R10, R7, R15
 	VMOVI $0, V13.B16
 	VLD1 (R15), V13.S[0]
@@ -24617,8 +24616,8 @@ tail29:
 	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
 tail30:
-	VFMLA V10.S4, V8.S4, V26.S4
-	WORD $0x6e3fdd4a // fmul v10.4s, v10.4s, v31.4s
+	VFMLA V11.S4, V8.S4, V26.S4
+	VFMLA V23.S4, V11.S4, V9.S4
 	ADD R11, R7, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
@@ -24631,8 +24630,8 @@ tail30:
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
 tail31:
-	VFMLA V11.S4, V8.S4, V27.S4
-	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
+	VFMLA V12.S4, V8.S4, V27.S4
+	VFMLA V0.S4, V12.S4, V10.S4
 	ADD R9, R8, R15
 	VMOVI $0, V15.B16
 	VLD1 (R15), V15.S[0]
@@ -24645,8 +24644,8 @@ tail31:
 	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
 tail32:
-	VFMLA V12.S4, V8.S4, V28.S4
-	VFMLA V0.S4, V12.S4, V9.S4
+	VFMLA V13.S4, V8.S4, V28.S4
+	VFMLA V1.S4, V13.S4, V9.S4
 	ADD R10, R8, R16
 	VMOVI $0, V16.B16
 	VLD1 (R16), V16.S[0]
@@ -24659,8 +24658,8 @@ tail32:
 	MOVD $8(R16), R17
 	VLD1 (R17), V16.S[2]
 tail33:
-	VFMLA V13.S4, V8.S4, V29.S4
-	VFMLA V1.S4, V13.S4, V10.S4
+	VFMLA V14.S4, V8.S4, V29.S4
+	VFMLA V2.S4, V14.S4, V10.S4
 	ADD R11, R8, R15
 	VMOVI $0, V17.B16
 	VLD1 (R15), V17.S[0]
@@ -24673,16 +24672,13 @@ tail33:
 	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
 tail34:
-	VFMLA V14.S4, V8.S4, V22.S4
-	VFMLA V2.S4, V14.S4, V11.S4
-	VFMLA V15.S4, V8.S4, V23.S4
+	VFMLA V15.S4, V8.S4, V22.S4
 	VFMLA V3.S4, V15.S4, V9.S4
 	VFMLA V16.S4, V8.S4, V30.S4
 	VFMLA V4.S4, V16.S4, V10.S4
 	VFMLA V17.S4, V8.S4, V21.S4
-	VFMLA V5.S4, V17.S4, V11.S4
+	VFMLA V5.S4, V17.S4, V9.S4
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	MOVD backpropArgs_addend(R0), R9
 	CBZ R9, skip35
 	MOVD backpropArgs_column(R0), R17
@@ -24703,18 +24699,18 @@ tail36:
 skip35:
 	WORD $0x6ea6e513 // fcmgt v19.4s, v8.4s, v6.4s
 	VAND V9.B16, V19.B16, V19.B16
-	WORD $0x6ea8e4ec // fcmgt v12.4s, v7.4s, v8.4s
-	VAND V19.B16, V12.B16, V12.B16
+	WORD $0x6ea8e4eb // fcmgt v11.4s, v7.4s, v8.4s
+	VAND V19.B16, V11.B16, V11.B16
 	ADD R1, R5, R15
-	VST1 V12.S[0], (R15)
+	VST1 V11.S[0], (R15)
 	CMP $1, R3
 	BEQ tail37
 	MOVD $4(R15), R17
-	VST1 V12.S[1], (R17)
+	VST1 V11.S[1], (R17)
 	CMP $2, R3
 	BEQ tail37
 	MOVD $8(R15), R17
-	VST1 V12.S[2], (R17)
+	VST1 V11.S[2], (R17)
 tail37:
 	ADD $4, R2
 	CMP R21, R2
@@ -24724,87 +24720,87 @@ tail37:
 	ADD R17, R2
 	MOVD backpropArgs_taps(R0), R1
 	ADD R1, R2, R16
-	VST1 V25.S[0], (R16)
+	VST1 V24.S[0], (R16)
 	CMP $1, R3
 	BEQ tail38
 	MOVD $4(R16), R17
-	VST1 V25.S[1], (R17)
+	VST1 V24.S[1], (R17)
 	CMP $2, R3
 	BEQ tail38
 	MOVD $8(R16), R17
-	VST1 V25.S[2], (R17)
+	VST1 V24.S[2], (R17)
 tail38:
 	MOVD backpropArgs_taps+8(R0), R1
 	ADD R1, R2, R15
-	VST1 V26.S[0], (R15)
+	VST1 V25.S[0], (R15)
 	CMP $1, R3
 	BEQ tail39
 	MOVD $4(R15), R17
-	VST1 V26.S[1], (R17)
+	VST1 V25.S[1], (R17)
 	CMP $2, R3
 	BEQ tail39
 	MOVD $8(R15), R17
-	VST1 V26.S[2], (R17)
+	VST1 V25.S[2], (R17)
 tail39:
 	MOVD backpropArgs_taps+16(R0), R1
 	ADD R1, R2, R16
-	VST1 V27.S[0], (R16)
+	VST1 V26.S[0], (R16)
 	CMP $1, R3
 	BEQ tail40
 	MOVD $4(R16), R17
-	VST1 V27.S[1], (R17)
+	VST1 V26.S[1], (R17)
 	CMP $2, R3
 	BEQ tail40
 	MOVD $8(R16), R17
-	VST1 V27.S[2], (R17)
+	VST1 V26.S[2], (R17)
 tail40:
 	MOVD backpropArgs_taps+24(R0), R1
 	ADD R1, R2, R15
-	VST1 V28.S[0], (R15)
+	VST1 V27.S[0], (R15)
 	CMP $1, R3
 	BEQ tail41
 	MOVD $4(R15), R17
-	VST1 V28.S[1], (R17)
+	VST1 V27.S[1], (R17)
 	CMP $2, R3
 	BEQ tail41
 	MOVD $8(R15), R17
-	VST1 V28.S[2], (R17)
+	VST1 V27.S[2], (R17)
 tail41:
 	MOVD backpropArgs_taps+32(R0), R1
 	ADD R1, R2, R16
-	VST1 V29.S[0], (R16)
+	VST1 V28.S[0], (R16)
 	CMP $1, R3
 	BEQ tail42
 	MOVD $4(R16), R17
-	VST1 V29.S[1], (R17)
+	VST1 V28.S[1], (R17)
 	CMP $2, R3
 	BEQ tail42
 	MOVD $8(R16), R17
-	VST1 V29.S[2], (R17)
+	VST1 V28.S[2], (R17)
 tail42:
 	MOVD backpropArgs_taps+40(R0), R1
 	ADD R1, R2, R15
-	VST1 V22.S[0], (R15)
+	VST1 V29.S[0], (R15)
 	CMP $1, R3
 	BEQ tail43
 	MOVD $4(R15), R17
-	VST1 V22.S[1], (R17)
+	VST1 V29.S[1], (R17)
 	CMP $2, R3
 	BEQ tail43
 	MOVD $8(R15), R17
-	VST1 V22.S[2], (R17)
+	VST1 V29.S[2], (R17)
 tail43:
 	MOVD backpropArgs_taps+48(R0), R1
 	ADD R1, R2, R16
-	VST1 V23.S[0], (R16)
+	VST1 V22.S[0], (R16)
 	CMP $1, R3
 	BEQ tail44
 	MOVD $4(R16), R17
-	VST1 V23.S[1], (R17)
+	VST1 V22.S[1], (R17)
 	CMP $2, R3
 	BEQ tail44
 	MOVD $8(R16), R17
-	VST1 V23.S[2], (R17)
+	VST1 V22.S[2], (R17)
 tail44:
 	MOVD backpropArgs_taps+56(R0), R1
 	ADD R1, R2, R15
@@ -29165,6 +29161,2094 @@ repeat2:
 	BNE repeat1
 	RET
 
+TEXT ·neon_winograd_Finish3(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R13
+	MOVD winogradArgs_dstEnd(R0), R14
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $1082130432, R17
+	VDUP R17, V1.S4
+	MOVD $1090519040, R17
+	VDUP R17, V2.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	VMOV V6.B16, V13.B16
+	VFMLA V0.S4, V8.S4, V13.S4
+	VFMLA V1.S4, V12.S4, V11.S4
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	VFMLA V2.S4, V8.S4, V10.S4
+	MOVD R2, R3
+	CMP R14, R3
+	BGE stored3
+	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
+	WORD $0x3ca368c5 // str q5, [x6, x3]
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored3
+	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
+	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
+	WORD $0x3ca368cd // str q13, [x6, x3]
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored3
+	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
+	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
+	WORD $0x3ca368cb // str q11, [x6, x3]
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored3
+	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
+	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
+	WORD $0x3ca368ca // str q10, [x6, x3]
+	ADD R13, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V15.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V17.B16
+	VLD1 (R15), V17.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V17.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V19.B16
+	VLD1 (R15), V19.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V19.S[2]
+tail10:
+	WORD $0x4e30d5f4 // fadd v20.4s, v15.4s, v16.4s
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x4e32d635 // fadd v21.4s, v17.4s, v18.4s
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
+	VMOV V15.B16, V22.B16
+	VFMLA V0.S4, V17.S4, V22.S4
+	VFMLA V1.S4, V21.S4, V20.S4
+	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
+	VFMLA V2.S4, V17.S4, V19.S4
+	MOVD R2, R3
+	CMP R14, R3
+	BGE stored11
+	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
+	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
+	ADD R3, R6, R16
+	VST1 V14.S[0], (R16)
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VST1 V14.S[1], (R17)
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VST1 V14.S[2], (R17)
+tail12:
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored11
+	WORD $0x4e36f476 // fmax v22.4s, v3.4s, v22.4s
+	WORD $0x4eb6f496 // fmin v22.4s, v4.4s, v22.4s
+	ADD R3, R6, R15
+	VST1 V22.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V22.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V22.S[2], (R17)
+tail13:
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored11
+	WORD $0x4e34f474 // fmax v20.4s, v3.4s, v20.4s
+	WORD $0x4eb4f494 // fmin v20.4s, v4.4s, v20.4s
+	ADD R3, R6, R16
+	VST1 V20.S[0], (R16)
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VST1 V20.S[1], (R17)
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VST1 V20.S[2], (R17)
+tail14:
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored11
+	WORD $0x4e33f473 // fmax v19.4s, v3.4s, v19.4s
+	WORD $0x4eb3f493 // fmin v19.4s, v4.4s, v19.4s
+	ADD R3, R6, R15
+	VST1 V19.S[0], (R15)
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V19.S[1], (R17)
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V19.S[2], (R17)
+tail15:
+	ADD R13, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish3_addend(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_addend(R0), R13
+	MOVD winogradArgs_dstLine(R0), R14
+	MOVD winogradArgs_dstEnd(R0), R19
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $1082130432, R17
+	VDUP R17, V1.S4
+	MOVD $1090519040, R17
+	VDUP R17, V2.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	VMOV V6.B16, V13.B16
+	VFMLA V0.S4, V8.S4, V13.S4
+	VFMLA V1.S4, V12.S4, V11.S4
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	VFMLA V2.S4, V8.S4, V10.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x3ce369ae // ldr q14, [x13, x3]
+	WORD $0x4e2ed4a5 // fadd v5.4s, v5.4s, v14.4s
+	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
+	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
+	WORD $0x3ca368c5 // str q5, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x3ce369af // ldr q15, [x13, x3]
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
+	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
+	WORD $0x3ca368cd // str q13, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x3ce369b0 // ldr q16, [x13, x3]
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
+	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
+	WORD $0x3ca368cb // str q11, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x3ce369b1 // ldr q17, [x13, x3]
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
+	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
+	WORD $0x3ca368ca // str q10, [x6, x3]
+	ADD R14, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V19.B16
+	VLD1 (R15), V19.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V19.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V21.B16
+	VLD1 (R15), V21.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V21.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V23.B16
+	VLD1 (R15), V23.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V23.S[2]
+tail10:
+	WORD $0x4e34d678 // fadd v24.4s, v19.4s, v20.4s
+	WORD $0x4eb4d673 // fsub v19.4s, v19.4s, v20.4s
+	WORD $0x4e36d6b9 // fadd v25.4s, v21.4s, v22.4s
+	WORD $0x4eb6d6b5 // fsub v21.4s, v21.4s, v22.4s
+	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
+	WORD $0x4e39d652 // fadd v18.4s, v18.4s, v25.4s
+	VMOV V19.B16, V26.B16
+	VFMLA V0.S4, V21.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V24.S4
+	WORD $0x4e33d6f7 // fadd v23.4s, v23.4s, v19.4s
+	VFMLA V2.S4, V21.S4, V23.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail12:
+	WORD $0x4e3bd652 // fadd v18.4s, v18.4s, v27.4s
+	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
+	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
+	ADD R3, R6, R15
+	VST1 V18.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V18.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V18.S[2], (R17)
+tail13:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail14:
+	WORD $0x4e3cd75a // fadd v26.4s, v26.4s, v28.4s
+	WORD $0x4e3af47a // fmax v26.4s, v3.4s, v26.4s
+	WORD $0x4ebaf49a // fmin v26.4s, v4.4s, v26.4s
+	ADD R3, R6, R15
+	VST1 V26.S[0], (R15)
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V26.S[2], (R17)
+tail15:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R5
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R5
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail16:
+	WORD $0x4e3dd718 // fadd v24.4s, v24.4s, v29.4s
+	WORD $0x4e38f478 // fmax v24.4s, v3.4s, v24.4s
+	WORD $0x4eb8f498 // fmin v24.4s, v4.4s, v24.4s
+	ADD R3, R6, R15
+	VST1 V24.S[0], (R15)
+	CMP $1, R5
+	BEQ tail17
+	MOVD $4(R15), R17
+	VST1 V24.S[1], (R17)
+	CMP $2, R5
+	BEQ tail17
+	MOVD $8(R15), R17
+	VST1 V24.S[2], (R17)
+tail17:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R5
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R5
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail18:
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	WORD $0x4e37f477 // fmax v23.4s, v3.4s, v23.4s
+	WORD $0x4eb7f497 // fmin v23.4s, v4.4s, v23.4s
+	ADD R3, R6, R15
+	VST1 V23.S[0], (R15)
+	CMP $1, R5
+	BEQ tail19
+	MOVD $4(R15), R17
+	VST1 V23.S[1], (R17)
+	CMP $2, R5
+	BEQ tail19
+	MOVD $8(R15), R17
+	VST1 V23.S[2], (R17)
+tail19:
+	ADD R14, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish3_gate(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_gate(R0), R13
+	MOVD winogradArgs_dstLine(R0), R14
+	MOVD winogradArgs_dstEnd(R0), R19
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $1082130432, R17
+	VDUP R17, V1.S4
+	MOVD $1090519040, R17
+	VDUP R17, V2.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD $winogradArgs_bounds+8(R0), R17
+	VLD1R (R17), [V5.S4]
+	MOVD $winogradArgs_bounds+12(R0), R17
+	VLD1R (R17), [V6.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
+	WORD $0x3ce1694a // ldr q10, [x10, x1]
+	WORD $0x3ce1696b // ldr q11, [x11, x1]
+	WORD $0x3ce1698c // ldr q12, [x12, x1]
+	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
+	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	VMOV V8.B16, V15.B16
+	VFMLA V0.S4, V10.S4, V15.S4
+	VFMLA V1.S4, V14.S4, V13.S4
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	VFMLA V2.S4, V10.S4, V12.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
+	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
+	WORD $0x3ce369b0 // ldr q16, [x13, x3]
+	WORD $0x6ea5e611 // fcmgt v17.4s, v16.4s, v5.4s
+	VAND V7.B16, V17.B16, V17.B16
+	WORD $0x6eb0e4d2 // fcmgt v18.4s, v6.4s, v16.4s
+	VAND V17.B16, V18.B16, V18.B16
+	WORD $0x3ca368d2 // str q18, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x4e2ff46f // fmax v15.4s, v3.4s, v15.4s
+	WORD $0x4eaff48f // fmin v15.4s, v4.4s, v15.4s
+	WORD $0x3ce369b3 // ldr q19, [x13, x3]
+	WORD $0x6ea5e674 // fcmgt v20.4s, v19.4s, v5.4s
+	VAND V15.B16, V20.B16, V20.B16
+	WORD $0x6eb3e4d5 // fcmgt v21.4s, v6.4s, v19.4s
+	VAND V20.B16, V21.B16, V21.B16
+	WORD $0x3ca368d5 // str q21, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
+	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
+	WORD $0x3ce369b6 // ldr q22, [x13, x3]
+	WORD $0x6ea5e6d7 // fcmgt v23.4s, v22.4s, v5.4s
+	VAND V13.B16, V23.B16, V23.B16
+	WORD $0x6eb6e4d8 // fcmgt v24.4s, v6.4s, v22.4s
+	VAND V23.B16, V24.B16, V24.B16
+	WORD $0x3ca368d8 // str q24, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
+	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
+	WORD $0x3ce369b9 // ldr q25, [x13, x3]
+	WORD $0x6ea5e73a // fcmgt v26.4s, v25.4s, v5.4s
+	VAND V12.B16, V26.B16, V26.B16
+	WORD $0x6eb9e4db // fcmgt v27.4s, v6.4s, v25.4s
+	VAND V26.B16, V27.B16, V27.B16
+	WORD $0x3ca368db // str q27, [x6, x3]
+	ADD R14, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V29.B16
+	VLD1 (R15), V29.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V29.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V31.B16
+	VLD1 (R15), V31.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V31.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V11.S[2]
+tail10:
+	WORD $0x4e3ed7ae // fadd v14.4s, v29.4s, v30.4s
+	WORD $0x4ebed7bd // fsub v29.4s, v29.4s, v30.4s
+	WORD $0x4e29d7e8 // fadd v8.4s, v31.4s, v9.4s
+	WORD $0x4ea9d7ff // fsub v31.4s, v31.4s, v9.4s
+	WORD $0x4e2ed79c // fadd v28.4s, v28.4s, v14.4s
+	WORD $0x4e28d79c // fadd v28.4s, v28.4s, v8.4s
+	VMOV V29.B16, V10.B16
+	VFMLA V0.S4, V31.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V14.S4
+	WORD $0x4e3dd56b // fadd v11.4s, v11.4s, v29.4s
+	VFMLA V2.S4, V31.S4, V11.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored11
+	WORD $0x4e3cf47c // fmax v28.4s, v3.4s, v28.4s
+	WORD $0x4ebcf49c // fmin v28.4s, v4.4s, v28.4s
+	ADD R3, R13, R16
+	VMOVI $0, V7.B16
+	VLD1 (R16), V7.S[0]
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V7.S[2]
+tail12:
+	WORD $0x6ea5e4f0 // fcmgt v16.4s, v7.4s, v5.4s
+	VAND V28.B16, V16.B16, V16.B16
+	WORD $0x6ea7e4d1 // fcmgt v17.4s, v6.4s, v7.4s
+	VAND V16.B16, V17.B16, V17.B16
+	ADD R3, R6, R15
+	VST1 V17.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V17.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V17.S[2], (R17)
+tail13:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
+	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
+	ADD R3, R13, R16
+	VMOVI $0, V18.B16
+	VLD1 (R16), V18.S[0]
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V18.S[2]
+tail14:
+	WORD $0x6ea5e64f // fcmgt v15.4s, v18.4s, v5.4s
+	VAND V10.B16, V15.B16, V15.B16
+	WORD $0x6eb2e4d3 // fcmgt v19.4s, v6.4s, v18.4s
+	VAND V15.B16, V19.B16, V19.B16
+	ADD R3, R6, R15
+	VST1 V19.S[0], (R15)
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V19.S[1], (R17)
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V19.S[2], (R17)
+tail15:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
+	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
+	ADD R3, R13, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R5
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R5
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail16:
+	WORD $0x6ea5e695 // fcmgt v21.4s, v20.4s, v5.4s
+	VAND V14.B16, V21.B16, V21.B16
+	WORD $0x6eb4e4cd // fcmgt v13.4s, v6.4s, v20.4s
+	VAND V21.B16, V13.B16, V13.B16
+	ADD R3, R6, R15
+	VST1 V13.S[0], (R15)
+	CMP $1, R5
+	BEQ tail17
+	MOVD $4(R15), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R5
+	BEQ tail17
+	MOVD $8(R15), R17
+	VST1 V13.S[2], (R17)
+tail17:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
+	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
+	ADD R3, R13, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R5
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R5
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail18:
+	WORD $0x6ea5e6d7 // fcmgt v23.4s, v22.4s, v5.4s
+	VAND V11.B16, V23.B16, V23.B16
+	WORD $0x6eb6e4d8 // fcmgt v24.4s, v6.4s, v22.4s
+	VAND V23.B16, V24.B16, V24.B16
+	ADD R3, R6, R15
+	VST1 V24.S[0], (R15)
+	CMP $1, R5
+	BEQ tail19
+	MOVD $4(R15), R17
+	VST1 V24.S[1], (R17)
+	CMP $2, R5
+	BEQ tail19
+	MOVD $8(R15), R17
+	VST1 V24.S[2], (R17)
+tail19:
+	ADD R14, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish3_addend_gate(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_addend(R0), R13
+	MOVD winogradArgs_gate(R0), R14
+	MOVD winogradArgs_dstLine(R0), R19
+	MOVD winogradArgs_dstEnd(R0), R20
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $1082130432, R17
+	VDUP R17, V1.S4
+	MOVD $1090519040, R17
+	VDUP R17, V2.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD $winogradArgs_bounds+8(R0), R17
+	VLD1R (R17), [V5.S4]
+	MOVD $winogradArgs_bounds+12(R0), R17
+	VLD1R (R17), [V6.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
+	WORD $0x3ce1694a // ldr q10, [x10, x1]
+	WORD $0x3ce1696b // ldr q11, [x11, x1]
+	WORD $0x3ce1698c // ldr q12, [x12, x1]
+	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
+	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	VMOV V8.B16, V15.B16
+	VFMLA V0.S4, V10.S4, V15.S4
+	VFMLA V1.S4, V14.S4, V13.S4
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	VFMLA V2.S4, V10.S4, V12.S4
+	MOVD R2, R3
+	CMP R20, R3
+	BGE stored3
+	WORD $0x3ce369b0 // ldr q16, [x13, x3]
+	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
+	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
+	WORD $0x3ce369d1 // ldr q17, [x14, x3]
+	WORD $0x6ea5e632 // fcmgt v18.4s, v17.4s, v5.4s
+	VAND V7.B16, V18.B16, V18.B16
+	WORD $0x6eb1e4d3 // fcmgt v19.4s, v6.4s, v17.4s
+	VAND V18.B16, V19.B16, V19.B16
+	WORD $0x3ca368d3 // str q19, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored3
+	WORD $0x3ce369b4 // ldr q20, [x13, x3]
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	WORD $0x4e2ff46f // fmax v15.4s, v3.4s, v15.4s
+	WORD $0x4eaff48f // fmin v15.4s, v4.4s, v15.4s
+	WORD $0x3ce369d5 // ldr q21, [x14, x3]
+	WORD $0x6ea5e6b6 // fcmgt v22.4s, v21.4s, v5.4s
+	VAND V15.B16, V22.B16, V22.B16
+	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
+	VAND V22.B16, V23.B16, V23.B16
+	WORD $0x3ca368d7 // str q23, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored3
+	WORD $0x3ce369b8 // ldr q24, [x13, x3]
+	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
+	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
+	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
+	WORD $0x3ce369d9 // ldr q25, [x14, x3]
+	WORD $0x6ea5e73a // fcmgt v26.4s, v25.4s, v5.4s
+	VAND V13.B16, V26.B16, V26.B16
+	WORD $0x6eb9e4db // fcmgt v27.4s, v6.4s, v25.4s
+	VAND V26.B16, V27.B16, V27.B16
+	WORD $0x3ca368db // str q27, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored3
+	WORD $0x3ce369bc // ldr q28, [x13, x3]
+	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
+	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
+	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
+	WORD $0x3ce369dd // ldr q29, [x14, x3]
+	WORD $0x6ea5e7be // fcmgt v30.4s, v29.4s, v5.4s
+	VAND V12.B16, V30.B16, V30.B16
+	WORD $0x6ebde4df // fcmgt v31.4s, v6.4s, v29.4s
+	VAND V30.B16, V31.B16, V31.B16
+	WORD $0x3ca368df // str q31, [x6, x3]
+	ADD R19, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V11.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V14.B16
+	VLD1 (R16), V14.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V8.B16
+	VLD1 (R15), V8.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V8.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V10.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V16.B16
+	VLD1 (R15), V16.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V16.S[2]
+tail10:
+	WORD $0x4e2ed567 // fadd v7.4s, v11.4s, v14.4s
+	WORD $0x4eaed56b // fsub v11.4s, v11.4s, v14.4s
+	WORD $0x4e2ad511 // fadd v17.4s, v8.4s, v10.4s
+	WORD $0x4eaad508 // fsub v8.4s, v8.4s, v10.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	VMOV V11.B16, V18.B16
+	VFMLA V0.S4, V8.S4, V18.S4
+	VFMLA V1.S4, V17.S4, V7.S4
+	WORD $0x4e2bd610 // fadd v16.4s, v16.4s, v11.4s
+	VFMLA V2.S4, V8.S4, V16.S4
+	MOVD R2, R3
+	CMP R20, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail12:
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	WORD $0x4e29f469 // fmax v9.4s, v3.4s, v9.4s
+	WORD $0x4ea9f489 // fmin v9.4s, v4.4s, v9.4s
+	ADD R3, R14, R15
+	VMOVI $0, V20.B16
+	VLD1 (R15), V20.S[0]
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VLD1 (R17), V20.S[2]
+tail13:
+	WORD $0x6ea5e68f // fcmgt v15.4s, v20.4s, v5.4s
+	VAND V9.B16, V15.B16, V15.B16
+	WORD $0x6eb4e4d5 // fcmgt v21.4s, v6.4s, v20.4s
+	VAND V15.B16, V21.B16, V21.B16
+	ADD R3, R6, R16
+	VST1 V21.S[0], (R16)
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VST1 V21.S[1], (R17)
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VST1 V21.S[2], (R17)
+tail14:
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored11
+	ADD R3, R13, R15
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VLD1 (R17), V22.S[2]
+tail15:
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
+	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
+	ADD R3, R14, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R5
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R5
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail16:
+	WORD $0x6ea5e6f8 // fcmgt v24.4s, v23.4s, v5.4s
+	VAND V18.B16, V24.B16, V24.B16
+	WORD $0x6eb7e4cd // fcmgt v13.4s, v6.4s, v23.4s
+	VAND V24.B16, V13.B16, V13.B16
+	ADD R3, R6, R15
+	VST1 V13.S[0], (R15)
+	CMP $1, R5
+	BEQ tail17
+	MOVD $4(R15), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R5
+	BEQ tail17
+	MOVD $8(R15), R17
+	VST1 V13.S[2], (R17)
+tail17:
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R5
+	BEQ tail18
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R5
+	BEQ tail18
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail18:
+	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
+	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
+	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
+	ADD R3, R14, R15
+	VMOVI $0, V26.B16
+	VLD1 (R15), V26.S[0]
+	CMP $1, R5
+	BEQ tail19
+	MOVD $4(R15), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R5
+	BEQ tail19
+	MOVD $8(R15), R17
+	VLD1 (R17), V26.S[2]
+tail19:
+	WORD $0x6ea5e75b // fcmgt v27.4s, v26.4s, v5.4s
+	VAND V7.B16, V27.B16, V27.B16
+	WORD $0x6ebae4dc // fcmgt v28.4s, v6.4s, v26.4s
+	VAND V27.B16, V28.B16, V28.B16
+	ADD R3, R6, R16
+	VST1 V28.S[0], (R16)
+	CMP $1, R5
+	BEQ tail20
+	MOVD $4(R16), R17
+	VST1 V28.S[1], (R17)
+	CMP $2, R5
+	BEQ tail20
+	MOVD $8(R16), R17
+	VST1 V28.S[2], (R17)
+tail20:
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored11
+	ADD R3, R13, R15
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
+	CMP $1, R5
+	BEQ tail21
+	MOVD $4(R15), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R5
+	BEQ tail21
+	MOVD $8(R15), R17
+	VLD1 (R17), V12.S[2]
+tail21:
+	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
+	WORD $0x4e30f470 // fmax v16.4s, v3.4s, v16.4s
+	WORD $0x4eb0f490 // fmin v16.4s, v4.4s, v16.4s
+	ADD R3, R14, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R5
+	BEQ tail22
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R5
+	BEQ tail22
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail22:
+	WORD $0x6ea5e7be // fcmgt v30.4s, v29.4s, v5.4s
+	VAND V16.B16, V30.B16, V30.B16
+	WORD $0x6ebde4df // fcmgt v31.4s, v6.4s, v29.4s
+	VAND V30.B16, V31.B16, V31.B16
+	ADD R3, R6, R15
+	VST1 V31.S[0], (R15)
+	CMP $1, R5
+	BEQ tail23
+	MOVD $4(R15), R17
+	VST1 V31.S[1], (R17)
+	CMP $2, R5
+	BEQ tail23
+	MOVD $8(R15), R17
+	VST1 V31.S[2], (R17)
+tail23:
+	ADD R19, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish5(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R13
+	MOVD winogradArgs_dstEnd(R0), R14
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V1.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V2.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
+	WORD $0x3ce16904 // ldr q4, [x8, x1]
+	WORD $0x3ce16925 // ldr q5, [x9, x1]
+	WORD $0x3ce16946 // ldr q6, [x10, x1]
+	WORD $0x3ce16967 // ldr q7, [x11, x1]
+	WORD $0x3ce16988 // ldr q8, [x12, x1]
+	WORD $0x4e25d489 // fadd v9.4s, v4.4s, v5.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
+	VFMLA V0.S4, V6.S4, V8.S4
+	MOVD R2, R3
+	CMP R14, R3
+	BGE stored3
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
+	WORD $0x3ca368c3 // str q3, [x6, x3]
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored3
+	WORD $0x4e28f428 // fmax v8.4s, v1.4s, v8.4s
+	WORD $0x4ea8f448 // fmin v8.4s, v2.4s, v8.4s
+	WORD $0x3ca368c8 // str q8, [x6, x3]
+	ADD R13, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V12.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V14.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V16.B16
+	VLD1 (R15), V16.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V16.S[2]
+tail10:
+	WORD $0x4e2dd591 // fadd v17.4s, v12.4s, v13.4s
+	WORD $0x4eadd58c // fsub v12.4s, v12.4s, v13.4s
+	WORD $0x4e2fd5d2 // fadd v18.4s, v14.4s, v15.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
+	VFMLA V0.S4, V14.S4, V16.S4
+	MOVD R2, R3
+	CMP R14, R3
+	BGE stored11
+	WORD $0x4e2bf42b // fmax v11.4s, v1.4s, v11.4s
+	WORD $0x4eabf44b // fmin v11.4s, v2.4s, v11.4s
+	ADD R3, R6, R16
+	VST1 V11.S[0], (R16)
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VST1 V11.S[1], (R17)
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VST1 V11.S[2], (R17)
+tail12:
+	ADD R13, R3
+	CMP R14, R3
+	BGE stored11
+	WORD $0x4e30f430 // fmax v16.4s, v1.4s, v16.4s
+	WORD $0x4eb0f450 // fmin v16.4s, v2.4s, v16.4s
+	ADD R3, R6, R15
+	VST1 V16.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V16.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V16.S[2], (R17)
+tail13:
+	ADD R13, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish5_addend(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_addend(R0), R13
+	MOVD winogradArgs_dstLine(R0), R14
+	MOVD winogradArgs_dstEnd(R0), R19
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V1.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V2.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
+	WORD $0x3ce16904 // ldr q4, [x8, x1]
+	WORD $0x3ce16925 // ldr q5, [x9, x1]
+	WORD $0x3ce16946 // ldr q6, [x10, x1]
+	WORD $0x3ce16967 // ldr q7, [x11, x1]
+	WORD $0x3ce16988 // ldr q8, [x12, x1]
+	WORD $0x4e25d489 // fadd v9.4s, v4.4s, v5.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
+	VFMLA V0.S4, V6.S4, V8.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x3ce369ab // ldr q11, [x13, x3]
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0x4ea3f443 // fmin v3.4s, v2.4s, v3.4s
+	WORD $0x3ca368c3 // str q3, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x3ce369ac // ldr q12, [x13, x3]
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e28f428 // fmax v8.4s, v1.4s, v8.4s
+	WORD $0x4ea8f448 // fmin v8.4s, v2.4s, v8.4s
+	WORD $0x3ca368c8 // str q8, [x6, x3]
+	ADD R14, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V14.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V16.B16
+	VLD1 (R15), V16.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V16.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V18.S[2]
+tail10:
+	WORD $0x4e2fd5d3 // fadd v19.4s, v14.4s, v15.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
+	WORD $0x4e31d614 // fadd v20.4s, v16.4s, v17.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
+	VFMLA V0.S4, V16.S4, V18.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail12:
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e2df42d // fmax v13.4s, v1.4s, v13.4s
+	WORD $0x4eadf44d // fmin v13.4s, v2.4s, v13.4s
+	ADD R3, R6, R15
+	VST1 V13.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V13.S[2], (R17)
+tail13:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail14:
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e32f432 // fmax v18.4s, v1.4s, v18.4s
+	WORD $0x4eb2f452 // fmin v18.4s, v2.4s, v18.4s
+	ADD R3, R6, R15
+	VST1 V18.S[0], (R15)
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V18.S[1], (R17)
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V18.S[2], (R17)
+tail15:
+	ADD R14, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish5_gate(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_gate(R0), R13
+	MOVD winogradArgs_dstLine(R0), R14
+	MOVD winogradArgs_dstEnd(R0), R19
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V1.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V2.S4]
+	MOVD $winogradArgs_bounds+8(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $winogradArgs_bounds+12(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	VFMLA V0.S4, V8.S4, V10.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x3ce369ad // ldr q13, [x13, x3]
+	WORD $0x6ea3e5ae // fcmgt v14.4s, v13.4s, v3.4s
+	VAND V5.B16, V14.B16, V14.B16
+	WORD $0x6eade48f // fcmgt v15.4s, v4.4s, v13.4s
+	VAND V14.B16, V15.B16, V15.B16
+	WORD $0x3ca368cf // str q15, [x6, x3]
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored3
+	WORD $0x4e2af42a // fmax v10.4s, v1.4s, v10.4s
+	WORD $0x4eaaf44a // fmin v10.4s, v2.4s, v10.4s
+	WORD $0x3ce369b0 // ldr q16, [x13, x3]
+	WORD $0x6ea3e611 // fcmgt v17.4s, v16.4s, v3.4s
+	VAND V10.B16, V17.B16, V17.B16
+	WORD $0x6eb0e492 // fcmgt v18.4s, v4.4s, v16.4s
+	VAND V17.B16, V18.B16, V18.B16
+	WORD $0x3ca368d2 // str q18, [x6, x3]
+	ADD R14, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V20.B16
+	VLD1 (R15), V20.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V20.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V22.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V24.B16
+	VLD1 (R15), V24.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V24.S[2]
+tail10:
+	WORD $0x4e35d699 // fadd v25.4s, v20.4s, v21.4s
+	WORD $0x4eb5d694 // fsub v20.4s, v20.4s, v21.4s
+	WORD $0x4e37d6da // fadd v26.4s, v22.4s, v23.4s
+	WORD $0x4eb7d6d6 // fsub v22.4s, v22.4s, v23.4s
+	WORD $0x4e39d673 // fadd v19.4s, v19.4s, v25.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	WORD $0x4e34d718 // fadd v24.4s, v24.4s, v20.4s
+	VFMLA V0.S4, V22.S4, V24.S4
+	MOVD R2, R3
+	CMP R19, R3
+	BGE stored11
+	WORD $0x4e33f433 // fmax v19.4s, v1.4s, v19.4s
+	WORD $0x4eb3f453 // fmin v19.4s, v2.4s, v19.4s
+	ADD R3, R13, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail12:
+	WORD $0x6ea3e77c // fcmgt v28.4s, v27.4s, v3.4s
+	VAND V19.B16, V28.B16, V28.B16
+	WORD $0x6ebbe49d // fcmgt v29.4s, v4.4s, v27.4s
+	VAND V28.B16, V29.B16, V29.B16
+	ADD R3, R6, R15
+	VST1 V29.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V29.S[2], (R17)
+tail13:
+	ADD R14, R3
+	CMP R19, R3
+	BGE stored11
+	WORD $0x4e38f438 // fmax v24.4s, v1.4s, v24.4s
+	WORD $0x4eb8f458 // fmin v24.4s, v2.4s, v24.4s
+	ADD R3, R13, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail14:
+	WORD $0x6ea3e7df // fcmgt v31.4s, v30.4s, v3.4s
+	VAND V24.B16, V31.B16, V31.B16
+	WORD $0x6ebee487 // fcmgt v7.4s, v4.4s, v30.4s
+	VAND V31.B16, V7.B16, V7.B16
+	ADD R3, R6, R15
+	VST1 V7.S[0], (R15)
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V7.S[2], (R17)
+tail15:
+	ADD R14, R3
+stored11:
+skip4:
+	RET
+
+TEXT ·neon_winograd_Finish5_addend_gate(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_addend(R0), R13
+	MOVD winogradArgs_gate(R0), R14
+	MOVD winogradArgs_dstLine(R0), R19
+	MOVD winogradArgs_dstEnd(R0), R20
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $winogradArgs_bounds(R0), R17
+	VLD1R (R17), [V1.S4]
+	MOVD $winogradArgs_bounds+4(R0), R17
+	VLD1R (R17), [V2.S4]
+	MOVD $winogradArgs_bounds+8(R0), R17
+	VLD1R (R17), [V3.S4]
+	MOVD $winogradArgs_bounds+12(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done2
+consume1:
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x3ce16948 // ldr q8, [x10, x1]
+	WORD $0x3ce16969 // ldr q9, [x11, x1]
+	WORD $0x3ce1698a // ldr q10, [x12, x1]
+	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
+	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	VFMLA V0.S4, V8.S4, V10.S4
+	MOVD R2, R3
+	CMP R20, R3
+	BGE stored3
+	WORD $0x3ce369ad // ldr q13, [x13, x3]
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x3ce369ce // ldr q14, [x14, x3]
+	WORD $0x6ea3e5cf // fcmgt v15.4s, v14.4s, v3.4s
+	VAND V5.B16, V15.B16, V15.B16
+	WORD $0x6eaee490 // fcmgt v16.4s, v4.4s, v14.4s
+	VAND V15.B16, V16.B16, V16.B16
+	WORD $0x3ca368d0 // str q16, [x6, x3]
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored3
+	WORD $0x3ce369b1 // ldr q17, [x13, x3]
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	WORD $0x4e2af42a // fmax v10.4s, v1.4s, v10.4s
+	WORD $0x4eaaf44a // fmin v10.4s, v2.4s, v10.4s
+	WORD $0x3ce369d2 // ldr q18, [x14, x3]
+	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
+	VAND V10.B16, V19.B16, V19.B16
+	WORD $0x6eb2e494 // fcmgt v20.4s, v4.4s, v18.4s
+	VAND V19.B16, V20.B16, V20.B16
+	WORD $0x3ca368d4 // str q20, [x6, x3]
+	ADD R19, R3
+stored3:
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume1
+done2:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip4
+	ADD R1, R7, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R5
+	BEQ tail5
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R5
+	BEQ tail5
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail5:
+	ADD R1, R8, R15
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R15), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R15), R17
+	VLD1 (R17), V22.S[2]
+tail6:
+	ADD R1, R9, R16
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail7:
+	ADD R1, R10, R15
+	VMOVI $0, V24.B16
+	VLD1 (R15), V24.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V24.S[2]
+tail8:
+	ADD R1, R11, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail9:
+	ADD R1, R12, R15
+	VMOVI $0, V26.B16
+	VLD1 (R15), V26.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V26.S[2]
+tail10:
+	WORD $0x4e37d6db // fadd v27.4s, v22.4s, v23.4s
+	WORD $0x4eb7d6d6 // fsub v22.4s, v22.4s, v23.4s
+	WORD $0x4e39d71c // fadd v28.4s, v24.4s, v25.4s
+	WORD $0x4eb9d718 // fsub v24.4s, v24.4s, v25.4s
+	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
+	WORD $0x4e3cd6b5 // fadd v21.4s, v21.4s, v28.4s
+	WORD $0x4e36d75a // fadd v26.4s, v26.4s, v22.4s
+	VFMLA V0.S4, V24.S4, V26.S4
+	MOVD R2, R3
+	CMP R20, R3
+	BGE stored11
+	ADD R3, R13, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail12:
+	WORD $0x4e3dd6b5 // fadd v21.4s, v21.4s, v29.4s
+	WORD $0x4e35f435 // fmax v21.4s, v1.4s, v21.4s
+	WORD $0x4eb5f455 // fmin v21.4s, v2.4s, v21.4s
+	ADD R3, R14, R15
+	VMOVI $0, V30.B16
+	VLD1 (R15), V30.S[0]
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VLD1 (R17), V30.S[2]
+tail13:
+	WORD $0x6ea3e7df // fcmgt v31.4s, v30.4s, v3.4s
+	VAND V21.B16, V31.B16, V31.B16
+	WORD $0x6ebee487 // fcmgt v7.4s, v4.4s, v30.4s
+	VAND V31.B16, V7.B16, V7.B16
+	ADD R3, R6, R16
+	VST1 V7.S[0], (R16)
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VST1 V7.S[2], (R17)
+tail14:
+	ADD R19, R3
+	CMP R20, R3
+	BGE stored11
+	ADD R3, R13, R15
+	VMOVI $0, V9.B16
+	VLD1 (R15), V9.S[0]
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VLD1 (R17), V9.S[2]
+tail15:
+	WORD $0x4e29d75a // fadd v26.4s, v26.4s, v9.4s
+	WORD $0x4e3af43a // fmax v26.4s, v1.4s, v26.4s
+	WORD $0x4ebaf45a // fmin v26.4s, v2.4s, v26.4s
+	ADD R3, R14, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R5
+	BEQ tail16
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R5
+	BEQ tail16
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail16:
+	WORD $0x6ea3e56c // fcmgt v12.4s, v11.4s, v3.4s
+	VAND V26.B16, V12.B16, V12.B16
+	WORD $0x6eabe486 // fcmgt v6.4s, v4.4s, v11.4s
+	VAND V12.B16, V6.B16, V6.B16
+	ADD R3, R6, R15
+	VST1 V6.S[0], (R15)
+	CMP $1, R5
+	BEQ tail17
+	MOVD $4(R15), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R5
+	BEQ tail17
+	MOVD $8(R15), R17
+	VST1 V6.S[2], (R17)
+tail17:
+	ADD R19, R3
+stored11:
+skip4:
+	RET
+
 TEXT ·neon_winograd_Input(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
@@ -29409,7 +31493,7 @@ skip5:
 	BNE repeat1
 	RET
 
-TEXT ·neon_winograd_Output(SB), NOSPLIT, $0-8
+TEXT ·neon_winograd_Output3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
@@ -29422,11 +31506,11 @@ TEXT ·neon_winograd_Output(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+32(R0), R11
 	MOVD winogradArgs_src+40(R0), R12
 	MOVD winogradArgs_dstLine(R0), R19
-	MOVD $1090519040, R17
-	VDUP R17, V0.S4
 	MOVD $1073741824, R17
-	VDUP R17, V1.S4
+	VDUP R17, V0.S4
 	MOVD $1082130432, R17
+	VDUP R17, V1.S4
+	MOVD $1090519040, R17
 	VDUP R17, V2.S4
 	MOVD winogradArgs_srcRowSkip(R0), R20
 	MOVD winogradArgs_dstRowSkip(R0), R21
@@ -29450,14 +31534,15 @@ consume3:
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
 	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	VMOV V4.B16, V11.B16
+	VFMLA V0.S4, V6.S4, V11.S4
+	VFMLA V1.S4, V10.S4, V9.S4
 	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
-	VFMLA V0.S4, V6.S4, V8.S4
-	VFMLA V1.S4, V6.S4, V4.S4
-	VFMLA V2.S4, V10.S4, V9.S4
+	VFMLA V2.S4, V6.S4, V8.S4
 	MOVD R2, R3
 	WORD $0x3ca368c3 // str q3, [x6, x3]
 	ADD R19, R3
-	WORD $0x3ca368c4 // str q4, [x6, x3]
+	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R19, R3
 	WORD $0x3ca368c9 // str q9, [x6, x3]
 	ADD R19, R3
@@ -29472,134 +31557,135 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CBZ R4, skip5
 	ADD R1, R7, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
 	CMP $1, R5
 	BEQ tail6
 	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
-	CMP $2, R5
-	BEQ tail6
-	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
-tail6:
-	ADD R1, R8, R15
-	VMOVI $0, V12.B16
-	VLD1 (R15), V12.S[0]
-	CMP $1, R5
-	BEQ tail7
-	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R5
-	BEQ tail7
-	MOVD $8(R15), R17
+	BEQ tail6
+	MOVD $8(R16), R17
 	VLD1 (R17), V12.S[2]
-tail7:
-	ADD R1, R9, R16
+tail6:
+	ADD R1, R8, R15
 	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
+	VLD1 (R15), V13.S[0]
 	CMP $1, R5
-	BEQ tail8
-	MOVD $4(R16), R17
+	BEQ tail7
+	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R5
-	BEQ tail8
-	MOVD $8(R16), R17
+	BEQ tail7
+	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
-tail8:
-	ADD R1, R10, R15
+tail7:
+	ADD R1, R9, R16
 	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
+	VLD1 (R16), V14.S[0]
 	CMP $1, R5
-	BEQ tail9
-	MOVD $4(R15), R17
+	BEQ tail8
+	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V14.S[2]
+tail8:
+	ADD R1, R10, R15
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R15), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R5
 	BEQ tail9
 	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V15.S[2]
 tail9:
 	ADD R1, R11, R16
-	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
 	CMP $1, R5
 	BEQ tail10
 	MOVD $4(R16), R17
-	VLD1 (R17), V15.S[1]
+	VLD1 (R17), V16.S[1]
 	CMP $2, R5
 	BEQ tail10
 	MOVD $8(R16), R17
-	VLD1 (R17), V15.S[2]
+	VLD1 (R17), V16.S[2]
 tail10:
 	ADD R1, R12, R15
-	VMOVI $0, V16.B16
-	VLD1 (R15), V16.S[0]
+	VMOVI $0, V17.B16
+	VLD1 (R15), V17.S[0]
 	CMP $1, R5
 	BEQ tail11
 	MOVD $4(R15), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V17.S[1]
 	CMP $2, R5
 	BEQ tail11
 	MOVD $8(R15), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V17.S[2]
 tail11:
-	WORD $0x4e2dd591 // fadd v17.4s, v12.4s, v13.4s
-	WORD $0x4eadd58c // fsub v12.4s, v12.4s, v13.4s
-	WORD $0x4e2fd5d2 // fadd v18.4s, v14.4s, v15.4s
-	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
-	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
-	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
-	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
-	VFMLA V0.S4, V14.S4, V16.S4
-	VFMLA V1.S4, V14.S4, V12.S4
-	VFMLA V2.S4, V18.S4, V17.S4
+	WORD $0x4e2ed5b2 // fadd v18.4s, v13.4s, v14.4s
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	WORD $0x4e30d5f3 // fadd v19.4s, v15.4s, v16.4s
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	VMOV V13.B16, V20.B16
+	VFMLA V0.S4, V15.S4, V20.S4
+	VFMLA V1.S4, V19.S4, V18.S4
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	VFMLA V2.S4, V15.S4, V17.S4
 	MOVD R2, R3
 	ADD R3, R6, R16
-	VST1 V11.S[0], (R16)
+	VST1 V12.S[0], (R16)
 	CMP $1, R5
 	BEQ tail12
 	MOVD $4(R16), R17
-	VST1 V11.S[1], (R17)
+	VST1 V12.S[1], (R17)
 	CMP $2, R5
 	BEQ tail12
 	MOVD $8(R16), R17
-	VST1 V11.S[2], (R17)
+	VST1 V12.S[2], (R17)
 tail12:
 	ADD R19, R3
 	ADD R3, R6, R15
-	VST1 V12.S[0], (R15)
+	VST1 V20.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
 	MOVD $4(R15), R17
-	VST1 V12.S[1], (R17)
+	VST1 V20.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
 	MOVD $8(R15), R17
-	VST1 V12.S[2], (R17)
+	VST1 V20.S[2], (R17)
 tail13:
 	ADD R19, R3
 	ADD R3, R6, R16
-	VST1 V17.S[0], (R16)
+	VST1 V18.S[0], (R16)
 	CMP $1, R5
 	BEQ tail14
 	MOVD $4(R16), R17
-	VST1 V17.S[1], (R17)
+	VST1 V18.S[1], (R17)
 	CMP $2, R5
 	BEQ tail14
 	MOVD $8(R16), R17
-	VST1 V17.S[2], (R17)
+	VST1 V18.S[2], (R17)
 tail14:
 	ADD R19, R3
 	ADD R3, R6, R15
-	VST1 V16.S[0], (R15)
+	VST1 V17.S[0], (R15)
 	CMP $1, R5
 	BEQ tail15
 	MOVD $4(R15), R17
-	VST1 V16.S[1], (R17)
+	VST1 V17.S[1], (R17)
 	CMP $2, R5
 	BEQ tail15
 	MOVD $8(R15), R17
-	VST1 V16.S[2], (R17)
+	VST1 V17.S[2], (R17)
 tail15:
 	ADD R19, R3
 skip5:
@@ -29615,7 +31701,7 @@ skip5:
 	BNE repeat1
 	RET
 
-TEXT ·neon_winograd_OutputGrad(SB), NOSPLIT, $0-8
+TEXT ·neon_winograd_OutputGrad3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
@@ -29626,11 +31712,11 @@ TEXT ·neon_winograd_OutputGrad(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+16(R0), R9
 	MOVD winogradArgs_src+24(R0), R10
 	MOVD winogradArgs_dstLine(R0), R13
-	MOVD $1082130432, R17
-	VDUP R17, V0.S4
 	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD $1082130432, R17
 	VDUP R17, V1.S4
-	MOVD $3221225472, R17
+	MOVD $1090519040, R17
 	VDUP R17, V2.S4
 	MOVD winogradArgs_srcRowSkip(R0), R14
 	MOVD winogradArgs_dstRowSkip(R0), R19
@@ -29650,12 +31736,12 @@ consume3:
 	WORD $0x4e26d488 // fadd v8.4s, v4.4s, v6.4s
 	WORD $0x4e28d4e9 // fadd v9.4s, v7.4s, v8.4s
 	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	VMOV V3.B16, V10.B16
-	VFMLA V0.S4, V5.S4, V10.S4
-	VFMLA V0.S4, V6.S4, V4.S4
-	VMOV V10.B16, V11.B16
-	VFMLA V1.S4, V4.S4, V11.S4
-	VFMLA V2.S4, V4.S4, V10.S4
+	VFMLA V1.S4, V5.S4, V10.S4
+	VFMLA V2.S4, V6.S4, V4.S4
+	WORD $0x4e24d54b // fadd v11.4s, v10.4s, v4.4s
+	WORD $0x4ea4d54a // fsub v10.4s, v10.4s, v4.4s
 	MOVD R2, R3
 	WORD $0x3ca368c3 // str q3, [x6, x3]
 	ADD R13, R3
@@ -29729,12 +31815,12 @@ tail9:
 	WORD $0x4e2fd5b1 // fadd v17.4s, v13.4s, v15.4s
 	WORD $0x4e31d612 // fadd v18.4s, v16.4s, v17.4s
 	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
 	VMOV V12.B16, V19.B16
-	VFMLA V0.S4, V14.S4, V19.S4
-	VFMLA V0.S4, V15.S4, V13.S4
-	VMOV V19.B16, V20.B16
-	VFMLA V1.S4, V13.S4, V20.S4
-	VFMLA V2.S4, V13.S4, V19.S4
+	VFMLA V1.S4, V14.S4, V19.S4
+	VFMLA V2.S4, V15.S4, V13.S4
+	WORD $0x4e2dd674 // fadd v20.4s, v19.4s, v13.4s
+	WORD $0x4eadd673 // fsub v19.4s, v19.4s, v13.4s
 	MOVD R2, R3
 	ADD R3, R6, R16
 	VST1 V12.S[0], (R16)
@@ -29821,7 +31907,7 @@ skip5:
 	BNE repeat1
 	RET
 
-TEXT ·neon_winograd_Filter(SB), NOSPLIT, $0-8
+TEXT ·neon_winograd_Filter3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
@@ -29831,20 +31917,16 @@ TEXT ·neon_winograd_Filter(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+8(R0), R8
 	MOVD winogradArgs_src+16(R0), R9
 	MOVD winogradArgs_dstLine(R0), R12
-	MOVD $3190467243, R17
+	MOVD $1048576000, R17
 	VDUP R17, V0.S4
-	MOVD $1082130432, R17
+	MOVD $3190467243, R17
 	VDUP R17, V1.S4
 	MOVD $1026206379, R17
 	VDUP R17, V2.S4
-	MOVD $1048576000, R17
+	MOVD $1034594987, R17
 	VDUP R17, V3.S4
 	MOVD $1042983595, R17
 	VDUP R17, V4.S4
-	MOVD $1034594987, R17
-	VDUP R17, V5.S4
-	MOVD $3182078635, R17
-	VDUP R17, V6.S4
 	MOVD winogradArgs_srcRowSkip(R0), R13
 	MOVD winogradArgs_dstRowSkip(R0), R14
 	MOVD winogradArgs_planes(R0), R10
@@ -29855,33 +31937,32 @@ repeat2:
 	CMP $1, R4
 	BLT done4
 consume3:
-	WORD $0x3ce168e7 // ldr q7, [x7, x1]
-	WORD $0x3ce16908 // ldr q8, [x8, x1]
-	WORD $0x3ce16929 // ldr q9, [x9, x1]
-	WORD $0x4e29d4ea // fadd v10.4s, v7.4s, v9.4s
-	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
-	VMOV V7.B16, V11.B16
-	VFMLA V1.S4, V9.S4, V11.S4
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
-	VMOV V10.B16, V12.B16
-	VFMLA V0.S4, V8.S4, V12.S4
-	VFMLA V4.S4, V8.S4, V10.S4
-	VMOV V11.B16, V13.B16
-	VFMLA V5.S4, V8.S4, V13.S4
-	VFMLA V6.S4, V8.S4, V11.S4
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x3ce16906 // ldr q6, [x8, x1]
+	WORD $0x3ce16927 // ldr q7, [x9, x1]
+	WORD $0x6e20dca8 // fmul v8.4s, v5.4s, v0.4s
+	WORD $0x6e21dca9 // fmul v9.4s, v5.4s, v1.4s
+	WORD $0x6e21dcca // fmul v10.4s, v6.4s, v1.4s
+	VFMLA V1.S4, V7.S4, V9.S4
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	WORD $0x4eaad529 // fsub v9.4s, v9.4s, v10.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	VFMLA V4.S4, V7.S4, V5.S4
+	WORD $0x4e26d4ac // fadd v12.4s, v5.4s, v6.4s
+	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
 	MOVD R2, R3
-	WORD $0x3ca368c7 // str q7, [x6, x3]
-	ADD R12, R3
-	WORD $0x3ca368cc // str q12, [x6, x3]
-	ADD R12, R3
-	WORD $0x3ca368ca // str q10, [x6, x3]
-	ADD R12, R3
-	WORD $0x3ca368cd // str q13, [x6, x3]
+	WORD $0x3ca368c8 // str q8, [x6, x3]
 	ADD R12, R3
 	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R12, R3
 	WORD $0x3ca368c9 // str q9, [x6, x3]
+	ADD R12, R3
+	WORD $0x3ca368cc // str q12, [x6, x3]
+	ADD R12, R3
+	WORD $0x3ca368c5 // str q5, [x6, x3]
+	ADD R12, R3
+	WORD $0x3ca368c7 // str q7, [x6, x3]
 	ADD R12, R3
 	ADD $16, R1
 	ADD $16, R2
@@ -29892,64 +31973,63 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CBZ R4, skip5
 	ADD R1, R7, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R5
 	BEQ tail6
 	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R5
 	BEQ tail6
 	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V13.S[2]
 tail6:
 	ADD R1, R8, R15
-	VMOVI $0, V15.B16
-	VLD1 (R15), V15.S[0]
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
 	CMP $1, R5
 	BEQ tail7
 	MOVD $4(R15), R17
-	VLD1 (R17), V15.S[1]
+	VLD1 (R17), V14.S[1]
 	CMP $2, R5
 	BEQ tail7
 	MOVD $8(R15), R17
-	VLD1 (R17), V15.S[2]
+	VLD1 (R17), V14.S[2]
 tail7:
 	ADD R1, R9, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
 	CMP $1, R5
 	BEQ tail8
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R5
 	BEQ tail8
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V15.S[2]
 tail8:
-	WORD $0x4e30d5d1 // fadd v17.4s, v14.4s, v16.4s
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	VMOV V14.B16, V18.B16
-	VFMLA V1.S4, V16.S4, V18.S4
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e20ddb0 // fmul v16.4s, v13.4s, v0.4s
+	WORD $0x6e21ddb1 // fmul v17.4s, v13.4s, v1.4s
+	WORD $0x6e21ddd2 // fmul v18.4s, v14.4s, v1.4s
+	VFMLA V1.S4, V15.S4, V17.S4
+	WORD $0x4e32d633 // fadd v19.4s, v17.4s, v18.4s
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
 	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	VMOV V17.B16, V19.B16
-	VFMLA V0.S4, V15.S4, V19.S4
-	VFMLA V4.S4, V15.S4, V17.S4
-	VMOV V18.B16, V20.B16
-	VFMLA V5.S4, V15.S4, V20.S4
-	VFMLA V6.S4, V15.S4, V18.S4
+	VFMLA V4.S4, V15.S4, V13.S4
+	WORD $0x4e2ed5b4 // fadd v20.4s, v13.4s, v14.4s
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
 	MOVD R2, R3
 	ADD R3, R6, R15
-	VST1 V14.S[0], (R15)
+	VST1 V16.S[0], (R15)
 	CMP $1, R5
 	BEQ tail9
 	MOVD $4(R15), R17
-	VST1 V14.S[1], (R17)
+	VST1 V16.S[1], (R17)
 	CMP $2, R5
 	BEQ tail9
 	MOVD $8(R15), R17
-	VST1 V14.S[2], (R17)
+	VST1 V16.S[2], (R17)
 tail9:
 	ADD R12, R3
 	ADD R3, R6, R16
@@ -29989,27 +32069,27 @@ tail11:
 tail12:
 	ADD R12, R3
 	ADD R3, R6, R15
-	VST1 V18.S[0], (R15)
+	VST1 V13.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
 	MOVD $4(R15), R17
-	VST1 V18.S[1], (R17)
+	VST1 V13.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
 	MOVD $8(R15), R17
-	VST1 V18.S[2], (R17)
+	VST1 V13.S[2], (R17)
 tail13:
 	ADD R12, R3
 	ADD R3, R6, R16
-	VST1 V16.S[0], (R16)
+	VST1 V15.S[0], (R16)
 	CMP $1, R5
 	BEQ tail14
 	MOVD $4(R16), R17
-	VST1 V16.S[1], (R17)
+	VST1 V15.S[1], (R17)
 	CMP $2, R5
 	BEQ tail14
 	MOVD $8(R16), R17
-	VST1 V16.S[2], (R17)
+	VST1 V15.S[2], (R17)
 tail14:
 	ADD R12, R3
 skip5:
@@ -30025,7 +32105,7 @@ skip5:
 	BNE repeat1
 	RET
 
-TEXT ·neon_winograd_FilterGrad(SB), NOSPLIT, $0-8
+TEXT ·neon_winograd_FilterGrad3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
@@ -30038,9 +32118,9 @@ TEXT ·neon_winograd_FilterGrad(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+32(R0), R11
 	MOVD winogradArgs_src+40(R0), R12
 	MOVD winogradArgs_dstLine(R0), R19
-	MOVD $3190467243, R17
-	VDUP R17, V0.S4
 	MOVD $1048576000, R17
+	VDUP R17, V0.S4
+	MOVD $3190467243, R17
 	VDUP R17, V1.S4
 	MOVD $1026206379, R17
 	VDUP R17, V2.S4
@@ -30068,20 +32148,19 @@ consume3:
 	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
 	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
 	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
-	VMOV V11.B16, V13.B16
-	VFMLA V1.S4, V5.S4, V13.S4
-	VFMLA V2.S4, V12.S4, V13.S4
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	VFMLA V1.S4, V11.S4, V5.S4
+	VFMLA V2.S4, V12.S4, V5.S4
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
 	VFMLA V3.S4, V8.S4, V6.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	VFMLA V4.S4, V12.S4, V11.S4
+	VFMLA V1.S4, V11.S4, V10.S4
+	VFMLA V4.S4, V12.S4, V10.S4
 	MOVD R2, R3
-	WORD $0x3ca368cd // str q13, [x6, x3]
+	WORD $0x3ca368c5 // str q5, [x6, x3]
 	ADD R19, R3
 	WORD $0x3ca368c6 // str q6, [x6, x3]
 	ADD R19, R3
-	WORD $0x3ca368cb // str q11, [x6, x3]
+	WORD $0x3ca368ca // str q10, [x6, x3]
 	ADD R19, R3
 	ADD $16, R1
 	ADD $16, R2
@@ -30092,124 +32171,123 @@ done4:
 	MOVD winogradArgs_tail(R0), R4
 	CBZ R4, skip5
 	ADD R1, R7, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R5
 	BEQ tail6
 	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R5
 	BEQ tail6
 	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V13.S[2]
 tail6:
 	ADD R1, R8, R15
-	VMOVI $0, V15.B16
-	VLD1 (R15), V15.S[0]
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
 	CMP $1, R5
 	BEQ tail7
 	MOVD $4(R15), R17
-	VLD1 (R17), V15.S[1]
+	VLD1 (R17), V14.S[1]
 	CMP $2, R5
 	BEQ tail7
 	MOVD $8(R15), R17
-	VLD1 (R17), V15.S[2]
+	VLD1 (R17), V14.S[2]
 tail7:
 	ADD R1, R9, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
 	CMP $1, R5
 	BEQ tail8
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R5
 	BEQ tail8
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V15.S[2]
 tail8:
 	ADD R1, R10, R15
-	VMOVI $0, V17.B16
-	VLD1 (R15), V17.S[0]
+	VMOVI $0, V16.B16
+	VLD1 (R15), V16.S[0]
 	CMP $1, R5
 	BEQ tail9
 	MOVD $4(R15), R17
-	VLD1 (R17), V17.S[1]
+	VLD1 (R17), V16.S[1]
 	CMP $2, R5
 	BEQ tail9
 	MOVD $8(R15), R17
-	VLD1 (R17), V17.S[2]
+	VLD1 (R17), V16.S[2]
 tail9:
 	ADD R1, R11, R16
-	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
 	CMP $1, R5
 	BEQ tail10
 	MOVD $4(R16), R17
-	VLD1 (R17), V18.S[1]
+	VLD1 (R17), V17.S[1]
 	CMP $2, R5
 	BEQ tail10
 	MOVD $8(R16), R17
-	VLD1 (R17), V18.S[2]
+	VLD1 (R17), V17.S[2]
 tail10:
 	ADD R1, R12, R15
-	VMOVI $0, V19.B16
-	VLD1 (R15), V19.S[0]
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
 	CMP $1, R5
 	BEQ tail11
 	MOVD $4(R15), R17
-	VLD1 (R17), V19.S[1]
+	VLD1 (R17), V18.S[1]
 	CMP $2, R5
 	BEQ tail11
 	MOVD $8(R15), R17
-	VLD1 (R17), V19.S[2]
+	VLD1 (R17), V18.S[2]
 tail11:
-	WORD $0x4e30d5f4 // fadd v20.4s, v15.4s, v16.4s
-	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
-	WORD $0x4e32d635 // fadd v21.4s, v17.4s, v18.4s
-	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	VMOV V20.B16, V22.B16
-	VFMLA V1.S4, V14.S4, V22.S4
-	VFMLA V2.S4, V21.S4, V22.S4
-	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	VFMLA V3.S4, V17.S4, V15.S4
-	WORD $0x4e33d694 // fadd v20.4s, v20.4s, v19.4s
-	VFMLA V4.S4, V21.S4, V20.S4
+	WORD $0x4e2fd5d3 // fadd v19.4s, v14.4s, v15.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
+	WORD $0x4e31d614 // fadd v20.4s, v16.4s, v17.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	VFMLA V1.S4, V19.S4, V13.S4
+	VFMLA V2.S4, V20.S4, V13.S4
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	VFMLA V3.S4, V16.S4, V14.S4
+	VFMLA V1.S4, V19.S4, V18.S4
+	VFMLA V4.S4, V20.S4, V18.S4
 	MOVD R2, R3
 	ADD R3, R6, R16
-	VST1 V22.S[0], (R16)
+	VST1 V13.S[0], (R16)
 	CMP $1, R5
 	BEQ tail12
 	MOVD $4(R16), R17
-	VST1 V22.S[1], (R17)
+	VST1 V13.S[1], (R17)
 	CMP $2, R5
 	BEQ tail12
 	MOVD $8(R16), R17
-	VST1 V22.S[2], (R17)
+	VST1 V13.S[2], (R17)
 tail12:
 	ADD R19, R3
 	ADD R3, R6, R15
-	VST1 V15.S[0], (R15)
+	VST1 V14.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
 	MOVD $4(R15), R17
-	VST1 V15.S[1], (R17)
+	VST1 V14.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
 	MOVD $8(R15), R17
-	VST1 V15.S[2], (R17)
+	VST1 V14.S[2], (R17)
 tail13:
 	ADD R19, R3
 	ADD R3, R6, R16
-	VST1 V20.S[0], (R16)
+	VST1 V18.S[0], (R16)
 	CMP $1, R5
 	BEQ tail14
 	MOVD $4(R16), R17
-	VST1 V20.S[1], (R17)
+	VST1 V18.S[1], (R17)
 	CMP $2, R5
 	BEQ tail14
 	MOVD $8(R16), R17
-	VST1 V20.S[2], (R17)
+	VST1 V18.S[2], (R17)
 tail14:
 	ADD R19, R3
 skip5:
@@ -30225,7 +32303,7 @@ skip5:
 	BNE repeat1
 	RET
 
-TEXT ·neon_winograd_Finish(SB), NOSPLIT, $0-8
+TEXT ·neon_winograd_Output5(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
@@ -30237,175 +32315,139 @@ TEXT ·neon_winograd_Finish(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+24(R0), R10
 	MOVD winogradArgs_src+32(R0), R11
 	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_dstLine(R0), R13
-	MOVD winogradArgs_dstEnd(R0), R14
-	MOVD $1090519040, R17
-	VDUP R17, V0.S4
+	MOVD winogradArgs_dstLine(R0), R19
 	MOVD $1073741824, R17
-	VDUP R17, V1.S4
-	MOVD $1082130432, R17
-	VDUP R17, V2.S4
-	MOVD $winogradArgs_bounds(R0), R17
-	VLD1R (R17), [V3.S4]
-	MOVD $winogradArgs_bounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
+	VDUP R17, V0.S4
+	MOVD winogradArgs_srcRowSkip(R0), R20
+	MOVD winogradArgs_dstRowSkip(R0), R21
+	MOVD winogradArgs_planes(R0), R13
+repeat1:
+	MOVD winogradArgs_rows(R0), R14
+repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
-	BLT done2
-consume1:
-	WORD $0x3ce168e5 // ldr q5, [x7, x1]
-	WORD $0x3ce16906 // ldr q6, [x8, x1]
-	WORD $0x3ce16927 // ldr q7, [x9, x1]
-	WORD $0x3ce16948 // ldr q8, [x10, x1]
-	WORD $0x3ce16969 // ldr q9, [x11, x1]
-	WORD $0x3ce1698a // ldr q10, [x12, x1]
-	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
-	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
-	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
-	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
-	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
-	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
-	VFMLA V0.S4, V8.S4, V10.S4
-	VFMLA V1.S4, V8.S4, V6.S4
-	VFMLA V2.S4, V12.S4, V11.S4
+	BLT done4
+consume3:
+	WORD $0x3ce168e1 // ldr q1, [x7, x1]
+	WORD $0x3ce16902 // ldr q2, [x8, x1]
+	WORD $0x3ce16923 // ldr q3, [x9, x1]
+	WORD $0x3ce16944 // ldr q4, [x10, x1]
+	WORD $0x3ce16965 // ldr q5, [x11, x1]
+	WORD $0x3ce16986 // ldr q6, [x12, x1]
+	WORD $0x4e23d447 // fadd v7.4s, v2.4s, v3.4s
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	WORD $0x4e25d488 // fadd v8.4s, v4.4s, v5.4s
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	VFMLA V0.S4, V4.S4, V6.S4
 	MOVD R2, R3
-	CMP R14, R3
-	BGE stored3
-	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
-	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
-	WORD $0x3ca368c5 // str q5, [x6, x3]
-	ADD R13, R3
-	CMP R14, R3
-	BGE stored3
-	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
-	WORD $0x4ea6f486 // fmin v6.4s, v4.4s, v6.4s
+	WORD $0x3ca368c1 // str q1, [x6, x3]
+	ADD R19, R3
 	WORD $0x3ca368c6 // str q6, [x6, x3]
-	ADD R13, R3
-	CMP R14, R3
-	BGE stored3
-	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
-	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
-	WORD $0x3ca368cb // str q11, [x6, x3]
-	ADD R13, R3
-	CMP R14, R3
-	BGE stored3
-	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
-	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
-	WORD $0x3ca368ca // str q10, [x6, x3]
-	ADD R13, R3
-stored3:
+	ADD R19, R3
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
 	CMP $1, R4
-	BGE consume1
-done2:
+	BGE consume3
+done4:
 	MOVD winogradArgs_tail(R0), R4
-	CBZ R4, skip4
+	CBZ R4, skip5
 	ADD R1, R7, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail6:
+	ADD R1, R8, R15
+	VMOVI $0, V10.B16
+	VLD1 (R15), V10.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V10.S[2]
+tail7:
+	ADD R1, R9, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail8:
+	ADD R1, R10, R15
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R15), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R15), R17
+	VLD1 (R17), V12.S[2]
+tail9:
+	ADD R1, R11, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R5
-	BEQ tail5
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R5
-	BEQ tail5
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail5:
-	ADD R1, R8, R15
+tail10:
+	ADD R1, R12, R15
 	VMOVI $0, V14.B16
 	VLD1 (R15), V14.S[0]
 	CMP $1, R5
-	BEQ tail6
+	BEQ tail11
 	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R5
-	BEQ tail6
+	BEQ tail11
 	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
-tail6:
-	ADD R1, R9, R16
-	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
-	CMP $1, R5
-	BEQ tail7
-	MOVD $4(R16), R17
-	VLD1 (R17), V15.S[1]
-	CMP $2, R5
-	BEQ tail7
-	MOVD $8(R16), R17
-	VLD1 (R17), V15.S[2]
-tail7:
-	ADD R1, R10, R15
-	VMOVI $0, V16.B16
-	VLD1 (R15), V16.S[0]
-	CMP $1, R5
-	BEQ tail8
-	MOVD $4(R15), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R5
-	BEQ tail8
-	MOVD $8(R15), R17
-	VLD1 (R17), V16.S[2]
-tail8:
-	ADD R1, R11, R16
-	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
-	CMP $1, R5
-	BEQ tail9
-	MOVD $4(R16), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R5
-	BEQ tail9
-	MOVD $8(R16), R17
-	VLD1 (R17), V17.S[2]
-tail9:
-	ADD R1, R12, R15
-	VMOVI $0, V18.B16
-	VLD1 (R15), V18.S[0]
-	CMP $1, R5
-	BEQ tail10
-	MOVD $4(R15), R17
-	VLD1 (R17), V18.S[1]
-	CMP $2, R5
-	BEQ tail10
-	MOVD $8(R15), R17
-	VLD1 (R17), V18.S[2]
-tail10:
-	WORD $0x4e2fd5d3 // fadd v19.4s, v14.4s, v15.4s
-	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
-	WORD $0x4e31d614 // fadd v20.4s, v16.4s, v17.4s
-	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
-	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
-	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
-	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
-	VFMLA V0.S4, V16.S4, V18.S4
-	VFMLA V1.S4, V16.S4, V14.S4
-	VFMLA V2.S4, V20.S4, V19.S4
+tail11:
+	WORD $0x4e2bd54f // fadd v15.4s, v10.4s, v11.4s
+	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
+	WORD $0x4e2dd590 // fadd v16.4s, v12.4s, v13.4s
+	WORD $0x4eadd58c // fsub v12.4s, v12.4s, v13.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	VFMLA V0.S4, V12.S4, V14.S4
 	MOVD R2, R3
-	CMP R14, R3
-	BGE stored11
-	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
-	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
 	ADD R3, R6, R16
-	VST1 V13.S[0], (R16)
+	VST1 V9.S[0], (R16)
 	CMP $1, R5
 	BEQ tail12
 	MOVD $4(R16), R17
-	VST1 V13.S[1], (R17)
+	VST1 V9.S[1], (R17)
 	CMP $2, R5
 	BEQ tail12
 	MOVD $8(R16), R17
-	VST1 V13.S[2], (R17)
+	VST1 V9.S[2], (R17)
 tail12:
-	ADD R13, R3
-	CMP R14, R3
-	BGE stored11
-	WORD $0x4e2ef46e // fmax v14.4s, v3.4s, v14.4s
-	WORD $0x4eaef48e // fmin v14.4s, v4.4s, v14.4s
+	ADD R19, R3
 	ADD R3, R6, R15
 	VST1 V14.S[0], (R15)
 	CMP $1, R5
@@ -30417,44 +32459,185 @@ tail12:
 	MOVD $8(R15), R17
 	VST1 V14.S[2], (R17)
 tail13:
-	ADD R13, R3
-	CMP R14, R3
-	BGE stored11
-	WORD $0x4e33f473 // fmax v19.4s, v3.4s, v19.4s
-	WORD $0x4eb3f493 // fmin v19.4s, v4.4s, v19.4s
-	ADD R3, R6, R16
-	VST1 V19.S[0], (R16)
-	CMP $1, R5
-	BEQ tail14
-	MOVD $4(R16), R17
-	VST1 V19.S[1], (R17)
-	CMP $2, R5
-	BEQ tail14
-	MOVD $8(R16), R17
-	VST1 V19.S[2], (R17)
-tail14:
-	ADD R13, R3
-	CMP R14, R3
-	BGE stored11
-	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
-	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
-	ADD R3, R6, R15
-	VST1 V18.S[0], (R15)
-	CMP $1, R5
-	BEQ tail15
-	MOVD $4(R15), R17
-	VST1 V18.S[1], (R17)
-	CMP $2, R5
-	BEQ tail15
-	MOVD $8(R15), R17
-	VST1 V18.S[2], (R17)
-tail15:
-	ADD R13, R3
-stored11:
-skip4:
+	ADD R19, R3
+skip5:
+	ADD R20, R1
+	ADD R21, R2
+	SUBS $1, R14
+	BNE repeat2
+	MOVD winogradArgs_srcPlaneSkip(R0), R17
+	ADD R17, R1
+	MOVD winogradArgs_dstPlaneSkip(R0), R17
+	ADD R17, R2
+	SUBS $1, R13
+	BNE repeat1
 	RET
 
-TEXT ·neon_winograd_Finish_addend(SB), NOSPLIT, $0-8
+TEXT ·neon_winograd_OutputGrad5(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_dstLine(R0), R11
+	MOVD $1073741824, R17
+	VDUP R17, V0.S4
+	MOVD winogradArgs_srcRowSkip(R0), R12
+	MOVD winogradArgs_dstRowSkip(R0), R13
+	MOVD winogradArgs_planes(R0), R9
+repeat1:
+	MOVD winogradArgs_rows(R0), R10
+repeat2:
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done4
+consume3:
+	WORD $0x3ce168e1 // ldr q1, [x7, x1]
+	WORD $0x3ce16902 // ldr q2, [x8, x1]
+	WORD $0x4e22d423 // fadd v3.4s, v1.4s, v2.4s
+	WORD $0x4ea2d424 // fsub v4.4s, v1.4s, v2.4s
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	WORD $0x4e25d426 // fadd v6.4s, v1.4s, v5.4s
+	WORD $0x4ea5d425 // fsub v5.4s, v1.4s, v5.4s
+	MOVD R2, R3
+	WORD $0x3ca368c1 // str q1, [x6, x3]
+	ADD R11, R3
+	WORD $0x3ca368c3 // str q3, [x6, x3]
+	ADD R11, R3
+	WORD $0x3ca368c4 // str q4, [x6, x3]
+	ADD R11, R3
+	WORD $0x3ca368c6 // str q6, [x6, x3]
+	ADD R11, R3
+	WORD $0x3ca368c5 // str q5, [x6, x3]
+	ADD R11, R3
+	WORD $0x3ca368c2 // str q2, [x6, x3]
+	ADD R11, R3
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume3
+done4:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip5
+	ADD R1, R7, R16
+	VMOVI $0, V7.B16
+	VLD1 (R16), V7.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V7.S[2]
+tail6:
+	ADD R1, R8, R15
+	VMOVI $0, V8.B16
+	VLD1 (R15), V8.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x4e28d4e9 // fadd v9.4s, v7.4s, v8.4s
+	WORD $0x4ea8d4ea // fsub v10.4s, v7.4s, v8.4s
+	WORD $0x6e20dd0b // fmul v11.4s, v8.4s, v0.4s
+	WORD $0x4e2bd4ec // fadd v12.4s, v7.4s, v11.4s
+	WORD $0x4eabd4eb // fsub v11.4s, v7.4s, v11.4s
+	MOVD R2, R3
+	ADD R3, R6, R16
+	VST1 V7.S[0], (R16)
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R16), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R16), R17
+	VST1 V7.S[2], (R17)
+tail8:
+	ADD R11, R3
+	ADD R3, R6, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail9:
+	ADD R11, R3
+	ADD R3, R6, R16
+	VST1 V10.S[0], (R16)
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R16), R17
+	VST1 V10.S[1], (R17)
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R16), R17
+	VST1 V10.S[2], (R17)
+tail10:
+	ADD R11, R3
+	ADD R3, R6, R15
+	VST1 V12.S[0], (R15)
+	CMP $1, R5
+	BEQ tail11
+	MOVD $4(R15), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R5
+	BEQ tail11
+	MOVD $8(R15), R17
+	VST1 V12.S[2], (R17)
+tail11:
+	ADD R11, R3
+	ADD R3, R6, R16
+	VST1 V11.S[0], (R16)
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VST1 V11.S[1], (R17)
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VST1 V11.S[2], (R17)
+tail12:
+	ADD R11, R3
+	ADD R3, R6, R15
+	VST1 V8.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V8.S[2], (R17)
+tail13:
+	ADD R11, R3
+skip5:
+	ADD R12, R1
+	ADD R13, R2
+	SUBS $1, R10
+	BNE repeat2
+	MOVD winogradArgs_srcPlaneSkip(R0), R17
+	ADD R17, R1
+	MOVD winogradArgs_dstPlaneSkip(R0), R17
+	ADD R17, R2
+	SUBS $1, R9
+	BNE repeat1
+	RET
+
+TEXT ·neon_winograd_Filter5(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD winogradArgs_tail(R0), R5
 	MOVD winogradArgs_dst(R0), R6
@@ -30465,211 +32648,434 @@ TEXT ·neon_winograd_Finish_addend(SB), NOSPLIT, $0-8
 	MOVD winogradArgs_src+16(R0), R9
 	MOVD winogradArgs_src+24(R0), R10
 	MOVD winogradArgs_src+32(R0), R11
-	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_addend(R0), R13
 	MOVD winogradArgs_dstLine(R0), R14
-	MOVD winogradArgs_dstEnd(R0), R19
-	MOVD $1090519040, R17
+	MOVD $1048576000, R17
 	VDUP R17, V0.S4
-	MOVD $1073741824, R17
+	MOVD $3190467243, R17
 	VDUP R17, V1.S4
-	MOVD $1082130432, R17
+	MOVD $1026206379, R17
 	VDUP R17, V2.S4
-	MOVD $winogradArgs_bounds(R0), R17
-	VLD1R (R17), [V3.S4]
-	MOVD $winogradArgs_bounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
+	MOVD $1034594987, R17
+	VDUP R17, V3.S4
+	MOVD $1042983595, R17
+	VDUP R17, V4.S4
+	MOVD $1051372203, R17
+	VDUP R17, V5.S4
+	MOVD $1059760811, R17
+	VDUP R17, V6.S4
+	MOVD winogradArgs_srcRowSkip(R0), R19
+	MOVD winogradArgs_dstRowSkip(R0), R20
+	MOVD winogradArgs_planes(R0), R12
+repeat1:
+	MOVD winogradArgs_rows(R0), R13
+repeat2:
 	MOVD winogradArgs_vectors(R0), R4
 	CMP $1, R4
-	BLT done2
-consume1:
-	WORD $0x3ce168e5 // ldr q5, [x7, x1]
-	WORD $0x3ce16906 // ldr q6, [x8, x1]
-	WORD $0x3ce16927 // ldr q7, [x9, x1]
-	WORD $0x3ce16948 // ldr q8, [x10, x1]
-	WORD $0x3ce16969 // ldr q9, [x11, x1]
-	WORD $0x3ce1698a // ldr q10, [x12, x1]
-	WORD $0x4e27d4cb // fadd v11.4s, v6.4s, v7.4s
-	WORD $0x4ea7d4c6 // fsub v6.4s, v6.4s, v7.4s
-	WORD $0x4e29d50c // fadd v12.4s, v8.4s, v9.4s
-	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
-	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
-	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
-	VFMLA V0.S4, V8.S4, V10.S4
-	VFMLA V1.S4, V8.S4, V6.S4
-	VFMLA V2.S4, V12.S4, V11.S4
+	BLT done4
+consume3:
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
+	WORD $0x3ce1694a // ldr q10, [x10, x1]
+	WORD $0x3ce1696b // ldr q11, [x11, x1]
+	WORD $0x6e20dcec // fmul v12.4s, v7.4s, v0.4s
+	WORD $0x6e21dced // fmul v13.4s, v7.4s, v1.4s
+	WORD $0x6e21dd0e // fmul v14.4s, v8.4s, v1.4s
+	VFMLA V1.S4, V9.S4, V13.S4
+	VFMLA V1.S4, V10.S4, V14.S4
+	VFMLA V1.S4, V11.S4, V13.S4
+	WORD $0x4e2ed5af // fadd v15.4s, v13.4s, v14.4s
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	VFMLA V4.S4, V9.S4, V7.S4
+	VFMLA V5.S4, V10.S4, V8.S4
+	VFMLA V6.S4, V11.S4, V7.S4
+	WORD $0x4e28d4f0 // fadd v16.4s, v7.4s, v8.4s
+	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
 	MOVD R2, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x3ce369ad // ldr q13, [x13, x3]
-	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
-	WORD $0x4e25f465 // fmax v5.4s, v3.4s, v5.4s
-	WORD $0x4ea5f485 // fmin v5.4s, v4.4s, v5.4s
-	WORD $0x3ca368c5 // str q5, [x6, x3]
+	WORD $0x3ca368cc // str q12, [x6, x3]
 	ADD R14, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x3ce369ae // ldr q14, [x13, x3]
-	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
-	WORD $0x4e26f466 // fmax v6.4s, v3.4s, v6.4s
-	WORD $0x4ea6f486 // fmin v6.4s, v4.4s, v6.4s
-	WORD $0x3ca368c6 // str q6, [x6, x3]
+	WORD $0x3ca368cf // str q15, [x6, x3]
 	ADD R14, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x3ce369af // ldr q15, [x13, x3]
-	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
-	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
-	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
+	WORD $0x3ca368cd // str q13, [x6, x3]
+	ADD R14, R3
+	WORD $0x3ca368d0 // str q16, [x6, x3]
+	ADD R14, R3
+	WORD $0x3ca368c7 // str q7, [x6, x3]
+	ADD R14, R3
 	WORD $0x3ca368cb // str q11, [x6, x3]
 	ADD R14, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x3ce369b0 // ldr q16, [x13, x3]
-	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
-	WORD $0x4e2af46a // fmax v10.4s, v3.4s, v10.4s
-	WORD $0x4eaaf48a // fmin v10.4s, v4.4s, v10.4s
-	WORD $0x3ca368ca // str q10, [x6, x3]
-	ADD R14, R3
-stored3:
 	ADD $16, R1
 	ADD $16, R2
 	SUB $1, R4
 	CMP $1, R4
-	BGE consume1
-done2:
+	BGE consume3
+done4:
 	MOVD winogradArgs_tail(R0), R4
-	CBZ R4, skip4
+	CBZ R4, skip5
 	ADD R1, R7, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R5
-	BEQ tail5
+	BEQ tail6
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R5
-	BEQ tail5
+	BEQ tail6
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail5:
+tail6:
 	ADD R1, R8, R15
 	VMOVI $0, V18.B16
 	VLD1 (R15), V18.S[0]
 	CMP $1, R5
-	BEQ tail6
+	BEQ tail7
 	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R5
-	BEQ tail6
+	BEQ tail7
 	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
-tail6:
+tail7:
 	ADD R1, R9, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R5
-	BEQ tail7
+	BEQ tail8
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R5
-	BEQ tail7
+	BEQ tail8
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail7:
+tail8:
 	ADD R1, R10, R15
 	VMOVI $0, V20.B16
 	VLD1 (R15), V20.S[0]
 	CMP $1, R5
-	BEQ tail8
+	BEQ tail9
 	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R5
-	BEQ tail8
+	BEQ tail9
 	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
-tail8:
+tail9:
 	ADD R1, R11, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R5
-	BEQ tail9
+	BEQ tail10
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R5
-	BEQ tail9
+	BEQ tail10
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
+tail10:
+	WORD $0x6e20de36 // fmul v22.4s, v17.4s, v0.4s
+	WORD $0x6e21de37 // fmul v23.4s, v17.4s, v1.4s
+	WORD $0x6e21de58 // fmul v24.4s, v18.4s, v1.4s
+	VFMLA V1.S4, V19.S4, V23.S4
+	VFMLA V1.S4, V20.S4, V24.S4
+	VFMLA V1.S4, V21.S4, V23.S4
+	WORD $0x4e38d6f9 // fadd v25.4s, v23.4s, v24.4s
+	WORD $0x4eb8d6f7 // fsub v23.4s, v23.4s, v24.4s
+	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	VFMLA V4.S4, V19.S4, V17.S4
+	VFMLA V5.S4, V20.S4, V18.S4
+	VFMLA V6.S4, V21.S4, V17.S4
+	WORD $0x4e32d63a // fadd v26.4s, v17.4s, v18.4s
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	MOVD R2, R3
+	ADD R3, R6, R15
+	VST1 V22.S[0], (R15)
+	CMP $1, R5
+	BEQ tail11
+	MOVD $4(R15), R17
+	VST1 V22.S[1], (R17)
+	CMP $2, R5
+	BEQ tail11
+	MOVD $8(R15), R17
+	VST1 V22.S[2], (R17)
+tail11:
+	ADD R14, R3
+	ADD R3, R6, R16
+	VST1 V25.S[0], (R16)
+	CMP $1, R5
+	BEQ tail12
+	MOVD $4(R16), R17
+	VST1 V25.S[1], (R17)
+	CMP $2, R5
+	BEQ tail12
+	MOVD $8(R16), R17
+	VST1 V25.S[2], (R17)
+tail12:
+	ADD R14, R3
+	ADD R3, R6, R15
+	VST1 V23.S[0], (R15)
+	CMP $1, R5
+	BEQ tail13
+	MOVD $4(R15), R17
+	VST1 V23.S[1], (R17)
+	CMP $2, R5
+	BEQ tail13
+	MOVD $8(R15), R17
+	VST1 V23.S[2], (R17)
+tail13:
+	ADD R14, R3
+	ADD R3, R6, R16
+	VST1 V26.S[0], (R16)
+	CMP $1, R5
+	BEQ tail14
+	MOVD $4(R16), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R5
+	BEQ tail14
+	MOVD $8(R16), R17
+	VST1 V26.S[2], (R17)
+tail14:
+	ADD R14, R3
+	ADD R3, R6, R15
+	VST1 V17.S[0], (R15)
+	CMP $1, R5
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V17.S[1], (R17)
+	CMP $2, R5
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V17.S[2], (R17)
+tail15:
+	ADD R14, R3
+	ADD R3, R6, R16
+	VST1 V21.S[0], (R16)
+	CMP $1, R5
+	BEQ tail16
+	MOVD $4(R16), R17
+	VST1 V21.S[1], (R17)
+	CMP $2, R5
+	BEQ tail16
+	MOVD $8(R16), R17
+	VST1 V21.S[2], (R17)
+tail16:
+	ADD R14, R3
+skip5:
+	ADD R19, R1
+	ADD R20, R2
+	SUBS $1, R13
+	BNE repeat2
+	MOVD winogradArgs_srcPlaneSkip(R0), R17
+	ADD R17, R1
+	MOVD winogradArgs_dstPlaneSkip(R0), R17
+	ADD R17, R2
+	SUBS $1, R12
+	BNE repeat1
+	RET
+
+TEXT ·neon_winograd_FilterGrad5(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD winogradArgs_tail(R0), R5
+	MOVD winogradArgs_dst(R0), R6
+	MOVD $0, R1
+	MOVD $0, R2
+	MOVD winogradArgs_src(R0), R7
+	MOVD winogradArgs_src+8(R0), R8
+	MOVD winogradArgs_src+16(R0), R9
+	MOVD winogradArgs_src+24(R0), R10
+	MOVD winogradArgs_src+32(R0), R11
+	MOVD winogradArgs_src+40(R0), R12
+	MOVD winogradArgs_dstLine(R0), R19
+	MOVD $1048576000, R17
+	VDUP R17, V0.S4
+	MOVD $3190467243, R17
+	VDUP R17, V1.S4
+	MOVD $1026206379, R17
+	VDUP R17, V2.S4
+	MOVD $1034594987, R17
+	VDUP R17, V3.S4
+	MOVD $1042983595, R17
+	VDUP R17, V4.S4
+	MOVD $1051372203, R17
+	VDUP R17, V5.S4
+	MOVD $1059760811, R17
+	VDUP R17, V6.S4
+	MOVD winogradArgs_srcRowSkip(R0), R20
+	MOVD winogradArgs_dstRowSkip(R0), R21
+	MOVD winogradArgs_planes(R0), R13
+repeat1:
+	MOVD winogradArgs_rows(R0), R14
+repeat2:
+	MOVD winogradArgs_vectors(R0), R4
+	CMP $1, R4
+	BLT done4
+consume3:
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce16908 // ldr q8, [x8, x1]
+	WORD $0x3ce16929 // ldr q9, [x9, x1]
+	WORD $0x3ce1694a // ldr q10, [x10, x1]
+	WORD $0x3ce1696b // ldr q11, [x11, x1]
+	WORD $0x3ce1698c // ldr q12, [x12, x1]
+	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
+	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	VFMLA V1.S4, V13.S4, V7.S4
+	VFMLA V2.S4, V14.S4, V7.S4
+	WORD $0x6e21dd0f // fmul v15.4s, v8.4s, v1.4s
+	VFMLA V3.S4, V10.S4, V15.S4
+	WORD $0x6e21ddb0 // fmul v16.4s, v13.4s, v1.4s
+	VFMLA V4.S4, V14.S4, V16.S4
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	VFMLA V5.S4, V10.S4, V8.S4
+	VFMLA V1.S4, V13.S4, V12.S4
+	VFMLA V6.S4, V14.S4, V12.S4
+	MOVD R2, R3
+	WORD $0x3ca368c7 // str q7, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368cf // str q15, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368d0 // str q16, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368c8 // str q8, [x6, x3]
+	ADD R19, R3
+	WORD $0x3ca368cc // str q12, [x6, x3]
+	ADD R19, R3
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R4
+	CMP $1, R4
+	BGE consume3
+done4:
+	MOVD winogradArgs_tail(R0), R4
+	CBZ R4, skip5
+	ADD R1, R7, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R5
+	BEQ tail6
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R5
+	BEQ tail6
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail6:
+	ADD R1, R8, R15
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
+	CMP $1, R5
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R5
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V18.S[2]
+tail7:
+	ADD R1, R9, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R5
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R5
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail8:
+	ADD R1, R10, R15
+	VMOVI $0, V20.B16
+	VLD1 (R15), V20.S[0]
+	CMP $1, R5
+	BEQ tail9
+	MOVD $4(R15), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R5
+	BEQ tail9
+	MOVD $8(R15), R17
+	VLD1 (R17), V20.S[2]
 tail9:
+	ADD R1, R11, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R5
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R5
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail10:
 	ADD R1, R12, R15
 	VMOVI $0, V22.B16
 	VLD1 (R15), V22.S[0]
 	CMP $1, R5
-	BEQ tail10
+	BEQ tail11
 	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R5
-	BEQ tail10
+	BEQ tail11
 	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
-tail10:
+tail11:
 	WORD $0x4e33d657 // fadd v23.4s, v18.4s, v19.4s
 	WORD $0x4eb3d652 // fsub v18.4s, v18.4s, v19.4s
 	WORD $0x4e35d698 // fadd v24.4s, v20.4s, v21.4s
 	WORD $0x4eb5d694 // fsub v20.4s, v20.4s, v21.4s
-	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
-	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
-	WORD $0x4e32d6d6 // fadd v22.4s, v22.4s, v18.4s
-	VFMLA V0.S4, V20.S4, V22.S4
-	VFMLA V1.S4, V20.S4, V18.S4
-	VFMLA V2.S4, V24.S4, V23.S4
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	VFMLA V1.S4, V23.S4, V17.S4
+	VFMLA V2.S4, V24.S4, V17.S4
+	WORD $0x6e21de59 // fmul v25.4s, v18.4s, v1.4s
+	VFMLA V3.S4, V20.S4, V25.S4
+	WORD $0x6e21defa // fmul v26.4s, v23.4s, v1.4s
+	VFMLA V4.S4, V24.S4, V26.S4
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	VFMLA V5.S4, V20.S4, V18.S4
+	VFMLA V1.S4, V23.S4, V22.S4
+	VFMLA V6.S4, V24.S4, V22.S4
 	MOVD R2, R3
-	CMP R19, R3
-	BGE stored11
-	ADD R3, R13, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	ADD R3, R6, R16
+	VST1 V17.S[0], (R16)
 	CMP $1, R5
 	BEQ tail12
 	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
+	VST1 V17.S[1], (R17)
 	CMP $2, R5
 	BEQ tail12
 	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
+	VST1 V17.S[2], (R17)
 tail12:
-	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
-	WORD $0x4e31f471 // fmax v17.4s, v3.4s, v17.4s
-	WORD $0x4eb1f491 // fmin v17.4s, v4.4s, v17.4s
+	ADD R19, R3
 	ADD R3, R6, R15
-	VST1 V17.S[0], (R15)
+	VST1 V25.S[0], (R15)
 	CMP $1, R5
 	BEQ tail13
 	MOVD $4(R15), R17
-	VST1 V17.S[1], (R17)
+	VST1 V25.S[1], (R17)
 	CMP $2, R5
 	BEQ tail13
 	MOVD $8(R15), R17
-	VST1 V17.S[2], (R17)
+	VST1 V25.S[2], (R17)
 tail13:
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored11
-	ADD R3, R13, R16
-	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	ADD R19, R3
+	ADD R3, R6, R16
+	VST1 V26.S[0], (R16)
 	CMP $1, R5
 	BEQ tail14
 	MOVD $4(R16), R17
-	VLD1 (R17), V26.S[1]
+	VST1 V26.S[1], (R17)
 	CMP $2, R5
 	BEQ tail14
 	MOVD $8(R16), R17
-	VLD1 (R17), V26.S[2]
+	VST1 V26.S[2], (R17)
 tail14:
-	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
-	WORD $0x4e32f472 // fmax v18.4s, v3.4s, v18.4s
-	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
+	ADD R19, R3
 	ADD R3, R6, R15
 	VST1 V18.S[0], (R15)
 	CMP $1, R5
@@ -30681,762 +33087,28 @@ tail14:
 	MOVD $8(R15), R17
 	VST1 V18.S[2], (R17)
 tail15:
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored11
-	ADD R3, R13, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	ADD R19, R3
+	ADD R3, R6, R16
+	VST1 V22.S[0], (R16)
 	CMP $1, R5
 	BEQ tail16
 	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
-	CMP $2, R5
-	BEQ tail16
-	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
-tail16:
-	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-	WORD $0x4e37f477 // fmax v23.4s, v3.4s, v23.4s
-	WORD $0x4eb7f497 // fmin v23.4s, v4.4s, v23.4s
-	ADD R3, R6, R15
-	VST1 V23.S[0], (R15)
-	CMP $1, R5
-	BEQ tail17
-	MOVD $4(R15), R17
-	VST1 V23.S[1], (R17)
-	CMP $2, R5
-	BEQ tail17
-	MOVD $8(R15), R17
-	VST1 V23.S[2], (R17)
-tail17:
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored11
-	ADD R3, R13, R16
-	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
-	CMP $1, R5
-	BEQ tail18
-	MOVD $4(R16), R17
-	VLD1 (R17), V28.S[1]
-	CMP $2, R5
-	BEQ tail18
-	MOVD $8(R16), R17
-	VLD1 (R17), V28.S[2]
-tail18:
-	WORD $0x4e3cd6d6 // fadd v22.4s, v22.4s, v28.4s
-	WORD $0x4e36f476 // fmax v22.4s, v3.4s, v22.4s
-	WORD $0x4eb6f496 // fmin v22.4s, v4.4s, v22.4s
-	ADD R3, R6, R15
-	VST1 V22.S[0], (R15)
-	CMP $1, R5
-	BEQ tail19
-	MOVD $4(R15), R17
 	VST1 V22.S[1], (R17)
 	CMP $2, R5
-	BEQ tail19
-	MOVD $8(R15), R17
+	BEQ tail16
+	MOVD $8(R16), R17
 	VST1 V22.S[2], (R17)
-tail19:
-	ADD R14, R3
-stored11:
-skip4:
-	RET
-
-TEXT ·neon_winograd_Finish_gate(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD winogradArgs_tail(R0), R5
-	MOVD winogradArgs_dst(R0), R6
-	MOVD $0, R1
-	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R7
-	MOVD winogradArgs_src+8(R0), R8
-	MOVD winogradArgs_src+16(R0), R9
-	MOVD winogradArgs_src+24(R0), R10
-	MOVD winogradArgs_src+32(R0), R11
-	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_gate(R0), R13
-	MOVD winogradArgs_dstLine(R0), R14
-	MOVD winogradArgs_dstEnd(R0), R19
-	MOVD $1090519040, R17
-	VDUP R17, V0.S4
-	MOVD $1073741824, R17
-	VDUP R17, V1.S4
-	MOVD $1082130432, R17
-	VDUP R17, V2.S4
-	MOVD $winogradArgs_bounds(R0), R17
-	VLD1R (R17), [V3.S4]
-	MOVD $winogradArgs_bounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
-	MOVD $winogradArgs_bounds+8(R0), R17
-	VLD1R (R17), [V5.S4]
-	MOVD $winogradArgs_bounds+12(R0), R17
-	VLD1R (R17), [V6.S4]
-	MOVD winogradArgs_vectors(R0), R4
-	CMP $1, R4
-	BLT done2
-consume1:
-	WORD $0x3ce168e7 // ldr q7, [x7, x1]
-	WORD $0x3ce16908 // ldr q8, [x8, x1]
-	WORD $0x3ce16929 // ldr q9, [x9, x1]
-	WORD $0x3ce1694a // ldr q10, [x10, x1]
-	WORD $0x3ce1696b // ldr q11, [x11, x1]
-	WORD $0x3ce1698c // ldr q12, [x12, x1]
-	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
-	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
-	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
-	VFMLA V0.S4, V10.S4, V12.S4
-	VFMLA V1.S4, V10.S4, V8.S4
-	VFMLA V2.S4, V14.S4, V13.S4
-	MOVD R2, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
-	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	WORD $0x3ce369af // ldr q15, [x13, x3]
-	WORD $0x6ea5e5f0 // fcmgt v16.4s, v15.4s, v5.4s
-	VAND V7.B16, V16.B16, V16.B16
-	WORD $0x6eafe4d1 // fcmgt v17.4s, v6.4s, v15.4s
-	VAND V16.B16, V17.B16, V17.B16
-	WORD $0x3ca368d1 // str q17, [x6, x3]
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
-	WORD $0x4ea8f488 // fmin v8.4s, v4.4s, v8.4s
-	WORD $0x3ce369b2 // ldr q18, [x13, x3]
-	WORD $0x6ea5e653 // fcmgt v19.4s, v18.4s, v5.4s
-	VAND V8.B16, V19.B16, V19.B16
-	WORD $0x6eb2e4d4 // fcmgt v20.4s, v6.4s, v18.4s
-	VAND V19.B16, V20.B16, V20.B16
-	WORD $0x3ca368d4 // str q20, [x6, x3]
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
-	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	WORD $0x3ce369b5 // ldr q21, [x13, x3]
-	WORD $0x6ea5e6b6 // fcmgt v22.4s, v21.4s, v5.4s
-	VAND V13.B16, V22.B16, V22.B16
-	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
-	VAND V22.B16, V23.B16, V23.B16
-	WORD $0x3ca368d7 // str q23, [x6, x3]
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored3
-	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
-	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
-	WORD $0x3ce369b8 // ldr q24, [x13, x3]
-	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
-	VAND V12.B16, V25.B16, V25.B16
-	WORD $0x6eb8e4da // fcmgt v26.4s, v6.4s, v24.4s
-	VAND V25.B16, V26.B16, V26.B16
-	WORD $0x3ca368da // str q26, [x6, x3]
-	ADD R14, R3
-stored3:
-	ADD $16, R1
-	ADD $16, R2
-	SUB $1, R4
-	CMP $1, R4
-	BGE consume1
-done2:
-	MOVD winogradArgs_tail(R0), R4
-	CBZ R4, skip4
-	ADD R1, R7, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
-	CMP $1, R5
-	BEQ tail5
-	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
-	CMP $2, R5
-	BEQ tail5
-	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
-tail5:
-	ADD R1, R8, R15
-	VMOVI $0, V28.B16
-	VLD1 (R15), V28.S[0]
-	CMP $1, R5
-	BEQ tail6
-	MOVD $4(R15), R17
-	VLD1 (R17), V28.S[1]
-	CMP $2, R5
-	BEQ tail6
-	MOVD $8(R15), R17
-	VLD1 (R17), V28.S[2]
-tail6:
-	ADD R1, R9, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
-	CMP $1, R5
-	BEQ tail7
-	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
-	CMP $2, R5
-	BEQ tail7
-	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
-tail7:
-	ADD R1, R10, R15
-	VMOVI $0, V30.B16
-	VLD1 (R15), V30.S[0]
-	CMP $1, R5
-	BEQ tail8
-	MOVD $4(R15), R17
-	VLD1 (R17), V30.S[1]
-	CMP $2, R5
-	BEQ tail8
-	MOVD $8(R15), R17
-	VLD1 (R17), V30.S[2]
-tail8:
-	ADD R1, R11, R16
-	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
-	CMP $1, R5
-	BEQ tail9
-	MOVD $4(R16), R17
-	VLD1 (R17), V31.S[1]
-	CMP $2, R5
-	BEQ tail9
-	MOVD $8(R16), R17
-	VLD1 (R17), V31.S[2]
-tail9:
-	ADD R1, R12, R15
-	VMOVI $0, V9.B16
-	VLD1 (R15), V9.S[0]
-	CMP $1, R5
-	BEQ tail10
-	MOVD $4(R15), R17
-	VLD1 (R17), V9.S[1]
-	CMP $2, R5
-	BEQ tail10
-	MOVD $8(R15), R17
-	VLD1 (R17), V9.S[2]
-tail10:
-	WORD $0x4e3dd78b // fadd v11.4s, v28.4s, v29.4s
-	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
-	WORD $0x4e3fd7ca // fadd v10.4s, v30.4s, v31.4s
-	WORD $0x4ebfd7de // fsub v30.4s, v30.4s, v31.4s
-	WORD $0x4e2bd77b // fadd v27.4s, v27.4s, v11.4s
-	WORD $0x4e2ad77b // fadd v27.4s, v27.4s, v10.4s
-	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
-	VFMLA V0.S4, V30.S4, V9.S4
-	VFMLA V1.S4, V30.S4, V28.S4
-	VFMLA V2.S4, V10.S4, V11.S4
-	MOVD R2, R3
-	CMP R19, R3
-	BGE stored11
-	WORD $0x4e3bf47b // fmax v27.4s, v3.4s, v27.4s
-	WORD $0x4ebbf49b // fmin v27.4s, v4.4s, v27.4s
-	ADD R3, R13, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
-	CMP $1, R5
-	BEQ tail12
-	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R5
-	BEQ tail12
-	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
-tail12:
-	WORD $0x6ea5e5c7 // fcmgt v7.4s, v14.4s, v5.4s
-	VAND V27.B16, V7.B16, V7.B16
-	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
-	VAND V7.B16, V15.B16, V15.B16
-	ADD R3, R6, R15
-	VST1 V15.S[0], (R15)
-	CMP $1, R5
-	BEQ tail13
-	MOVD $4(R15), R17
-	VST1 V15.S[1], (R17)
-	CMP $2, R5
-	BEQ tail13
-	MOVD $8(R15), R17
-	VST1 V15.S[2], (R17)
-tail13:
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored11
-	WORD $0x4e3cf47c // fmax v28.4s, v3.4s, v28.4s
-	WORD $0x4ebcf49c // fmin v28.4s, v4.4s, v28.4s
-	ADD R3, R13, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
-	CMP $1, R5
-	BEQ tail14
-	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R5
-	BEQ tail14
-	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
-tail14:
-	WORD $0x6ea5e611 // fcmgt v17.4s, v16.4s, v5.4s
-	VAND V28.B16, V17.B16, V17.B16
-	WORD $0x6eb0e4c8 // fcmgt v8.4s, v6.4s, v16.4s
-	VAND V17.B16, V8.B16, V8.B16
-	ADD R3, R6, R15
-	VST1 V8.S[0], (R15)
-	CMP $1, R5
-	BEQ tail15
-	MOVD $4(R15), R17
-	VST1 V8.S[1], (R17)
-	CMP $2, R5
-	BEQ tail15
-	MOVD $8(R15), R17
-	VST1 V8.S[2], (R17)
-tail15:
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored11
-	WORD $0x4e2bf46b // fmax v11.4s, v3.4s, v11.4s
-	WORD $0x4eabf48b // fmin v11.4s, v4.4s, v11.4s
-	ADD R3, R13, R16
-	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
-	CMP $1, R5
-	BEQ tail16
-	MOVD $4(R16), R17
-	VLD1 (R17), V18.S[1]
-	CMP $2, R5
-	BEQ tail16
-	MOVD $8(R16), R17
-	VLD1 (R17), V18.S[2]
 tail16:
-	WORD $0x6ea5e653 // fcmgt v19.4s, v18.4s, v5.4s
-	VAND V11.B16, V19.B16, V19.B16
-	WORD $0x6eb2e4d4 // fcmgt v20.4s, v6.4s, v18.4s
-	VAND V19.B16, V20.B16, V20.B16
-	ADD R3, R6, R15
-	VST1 V20.S[0], (R15)
-	CMP $1, R5
-	BEQ tail17
-	MOVD $4(R15), R17
-	VST1 V20.S[1], (R17)
-	CMP $2, R5
-	BEQ tail17
-	MOVD $8(R15), R17
-	VST1 V20.S[2], (R17)
-tail17:
-	ADD R14, R3
-	CMP R19, R3
-	BGE stored11
-	WORD $0x4e29f469 // fmax v9.4s, v3.4s, v9.4s
-	WORD $0x4ea9f489 // fmin v9.4s, v4.4s, v9.4s
-	ADD R3, R13, R16
-	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
-	CMP $1, R5
-	BEQ tail18
-	MOVD $4(R16), R17
-	VLD1 (R17), V13.S[1]
-	CMP $2, R5
-	BEQ tail18
-	MOVD $8(R16), R17
-	VLD1 (R17), V13.S[2]
-tail18:
-	WORD $0x6ea5e5b5 // fcmgt v21.4s, v13.4s, v5.4s
-	VAND V9.B16, V21.B16, V21.B16
-	WORD $0x6eade4d6 // fcmgt v22.4s, v6.4s, v13.4s
-	VAND V21.B16, V22.B16, V22.B16
-	ADD R3, R6, R15
-	VST1 V22.S[0], (R15)
-	CMP $1, R5
-	BEQ tail19
-	MOVD $4(R15), R17
-	VST1 V22.S[1], (R17)
-	CMP $2, R5
-	BEQ tail19
-	MOVD $8(R15), R17
-	VST1 V22.S[2], (R17)
-tail19:
-	ADD R14, R3
-stored11:
-skip4:
-	RET
-
-TEXT ·neon_winograd_Finish_addend_gate(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD winogradArgs_tail(R0), R5
-	MOVD winogradArgs_dst(R0), R6
-	MOVD $0, R1
-	MOVD $0, R2
-	MOVD winogradArgs_src(R0), R7
-	MOVD winogradArgs_src+8(R0), R8
-	MOVD winogradArgs_src+16(R0), R9
-	MOVD winogradArgs_src+24(R0), R10
-	MOVD winogradArgs_src+32(R0), R11
-	MOVD winogradArgs_src+40(R0), R12
-	MOVD winogradArgs_addend(R0), R13
-	MOVD winogradArgs_gate(R0), R14
-	MOVD winogradArgs_dstLine(R0), R19
-	MOVD winogradArgs_dstEnd(R0), R20
-	MOVD $1090519040, R17
-	VDUP R17, V0.S4
-	MOVD $1073741824, R17
-	VDUP R17, V1.S4
-	MOVD $1082130432, R17
-	VDUP R17, V2.S4
-	MOVD $winogradArgs_bounds(R0), R17
-	VLD1R (R17), [V3.S4]
-	MOVD $winogradArgs_bounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
-	MOVD $winogradArgs_bounds+8(R0), R17
-	VLD1R (R17), [V5.S4]
-	MOVD $winogradArgs_bounds+12(R0), R17
-	VLD1R (R17), [V6.S4]
-	MOVD winogradArgs_vectors(R0), R4
-	CMP $1, R4
-	BLT done2
-consume1:
-	WORD $0x3ce168e7 // ldr q7, [x7, x1]
-	WORD $0x3ce16908 // ldr q8, [x8, x1]
-	WORD $0x3ce16929 // ldr q9, [x9, x1]
-	WORD $0x3ce1694a // ldr q10, [x10, x1]
-	WORD $0x3ce1696b // ldr q11, [x11, x1]
-	WORD $0x3ce1698c // ldr q12, [x12, x1]
-	WORD $0x4e29d50d // fadd v13.4s, v8.4s, v9.4s
-	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
-	WORD $0x4e2bd54e // fadd v14.4s, v10.4s, v11.4s
-	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
-	VFMLA V0.S4, V10.S4, V12.S4
-	VFMLA V1.S4, V10.S4, V8.S4
-	VFMLA V2.S4, V14.S4, V13.S4
-	MOVD R2, R3
-	CMP R20, R3
-	BGE stored3
-	WORD $0x3ce369af // ldr q15, [x13, x3]
-	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
-	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
-	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	WORD $0x3ce369d0 // ldr q16, [x14, x3]
-	WORD $0x6ea5e611 // fcmgt v17.4s, v16.4s, v5.4s
-	VAND V7.B16, V17.B16, V17.B16
-	WORD $0x6eb0e4d2 // fcmgt v18.4s, v6.4s, v16.4s
-	VAND V17.B16, V18.B16, V18.B16
-	WORD $0x3ca368d2 // str q18, [x6, x3]
 	ADD R19, R3
-	CMP R20, R3
-	BGE stored3
-	WORD $0x3ce369b3 // ldr q19, [x13, x3]
-	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
-	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
-	WORD $0x4ea8f488 // fmin v8.4s, v4.4s, v8.4s
-	WORD $0x3ce369d4 // ldr q20, [x14, x3]
-	WORD $0x6ea5e695 // fcmgt v21.4s, v20.4s, v5.4s
-	VAND V8.B16, V21.B16, V21.B16
-	WORD $0x6eb4e4d6 // fcmgt v22.4s, v6.4s, v20.4s
-	VAND V21.B16, V22.B16, V22.B16
-	WORD $0x3ca368d6 // str q22, [x6, x3]
-	ADD R19, R3
-	CMP R20, R3
-	BGE stored3
-	WORD $0x3ce369b7 // ldr q23, [x13, x3]
-	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
-	WORD $0x4e2df46d // fmax v13.4s, v3.4s, v13.4s
-	WORD $0x4eadf48d // fmin v13.4s, v4.4s, v13.4s
-	WORD $0x3ce369d8 // ldr q24, [x14, x3]
-	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
-	VAND V13.B16, V25.B16, V25.B16
-	WORD $0x6eb8e4da // fcmgt v26.4s, v6.4s, v24.4s
-	VAND V25.B16, V26.B16, V26.B16
-	WORD $0x3ca368da // str q26, [x6, x3]
-	ADD R19, R3
-	CMP R20, R3
-	BGE stored3
-	WORD $0x3ce369bb // ldr q27, [x13, x3]
-	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
-	WORD $0x4e2cf46c // fmax v12.4s, v3.4s, v12.4s
-	WORD $0x4eacf48c // fmin v12.4s, v4.4s, v12.4s
-	WORD $0x3ce369dc // ldr q28, [x14, x3]
-	WORD $0x6ea5e79d // fcmgt v29.4s, v28.4s, v5.4s
-	VAND V12.B16, V29.B16, V29.B16
-	WORD $0x6ebce4de // fcmgt v30.4s, v6.4s, v28.4s
-	VAND V29.B16, V30.B16, V30.B16
-	WORD $0x3ca368de // str q30, [x6, x3]
-	ADD R19, R3
-stored3:
-	ADD $16, R1
-	ADD $16, R2
-	SUB $1, R4
-	CMP $1, R4
-	BGE consume1
-done2:
-	MOVD winogradArgs_tail(R0), R4
-	CBZ R4, skip4
-	ADD R1, R7, R16
-	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
-	CMP $1, R5
-	BEQ tail5
-	MOVD $4(R16), R17
-	VLD1 (R17), V31.S[1]
-	CMP $2, R5
-	BEQ tail5
-	MOVD $8(R16), R17
-	VLD1 (R17), V31.S[2]
-tail5:
-	ADD R1, R8, R15
-	VMOVI $0, V9.B16
-	VLD1 (R15), V9.S[0]
-	CMP $1, R5
-	BEQ tail6
-	MOVD $4(R15), R17
-	VLD1 (R17), V9.S[1]
-	CMP $2, R5
-	BEQ tail6
-	MOVD $8(R15), R17
-	VLD1 (R17), V9.S[2]
-tail6:
-	ADD R1, R9, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
-	CMP $1, R5
-	BEQ tail7
-	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
-	CMP $2, R5
-	BEQ tail7
-	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
-tail7:
-	ADD R1, R10, R15
-	VMOVI $0, V10.B16
-	VLD1 (R15), V10.S[0]
-	CMP $1, R5
-	BEQ tail8
-	MOVD $4(R15), R17
-	VLD1 (R17), V10.S[1]
-	CMP $2, R5
-	BEQ tail8
-	MOVD $8(R15), R17
-	VLD1 (R17), V10.S[2]
-tail8:
-	ADD R1, R11, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
-	CMP $1, R5
-	BEQ tail9
-	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R5
-	BEQ tail9
-	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
-tail9:
-	ADD R1, R12, R15
-	VMOVI $0, V15.B16
-	VLD1 (R15), V15.S[0]
-	CMP $1, R5
-	BEQ tail10
-	MOVD $4(R15), R17
-	VLD1 (R17), V15.S[1]
-	CMP $2, R5
-	BEQ tail10
-	MOVD $8(R15), R17
-	VLD1 (R17), V15.S[2]
-tail10:
-	WORD $0x4e2bd527 // fadd v7.4s, v9.4s, v11.4s
-	WORD $0x4eabd529 // fsub v9.4s, v9.4s, v11.4s
-	WORD $0x4e2ed550 // fadd v16.4s, v10.4s, v14.4s
-	WORD $0x4eaed54a // fsub v10.4s, v10.4s, v14.4s
-	WORD $0x4e27d7ff // fadd v31.4s, v31.4s, v7.4s
-	WORD $0x4e30d7ff // fadd v31.4s, v31.4s, v16.4s
-	WORD $0x4e29d5ef // fadd v15.4s, v15.4s, v9.4s
-	VFMLA V0.S4, V10.S4, V15.S4
-	VFMLA V1.S4, V10.S4, V9.S4
-	VFMLA V2.S4, V16.S4, V7.S4
-	MOVD R2, R3
-	CMP R20, R3
-	BGE stored11
-	ADD R3, R13, R16
-	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
-	CMP $1, R5
-	BEQ tail12
-	MOVD $4(R16), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R5
-	BEQ tail12
-	MOVD $8(R16), R17
-	VLD1 (R17), V17.S[2]
-tail12:
-	WORD $0x4e31d7ff // fadd v31.4s, v31.4s, v17.4s
-	WORD $0x4e3ff47f // fmax v31.4s, v3.4s, v31.4s
-	WORD $0x4ebff49f // fmin v31.4s, v4.4s, v31.4s
-	ADD R3, R14, R15
-	VMOVI $0, V18.B16
-	VLD1 (R15), V18.S[0]
-	CMP $1, R5
-	BEQ tail13
-	MOVD $4(R15), R17
-	VLD1 (R17), V18.S[1]
-	CMP $2, R5
-	BEQ tail13
-	MOVD $8(R15), R17
-	VLD1 (R17), V18.S[2]
-tail13:
-	WORD $0x6ea5e653 // fcmgt v19.4s, v18.4s, v5.4s
-	VAND V31.B16, V19.B16, V19.B16
-	WORD $0x6eb2e4c8 // fcmgt v8.4s, v6.4s, v18.4s
-	VAND V19.B16, V8.B16, V8.B16
-	ADD R3, R6, R16
-	VST1 V8.S[0], (R16)
-	CMP $1, R5
-	BEQ tail14
-	MOVD $4(R16), R17
-	VST1 V8.S[1], (R17)
-	CMP $2, R5
-	BEQ tail14
-	MOVD $8(R16), R17
-	VST1 V8.S[2], (R17)
-tail14:
-	ADD R19, R3
-	CMP R20, R3
-	BGE stored11
-	ADD R3, R13, R15
-	VMOVI $0, V20.B16
-	VLD1 (R15), V20.S[0]
-	CMP $1, R5
-	BEQ tail15
-	MOVD $4(R15), R17
-	VLD1 (R17), V20.S[1]
-	CMP $2, R5
-	BEQ tail15
-	MOVD $8(R15), R17
-	VLD1 (R17), V20.S[2]
-tail15:
-	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
-	WORD $0x4e29f469 // fmax v9.4s, v3.4s, v9.4s
-	WORD $0x4ea9f489 // fmin v9.4s, v4.4s, v9.4s
-	ADD R3, R14, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
-	CMP $1, R5
-	BEQ tail16
-	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
-	CMP $2, R5
-	BEQ tail16
-	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
-tail16:
-	WORD $0x6ea5e6b6 // fcmgt v22.4s, v21.4s, v5.4s
-	VAND V9.B16, V22.B16, V22.B16
-	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
-	VAND V22.B16, V23.B16, V23.B16
-	ADD R3, R6, R15
-	VST1 V23.S[0], (R15)
-	CMP $1, R5
-	BEQ tail17
-	MOVD $4(R15), R17
-	VST1 V23.S[1], (R17)
-	CMP $2, R5
-	BEQ tail17
-	MOVD $8(R15), R17
-	VST1 V23.S[2], (R17)
-tail17:
-	ADD R19, R3
-	CMP R20, R3
-	BGE stored11
-	ADD R3, R13, R16
-	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
-	CMP $1, R5
-	BEQ tail18
-	MOVD $4(R16), R17
-	VLD1 (R17), V13.S[1]
-	CMP $2, R5
-	BEQ tail18
-	MOVD $8(R16), R17
-	VLD1 (R17), V13.S[2]
-tail18:
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x4e27f467 // fmax v7.4s, v3.4s, v7.4s
-	WORD $0x4ea7f487 // fmin v7.4s, v4.4s, v7.4s
-	ADD R3, R14, R15
-	VMOVI $0, V24.B16
-	VLD1 (R15), V24.S[0]
-	CMP $1, R5
-	BEQ tail19
-	MOVD $4(R15), R17
-	VLD1 (R17), V24.S[1]
-	CMP $2, R5
-	BEQ tail19
-	MOVD $8(R15), R17
-	VLD1 (R17), V24.S[2]
-tail19:
-	WORD $0x6ea5e719 // fcmgt v25.4s, v24.4s, v5.4s
-	VAND V7.B16, V25.B16, V25.B16
-	WORD $0x6eb8e4da // fcmgt v26.4s, v6.4s, v24.4s
-	VAND V25.B16, V26.B16, V26.B16
-	ADD R3, R6, R16
-	VST1 V26.S[0], (R16)
-	CMP $1, R5
-	BEQ tail20
-	MOVD $4(R16), R17
-	VST1 V26.S[1], (R17)
-	CMP $2, R5
-	BEQ tail20
-	MOVD $8(R16), R17
-	VST1 V26.S[2], (R17)
-tail20:
-	ADD R19, R3
-	CMP R20, R3
-	BGE stored11
-	ADD R3, R13, R15
-	VMOVI $0, V27.B16
-	VLD1 (R15), V27.S[0]
-	CMP $1, R5
-	BEQ tail21
-	MOVD $4(R15), R17
-	VLD1 (R17), V27.S[1]
-	CMP $2, R5
-	BEQ tail21
-	MOVD $8(R15), R17
-	VLD1 (R17), V27.S[2]
-tail21:
-	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
-	WORD $0x4e2ff46f // fmax v15.4s, v3.4s, v15.4s
-	WORD $0x4eaff48f // fmin v15.4s, v4.4s, v15.4s
-	ADD R3, R14, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
-	CMP $1, R5
-	BEQ tail22
-	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
-	CMP $2, R5
-	BEQ tail22
-	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
-tail22:
-	WORD $0x6ea5e59c // fcmgt v28.4s, v12.4s, v5.4s
-	VAND V15.B16, V28.B16, V28.B16
-	WORD $0x6eace4dd // fcmgt v29.4s, v6.4s, v12.4s
-	VAND V28.B16, V29.B16, V29.B16
-	ADD R3, R6, R15
-	VST1 V29.S[0], (R15)
-	CMP $1, R5
-	BEQ tail23
-	MOVD $4(R15), R17
-	VST1 V29.S[1], (R17)
-	CMP $2, R5
-	BEQ tail23
-	MOVD $8(R15), R17
-	VST1 V29.S[2], (R17)
-tail23:
-	ADD R19, R3
-stored11:
-skip4:
+skip5:
+	ADD R20, R1
+	ADD R21, R2
+	SUBS $1, R14
+	BNE repeat2
+	MOVD winogradArgs_srcPlaneSkip(R0), R17
+	ADD R17, R1
+	MOVD winogradArgs_dstPlaneSkip(R0), R17
+	ADD R17, R2
+	SUBS $1, R13
+	BNE repeat1
 	RET

@@ -21,8 +21,8 @@ type Epilogue struct {
 	Open Range
 }
 
-// Set makes e the epilogue of a destination that starts offset floats after that of whole.
-func (e *Epilogue) Set(whole *Epilogue, offset int) {
+// SetEpilogue makes e the epilogue of a destination that starts offset floats after that of whole.
+func (e *Epilogue) SetEpilogue(whole *Epilogue, offset int) {
 	e.Addend, e.Clamp, e.Gate, e.Open = nil, whole.Clamp, nil, whole.Open
 	if whole.Addend != nil {
 		e.Addend = whole.Addend[offset:]

@@ -208,14 +208,17 @@ func TestWinograd(t *testing.T) {
 				l.Dst = b.floats((out-1)*l.DstLine + (planes-1)*l.DstPlane + (rows-1)*l.DstRow + length)
 				return l
 			}
-			for kind := range FilterGrad + 1 {
+			for kind := range FilterGrad5 + 1 {
 				in, out := kind.Sizes()
 				c.compare(1e-5, []int{int(kind), length}, func(s *Set, b *bench) { s.Transform(kind, lines(b, in, out, 2, 3)) })
 			}
-			for count := range 16 {
-				c.compare(1e-5, []int{count, length}, func(s *Set, b *bench) {
-					l := lines(b, 6, 1+count%4, 1, 1)
-					s.Finish(l, 1+count%4, new(b.epilogue(l.Dst)))
+			for turn := range 24 {
+				kind := []Transform{Output3, Output5}[turn%2]
+				in, out := kind.Sizes()
+				count := 1 + turn/2%out
+				c.compare(1e-5, []int{int(kind), count, length}, func(s *Set, b *bench) {
+					l := lines(b, in, count, 1, 1)
+					s.Finish(kind, l, count, new(b.epilogue(l.Dst)))
 				})
 			}
 		}

@@ -1,17 +1,24 @@
 package simd
 
-// Transform is a one-dimensional transform of Winograd's F(4, 3), at the points 0, 1, -1, 2, -2 and infinity.
-// Four outputs of a correlation with three taps are Output(Input(data) * Filter(taps)).
+import "math"
+
+// Transform is a one-dimensional transform of Winograd's F(4, 3) or F(2, 5), at the points 0, 1, -1, 2, -2 and
+// infinity. Four outputs of a correlation with three taps are Output3(Input(data) * Filter3(taps)), and two with
+// five taps likewise.
 type Transform int
 
 // The transforms. A gradient's is the transpose of the one that it is named after.
 const (
 	Input Transform = iota
-	Output
-	OutputGrad
-	Filter
-	FilterGrad
-	// finishKeys is the first key of the Finish kernels; an addend adds 1 and a gate 2.
+	Output3
+	OutputGrad3
+	Filter3
+	FilterGrad3
+	Output5
+	OutputGrad5
+	Filter5
+	FilterGrad5
+	// A Finish kernel's key is its transform's plus finishKeys times 1, and 1 more for an addend and 2 for a gate.
 	finishKeys = iota
 )
 
@@ -20,17 +27,37 @@ var matrices = [...][][]float32{
 		{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
 		{0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1},
 	},
-	Output:     {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
-	OutputGrad: {{1, 0, 0, 0}, {1, 1, 1, 1}, {1, -1, 1, -1}, {1, 2, 4, 8}, {1, -2, 4, -8}, {0, 0, 0, 1}},
-	Filter: {
-		{1.0 / 4, 0, 0}, {-1.0 / 6, -1.0 / 6, -1.0 / 6}, {-1.0 / 6, 1.0 / 6, -1.0 / 6},
-		{1.0 / 24, 1.0 / 12, 1.0 / 6}, {1.0 / 24, -1.0 / 12, 1.0 / 6}, {0, 0, 1},
-	},
-	FilterGrad: {
-		{1.0 / 4, -1.0 / 6, -1.0 / 6, 1.0 / 24, 1.0 / 24, 0},
-		{0, -1.0 / 6, 1.0 / 6, 1.0 / 12, -1.0 / 12, 0},
-		{0, -1.0 / 6, -1.0 / 6, 1.0 / 6, 1.0 / 6, 1},
-	},
+	Output3: transposed(powers(4, unscaled)), OutputGrad3: powers(4, unscaled),
+	Filter3: powers(3, filterScales), FilterGrad3: transposed(powers(3, filterScales)),
+	Output5: transposed(powers(2, unscaled)), OutputGrad5: powers(2, unscaled),
+	Filter5: powers(5, filterScales), FilterGrad5: transposed(powers(5, filterScales)),
+}
+
+var (
+	unscaled     = [5]float64{1, 1, 1, 1, 1}
+	filterScales = [5]float64{1.0 / 4, -1.0 / 6, -1.0 / 6, 1.0 / 24, 1.0 / 24}
+)
+
+// powers evaluates a polynomial of count coefficients at each point. At infinity that is its last coefficient.
+func powers(count int, scales [5]float64) [][]float32 {
+	var rows [][]float32
+	for i, point := range []float64{0, 1, -1, 2, -2} {
+		rows = append(rows, nil)
+		for power := range count {
+			rows[i] = append(rows[i], float32(scales[i]*math.Pow(point, float64(power))))
+		}
+	}
+	return append(rows, append(make([]float32, count-1), 1))
+}
+
+func transposed(matrix [][]float32) [][]float32 {
+	columns := make([][]float32, len(matrix[0]))
+	for _, row := range matrix {
+		for j, x := range row {
+			columns[j] = append(columns[j], x)
+		}
+	}
+	return columns
 }
 
 // Sizes returns the number of lines that t reads and writes.
@@ -87,12 +114,12 @@ func (s *Set) Transform(t Transform, l *Lines) {
 	s.runWinograd(int(t), &args)
 }
 
-// Finish applies Output and the epilogue to a single run, and stores the first count of the four lines.
-func (s *Set) Finish(l *Lines, count int, e *Epilogue) {
+// Finish applies an output transform and the epilogue to a single run, and stores the first count lines.
+func (s *Set) Finish(t Transform, l *Lines, count int, e *Epilogue) {
 	if l.Planes != 1 || l.Rows != 1 || l.DstLine < l.Length {
 		panic("simd: Finish takes a single run")
 	}
-	wanted := matrices[Output][:count]
+	wanted := matrices[t][:count]
 	if s == &portable {
 		l.portable(wanted, e)
 		return
@@ -102,12 +129,12 @@ func (s *Set) Finish(l *Lines, count int, e *Epilogue) {
 	if e.Clamp != nil {
 		args.bounds[0] = *e.Clamp
 	}
-	key := finishKeys
+	key := int(t) + finishKeys
 	if args.addend = optional(e.Addend, extent); args.addend != nil {
-		key++
+		key += finishKeys
 	}
 	if args.gate = optional(e.Gate, extent); args.gate != nil {
-		key += 2
+		key += 2 * finishKeys
 	}
 	s.runWinograd(key, &args)
 }

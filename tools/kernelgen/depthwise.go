@@ -129,7 +129,7 @@ func (s *backpropState) locate() {
 func (s *backpropState) pixel(f *formula, weights []value, grads []vec, low, high value) {
 	ahead, chains := 1, 1
 	if s.m.Target().vectors > 16 {
-		ahead, chains = 3, (len(weights)+2)/3
+		ahead, chains = 2, (len(weights)+4)/5
 	}
 	x, sums := f.load(s.x, s.index), make([]value, chains)
 	var loaded []value

@@ -1,8 +1,12 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+	"slices"
+)
 
-// transform is one of the one-dimensional transforms of Winograd's F(4, 3), with its common terms shared.
+// transform is one of the one-dimensional transforms of Winograd's algorithm, with its common terms shared.
 // simd.Transform has the matrices.
 type transform struct {
 	name   string
@@ -19,54 +23,84 @@ func (f *formula) butterfly(a, b value) (sum, difference value) {
 	return f.do(add, a, b), f.do(sub, a, b)
 }
 
-var outputTransform = transform{"Output", 6, func(f *formula, d []value) []value {
-	sum1, diff1 := f.butterfly(d[1], d[2])
-	sum2, diff2 := f.butterfly(d[3], d[4])
-	first, last := f.do(add, f.do(add, d[0], sum1), sum2), f.scaled(f.do(add, d[5], diff1), 8, diff2)
-	return []value{first, f.scaled(diff1, 2, diff2), f.scaled(sum1, 4, sum2), last}
-}}
+// Each pair of points, 1 and -1 or 2 and -2, shares its even and its odd terms. The filter's are scaled.
+var (
+	pairPoints = [2]float64{1, 2}
+	plain      = [3]float64{1, 1, 1}
+	// filterScales is for the point 0, and then each pair.
+	filterScales = [3]float64{1.0 / 4, -1.0 / 6, 1.0 / 24}
+)
 
-var transforms = []transform{
-	{"Input", 6, func(f *formula, d []value) []value {
-		even, odd := f.do(sub, d[4], d[2]), f.do(sub, d[3], d[1])
-		first, last := f.scaled(even, 4, f.do(sub, d[0], d[2])), f.scaled(f.do(sub, d[5], d[3]), -4, odd)
-		second, third := f.butterfly(f.scaled(d[4], -4, d[2]), f.scaled(d[3], -4, d[1]))
-		return []value{first, second, third, f.scaled(even, 2, odd), f.scaled(even, -2, odd), last}
-	}},
-	outputTransform,
-	{"OutputGrad", 4, func(f *formula, d []value) []value {
-		second, third := f.butterfly(f.do(add, d[0], d[2]), f.do(add, d[1], d[3]))
-		even, odd := f.scaled(d[0], 4, d[2]), f.scaled(d[1], 4, d[3])
-		return []value{d[0], second, third, f.scaled(even, 2, odd), f.scaled(even, -2, odd), d[3]}
-	}},
-	{"Filter", 3, func(f *formula, d []value) []value {
-		ends, outer := f.do(mul, f.do(add, d[0], d[2]), f.number(-1.0/6)), f.do(mul, f.scaled(d[0], 4, d[2]), f.number(1.0/24))
-		return []value{
-			f.do(mul, d[0], f.number(1.0/4)), f.scaled(ends, -1.0/6, d[1]), f.scaled(ends, 1.0/6, d[1]),
-			f.scaled(outer, 1.0/12, d[1]), f.scaled(outer, -1.0/12, d[1]), d[2],
-		}
-	}},
-	{"FilterGrad", 6, func(f *formula, d []value) []value {
-		sum1, diff1 := f.butterfly(d[1], d[2])
-		sum2, diff2 := f.butterfly(d[3], d[4])
-		inner := f.do(mul, sum1, f.number(-1.0/6))
-		return []value{
-			f.scaled(f.scaled(inner, 1.0/4, d[0]), 1.0/24, sum2),
-			f.scaled(f.do(mul, diff1, f.number(-1.0/6)), 1.0/12, diff2),
-			f.scaled(f.do(add, inner, d[5]), 1.0/6, sum2),
-		}
-	}},
+// term adds factor * x to sum, which may be zero, with no more instructions than that takes.
+func (f *formula) term(sum value, factor float64, x value) value {
+	switch {
+	case sum == zero && factor == 1:
+		return x
+	case sum == zero:
+		return f.do(mul, x, f.number(factor))
+	case factor == 1:
+		return f.do(add, sum, x)
+	}
+	return f.scaled(sum, factor, x)
 }
 
+// evaluation takes count coefficients of a polynomial to its six values.
+func evaluation(name string, count int, scales [3]float64) transform {
+	return transform{name, count, func(f *formula, d []value) []value {
+		values := []value{f.term(zero, scales[0], d[0])}
+		for pair, point := range pairPoints {
+			parts := [2]value{zero, zero}
+			for power, coefficient := range d {
+				parts[power%2] = f.term(parts[power%2], scales[1+pair]*math.Pow(point, float64(power)), coefficient)
+			}
+			plus, minus := f.butterfly(parts[0], parts[1])
+			values = append(values, plus, minus)
+		}
+		return append(values, d[count-1])
+	}}
+}
+
+// transposedEvaluation takes six values to count.
+func transposedEvaluation(name string, count int, scales [3]float64) transform {
+	return transform{name, 6, func(f *formula, d []value) []value {
+		var parts [2][2]value
+		for pair := range parts {
+			parts[pair][0], parts[pair][1] = f.butterfly(d[1+2*pair], d[2+2*pair])
+		}
+		results := slices.Repeat([]value{zero}, count)
+		results[0], results[count-1] = f.term(zero, scales[0], d[0]), d[5]
+		for power := range results {
+			for pair, point := range pairPoints {
+				results[power] = f.term(results[power], scales[1+pair]*math.Pow(point, float64(power)), parts[pair][power%2])
+			}
+		}
+		return results
+	}}
+}
+
+var inputTransform = transform{"Input", 6, func(f *formula, d []value) []value {
+	even, odd := f.do(sub, d[4], d[2]), f.do(sub, d[3], d[1])
+	first, last := f.scaled(even, 4, f.do(sub, d[0], d[2])), f.scaled(f.do(sub, d[5], d[3]), -4, odd)
+	second, third := f.butterfly(f.scaled(d[4], -4, d[2]), f.scaled(d[3], -4, d[1]))
+	return []value{first, second, third, f.scaled(even, 2, odd), f.scaled(even, -2, odd), last}
+}}
+
 func winogradKernels(target) []kernel {
+	transforms := []transform{inputTransform}
 	var kernels []kernel
+	for _, taps := range []int{3, 5} {
+		named := func(name string) string { return fmt.Sprint(name, taps) }
+		output := transposedEvaluation(named("Output"), 7-taps, plain)
+		transforms = append(transforms, output, evaluation(named("OutputGrad"), 7-taps, plain),
+			evaluation(named("Filter"), taps, filterScales), transposedEvaluation(named("FilterGrad"), taps, filterScales))
+		for with, ending := range []string{"", "_addend", "_gate", "_addend_gate"} {
+			kernels = append(kernels, kernel{named("Finish") + ending, fmt.Sprintf("int(%s) + %d*finishKeys", output.name, 1+with), func(m machine) {
+				output.emitFinish(m, with&1 != 0, with&2 != 0)
+			}})
+		}
+	}
 	for _, t := range transforms {
 		kernels = append(kernels, kernel{t.name, fmt.Sprintf("int(%s)", t.name), t.emitGrid})
-	}
-	for with, name := range []string{"Finish", "Finish_addend", "Finish_gate", "Finish_addend_gate"} {
-		kernels = append(kernels, kernel{name, fmt.Sprint("finishKeys + ", with), func(m machine) {
-			emitFinish(m, with&1 != 0, with&2 != 0)
-		}})
 	}
 	return kernels
 }
@@ -123,10 +157,10 @@ func (t transform) emitGrid(m machine) {
 	})
 }
 
-// emitFinish is the output transform of one run with the epilogue of a product. At the bottom of an
-// image it stores fewer than four lines.
-func emitFinish(m machine, addend, gate bool) {
-	l := outputTransform.begin(m)
+// emitFinish is an output transform of one run with the epilogue of a product. At the bottom of an
+// image it stores fewer lines.
+func (t transform) emitFinish(m machine, addend, gate bool) {
+	l := t.begin(m)
 	bound := func(i int) value { return l.splat(m.Arg("bounds").plus(4 * i)) }
 	floor, ceiling := bound(0), bound(1)
 	beside := func(field string, used bool) (base reg) {
