@@ -215,11 +215,12 @@ func (p *Product) fill(args *productArgs) {
 	}
 }
 
-const portableWidth = 32
+// widestPanel is that of any set.
+const widestPanel = 64
 
 // portable works on eight columns at once where it can, as the compiler keeps that many sums in registers.
 func (p *Product) portable(aStart, bStart, cStart int) {
-	var buffer [portableWidth]float32
+	var buffer [widestPanel]float32
 	sums := buffer[:p.Columns]
 	for m, cRow := range p.CRows.rows {
 		if clear(sums); p.Bias != nil {

@@ -24,7 +24,7 @@ type Set struct {
 	tileRows [2][]int
 }
 
-var portable = Set{name: "portable", lanes: 4, freeTail: true, tileRows: [2][]int{make([]int, portableWidth/4+1)}}
+var portable = Set{name: "portable", lanes: 4, freeTail: true, tileRows: [2][]int{make([]int, 9)}}
 
 // Sets returns the sets that this processor can run, fastest first.
 func Sets() []*Set { return append(nativeSets(), &portable) }

@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -38,14 +38,32 @@ var phases = [compiler.Sections]string{
 	compiler.Loss: "loss", compiler.Backward: "backward", compiler.Finish: "update",
 }
 
+const (
+	warmUpSteps = 3
+	benchTime   = 2 * time.Second
+)
+
+// benchmark watches a Fit that has no end: it times some steps, profiles as many again if asked, and stops it.
+// The profile has steps of its own, as the clock slows small ops.
 type benchmark struct {
 	steps   int
 	profile bool
+
+	trainer *hone.Trainer
+	stop    context.CancelCauseFunc
+	// seen counts the steps after warming up.
+	seen        int
+	began, last time.Time
+	times       []time.Duration
+	timed       bool
 }
 
+var errMeasured = errors.New("measured")
+
 func benchCommand(out *output) *cobra.Command {
+	b := &benchmark{seen: -warmUpSteps}
 	// A low rate keeps a model from diverging on random targets.
-	config, b := hone.Config{LearningRate: 1e-5}, benchmark{}
+	config := hone.Config{LearningRate: 1e-5, Epochs: 1 << 16, NoValidation: true, NoShuffle: true, Progress: b.observe}
 	command := &cobra.Command{
 		Use:     "bench MODEL",
 		Short:   "Time a training step on random data",
@@ -62,67 +80,49 @@ func benchCommand(out *output) *cobra.Command {
 	return command
 }
 
-func (b benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer) error {
+func (b *benchmark) observe(p hone.Progress) {
+	if p.Finished != nil {
+		return
+	}
+	const mostSteps = 50000 // by default; their times take memory
+	now := time.Now()
+	switch b.seen++; {
+	case b.seen <= 0:
+		b.began = now
+	case !b.timed:
+		b.times = append(b.times, now.Sub(b.last))
+		b.timed = b.seen == b.steps || b.steps == 0 && b.seen >= warmUpSteps && (now.Sub(b.began) > benchTime || b.seen == mostSteps)
+		if b.timed && !b.profile {
+			b.stop(errMeasured)
+		} else if b.timed {
+			if err := b.trainer.StartProfile(); err != nil {
+				b.stop(err)
+			}
+		}
+	case b.seen == 2*len(b.times):
+		b.stop(errMeasured)
+	}
+	b.last = now
+}
+
+func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer) error {
 	config := trainer.Config()
-	inputs, targets := randomBatch(trainer)
-	timeSteps := func(count int, budget time.Duration) (times []time.Duration, err error) {
-		for begun := time.Now(); len(times) < count || time.Since(begun) < budget; {
-			if ctx.Err() != nil {
-				return nil, context.Cause(ctx)
-			}
-			start := time.Now()
-			if _, err := trainer.Step(inputs, targets); err != nil {
-				return nil, err
-			}
-			times = append(times, time.Since(start))
-		}
-		return times, nil
-	}
-	const warmUp, defaultBudget = 3, 2 * time.Second
-	if _, err := timeSteps(warmUp, 0); err != nil {
+	ctx, b.stop = context.WithCancelCause(ctx)
+	defer b.stop(nil)
+	b.trainer = trainer
+	const epochSamples = 1 << 14
+	data := newNoise(trainer, max(epochSamples/config.BatchSize, 1)*config.BatchSize)
+	if _, err := trainer.Fit(ctx, data); err != nil && !errors.Is(err, errMeasured) {
 		return err
 	}
-	count, budget := b.steps, time.Duration(0)
-	if count == 0 {
-		count, budget = warmUp, defaultBudget
-	}
-	times, err := timeSteps(count, budget)
-	if err != nil {
-		return err
-	}
-	slices.Sort(times)
-	record := benchRecord{milliseconds(times[len(times)/2]), mebibytes(machine.PeakMemory()), config.ISA, config.BatchSize, config.Threads, len(times), nil}
-	if b.profile { // in steps of its own, as the clock slows small ops
-		if err := trainer.StartProfile(); err != nil {
-			return err
-		}
-		if _, err := timeSteps(len(times), 0); err != nil {
-			return err
-		}
-		for _, t := range trainer.Profile() {
-			record.Profile = append(record.Profile, opRecord{phases[t.Section], t.Op, t.Shape, t.Source.Name, milliseconds(t.Elapsed) / float64(len(times))})
-		}
+	slices.Sort(b.times)
+	steps := len(b.times)
+	record := benchRecord{milliseconds(b.times[steps/2]), mebibytes(machine.PeakMemory()), config.ISA, config.BatchSize, config.Threads, steps, nil}
+	for _, t := range trainer.Profile() {
+		record.Profile = append(record.Profile, opRecord{phases[t.Section], t.Op, t.Shape, t.Source.Name, milliseconds(t.Elapsed) / float64(steps)})
 	}
 	out.result(record, record.text())
 	return nil
-}
-
-// randomBatch has values from 0 to 1, and class numbers for a softmax.
-func randomBatch(trainer *hone.Trainer) (inputs, targets [][]float32) {
-	random := rand.New(rand.NewPCG(trainer.Config().Seed, 0))
-	fill := func(tensors []hone.Tensor) (batch [][]float32) {
-		for _, tensor := range tensors {
-			values := make([]float32, trainer.Config().BatchSize*tensor.Size()/max(tensor.Classes, 1))
-			for i := range values {
-				if values[i] = random.Float32(); tensor.Classes > 0 {
-					values[i] = float32(random.IntN(tensor.Classes))
-				}
-			}
-			batch = append(batch, values)
-		}
-		return batch
-	}
-	return fill(trainer.Inputs()), fill(trainer.Outputs())
 }
 
 func (r benchRecord) text() string {

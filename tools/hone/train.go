@@ -12,6 +12,7 @@ import (
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/atomicfile"
+	"github.com/hone/hone/internal/machine"
 )
 
 func trainCommand(out *output) *cobra.Command {
@@ -84,6 +85,7 @@ type doneRecord struct {
 	ValLoss     *number `json:"val_loss,omitempty"`
 	ValAccuracy *number `json:"val_accuracy,omitempty"`
 	Seconds     float64 `json:"seconds"`
+	PeakMiB     float64 `json:"peak_rss_mib"`
 }
 
 func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, data dataset.Dataset, path string) error {
@@ -96,6 +98,7 @@ func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, 
 		return err
 	}
 	record := doneRecord{Event: "done", Out: path, Epochs: len(history.Epochs), KeptEpoch: history.Kept, Seconds: time.Since(start).Seconds()}
+	record.PeakMiB = mebibytes(machine.PeakMemory())
 	text := fmt.Sprintf("saved %s after %.1f s, with the weights of epoch %d", path, record.Seconds, history.Kept)
 	if kept := history.Epochs[history.Kept-1].Validation; kept.Samples > 0 {
 		record.ValLoss, record.ValAccuracy = scores(kept)
