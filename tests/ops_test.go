@@ -2,6 +2,7 @@ package tests
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -218,6 +220,25 @@ func TestOps(t *testing.T) {
 				require.True(t, used, "no plan on %s has a %s", set.Name(), c.uses)
 			}
 		})
+	}
+}
+
+// unheard is a batch that ignores the outputs.
+type unheard struct{ *samples }
+
+func (unheard) Output(int, int, []float32, []float32) error { return nil }
+
+func TestNoKernelAllocates(t *testing.T) {
+	for _, c := range opCases() {
+		n := newNet(0)
+		n.Outputs = []id{c.build(n)}
+		batch := unheard{n.samples(1)}
+		for _, s := range setups[1:3] {
+			e := must(exec.New(s.compile(t, n, cmp.Or(c.loss, train.MSE), n.weights)))(t)
+			var err error
+			require.Zero(t, testing.AllocsPerRun(2, func() { _, err = e.Run(batch, exec.Gradients) }), c.name)
+			require.NoError(t, errors.Join(err, e.Close()))
+		}
 	}
 }
 

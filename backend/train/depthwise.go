@@ -51,7 +51,7 @@ func (op depthwiseGrad) bind(b *binding) []backend.Kernel {
 
 // backprop is run for some channels of a depthwise layer, and also adds to the filter's gradient.
 func (p *gather) backprop(blk block, channels span, dx, dFilter, x, dy, filter []float32, epilogue *simd.Epilogue, open *simd.Range, queue *simd.Ahead) {
-	kernel := simd.Backprop{Columns: channels.len(), Stride: p.dstChannels, Filter: filter[channels.from:], FilterGrad: dFilter[channels.from:], Open: open, Ahead: queue}
+	kernel := simd.Backprop{Columns: channels.len(), Stride: p.dstChannels, Filter: filter[channels.from:], FilterGrad: dFilter[channels.from:], Open: open}
 	for i := range p.bands[blk.band] {
 		class := &p.bands[blk.band][i]
 		at := blk.first*p.dstImage + class.dst + channels.from
@@ -60,7 +60,7 @@ func (p *gather) backprop(blk block, channels span, dx, dFilter, x, dy, filter [
 			kernel.Addend = epilogue.Addend[at:]
 		}
 		kernel.DY, kernel.Window = dy[blk.first*p.srcImage+class.src+channels.from:], &class.window
-		p.set.Backprop(&kernel)
+		p.set.Backprop(&kernel, queue)
 	}
 }
 

@@ -157,7 +157,7 @@ func (p *gather) steps(rows, columns []link, across direction) pixelClass {
 
 // run computes the given panels of one block. bias may be nil.
 func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32, epilogue *simd.Epilogue, queue *simd.Ahead) {
-	product := simd.Product{Lanewise: p.lanewise, AStride: p.srcChannels, CStride: p.dstChannels, Ahead: queue}
+	product := simd.Product{Lanewise: p.lanewise, AStride: p.srcChannels, CStride: p.dstChannels}
 	for len(panels) > 0 {
 		panel := panels[0]
 		// A depthwise panel is little work, so one call takes all of a width.
@@ -179,7 +179,7 @@ func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32
 			product.C, product.CRows = dst[at:], class.dstRows.Slice(0, rows)
 			product.SetEpilogue(epilogue, at)
 			product.Segments, product.Depth, product.AStep = class.segments, class.depth, class.step
-			p.set.Product(&product)
+			p.set.Product(&product, queue)
 		}
 	}
 }

@@ -122,13 +122,11 @@ func (t *tiling) multiply(s *workspace, strips span, filter, bias []float32) {
 		Segments: oneSegment, Depth: t.src.channels, AStep: 1,
 		Again: positions - 1, NextA: t.source.position, NextC: t.result.position,
 	}
-	var queue simd.Ahead
-	product.Ahead = &queue
 	for _, panel := range t.dstPanels {
 		product.Columns, product.C = panel.width, s.result[panel.start:]
 		product.B, product.BStep, product.NextB = filter[panel.offset:], panel.stride, t.src.channels*panel.stride
-		queue.Urgent = nextPositions(product.B, product.NextB, positions)
-		t.set.Product(&product)
+		queue := simd.Ahead{Urgent: nextPositions(product.B, product.NextB, positions)}
+		t.set.Product(&product, &queue)
 	}
 	if bias != nil {
 		// The output transform adds position (1, 1) to every pixel of a tile.
@@ -174,17 +172,15 @@ func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, ad
 		Segments: oneSegment, Depth: strips.len() * t.tilesAcross, AStep: t.result.tile, BStep: t.source.tile,
 		Again: own.len() - 1, NextA: t.result.position, NextB: t.source.position,
 	}
-	var queue simd.Ahead
-	product.Ahead = &queue
 	for _, panel := range t.srcPanels {
 		product.Columns, product.B = panel.width, s.source[own.from*t.source.position+panel.start:]
 		product.CStride, product.NextC = panel.stride, t.dst.channels*panel.stride
 		product.C = grad[panel.offset+own.from*product.NextC:]
-		queue.Urgent = nextPositions(product.C, product.NextC, own.len())
+		queue := simd.Ahead{Urgent: nextPositions(product.C, product.NextC, own.len())}
 		if adds {
 			product.Addend = product.C
 		}
-		t.set.Product(&product)
+		t.set.Product(&product, &queue)
 	}
 }
 

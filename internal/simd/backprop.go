@@ -18,8 +18,6 @@ type Backprop struct {
 	DstRows, SrcRows   Index
 	*Window
 	Open *Range
-	// Ahead, if set, is memory to prefetch meanwhile.
-	Ahead *Ahead
 }
 
 // Window is the taps of a Backprop, row after row. It has at least one.
@@ -45,8 +43,8 @@ type backpropArgs struct {
 	parked [MaxWindow * MaxWindow][8]float32
 }
 
-// Backprop computes p.
-func (s *Set) Backprop(p *Backprop) {
+// Backprop computes p, and meanwhile prefetches from ahead, which may be nil.
+func (s *Set) Backprop(p *Backprop, ahead *Ahead) {
 	open := everything
 	if p.Open != nil {
 		open = *p.Open
@@ -74,7 +72,7 @@ func (s *Set) Backprop(p *Backprop) {
 	args.filter, args.filterGrad = first(p.Filter, extent), first(p.FilterGrad, extent)
 	vectors, tail := s.split(p.Columns)
 	args.whole, args.tail = 4*(p.Columns-tail), tail
-	args.ahead = p.Ahead.take(args.x, pixels*(vectors+min(tail, 1)), 0)
+	args.ahead = ahead.take(args.x, pixels*(vectors+min(tail, 1)), 0)
 	s.runBackprop(p.Height*MaxWindow+p.Width, &args)
 }
 

@@ -29,7 +29,7 @@ func BenchmarkProduct(b *testing.B) {
 				}
 				b.Run(fmt.Sprintf("%s/%dx%dx%d", set.name, rows, depth, columns), func(b *testing.B) {
 					for b.Loop() {
-						set.Product(&p)
+						set.Product(&p, nil)
 					}
 					b.ReportMetric(float64(2*rows*depth*columns*b.N)/b.Elapsed().Seconds()/1e9, "GFLOP/s")
 				})

@@ -74,8 +74,6 @@ type Product struct {
 	// The bias and the epilogue move with C.
 	Again               int
 	NextA, NextB, NextC int
-	// Ahead, if set, is memory to prefetch meanwhile.
-	Ahead *Ahead
 }
 
 // Panel is a run of columns that one call of Product covers.
@@ -125,8 +123,8 @@ type productArgs struct {
 	open    Range
 }
 
-// Product computes p.
-func (s *Set) Product(p *Product) {
+// Product computes p, and meanwhile prefetches from ahead, which may be nil.
+func (s *Set) Product(p *Product, ahead *Ahead) {
 	rows := p.CRows.Len()
 	if rows == 0 {
 		return
@@ -162,7 +160,7 @@ func (s *Set) Product(p *Product) {
 	if width > 1 && !p.Lanewise { // other tiles have no loads to spare within a step
 		steps = tiles * p.Segments.Len() * p.Depth
 	}
-	args.ahead = p.Ahead.take(args.c, steps*(p.Again+1), tiles*(p.Again+1))
+	args.ahead = ahead.take(args.c, steps*(p.Again+1), tiles*(p.Again+1))
 	for again := p.Again; ; again-- {
 		args.position = 0
 		if taller > 0 {

@@ -39,7 +39,7 @@ func TestProduct(t *testing.T) {
 			}
 			for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 19} {
 				for _, lanewise := range []bool{false, true} {
-					c.compare(1e-5, []any{columns, rows, lanewise}, func(s *Set, b *bench) { s.Product(b.product(columns, rows, lanewise)) })
+					c.compare(1e-5, []any{columns, rows, lanewise}, func(s *Set, b *bench) { s.Product(b.product(columns, rows, lanewise), &Ahead{Urgent: b.floats(900)}) })
 				}
 			}
 		}
@@ -88,7 +88,7 @@ func TestBackprop(t *testing.T) {
 					p.DX = [][]float32{p.X, b.floats(len(p.X))}[b.random.IntN(2)]
 					e := b.epilogue(p.DX)
 					p.Addend, p.Open = e.Addend, e.Clamp
-					s.Backprop(p)
+					s.Backprop(p, &Ahead{Urgent: p.DY})
 				})
 			}
 		}
@@ -231,7 +231,7 @@ func TestShortSlicesPanic(t *testing.T) {
 		for _, p := range []Product{{A: short[:1], B: enough, C: enough}, {A: enough, B: short, C: enough}, {A: enough, B: enough, C: short}} {
 			p.Columns, p.ARows, p.CRows, p.AStride, p.CStride = 4, Sequence(2), Sequence(2), 2, 4
 			p.Segments, p.Depth, p.AStep, p.BStep = NewSegments([]Segment{{}}), 2, 1, 4
-			require.Panics(t, func() { set.Product(&p) }, set.name)
+			require.Panics(t, func() { set.Product(&p, nil) }, set.name)
 		}
 		require.Panics(t, func() { set.Map(Copy, nil, 2, 4, Operand{enough, 4, false}, Operand{short, 4, false}) }, set.name)
 		require.Panics(t, func() { set.RowSum(enough[:2], Matrix{short, 4}, 4) }, set.name)
