@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -192,15 +193,26 @@ func (t *Trainer) newFeed(data reader, withTargets bool) *feed {
 	return f
 }
 
-// autoencode makes the input the target of the first output shaped like it, if there are no targets.
-func (t *Trainer) autoencode(f *feed, hint string) error {
-	if slices.ContainsFunc(f.losses, func(loss train.Loss) bool { return loss != "" }) {
+var errNoTargets = errors.New("there are no targets")
+
+func (f *feed) hasTargets() bool {
+	return slices.ContainsFunc(f.losses, func(loss train.Loss) bool { return loss != "" })
+}
+
+// autoencodes returns the first output that is shaped like the model's only input, or -1.
+func (t *Trainer) autoencodes() int {
+	g := t.graph
+	return slices.IndexFunc(g.Outputs, func(id ir.OperandID) bool { return len(g.Inputs) == 1 && g.Shape(id).Equal(g.Shape(g.Inputs[0])) })
+}
+
+// autoencode makes the input that output's target, if there are no targets.
+func (t *Trainer) autoencode(f *feed) error {
+	switch output := t.autoencodes(); {
+	case f.hasTargets():
 		return nil
+	case output < 0:
+		return errNoTargets
+	default:
+		return t.setTarget(f, output, f.inputs[0], "the input", false)
 	}
-	for output, id := range t.graph.Outputs {
-		if len(f.inputs) == 1 && t.graph.Shape(id).Equal(t.graph.Shape(t.graph.Inputs[0])) {
-			return t.setTarget(f, output, f.inputs[0], "the input", false)
-		}
-	}
-	return fmt.Errorf("there are no targets%s", hint)
 }

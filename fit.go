@@ -21,6 +21,9 @@ type History struct {
 	// Kept is the number of the epoch whose weights the trainer has: the one with the lowest validation
 	// loss, or without validation the last.
 	Kept int
+	// Saved scores the model on the validation data as Save writes it: with the kept weights, rounded
+	// where the file has them quantized.
+	Saved Metrics
 }
 
 // Epoch is one pass over the training data.
@@ -67,9 +70,7 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (history Histor
 			return run.history, err
 		}
 	}
-	if run.history.Kept < t.config.Epochs {
-		err = errors.Join(run.best.Restore(), closeProgram(&t.inference))
-	}
+	err = run.finish(ctx)
 	return run.history, err
 }
 
@@ -129,17 +130,14 @@ func (f *fitting) shuffle() {
 	f.random.Shuffle(len(f.order), func(i, j int) { f.order[i], f.order[j] = f.order[j], f.order[i] })
 }
 
-// reserve allocates what only a run of several epochs needs.
+// reserve allocates the best weights and the caches.
 func (f *fitting) reserve(data dataset.Dataset) (err error) {
-	if f.config.Epochs == 1 {
-		return nil
-	}
 	if f.validation != nil {
 		if f.best, err = f.program.NewSnapshot(); err != nil {
 			return err
 		}
 	}
-	if fixed, ok := data.(dataset.Fixed); !ok || !fixed.Fixed() {
+	if fixed, ok := data.(dataset.Fixed); !ok || !fixed.Fixed() || f.config.Epochs == 1 {
 		return nil
 	}
 	if f.samples, err = newSampleCache(data, f.program.spare); err != nil {
@@ -185,7 +183,7 @@ func (f *fitting) epoch(ctx context.Context, number int) error {
 	}
 	epoch := Epoch{Number: number, Train: f.train.metrics(len(f.order), total), StepTime: elapsed / time.Duration(steps)}
 	if f.validation != nil {
-		if epoch.Validation, err = f.evaluate(ctx, f.validation, f.heldCount, f.held); err != nil {
+		if epoch.Validation, err = f.validate(ctx); err != nil {
 			return err
 		}
 	}
@@ -193,6 +191,35 @@ func (f *fitting) epoch(ctx context.Context, number int) error {
 	progress.Finished = &epoch
 	f.report(progress)
 	return nil
+}
+
+func (f *fitting) validate(ctx context.Context) (Metrics, error) {
+	metrics, err := f.evaluate(ctx, f.validation, f.heldCount, f.held)
+	if err != nil && f.held == nil && ctx.Err() == nil {
+		err = fmt.Errorf("validation data: %w", err)
+	}
+	return metrics, err
+}
+
+// finish goes back to the best epoch, and makes sure that its last update did not wreck the model.
+func (f *fitting) finish(ctx context.Context) error {
+	if f.validation == nil {
+		last, err := f.evaluate(ctx, f.train, min(len(f.order), f.config.BatchSize), f.order)
+		return cmp.Or(err, checkLoss(last.Loss, "after", f.steps))
+	}
+	h := &f.history
+	h.Saved = h.Epochs[h.Kept-1].Validation
+	if err := errors.Join(checkLoss(h.Saved.Loss, "after", f.steps), f.best.Restore(), closeProgram(&f.inference)); err != nil {
+		return err
+	}
+	rounded, err := f.roundedWeights()
+	if err != nil || rounded == nil {
+		return err
+	}
+	if err = f.program.SetWeights(rounded); err == nil {
+		h.Saved, err = f.validate(ctx)
+	}
+	return errors.Join(err, f.best.Restore())
 }
 
 func (f *fitting) record(epoch Epoch) {

@@ -41,7 +41,17 @@ func (t *Trainer) match(data dataset.Dataset, withTargets bool) (*feed, error) {
 			return nil, err
 		}
 	}
-	return f, t.autoencode(f, ": name their array "+arrayName("y", 0, len(t.graph.Outputs))+listing(fields))
+	// An unused array that is shaped like the input is more likely a misnamed target than chance.
+	lookalikes := 0
+	for _, field := range fields {
+		if field.Err == nil && alike(field.Shape, fields[f.inputs[0]].Shape) {
+			lookalikes++
+		}
+	}
+	if f.hasTargets() || lookalikes == 1 && t.autoencodes() >= 0 {
+		return f, t.autoencode(f)
+	}
+	return nil, fmt.Errorf("%w: name their array %s%s", errNoTargets, arrayName("y", 0, len(t.graph.Outputs)), listing(fields))
 }
 
 func (t *Trainer) matchTarget(f *feed, fields []dataset.Field, i int) error {

@@ -59,11 +59,18 @@ type MemoryError struct{ Limit, Least int64 }
 
 func (e *MemoryError) Error() string {
 	const mib = 1 << 20
-	return fmt.Sprintf("this needs a memory limit of at least %dMiB, and the limit is %dMiB", (e.Least+mib-1)/mib, e.Limit/mib)
+	limit := fmt.Sprintf("%.4gMiB", float64(e.Limit)/mib)
+	if e.Limit < mib {
+		limit = fmt.Sprint(e.Limit, " bytes")
+	}
+	return fmt.Sprintf("this needs a memory limit of at least %dMiB, and the limit is %s", (e.Least+mib-1)/mib, limit)
 }
 
 // Usage predicts what training on all outputs will take, without allocating it.
 func (t *Trainer) Usage() (Usage, error) {
+	if t.closed {
+		return Usage{}, ErrClosed
+	}
 	losses := make([]train.Loss, len(t.heads))
 	for i := range losses {
 		losses[i] = t.lossFor(i, false)
@@ -74,9 +81,9 @@ func (t *Trainer) Usage() (Usage, error) {
 
 const (
 	// processBytes is the resident memory of the Go runtime, the code and a data set's buffers.
-	processBytes = 10 << 20
+	processBytes = 9 << 20
 	// marginBytes is kept free under the limit, for the error of the prediction.
-	marginBytes = 2 << 20
+	marginBytes = 3 << 20
 	// nodeBytes is the Go heap that a node takes in each arena, bound to its tensors.
 	nodeBytes = 4 << 10
 	// maxCacheBytes bounds the caches, of small samples and of the frozen prefix's results, together.
@@ -123,11 +130,8 @@ func (t *Trainer) compile(losses []train.Loss, trainable []ir.OperandID) (*compi
 // always give the same plan.
 func (t *Trainer) overhead(g *train.TrainableGraph) int64 {
 	var converted, trained int64
-	types := t.model.Summary().WeightTypes
-	for _, operand := range g.Operands {
-		if operand.Weight && types[operand.Name] != "float32" {
-			converted += 4 * int64(len(operand.Data))
-		}
+	for _, id := range t.quantized() {
+		converted += 4 * int64(g.Shape(id).Size())
 	}
 	for _, weight := range g.Weights {
 		trained += 4 * int64(g.Shape(weight.Value).Size())
@@ -138,6 +142,9 @@ func (t *Trainer) overhead(g *train.TrainableGraph) int64 {
 	if trained > 0 {
 		// Fit keeps the best weights, and lets go of them before Save copies the file.
 		bytes += max(trained, t.model.size)
+		if converted > 0 {
+			bytes += heap // it also opens the saved file, to score that
+		}
 	}
 	return bytes
 }

@@ -87,5 +87,5 @@ func (s *sliceFeed) rebuild(t *Trainer, samples int, withTargets bool) error {
 			return err
 		}
 	}
-	return t.autoencode(s.feed, "")
+	return t.autoencode(s.feed)
 }

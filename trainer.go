@@ -86,7 +86,8 @@ func (t *Trainer) Close() error {
 // inputs and targets follow the model's inputs and outputs, and each holds its samples one after another.
 // A target is shaped like its output, or has one class number for each row of scores; a nil one takes no part in
 // the loss. With no targets at all, an output shaped like the input has that as its target.
-// After the first call, Step allocates nothing.
+// Step allocates nothing, unless the targets call for other losses than the last ones did: the model is then
+// compiled again, and the optimizer starts afresh.
 func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 	if t.fitting {
 		return 0, errFitting
@@ -107,12 +108,19 @@ func (t *Trainer) step(p *program, batch exec.Batch, rate float64) (float64, err
 	if err != nil {
 		return 0, err
 	}
-	if math.IsNaN(loss) || math.IsInf(loss, 0) {
-		return 0, fmt.Errorf("the loss is %v at step %d: lower the learning rate, or check the range of the data", loss, t.steps+1)
+	if err := checkLoss(loss, "at", t.steps+1); err != nil {
+		return 0, err
 	}
 	t.steps++
 	t.optimizer.Begin(rate)
 	return loss, errors.Join(closeProgram(&t.inference), p.Update(t.optimizer))
+}
+
+func checkLoss(loss float64, when string, step int) error {
+	if math.IsNaN(loss) || math.IsInf(loss, 0) {
+		return fmt.Errorf("the loss is %v %s step %d: lower the learning rate, or check the range of the data", loss, when, step)
+	}
+	return nil
 }
 
 // trainingProgram compiles for the losses if they are new. The optimizer then starts afresh.

@@ -74,7 +74,7 @@ func (t *Trainer) SetWeight(name string, values []float32) error {
 	case t.training == nil:
 		t.changed[id] = slices.Clone(values)
 	case t.training.Trains(id):
-		err = t.training.SetWeight(id, values)
+		err = t.training.SetWeights(map[ir.OperandID][]float32{id: values})
 	default:
 		return fmt.Errorf("weight %q is frozen, as the loss does not depend on it", name)
 	}
@@ -88,6 +88,49 @@ func (t *Trainer) Bytes() ([]byte, error) {
 		return nil, ErrClosed
 	}
 	return t.model.file.Save(t.currentWeights())
+}
+
+// quantized lists the weights that the file stores with less than float32's precision.
+func (t *Trainer) quantized() (weights []ir.OperandID) {
+	types := t.model.Summary().WeightTypes
+	for id, operand := range t.graph.Operands {
+		if operand.Weight && types[operand.Name] != "float32" {
+			weights = append(weights, ir.OperandID(id))
+		}
+	}
+	return weights
+}
+
+// roundedWeights returns what saving would make of the quantized weights that train.
+func (t *Trainer) roundedWeights() (map[ir.OperandID][]float32, error) {
+	weights := slices.DeleteFunc(t.quantized(), func(id ir.OperandID) bool { return !t.training.Trains(id) })
+	if len(weights) == 0 {
+		return nil, nil
+	}
+	data, err := t.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	saved, err := parse(data)
+	if err != nil {
+		return nil, err
+	}
+	graph, err := saved.file.Graph()
+	if err != nil {
+		return nil, err
+	}
+	byName, rounded := map[string][]float32{}, map[ir.OperandID][]float32{}
+	for _, operand := range graph.Operands {
+		if operand.Weight {
+			byName[operand.Name] = operand.Data
+		}
+	}
+	for _, id := range weights {
+		if values, ok := byName[t.graph.Operands[id].Name]; ok {
+			rounded[id] = values
+		}
+	}
+	return rounded, nil
 }
 
 // Save writes [Trainer.Bytes] to path, which may be the model's own file. It leaves either the whole new file

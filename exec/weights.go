@@ -27,9 +27,11 @@ func (e *Executor) Weights() map[ir.OperandID][]float32 {
 	return values
 }
 
-// SetWeight gives a weight that trains new row-major values.
-func (e *Executor) SetWeight(weight ir.OperandID, values []float32) error {
-	pack(e.arenas[0].tensors[weight], values)
+// SetWeights gives weights that train new row-major values.
+func (e *Executor) SetWeights(weights map[ir.OperandID][]float32) error {
+	for weight, values := range weights {
+		pack(e.arenas[0].tensors[weight], values)
+	}
 	return e.runOnce(compiler.Derive)
 }
 

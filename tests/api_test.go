@@ -260,6 +260,8 @@ func TestSeveralOutputsAndAutoencoding(t *testing.T) {
 	}
 	_, err := trainer.Evaluate(t.Context(), arrays(t, input, array("y1", 0, 255)))
 	require.ErrorContains(t, err, "from 0 to 1")
+	_, err = trainer.Evaluate(t.Context(), arrays(t, input, array("Y", 0, 1)))
+	require.ErrorContains(t, err, `no targets: name their array y0 (the data has "x", "Y")`)
 }
 
 func TestBadDataIsNamed(t *testing.T) {
@@ -302,6 +304,24 @@ func TestDivergenceStopsTraining(t *testing.T) {
 	trainer := newTrainer(t, stripes().Bytes(t), hone.Config{Optimizer: hone.SGD, LearningRate: 1e30})
 	_, err := trainer.Fit(t.Context(), stripeData(t, 50))
 	require.ErrorContains(t, err, "at step 2: lower the learning rate")
+	for _, noValidation := range []bool{false, true} {
+		config := hone.Config{Optimizer: hone.SGD, LearningRate: 1e30, Epochs: 1, NoValidation: noValidation}
+		_, err = newTrainer(t, stripes().Bytes(t), config).Fit(t.Context(), stripeData(t, 16))
+		require.ErrorContains(t, err, "after step 1")
+	}
+}
+
+func TestClosingScoreIsOfTheRoundedWeights(t *testing.T) {
+	m := &modeltest.Model{}
+	filter := m.Add(modeltest.Tensor{Name: "w", Type: "int8", Shape: []int{1, 2}, Data: []float32{127, 0}, Scales: []float32{1}})
+	m.Output(m.Op("FULLY_CONNECTED", nil, m.Input("x", 1, 2), filter))
+	data := arrays(t, dataset.Array{Name: "x", Shape: []int{1, 2}, Floats: []float32{0, 1}}, dataset.Array{Name: "y", Shape: []int{1}, Floats: []float32{3}})
+	// One step takes the second weight to 1.2, which is stored as 1.
+	trainer, history := fit(t, m.Bytes(t), hone.Config{Optimizer: hone.SGD, LearningRate: 0.2, Epochs: 1, Validation: data}, data)
+	require.InDelta(t, 1.8*1.8, history.Epochs[0].Validation.Loss, 1e-5)
+	require.InDelta(t, 4, history.Saved.Loss, 0)
+	require.InDelta(t, 4, must(newTrainer(t, must(trainer.Bytes())(t), hone.Config{}).Evaluate(t.Context(), data))(t).Loss, 0)
+	require.InDeltaSlice(t, []float32{127, 1.2}, must(trainer.Weight("w"))(t), 1e-6, "the masters keep their precision")
 }
 
 func TestCancelAndClose(t *testing.T) {

@@ -66,13 +66,17 @@ func stepFlags(flags *pflag.FlagSet, config *hone.Config) {
 	flags.Uint64Var(&config.Seed, "seed", 0, "seed of all random choices")
 }
 
-// requiredPath adds a flag that must be given, and not as an empty string.
-func requiredPath(command *cobra.Command, into *string, name, usage string) {
-	command.Flags().Func(name, usage, func(text string) error {
+// pathFlag refuses an empty path, such as an unset variable gives.
+func pathFlag(flags *pflag.FlagSet, into *string, name, usage string) {
+	flags.Func(name, usage, func(text string) error {
 		if *into = text; text == "" {
 			return errors.New("it must be a path")
 		}
 		return nil
 	})
+}
+
+func requiredPath(command *cobra.Command, into *string, name, usage string) {
+	pathFlag(command.Flags(), into, name, usage)
 	cobra.CheckErr(command.MarkFlagRequired(name))
 }

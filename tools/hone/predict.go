@@ -38,7 +38,7 @@ func predictCommand(out *output) *cobra.Command {
 		}),
 	}
 	requiredPath(command, &dataPath, "data", "inputs, an .npz or .npy `FILE`")
-	command.Flags().StringVar(&outPath, "out", "", "`FILE` to write the arrays y0, y1, ... to, as .npz")
+	pathFlag(command.Flags(), &outPath, "out", "`FILE` to write the arrays y0, y1, ... to, as .npz")
 	runFlags(command.Flags(), &config)
 	return command
 }

@@ -68,6 +68,9 @@ func (r *reporter) clear() {
 }
 
 func (r *reporter) overwrite(line string) {
+	if columns, _, err := term.GetSize(int(r.stderr.Fd())); err == nil && columns > 0 {
+		line = line[:min(len(line), columns-1)] // a line that wraps cannot be overwritten
+	}
 	_, _ = fmt.Fprintf(r.stderr, "%-*s\r", r.drawn, line) // a bar that cannot be drawn is no reason to stop
 	r.drawn = len(line)
 }

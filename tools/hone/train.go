@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,7 @@ func trainCommand(out *output) *cobra.Command {
 	requiredPath(command, &outPath, "out", "`FILE` to write the tuned model to")
 	stepFlags(flags, &config)
 	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10)")
-	flags.StringVar(&valPath, "val", "", "validation data, an .npz `FILE`")
+	pathFlag(flags, &valPath, "val", "validation data, an .npz `FILE`")
 	flags.Float64Var(&config.ValidationSplit, "val-split", 0.1, "share of the data held out for validation; with 0, the last weights are saved")
 	flags.BoolVar(&config.NoShuffle, "no-shuffle", false, "train on the samples in the order given")
 	command.MarkFlagsMutuallyExclusive("val", "val-split")
@@ -89,6 +90,9 @@ type doneRecord struct {
 }
 
 func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, data dataset.Dataset, path string) error {
+	if !slices.ContainsFunc(trainer.Weights(), func(w hone.Weight) bool { return w.Trains }) {
+		return fmt.Errorf("no weight of the model trains under --train %s", trainer.Config().Train)
+	}
 	start := time.Now()
 	history, err := trainer.Fit(ctx, data)
 	if progress.clear(); err != nil {
@@ -100,7 +104,7 @@ func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, 
 	record := doneRecord{Event: "done", Out: path, Epochs: len(history.Epochs), KeptEpoch: history.Kept, Seconds: time.Since(start).Seconds()}
 	record.PeakMiB = mebibytes(machine.PeakMemory())
 	text := fmt.Sprintf("saved %s after %.1f s, with the weights of epoch %d", path, record.Seconds, history.Kept)
-	if kept := history.Epochs[history.Kept-1].Validation; kept.Samples > 0 {
+	if kept := history.Saved; kept.Samples > 0 {
 		record.ValLoss, record.ValAccuracy = scores(kept)
 		text += ": " + describe("val_", kept)
 	}

@@ -30,7 +30,7 @@ type (
 	// reg is a general register.
 	reg string
 	// imm is an integer constant.
-	imm int
+	imm int64
 	// mem is the address base + index + field + offset, where field is an offset that go_asm.h names.
 	mem struct {
 		base, index reg
@@ -48,7 +48,7 @@ type (
 const noVec vec = -1
 
 func (r reg) String() string { return string(r) }
-func (i imm) String() string { return fmt.Sprintf("$%d", int(i)) }
+func (i imm) String() string { return fmt.Sprintf("$%d", int64(i)) }
 
 func (a mem) String() string {
 	text := a.field
