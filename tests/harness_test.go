@@ -156,6 +156,7 @@ func (h poisonedHost) Alloc(floats int) ([]float32, error) {
 type setup struct {
 	isa     string
 	threads int
+	uneven  bool
 	// tunedFor is the batch size that the compiler is told.
 	tunedFor int
 	compiler.Strategy
@@ -172,7 +173,7 @@ func (s setup) compile(t require.TestingT, n *net, loss train.Loss, trainable []
 	processor, err := cpu.New(s.isa)
 	require.NoError(t, err)
 	backends := append(slices.Clone(s.first), poisoned{processor}, builtin.Backend{})
-	plan, err := compiler.CompileWith(g, compiler.Options{Backends: backends, Batch: s.tunedFor, Threads: s.threads}, s.Strategy)
+	plan, err := compiler.CompileWith(g, compiler.Options{Backends: backends, Batch: s.tunedFor, Threads: s.threads, Uneven: s.uneven}, s.Strategy)
 	require.NoError(t, err)
 	return plan
 }

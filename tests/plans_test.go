@@ -94,6 +94,16 @@ func TestClampsAndResidualsAreFused(t *testing.T) {
 	require.Equal(t, []string{"ClampGrad"}, left, "only the gradient from the pool has no layer to go into")
 }
 
+func TestUnevenCoresGetFinerShares(t *testing.T) {
+	n := resNet()
+	plan := plainSetup.compile(t, n, train.CCE, n.weights)
+	g := must(train.New(n.Graph, []train.Loss{train.CCE}, n.weights))(t)
+	options := compiler.Options{Backends: plan.Backends, Batch: 16, Threads: 4}
+	require.Equal(t, 4, must(compiler.Compile(g, options))(t).Shards)
+	options.Uneven = true
+	require.Equal(t, 16, must(compiler.Compile(g, options))(t).Shards)
+}
+
 // counting fails or counts the reads of inputs.
 type counting struct {
 	*samples
@@ -189,7 +199,7 @@ func TestRandomGraphsUnderAnyStrategy(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := randomNet(t)
 		trainable := slices.DeleteFunc(slices.Clone(n.weights), func(id) bool { return rapid.IntRange(0, 3).Draw(t, "frozen") == 3 })
-		s := setup{threads: rapid.IntRange(1, 4).Draw(t, "threads"), tunedFor: 256}
+		s := setup{threads: rapid.IntRange(1, 4).Draw(t, "threads"), uneven: rapid.Bool().Draw(t, "uneven"), tunedFor: 256}
 		s.Strategy = compiler.Strategy{
 			MicroBatch: rapid.SampledFrom([]int{1, 2, 3, 40}).Draw(t, "micro-batch"), Arenas: rapid.SampledFrom([]int{1, s.threads}).Draw(t, "arenas"),
 			Shards: rapid.IntRange(1, 5).Draw(t, "shards"), Segments: rapid.IntRange(0, 6).Draw(t, "segments"),
