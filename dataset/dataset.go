@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"unsafe"
+
+	"github.com/hone/hone/internal/simd"
 )
 
 // Field describes one named part of every sample, such as an input or a target.
@@ -95,22 +97,21 @@ func (t *table) Read(field, sample int, dst []float32) error {
 	return nil
 }
 
+var kernels = simd.Sets()[0]
+
 // checkFinite reports the first NaN or infinity in values.
 func checkFinite(values []float32) error {
-	// A sum is finite only if its terms are, so whole blocks are cleared at one addition a value.
-	// The search below starts at the first block in doubt.
-	checked := 0
-	for rest := values; len(rest) >= 16; rest, checked = rest[16:], checked+16 {
-		v := (*[16]float32)(rest)
-		sum := (v[0] + v[1] + v[2] + v[3]) + (v[4] + v[5] + v[6] + v[7]) +
-			((v[8] + v[9] + v[10] + v[11]) + (v[12] + v[13] + v[14] + v[15]))
-		if !finite(sum) {
-			break
-		}
+	// A sum is finite only if its terms are.
+	var sum [1]float32
+	if len(values) > 0 {
+		kernels.RowSum(sum[:], simd.Matrix{Data: values}, len(values))
 	}
-	for i, v := range values[checked:] {
+	if finite(sum[0]) {
+		return nil
+	}
+	for i, v := range values {
 		if !finite(v) {
-			return fmt.Errorf("value %d is %v as a float32", checked+i, v)
+			return fmt.Errorf("value %d is %v as a float32", i, v)
 		}
 	}
 	return nil

@@ -29,8 +29,8 @@ type weightRun struct {
 }
 
 const (
-	// runFloats keeps a run's shards in the first-level cache while they are summed.
-	runFloats = 2048
+	// runFloats keeps a run's shards in cache while they are summed.
+	runFloats = 4096
 	// floatsPerPart is about a microsecond of updates, below which a part is not worth handing over.
 	floatsPerPart = 2048
 )

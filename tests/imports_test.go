@@ -20,7 +20,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"exec":            append([]string{"compiler"}, contracts...),
 		"optimizer":       {"internal/simd"},
 		"internal/simd":   nil,
-		"dataset":         nil,
+		"dataset":         {"internal/simd"},
 		"tflite":          {"ir", "tflite/schema", "tflite/internal/flat"},
 	} {
 		for _, path := range must(build.ImportDir("../"+name, 0))(t).Imports {
