@@ -100,7 +100,7 @@ func (e *Executor) runStages(w *worker, at position, stages []stage) error {
 
 // runJob returns the first of the workers' errors.
 func (e *Executor) runJob(j *job) error {
-	e.pool.run(j, e.pacer.way == alone)
+	e.pool.run(j, e.pass.goal == Gradients && e.pacer.way == alone)
 	if e.failure.Load() == nil {
 		return nil
 	}

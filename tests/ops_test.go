@@ -95,6 +95,10 @@ func opCases() []opCase {
 		{name: "dense 1 to 1", build: func(n *net) id { return n.dense(n.x(1, 1), 1) }},
 		{name: "dense rank 3", build: func(n *net) id { return n.dense(n.x(2, 7, 20), 9) }},
 		{name: "dense wide", build: func(n *net) id { return n.dense(n.relu(n.dense(n.x(1, 300), 256)), 130) }},
+		{name: "dense with few rows", uses: "FullyConnectedGradInput", build: func(n *net) id {
+			x := n.relu(n.x(15, 150))
+			return n.Apply(ir.Add, x, n.dense(n.dense(x, 83), 150))
+		}},
 		{name: "dense flattens, no bias", build: func(n *net) id { return n.Apply(ir.FullyConnected{}, n.x(2, 3, 4), n.filter(6, 5, 6)) }},
 		{name: "dense with a filter for each sample", build: func(n *net) id {
 			return n.Apply(ir.FullyConnected{}, n.x(3, 6), n.x(18, 6), n.weight(1, 18))

@@ -52,6 +52,16 @@ func TestBatchGivesTheGradientOfItsSamples(t *testing.T) {
 	}
 }
 
+func TestShortBatchOfAWideDenseNet(t *testing.T) {
+	n := newNet(6)
+	n.Outputs = []id{n.dense(n.relu(n.dense(n.x(1, 300), 333)), 280)}
+	batch := n.samples(70)
+	want := runPlan(t, plainSetup.compile(t, n, train.MSE, n.weights), batch)
+	plan := setup{threads: 3, tunedFor: 80, Strategy: compiler.Strategy{MicroBatch: 80, Arenas: 1, Shards: 1}}.compile(t, n, train.MSE, n.weights)
+	require.False(t, slices.ContainsFunc(plan.Graph.Nodes, func(node ir.Node) bool { return node.Op.Name() == "FlipFilter" }))
+	requireSame(t, want, runPlan(t, plan, batch))
+}
+
 func TestFreezingChangesNothingElse(t *testing.T) {
 	n := resNet()
 	batch, layers, s := n.samples(3), n.Layers(), setups[1]

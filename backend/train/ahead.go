@@ -35,6 +35,11 @@ func (b *binding) lookAhead(queue *simd.Ahead, r *backend.Run, blocks blocking, 
 		}
 		return
 	}
+	b.lookToNext(queue, r)
+}
+
+// lookToNext queues the start of the part's share of the next node's operands.
+func (b *binding) lookToNext(queue *simd.Ahead, r *backend.Run) {
 	for _, tensor := range b.Next {
 		from, to := r.Share(len(tensor.At(r)))
 		queue.Add(tensor.At(r)[from:min(to, from+aheadFloats)])

@@ -70,6 +70,14 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(dy))
 	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Gate), 0}
 	fast := l.usesWinograd(b, g, x, filter, dBias)
+	// summed says that the filter trains, and that samples differ in the input alone.
+	summed := dFilter != ir.None && b.Scope(x) == ir.PerSample && b.Scope(dFilter, dBias) == ir.Summed
+	if dx != ir.None && summed && g.transposes(l.set, l.load) {
+		layer.name += "Input"
+		l.backward(b, ir.Node{In: node.In[:3], Out: []ir.OperandID{ir.None, dFilter, dBias}}, ir.LayerGrad{Layer: op.Layer})
+		b.Emit(transposedGrad{layer, roundUp(g.images*l.load.MicroBatch, lineFloats)}, []ir.OperandID{x, filter, dy, node.Input(3)}, dx)
+		return
+	}
 	if dFilter == ir.None && op.Gate == nil {
 		x = ir.None // so that it need not be kept
 	}
@@ -85,7 +93,7 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	if fast && dFilter != ir.None {
 		out[outFilter] = b.Operand(ir.Operand{Shape: ir.Shape{positions, g.in, g.out}, Scope: ir.Summed})
 	}
-	if dFilter != ir.None && b.Scope(x) == ir.PerSample && b.Scope(dFilter, dBias) == ir.Summed {
+	if summed {
 		layer.partials = partialsFor(g, b.Shape(out[outFilter]).Size(), l.load)
 	}
 	switch {
