@@ -73,9 +73,6 @@ func (e *Executor) runOnce(section compiler.Section) error {
 	return e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards, fresh: true}, e.arenas[0].sections[section])
 }
 
-// Plan returns the plan that e runs.
-func (e *Executor) Plan() *compiler.Plan { return e.plan }
-
 // Close stops the workers and frees the memory.
 func (e *Executor) Close() error {
 	e.pool.close()
