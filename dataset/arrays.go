@@ -34,7 +34,11 @@ func FromArrays(arrays ...Array) (Dataset, error) {
 		if a.Shape[0] != t.samples {
 			return nil, sampleCountError(a.Name, int64(a.Shape[0]), arrays[0].Name, int64(t.samples))
 		}
-		t.fields = append(t.fields, Field{Name: a.Name, Shape: slices.Clone(a.Shape[1:]), Integer: len(a.Ints) > 0})
+		field := Field{Name: a.Name, Shape: slices.Clone(a.Shape[1:]), Type: "float32"}
+		if len(a.Ints) > 0 {
+			field.Integer, field.Type = true, "int64"
+		}
+		t.fields = append(t.fields, field)
 		t.columns = append(t.columns, column{width: values / t.samples, read: a.read})
 	}
 	return t, nil

@@ -17,6 +17,12 @@ type Field struct {
 	Shape   []int // of one sample; empty for a single number
 	Integer bool  // stored as integers or booleans, so it may hold class numbers
 
+	// Type is numpy's name for the type that the values are stored in, such as "uint8" or "float32".
+	Type string
+
+	// Classes, if set, are byte-sorted names, and the field holds indices into them.
+	Classes []string
+
 	// Err, if not nil, says why the field cannot be used: it holds strings, say, or another number
 	// of samples. Such a field has only a Name. It does no harm until it is read, and then Read
 	// returns Err.

@@ -13,7 +13,8 @@ import (
 
 // dtype is a numeric numpy type.
 type dtype struct {
-	valueSize int // in bytes
+	typeName  string // as numpy has it
+	valueSize int    // in bytes
 	integer   bool
 	decode    func(dst []float32, src []byte) // src is aligned and in this machine's byte order
 	swapped   bool                            // stored in the other byte order
@@ -21,18 +22,18 @@ type dtype struct {
 
 // dtypes is keyed by numpy's type code without its byte order. float32 needs no decoding.
 var dtypes = map[string]dtype{
-	"b1": {valueSize: 1, integer: true, decode: byteDecoder(func(b byte) float32 { return float32(min(b, 1)) })},
-	"u1": {valueSize: 1, integer: true, decode: byteDecoder(func(b byte) float32 { return float32(b) })},
-	"i1": {valueSize: 1, integer: true, decode: byteDecoder(func(b byte) float32 { return float32(int8(b)) })},
-	"u2": {valueSize: 2, integer: true, decode: decodeAs[uint16]},
-	"i2": {valueSize: 2, integer: true, decode: decodeAs[int16]},
-	"u4": {valueSize: 4, integer: true, decode: decodeAs[uint32]},
-	"i4": {valueSize: 4, integer: true, decode: decodeAs[int32]},
-	"u8": {valueSize: 8, integer: true, decode: decodeAs[uint64]},
-	"i8": {valueSize: 8, integer: true, decode: decodeAs[int64]},
-	"f2": {valueSize: 2, decode: decodeFloat16},
-	"f4": {valueSize: 4},
-	"f8": {valueSize: 8, decode: decodeAs[float64]},
+	"b1": {typeName: "bool", valueSize: 1, integer: true, decode: byteDecoder(func(b byte) float32 { return float32(min(b, 1)) })},
+	"u1": {typeName: "uint8", valueSize: 1, integer: true, decode: byteDecoder(func(b byte) float32 { return float32(b) })},
+	"i1": {typeName: "int8", valueSize: 1, integer: true, decode: byteDecoder(func(b byte) float32 { return float32(int8(b)) })},
+	"u2": {typeName: "uint16", valueSize: 2, integer: true, decode: decodeAs[uint16]},
+	"i2": {typeName: "int16", valueSize: 2, integer: true, decode: decodeAs[int16]},
+	"u4": {typeName: "uint32", valueSize: 4, integer: true, decode: decodeAs[uint32]},
+	"i4": {typeName: "int32", valueSize: 4, integer: true, decode: decodeAs[int32]},
+	"u8": {typeName: "uint64", valueSize: 8, integer: true, decode: decodeAs[uint64]},
+	"i8": {typeName: "int64", valueSize: 8, integer: true, decode: decodeAs[int64]},
+	"f2": {typeName: "float16", valueSize: 2, decode: decodeFloat16},
+	"f4": {typeName: "float32", valueSize: 4},
+	"f8": {typeName: "float64", valueSize: 8, decode: decodeAs[float64]},
 }
 
 // otherKinds says, by the first letter of its code, what a type that we cannot use holds.

@@ -142,7 +142,7 @@ func (e *entry) width() int { return int(e.values / e.shape[0]) }
 func (e *entry) field() Field {
 	f := Field{Name: e.name, Err: e.unusable}
 	if f.Err == nil {
-		f.Integer = e.integer
+		f.Integer, f.Type = e.integer, e.typeName
 		for _, size := range e.shape[1:] {
 			f.Shape = append(f.Shape, int(size))
 		}

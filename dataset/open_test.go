@@ -36,7 +36,7 @@ func TestEveryTypeOrderAndContainer(t *testing.T) {
 
 			source, err := OpenBytes(containers[container](numericNpy(descr, rapid.Bool().Draw(t, "fortran"), shape, values)))
 			require.NoError(t, err)
-			require.Equal(t, []Field{{Name: "x", Shape: append([]int(nil), shape[1:]...), Integer: code[0] != 'f'}}, source.Fields())
+			require.Equal(t, []Field{{Name: "x", Shape: append([]int(nil), shape[1:]...), Integer: code[0] != 'f', Type: dtypes[code].typeName}}, source.Fields())
 			require.Equal(t, values, readAll(t, source, 0))
 			require.NoError(t, source.Close())
 		}))

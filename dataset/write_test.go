@@ -33,6 +33,9 @@ func TestWriterTakesInterleavedSamples(t *testing.T) {
 	require.True(t, bytes.Equal(whole.Bytes(), streamed.Bytes()))
 
 	source, _ := openFile(t, streamed.Bytes())
+	for i := range fields {
+		fields[i].Type = "float32"
+	}
 	require.Equal(t, fields, source.Fields())
 	for i, a := range arrays {
 		require.True(t, slices.Equal(a.Floats, readAll(t, source, i)), a.Name)

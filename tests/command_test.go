@@ -143,7 +143,7 @@ func TestTrainEvalPredict(t *testing.T) {
 	require.Contains(t, text, "\n38: class 2 (")
 	s.run(0, "predict tuned.tflite --data data.npz --out scores.npz")
 	scores := must(dataset.OpenBytes(s.read("scores.npz")))(t)
-	require.Equal(t, []dataset.Field{{Name: "y0", Shape: []int{3}}}, scores.Fields())
+	require.Equal(t, []dataset.Field{{Name: "y0", Shape: []int{3}, Type: "float32"}}, scores.Fields())
 	last := make([]float32, 3)
 	require.NoError(t, scores.Read(0, 39, last))
 	require.InDeltaSlice(t, s.records("predict tuned.tflite --data data.npz")[39]["y0"], last, 1e-7)
