@@ -38,8 +38,7 @@ func FromArrays(arrays ...Array) (Dataset, error) {
 		if len(a.Ints) > 0 {
 			field.Integer, field.Type = true, "int64"
 		}
-		t.fields = append(t.fields, field)
-		t.columns = append(t.columns, column{width: values / t.samples, read: a.read})
+		t.add(field, column{width: values / t.samples, read: a.read})
 	}
 	return t, nil
 }

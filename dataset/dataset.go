@@ -1,5 +1,6 @@
-// Package dataset supplies samples for training: from numpy files, from slices in memory, or from
-// any type that implements [Dataset]. It also writes .npz files.
+// Package dataset supplies samples for training: from folders of photos or sounds, from CSV, numpy
+// and raw files, from slices in memory, or from any type that implements [Dataset]. It also writes
+// .npz files.
 package dataset
 
 import (
@@ -57,6 +58,36 @@ type Source interface {
 	io.Closer
 }
 
+// Named is a Dataset that can say where a sample came from.
+type Named interface {
+	// Name returns a file's path within its folder, with the time of a window, or a table's line.
+	Name(sample int) string
+}
+
+// Grouped is a Dataset with samples so alike that a validation split must keep them together.
+type Grouped interface {
+	// Group returns the same number for the windows of one recording.
+	Group(sample int) int
+}
+
+// Noted is a Dataset with something to tell its user, such as which files or lines it skipped.
+type Noted interface {
+	Notes() []string
+}
+
+// Augmenter is a Dataset that can vary its samples.
+type Augmenter interface {
+	// ReadAugmented is like Read, but gives the variation that seed picks. Targets do not vary.
+	ReadAugmented(field, sample int, seed uint64, dst []float32) error
+}
+
+// notes implements [Noted].
+type notes []string
+
+func (n notes) Notes() []string { return n }
+
+func (n *notes) addf(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
+
 // Sizes are bounded so that counts, and the bytes of one sample, fit a 32-bit int.
 const (
 	maxSamples      = math.MaxInt32
@@ -80,7 +111,12 @@ func (t *table) Len() int        { return t.samples }
 func (t *table) Fixed() bool     { return true }
 func (t *table) Fields() []Field { return t.fields }
 
-func (t *table) Read(field, sample int, dst []float32) error {
+func (t *table) add(f Field, c column) {
+	t.fields, t.columns = append(t.fields, f), append(t.columns, c)
+}
+
+// check reports what is wrong with the arguments of a Read.
+func (t *table) check(field, sample int, dst []float32) error {
 	if field < 0 || field >= len(t.fields) {
 		return fmt.Errorf("no field %d in a data set of %d fields", field, len(t.fields))
 	}
@@ -93,6 +129,14 @@ func (t *table) Read(field, sample int, dst []float32) error {
 	case len(dst) != c.width:
 		return fmt.Errorf("array %q has %d values a sample, not %d", f.Name, c.width, len(dst))
 	}
+	return nil
+}
+
+func (t *table) Read(field, sample int, dst []float32) error {
+	if err := t.check(field, sample, dst); err != nil {
+		return err
+	}
+	f, c := &t.fields[field], &t.columns[field]
 	err := c.read(dst, int64(sample)*int64(c.width))
 	if err == nil && !f.Integer {
 		err = checkFinite(dst)

@@ -68,6 +68,11 @@ type chunk [4096]uint64
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
+// column returns the column whose samples, of width values each, lie end to end in src.
+func (t dtype) column(src io.ReaderAt, width int) column {
+	return column{width: width, read: func(dst []float32, first int64) error { return t.read(src, dst, first) }}
+}
+
 // read fills dst from the values in src, starting from value number first.
 func (t dtype) read(src io.ReaderAt, dst []float32, first int64) error {
 	if t.decode == nil {

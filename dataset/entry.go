@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"archive/zip"
+	"bytes"
 	"compress/flate"
 	"errors"
 	"fmt"
@@ -43,10 +44,15 @@ func listEntries(file *io.SectionReader) ([]*entry, error) {
 	case string(start) == npyMagic:
 		open := func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil }
 		return []*entry{{name: "x", size: file.Size(), open: open, stored: file}}, nil
-	case strings.HasPrefix(string(start), "PK"):
+	case isZip(start):
 		return listZip(file)
 	}
 	return nil, errors.New("not an .npz or .npy file")
+}
+
+// isZip reports whether a file starts like a zip archive, empty or not.
+func isZip(start []byte) bool {
+	return bytes.HasPrefix(start, []byte("PK\x03\x04")) || bytes.HasPrefix(start, []byte("PK\x05\x06"))
 }
 
 func listZip(file *io.SectionReader) ([]*entry, error) {

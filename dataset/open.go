@@ -2,169 +2,129 @@ package dataset
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
+	"path/filepath"
+	"strings"
+
+	"github.com/hone/hone/dataset/internal/delimited"
 )
 
-// maxInflated bounds what the compressed arrays of one file may unpack to, in bytes.
-const maxInflated = 8 << 30
+// Option tells [Open] something that the data does not. An empty value changes nothing.
+type Option func(*settings)
 
-// Open opens a numpy file: an .npz, stored or compressed, or an .npy, whose array becomes the field
-// "x". Memory does not grow with the file. Large arrays are read from it as samples are needed, or,
-// if they are compressed or in Fortran order, from a temporary file that Open fills.
-func Open(path string) (Source, error) {
+type settings struct{ labelColumn, targets string }
+
+// LabelColumn picks the column of a CSV or TSV file that holds the targets: by its name in the
+// header, or by its number. The first column is 1 (or 0), and the last is -1. The default is a
+// column headed "label". Other kinds of data ignore it.
+func LabelColumn(nameOrNumber string) Option {
+	return func(s *settings) { s.labelColumn = nameOrNumber }
+}
+
+// Targets names the raw file of targets that goes with a raw file of inputs.
+func Targets(path string) Option {
+	return func(s *settings) { s.targets = path }
+}
+
+// Open opens the data at path, whose inputs become the field "x" and whose targets "y":
+//
+//   - an .npz file, whose arrays keep their names, or an .npy file;
+//   - a CSV or TSV file;
+//   - a folder with a folder of photos or WAV files for each class;
+//   - a flat folder of them, or one such file, with no targets;
+//   - a raw file, which is any that comes with [Targets] or is named .bin or .raw.
+//
+// The last three are [Media], and must be decoded for a model. Memory does not grow with a file:
+// samples are read from it as they are needed, or from a temporary file that Open fills.
+func Open(path string, options ...Option) (Source, error) {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s: expected an .npz or .npy file, not a folder, pipe or device", path)
+	var source Source
+	switch {
+	case !info.IsDir():
+		source, err = s.openFile(path)
+	case s.targets != "":
+		err = errors.New("a file of targets goes with a raw file of inputs, not with a folder")
+	default:
+		source, err = openFolder(path)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	source, err := openNumpy(io.NewSectionReader(file, 0, info.Size()), file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return source, nil
 }
 
-// OpenBytes is like [Open] for a file's content. It borrows data until the source is closed.
-func OpenBytes(data []byte) (Source, error) {
-	return openNumpy(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), io.NopCloser(nil))
-}
-
-// numpySource is an open .npz or .npy file.
-type numpySource struct {
-	table
-	file     io.Closer
-	scratch  scratch
-	inflated int64 // bytes so far
-}
-
-// openNumpy reads content. It takes over file, which it closes on failure.
-func openNumpy(content *io.SectionReader, file io.Closer) (Source, error) {
-	s := &numpySource{file: file}
-	if err := s.load(content); err != nil {
-		_ = s.Close()
+func (s settings) openFile(path string) (Source, error) {
+	start, err := readStart(path)
+	if err != nil {
 		return nil, err
 	}
-	return s, nil
-}
-
-func (s *numpySource) Close() error { return errors.Join(s.file.Close(), s.scratch.Close()) }
-
-func (s *numpySource) load(content *io.SectionReader) error {
-	entries, err := listEntries(content)
-	if err != nil {
-		return err
-	}
-	if len(entries) == 0 {
-		return errors.New("the file holds no arrays")
-	}
-	for _, e := range entries {
-		if err := e.describe(); err != nil {
-			return arrayError(e.name, err)
-		}
-	}
-	lead := leadEntry(entries)
-	if lead.unusable != nil {
-		return lead.unusable
-	}
-	s.samples = int(lead.shape[0])
-	for _, e := range entries {
-		if e.unusable == nil && e.shape[0] != lead.shape[0] {
-			e.unusable = sampleCountError(e.name, e.shape[0], lead.name, lead.shape[0])
-		}
-		s.fields = append(s.fields, e.field())
-	}
-	return s.loadColumns(entries)
-}
-
-// leadEntry picks the array that sets the number of samples: the input if it has its usual name,
-// or else the largest usable array.
-func leadEntry(entries []*entry) *entry {
-	lead := entries[0]
-	for _, e := range entries {
-		if e.name == "x" || e.name == "x0" {
-			return e
-		}
-		if e.unusable == nil && (lead.unusable != nil || e.values > lead.values) {
-			lead = e
-		}
-	}
-	return lead
-}
-
-// loadColumns loads the usable arrays, smallest first, so that labels always get a place in memory.
-func (s *numpySource) loadColumns(entries []*entry) error {
-	bySize := make([]int, len(entries))
-	for i := range bySize {
-		bySize[i] = i
-	}
-	slices.SortStableFunc(bySize, func(a, b int) int { return cmp.Compare(entries[a].size, entries[b].size) })
-
-	s.columns = make([]column, len(entries))
-	for _, i := range bySize {
-		e := entries[i]
-		if e.unusable != nil {
-			continue
-		}
-		data, err := s.rowMajorData(e)
+	suffix := extension(path)
+	isNumpy := bytes.HasPrefix(start, []byte(npyMagic)) || isZip(start) || suffix == ".npy" || suffix == ".npz"
+	switch {
+	case len(start) == 0:
+		return nil, errors.New("the file is empty")
+	case s.targets != "" && (isNumpy || suffix == ".csv" || suffix == ".tsv"):
+		return nil, errors.New("a file of targets goes only with a raw file of inputs; put the targets in this file")
+	case isNumpy:
+		file, content, err := openRegular(path)
 		if err != nil {
-			return arrayError(e.name, err)
+			return nil, err
 		}
-		s.columns[i] = column{
-			width: e.width(),
-			read:  func(dst []float32, first int64) error { return e.read(data, dst, first) },
-		}
+		return openNumpy(content, file)
+	case s.targets != "" || suffix == ".bin" || suffix == ".raw":
+		return openRaw(path, s.targets)
 	}
-	return nil
+	kind, err := kindOfFile(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case kind != 0:
+		return newFolder(kind, filepath.Dir(path), []mediaFile{{name: filepath.Base(path)}}, nil, nil), nil
+	case !delimited.IsText(start):
+		return nil, errors.New("not an .npz, .npy, CSV, photo or WAV file; name a file of raw values .bin")
+	}
+	file, content, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return openCSV(content, s.labelColumn)
 }
 
-// rowMajorData returns the bytes of e's values, sample after sample.
-func (s *numpySource) rowMajorData(e *entry) (io.ReaderAt, error) {
-	if !e.fortran {
-		return s.unpack(e, &s.scratch)
-	}
-	var staging scratch
-	defer staging.Close()
-	columnMajor, err := s.unpack(e, &staging)
+func extension(path string) string { return strings.ToLower(filepath.Ext(path)) }
+
+// openRegular opens a file, and returns its content too. It refuses a pipe, whose opening can block.
+func openRegular(path string) (io.Closer, *io.SectionReader, error) {
+	info, err := os.Stat(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	rowMajor, err := s.scratch.allocate(e.dataSize())
+	if !info.Mode().IsRegular() {
+		return nil, nil, errors.New("expected a file, not a folder, pipe or device")
+	}
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return rowMajor, toRowMajor(rowMajor, columnMajor, e)
+	return file, io.NewSectionReader(file, 0, info.Size()), nil
 }
 
-// unpack verifies the bytes of e's values and returns them for random access. They stay where they
-// are if they are large and not compressed, and otherwise move to space.
-func (s *numpySource) unpack(e *entry, space *scratch) (io.ReaderAt, error) {
-	size := e.dataSize()
-	if e.stored == nil {
-		if s.inflated += size; s.inflated > maxInflated {
-			return nil, fmt.Errorf("the compressed arrays unpack to over the limit of %d GiB; "+
-				"save them with numpy.savez, which has no limit", maxInflated>>30)
-		}
-	} else if !space.fitsMemory(size) {
-		inPlace := io.NewSectionReader(e.stored, e.headerSize, size)
-		if !e.hasCRC {
-			return inPlace, nil
-		}
-		return inPlace, e.copyData(io.Discard)
-	}
-	data, err := space.allocate(size)
+// readStart returns enough of a file to tell its format.
+func readStart(path string) ([]byte, error) {
+	file, content, err := openRegular(path)
 	if err != nil {
 		return nil, err
 	}
-	return data, e.copyData(io.NewOffsetWriter(data, 0))
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(content, 512))
 }

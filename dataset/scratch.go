@@ -31,6 +31,10 @@ func (s *scratch) allocate(size int64) (region, error) {
 		s.inMemory += size
 		return make(memoryRegion, size), nil
 	}
+	return s.allocateInFile(size)
+}
+
+func (s *scratch) allocateInFile(size int64) (region, error) {
 	if s.file == nil {
 		file, err := os.CreateTemp("", "hone-data-")
 		if err != nil {

@@ -20,7 +20,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"exec":            append([]string{"compiler"}, contracts...),
 		"optimizer":       {"internal/simd"},
 		"internal/simd":   nil,
-		"dataset":         {"internal/simd"},
+		"dataset":         {"backend", "internal/machine", "internal/simd", "dataset/internal/delimited", "dataset/internal/photo", "dataset/internal/wav"},
 		"tflite":          {"ir", "tflite/schema", "tflite/internal/flat"},
 	} {
 		for _, path := range must(build.ImportDir("../"+name, 0))(t).Imports {

@@ -179,8 +179,6 @@ func TestDamagedFiles(t *testing.T) {
 		_, err := OpenBytes(file)
 		assert.ErrorContains(t, err, want)
 	}
-	_, err := Open(t.TempDir())
-	require.ErrorContains(t, err, "not a folder")
 }
 
 func FuzzOpenBytes(f *testing.F) {

@@ -1,0 +1,114 @@
+package photo
+
+import (
+	"encoding/binary"
+	"image"
+	"math"
+)
+
+// plane is rows of bytes that cover a photo.
+type plane struct {
+	pix              []byte
+	stride, channels int
+	photo, cell      image.Point // the photo's size, and how many of its pixels share one of the plane's
+}
+
+// unit is the sum of a window's weights. Times 255, it fits 32 bits.
+const unit = 1 << 22
+
+// window is the run of pixels, along one axis, that make one new pixel.
+type window struct {
+	first   int
+	weights []uint32
+}
+
+// windows returns a triangle filter that widens as it shrinks, which is Pillow's BILINEAR.
+func windows(photo, cell, to int) []window {
+	from := (photo + cell - 1) / cell
+	scale := float64(photo) / float64(cell) / float64(to)
+	reach := max(scale, 1)
+	all := make([]window, to)
+	weights := make([]uint32, 0, to*int(2*reach+2))
+	for i := range all {
+		centre := (float64(i) + 0.5) * scale
+		first, end := max(int(centre-reach+0.5), 0), min(int(centre+reach+0.5), from)
+		height := func(j int) float64 { return max(reach-math.Abs(float64(j)+0.5-centre), 0) }
+		var sum float64
+		for j := first; j < end; j++ {
+			sum += height(j)
+		}
+		start := len(weights)
+		for j := first; j < end; j++ {
+			weights = append(weights, uint32(height(j)/sum*unit+0.5))
+		}
+		all[i] = window{first, weights[start:]}
+	}
+	return all
+}
+
+// resizer gives the rows of a plane at a new size. It goes down first, where eight bytes at a time
+// share a weight, and so crosses only the new rows.
+type resizer struct {
+	plane
+	across, down []window
+	sums         []uint32  // a new row at the old width, times unit
+	result       []float32 // a new row
+}
+
+func newResizer(p plane, width, height int) *resizer {
+	return &resizer{
+		plane:  p,
+		across: windows(p.photo.X, p.cell.X, width),
+		down:   windows(p.photo.Y, p.cell.Y, height),
+		sums:   make([]uint32, (p.photo.X+p.cell.X-1)/p.cell.X*p.channels),
+		result: make([]float32, width*p.channels),
+	}
+}
+
+// withPixels returns a resizer for another plane of the same shape.
+func (r resizer) withPixels(pix []byte) *resizer {
+	r.pix, r.result = pix, make([]float32, len(r.result))
+	return &r
+}
+
+// row returns a new row, which lasts until the next call.
+func (r *resizer) row(y int) []float32 {
+	sumRows(r.sums, r.pix[r.down[y].first*r.stride:], r.stride, r.down[y].weights)
+	sums, channels := r.sums, r.channels
+	for x, w := range r.across {
+		for c := range channels {
+			var sum uint64
+			at := w.first*channels + c
+			for _, weight := range w.weights {
+				sum += uint64(sums[at]) * uint64(weight)
+				at += channels
+			}
+			r.result[x*channels+c] = float32(int32(sum/unit)) * (1.0 / unit)
+		}
+	}
+	return r.result
+}
+
+// sumRows fills sums with the weighted sum of the first rows of pix.
+func sumRows(sums []uint32, pix []byte, stride int, weights []uint32) {
+	const pair = 0xff000000ff // two bytes, each with 32 bits for its sum
+	x := 0
+	for ; x+8 <= len(sums); x += 8 {
+		var a, b, c, d uint64
+		at := x
+		for _, weight := range weights {
+			eight, w := binary.LittleEndian.Uint64(pix[at:at+8:at+8]), uint64(weight)
+			a, b, c, d = a+eight&pair*w, b+eight>>8&pair*w, c+eight>>16&pair*w, d+eight>>24&pair*w
+			at += stride
+		}
+		out := sums[x : x+8 : x+8]
+		out[0], out[1], out[2], out[3] = uint32(a), uint32(b), uint32(c), uint32(d)
+		out[4], out[5], out[6], out[7] = uint32(a>>32), uint32(b>>32), uint32(c>>32), uint32(d>>32)
+	}
+	for ; x < len(sums); x++ {
+		sums[x] = 0
+		for y, weight := range weights {
+			sums[x] += uint32(pix[y*stride+x]) * weight
+		}
+	}
+}

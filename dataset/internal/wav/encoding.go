@@ -1,0 +1,52 @@
+package wav
+
+import "math"
+
+type encoding struct {
+	tag       uint16
+	valueSize int
+}
+
+// The format tags.
+const (
+	pcm   = 1
+	float = 3
+	aLaw  = 6
+	muLaw = 7
+)
+
+// decoders scale the first value of their bytes to run from -1 to 1.
+var decoders = map[encoding]func([]byte) float32{
+	{pcm, 1}:   func(b []byte) float32 { return (float32(b[0]) - 128) / (1 << 7) },
+	{pcm, 2}:   func(b []byte) float32 { return float32(int16(le.Uint16(b))) / (1 << 15) },
+	{pcm, 3}:   func(b []byte) float32 { return float32(int32(int8(b[2]))<<16|int32(le.Uint16(b))) / (1 << 23) },
+	{pcm, 4}:   func(b []byte) float32 { return float32(int32(le.Uint32(b))) / (1 << 31) },
+	{float, 4}: func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) },
+	{float, 8}: func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) },
+	{aLaw, 1}:  decodeALaw,
+	{muLaw, 1}: decodeMuLaw,
+}
+
+// In both laws of G.711 a byte is a sign, 3 bits of exponent and 4 of fraction, some inverted.
+
+func decodeALaw(b []byte) float32 {
+	code := int(b[0] ^ 0x55)
+	magnitude := code&15<<4 + 8
+	if exponent := code >> 4 & 7; exponent > 0 {
+		magnitude = (magnitude + 256) << (exponent - 1)
+	}
+	return signed(magnitude, b[0])
+}
+
+func decodeMuLaw(b []byte) float32 {
+	const bias = 132
+	code := int(^b[0])
+	return signed((code&15<<3+bias)<<(code>>4&7)-bias, b[0])
+}
+
+func signed(magnitude int, stored byte) float32 {
+	if stored < 0x80 {
+		magnitude = -magnitude
+	}
+	return float32(magnitude) / (1 << 15)
+}

@@ -1,0 +1,84 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+)
+
+// Kind says what a [Media] holds.
+type Kind int
+
+// The kinds of [Media].
+const (
+	Images Kind = iota + 1
+	Sounds
+	Raw
+)
+
+// Media is a Source that cannot know the shape of its samples until it meets a model. Until then
+// its field "x" has an Err. A folder's Len counts its files, and its "y" can be read. Raw files
+// have no samples yet.
+type Media interface {
+	Source
+	Kind() Kind
+
+	// Decode returns the samples as a model of the given format takes them. It decodes every photo
+	// or sound once, and fails on the first that is damaged. The result lives apart from the Media,
+	// and must be closed too. Decoded photos are an [Augmenter], and sounds are [Grouped]; both are
+	// [Named]. Its notes include those of the Media.
+	Decode(ctx context.Context, format Format) (Source, error)
+}
+
+// Format describes what a model takes, and what decoding may use.
+type Format struct {
+	// Inputs and Outputs are the model's tensors. Shape is of one sample, with or without a leading
+	// 1. Only raw files need Type and Outputs; their fields are x0, x1, … and y0, y1, ….
+	Inputs, Outputs []Field
+
+	// A pixel from 0 to 255 becomes (pixel - Mean) / Std. Each has one value, or one a channel, or
+	// none for 0 and 1.
+	Mean, Std []float32
+
+	// SampleRate, in Hz, and Channels describe a waveform, which runs from -1 to 1. Zero channels
+	// means one.
+	SampleRate, Channels int
+
+	// MemoryLimit is how many bytes of decoded samples stay in memory; the rest go to a temporary
+	// file. It also bounds the photos being decoded at once. Zero means 256 MiB.
+	MemoryLimit int64
+
+	// Threads is how many files are decoded at once. Zero means the cores that the process may use.
+	Threads int
+}
+
+var errNotDecoded = errors.New("photos, sounds and raw files have no shape until they are decoded for a model")
+
+func (f Format) memoryLimit() int64 { return max(cmp.Or(f.MemoryLimit, 256<<20), 1) }
+
+func (f Format) threads() int { return max(cmp.Or(f.Threads, runtime.GOMAXPROCS(0)), 1) }
+
+// soleInput returns the field that files of some kind fill, and its axes that are longer than 1.
+func (f Format) soleInput(files string) (x Field, axes []int, err error) {
+	if len(f.Inputs) != 1 {
+		return x, nil, fmt.Errorf("%s fill one input, but the model has %d; give it arrays", files, len(f.Inputs))
+	}
+	shape := f.Inputs[0].Shape
+	if _, err := sampleWidth(shape); err != nil {
+		return x, nil, err
+	}
+	axes = slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 1 })
+	return Field{Name: "x", Shape: slices.Clone(shape), Type: "float32"}, axes, nil
+}
+
+// sampleWidth returns the number of values in a model's tensor.
+func sampleWidth(shape []int) (int, error) {
+	width, ok := product(shape, maxSampleValues)
+	if !ok || width == 0 {
+		return 0, fmt.Errorf("a tensor of shape %v does not hold from 1 to %d values", shape, maxSampleValues)
+	}
+	return int(width), nil
+}
