@@ -24,6 +24,8 @@ type Needs struct {
 	InPlace []int
 	// Scratch is the number of floats that the kernels use of [Run.Scratch].
 	Scratch int
+	// MarksRows says that the kernels add to whole rows of a Summed output, and can keep [Tensor.Touched].
+	MarksRows bool
 }
 
 // Lowerer is a backend that rewrites its nodes with ops of its own.

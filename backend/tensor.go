@@ -11,6 +11,9 @@ type Tensor struct {
 	// Size is the number of floats in one sample, and ShardStride the distance between shards:
 	// zero where there is only one.
 	Size, ShardStride int
+	// Touched is set for the gradient of a large table, and has for each shard the rows that hold a value.
+	// The others are zero, whatever their memory holds.
+	Touched []*Rows
 	// continues marks a Summed operand as its later writers see it.
 	continues bool
 }
@@ -40,6 +43,37 @@ func (t *Tensor) Shards(used int) int {
 
 // Adds reports whether a kernel must add to this output. Otherwise it holds nothing yet, and is overwritten.
 func (t *Tensor) Adds(r *Run) bool { return t.Scope == ir.Summed && (t.continues || !r.Fresh) }
+
+// Rows is a set of indices along a tensor's first axis.
+type Rows struct {
+	list []int32
+	has  []bool
+}
+
+// NewRows returns an empty set of indices below count.
+func NewRows(count int) *Rows { return &Rows{make([]int32, 0, count), make([]bool, count)} }
+
+// List returns the rows in the order in which they were added.
+func (s *Rows) List() []int32 { return s.list }
+
+// Has reports whether a row is in the set.
+func (s *Rows) Has(row int) bool { return s.has[row] }
+
+// Add reports whether the row was in the set already.
+func (s *Rows) Add(row int) (had bool) {
+	if had, s.has[row] = s.has[row], true; !had {
+		s.list = append(s.list, int32(row))
+	}
+	return had
+}
+
+// Clear empties the set.
+func (s *Rows) Clear() {
+	for _, row := range s.list {
+		s.has[row] = false
+	}
+	s.list = s.list[:0]
+}
 
 // TensorRegistry finds the tensors of one backend in one arena.
 type TensorRegistry struct{ tensors map[ir.OperandID]*Tensor }

@@ -58,6 +58,7 @@ var passes = []struct {
 	{"schedule", schedule},
 	{"recompute", recompute},
 	{"plan memory", planMemory},
+	{"mark sparse", markSparse},
 }
 
 // Compile returns the fastest plan that fits the memory limit. It leaves g unchanged.

@@ -53,7 +53,7 @@ func planMemory(p *Plan) error {
 	}
 	for id, b := range buffers {
 		if b != nil {
-			p.Slots[id] = Slot{true, int(b.offset), int(b.length), p.Slots[id].ShardStride}
+			p.Slots[id] = Slot{Used: true, Offset: int(b.offset), Length: int(b.length), ShardStride: p.Slots[id].ShardStride}
 		}
 	}
 	if p.Bytes() > math.MaxInt {

@@ -62,6 +62,8 @@ type Slot struct {
 	Used bool
 	// Offset, Length and ShardStride count floats.
 	Offset, Length, ShardStride int
+	// Sparse marks a weight's gradient of which a step touches few rows. Only those are updated.
+	Sparse bool
 }
 
 // Memory counts the floats of one place.

@@ -27,7 +27,7 @@ func recompute(p *Plan) error {
 			}
 		}
 	}
-	for _, id := range g.Outputs {
+	for id := range ir.Present(g.Outputs) {
 		lastUse[id] = to
 	}
 	dropped, start := map[ir.OperandID]ir.Node{}, from

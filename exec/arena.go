@@ -86,6 +86,12 @@ func (e *Executor) newTensors() []*backend.Tensor {
 			Operand: operand, Device: e.memory[operand.Place].device,
 			Memory: region[slot.Offset:][:slot.Length:slot.Length], Size: operand.Shape.Size(), ShardStride: slot.ShardStride,
 		}
+		if len(e.arenas) > 0 {
+			tensors[id].Touched = e.arenas[0].tensors[id].Touched
+		}
+		for slot.Sparse && len(tensors[id].Touched) < e.plan.Shards {
+			tensors[id].Touched = append(tensors[id].Touched, backend.NewRows(operand.Shape[0]))
+		}
 	}
 	return tensors
 }

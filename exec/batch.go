@@ -16,7 +16,7 @@ type Batch interface {
 	// Input and Target fill dst with one of a sample's inputs, or its target for one of the outputs.
 	Input(sample, input int, dst []float32) error
 	Target(sample, output int, dst []float32) error
-	// Output is given each of a sample's outputs, with its target or nil. The slices last for the call.
+	// Output is given each of a sample's outputs that the plan has, with its target or nil. The slices last for the call.
 	Output(sample, output int, values, target []float32) error
 	// Key identifies a sample's inputs for the prefix cache, or is negative.
 	Key(sample int) int

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hone/hone/backend"
@@ -41,7 +42,7 @@ func (e *Executor) prepareUpdate() {
 	tensors := e.arenas[0].tensors
 	parts := int(max(1, min(int64(e.plan.Parts()), e.plan.WeightFloats()/floatsPerPart)))
 	e.update.gradients = map[ir.OperandID]*backend.Tensor{}
-	runs, turn := make([][]weightRun, parts), 0
+	runs, tables, turn := make([][]weightRun, parts), make([][]tableRows, parts), 0
 	for _, weight := range e.plan.Graph.Weights {
 		value, grad := tensors[weight.Value], tensors[weight.Grad]
 		e.update.gradients[weight.Value] = grad
@@ -51,6 +52,12 @@ func (e *Executor) prepareUpdate() {
 		}
 		for range e.plan.Moments {
 			whole.moments = append(whole.moments, e.memory.take(ir.Host, int64(len(value.Memory))))
+		}
+		if grad.Touched != nil {
+			for part := range tables {
+				tables[part] = append(tables[part], newTableRows(whole, grad))
+			}
+			continue
 		}
 		pieces := whole.split()
 		for part := range runs {
@@ -67,6 +74,9 @@ func (e *Executor) prepareUpdate() {
 	e.update.stages = []stage{e.newStage(backend.Kernel{Node: optimizerNode, Parts: parts, Run: func(r *backend.Run) error {
 		for _, run := range runs[r.Part] {
 			e.update.optimizer.Apply(run.weights, run.shards[:min(len(run.shards), r.Shards)], run.moments)
+		}
+		for i := range tables[r.Part] {
+			tables[r.Part][i].apply(e.update.optimizer, r)
 		}
 		return nil
 	}})}
@@ -85,6 +95,42 @@ func (whole weightRun) split() []weightRun {
 		pieces = append(pieces, weightRun{whole.weights[from:to], cut(whole.shards), cut(whole.moments)})
 	}
 	return pieces
+}
+
+// tableRows updates one part's share of the rows of a table that a step touched.
+type tableRows struct {
+	whole   weightRun
+	touched []*backend.Rows
+	width   int
+	// row is room for one row's slices.
+	row weightRun
+}
+
+func newTableRows(whole weightRun, grad *backend.Tensor) tableRows {
+	row := weightRun{shards: slices.Clone(whole.shards), moments: slices.Clone(whole.moments)}
+	return tableRows{whole, grad.Touched, grad.Shape[1:].Size(), row}
+}
+
+func (t *tableRows) apply(optimizer Optimizer, r *backend.Run) {
+	from, to := r.Share(len(t.whole.weights) / t.width)
+	for first, rows := range t.touched[:r.Shards] {
+		for _, index := range rows.List() {
+			row, shards := int(index), t.row.shards[:0]
+			// The first shard that has a row sees to it.
+			if row < from || row >= to || slices.ContainsFunc(t.touched[:first], func(s *backend.Rows) bool { return s.Has(row) }) {
+				continue
+			}
+			for shard := first; shard < r.Shards; shard++ {
+				if t.touched[shard].Has(row) {
+					shards = append(shards, t.whole.shards[shard][row*t.width:][:t.width])
+				}
+			}
+			for i, moment := range t.whole.moments {
+				t.row.moments[i] = moment[row*t.width:][:t.width]
+			}
+			optimizer.Apply(t.whole.weights[row*t.width:][:t.width], shards, t.row.moments)
+		}
+	}
 }
 
 // Update applies the gradients of the last Run, whose goal must have been Gradients.

@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"slices"
-
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
 )
@@ -39,10 +37,12 @@ func (e *Executor) SetWeights(weights map[ir.OperandID][]float32) error {
 func (e *Executor) Gradients() map[ir.OperandID][]float32 {
 	gradients := map[ir.OperandID][]float32{}
 	for weight, grad := range e.update.gradients {
-		sum := slices.Clone(grad.Shard(0))
-		for shard := 1; shard < grad.Shards(e.pass.shards); shard++ {
+		sum := make([]float32, grad.Size)
+		for shard := range grad.Shards(e.pass.shards) {
 			for i, x := range grad.Shard(shard) {
-				sum[i] += x
+				if grad.Touched == nil || grad.Touched[shard].Has(i/grad.Shape[1:].Size()) {
+					sum[i] += x
+				}
 			}
 		}
 		gradients[weight] = make([]float32, len(sum))

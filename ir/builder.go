@@ -29,6 +29,12 @@ func (b *Builder) Fail(err error) {
 	}
 }
 
+// Recover returns the first error and forgets it, so that the graph can go on without what failed.
+func (b *Builder) Recover() (err error) {
+	err, b.err = b.err, nil
+	return err
+}
+
 // Operand adds an operand that no node writes yet.
 func (b *Builder) Operand(operand Operand) OperandID {
 	if err := operand.Shape.Check(); err != nil {
@@ -89,22 +95,6 @@ func (b *Builder) Emit(op Op, in []OperandID, out ...OperandID) {
 	}
 }
 
-// Reshape gives x another shape, with no node where it has that shape already.
-func (b *Builder) Reshape(x OperandID, shape Shape) OperandID {
-	if b.Shape(x).Equal(shape) {
-		return x
-	}
-	return b.Apply(Reshape{shape}, x)
-}
-
-// Scale multiplies x by a number.
-func (b *Builder) Scale(x OperandID, factor float32) OperandID {
-	if factor == 1 {
-		return x
-	}
-	return b.Apply(Mul, x, b.Scalar(factor))
-}
-
 // Rewrite replaces each node by what rule emits for it. The builder carries the node's origin.
 func (g *Graph) Rewrite(rule func(b *Builder, node Node)) error {
 	nodes, b := g.Nodes, NewBuilder(g)
@@ -119,6 +109,15 @@ func (g *Graph) Rewrite(rule func(b *Builder, node Node)) error {
 // Keep emits node unchanged.
 func (b *Builder) Keep(node Node) { b.Emit(node.Op, node.In, node.Out...) }
 
+// Replace makes result, which the nodes from position first on have made, the output of node.
+func (b *Builder) Replace(node Node, first int, result OperandID) {
+	if last := len(b.Nodes) - 1; last >= first && b.Nodes[last].Out[0] == result {
+		b.Nodes[last].Out = node.Out
+	} else {
+		b.Emit(Reshape{b.Shape(result)}, []OperandID{result}, node.Out...)
+	}
+}
+
 // Expand replaces composite ops by the ops that they are written with.
 func (g *Graph) Expand() error {
 	for again := true; again; {
@@ -128,15 +127,12 @@ func (g *Graph) Expand() error {
 			if composite, ok := node.Op.(Composite); ok {
 				result = composite.Expand(b, node.In)
 			}
-			last := len(b.Nodes) - 1
-			switch {
-			case result == None:
+			if result == None {
 				b.Keep(node)
-			case last >= first && b.Nodes[last].Out[0] == result:
-				b.Nodes[last].Out, again = node.Out, true
-			default:
-				b.Emit(Reshape{b.Shape(result)}, []OperandID{result}, node.Out...)
+				return
 			}
+			again = true
+			b.Replace(node, first, result)
 		})
 		if err != nil {
 			return err

@@ -14,6 +14,14 @@ const (
 	Sub Binary = "Sub"
 	Mul Binary = "Mul"
 	Div Binary = "Div"
+	// Maximum and Minimum give the gradient to their first input on a tie.
+	Maximum Binary = "Maximum"
+	Minimum Binary = "Minimum"
+	// Less and Equal give 1 or 0.
+	Less  Binary = "Less"
+	Equal Binary = "Equal"
+	// Keep is its first input where the second is not zero, and elsewhere 0, even for NaN.
+	Keep Binary = "Keep"
 )
 
 // Name implements [Op].
@@ -30,24 +38,42 @@ func (Binary) Infer(in []Shape) ([]Shape, error) {
 
 // Grad implements [Differentiable].
 func (op Binary) Grad(c *GradContext) {
+	if op == Mul && c.In[0] == c.In[1] {
+		c.Set(0, func() OperandID { return c.Apply(Mul, c.Scale(c.Grad, 2), c.In[0]) })
+		return
+	}
 	for i, in := range c.In {
+		if op == Less || op == Equal || op == Keep && i == 1 {
+			return
+		}
 		c.Set(i, func() OperandID {
-			grad := c.Grad
-			switch op {
-			case Mul:
-				grad = c.Apply(Mul, grad, c.In[1-i])
-			case Div:
-				grad = c.Apply(Div, grad, c.In[1])
-				if i == 1 {
-					grad = c.Apply(Mul, grad, c.Out)
-				}
-			}
-			grad = unbroadcast(c.Builder, grad, c.Shape(in))
+			grad := unbroadcast(c.Builder, op.partial(c, i), c.Shape(in))
 			if i == 1 && (op == Sub || op == Div) {
 				grad = c.Scale(grad, -1)
 			}
 			return grad
 		})
+	}
+}
+
+// partial is the gradient of the i-th input, in the output's shape and without its sign.
+func (op Binary) partial(c *GradContext, i int) OperandID {
+	switch op {
+	case Mul, Keep:
+		return c.Apply(op, c.Grad, c.In[1-i])
+	case Div:
+		if i == 1 {
+			return c.Apply(Mul, c.Apply(Div, c.Grad, c.In[1]), c.Out)
+		}
+		return c.Apply(Div, c.Grad, c.In[1])
+	case Maximum, Minimum:
+		first := c.Apply(Keep, c.Grad, c.Apply(Equal, c.In[0], c.Out))
+		if i == 1 {
+			return c.Apply(Sub, c.Grad, first)
+		}
+		return first
+	default:
+		return c.Grad
 	}
 }
 
@@ -62,6 +88,21 @@ const (
 	Sign     Unary = "Sign"
 	Logistic Unary = "Logistic"
 	Tanh     Unary = "Tanh"
+	Sqrt     Unary = "Sqrt"
+	Floor    Unary = "Floor"
+	Sin      Unary = "Sin"
+	Cos      Unary = "Cos"
+	Atan     Unary = "Atan"
+	// Round takes ties to even.
+	Round Unary = "Round"
+	// Elu is exp(x) - 1 below zero.
+	Elu Unary = "Elu"
+	// Swish is x * logistic(x), and HardSwish is x * relu6(x + 3) / 6.
+	Swish     Unary = "Swish"
+	HardSwish Unary = "HardSwish"
+	// Gelu is x times the normal distribution function, which GeluTanh approximates.
+	Gelu     Unary = "Gelu"
+	GeluTanh Unary = "GeluTanh"
 	// Softplus is log(1 + exp(x)).
 	Softplus Unary = "Softplus"
 	// Flush zeroes magnitudes so small that their products would be denormal.
@@ -85,27 +126,30 @@ func (op Unary) Grad(c *GradContext) {
 		c.Through(Mul, c.Apply(Sign, c.In[0]))
 	case Softplus:
 		c.Through(Mul, c.Apply(Logistic, c.In[0]))
-	case Logistic:
-		c.Through(LogisticGrad, c.Out)
-	case Tanh:
-		c.Through(TanhGrad, c.Out)
+	case Sqrt:
+		// The slope at 0 counts as 0, so that the magnitude of a silent signal does not give NaN.
+		c.Through(Mul, c.Apply(Keep, c.Apply(Div, c.Scalar(0.5), c.Out), c.Out))
+	case Sin:
+		c.Through(Mul, c.Apply(Cos, c.In[0]))
+	case Cos:
+		c.Through(Mul, c.Scale(c.Apply(Sin, c.In[0]), -1))
+	case Atan:
+		c.Through(Div, c.Offset(c.Square(c.In[0]), 1))
+	case Logistic, Tanh, Elu:
+		c.Through(UnaryGrad(op), c.Out)
+	case Swish, HardSwish, Gelu, GeluTanh:
+		c.Through(UnaryGrad(op), c.In[0])
 	case Flush:
 		c.Through(Flush)
-	case Sign: // constant wherever it has a gradient
+	case Sign, Floor, Round: // constant wherever they have a gradient
 	}
 }
 
-// UnaryGrad takes a gradient and the output of a unary op, and gives the gradient of its input.
-type UnaryGrad string
-
-// The fused gradients of unary ops.
-const (
-	LogisticGrad UnaryGrad = "LogisticGrad"
-	TanhGrad     UnaryGrad = "TanhGrad"
-)
+// UnaryGrad is the fused gradient of a unary op. It takes a gradient, and the op's output or input as [Unary.Grad] gives it.
+type UnaryGrad Unary
 
 // Name implements [Op].
-func (op UnaryGrad) Name() string { return string(op) }
+func (op UnaryGrad) Name() string { return string(op) + "Grad" }
 
 // Infer implements [Op].
 func (UnaryGrad) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 2) }
@@ -115,6 +159,9 @@ type Clamp struct{ Min, Max float32 }
 
 // Relu is max(x, 0).
 func Relu() Clamp { return Clamp{0, float32(math.Inf(1))} }
+
+// Unbounded is the clamp that does nothing.
+func Unbounded() Clamp { return Clamp{float32(math.Inf(-1)), float32(math.Inf(1))} }
 
 // Name implements [Op].
 func (Clamp) Name() string { return "Clamp" }
@@ -159,3 +206,35 @@ func (LeakyReluGrad) Name() string { return "LeakyReluGrad" }
 
 // Infer implements [Op].
 func (LeakyReluGrad) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 2) }
+
+// Quantize is what storing a tensor as integers does to it: it clamps to Bounds, and rounds to a multiple of Step,
+// ties up. With no Step it only clamps. Gradients pass straight through the rounding.
+type Quantize struct {
+	Step   float32
+	Bounds Clamp
+	// Range numbers the model's range that the tensor is stored in.
+	Range int
+}
+
+// Name implements [Op].
+func (Quantize) Name() string { return "Quantize" }
+
+// Infer implements [Op].
+func (op Quantize) Infer(in []Shape) ([]Shape, error) { return op.Bounds.Infer(in) }
+
+// Expand implements [Composite].
+func (op Quantize) Expand(b *Builder, in []OperandID) OperandID {
+	switch {
+	case op.Step > 0:
+		return None
+	case op.Bounds == Unbounded():
+		return in[0]
+	default:
+		return b.Apply(op.Bounds, in[0])
+	}
+}
+
+// Grad implements [Differentiable].
+func (op Quantize) Grad(c *GradContext) {
+	c.Through(ClampGrad{Clamp{op.Bounds.Min - op.Step/2, op.Bounds.Max + op.Step/2}}, c.In[0])
+}

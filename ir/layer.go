@@ -72,6 +72,44 @@ func (op DepthwiseConv2D) Expand(b *Builder, in []OperandID) OperandID {
 // Grad implements [Differentiable].
 func (op DepthwiseConv2D) Grad(c *GradContext) { layerGrad(op, c) }
 
+// TransposeConv2D is the adjoint of a [Conv2D] on an image of Height by Width. It takes that convolution's
+// filter, which from here is [in, height, width, out].
+type TransposeConv2D struct {
+	Window        Window
+	Height, Width int
+}
+
+// Name implements [Op].
+func (TransposeConv2D) Name() string { return "TransposeConv2D" }
+
+func (TransposeConv2D) layer() {}
+
+// Infer implements [Op].
+func (op TransposeConv2D) Infer(in []Shape) ([]Shape, error) {
+	if err := imageAndFilter(in, 3); err != nil {
+		return nil, err
+	}
+	out := Shape{in[0][0], op.Height, op.Width, in[1][3]}
+	if err := out.Check(); err != nil {
+		return nil, err
+	}
+	back, err := Conv2D{op.Window}.Infer([]Shape{out, in[1]})
+	if err == nil && !back[0].Equal(in[0]) {
+		err = fmt.Errorf("the filter would take an image of shape %v to %v", out, back[0])
+	}
+	return []Shape{out}, err
+}
+
+// Grad implements [Differentiable].
+func (op TransposeConv2D) Grad(c *GradContext) {
+	conv, swapped := Conv2D{op.Window}, *c
+	c.Through(conv, c.In[1])
+	c.Set(2, func() OperandID { return c.Reshape(c.Apply(Sum{0, 3}, c.Grad), c.Shape(c.In[2])) })
+	if swapped.In = []OperandID{None, c.In[1]}; c.Wanted(1) {
+		emitLayerGrad(conv, &swapped, c.Grad, c.In[0])
+	}
+}
+
 // FullyConnected multiplies rows by a filter [out, in]. An input of any rank is read as rows of in elements.
 type FullyConnected struct {
 	// KeepDims keeps the input's leading axes. Without it the output is [rows, out].
@@ -157,7 +195,9 @@ func (LayerGrad) Infer(in []Shape) ([]Shape, error) {
 	return []Shape{in[0], in[1], {in[2].Last()}}, nil
 }
 
-func layerGrad(op Layer, c *GradContext) {
+func layerGrad(op Layer, c *GradContext) { emitLayerGrad(op, c, c.In[0], c.Grad) }
+
+func emitLayerGrad(op Layer, c *GradContext, x, dy OperandID) {
 	grads := []OperandID{None, None, None}
 	var contributions []int
 	for i, in := range c.In {
@@ -170,7 +210,7 @@ func layerGrad(op Layer, c *GradContext) {
 			contributions = append(contributions, i)
 		}
 	}
-	c.Emit(LayerGrad{Layer: op}, []OperandID{c.In[0], c.In[1], c.Grad}, grads...)
+	c.Emit(LayerGrad{Layer: op}, []OperandID{x, c.In[1], dy}, grads...)
 	for _, i := range contributions {
 		c.Gradients.Add(c.In[i], grads[i])
 	}

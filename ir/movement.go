@@ -3,6 +3,7 @@ package ir
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Reshape reads the same elements under another shape.
@@ -41,6 +42,64 @@ func (FlushGradient) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1
 
 // Grad implements [Differentiable].
 func (FlushGradient) Grad(c *GradContext) { c.Through(Flush) }
+
+// Detach is the identity, and lets no gradient through.
+type Detach struct{}
+
+// Name implements [Op].
+func (Detach) Name() string { return "Detach" }
+
+func (Detach) view() {}
+
+// Infer implements [Op].
+func (Detach) Infer(in []Shape) ([]Shape, error) { return sameShape(in, 1) }
+
+// Grad implements [Differentiable].
+func (Detach) Grad(*GradContext) {}
+
+// Transpose gives its result's i-th axis the input's axis Order[i].
+type Transpose struct{ Order []int }
+
+// Name implements [Op].
+func (Transpose) Name() string { return "Transpose" }
+
+// Infer implements [Op].
+func (op Transpose) Infer(in []Shape) ([]Shape, error) {
+	if err := arity(in, 1, 0); err != nil {
+		return nil, err
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(op.Order)), Count(len(in[0]))) {
+		return nil, fmt.Errorf("%v is not an order of its axes", op.Order)
+	}
+	return []Shape{op.Of(in[0])}, nil
+}
+
+// Of reorders a list that has an entry for each of the input's axes.
+func (op Transpose) Of(list []int) []int {
+	ordered := make([]int, len(list))
+	for i, axis := range op.Order {
+		ordered[i] = list[axis]
+	}
+	return ordered
+}
+
+// Expand implements [Composite]: axes of length 1 move for nothing.
+func (op Transpose) Expand(b *Builder, in []OperandID) OperandID {
+	shape := b.Shape(in[0])
+	if !slices.IsSorted(slices.DeleteFunc(slices.Clone(op.Order), func(axis int) bool { return shape[axis] == 1 })) {
+		return None
+	}
+	return b.Reshape(in[0], op.Of(shape))
+}
+
+// Grad implements [Differentiable].
+func (op Transpose) Grad(c *GradContext) {
+	inverse := make([]int, len(op.Order))
+	for i, axis := range op.Order {
+		inverse[axis] = i
+	}
+	c.Through(Transpose{inverse})
+}
 
 // Broadcast repeats its input to fill Shape.
 type Broadcast struct{ Shape Shape }
@@ -86,7 +145,25 @@ func (Crop) Name() string { return "Crop" }
 func (op Crop) Infer(in []Shape) ([]Shape, error) { return resize(in, op.Before, op.After, -1) }
 
 // Grad implements [Differentiable].
-func (op Crop) Grad(c *GradContext) { c.Through(Pad(op)) }
+func (op Crop) Grad(c *GradContext) {
+	if c.Wanted(0) {
+		c.Gradients.AddPart(c.In[0], op, c.Grad)
+	}
+}
+
+// Axis returns the one axis that the crop shortens, or -1 if there are none or several.
+func (op Crop) Axis() int {
+	found := -1
+	for axis := range op.Before {
+		if op.Before[axis]+op.After[axis] > 0 {
+			if found >= 0 {
+				return -1
+			}
+			found = axis
+		}
+	}
+	return found
+}
 
 func resize(in []Shape, before, after []int, sign int) ([]Shape, error) {
 	if err := arity(in, 1, 0); err != nil {
@@ -139,11 +216,9 @@ func (op Concat) Grad(c *GradContext) {
 	axis, _ := out.Axis(op.Axis) // Infer has accepted it
 	start := 0
 	for i, in := range c.In {
-		crop := Crop{make([]int, len(out)), make([]int, len(out))}
-		crop.Before[axis] = start
-		start += c.Shape(in)[axis]
-		crop.After[axis] = out[axis] - start
-		c.Set(i, func() OperandID { return c.Apply(crop, c.Grad) })
+		end := start + c.Shape(in)[axis]
+		c.Set(i, func() OperandID { return c.Slice(c.Grad, axis, start, end) })
+		start = end
 	}
 }
 

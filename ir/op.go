@@ -33,6 +33,14 @@ type View interface {
 	view()
 }
 
+// Func is an op that Go code computes on the host, a sample at a time. It needs no kernel in a backend.
+type Func interface {
+	Op
+	// Bind returns the computation for inputs of those shapes. It is called for each arena, so what it
+	// returns may keep working memory. That should not allocate, and must not write its inputs.
+	Bind(shapes []Shape) func(out []float32, in [][]float32) error
+}
+
 // GradContext is what a gradient rule sees of the node that it differentiates.
 type GradContext struct {
 	*Builder
@@ -49,6 +57,8 @@ type Gradients interface {
 	Wanted(of OperandID) bool
 	// Add adds one contribution to an operand's gradient.
 	Add(of, grad OperandID)
+	// AddPart adds one to what a crop takes of it. Many slices of a sequence then cost no more than the whole.
+	AddPart(of OperandID, part Crop, grad OperandID)
 	// Sum returns the Summed operand that holds the gradient of a Shared operand.
 	Sum(of OperandID) OperandID
 }

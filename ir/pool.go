@@ -69,7 +69,7 @@ func (op AveragePool2D) Expand(b *Builder, in []OperandID) OperandID {
 		for x := range out[2] {
 			left, right := op.Window[1].Taps(x, op.Width, image[2])
 			if out[1]*out[2] == 1 && bottom-top == image[1] && right-left == image[2] {
-				return b.Apply(Mean{Axes: []int{1, 2}, KeepDims: true}, in[0])
+				return b.Apply(Reduce{Mean, []int{1, 2}, true}, in[0])
 			}
 			shares = append(shares, 1/float32((bottom-top)*(right-left)))
 		}

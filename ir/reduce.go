@@ -1,8 +1,8 @@
 package ir
 
 import (
-	"errors"
 	"fmt"
+	"iter"
 )
 
 // Sum adds along the axes From up to but not including To, and keeps them with length 1.
@@ -32,31 +32,71 @@ func (Sum) Grad(c *GradContext) { c.Through(Broadcast{c.Shape(c.In[0])}) }
 // unbroadcast sums x over the axes along which shape was broadcast to it.
 func unbroadcast(b *Builder, x OperandID, shape Shape) OperandID {
 	from := b.Shape(x)
-	to := shape.WithRank(len(from))
-	for axis := 0; axis < len(from); axis++ {
-		if to[axis] == from[axis] {
-			continue
-		}
-		first := axis
-		for axis+1 < len(from) && to[axis+1] == 1 {
-			axis++
-		}
-		x = b.Apply(Sum{first, axis + 1}, x)
+	for axes := range runsOf(from, shape.WithRank(len(from))) {
+		x = b.Apply(axes, x)
 	}
 	return b.Reshape(x, shape)
 }
 
-// Mean averages over Axes, which may count from the end and repeat.
-type Mean struct {
+// runsOf yields the runs of axes that a reduction from one shape to the other covers.
+func runsOf(from, to Shape) iter.Seq[Sum] {
+	return func(yield func(Sum) bool) {
+		for axis := 0; axis < len(from); axis++ {
+			if to[axis] == from[axis] {
+				continue
+			}
+			first := axis
+			for axis+1 < len(from) && to[axis+1] == 1 {
+				axis++
+			}
+			if !yield(Sum{first, axis + 1}) {
+				return
+			}
+		}
+	}
+}
+
+// Max is the largest element along the axes of a [Sum]. Ties share the gradient.
+type Max Sum
+
+// Name implements [Op].
+func (Max) Name() string { return "Max" }
+
+// Infer implements [Op].
+func (op Max) Infer(in []Shape) ([]Shape, error) { return Sum(op).Infer(in) }
+
+// Grad implements [Differentiable].
+func (op Max) Grad(c *GradContext) {
+	c.Set(0, func() OperandID {
+		winners := c.Apply(Equal, c.In[0], c.Out)
+		return c.Apply(Mul, winners, c.Apply(Div, c.Grad, c.Apply(Sum(op), winners)))
+	})
+}
+
+// Reduction is a way to combine elements.
+type Reduction string
+
+// The reductions.
+const (
+	Total   Reduction = "Total"
+	Mean    Reduction = "Mean"
+	Product Reduction = "Product"
+	Highest Reduction = "Highest"
+	Lowest  Reduction = "Lowest"
+)
+
+// Reduce combines the elements along Axes, which may count from the end and repeat.
+type Reduce struct {
+	To       Reduction
 	Axes     []int
 	KeepDims bool
 }
 
 // Name implements [Op].
-func (Mean) Name() string { return "Mean" }
+func (op Reduce) Name() string { return string(op.To) }
 
 // Infer implements [Op].
-func (op Mean) Infer(in []Shape) ([]Shape, error) {
+func (op Reduce) Infer(in []Shape) ([]Shape, error) {
 	if err := arity(in, 1, 0); err != nil {
 		return nil, err
 	}
@@ -65,7 +105,7 @@ func (op Mean) Infer(in []Shape) ([]Shape, error) {
 }
 
 // shapes returns the result's shape with the reduced axes kept, and as the op gives it.
-func (op Mean) shapes(in Shape) (kept, out Shape, err error) {
+func (op Reduce) shapes(in Shape) (kept, out Shape, err error) {
 	reduced := make([]bool, len(in))
 	for _, axis := range op.Axes {
 		if axis, err = in.Axis(axis); err != nil {
@@ -86,77 +126,41 @@ func (op Mean) shapes(in Shape) (kept, out Shape, err error) {
 }
 
 // Expand implements [Composite].
-func (op Mean) Expand(b *Builder, in []OperandID) OperandID {
-	shape := b.Shape(in[0])
+func (op Reduce) Expand(b *Builder, in []OperandID) OperandID {
+	x, shape := in[0], b.Shape(in[0])
 	kept, out, _ := op.shapes(shape) // Infer has accepted the axes
-	sum := unbroadcast(b, in[0], kept)
-	return b.Reshape(b.Scale(sum, float32(kept.Size())/float32(shape.Size())), out)
-}
-
-// RowMax is the largest element along the last axis, which it keeps with length 1. It only serves
-// as a shift that cancels out, so no gradient passes through it.
-type RowMax struct{}
-
-// Name implements [Op].
-func (RowMax) Name() string { return "RowMax" }
-
-// Infer implements [Op].
-func (RowMax) Infer(in []Shape) ([]Shape, error) {
-	if err := rowsOf(in); err != nil {
-		return nil, err
+	for axes := range runsOf(shape, kept) {
+		switch op.To {
+		case Highest:
+			x = b.Apply(Max(axes), x)
+		case Lowest:
+			x = b.Scale(b.Apply(Max(axes), b.Scale(x, -1)), -1)
+		case Product:
+			for axis := axes.From; axis < axes.To; axis++ {
+				x = multiplyAlong(b, x, axis)
+			}
+		default:
+			x = b.Apply(axes, x)
+		}
 	}
-	return lastAxis(in[0]).Infer(in)
-}
-
-// Grad implements [Differentiable].
-func (RowMax) Grad(*GradContext) {}
-
-// Softmax normalises exp(Beta * x) along the last axis.
-type Softmax struct{ Beta float32 }
-
-// Name implements [Op].
-func (Softmax) Name() string { return "Softmax" }
-
-// Infer implements [Op].
-func (Softmax) Infer(in []Shape) ([]Shape, error) { return in, rowsOf(in) }
-
-// Expand implements [Composite].
-func (op Softmax) Expand(b *Builder, in []OperandID) OperandID {
-	_, exp, total := softmaxParts(b, b.Scale(in[0], op.Beta))
-	return b.Apply(Div, exp, total)
-}
-
-// LogSoftmax is the logarithm of a softmax along the last axis.
-type LogSoftmax struct{}
-
-// Name implements [Op].
-func (LogSoftmax) Name() string { return "LogSoftmax" }
-
-// Infer implements [Op].
-func (LogSoftmax) Infer(in []Shape) ([]Shape, error) { return in, rowsOf(in) }
-
-// Expand implements [Composite].
-func (LogSoftmax) Expand(b *Builder, in []OperandID) OperandID {
-	shifted, _, total := softmaxParts(b, in[0])
-	return b.Apply(Sub, shifted, b.Apply(Log, total))
-}
-
-func softmaxParts(b *Builder, x OperandID) (shifted, exp, total OperandID) {
-	shifted = b.Apply(Sub, x, b.Apply(RowMax{}, x))
-	exp = b.Apply(Exp, shifted)
-	return shifted, exp, b.Apply(lastAxis(b.Shape(x)), exp)
-}
-
-func lastAxis(shape Shape) Sum { return Sum{len(shape) - 1, len(shape)} }
-
-func rowsOf(in []Shape) error {
-	if err := arity(in, 1, 0); err != nil {
-		return err
+	if op.To == Mean {
+		x = b.Scale(x, float32(kept.Size())/float32(shape.Size()))
 	}
-	if len(in[0]) == 0 {
-		return errors.New("a scalar has no last axis")
+	return b.Reshape(x, out)
+}
+
+// multiplyAlong halves the axis until one element is left.
+func multiplyAlong(b *Builder, x OperandID, axis int) OperandID {
+	length := b.Dim(x, axis)
+	if length <= 1 {
+		return x
 	}
-	return nil
+	half := length / 2
+	product := multiplyAlong(b, b.Apply(Mul, b.Slice(x, axis, 0, half), b.Slice(x, axis, half, 2*half)), axis)
+	if length%2 == 1 {
+		product = b.Apply(Mul, product, b.Slice(x, axis, length-1, length))
+	}
+	return product
 }
 
 // Accumulate adds its input, of every sample if it has samples, to a Summed operand.

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// MaxInteger bounds the integers that float32 holds exactly, and so indices.
+const MaxInteger = 1 << 24
+
 // Limits on one operand. They keep every byte offset within 31 bits, so sizes are safe where int has 32.
 const (
 	MaxRank     = 8
@@ -99,4 +102,18 @@ func broadcast(a, b Shape) (Shape, error) {
 		out[axis] = max(out[axis], dim)
 	}
 	return out, nil
+}
+
+// Count lists the numbers from 0 up to but not including n.
+func Count(n int) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}
+
+// With returns a copy in which dims stand in place of one axis.
+func (s Shape) With(axis int, dims ...int) Shape {
+	return append(append(s[:axis].Clone(), dims...), s[axis+1:]...)
 }

@@ -48,7 +48,7 @@ func (r reversed) Unpack(dst, src []float32, shape ir.Shape) { r.Pack(dst, src, 
 
 var acceleratedOps = map[ir.Op]func(x, y float32) float32{
 	ir.Tanh:     func(x, _ float32) float32 { return float32(math.Tanh(float64(x))) },
-	ir.TanhGrad: func(grad, y float32) float32 { return grad * (1 - y*y) },
+	ir.UnaryGrad(ir.Tanh): func(grad, y float32) float32 { return grad * (1 - y*y) },
 	ir.Mul:      func(x, y float32) float32 { return x * y },
 }
 

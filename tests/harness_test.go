@@ -51,6 +51,11 @@ func (n *net) x(shape ...int) id { return n.Apply(ir.Mul, n.Input("x", shape), n
 // positive is such an input, kept well above zero.
 func (n *net) positive(shape ...int) id { return n.Apply(ir.Add, n.x(shape...), n.Scalar(3)) }
 
+// indices is an input turned into whole numbers below count.
+func (n *net) indices(count int, shape ...int) id {
+	return n.Apply(ir.Floor, n.Scale(n.Apply(ir.Abs, n.Input("indices", shape)), float32(count)-0.01))
+}
+
 // filter has a scale that keeps outputs of about the inputs' size.
 func (n *net) filter(fanIn int, shape ...int) id {
 	return n.weight(float32(math.Sqrt(3/float64(fanIn))), shape...)

@@ -57,14 +57,8 @@ func classifier(activation ir.Op) func(*net) id {
 
 func opCases() []opCase {
 	cases := []opCase{
-		{name: "exp", build: unary(ir.Exp)},
 		{name: "log", build: func(n *net) id { return n.Apply(ir.Log, n.positive(3, 37)) }},
-		{name: "abs", build: unary(ir.Abs)},
-		{name: "sign", build: func(n *net) id { return n.Apply(ir.Mul, n.Apply(ir.Sign, n.x(37)), n.x(37)) }},
-		{name: "logistic", build: unary(ir.Logistic)},
-		{name: "tanh", build: unary(ir.Tanh)},
-		{name: "softplus", build: unary(ir.Softplus)},
-		{name: "flush", build: unary(ir.Flush)},
+		{name: "sqrt", build: func(n *net) id { return n.Apply(ir.Sqrt, n.positive(3, 37)) }},
 		{name: "relu", build: unary(ir.Relu())},
 		{name: "clamp", build: unary(ir.Clamp{Min: -1, Max: 1})},
 		{name: "leaky relu", build: unary(ir.LeakyRelu{Slope: 0.2})},
@@ -84,12 +78,80 @@ func opCases() []opCase {
 		}},
 		{name: "concat first twice", build: func(n *net) id { x := n.x(2, 9); return n.Apply(ir.Concat{}, x, n.x(1, 9), x) }},
 		{name: "sum", build: unary(ir.Sum{From: 0, To: 1})},
-		{name: "mean of pixels", build: func(n *net) id { return n.Apply(ir.Mean{Axes: []int{1, 2}}, n.x(2, 5, 3, 117)) }},
+		{name: "mean of pixels", build: func(n *net) id { return n.Apply(ir.Reduce{To: ir.Mean, Axes: []int{1, 2}}, n.x(2, 5, 3, 117)) }},
 		{name: "mean of scattered axes", build: func(n *net) id {
-			return n.Apply(ir.Mean{Axes: []int{-1, 0, 0}, KeepDims: true}, n.x(3, 4, 70))
+			return n.Apply(ir.Reduce{To: ir.Mean, Axes: []int{-1, 0, 0}, KeepDims: true}, n.x(3, 4, 70))
 		}},
-		{name: "mean of all", build: unary(ir.Mean{Axes: []int{0, 1}})},
-		{name: "mean of nothing", build: unary(ir.Mean{})},
+		{name: "mean of all", build: unary(ir.Reduce{To: ir.Mean, Axes: []int{0, 1}})},
+		{name: "select", build: func(n *net) id {
+			return n.Select(n.Apply(ir.Less, n.Input("c", ir.Shape{3, 1}), n.Scalar(0)), n.x(3, 21), n.x(21))
+		}},
+		{name: "powers", build: func(n *net) id {
+			x := n.positive(19)
+			return n.Concat(0, n.Power(x, -1.5), n.Power(n.x(5), 3), n.Power(x, 0.3), n.Pow(x, n.x(19)), n.Pow(n.Scale(x, -1), n.Scalar(3)))
+		}},
+		{name: "cumsum", build: func(n *net) id { return n.Cumsum(n.x(2, 11, 3), 1) }},
+		{name: "normalize", build: func(n *net) id { return n.Normalize(n.x(5, 20), 1e-3, 1) }},
+		{name: "softmax of many rows", build: func(n *net) id { return n.Apply(ir.Softmax{Beta: 1}, n.x(70, 67)) }},
+		{name: "transpose runs", build: func(n *net) id { return n.Transpose(n.x(3, 4, 5, 6), 2, 0, 1, 3) }},
+		{name: "transpose matrices", build: func(n *net) id { return n.Transpose(n.x(2, 17, 3, 35), 2, 3, 0, 1) }},
+		{name: "transpose to channels last", build: func(n *net) id { return n.Transpose(n.x(1, 3, 4, 5), 0, 2, 3, 1) }},
+		{name: "transpose a weight twice", build: func(n *net) id {
+			return n.Apply(ir.Mul, n.x(4, 3, 2), n.Transpose(n.Transpose(n.weight(1, 2, 3, 4), 1, 2, 0), 1, 0, 2))
+		}},
+		{name: "pick", build: func(n *net) id { return n.Pick(n.x(20, 6, 5), 1, []int{2, 1, 0, 1, 2, 3, 4, 4}) }},
+		{name: "reverse last", build: func(n *net) id { return n.Reverse(n.x(4, 9), 1) }},
+		{name: "resize bilinear", build: func(n *net) id { return n.Apply(ir.Resize{Height: 9, Width: 3, HalfPixel: true}, n.x(2, 4, 5, 19)) }},
+		{name: "resize nearest", build: func(n *net) id {
+			return n.Apply(ir.Resize{Height: 2, Width: 10, Nearest: true, HalfPixel: true}, n.x(1, 7, 5, 3))
+		}},
+		{name: "embedding", build: func(n *net) id { return n.Apply(ir.Gather{}, n.weight(1, 5, 19), n.indices(5, 2, 4)) }},
+		{name: "embedding in a large table", build: func(n *net) id {
+			table := n.weight(1, 9000, 2)
+			return n.Apply(ir.Mul, n.Apply(ir.Gather{}, table, n.indices(3, 4)), n.Apply(ir.Gather{}, table, n.indices(9, 4)))
+		}},
+		{name: "gather in batches", build: func(n *net) id { return n.Apply(ir.Gather{Axis: 2, Batch: 1}, n.x(2, 3, 4), n.indices(4, 2, 5)) }},
+		{name: "scatter", build: func(n *net) id { return n.Apply(ir.Scatter{Shape: ir.Shape{4, 3}}, n.x(6, 3), n.indices(4, 6)) }},
+		{name: "top k", build: func(n *net) id {
+			x := n.x(3, 37)
+			top := func(k int) id { return n.Apply(ir.Gather{Axis: 1, Batch: 1}, x, n.Apply(ir.TopK{K: k}, x)) }
+			return n.Concat(1, top(1), top(4), top(30))
+		}},
+		{name: "slices of a sequence", build: func(n *net) id {
+			x := n.x(2, 9, 4)
+			return n.Concat(1, n.Slice(x, 1, 5, 7), n.Slice(x, 1, 1, 3), n.Slice(x, 1, 2, 6), n.Slice(x, 1, 7, 8), x)
+		}},
+		{name: "list filled in a loop", build: func(n *net) id {
+			list, item := n.Full(ir.Shape{6, 3}, 0), n.x(1, 3)
+			for i := 1; i < 4; i++ {
+				item = n.Apply(ir.Tanh, item)
+				list = n.Concat(0, n.Slice(list, 0, 0, i), item, n.Slice(list, 0, i+1, 6))
+			}
+			return list
+		}},
+		{name: "swish spelled out", uses: "SwishGrad", build: func(n *net) id {
+			x := n.x(37)
+			return n.Apply(ir.Mul, x, n.Apply(ir.Logistic, x))
+		}},
+		{name: "bias spelled out", build: func(n *net) id {
+			rows := n.Apply(ir.FullyConnected{}, n.x(2, 3, 4), n.filter(4, 5, 4))
+			return n.relu(n.Apply(ir.Clamp{Min: -1, Max: 1}, n.Apply(ir.Add, n.weight(1, 1, 5), n.Reshape(rows, ir.Shape{2, 3, 5}))))
+		}},
+		{name: "padding spelled out", build: func(n *net) id {
+			pad := ir.Pad{Before: []int{0, 4, 0, 0}, After: []int{0, 1, 2, 0}}
+			return n.depthwise(n.Apply(pad, n.conv(n.Apply(pad, n.x(1, 5, 6, 4)), valid(3, 2), 7)), same(3, 1), 1)
+		}},
+		{name: "matmul broadcast", build: func(n *net) id { return n.Apply(ir.MatMul{}, n.x(2, 1, 3, 4), n.weight(1, 3, 4, 5)) }},
+		{name: "matmul by a weight", uses: "FullyConnected", build: func(n *net) id { return n.Apply(ir.MatMul{}, n.x(2, 3, 4), n.weight(1, 1, 4, 5)) }},
+		{name: "conv 3d", build: func(n *net) id {
+			op := ir.Conv3D{Depth: ir.Slide{Stride: 2, Dilation: 1, Before: 1, After: 1}, Window: same(3, 1).over(ir.Shape{1, 4, 3, 2})}
+			return n.Apply(op, n.x(2, 5, 4, 3, 2), n.filter(54, 3, 3, 3, 2, 5), n.weight(1, 5))
+		}},
+		{name: "conv 3d transposed", build: func(n *net) id {
+			op := ir.Conv3D{Depth: ir.Slide{Stride: 2, Dilation: 1}, Window: valid(2, 2).over(nil), Size: ir.Shape{6, 4, 2}}
+			return n.Apply(op, n.x(1, 2, 2, 1, 3), n.filter(9, 3, 2, 2, 4, 3), n.weight(1, 4))
+		}},
+		{name: "mean of nothing", build: unary(ir.Reduce{To: ir.Mean})},
 
 		{name: "dense", build: func(n *net) id { return n.dense(n.x(1, 33), 70) }},
 		{name: "dense 1 to 1", build: func(n *net) id { return n.dense(n.x(1, 1), 1) }},
@@ -177,9 +239,37 @@ func opCases() []opCase {
 		{name: "bce of a softmax", loss: train.BCE, build: classifier(ir.Softmax{Beta: 1})},
 		{name: "bce of logits", loss: train.BCE, build: func(n *net) id { return n.x(4, 21) }},
 	}
-	for _, op := range []ir.Binary{ir.Add, ir.Sub, ir.Mul, ir.Div} {
+	for _, op := range []ir.Unary{ir.Exp, ir.Abs, ir.Logistic, ir.Tanh, ir.Softplus, ir.Flush, ir.Sin, ir.Cos, ir.Atan, ir.Elu, ir.Swish, ir.Gelu, ir.GeluTanh} {
+		cases = append(cases, opCase{name: op.Name(), build: unary(op)})
+	}
+	for _, op := range []ir.Unary{ir.Sign, ir.Floor, ir.Round, ir.HardSwish} {
+		cases = append(cases, opCase{name: op.Name(), build: func(n *net) id { return n.Apply(ir.Mul, n.Apply(op, n.Scale(n.x(37), 3)), n.x(37)) }})
+	}
+	for _, to := range []ir.Reduction{ir.Total, ir.Product, ir.Highest, ir.Lowest} {
+		for _, axes := range [][]int{{1}, {0, 2}} {
+			cases = append(cases, opCase{name: fmt.Sprint(to, axes), build: func(n *net) id { return n.Apply(ir.Reduce{To: to, Axes: axes}, n.x(2, 5, 3)) }})
+		}
+	}
+	for _, op := range []ir.MatMul{{}, {TransposeA: true}, {TransposeB: true}, {TransposeA: true, TransposeB: true}} {
+		cases = append(cases, opCase{name: fmt.Sprint("matmul ", op), build: func(n *net) id {
+			shapes := map[bool][2]ir.Shape{false: {{2, 9, 17}, {2, 17, 70}}, true: {{2, 17, 9}, {2, 70, 17}}}
+			return n.Apply(op, n.x(shapes[op.TransposeA][0]...), n.x(shapes[op.TransposeB][1]...))
+		}})
+	}
+	for _, w := range []window{valid(2, 2), same(3, 2), same(3, 1), same(1, 1), valid(2, 3), {1, 4, 2, 1, true}} {
+		cases = append(cases, opCase{name: fmt.Sprint("transposed conv ", w), build: func(n *net) id {
+			image := ir.Shape{2, 8, 11, 18}
+			small := n.Shape(n.Apply(ir.Conv2D{Window: w.over(image)}, n.Full(image, 0), n.Full(ir.Shape{21, w.height, w.width, 18}, 0)))
+			op := ir.TransposeConv2D{Window: w.over(image), Height: 8, Width: 11}
+			return n.relu(n.Apply(op, n.relu(n.x(small...)), n.filter(40, 21, w.height, w.width, 18), n.weight(1, 18)))
+		}})
+	}
+	for _, op := range []ir.Binary{ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Maximum, ir.Minimum} {
 		for _, shapes := range [][2]ir.Shape{{{2, 19}, {2, 19}}, {{3, 2, 21}, {21}}, {{3, 1}, {2, 3, 17}}, {{2, 1, 3, 1}, {4, 1, 5}}, {{5}, {}}, {{}, {}}} {
 			cases = append(cases, opCase{name: fmt.Sprint(op, shapes), build: func(n *net) id {
+				if op == ir.Maximum || op == ir.Minimum {
+					return n.Apply(op, n.x(shapes[0]...), n.x(shapes[1]...))
+				}
 				return n.Apply(op, n.x(shapes[0]...), n.positive(shapes[1]...))
 			}})
 		}

@@ -173,7 +173,7 @@ func randomNet(t *rapid.T) *net {
 		case 4:
 			x = n.Apply(ir.Concat{Axis: 3}, x, n.Apply(ir.Tanh, x))
 		case 5:
-			x = n.Apply(ir.Mul, x, n.Apply(ir.Logistic, n.dense(n.Apply(ir.Mean{Axes: []int{1, 2}, KeepDims: true}, x), n.Shape(x)[3])))
+			x = n.Apply(ir.Mul, x, n.Apply(ir.Logistic, n.dense(n.Apply(ir.Reduce{To: ir.Mean, Axes: []int{1, 2}, KeepDims: true}, x), n.Shape(x)[3])))
 		case 6:
 			x = n.Apply(ir.AveragePool2D{Pool: n.pool(x, same(w.height, w.stride))}, x)
 		case 7:

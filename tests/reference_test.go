@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"math"
@@ -91,12 +92,40 @@ var unaries = map[ir.Unary]func(float64) float64{
 	ir.Exp: math.Exp, ir.Log: math.Log, ir.Abs: math.Abs, ir.Tanh: math.Tanh, ir.Logistic: logistic,
 	ir.Sign:     func(x float64) float64 { return x / math.Abs(x) },
 	ir.Softplus: func(x float64) float64 { return math.Log(1 + math.Exp(x)) },
-	ir.Flush:    func(x float64) float64 { return x },
+	ir.Sqrt:     math.Sqrt, ir.Floor: math.Floor, ir.Round: math.RoundToEven, ir.Sin: math.Sin, ir.Cos: math.Cos, ir.Atan: math.Atan,
+	ir.Elu:       func(x float64) float64 { return max(x, 0) + math.Expm1(min(x, 0)) },
+	ir.Swish:     func(x float64) float64 { return x * logistic(x) },
+	ir.HardSwish: func(x float64) float64 { return x * min(max(x+3, 0), 6) / 6 },
+	ir.Gelu:      func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 },
+	ir.GeluTanh:  func(x float64) float64 { return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2 },
+	ir.Flush:     func(x float64) float64 { return x },
 }
 
 var binaries = map[ir.Binary]func(a, b float64) float64{
 	ir.Add: func(a, b float64) float64 { return a + b }, ir.Sub: func(a, b float64) float64 { return a - b },
 	ir.Mul: func(a, b float64) float64 { return a * b }, ir.Div: func(a, b float64) float64 { return a / b },
+	ir.Maximum: math.Max, ir.Minimum: math.Min,
+	ir.Less: func(a, b float64) float64 { return when(a < b, 1) }, ir.Equal: func(a, b float64) float64 { return when(a == b, 1) },
+	ir.Keep: func(a, b float64) float64 { return when(b != 0, a) },
+}
+
+func when(condition bool, x float64) float64 {
+	if condition {
+		return x
+	}
+	return 0
+}
+
+var reductions = map[ir.Reduction]func([]float64) float64{
+	ir.Mean: mean, ir.Highest: slices.Max[[]float64], ir.Lowest: slices.Min[[]float64],
+	ir.Total: func(values []float64) float64 { return mean(values) * float64(len(values)) },
+	ir.Product: func(values []float64) float64 {
+		product := 1.0
+		for _, x := range values {
+			product *= x
+		}
+		return product
+	},
 }
 
 func apply(op ir.Op, in []array, out ir.Shape) array {
@@ -115,7 +144,7 @@ func apply(op ir.Op, in []array, out ir.Shape) array {
 		return each(func(x float64) float64 { return max(x, 0) + float64(op.Slope)*min(x, 0) })
 	case ir.Broadcast:
 		return each(func(x float64) float64 { return x })
-	case ir.Reshape:
+	case ir.Reshape, ir.Detach:
 		return array{out, x.values}
 	case ir.Pad:
 		return shifted(x, out, op.Before, -1)
@@ -124,13 +153,57 @@ func apply(op ir.Op, in []array, out ir.Shape) array {
 	case ir.Concat:
 		return concat(in, out, (op.Axis+len(out))%len(out))
 	case ir.Sum:
-		return sum(x, out, 1)
-	case ir.Mean:
-		kept := x.shape.Clone()
+		return sum(x, out)
+	case ir.Reduce:
+		kept := array{shape: x.shape.Clone()}
 		for _, axis := range op.Axes {
-			kept[(axis+len(kept))%len(kept)] = 1
+			kept.shape[(axis+len(x.shape))%len(x.shape)] = 1
 		}
-		return array{out, sum(x, kept, float64(out.Size())/float64(x.shape.Size())).values}
+		groups := make([][]float64, out.Size())
+		for flat, index := range indices(x.shape) {
+			groups[kept.position(index)] = append(groups[kept.position(index)], x.values[flat])
+		}
+		return array{out, tabulate(ir.Shape{len(groups)}, func(i []int) float64 { return reductions[op.To](groups[i[0]]) }).values}
+	case ir.Transpose:
+		return tabulate(out, func(i []int) float64 {
+			from := make([]int, len(i))
+			for axis, source := range op.Order {
+				from[source] = i[axis]
+			}
+			return x.at(from...)
+		})
+	case ir.Resample:
+		return tabulate(out, func(i []int) (sum float64) {
+			for _, tap := range op.Taps {
+				sum += when(tap.To == i[op.Axis], float64(tap.Weight)*x.at(ir.Shape(i).With(op.Axis, tap.From)...))
+			}
+			return sum
+		})
+	case ir.Resize:
+		return resize(op, x, out)
+	case ir.Gather:
+		return tabulate(out, func(i []int) float64 { return x.at(lookedUp(op, in[1], i)...) })
+	case ir.Scatter:
+		total := array{out, make([]float64, out.Size())}
+		for flat, index := range indices(x.shape) {
+			total.values[total.position(lookedUp(op.Gather, in[1], index))] += x.values[flat]
+		}
+		return total
+	case ir.TopK:
+		return tabulate(out, func(i []int) float64 {
+			last := len(i) - 1
+			order := ir.Count(x.shape[last])
+			slices.SortStableFunc(order, func(a, b int) int {
+				return cmp.Compare(x.at(ir.Shape(i).With(last, b)...), x.at(ir.Shape(i).With(last, a)...))
+			})
+			return float64(order[i[last]])
+		})
+	case ir.MatMul:
+		return matMul(op, x, in[1], out)
+	case ir.TransposeConv2D:
+		return transposeConv(op, in, out)
+	case ir.Conv3D:
+		return conv3D(op, in, out)
 	case ir.Softmax:
 		return softmax(x, float64(op.Beta))
 	case ir.LogSoftmax:
@@ -175,17 +248,17 @@ func concat(in []array, out ir.Shape, axis int) array {
 	})
 }
 
-func sum(x array, kept ir.Shape, factor float64) array {
+func sum(x array, kept ir.Shape) array {
 	total := array{kept, make([]float64, kept.Size())}
 	for flat, index := range indices(x.shape) {
-		total.values[total.position(index)] += factor * x.values[flat]
+		total.values[total.position(index)] += x.values[flat]
 	}
 	return total
 }
 
 func softmax(x array, beta float64) array {
 	exp := tabulate(x.shape, func(i []int) float64 { return math.Exp(beta * x.at(i...)) })
-	total := sum(exp, append(x.shape[:len(x.shape)-1].Clone(), 1), 1)
+	total := sum(exp, append(x.shape[:len(x.shape)-1].Clone(), 1))
 	return tabulate(x.shape, func(i []int) float64 { return exp.at(i...) / total.at(i...) })
 }
 
@@ -238,6 +311,82 @@ func layer(op ir.Layer, in []array, out ir.Shape) array {
 		}
 		return sum
 	})
+}
+
+// resize has pixel centres at the halves.
+func resize(op ir.Resize, x array, out ir.Shape) array {
+	weight := func(axis, from, to int) float64 {
+		centre := (float64(to) + 0.5) * float64(x.shape[axis]) / float64(out[axis])
+		if op.Nearest {
+			return when(from == int(centre), 1)
+		}
+		return max(1-math.Abs(min(max(centre-0.5, 0), float64(x.shape[axis]-1))-float64(from)), 0)
+	}
+	return tabulate(out, func(i []int) (sum float64) {
+		for _, from := range indices(x.shape[1:3]) {
+			sum += weight(1, from[0], i[1]) * weight(2, from[1], i[2]) * x.at(i[0], from[0], from[1], i[3])
+		}
+		return sum
+	})
+}
+
+// lookedUp is the index in the table of an element of the entries.
+func lookedUp(op ir.Gather, numbers array, entry []int) []int {
+	after := op.Axis + len(numbers.shape) - op.Batch
+	number := numbers.at(slices.Concat(entry[:op.Batch], entry[op.Axis:after])...)
+	return slices.Concat(entry[:op.Axis], []int{int(number)}, entry[after:])
+}
+
+func matMul(op ir.MatMul, a, b array, out ir.Shape) array {
+	_, _, depth := ir.Matrices(a.shape, op.TransposeA)
+	return tabulate(out, func(i []int) (sum float64) {
+		element := func(m array, transposed bool, row, column int) float64 {
+			if transposed {
+				row, column = column, row
+			}
+			return m.at(append(slices.Clone(i[:len(i)-2]), row, column)...)
+		}
+		for k := range depth {
+			sum += element(a, op.TransposeA, i[len(i)-2], k) * element(b, op.TransposeB, k, i[len(i)-1])
+		}
+		return sum
+	})
+}
+
+func transposeConv(op ir.TransposeConv2D, in []array, out ir.Shape) array {
+	y, shape := tabulate(out, func(i []int) float64 { return in[2].values[i[3]] }), in[1].shape
+	for flat, i := range indices(in[0].shape) {
+		taps(op.Window, shape[1], shape[2], out, i, func(tap, pixel int) {
+			for channel := range out[3] {
+				y.values[pixel+channel] += in[0].values[flat] * in[1].at(i[3], tap/shape[2], tap%shape[2], channel)
+			}
+		})
+	}
+	return y
+}
+
+func conv3D(op ir.Conv3D, in []array, out ir.Shape) array {
+	y := tabulate(out, func(i []int) float64 { return in[2].values[i[4]] })
+	large, small := in[0], y
+	if op.Size != nil {
+		large, small = y, in[0]
+	}
+	for flat, i := range indices(small.shape) {
+		for _, tap := range indices(in[1].shape[:4]) {
+			under, inside := []int{i[0], 0, 0, 0, tap[3]}, true
+			for axis, slide := range []ir.Slide{op.Depth, op.Window[0], op.Window[1]} {
+				under[1+axis] = i[1+axis]*slide.Stride + tap[axis]*slide.Dilation - slide.Before
+				inside = inside && under[1+axis] >= 0 && under[1+axis] < large.shape[1+axis]
+			}
+			switch weight := in[1].at(tap[0], tap[1], tap[2], tap[3], i[4]); {
+			case inside && op.Size == nil:
+				small.values[flat] += weight * large.at(under...)
+			case inside:
+				large.values[large.position(under)] += weight * small.values[flat]
+			}
+		}
+	}
+	return y
 }
 
 // lossOf takes an output as the model gives it. activated says that it has been through a softmax or logistic.

@@ -179,7 +179,7 @@ func mean(c *call) (ir.Op, error) {
 	if len(c.shapes[0]) == 0 {
 		axes = nil // a scalar is its own mean, whatever the axes
 	}
-	return ir.Mean{Axes: axes, KeepDims: option[bool](c.op, "keep_dims")}, err
+	return ir.Reduce{To: ir.Mean, Axes: axes, KeepDims: option[bool](c.op, "keep_dims")}, err
 }
 
 func pad(c *call) (ir.Op, error) {

@@ -1,5 +1,5 @@
 // Package builtin is the backend that stands between the others. It holds the graph's inputs and
-// constants, and carries values and gradients from one device or layout to another.
+// constants, carries values and gradients from one device or layout to another, and calls ops written in Go.
 package builtin
 
 import (
@@ -7,7 +7,7 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// Backend runs ir.Copy, ir.Permute and views.
+// Backend runs ir.Copy, ir.Permute, views and each ir.Func.
 type Backend struct{}
 
 // Name implements [backend.Backend].
@@ -19,7 +19,7 @@ func (Backend) Device() backend.DeviceContext { return backend.Host{} }
 // Supports implements [backend.Backend].
 func (Backend) Supports(_ *ir.Graph, node ir.Node) bool {
 	switch node.Op.(type) {
-	case ir.Copy, ir.Permute, ir.View:
+	case ir.Copy, ir.Permute, ir.View, ir.Func:
 		return true
 	}
 	return false
@@ -34,7 +34,9 @@ func (b Backend) NewContext(data *backend.ContextData, registry *backend.TensorR
 }
 
 func bind(b *backend.Binding) ([]backend.Kernel, error) {
-	switch b.Op.(type) {
+	switch op := b.Op.(type) {
+	case ir.Func:
+		return []backend.Kernel{{Run: bindFunc(op, b.Out[0], b.In)}}, nil
 	case ir.Copy:
 		return []backend.Kernel{{Run: bindCopy(b.Out[0], b.In[0])}}, nil
 	case ir.Permute:
@@ -62,6 +64,28 @@ func bindPermute(dst, src *backend.Tensor) func(*backend.Run) error {
 		to, from := dst.At(r), src.At(r)
 		for at := 0; at < len(to); at += dst.Size {
 			permute(to[at:][:dst.Size], from[at:][:dst.Size], dst.Shape)
+		}
+		return nil
+	}
+}
+
+func bindFunc(op ir.Func, out *backend.Tensor, in []*backend.Tensor) func(*backend.Run) error {
+	shapes, values := make([]ir.Shape, len(in)), make([][]float32, len(in))
+	for i, tensor := range in {
+		if tensor != nil {
+			shapes[i] = tensor.Shape
+		}
+	}
+	compute := op.Bind(shapes)
+	return func(r *backend.Run) error {
+		for sample := range r.Live {
+			one := backend.Run{First: r.First + sample, Live: 1}
+			for i, tensor := range in {
+				values[i] = tensor.At(&one)
+			}
+			if err := compute(out.At(&one), values); err != nil {
+				return err
+			}
 		}
 		return nil
 	}

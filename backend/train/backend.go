@@ -57,7 +57,21 @@ func implementationOf(op ir.Op) implementation {
 		return op
 	case ir.Pad, ir.Crop, ir.Concat:
 		return plain(bindMovement)
-	case ir.Sum, ir.RowMax:
+	case ir.Transpose:
+		return plain(bindTranspose)
+	case ir.Resample:
+		return plain(bindResample)
+	case ir.Gather:
+		return plain(bindLookup)
+	case ir.Scatter:
+		return scatter(op)
+	case ir.MatMul:
+		return matMul(op)
+	case ir.Softmax:
+		return softmax{}
+	case ir.SoftmaxGrad:
+		return softmaxGrad{}
+	case ir.Sum, ir.Max:
 		return plain(bindReduction)
 	case ir.Accumulate:
 		return plain(bindAccumulate)

@@ -16,9 +16,17 @@ type elementwise struct {
 
 var mapOps = map[ir.Op]simd.MapOp{
 	ir.Add: simd.Add, ir.Sub: simd.Sub, ir.Mul: simd.Mul, ir.Div: simd.Div,
+	ir.Maximum: simd.Max, ir.Minimum: simd.Min, ir.Less: simd.Less, ir.Equal: simd.Equal, ir.Keep: simd.Keep,
 	ir.Exp: simd.Exp, ir.Log: simd.Log, ir.Abs: simd.Abs, ir.Sign: simd.Sign, ir.Flush: simd.Flush,
-	ir.Logistic: simd.Logistic, ir.Tanh: simd.Tanh, ir.Softplus: simd.Softplus,
-	ir.LogisticGrad: simd.LogisticGrad, ir.TanhGrad: simd.TanhGrad,
+	ir.Sqrt: simd.Sqrt, ir.Floor: simd.Floor, ir.Round: simd.Round, ir.Sin: simd.Sin, ir.Cos: simd.Cos, ir.Atan: simd.Atan,
+	ir.Softplus: simd.Softplus,
+	ir.Logistic: simd.Logistic, ir.UnaryGrad(ir.Logistic): simd.LogisticGrad,
+	ir.Tanh: simd.Tanh, ir.UnaryGrad(ir.Tanh): simd.TanhGrad,
+	ir.Elu: simd.Elu, ir.UnaryGrad(ir.Elu): simd.EluGrad,
+	ir.Swish: simd.Swish, ir.UnaryGrad(ir.Swish): simd.SwishGrad,
+	ir.HardSwish: simd.HardSwish, ir.UnaryGrad(ir.HardSwish): simd.HardSwishGrad,
+	ir.Gelu: simd.Gelu, ir.UnaryGrad(ir.Gelu): simd.GeluGrad,
+	ir.GeluTanh: simd.GeluTanh, ir.UnaryGrad(ir.GeluTanh): simd.GeluTanhGrad,
 }
 
 func elementwiseOf(op ir.Op) implementation {
@@ -31,6 +39,8 @@ func elementwiseOf(op ir.Op) implementation {
 		return elementwise{op: simd.Copy}
 	case ir.Clamp:
 		return elementwise{op: simd.Clamp, params: simd.Params{op.Min, op.Max}}
+	case ir.Quantize:
+		return elementwise{op: simd.Quantize, params: simd.Params{1 / op.Step, op.Bounds.Min / op.Step, op.Bounds.Max / op.Step, op.Step}}
 	case ir.ClampGrad:
 		return elementwise{op: simd.Gate, params: simd.Params{op.Range.Min, op.Range.Max}}
 	case ir.LeakyRelu:

@@ -68,6 +68,8 @@ func newGeometry(layer ir.Layer, x, filter, y ir.Shape) geometry {
 	switch layer := layer.(type) {
 	case ir.Conv2D:
 		window, g.in, g.groups = layer.Window, x[3], x[3]/filter[3]
+	case ir.TransposeConv2D:
+		return newGeometry(ir.Conv2D{Window: layer.Window}, y, filter, x)
 	case ir.DepthwiseConv2D:
 		window, g.depthwise = layer.Window, true
 	default:

@@ -62,15 +62,27 @@ func (b *binding) layerKernel(work float64, run func(r *backend.Run), parameters
 }
 
 // direct is a layer computed as its definition reads.
-type direct struct{ lowered }
+type direct struct {
+	lowered
+	// adjoint marks a transposed convolution: the pass of an input's gradient, on a flipped filter.
+	adjoint bool
+}
 
 func (op direct) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{In: []ir.Layout{inFilter: op.filterLayout(op.set)}, InPlace: []int{inAddend}}
+	needs := backend.Needs{InPlace: []int{inAddend}}
+	if !op.adjoint {
+		needs.In = []ir.Layout{inFilter: op.filterLayout(op.set)}
+	}
+	return needs
 }
 
 func (op direct) bind(b *binding) []backend.Kernel {
 	blocks := op.blocking(b.Samples, b.parts(op.work()))
-	pass := b.forwardGather(op.geometry, blocks)
+	plan, sources, results := b.forwardGather, op.inImages, op.outImages
+	if op.adjoint {
+		plan, sources, results = b.backwardGather, op.outImages, op.inImages
+	}
+	pass := plan(op.geometry, blocks)
 	return []backend.Kernel{b.layerKernel(op.work(), func(r *backend.Run) {
 		epilogue := op.forwardEpilogue(b, r)
 		images := r.Live * op.images
@@ -78,7 +90,7 @@ func (op direct) bind(b *binding) []backend.Kernel {
 		x, y := b.In[inX].At(r), b.Out[0].At(r)
 		var queue simd.Ahead
 		for i := own.from; i < own.to; i++ {
-			b.lookAhead(&queue, r, blocks, own, i, images, op.outImages(y), op.inImages(x))
+			b.lookAhead(&queue, r, blocks, own, i, images, results(y), sources(x))
 			pass.run(blocks.block(i, images), panels, y, x, b.In[inFilter].At(r), b.In[inBias].At(r), &epilogue, &queue)
 		}
 	}, b.In[inFilter], b.In[inBias])}

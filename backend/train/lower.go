@@ -56,8 +56,12 @@ func (l *lowering) forward(b *ir.Builder, node ir.Node, op ir.FusedLayer) {
 	x, filter, bias := node.In[0], node.In[1], node.Input(2)
 	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(node.Out[0]))
 	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Clamp), 0}
-	if !l.usesWinograd(b, g, x, filter, bias) {
-		b.Emit(direct{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
+	_, adjoint := op.Layer.(ir.TransposeConv2D)
+	if adjoint {
+		filter = l.derive(b, flipFilter{l.set, g}, filter)
+	}
+	if adjoint || !l.usesWinograd(b, g, x, filter, bias) {
+		b.Emit(direct{layer, adjoint}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
 		return
 	}
 	filter = l.derive(b, winogradFilter{l.set, g.variant(), g.in, g.out, g.filterLayout(l.set)}, filter)

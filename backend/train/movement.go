@@ -1,6 +1,8 @@
 package train
 
 import (
+	"slices"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -35,4 +37,41 @@ func (b *binding) clearing(t *backend.Tensor) backend.Kernel {
 		from, to := shareLines(r, len(data))
 		clear(data[from:to])
 	})
+}
+
+// bindTranspose copies runs where the last axis stays, and otherwise transposes the matrices that
+// the two last axes span.
+func bindTranspose(b *binding) []backend.Kernel {
+	set, in, out := b.set, b.In[0], b.Out[0]
+	source := view{in, 0, b.Op.(ir.Transpose).Of(in.Shape.Strides())}
+	loops := loopsOf(out.Shape, cornerView(out, nil), source)
+	across, down := slices.IndexFunc(loops[1:], func(l loop) bool { return l.strides[1] == 1 })+1, len(loops)-1
+	if across == 0 || across == down {
+		return []backend.Kernel{b.sweep(simd.Copy, simd.Params{}, out.Shape, cornerView(out, nil), source)}
+	}
+	rows, columns := loops[down], loops[across]
+	outer := slices.Delete(loops[:down], across, across+1)
+	matrices := out.Size / (rows.count * columns.count)
+	return []backend.Kernel{b.kernel(4*float64(out.Size), func(r *backend.Run) {
+		dst, src := out.At(r), in.At(r)
+		from, to := r.Share(r.Live * matrices)
+		for matrix := from; matrix < to; matrix++ {
+			at := offsets(outer, matrix)
+			set.Transpose(simd.Matrix{Data: dst[at[0]:], Stride: columns.strides[0]}, simd.Matrix{Data: src[at[1]:], Stride: rows.strides[1]}, rows.count, columns.count)
+		}
+	})}
+}
+
+// offsets gives each view's position at one turn of nested loops, the first of which has no end.
+func offsets(loops []loop, turn int) (at [maxViews]int) {
+	for depth, l := range slices.Backward(loops) {
+		index := turn
+		if depth > 0 {
+			index, turn = turn%l.count, turn/l.count
+		}
+		for i, stride := range l.strides {
+			at[i] += index * stride
+		}
+	}
+	return at
 }

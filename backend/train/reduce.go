@@ -9,10 +9,12 @@ import (
 // bindReduction reads the input as [outer, length, inner], and reduces the middle axis.
 func bindReduction(b *binding) []backend.Kernel {
 	set, in, out := b.set, b.In[0], b.Out[0]
-	length, inner, reduceRows := in.Size/out.Size, 1, set.RowMax
-	if sum, ok := b.Op.(ir.Sum); ok {
-		inner, reduceRows = in.Shape[sum.To:].Size(), set.RowSum
+	axes, sums := b.Op.(ir.Sum)
+	reduceRows := set.RowSum
+	if !sums {
+		axes, reduceRows = ir.Sum(b.Op.(ir.Max)), set.RowMax
 	}
+	length, inner := in.Size/out.Size, in.Shape[axes.To:].Size()
 	return []backend.Kernel{b.kernel(float64(in.Size), func(r *backend.Run) {
 		src, dst := in.At(r), out.At(r)
 		from, to := r.Share(len(dst) / inner)
@@ -21,7 +23,13 @@ func bindReduction(b *binding) []backend.Kernel {
 			return
 		}
 		for outer := from; outer < to; outer++ {
-			set.ColumnSum(dst[outer*inner:][:inner], simd.Matrix{Data: src[outer*length*inner:], Stride: inner}, length, false)
+			result, rows := dst[outer*inner:][:inner], src[outer*length*inner:]
+			if sums {
+				set.ColumnSum(result, simd.Matrix{Data: rows, Stride: inner}, length, false)
+				continue
+			}
+			copy(result, rows)
+			set.Map(simd.Max, nil, length-1, inner, simd.Operand{Data: result}, simd.Operand{Data: result}, simd.Operand{Data: rows[inner:], Stride: inner})
 		}
 	})}
 }

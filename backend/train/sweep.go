@@ -54,7 +54,8 @@ type sweep struct {
 	loops []loop
 }
 
-func (b *binding) sweep(op simd.MapOp, params simd.Params, shape ir.Shape, views ...view) backend.Kernel {
+// loopsOf walks views of one shape, the samples first, in the fewest loops.
+func loopsOf(shape ir.Shape, views ...view) []loop {
 	samples := loop{count: 1}
 	for i, v := range views {
 		if v.tensor.Scope == ir.PerSample {
@@ -69,6 +70,11 @@ func (b *binding) sweep(op simd.MapOp, params simd.Params, shape ir.Shape, views
 		}
 		loops = appendLoop(loops, inner)
 	}
+	return loops
+}
+
+func (b *binding) sweep(op simd.MapOp, params simd.Params, shape ir.Shape, views ...view) backend.Kernel {
+	loops := loopsOf(shape, views...)
 	if last := loops[len(loops)-1].strides; last[0] != 1 || slices.Max(last[:]) > 1 {
 		loops = append(loops, loop{1, [maxViews]int{1, 1, 1}})
 	}

@@ -376,6 +376,66 @@ func mapAVX2(key int, args *mapArgs) {
 		avx2_map_Max_splat1(args)
 	case int(Max)*splatKeys + 2:
 		avx2_map_Max_splat2(args)
+	case int(Min)*splatKeys + 0:
+		avx2_map_Min(args)
+	case int(Min)*splatKeys + 1:
+		avx2_map_Min_splat1(args)
+	case int(Min)*splatKeys + 2:
+		avx2_map_Min_splat2(args)
+	case int(Less)*splatKeys + 0:
+		avx2_map_Less(args)
+	case int(Less)*splatKeys + 1:
+		avx2_map_Less_splat1(args)
+	case int(Less)*splatKeys + 2:
+		avx2_map_Less_splat2(args)
+	case int(Equal)*splatKeys + 0:
+		avx2_map_Equal(args)
+	case int(Equal)*splatKeys + 1:
+		avx2_map_Equal_splat1(args)
+	case int(Equal)*splatKeys + 2:
+		avx2_map_Equal_splat2(args)
+	case int(Keep)*splatKeys + 0:
+		avx2_map_Keep(args)
+	case int(Keep)*splatKeys + 1:
+		avx2_map_Keep_splat1(args)
+	case int(Keep)*splatKeys + 2:
+		avx2_map_Keep_splat2(args)
+	case int(Sqrt)*splatKeys + 0:
+		avx2_map_Sqrt(args)
+	case int(Round)*splatKeys + 0:
+		avx2_map_Round(args)
+	case int(Floor)*splatKeys + 0:
+		avx2_map_Floor(args)
+	case int(Atan)*splatKeys + 0:
+		avx2_map_Atan(args)
+	case int(Sin)*splatKeys + 0:
+		avx2_map_Sin(args)
+	case int(Cos)*splatKeys + 0:
+		avx2_map_Cos(args)
+	case int(Swish)*splatKeys + 0:
+		avx2_map_Swish(args)
+	case int(HardSwish)*splatKeys + 0:
+		avx2_map_HardSwish(args)
+	case int(Gelu)*splatKeys + 0:
+		avx2_map_Gelu(args)
+	case int(GeluTanh)*splatKeys + 0:
+		avx2_map_GeluTanh(args)
+	case int(SwishGrad)*splatKeys + 0:
+		avx2_map_SwishGrad(args)
+	case int(HardSwishGrad)*splatKeys + 0:
+		avx2_map_HardSwishGrad(args)
+	case int(GeluGrad)*splatKeys + 0:
+		avx2_map_GeluGrad(args)
+	case int(GeluTanhGrad)*splatKeys + 0:
+		avx2_map_GeluTanhGrad(args)
+	case int(Elu)*splatKeys + 0:
+		avx2_map_Elu(args)
+	case int(EluGrad)*splatKeys + 0:
+		avx2_map_EluGrad(args)
+	case int(Quantize)*splatKeys + 0:
+		avx2_map_Quantize(args)
+	case int(Blend)*splatKeys + 0:
+		avx2_map_Blend(args)
 	case int(Exp)*splatKeys + 0:
 		avx2_map_Exp(args)
 	case int(Log)*splatKeys + 0:
@@ -465,6 +525,96 @@ func avx2_map_Max_splat1(args *mapArgs)
 
 //go:noescape
 func avx2_map_Max_splat2(args *mapArgs)
+
+//go:noescape
+func avx2_map_Min(args *mapArgs)
+
+//go:noescape
+func avx2_map_Min_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_Min_splat2(args *mapArgs)
+
+//go:noescape
+func avx2_map_Less(args *mapArgs)
+
+//go:noescape
+func avx2_map_Less_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_Less_splat2(args *mapArgs)
+
+//go:noescape
+func avx2_map_Equal(args *mapArgs)
+
+//go:noescape
+func avx2_map_Equal_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_Equal_splat2(args *mapArgs)
+
+//go:noescape
+func avx2_map_Keep(args *mapArgs)
+
+//go:noescape
+func avx2_map_Keep_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_Keep_splat2(args *mapArgs)
+
+//go:noescape
+func avx2_map_Sqrt(args *mapArgs)
+
+//go:noescape
+func avx2_map_Round(args *mapArgs)
+
+//go:noescape
+func avx2_map_Floor(args *mapArgs)
+
+//go:noescape
+func avx2_map_Atan(args *mapArgs)
+
+//go:noescape
+func avx2_map_Sin(args *mapArgs)
+
+//go:noescape
+func avx2_map_Cos(args *mapArgs)
+
+//go:noescape
+func avx2_map_Swish(args *mapArgs)
+
+//go:noescape
+func avx2_map_HardSwish(args *mapArgs)
+
+//go:noescape
+func avx2_map_Gelu(args *mapArgs)
+
+//go:noescape
+func avx2_map_GeluTanh(args *mapArgs)
+
+//go:noescape
+func avx2_map_SwishGrad(args *mapArgs)
+
+//go:noescape
+func avx2_map_HardSwishGrad(args *mapArgs)
+
+//go:noescape
+func avx2_map_GeluGrad(args *mapArgs)
+
+//go:noescape
+func avx2_map_GeluTanhGrad(args *mapArgs)
+
+//go:noescape
+func avx2_map_Elu(args *mapArgs)
+
+//go:noescape
+func avx2_map_EluGrad(args *mapArgs)
+
+//go:noescape
+func avx2_map_Quantize(args *mapArgs)
+
+//go:noescape
+func avx2_map_Blend(args *mapArgs)
 
 //go:noescape
 func avx2_map_Exp(args *mapArgs)

@@ -26110,6 +26110,4220 @@ skip6:
 	BNE repeat1
 	RET
 
+TEXT ·neon_map_Min(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F0, F1)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	ADD R1, R5, R16
+	FSTPQ (F0, F1), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c4 // ldr q4, [x6, x1]
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
+	WORD $0x3ca168a4 // str q4, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R15
+	VMOVI $0, V6.B16
+	VLD1 (R15), V6.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V6.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V6.S[2]
+tail7:
+	ADD R1, R7, R16
+	VMOVI $0, V7.B16
+	VLD1 (R16), V7.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V7.S[2]
+tail8:
+	WORD $0x4ea7f4c6 // fmin v6.4s, v6.4s, v7.4s
+	ADD R1, R5, R15
+	VST1 V6.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V6.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Min_splat1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R6), [V0.S4]
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F1, F2)
+	WORD $0x4ea1f401 // fmin v1.4s, v0.4s, v1.4s
+	WORD $0x4ea2f402 // fmin v2.4s, v0.4s, v2.4s
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168e3 // ldr q3, [x7, x1]
+	WORD $0x4ea3f403 // fmin v3.4s, v0.4s, v3.4s
+	WORD $0x3ca168a3 // str q3, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R16
+	VMOVI $0, V4.B16
+	VLD1 (R16), V4.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V4.S[2]
+tail7:
+	WORD $0x4ea4f404 // fmin v4.4s, v0.4s, v4.4s
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V4.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Min_splat2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R7), [V0.S4]
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F1, F2)
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	ADD R1, R5, R15
+	FSTPQ (F1, F2), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c3 // ldr q3, [x6, x1]
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x3ca168a3 // str q3, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V4.B16
+	VLD1 (R16), V4.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V4.S[2]
+tail7:
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	ADD R1, R5, R15
+	VST1 V4.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V4.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Less(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $1065353216, R17
+	VDUP R17, V0.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F1, F2)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F3, F4)
+	WORD $0x6ea1e465 // fcmgt v5.4s, v3.4s, v1.4s
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x6ea2e486 // fcmgt v6.4s, v4.4s, v2.4s
+	VAND V0.B16, V6.B16, V6.B16
+	ADD R1, R5, R16
+	FSTPQ (F5, F6), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c7 // ldr q7, [x6, x1]
+	WORD $0x3ce168e8 // ldr q8, [x7, x1]
+	WORD $0x6ea7e509 // fcmgt v9.4s, v8.4s, v7.4s
+	VAND V0.B16, V9.B16, V9.B16
+	WORD $0x3ca168a9 // str q9, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R15
+	VMOVI $0, V10.B16
+	VLD1 (R15), V10.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V10.S[2]
+tail7:
+	ADD R1, R7, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail8:
+	WORD $0x6eaae56c // fcmgt v12.4s, v11.4s, v10.4s
+	VAND V0.B16, V12.B16, V12.B16
+	ADD R1, R5, R15
+	VST1 V12.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V12.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Less_splat1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R6), [V0.S4]
+	MOVD $1065353216, R17
+	VDUP R17, V1.S4
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x6ea0e444 // fcmgt v4.4s, v2.4s, v0.4s
+	VAND V1.B16, V4.B16, V4.B16
+	WORD $0x6ea0e465 // fcmgt v5.4s, v3.4s, v0.4s
+	VAND V1.B16, V5.B16, V5.B16
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168e6 // ldr q6, [x7, x1]
+	WORD $0x6ea0e4c7 // fcmgt v7.4s, v6.4s, v0.4s
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x3ca168a7 // str q7, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x6ea0e509 // fcmgt v9.4s, v8.4s, v0.4s
+	VAND V1.B16, V9.B16, V9.B16
+	ADD R1, R5, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Less_splat2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R7), [V0.S4]
+	MOVD $1065353216, R17
+	VDUP R17, V1.S4
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x6ea2e404 // fcmgt v4.4s, v0.4s, v2.4s
+	VAND V1.B16, V4.B16, V4.B16
+	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
+	VAND V1.B16, V5.B16, V5.B16
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
+	WORD $0x6ea6e407 // fcmgt v7.4s, v0.4s, v6.4s
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x3ca168a7 // str q7, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x6ea8e409 // fcmgt v9.4s, v0.4s, v8.4s
+	VAND V1.B16, V9.B16, V9.B16
+	ADD R1, R5, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Equal(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $1065353216, R17
+	VDUP R17, V0.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F1, F2)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F3, F4)
+	WORD $0x4e21e465 // fcmeq v5.4s, v3.4s, v1.4s
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4e22e486 // fcmeq v6.4s, v4.4s, v2.4s
+	VAND V0.B16, V6.B16, V6.B16
+	ADD R1, R5, R16
+	FSTPQ (F5, F6), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c7 // ldr q7, [x6, x1]
+	WORD $0x3ce168e8 // ldr q8, [x7, x1]
+	WORD $0x4e27e509 // fcmeq v9.4s, v8.4s, v7.4s
+	VAND V0.B16, V9.B16, V9.B16
+	WORD $0x3ca168a9 // str q9, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R15
+	VMOVI $0, V10.B16
+	VLD1 (R15), V10.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V10.S[2]
+tail7:
+	ADD R1, R7, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail8:
+	WORD $0x4e2ae56c // fcmeq v12.4s, v11.4s, v10.4s
+	VAND V0.B16, V12.B16, V12.B16
+	ADD R1, R5, R15
+	VST1 V12.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V12.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Equal_splat1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R6), [V0.S4]
+	MOVD $1065353216, R17
+	VDUP R17, V1.S4
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x4e20e444 // fcmeq v4.4s, v2.4s, v0.4s
+	VAND V1.B16, V4.B16, V4.B16
+	WORD $0x4e20e465 // fcmeq v5.4s, v3.4s, v0.4s
+	VAND V1.B16, V5.B16, V5.B16
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168e6 // ldr q6, [x7, x1]
+	WORD $0x4e20e4c7 // fcmeq v7.4s, v6.4s, v0.4s
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x3ca168a7 // str q7, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x4e20e509 // fcmeq v9.4s, v8.4s, v0.4s
+	VAND V1.B16, V9.B16, V9.B16
+	ADD R1, R5, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Equal_splat2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R7), [V0.S4]
+	MOVD $1065353216, R17
+	VDUP R17, V1.S4
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x4e22e404 // fcmeq v4.4s, v0.4s, v2.4s
+	VAND V1.B16, V4.B16, V4.B16
+	WORD $0x4e23e405 // fcmeq v5.4s, v0.4s, v3.4s
+	VAND V1.B16, V5.B16, V5.B16
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
+	WORD $0x4e26e407 // fcmeq v7.4s, v0.4s, v6.4s
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x3ca168a7 // str q7, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x4e28e409 // fcmeq v9.4s, v0.4s, v8.4s
+	VAND V1.B16, V9.B16, V9.B16
+	ADD R1, R5, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Keep(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	VMOVI $0, V0.B16
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F1, F2)
+	ADD R1, R6, R15
+	FLDPQ (R15), (F3, F4)
+	WORD $0x4e21e405 // fcmeq v5.4s, v0.4s, v1.4s
+	VBSL V3.B16, V0.B16, V5.B16
+	WORD $0x4e22e406 // fcmeq v6.4s, v0.4s, v2.4s
+	VBSL V4.B16, V0.B16, V6.B16
+	ADD R1, R5, R16
+	FSTPQ (F5, F6), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	WORD $0x3ce168c8 // ldr q8, [x6, x1]
+	WORD $0x4e27e409 // fcmeq v9.4s, v0.4s, v7.4s
+	VBSL V8.B16, V0.B16, V9.B16
+	WORD $0x3ca168a9 // str q9, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R15
+	VMOVI $0, V10.B16
+	VLD1 (R15), V10.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V10.S[2]
+tail7:
+	ADD R1, R6, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail8:
+	WORD $0x4e2ae40c // fcmeq v12.4s, v0.4s, v10.4s
+	VBSL V11.B16, V0.B16, V12.B16
+	ADD R1, R5, R15
+	VST1 V12.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V12.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Keep_splat1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VMOVI $0, V0.B16
+	VLD1R (R6), [V1.S4]
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x4e22e404 // fcmeq v4.4s, v0.4s, v2.4s
+	VBSL V1.B16, V0.B16, V4.B16
+	WORD $0x4e23e405 // fcmeq v5.4s, v0.4s, v3.4s
+	VBSL V1.B16, V0.B16, V5.B16
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168e6 // ldr q6, [x7, x1]
+	WORD $0x4e26e407 // fcmeq v7.4s, v0.4s, v6.4s
+	VBSL V1.B16, V0.B16, V7.B16
+	WORD $0x3ca168a7 // str q7, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x4e28e409 // fcmeq v9.4s, v0.4s, v8.4s
+	VBSL V1.B16, V0.B16, V9.B16
+	ADD R1, R5, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Keep_splat2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	VLD1R (R7), [V0.S4]
+	VMOVI $0, V1.B16
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x4e20e424 // fcmeq v4.4s, v1.4s, v0.4s
+	VBSL V2.B16, V1.B16, V4.B16
+	WORD $0x4e20e425 // fcmeq v5.4s, v1.4s, v0.4s
+	VBSL V3.B16, V1.B16, V5.B16
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
+	WORD $0x4e20e427 // fcmeq v7.4s, v1.4s, v0.4s
+	VBSL V6.B16, V1.B16, V7.B16
+	WORD $0x3ca168a7 // str q7, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x4e20e429 // fcmeq v9.4s, v1.4s, v0.4s
+	VBSL V8.B16, V1.B16, V9.B16
+	ADD R1, R5, R15
+	VST1 V9.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V9.S[2], (R17)
+tail8:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Sqrt(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F0, F1)
+	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	WORD $0x6ea1f821 // fsqrt v1.4s, v1.4s
+	ADD R1, R5, R15
+	FSTPQ (F0, F1), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c2 // ldr q2, [x6, x1]
+	WORD $0x6ea1f842 // fsqrt v2.4s, v2.4s
+	WORD $0x3ca168a2 // str q2, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V3.B16
+	VLD1 (R16), V3.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V3.S[2]
+tail7:
+	WORD $0x6ea1f863 // fsqrt v3.4s, v3.4s
+	ADD R1, R5, R15
+	VST1 V3.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V3.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V3.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Round(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $2147483647, R17
+	VDUP R17, V0.S4
+	MOVD $1258291200, R17
+	VDUP R17, V1.S4
+	VMOVI $0, V2.B16
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F3, F4)
+	VAND V0.B16, V3.B16, V5.B16
+	VAND V0.B16, V4.B16, V6.B16
+	WORD $0x4e21d4a7 // fadd v7.4s, v5.4s, v1.4s
+	WORD $0x4e21d4c8 // fadd v8.4s, v6.4s, v1.4s
+	WORD $0x4ea1d4e7 // fsub v7.4s, v7.4s, v1.4s
+	WORD $0x4ea1d508 // fsub v8.4s, v8.4s, v1.4s
+	WORD $0x6ea5e429 // fcmgt v9.4s, v1.4s, v5.4s
+	VBSL V5.B16, V7.B16, V9.B16
+	WORD $0x6ea6e42a // fcmgt v10.4s, v1.4s, v6.4s
+	VBSL V6.B16, V8.B16, V10.B16
+	WORD $0x4ea9d44b // fsub v11.4s, v2.4s, v9.4s
+	WORD $0x4eaad44c // fsub v12.4s, v2.4s, v10.4s
+	WORD $0x6ea3e44d // fcmgt v13.4s, v2.4s, v3.4s
+	VBSL V9.B16, V11.B16, V13.B16
+	WORD $0x6ea4e44e // fcmgt v14.4s, v2.4s, v4.4s
+	VBSL V10.B16, V12.B16, V14.B16
+	ADD R1, R5, R15
+	FSTPQ (F13, F14), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168cf // ldr q15, [x6, x1]
+	VAND V0.B16, V15.B16, V16.B16
+	WORD $0x4e21d611 // fadd v17.4s, v16.4s, v1.4s
+	WORD $0x4ea1d631 // fsub v17.4s, v17.4s, v1.4s
+	WORD $0x6eb0e432 // fcmgt v18.4s, v1.4s, v16.4s
+	VBSL V16.B16, V17.B16, V18.B16
+	WORD $0x4eb2d453 // fsub v19.4s, v2.4s, v18.4s
+	WORD $0x6eafe454 // fcmgt v20.4s, v2.4s, v15.4s
+	VBSL V18.B16, V19.B16, V20.B16
+	WORD $0x3ca168b4 // str q20, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V21.S[2]
+tail7:
+	VAND V0.B16, V21.B16, V22.B16
+	WORD $0x4e21d6d7 // fadd v23.4s, v22.4s, v1.4s
+	WORD $0x4ea1d6f7 // fsub v23.4s, v23.4s, v1.4s
+	WORD $0x6eb6e438 // fcmgt v24.4s, v1.4s, v22.4s
+	VBSL V22.B16, V23.B16, V24.B16
+	WORD $0x4eb8d459 // fsub v25.4s, v2.4s, v24.4s
+	WORD $0x6eb5e45a // fcmgt v26.4s, v2.4s, v21.4s
+	VBSL V24.B16, V25.B16, V26.B16
+	ADD R1, R5, R15
+	VST1 V26.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V26.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Floor(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $2147483647, R17
+	VDUP R17, V0.S4
+	MOVD $1258291200, R17
+	VDUP R17, V1.S4
+	VMOVI $0, V2.B16
+	MOVD $1065353216, R17
+	VDUP R17, V3.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F4, F5)
+	VAND V0.B16, V4.B16, V6.B16
+	VAND V0.B16, V5.B16, V7.B16
+	WORD $0x4e21d4c8 // fadd v8.4s, v6.4s, v1.4s
+	WORD $0x4e21d4e9 // fadd v9.4s, v7.4s, v1.4s
+	WORD $0x4ea1d508 // fsub v8.4s, v8.4s, v1.4s
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	WORD $0x6ea6e42a // fcmgt v10.4s, v1.4s, v6.4s
+	VBSL V6.B16, V8.B16, V10.B16
+	WORD $0x6ea7e42b // fcmgt v11.4s, v1.4s, v7.4s
+	VBSL V7.B16, V9.B16, V11.B16
+	WORD $0x4eaad44c // fsub v12.4s, v2.4s, v10.4s
+	WORD $0x4eabd44d // fsub v13.4s, v2.4s, v11.4s
+	WORD $0x6ea4e44e // fcmgt v14.4s, v2.4s, v4.4s
+	VBSL V10.B16, V12.B16, V14.B16
+	WORD $0x6ea5e44f // fcmgt v15.4s, v2.4s, v5.4s
+	VBSL V11.B16, V13.B16, V15.B16
+	WORD $0x6ea4e5d0 // fcmgt v16.4s, v14.4s, v4.4s
+	VAND V3.B16, V16.B16, V16.B16
+	WORD $0x6ea5e5f1 // fcmgt v17.4s, v15.4s, v5.4s
+	VAND V3.B16, V17.B16, V17.B16
+	WORD $0x4eb0d5ce // fsub v14.4s, v14.4s, v16.4s
+	WORD $0x4eb1d5ef // fsub v15.4s, v15.4s, v17.4s
+	ADD R1, R5, R15
+	FSTPQ (F14, F15), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168d2 // ldr q18, [x6, x1]
+	VAND V0.B16, V18.B16, V19.B16
+	WORD $0x4e21d674 // fadd v20.4s, v19.4s, v1.4s
+	WORD $0x4ea1d694 // fsub v20.4s, v20.4s, v1.4s
+	WORD $0x6eb3e435 // fcmgt v21.4s, v1.4s, v19.4s
+	VBSL V19.B16, V20.B16, V21.B16
+	WORD $0x4eb5d456 // fsub v22.4s, v2.4s, v21.4s
+	WORD $0x6eb2e457 // fcmgt v23.4s, v2.4s, v18.4s
+	VBSL V21.B16, V22.B16, V23.B16
+	WORD $0x6eb2e6f8 // fcmgt v24.4s, v23.4s, v18.4s
+	VAND V3.B16, V24.B16, V24.B16
+	WORD $0x4eb8d6f7 // fsub v23.4s, v23.4s, v24.4s
+	WORD $0x3ca168b7 // str q23, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail7:
+	VAND V0.B16, V25.B16, V26.B16
+	WORD $0x4e21d75b // fadd v27.4s, v26.4s, v1.4s
+	WORD $0x4ea1d77b // fsub v27.4s, v27.4s, v1.4s
+	WORD $0x6ebae43c // fcmgt v28.4s, v1.4s, v26.4s
+	VBSL V26.B16, V27.B16, V28.B16
+	WORD $0x4ebcd45d // fsub v29.4s, v2.4s, v28.4s
+	WORD $0x6eb9e45e // fcmgt v30.4s, v2.4s, v25.4s
+	VBSL V28.B16, V29.B16, V30.B16
+	WORD $0x6eb9e7df // fcmgt v31.4s, v30.4s, v25.4s
+	VAND V3.B16, V31.B16, V31.B16
+	WORD $0x4ebfd7de // fsub v30.4s, v30.4s, v31.4s
+	ADD R1, R5, R15
+	VST1 V30.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V30.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V30.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Atan(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $1065353216, R17
+	VDUP R17, V0.S4
+	MOVD $3713928043, R17
+	VDUP R17, V1.S4
+	MOVD $1566444395, R17
+	VDUP R17, V2.S4
+	MOVD $3196618889, R17
+	VDUP R17, V3.S4
+	MOVD $1050511833, R17
+	VDUP R17, V4.S4
+	MOVD $3199872652, R17
+	VDUP R17, V5.S4
+	MOVD $1055100473, R17
+	VDUP R17, V6.S4
+	MOVD $3205646629, R17
+	VDUP R17, V7.S4
+	MOVD $1061997773, R17
+	VDUP R17, V8.S4
+	MOVD $3215633067, R17
+	VDUP R17, V9.S4
+	MOVD $1082130432, R17
+	VDUP R17, V10.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F11, F12)
+	WORD $0x4e2bf42b // fmax v11.4s, v1.4s, v11.4s
+	WORD $0x4e2cf42c // fmax v12.4s, v1.4s, v12.4s
+	WORD $0x4eabf44b // fmin v11.4s, v2.4s, v11.4s
+	WORD $0x4eacf44c // fmin v12.4s, v2.4s, v12.4s
+	VMOV V0.B16, V13.B16
+	VMOV V0.B16, V14.B16
+	VFMLA V11.S4, V11.S4, V13.S4
+	VFMLA V12.S4, V12.S4, V14.S4
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x4e2dd40d // fadd v13.4s, v0.4s, v13.4s
+	WORD $0x4e2ed40e // fadd v14.4s, v0.4s, v14.4s
+	WORD $0x6e2dfd6b // fdiv v11.4s, v11.4s, v13.4s
+	WORD $0x6e2efd8c // fdiv v12.4s, v12.4s, v14.4s
+	VMOV V0.B16, V15.B16
+	VMOV V0.B16, V16.B16
+	VFMLA V11.S4, V11.S4, V15.S4
+	VFMLA V12.S4, V12.S4, V16.S4
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x4e2fd40f // fadd v15.4s, v0.4s, v15.4s
+	WORD $0x4e30d410 // fadd v16.4s, v0.4s, v16.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e2bdd71 // fmul v17.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd92 // fmul v18.4s, v12.4s, v12.4s
+	VMOV V4.B16, V19.B16
+	VMOV V4.B16, V20.B16
+	VFMLA V17.S4, V3.S4, V19.S4
+	VFMLA V18.S4, V3.S4, V20.S4
+	VMOV V5.B16, V21.B16
+	VMOV V5.B16, V22.B16
+	VFMLA V17.S4, V19.S4, V21.S4
+	VFMLA V18.S4, V20.S4, V22.S4
+	VMOV V6.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	VFMLA V17.S4, V21.S4, V23.S4
+	VFMLA V18.S4, V22.S4, V24.S4
+	VMOV V7.B16, V25.B16
+	VMOV V7.B16, V26.B16
+	VFMLA V17.S4, V23.S4, V25.S4
+	VFMLA V18.S4, V24.S4, V26.S4
+	VMOV V8.B16, V27.B16
+	VMOV V8.B16, V28.B16
+	VFMLA V17.S4, V25.S4, V27.S4
+	VFMLA V18.S4, V26.S4, V28.S4
+	VMOV V9.B16, V29.B16
+	VMOV V9.B16, V30.B16
+	VFMLA V17.S4, V27.S4, V29.S4
+	VFMLA V18.S4, V28.S4, V30.S4
+	VMOV V10.B16, V31.B16
+	VMOV V10.B16, V13.B16
+	VFMLA V17.S4, V29.S4, V31.S4
+	VFMLA V18.S4, V30.S4, V13.S4
+	WORD $0x6e3fdd6b // fmul v11.4s, v11.4s, v31.4s
+	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
+	ADD R1, R5, R15
+	FSTPQ (F11, F12), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168ce // ldr q14, [x6, x1]
+	WORD $0x4e2ef42e // fmax v14.4s, v1.4s, v14.4s
+	WORD $0x4eaef44e // fmin v14.4s, v2.4s, v14.4s
+	VMOV V0.B16, V15.B16
+	VFMLA V14.S4, V14.S4, V15.S4
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x4e2fd40f // fadd v15.4s, v0.4s, v15.4s
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	VMOV V0.B16, V16.B16
+	VFMLA V14.S4, V14.S4, V16.S4
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x4e30d410 // fadd v16.4s, v0.4s, v16.4s
+	WORD $0x6e30fdce // fdiv v14.4s, v14.4s, v16.4s
+	WORD $0x6e2eddd3 // fmul v19.4s, v14.4s, v14.4s
+	VMOV V4.B16, V20.B16
+	VFMLA V19.S4, V3.S4, V20.S4
+	VMOV V5.B16, V21.B16
+	VFMLA V19.S4, V20.S4, V21.S4
+	VMOV V6.B16, V22.B16
+	VFMLA V19.S4, V21.S4, V22.S4
+	VMOV V7.B16, V23.B16
+	VFMLA V19.S4, V22.S4, V23.S4
+	VMOV V8.B16, V24.B16
+	VFMLA V19.S4, V23.S4, V24.S4
+	VMOV V9.B16, V25.B16
+	VFMLA V19.S4, V24.S4, V25.S4
+	VMOV V10.B16, V26.B16
+	VFMLA V19.S4, V25.S4, V26.S4
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x3ca168ae // str q14, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail7:
+	WORD $0x4e3bf43b // fmax v27.4s, v1.4s, v27.4s
+	WORD $0x4ebbf45b // fmin v27.4s, v2.4s, v27.4s
+	VMOV V0.B16, V28.B16
+	VFMLA V27.S4, V27.S4, V28.S4
+	WORD $0x6ea1fb9c // fsqrt v28.4s, v28.4s
+	WORD $0x4e3cd41c // fadd v28.4s, v0.4s, v28.4s
+	WORD $0x6e3cff7b // fdiv v27.4s, v27.4s, v28.4s
+	VMOV V0.B16, V29.B16
+	VFMLA V27.S4, V27.S4, V29.S4
+	WORD $0x6ea1fbbd // fsqrt v29.4s, v29.4s
+	WORD $0x4e3dd41d // fadd v29.4s, v0.4s, v29.4s
+	WORD $0x6e3dff7b // fdiv v27.4s, v27.4s, v29.4s
+	WORD $0x6e3bdf7e // fmul v30.4s, v27.4s, v27.4s
+	VMOV V4.B16, V17.B16
+	VFMLA V30.S4, V3.S4, V17.S4
+	VMOV V5.B16, V18.B16
+	VFMLA V30.S4, V17.S4, V18.S4
+	VMOV V6.B16, V31.B16
+	VFMLA V30.S4, V18.S4, V31.S4
+	VMOV V7.B16, V13.B16
+	VFMLA V30.S4, V31.S4, V13.S4
+	VMOV V8.B16, V11.B16
+	VFMLA V30.S4, V13.S4, V11.S4
+	VMOV V9.B16, V12.B16
+	VFMLA V30.S4, V11.S4, V12.S4
+	VMOV V10.B16, V15.B16
+	VFMLA V30.S4, V12.S4, V15.S4
+	WORD $0x6e2fdf7b // fmul v27.4s, v27.4s, v15.4s
+	ADD R1, R5, R15
+	VST1 V27.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V27.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V27.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Sin(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	VMOVI $0, V0.B16
+	MOVD $1050868099, R17
+	VDUP R17, V1.S4
+	MOVD $1262485504, R17
+	VDUP R17, V2.S4
+	MOVD $3226009600, R17
+	VDUP R17, V3.S4
+	MOVD $3128795136, R17
+	VDUP R17, V4.S4
+	MOVD $3022135657, R17
+	VDUP R17, V5.S4
+	MOVD $3221225472, R17
+	VDUP R17, V6.S4
+	MOVD $1073741824, R17
+	VDUP R17, V7.S4
+	MOVD $791712305, R17
+	VDUP R17, V8.S4
+	MOVD $3000447531, R17
+	VDUP R17, V9.S4
+	MOVD $909700893, R17
+	VDUP R17, V10.S4
+	MOVD $3109031169, R17
+	VDUP R17, V11.S4
+	MOVD $1007192201, R17
+	VDUP R17, V12.S4
+	MOVD $3190467243, R17
+	VDUP R17, V13.S4
+	MOVD $1065353216, R17
+	VDUP R17, V14.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F15, F16)
+	VMOV V0.B16, V17.B16
+	VMOV V0.B16, V18.B16
+	VFMLA V1.S4, V15.S4, V17.S4
+	VFMLA V1.S4, V16.S4, V18.S4
+	WORD $0x4e22d631 // fadd v17.4s, v17.4s, v2.4s
+	WORD $0x4e22d652 // fadd v18.4s, v18.4s, v2.4s
+	WORD $0x4ea2d633 // fsub v19.4s, v17.4s, v2.4s
+	WORD $0x4ea2d654 // fsub v20.4s, v18.4s, v2.4s
+	WORD $0x4ea0d673 // fsub v19.4s, v19.4s, v0.4s
+	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
+	VFMLA V3.S4, V19.S4, V15.S4
+	VFMLA V3.S4, V20.S4, V16.S4
+	VFMLA V4.S4, V19.S4, V15.S4
+	VFMLA V4.S4, V20.S4, V16.S4
+	VFMLA V5.S4, V19.S4, V15.S4
+	VFMLA V5.S4, V20.S4, V16.S4
+	WORD $0x4e2ff4cf // fmax v15.4s, v6.4s, v15.4s
+	WORD $0x4e30f4d0 // fmax v16.4s, v6.4s, v16.4s
+	WORD $0x4eaff4ef // fmin v15.4s, v7.4s, v15.4s
+	WORD $0x4eb0f4f0 // fmin v16.4s, v7.4s, v16.4s
+	WORD $0x6e2fddf5 // fmul v21.4s, v15.4s, v15.4s
+	WORD $0x6e30de16 // fmul v22.4s, v16.4s, v16.4s
+	VMOV V9.B16, V23.B16
+	VMOV V9.B16, V24.B16
+	VFMLA V21.S4, V8.S4, V23.S4
+	VFMLA V22.S4, V8.S4, V24.S4
+	VMOV V10.B16, V25.B16
+	VMOV V10.B16, V26.B16
+	VFMLA V21.S4, V23.S4, V25.S4
+	VFMLA V22.S4, V24.S4, V26.S4
+	VMOV V11.B16, V27.B16
+	VMOV V11.B16, V28.B16
+	VFMLA V21.S4, V25.S4, V27.S4
+	VFMLA V22.S4, V26.S4, V28.S4
+	VMOV V12.B16, V29.B16
+	VMOV V12.B16, V30.B16
+	VFMLA V21.S4, V27.S4, V29.S4
+	VFMLA V22.S4, V28.S4, V30.S4
+	VMOV V13.B16, V31.B16
+	VMOV V13.B16, V19.B16
+	VFMLA V21.S4, V29.S4, V31.S4
+	VFMLA V22.S4, V30.S4, V19.S4
+	VMOV V14.B16, V20.B16
+	VMOV V14.B16, V23.B16
+	VFMLA V21.S4, V31.S4, V20.S4
+	VFMLA V22.S4, V19.S4, V23.S4
+	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
+	WORD $0x6e37de10 // fmul v16.4s, v16.4s, v23.4s
+	VSHL $31, V17.S4, V17.S4
+	VSHL $31, V18.S4, V18.S4
+	WORD $0x6eb185ef // sub v15.4s, v15.4s, v17.4s
+	WORD $0x6eb28610 // sub v16.4s, v16.4s, v18.4s
+	ADD R1, R5, R15
+	FSTPQ (F15, F16), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168d8 // ldr q24, [x6, x1]
+	VMOV V0.B16, V25.B16
+	VFMLA V1.S4, V24.S4, V25.S4
+	WORD $0x4e22d739 // fadd v25.4s, v25.4s, v2.4s
+	WORD $0x4ea2d73a // fsub v26.4s, v25.4s, v2.4s
+	WORD $0x4ea0d75a // fsub v26.4s, v26.4s, v0.4s
+	VFMLA V3.S4, V26.S4, V24.S4
+	VFMLA V4.S4, V26.S4, V24.S4
+	VFMLA V5.S4, V26.S4, V24.S4
+	WORD $0x4e38f4d8 // fmax v24.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4f8 // fmin v24.4s, v7.4s, v24.4s
+	WORD $0x6e38df1b // fmul v27.4s, v24.4s, v24.4s
+	VMOV V9.B16, V28.B16
+	VFMLA V27.S4, V8.S4, V28.S4
+	VMOV V10.B16, V29.B16
+	VFMLA V27.S4, V28.S4, V29.S4
+	VMOV V11.B16, V30.B16
+	VFMLA V27.S4, V29.S4, V30.S4
+	VMOV V12.B16, V31.B16
+	VFMLA V27.S4, V30.S4, V31.S4
+	VMOV V13.B16, V19.B16
+	VFMLA V27.S4, V31.S4, V19.S4
+	VMOV V14.B16, V21.B16
+	VFMLA V27.S4, V19.S4, V21.S4
+	WORD $0x6e35df18 // fmul v24.4s, v24.4s, v21.4s
+	VSHL $31, V25.S4, V25.S4
+	WORD $0x6eb98718 // sub v24.4s, v24.4s, v25.4s
+	WORD $0x3ca168b8 // str q24, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail7:
+	VMOV V0.B16, V20.B16
+	VFMLA V1.S4, V22.S4, V20.S4
+	WORD $0x4e22d694 // fadd v20.4s, v20.4s, v2.4s
+	WORD $0x4ea2d697 // fsub v23.4s, v20.4s, v2.4s
+	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
+	VFMLA V3.S4, V23.S4, V22.S4
+	VFMLA V4.S4, V23.S4, V22.S4
+	VFMLA V5.S4, V23.S4, V22.S4
+	WORD $0x4e36f4d6 // fmax v22.4s, v6.4s, v22.4s
+	WORD $0x4eb6f4f6 // fmin v22.4s, v7.4s, v22.4s
+	WORD $0x6e36ded1 // fmul v17.4s, v22.4s, v22.4s
+	VMOV V9.B16, V18.B16
+	VFMLA V17.S4, V8.S4, V18.S4
+	VMOV V10.B16, V15.B16
+	VFMLA V17.S4, V18.S4, V15.S4
+	VMOV V11.B16, V16.B16
+	VFMLA V17.S4, V15.S4, V16.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V17.S4, V16.S4, V26.S4
+	VMOV V13.B16, V28.B16
+	VFMLA V17.S4, V26.S4, V28.S4
+	VMOV V14.B16, V29.B16
+	VFMLA V17.S4, V28.S4, V29.S4
+	WORD $0x6e3dded6 // fmul v22.4s, v22.4s, v29.4s
+	VSHL $31, V20.S4, V20.S4
+	WORD $0x6eb486d6 // sub v22.4s, v22.4s, v20.4s
+	ADD R1, R5, R15
+	VST1 V22.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V22.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V22.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Cos(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $1056964608, R17
+	VDUP R17, V0.S4
+	MOVD $1050868099, R17
+	VDUP R17, V1.S4
+	MOVD $1262485504, R17
+	VDUP R17, V2.S4
+	MOVD $3226009600, R17
+	VDUP R17, V3.S4
+	MOVD $3128795136, R17
+	VDUP R17, V4.S4
+	MOVD $3022135657, R17
+	VDUP R17, V5.S4
+	MOVD $3221225472, R17
+	VDUP R17, V6.S4
+	MOVD $1073741824, R17
+	VDUP R17, V7.S4
+	MOVD $791712305, R17
+	VDUP R17, V8.S4
+	MOVD $3000447531, R17
+	VDUP R17, V9.S4
+	MOVD $909700893, R17
+	VDUP R17, V10.S4
+	MOVD $3109031169, R17
+	VDUP R17, V11.S4
+	MOVD $1007192201, R17
+	VDUP R17, V12.S4
+	MOVD $3190467243, R17
+	VDUP R17, V13.S4
+	MOVD $1065353216, R17
+	VDUP R17, V14.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F15, F16)
+	VMOV V0.B16, V17.B16
+	VMOV V0.B16, V18.B16
+	VFMLA V1.S4, V15.S4, V17.S4
+	VFMLA V1.S4, V16.S4, V18.S4
+	WORD $0x4e22d631 // fadd v17.4s, v17.4s, v2.4s
+	WORD $0x4e22d652 // fadd v18.4s, v18.4s, v2.4s
+	WORD $0x4ea2d633 // fsub v19.4s, v17.4s, v2.4s
+	WORD $0x4ea2d654 // fsub v20.4s, v18.4s, v2.4s
+	WORD $0x4ea0d673 // fsub v19.4s, v19.4s, v0.4s
+	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
+	VFMLA V3.S4, V19.S4, V15.S4
+	VFMLA V3.S4, V20.S4, V16.S4
+	VFMLA V4.S4, V19.S4, V15.S4
+	VFMLA V4.S4, V20.S4, V16.S4
+	VFMLA V5.S4, V19.S4, V15.S4
+	VFMLA V5.S4, V20.S4, V16.S4
+	WORD $0x4e2ff4cf // fmax v15.4s, v6.4s, v15.4s
+	WORD $0x4e30f4d0 // fmax v16.4s, v6.4s, v16.4s
+	WORD $0x4eaff4ef // fmin v15.4s, v7.4s, v15.4s
+	WORD $0x4eb0f4f0 // fmin v16.4s, v7.4s, v16.4s
+	WORD $0x6e2fddf5 // fmul v21.4s, v15.4s, v15.4s
+	WORD $0x6e30de16 // fmul v22.4s, v16.4s, v16.4s
+	VMOV V9.B16, V23.B16
+	VMOV V9.B16, V24.B16
+	VFMLA V21.S4, V8.S4, V23.S4
+	VFMLA V22.S4, V8.S4, V24.S4
+	VMOV V10.B16, V25.B16
+	VMOV V10.B16, V26.B16
+	VFMLA V21.S4, V23.S4, V25.S4
+	VFMLA V22.S4, V24.S4, V26.S4
+	VMOV V11.B16, V27.B16
+	VMOV V11.B16, V28.B16
+	VFMLA V21.S4, V25.S4, V27.S4
+	VFMLA V22.S4, V26.S4, V28.S4
+	VMOV V12.B16, V29.B16
+	VMOV V12.B16, V30.B16
+	VFMLA V21.S4, V27.S4, V29.S4
+	VFMLA V22.S4, V28.S4, V30.S4
+	VMOV V13.B16, V31.B16
+	VMOV V13.B16, V19.B16
+	VFMLA V21.S4, V29.S4, V31.S4
+	VFMLA V22.S4, V30.S4, V19.S4
+	VMOV V14.B16, V20.B16
+	VMOV V14.B16, V23.B16
+	VFMLA V21.S4, V31.S4, V20.S4
+	VFMLA V22.S4, V19.S4, V23.S4
+	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
+	WORD $0x6e37de10 // fmul v16.4s, v16.4s, v23.4s
+	VSHL $31, V17.S4, V17.S4
+	VSHL $31, V18.S4, V18.S4
+	WORD $0x6eb185ef // sub v15.4s, v15.4s, v17.4s
+	WORD $0x6eb28610 // sub v16.4s, v16.4s, v18.4s
+	ADD R1, R5, R15
+	FSTPQ (F15, F16), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168d8 // ldr q24, [x6, x1]
+	VMOV V0.B16, V25.B16
+	VFMLA V1.S4, V24.S4, V25.S4
+	WORD $0x4e22d739 // fadd v25.4s, v25.4s, v2.4s
+	WORD $0x4ea2d73a // fsub v26.4s, v25.4s, v2.4s
+	WORD $0x4ea0d75a // fsub v26.4s, v26.4s, v0.4s
+	VFMLA V3.S4, V26.S4, V24.S4
+	VFMLA V4.S4, V26.S4, V24.S4
+	VFMLA V5.S4, V26.S4, V24.S4
+	WORD $0x4e38f4d8 // fmax v24.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4f8 // fmin v24.4s, v7.4s, v24.4s
+	WORD $0x6e38df1b // fmul v27.4s, v24.4s, v24.4s
+	VMOV V9.B16, V28.B16
+	VFMLA V27.S4, V8.S4, V28.S4
+	VMOV V10.B16, V29.B16
+	VFMLA V27.S4, V28.S4, V29.S4
+	VMOV V11.B16, V30.B16
+	VFMLA V27.S4, V29.S4, V30.S4
+	VMOV V12.B16, V31.B16
+	VFMLA V27.S4, V30.S4, V31.S4
+	VMOV V13.B16, V19.B16
+	VFMLA V27.S4, V31.S4, V19.S4
+	VMOV V14.B16, V21.B16
+	VFMLA V27.S4, V19.S4, V21.S4
+	WORD $0x6e35df18 // fmul v24.4s, v24.4s, v21.4s
+	VSHL $31, V25.S4, V25.S4
+	WORD $0x6eb98718 // sub v24.4s, v24.4s, v25.4s
+	WORD $0x3ca168b8 // str q24, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V22.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V22.S[2]
+tail7:
+	VMOV V0.B16, V20.B16
+	VFMLA V1.S4, V22.S4, V20.S4
+	WORD $0x4e22d694 // fadd v20.4s, v20.4s, v2.4s
+	WORD $0x4ea2d697 // fsub v23.4s, v20.4s, v2.4s
+	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
+	VFMLA V3.S4, V23.S4, V22.S4
+	VFMLA V4.S4, V23.S4, V22.S4
+	VFMLA V5.S4, V23.S4, V22.S4
+	WORD $0x4e36f4d6 // fmax v22.4s, v6.4s, v22.4s
+	WORD $0x4eb6f4f6 // fmin v22.4s, v7.4s, v22.4s
+	WORD $0x6e36ded1 // fmul v17.4s, v22.4s, v22.4s
+	VMOV V9.B16, V18.B16
+	VFMLA V17.S4, V8.S4, V18.S4
+	VMOV V10.B16, V15.B16
+	VFMLA V17.S4, V18.S4, V15.S4
+	VMOV V11.B16, V16.B16
+	VFMLA V17.S4, V15.S4, V16.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V17.S4, V16.S4, V26.S4
+	VMOV V13.B16, V28.B16
+	VFMLA V17.S4, V26.S4, V28.S4
+	VMOV V14.B16, V29.B16
+	VFMLA V17.S4, V28.S4, V29.S4
+	WORD $0x6e3dded6 // fmul v22.4s, v22.4s, v29.4s
+	VSHL $31, V20.S4, V20.S4
+	WORD $0x6eb486d6 // sub v22.4s, v22.4s, v20.4s
+	ADD R1, R5, R15
+	VST1 V22.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V22.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V22.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Swish(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $1065353216, R17
+	VDUP R17, V0.S4
+	VMOVI $0, V1.B16
+	MOVD $3266183168, R17
+	VDUP R17, V2.S4
+	MOVD $1118948557, R17
+	VDUP R17, V3.S4
+	MOVD $1262485631, R17
+	VDUP R17, V4.S4
+	MOVD $1069066811, R17
+	VDUP R17, V5.S4
+	MOVD $3207692288, R17
+	VDUP R17, V6.S4
+	MOVD $962494595, R17
+	VDUP R17, V7.S4
+	MOVD $961547521, R17
+	VDUP R17, V8.S4
+	MOVD $985008993, R17
+	VDUP R17, V9.S4
+	MOVD $1007192201, R17
+	VDUP R17, V10.S4
+	MOVD $1026206379, R17
+	VDUP R17, V11.S4
+	MOVD $1042983595, R17
+	VDUP R17, V12.S4
+	MOVD $1056964608, R17
+	VDUP R17, V13.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F14, F15)
+	WORD $0x4eaed430 // fsub v16.4s, v1.4s, v14.4s
+	WORD $0x4eafd431 // fsub v17.4s, v1.4s, v15.4s
+	WORD $0x4e30f452 // fmax v18.4s, v2.4s, v16.4s
+	WORD $0x4e31f453 // fmax v19.4s, v2.4s, v17.4s
+	WORD $0x4eb2f472 // fmin v18.4s, v3.4s, v18.4s
+	WORD $0x4eb3f473 // fmin v19.4s, v3.4s, v19.4s
+	VMOV V4.B16, V20.B16
+	VMOV V4.B16, V21.B16
+	VFMLA V5.S4, V18.S4, V20.S4
+	VFMLA V5.S4, V19.S4, V21.S4
+	WORD $0x4ea4d696 // fsub v22.4s, v20.4s, v4.4s
+	WORD $0x4ea4d6b7 // fsub v23.4s, v21.4s, v4.4s
+	VFMLA V6.S4, V22.S4, V18.S4
+	VFMLA V6.S4, V23.S4, V19.S4
+	VFMLA V7.S4, V22.S4, V18.S4
+	VFMLA V7.S4, V23.S4, V19.S4
+	VMOV V9.B16, V24.B16
+	VMOV V9.B16, V25.B16
+	VFMLA V18.S4, V8.S4, V24.S4
+	VFMLA V19.S4, V8.S4, V25.S4
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V27.B16
+	VFMLA V18.S4, V24.S4, V26.S4
+	VFMLA V19.S4, V25.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VMOV V11.B16, V29.B16
+	VFMLA V18.S4, V26.S4, V28.S4
+	VFMLA V19.S4, V27.S4, V29.S4
+	VMOV V12.B16, V30.B16
+	VMOV V12.B16, V31.B16
+	VFMLA V18.S4, V28.S4, V30.S4
+	VFMLA V19.S4, V29.S4, V31.S4
+	VMOV V13.B16, V22.B16
+	VMOV V13.B16, V23.B16
+	VFMLA V18.S4, V30.S4, V22.S4
+	VFMLA V19.S4, V31.S4, V23.S4
+	VMOV V0.B16, V24.B16
+	VMOV V0.B16, V25.B16
+	VFMLA V18.S4, V22.S4, V24.S4
+	VFMLA V19.S4, V23.S4, V25.S4
+	VMOV V0.B16, V26.B16
+	VMOV V0.B16, V27.B16
+	VFMLA V18.S4, V24.S4, V26.S4
+	VFMLA V19.S4, V25.S4, V27.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	WORD $0x6e34df5a // fmul v26.4s, v26.4s, v20.4s
+	WORD $0x6e35df7b // fmul v27.4s, v27.4s, v21.4s
+	WORD $0x6eb0e45c // fcmgt v28.4s, v2.4s, v16.4s
+	VBSL V26.B16, V1.B16, V28.B16
+	WORD $0x6eb1e45d // fcmgt v29.4s, v2.4s, v17.4s
+	VBSL V27.B16, V1.B16, V29.B16
+	WORD $0x4e3cd41c // fadd v28.4s, v0.4s, v28.4s
+	WORD $0x4e3dd41d // fadd v29.4s, v0.4s, v29.4s
+	WORD $0x6e3cfc1c // fdiv v28.4s, v0.4s, v28.4s
+	WORD $0x6e3dfc1d // fdiv v29.4s, v0.4s, v29.4s
+	WORD $0x6e3cddce // fmul v14.4s, v14.4s, v28.4s
+	WORD $0x6e3dddef // fmul v15.4s, v15.4s, v29.4s
+	ADD R1, R5, R15
+	FSTPQ (F14, F15), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168de // ldr q30, [x6, x1]
+	WORD $0x4ebed43f // fsub v31.4s, v1.4s, v30.4s
+	WORD $0x4e3ff456 // fmax v22.4s, v2.4s, v31.4s
+	WORD $0x4eb6f476 // fmin v22.4s, v3.4s, v22.4s
+	VMOV V4.B16, V23.B16
+	VFMLA V5.S4, V22.S4, V23.S4
+	WORD $0x4ea4d6f8 // fsub v24.4s, v23.4s, v4.4s
+	VFMLA V6.S4, V24.S4, V22.S4
+	VFMLA V7.S4, V24.S4, V22.S4
+	VMOV V9.B16, V25.B16
+	VFMLA V22.S4, V8.S4, V25.S4
+	VMOV V10.B16, V18.B16
+	VFMLA V22.S4, V25.S4, V18.S4
+	VMOV V11.B16, V19.B16
+	VFMLA V22.S4, V18.S4, V19.S4
+	VMOV V12.B16, V20.B16
+	VFMLA V22.S4, V19.S4, V20.S4
+	VMOV V13.B16, V21.B16
+	VFMLA V22.S4, V20.S4, V21.S4
+	VMOV V0.B16, V16.B16
+	VFMLA V22.S4, V21.S4, V16.S4
+	VMOV V0.B16, V17.B16
+	VFMLA V22.S4, V16.S4, V17.S4
+	VSHL $23, V23.S4, V23.S4
+	WORD $0x6e37de31 // fmul v17.4s, v17.4s, v23.4s
+	WORD $0x6ebfe45a // fcmgt v26.4s, v2.4s, v31.4s
+	VBSL V17.B16, V1.B16, V26.B16
+	WORD $0x4e3ad41a // fadd v26.4s, v0.4s, v26.4s
+	WORD $0x6e3afc1a // fdiv v26.4s, v0.4s, v26.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x3ca168be // str q30, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V27.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V27.S[2]
+tail7:
+	WORD $0x4ebbd43c // fsub v28.4s, v1.4s, v27.4s
+	WORD $0x4e3cf45d // fmax v29.4s, v2.4s, v28.4s
+	WORD $0x4ebdf47d // fmin v29.4s, v3.4s, v29.4s
+	VMOV V4.B16, V14.B16
+	VFMLA V5.S4, V29.S4, V14.S4
+	WORD $0x4ea4d5cf // fsub v15.4s, v14.4s, v4.4s
+	VFMLA V6.S4, V15.S4, V29.S4
+	VFMLA V7.S4, V15.S4, V29.S4
+	VMOV V9.B16, V24.B16
+	VFMLA V29.S4, V8.S4, V24.S4
+	VMOV V10.B16, V25.B16
+	VFMLA V29.S4, V24.S4, V25.S4
+	VMOV V11.B16, V18.B16
+	VFMLA V29.S4, V25.S4, V18.S4
+	VMOV V12.B16, V19.B16
+	VFMLA V29.S4, V18.S4, V19.S4
+	VMOV V13.B16, V20.B16
+	VFMLA V29.S4, V19.S4, V20.S4
+	VMOV V0.B16, V21.B16
+	VFMLA V29.S4, V20.S4, V21.S4
+	VMOV V0.B16, V16.B16
+	VFMLA V29.S4, V21.S4, V16.S4
+	VSHL $23, V14.S4, V14.S4
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x6ebce456 // fcmgt v22.4s, v2.4s, v28.4s
+	VBSL V16.B16, V1.B16, V22.B16
+	WORD $0x4e36d416 // fadd v22.4s, v0.4s, v22.4s
+	WORD $0x6e36fc16 // fdiv v22.4s, v0.4s, v22.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	ADD R1, R5, R15
+	VST1 V27.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V27.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V27.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_HardSwish(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $1042983595, R17
+	VDUP R17, V0.S4
+	MOVD $1056964608, R17
+	VDUP R17, V1.S4
+	VMOVI $0, V2.B16
+	MOVD $1065353216, R17
+	VDUP R17, V3.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F4, F5)
+	VMOV V1.B16, V6.B16
+	VMOV V1.B16, V7.B16
+	VFMLA V4.S4, V0.S4, V6.S4
+	VFMLA V5.S4, V0.S4, V7.S4
+	WORD $0x4e26f446 // fmax v6.4s, v2.4s, v6.4s
+	WORD $0x4e27f447 // fmax v7.4s, v2.4s, v7.4s
+	WORD $0x4ea6f466 // fmin v6.4s, v3.4s, v6.4s
+	WORD $0x4ea7f467 // fmin v7.4s, v3.4s, v7.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	ADD R1, R5, R15
+	FSTPQ (F4, F5), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c8 // ldr q8, [x6, x1]
+	VMOV V1.B16, V9.B16
+	VFMLA V8.S4, V0.S4, V9.S4
+	WORD $0x4e29f449 // fmax v9.4s, v2.4s, v9.4s
+	WORD $0x4ea9f469 // fmin v9.4s, v3.4s, v9.4s
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	WORD $0x3ca168a8 // str q8, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V10.S[2]
+tail7:
+	VMOV V1.B16, V11.B16
+	VFMLA V10.S4, V0.S4, V11.S4
+	WORD $0x4e2bf44b // fmax v11.4s, v2.4s, v11.4s
+	WORD $0x4eabf46b // fmin v11.4s, v3.4s, v11.4s
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	ADD R1, R5, R15
+	VST1 V10.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V10.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V10.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Gelu(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $3204448256, R17
+	VDUP R17, V0.S4
+	MOVD $3266183168, R17
+	VDUP R17, V1.S4
+	MOVD $1118948557, R17
+	VDUP R17, V2.S4
+	MOVD $1262485631, R17
+	VDUP R17, V3.S4
+	MOVD $1069066811, R17
+	VDUP R17, V4.S4
+	MOVD $3207692288, R17
+	VDUP R17, V5.S4
+	MOVD $962494595, R17
+	VDUP R17, V6.S4
+	MOVD $961547521, R17
+	VDUP R17, V7.S4
+	MOVD $985008993, R17
+	VDUP R17, V8.S4
+	MOVD $1007192201, R17
+	VDUP R17, V9.S4
+	MOVD $1026206379, R17
+	VDUP R17, V10.S4
+	MOVD $1042983595, R17
+	VDUP R17, V11.S4
+	MOVD $1056964608, R17
+	VDUP R17, V12.S4
+	MOVD $1065353216, R17
+	VDUP R17, V13.S4
+	VMOVI $0, V14.B16
+	MOVD $2147483647, R17
+	VDUP R17, V15.S4
+	MOVD $1047344008, R17
+	VDUP R17, V16.S4
+	MOVD $1057479714, R17
+	VDUP R17, V17.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F18, F19)
+	WORD $0x6e32de54 // fmul v20.4s, v18.4s, v18.4s
+	WORD $0x6e33de75 // fmul v21.4s, v19.4s, v19.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x4e34f436 // fmax v22.4s, v1.4s, v20.4s
+	WORD $0x4e35f437 // fmax v23.4s, v1.4s, v21.4s
+	WORD $0x4eb6f456 // fmin v22.4s, v2.4s, v22.4s
+	WORD $0x4eb7f457 // fmin v23.4s, v2.4s, v23.4s
+	VMOV V3.B16, V24.B16
+	VMOV V3.B16, V25.B16
+	VFMLA V4.S4, V22.S4, V24.S4
+	VFMLA V4.S4, V23.S4, V25.S4
+	WORD $0x4ea3d71a // fsub v26.4s, v24.4s, v3.4s
+	WORD $0x4ea3d73b // fsub v27.4s, v25.4s, v3.4s
+	VFMLA V5.S4, V26.S4, V22.S4
+	VFMLA V5.S4, V27.S4, V23.S4
+	VFMLA V6.S4, V26.S4, V22.S4
+	VFMLA V6.S4, V27.S4, V23.S4
+	VMOV V8.B16, V28.B16
+	VMOV V8.B16, V29.B16
+	VFMLA V22.S4, V7.S4, V28.S4
+	VFMLA V23.S4, V7.S4, V29.S4
+	VMOV V9.B16, V30.B16
+	VMOV V9.B16, V31.B16
+	VFMLA V22.S4, V28.S4, V30.S4
+	VFMLA V23.S4, V29.S4, V31.S4
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V27.B16
+	VFMLA V22.S4, V30.S4, V26.S4
+	VFMLA V23.S4, V31.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VMOV V11.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V28.S4
+	VFMLA V23.S4, V27.S4, V29.S4
+	VMOV V12.B16, V30.B16
+	VMOV V12.B16, V31.B16
+	VFMLA V22.S4, V28.S4, V30.S4
+	VFMLA V23.S4, V29.S4, V31.S4
+	VMOV V13.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VFMLA V22.S4, V30.S4, V26.S4
+	VFMLA V23.S4, V31.S4, V27.S4
+	VMOV V13.B16, V28.B16
+	VMOV V13.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V28.S4
+	VFMLA V23.S4, V27.S4, V29.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6eb4e43e // fcmgt v30.4s, v1.4s, v20.4s
+	VBSL V28.B16, V14.B16, V30.B16
+	WORD $0x6eb5e43f // fcmgt v31.4s, v1.4s, v21.4s
+	VBSL V29.B16, V14.B16, V31.B16
+	VAND V15.B16, V18.B16, V26.B16
+	VAND V15.B16, V19.B16, V27.B16
+	VMOV V13.B16, V22.B16
+	VMOV V13.B16, V23.B16
+	VFMLA V26.S4, V16.S4, V22.S4
+	VFMLA V27.S4, V16.S4, V23.S4
+	WORD $0x6e36fdb6 // fdiv v22.4s, v13.4s, v22.4s
+	WORD $0x6e37fdb7 // fdiv v23.4s, v13.4s, v23.4s
+	MOVD $3208249571, R17
+	VDUP R17, V24.S4
+	MOVD $3208249571, R17
+	VDUP R17, V25.S4
+	VFMLA V22.S4, V17.S4, V24.S4
+	VFMLA V23.S4, V17.S4, V25.S4
+	MOVD $1060499683, R17
+	VDUP R17, V20.S4
+	MOVD $1060499683, R17
+	VDUP R17, V21.S4
+	VFMLA V22.S4, V24.S4, V20.S4
+	VFMLA V23.S4, V25.S4, V21.S4
+	MOVD $3188828558, R17
+	VDUP R17, V28.S4
+	MOVD $3188828558, R17
+	VDUP R17, V29.S4
+	VFMLA V22.S4, V20.S4, V28.S4
+	VFMLA V23.S4, V21.S4, V29.S4
+	MOVD $1040349446, R17
+	VDUP R17, V26.S4
+	MOVD $1040349446, R17
+	VDUP R17, V27.S4
+	VFMLA V22.S4, V28.S4, V26.S4
+	VFMLA V23.S4, V29.S4, V27.S4
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x4eb6d5b8 // fsub v24.4s, v13.4s, v22.4s
+	WORD $0x4eb7d5b9 // fsub v25.4s, v13.4s, v23.4s
+	WORD $0x6eb2e5d4 // fcmgt v20.4s, v14.4s, v18.4s
+	VBSL V24.B16, V22.B16, V20.B16
+	WORD $0x6eb3e5d5 // fcmgt v21.4s, v14.4s, v19.4s
+	VBSL V25.B16, V23.B16, V21.B16
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	ADD R1, R5, R15
+	FSTPQ (F18, F19), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168dc // ldr q28, [x6, x1]
+	WORD $0x6e3cdf9d // fmul v29.4s, v28.4s, v28.4s
+	WORD $0x6e20dfbd // fmul v29.4s, v29.4s, v0.4s
+	WORD $0x4e3df43a // fmax v26.4s, v1.4s, v29.4s
+	WORD $0x4ebaf45a // fmin v26.4s, v2.4s, v26.4s
+	VMOV V3.B16, V27.B16
+	VFMLA V4.S4, V26.S4, V27.S4
+	WORD $0x4ea3d77e // fsub v30.4s, v27.4s, v3.4s
+	VFMLA V5.S4, V30.S4, V26.S4
+	VFMLA V6.S4, V30.S4, V26.S4
+	VMOV V8.B16, V31.B16
+	VFMLA V26.S4, V7.S4, V31.S4
+	VMOV V9.B16, V22.B16
+	VFMLA V26.S4, V31.S4, V22.S4
+	VMOV V10.B16, V23.B16
+	VFMLA V26.S4, V22.S4, V23.S4
+	VMOV V11.B16, V24.B16
+	VFMLA V26.S4, V23.S4, V24.S4
+	VMOV V12.B16, V25.B16
+	VFMLA V26.S4, V24.S4, V25.S4
+	VMOV V13.B16, V20.B16
+	VFMLA V26.S4, V25.S4, V20.S4
+	VMOV V13.B16, V21.B16
+	VFMLA V26.S4, V20.S4, V21.S4
+	VSHL $23, V27.S4, V27.S4
+	WORD $0x6e3bdeb5 // fmul v21.4s, v21.4s, v27.4s
+	WORD $0x6ebde432 // fcmgt v18.4s, v1.4s, v29.4s
+	VBSL V21.B16, V14.B16, V18.B16
+	VAND V15.B16, V28.B16, V19.B16
+	VMOV V13.B16, V30.B16
+	VFMLA V19.S4, V16.S4, V30.S4
+	WORD $0x6e3efdbe // fdiv v30.4s, v13.4s, v30.4s
+	MOVD $3208249571, R17
+	VDUP R17, V31.S4
+	VFMLA V30.S4, V17.S4, V31.S4
+	MOVD $1060499683, R17
+	VDUP R17, V22.S4
+	VFMLA V30.S4, V31.S4, V22.S4
+	MOVD $3188828558, R17
+	VDUP R17, V23.S4
+	VFMLA V30.S4, V22.S4, V23.S4
+	MOVD $1040349446, R17
+	VDUP R17, V24.S4
+	VFMLA V30.S4, V23.S4, V24.S4
+	WORD $0x6e38dfde // fmul v30.4s, v30.4s, v24.4s
+	WORD $0x6e32dfde // fmul v30.4s, v30.4s, v18.4s
+	WORD $0x4ebed5b9 // fsub v25.4s, v13.4s, v30.4s
+	WORD $0x6ebce5d4 // fcmgt v20.4s, v14.4s, v28.4s
+	VBSL V25.B16, V30.B16, V20.B16
+	WORD $0x6e34df9c // fmul v28.4s, v28.4s, v20.4s
+	WORD $0x3ca168bc // str q28, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V26.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V26.S[2]
+tail7:
+	WORD $0x6e3adf5b // fmul v27.4s, v26.4s, v26.4s
+	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
+	WORD $0x4e3bf43d // fmax v29.4s, v1.4s, v27.4s
+	WORD $0x4ebdf45d // fmin v29.4s, v2.4s, v29.4s
+	VMOV V3.B16, V21.B16
+	VFMLA V4.S4, V29.S4, V21.S4
+	WORD $0x4ea3d6b3 // fsub v19.4s, v21.4s, v3.4s
+	VFMLA V5.S4, V19.S4, V29.S4
+	VFMLA V6.S4, V19.S4, V29.S4
+	VMOV V8.B16, V31.B16
+	VFMLA V29.S4, V7.S4, V31.S4
+	VMOV V9.B16, V22.B16
+	VFMLA V29.S4, V31.S4, V22.S4
+	VMOV V10.B16, V23.B16
+	VFMLA V29.S4, V22.S4, V23.S4
+	VMOV V11.B16, V24.B16
+	VFMLA V29.S4, V23.S4, V24.S4
+	VMOV V12.B16, V18.B16
+	VFMLA V29.S4, V24.S4, V18.S4
+	VMOV V13.B16, V30.B16
+	VFMLA V29.S4, V18.S4, V30.S4
+	VMOV V13.B16, V25.B16
+	VFMLA V29.S4, V30.S4, V25.S4
+	VSHL $23, V21.S4, V21.S4
+	WORD $0x6e35df39 // fmul v25.4s, v25.4s, v21.4s
+	WORD $0x6ebbe434 // fcmgt v20.4s, v1.4s, v27.4s
+	VBSL V25.B16, V14.B16, V20.B16
+	VAND V15.B16, V26.B16, V28.B16
+	VMOV V13.B16, V19.B16
+	VFMLA V28.S4, V16.S4, V19.S4
+	WORD $0x6e33fdb3 // fdiv v19.4s, v13.4s, v19.4s
+	MOVD $3208249571, R17
+	VDUP R17, V31.S4
+	VFMLA V19.S4, V17.S4, V31.S4
+	MOVD $1060499683, R17
+	VDUP R17, V22.S4
+	VFMLA V19.S4, V31.S4, V22.S4
+	MOVD $3188828558, R17
+	VDUP R17, V23.S4
+	VFMLA V19.S4, V22.S4, V23.S4
+	MOVD $1040349446, R17
+	VDUP R17, V24.S4
+	VFMLA V19.S4, V23.S4, V24.S4
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x4eb3d5b2 // fsub v18.4s, v13.4s, v19.4s
+	WORD $0x6ebae5de // fcmgt v30.4s, v14.4s, v26.4s
+	VBSL V18.B16, V19.B16, V30.B16
+	WORD $0x6e3edf5a // fmul v26.4s, v26.4s, v30.4s
+	ADD R1, R5, R15
+	VST1 V26.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V26.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V26.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_GeluTanh(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $1032987257, R17
+	VDUP R17, V0.S4
+	MOVD $1070350890, R17
+	VDUP R17, V1.S4
+	MOVD $1065353216, R17
+	VDUP R17, V2.S4
+	VMOVI $0, V3.B16
+	MOVD $3266183168, R17
+	VDUP R17, V4.S4
+	MOVD $1118948557, R17
+	VDUP R17, V5.S4
+	MOVD $1262485631, R17
+	VDUP R17, V6.S4
+	MOVD $1069066811, R17
+	VDUP R17, V7.S4
+	MOVD $3207692288, R17
+	VDUP R17, V8.S4
+	MOVD $962494595, R17
+	VDUP R17, V9.S4
+	MOVD $961547521, R17
+	VDUP R17, V10.S4
+	MOVD $985008993, R17
+	VDUP R17, V11.S4
+	MOVD $1007192201, R17
+	VDUP R17, V12.S4
+	MOVD $1026206379, R17
+	VDUP R17, V13.S4
+	MOVD $1042983595, R17
+	VDUP R17, V14.S4
+	MOVD $1056964608, R17
+	VDUP R17, V15.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F16, F17)
+	WORD $0x6e30de12 // fmul v18.4s, v16.4s, v16.4s
+	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
+	VMOV V1.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VFMLA V18.S4, V0.S4, V20.S4
+	VFMLA V19.S4, V0.S4, V21.S4
+	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
+	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
+	WORD $0x4eb4d474 // fsub v20.4s, v3.4s, v20.4s
+	WORD $0x4eb5d475 // fsub v21.4s, v3.4s, v21.4s
+	WORD $0x4e34f496 // fmax v22.4s, v4.4s, v20.4s
+	WORD $0x4e35f497 // fmax v23.4s, v4.4s, v21.4s
+	WORD $0x4eb6f4b6 // fmin v22.4s, v5.4s, v22.4s
+	WORD $0x4eb7f4b7 // fmin v23.4s, v5.4s, v23.4s
+	VMOV V6.B16, V24.B16
+	VMOV V6.B16, V25.B16
+	VFMLA V7.S4, V22.S4, V24.S4
+	VFMLA V7.S4, V23.S4, V25.S4
+	WORD $0x4ea6d71a // fsub v26.4s, v24.4s, v6.4s
+	WORD $0x4ea6d73b // fsub v27.4s, v25.4s, v6.4s
+	VFMLA V8.S4, V26.S4, V22.S4
+	VFMLA V8.S4, V27.S4, V23.S4
+	VFMLA V9.S4, V26.S4, V22.S4
+	VFMLA V9.S4, V27.S4, V23.S4
+	VMOV V11.B16, V28.B16
+	VMOV V11.B16, V29.B16
+	VFMLA V22.S4, V10.S4, V28.S4
+	VFMLA V23.S4, V10.S4, V29.S4
+	VMOV V12.B16, V30.B16
+	VMOV V12.B16, V31.B16
+	VFMLA V22.S4, V28.S4, V30.S4
+	VFMLA V23.S4, V29.S4, V31.S4
+	VMOV V13.B16, V18.B16
+	VMOV V13.B16, V19.B16
+	VFMLA V22.S4, V30.S4, V18.S4
+	VFMLA V23.S4, V31.S4, V19.S4
+	VMOV V14.B16, V26.B16
+	VMOV V14.B16, V27.B16
+	VFMLA V22.S4, V18.S4, V26.S4
+	VFMLA V23.S4, V19.S4, V27.S4
+	VMOV V15.B16, V28.B16
+	VMOV V15.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V28.S4
+	VFMLA V23.S4, V27.S4, V29.S4
+	VMOV V2.B16, V30.B16
+	VMOV V2.B16, V31.B16
+	VFMLA V22.S4, V28.S4, V30.S4
+	VFMLA V23.S4, V29.S4, V31.S4
+	VMOV V2.B16, V18.B16
+	VMOV V2.B16, V19.B16
+	VFMLA V22.S4, V30.S4, V18.S4
+	VFMLA V23.S4, V31.S4, V19.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
+	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
+	WORD $0x6eb4e49a // fcmgt v26.4s, v4.4s, v20.4s
+	VBSL V18.B16, V3.B16, V26.B16
+	WORD $0x6eb5e49b // fcmgt v27.4s, v4.4s, v21.4s
+	VBSL V19.B16, V3.B16, V27.B16
+	WORD $0x4e3ad45a // fadd v26.4s, v2.4s, v26.4s
+	WORD $0x4e3bd45b // fadd v27.4s, v2.4s, v27.4s
+	WORD $0x6e3afc5a // fdiv v26.4s, v2.4s, v26.4s
+	WORD $0x6e3bfc5b // fdiv v27.4s, v2.4s, v27.4s
+	WORD $0x6e3ade10 // fmul v16.4s, v16.4s, v26.4s
+	WORD $0x6e3bde31 // fmul v17.4s, v17.4s, v27.4s
+	ADD R1, R5, R15
+	FSTPQ (F16, F17), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168dc // ldr q28, [x6, x1]
+	WORD $0x6e3cdf9d // fmul v29.4s, v28.4s, v28.4s
+	VMOV V1.B16, V30.B16
+	VFMLA V29.S4, V0.S4, V30.S4
+	WORD $0x6e3edf9e // fmul v30.4s, v28.4s, v30.4s
+	WORD $0x4ebed47e // fsub v30.4s, v3.4s, v30.4s
+	WORD $0x4e3ef49f // fmax v31.4s, v4.4s, v30.4s
+	WORD $0x4ebff4bf // fmin v31.4s, v5.4s, v31.4s
+	VMOV V6.B16, V22.B16
+	VFMLA V7.S4, V31.S4, V22.S4
+	WORD $0x4ea6d6d7 // fsub v23.4s, v22.4s, v6.4s
+	VFMLA V8.S4, V23.S4, V31.S4
+	VFMLA V9.S4, V23.S4, V31.S4
+	VMOV V11.B16, V24.B16
+	VFMLA V31.S4, V10.S4, V24.S4
+	VMOV V12.B16, V25.B16
+	VFMLA V31.S4, V24.S4, V25.S4
+	VMOV V13.B16, V20.B16
+	VFMLA V31.S4, V25.S4, V20.S4
+	VMOV V14.B16, V21.B16
+	VFMLA V31.S4, V20.S4, V21.S4
+	VMOV V15.B16, V18.B16
+	VFMLA V31.S4, V21.S4, V18.S4
+	VMOV V2.B16, V19.B16
+	VFMLA V31.S4, V18.S4, V19.S4
+	VMOV V2.B16, V26.B16
+	VFMLA V31.S4, V19.S4, V26.S4
+	VSHL $23, V22.S4, V22.S4
+	WORD $0x6e36df5a // fmul v26.4s, v26.4s, v22.4s
+	WORD $0x6ebee49b // fcmgt v27.4s, v4.4s, v30.4s
+	VBSL V26.B16, V3.B16, V27.B16
+	WORD $0x4e3bd45b // fadd v27.4s, v2.4s, v27.4s
+	WORD $0x6e3bfc5b // fdiv v27.4s, v2.4s, v27.4s
+	WORD $0x6e3bdf9c // fmul v28.4s, v28.4s, v27.4s
+	WORD $0x3ca168bc // str q28, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail7:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+	VMOV V1.B16, V29.B16
+	VFMLA V17.S4, V0.S4, V29.S4
+	WORD $0x6e3dde1d // fmul v29.4s, v16.4s, v29.4s
+	WORD $0x4ebdd47d // fsub v29.4s, v3.4s, v29.4s
+	WORD $0x4e3df497 // fmax v23.4s, v4.4s, v29.4s
+	WORD $0x4eb7f4b7 // fmin v23.4s, v5.4s, v23.4s
+	VMOV V6.B16, V24.B16
+	VFMLA V7.S4, V23.S4, V24.S4
+	WORD $0x4ea6d719 // fsub v25.4s, v24.4s, v6.4s
+	VFMLA V8.S4, V25.S4, V23.S4
+	VFMLA V9.S4, V25.S4, V23.S4
+	VMOV V11.B16, V20.B16
+	VFMLA V23.S4, V10.S4, V20.S4
+	VMOV V12.B16, V21.B16
+	VFMLA V23.S4, V20.S4, V21.S4
+	VMOV V13.B16, V18.B16
+	VFMLA V23.S4, V21.S4, V18.S4
+	VMOV V14.B16, V19.B16
+	VFMLA V23.S4, V18.S4, V19.S4
+	VMOV V15.B16, V31.B16
+	VFMLA V23.S4, V19.S4, V31.S4
+	VMOV V2.B16, V22.B16
+	VFMLA V23.S4, V31.S4, V22.S4
+	VMOV V2.B16, V30.B16
+	VFMLA V23.S4, V22.S4, V30.S4
+	VSHL $23, V24.S4, V24.S4
+	WORD $0x6e38dfde // fmul v30.4s, v30.4s, v24.4s
+	WORD $0x6ebde49a // fcmgt v26.4s, v4.4s, v29.4s
+	VBSL V30.B16, V3.B16, V26.B16
+	WORD $0x4e3ad45a // fadd v26.4s, v2.4s, v26.4s
+	WORD $0x6e3afc5a // fdiv v26.4s, v2.4s, v26.4s
+	WORD $0x6e3ade10 // fmul v16.4s, v16.4s, v26.4s
+	ADD R1, R5, R15
+	VST1 V16.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V16.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V16.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_SwishGrad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $1065353216, R17
+	VDUP R17, V0.S4
+	VMOVI $0, V1.B16
+	MOVD $3266183168, R17
+	VDUP R17, V2.S4
+	MOVD $1118948557, R17
+	VDUP R17, V3.S4
+	MOVD $1262485631, R17
+	VDUP R17, V4.S4
+	MOVD $1069066811, R17
+	VDUP R17, V5.S4
+	MOVD $3207692288, R17
+	VDUP R17, V6.S4
+	MOVD $962494595, R17
+	VDUP R17, V7.S4
+	MOVD $961547521, R17
+	VDUP R17, V8.S4
+	MOVD $985008993, R17
+	VDUP R17, V9.S4
+	MOVD $1007192201, R17
+	VDUP R17, V10.S4
+	MOVD $1026206379, R17
+	VDUP R17, V11.S4
+	MOVD $1042983595, R17
+	VDUP R17, V12.S4
+	MOVD $1056964608, R17
+	VDUP R17, V13.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F14, F15)
+	WORD $0x4eaed430 // fsub v16.4s, v1.4s, v14.4s
+	WORD $0x4eafd431 // fsub v17.4s, v1.4s, v15.4s
+	WORD $0x4e30f452 // fmax v18.4s, v2.4s, v16.4s
+	WORD $0x4e31f453 // fmax v19.4s, v2.4s, v17.4s
+	WORD $0x4eb2f472 // fmin v18.4s, v3.4s, v18.4s
+	WORD $0x4eb3f473 // fmin v19.4s, v3.4s, v19.4s
+	VMOV V4.B16, V20.B16
+	VMOV V4.B16, V21.B16
+	VFMLA V5.S4, V18.S4, V20.S4
+	VFMLA V5.S4, V19.S4, V21.S4
+	WORD $0x4ea4d696 // fsub v22.4s, v20.4s, v4.4s
+	WORD $0x4ea4d6b7 // fsub v23.4s, v21.4s, v4.4s
+	VFMLA V6.S4, V22.S4, V18.S4
+	VFMLA V6.S4, V23.S4, V19.S4
+	VFMLA V7.S4, V22.S4, V18.S4
+	VFMLA V7.S4, V23.S4, V19.S4
+	VMOV V9.B16, V24.B16
+	VMOV V9.B16, V25.B16
+	VFMLA V18.S4, V8.S4, V24.S4
+	VFMLA V19.S4, V8.S4, V25.S4
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V27.B16
+	VFMLA V18.S4, V24.S4, V26.S4
+	VFMLA V19.S4, V25.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VMOV V11.B16, V29.B16
+	VFMLA V18.S4, V26.S4, V28.S4
+	VFMLA V19.S4, V27.S4, V29.S4
+	VMOV V12.B16, V30.B16
+	VMOV V12.B16, V31.B16
+	VFMLA V18.S4, V28.S4, V30.S4
+	VFMLA V19.S4, V29.S4, V31.S4
+	VMOV V13.B16, V22.B16
+	VMOV V13.B16, V23.B16
+	VFMLA V18.S4, V30.S4, V22.S4
+	VFMLA V19.S4, V31.S4, V23.S4
+	VMOV V0.B16, V24.B16
+	VMOV V0.B16, V25.B16
+	VFMLA V18.S4, V22.S4, V24.S4
+	VFMLA V19.S4, V23.S4, V25.S4
+	VMOV V0.B16, V26.B16
+	VMOV V0.B16, V27.B16
+	VFMLA V18.S4, V24.S4, V26.S4
+	VFMLA V19.S4, V25.S4, V27.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	WORD $0x6e34df5a // fmul v26.4s, v26.4s, v20.4s
+	WORD $0x6e35df7b // fmul v27.4s, v27.4s, v21.4s
+	WORD $0x6eb0e45c // fcmgt v28.4s, v2.4s, v16.4s
+	VBSL V26.B16, V1.B16, V28.B16
+	WORD $0x6eb1e45d // fcmgt v29.4s, v2.4s, v17.4s
+	VBSL V27.B16, V1.B16, V29.B16
+	WORD $0x4e3cd41c // fadd v28.4s, v0.4s, v28.4s
+	WORD $0x4e3dd41d // fadd v29.4s, v0.4s, v29.4s
+	WORD $0x6e3cfc1c // fdiv v28.4s, v0.4s, v28.4s
+	WORD $0x6e3dfc1d // fdiv v29.4s, v0.4s, v29.4s
+	WORD $0x6e3cddce // fmul v14.4s, v14.4s, v28.4s
+	WORD $0x6e3dddef // fmul v15.4s, v15.4s, v29.4s
+	WORD $0x4ebcd41e // fsub v30.4s, v0.4s, v28.4s
+	WORD $0x4ebdd41f // fsub v31.4s, v0.4s, v29.4s
+	VFMLA V30.S4, V14.S4, V28.S4
+	VFMLA V31.S4, V15.S4, V29.S4
+	ADD R1, R6, R15
+	FLDPQ (R15), (F22, F23)
+	WORD $0x6e3cded6 // fmul v22.4s, v22.4s, v28.4s
+	WORD $0x6e3ddef7 // fmul v23.4s, v23.4s, v29.4s
+	ADD R1, R5, R16
+	FSTPQ (F22, F23), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168f8 // ldr q24, [x7, x1]
+	WORD $0x4eb8d439 // fsub v25.4s, v1.4s, v24.4s
+	WORD $0x4e39f452 // fmax v18.4s, v2.4s, v25.4s
+	WORD $0x4eb2f472 // fmin v18.4s, v3.4s, v18.4s
+	VMOV V4.B16, V19.B16
+	VFMLA V5.S4, V18.S4, V19.S4
+	WORD $0x4ea4d674 // fsub v20.4s, v19.4s, v4.4s
+	VFMLA V6.S4, V20.S4, V18.S4
+	VFMLA V7.S4, V20.S4, V18.S4
+	VMOV V9.B16, V21.B16
+	VFMLA V18.S4, V8.S4, V21.S4
+	VMOV V10.B16, V16.B16
+	VFMLA V18.S4, V21.S4, V16.S4
+	VMOV V11.B16, V17.B16
+	VFMLA V18.S4, V16.S4, V17.S4
+	VMOV V12.B16, V26.B16
+	VFMLA V18.S4, V17.S4, V26.S4
+	VMOV V13.B16, V27.B16
+	VFMLA V18.S4, V26.S4, V27.S4
+	VMOV V0.B16, V14.B16
+	VFMLA V18.S4, V27.S4, V14.S4
+	VMOV V0.B16, V15.B16
+	VFMLA V18.S4, V14.S4, V15.S4
+	VSHL $23, V19.S4, V19.S4
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6eb9e45e // fcmgt v30.4s, v2.4s, v25.4s
+	VBSL V15.B16, V1.B16, V30.B16
+	WORD $0x4e3ed41e // fadd v30.4s, v0.4s, v30.4s
+	WORD $0x6e3efc1e // fdiv v30.4s, v0.4s, v30.4s
+	WORD $0x6e3edf18 // fmul v24.4s, v24.4s, v30.4s
+	WORD $0x4ebed41f // fsub v31.4s, v0.4s, v30.4s
+	VFMLA V31.S4, V24.S4, V30.S4
+	WORD $0x3ce168dc // ldr q28, [x6, x1]
+	WORD $0x6e3edf9c // fmul v28.4s, v28.4s, v30.4s
+	WORD $0x3ca168bc // str q28, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R15
+	VMOVI $0, V29.B16
+	VLD1 (R15), V29.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V29.S[2]
+tail7:
+	WORD $0x4ebdd436 // fsub v22.4s, v1.4s, v29.4s
+	WORD $0x4e36f457 // fmax v23.4s, v2.4s, v22.4s
+	WORD $0x4eb7f477 // fmin v23.4s, v3.4s, v23.4s
+	VMOV V4.B16, V20.B16
+	VFMLA V5.S4, V23.S4, V20.S4
+	WORD $0x4ea4d695 // fsub v21.4s, v20.4s, v4.4s
+	VFMLA V6.S4, V21.S4, V23.S4
+	VFMLA V7.S4, V21.S4, V23.S4
+	VMOV V9.B16, V16.B16
+	VFMLA V23.S4, V8.S4, V16.S4
+	VMOV V10.B16, V17.B16
+	VFMLA V23.S4, V16.S4, V17.S4
+	VMOV V11.B16, V26.B16
+	VFMLA V23.S4, V17.S4, V26.S4
+	VMOV V12.B16, V27.B16
+	VFMLA V23.S4, V26.S4, V27.S4
+	VMOV V13.B16, V14.B16
+	VFMLA V23.S4, V27.S4, V14.S4
+	VMOV V0.B16, V18.B16
+	VFMLA V23.S4, V14.S4, V18.S4
+	VMOV V0.B16, V19.B16
+	VFMLA V23.S4, V18.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x6eb6e459 // fcmgt v25.4s, v2.4s, v22.4s
+	VBSL V19.B16, V1.B16, V25.B16
+	WORD $0x4e39d419 // fadd v25.4s, v0.4s, v25.4s
+	WORD $0x6e39fc19 // fdiv v25.4s, v0.4s, v25.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x4eb9d40f // fsub v15.4s, v0.4s, v25.4s
+	VFMLA V15.S4, V29.S4, V25.S4
+	ADD R1, R6, R16
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V24.S[2]
+tail8:
+	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
+	ADD R1, R5, R15
+	VST1 V24.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V24.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V24.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_HardSwishGrad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $1042983595, R17
+	VDUP R17, V0.S4
+	MOVD $1056964608, R17
+	VDUP R17, V1.S4
+	VMOVI $0, V2.B16
+	MOVD $1065353216, R17
+	VDUP R17, V3.S4
+	MOVD $3225419776, R17
+	VDUP R17, V4.S4
+	MOVD $1077936128, R17
+	VDUP R17, V5.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F6, F7)
+	VMOV V1.B16, V8.B16
+	VMOV V1.B16, V9.B16
+	VFMLA V6.S4, V0.S4, V8.S4
+	VFMLA V7.S4, V0.S4, V9.S4
+	WORD $0x4e28f448 // fmax v8.4s, v2.4s, v8.4s
+	WORD $0x4e29f449 // fmax v9.4s, v2.4s, v9.4s
+	WORD $0x4ea8f468 // fmin v8.4s, v3.4s, v8.4s
+	WORD $0x4ea9f469 // fmin v9.4s, v3.4s, v9.4s
+	WORD $0x6e20dcca // fmul v10.4s, v6.4s, v0.4s
+	WORD $0x6e20dceb // fmul v11.4s, v7.4s, v0.4s
+	WORD $0x6ea4e4cc // fcmgt v12.4s, v6.4s, v4.4s
+	VAND V10.B16, V12.B16, V12.B16
+	WORD $0x6ea4e4ed // fcmgt v13.4s, v7.4s, v4.4s
+	VAND V11.B16, V13.B16, V13.B16
+	WORD $0x6ea6e4ae // fcmgt v14.4s, v5.4s, v6.4s
+	VAND V12.B16, V14.B16, V14.B16
+	WORD $0x6ea7e4af // fcmgt v15.4s, v5.4s, v7.4s
+	VAND V13.B16, V15.B16, V15.B16
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	ADD R1, R6, R15
+	FLDPQ (R15), (F16, F17)
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	ADD R1, R5, R16
+	FSTPQ (F16, F17), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168f2 // ldr q18, [x7, x1]
+	VMOV V1.B16, V19.B16
+	VFMLA V18.S4, V0.S4, V19.S4
+	WORD $0x4e33f453 // fmax v19.4s, v2.4s, v19.4s
+	WORD $0x4eb3f473 // fmin v19.4s, v3.4s, v19.4s
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	WORD $0x6ea4e655 // fcmgt v21.4s, v18.4s, v4.4s
+	VAND V20.B16, V21.B16, V21.B16
+	WORD $0x6eb2e4b6 // fcmgt v22.4s, v5.4s, v18.4s
+	VAND V21.B16, V22.B16, V22.B16
+	WORD $0x4e36d673 // fadd v19.4s, v19.4s, v22.4s
+	WORD $0x3ce168d7 // ldr q23, [x6, x1]
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x3ca168b7 // str q23, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R15
+	VMOVI $0, V24.B16
+	VLD1 (R15), V24.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V24.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V24.S[2]
+tail7:
+	VMOV V1.B16, V25.B16
+	VFMLA V24.S4, V0.S4, V25.S4
+	WORD $0x4e39f459 // fmax v25.4s, v2.4s, v25.4s
+	WORD $0x4eb9f479 // fmin v25.4s, v3.4s, v25.4s
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6ea4e71b // fcmgt v27.4s, v24.4s, v4.4s
+	VAND V26.B16, V27.B16, V27.B16
+	WORD $0x6eb8e4bc // fcmgt v28.4s, v5.4s, v24.4s
+	VAND V27.B16, V28.B16, V28.B16
+	WORD $0x4e3cd739 // fadd v25.4s, v25.4s, v28.4s
+	ADD R1, R6, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail8:
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	ADD R1, R5, R15
+	VST1 V29.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V29.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_GeluGrad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $3204448256, R17
+	VDUP R17, V0.S4
+	MOVD $3266183168, R17
+	VDUP R17, V1.S4
+	MOVD $1118948557, R17
+	VDUP R17, V2.S4
+	MOVD $1262485631, R17
+	VDUP R17, V3.S4
+	MOVD $1069066811, R17
+	VDUP R17, V4.S4
+	MOVD $3207692288, R17
+	VDUP R17, V5.S4
+	MOVD $962494595, R17
+	VDUP R17, V6.S4
+	MOVD $961547521, R17
+	VDUP R17, V7.S4
+	MOVD $985008993, R17
+	VDUP R17, V8.S4
+	MOVD $1007192201, R17
+	VDUP R17, V9.S4
+	MOVD $1026206379, R17
+	VDUP R17, V10.S4
+	MOVD $1042983595, R17
+	VDUP R17, V11.S4
+	MOVD $1056964608, R17
+	VDUP R17, V12.S4
+	MOVD $1065353216, R17
+	VDUP R17, V13.S4
+	VMOVI $0, V14.B16
+	MOVD $2147483647, R17
+	VDUP R17, V15.S4
+	MOVD $1047344008, R17
+	VDUP R17, V16.S4
+	MOVD $1057479714, R17
+	VDUP R17, V17.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F18, F19)
+	WORD $0x6e32de54 // fmul v20.4s, v18.4s, v18.4s
+	WORD $0x6e33de75 // fmul v21.4s, v19.4s, v19.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x4e34f436 // fmax v22.4s, v1.4s, v20.4s
+	WORD $0x4e35f437 // fmax v23.4s, v1.4s, v21.4s
+	WORD $0x4eb6f456 // fmin v22.4s, v2.4s, v22.4s
+	WORD $0x4eb7f457 // fmin v23.4s, v2.4s, v23.4s
+	VMOV V3.B16, V24.B16
+	VMOV V3.B16, V25.B16
+	VFMLA V4.S4, V22.S4, V24.S4
+	VFMLA V4.S4, V23.S4, V25.S4
+	WORD $0x4ea3d71a // fsub v26.4s, v24.4s, v3.4s
+	WORD $0x4ea3d73b // fsub v27.4s, v25.4s, v3.4s
+	VFMLA V5.S4, V26.S4, V22.S4
+	VFMLA V5.S4, V27.S4, V23.S4
+	VFMLA V6.S4, V26.S4, V22.S4
+	VFMLA V6.S4, V27.S4, V23.S4
+	VMOV V8.B16, V28.B16
+	VMOV V8.B16, V29.B16
+	VFMLA V22.S4, V7.S4, V28.S4
+	VFMLA V23.S4, V7.S4, V29.S4
+	VMOV V9.B16, V30.B16
+	VMOV V9.B16, V31.B16
+	VFMLA V22.S4, V28.S4, V30.S4
+	VFMLA V23.S4, V29.S4, V31.S4
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V27.B16
+	VFMLA V22.S4, V30.S4, V26.S4
+	VFMLA V23.S4, V31.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VMOV V11.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V28.S4
+	VFMLA V23.S4, V27.S4, V29.S4
+	VMOV V12.B16, V30.B16
+	VMOV V12.B16, V31.B16
+	VFMLA V22.S4, V28.S4, V30.S4
+	VFMLA V23.S4, V29.S4, V31.S4
+	VMOV V13.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VFMLA V22.S4, V30.S4, V26.S4
+	VFMLA V23.S4, V31.S4, V27.S4
+	VMOV V13.B16, V28.B16
+	VMOV V13.B16, V29.B16
+	VFMLA V22.S4, V26.S4, V28.S4
+	VFMLA V23.S4, V27.S4, V29.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6eb4e43e // fcmgt v30.4s, v1.4s, v20.4s
+	VBSL V28.B16, V14.B16, V30.B16
+	WORD $0x6eb5e43f // fcmgt v31.4s, v1.4s, v21.4s
+	VBSL V29.B16, V14.B16, V31.B16
+	VAND V15.B16, V18.B16, V26.B16
+	VAND V15.B16, V19.B16, V27.B16
+	VMOV V13.B16, V22.B16
+	VMOV V13.B16, V23.B16
+	VFMLA V26.S4, V16.S4, V22.S4
+	VFMLA V27.S4, V16.S4, V23.S4
+	WORD $0x6e36fdb6 // fdiv v22.4s, v13.4s, v22.4s
+	WORD $0x6e37fdb7 // fdiv v23.4s, v13.4s, v23.4s
+	MOVD $3208249571, R17
+	VDUP R17, V24.S4
+	MOVD $3208249571, R17
+	VDUP R17, V25.S4
+	VFMLA V22.S4, V17.S4, V24.S4
+	VFMLA V23.S4, V17.S4, V25.S4
+	MOVD $1060499683, R17
+	VDUP R17, V20.S4
+	MOVD $1060499683, R17
+	VDUP R17, V21.S4
+	VFMLA V22.S4, V24.S4, V20.S4
+	VFMLA V23.S4, V25.S4, V21.S4
+	MOVD $3188828558, R17
+	VDUP R17, V28.S4
+	MOVD $3188828558, R17
+	VDUP R17, V29.S4
+	VFMLA V22.S4, V20.S4, V28.S4
+	VFMLA V23.S4, V21.S4, V29.S4
+	MOVD $1040349446, R17
+	VDUP R17, V26.S4
+	MOVD $1040349446, R17
+	VDUP R17, V27.S4
+	VFMLA V22.S4, V28.S4, V26.S4
+	VFMLA V23.S4, V29.S4, V27.S4
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x4eb6d5b8 // fsub v24.4s, v13.4s, v22.4s
+	WORD $0x4eb7d5b9 // fsub v25.4s, v13.4s, v23.4s
+	WORD $0x6eb2e5d4 // fcmgt v20.4s, v14.4s, v18.4s
+	VBSL V24.B16, V22.B16, V20.B16
+	WORD $0x6eb3e5d5 // fcmgt v21.4s, v14.4s, v19.4s
+	VBSL V25.B16, V23.B16, V21.B16
+	MOVD $1053573674, R17
+	VDUP R17, V28.S4
+	MOVD $1053573674, R17
+	VDUP R17, V29.S4
+	WORD $0x6e3cde52 // fmul v18.4s, v18.4s, v28.4s
+	WORD $0x6e3dde73 // fmul v19.4s, v19.4s, v29.4s
+	VFMLA V30.S4, V18.S4, V20.S4
+	VFMLA V31.S4, V19.S4, V21.S4
+	ADD R1, R6, R15
+	FLDPQ (R15), (F26, F27)
+	WORD $0x6e34df5a // fmul v26.4s, v26.4s, v20.4s
+	WORD $0x6e35df7b // fmul v27.4s, v27.4s, v21.4s
+	ADD R1, R5, R16
+	FSTPQ (F26, F27), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168f6 // ldr q22, [x7, x1]
+	WORD $0x6e36ded7 // fmul v23.4s, v22.4s, v22.4s
+	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
+	WORD $0x4e37f438 // fmax v24.4s, v1.4s, v23.4s
+	WORD $0x4eb8f458 // fmin v24.4s, v2.4s, v24.4s
+	VMOV V3.B16, V25.B16
+	VFMLA V4.S4, V24.S4, V25.S4
+	WORD $0x4ea3d73c // fsub v28.4s, v25.4s, v3.4s
+	VFMLA V5.S4, V28.S4, V24.S4
+	VFMLA V6.S4, V28.S4, V24.S4
+	VMOV V8.B16, V29.B16
+	VFMLA V24.S4, V7.S4, V29.S4
+	VMOV V9.B16, V18.B16
+	VFMLA V24.S4, V29.S4, V18.S4
+	VMOV V10.B16, V19.B16
+	VFMLA V24.S4, V18.S4, V19.S4
+	VMOV V11.B16, V30.B16
+	VFMLA V24.S4, V19.S4, V30.S4
+	VMOV V12.B16, V31.B16
+	VFMLA V24.S4, V30.S4, V31.S4
+	VMOV V13.B16, V20.B16
+	VFMLA V24.S4, V31.S4, V20.S4
+	VMOV V13.B16, V21.B16
+	VFMLA V24.S4, V20.S4, V21.S4
+	VSHL $23, V25.S4, V25.S4
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6eb7e43a // fcmgt v26.4s, v1.4s, v23.4s
+	VBSL V21.B16, V14.B16, V26.B16
+	VAND V15.B16, V22.B16, V27.B16
+	VMOV V13.B16, V28.B16
+	VFMLA V27.S4, V16.S4, V28.S4
+	WORD $0x6e3cfdbc // fdiv v28.4s, v13.4s, v28.4s
+	MOVD $3208249571, R17
+	VDUP R17, V29.S4
+	VFMLA V28.S4, V17.S4, V29.S4
+	MOVD $1060499683, R17
+	VDUP R17, V18.S4
+	VFMLA V28.S4, V29.S4, V18.S4
+	MOVD $3188828558, R17
+	VDUP R17, V19.S4
+	VFMLA V28.S4, V18.S4, V19.S4
+	MOVD $1040349446, R17
+	VDUP R17, V30.S4
+	VFMLA V28.S4, V19.S4, V30.S4
+	WORD $0x6e3edf9c // fmul v28.4s, v28.4s, v30.4s
+	WORD $0x6e3adf9c // fmul v28.4s, v28.4s, v26.4s
+	WORD $0x4ebcd5bf // fsub v31.4s, v13.4s, v28.4s
+	WORD $0x6eb6e5d4 // fcmgt v20.4s, v14.4s, v22.4s
+	VBSL V31.B16, V28.B16, V20.B16
+	MOVD $1053573674, R17
+	VDUP R17, V24.S4
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	VFMLA V26.S4, V22.S4, V20.S4
+	WORD $0x3ce168d9 // ldr q25, [x6, x1]
+	WORD $0x6e34df39 // fmul v25.4s, v25.4s, v20.4s
+	WORD $0x3ca168b9 // str q25, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R15
+	VMOVI $0, V23.B16
+	VLD1 (R15), V23.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V23.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V23.S[2]
+tail7:
+	WORD $0x6e37def5 // fmul v21.4s, v23.4s, v23.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x4e35f43b // fmax v27.4s, v1.4s, v21.4s
+	WORD $0x4ebbf45b // fmin v27.4s, v2.4s, v27.4s
+	VMOV V3.B16, V29.B16
+	VFMLA V4.S4, V27.S4, V29.S4
+	WORD $0x4ea3d7b2 // fsub v18.4s, v29.4s, v3.4s
+	VFMLA V5.S4, V18.S4, V27.S4
+	VFMLA V6.S4, V18.S4, V27.S4
+	VMOV V8.B16, V19.B16
+	VFMLA V27.S4, V7.S4, V19.S4
+	VMOV V9.B16, V30.B16
+	VFMLA V27.S4, V19.S4, V30.S4
+	VMOV V10.B16, V28.B16
+	VFMLA V27.S4, V30.S4, V28.S4
+	VMOV V11.B16, V31.B16
+	VFMLA V27.S4, V28.S4, V31.S4
+	VMOV V12.B16, V24.B16
+	VFMLA V27.S4, V31.S4, V24.S4
+	VMOV V13.B16, V22.B16
+	VFMLA V27.S4, V24.S4, V22.S4
+	VMOV V13.B16, V26.B16
+	VFMLA V27.S4, V22.S4, V26.S4
+	VSHL $23, V29.S4, V29.S4
+	WORD $0x6e3ddf5a // fmul v26.4s, v26.4s, v29.4s
+	WORD $0x6eb5e434 // fcmgt v20.4s, v1.4s, v21.4s
+	VBSL V26.B16, V14.B16, V20.B16
+	VAND V15.B16, V23.B16, V25.B16
+	VMOV V13.B16, V18.B16
+	VFMLA V25.S4, V16.S4, V18.S4
+	WORD $0x6e32fdb2 // fdiv v18.4s, v13.4s, v18.4s
+	MOVD $3208249571, R17
+	VDUP R17, V19.S4
+	VFMLA V18.S4, V17.S4, V19.S4
+	MOVD $1060499683, R17
+	VDUP R17, V30.S4
+	VFMLA V18.S4, V19.S4, V30.S4
+	MOVD $3188828558, R17
+	VDUP R17, V28.S4
+	VFMLA V18.S4, V30.S4, V28.S4
+	MOVD $1040349446, R17
+	VDUP R17, V31.S4
+	VFMLA V18.S4, V28.S4, V31.S4
+	WORD $0x6e3fde52 // fmul v18.4s, v18.4s, v31.4s
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x4eb2d5b8 // fsub v24.4s, v13.4s, v18.4s
+	WORD $0x6eb7e5d6 // fcmgt v22.4s, v14.4s, v23.4s
+	VBSL V24.B16, V18.B16, V22.B16
+	MOVD $1053573674, R17
+	VDUP R17, V27.S4
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	VFMLA V20.S4, V23.S4, V22.S4
+	ADD R1, R6, R16
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V29.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V29.S[2]
+tail8:
+	WORD $0x6e36dfbd // fmul v29.4s, v29.4s, v22.4s
+	ADD R1, R5, R15
+	VST1 V29.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V29.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_GeluTanhGrad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $1032987257, R17
+	VDUP R17, V0.S4
+	MOVD $1070350890, R17
+	VDUP R17, V1.S4
+	MOVD $1065353216, R17
+	VDUP R17, V2.S4
+	VMOVI $0, V3.B16
+	MOVD $3266183168, R17
+	VDUP R17, V4.S4
+	MOVD $1118948557, R17
+	VDUP R17, V5.S4
+	MOVD $1262485631, R17
+	VDUP R17, V6.S4
+	MOVD $1069066811, R17
+	VDUP R17, V7.S4
+	MOVD $3207692288, R17
+	VDUP R17, V8.S4
+	MOVD $962494595, R17
+	VDUP R17, V9.S4
+	MOVD $961547521, R17
+	VDUP R17, V10.S4
+	MOVD $985008993, R17
+	VDUP R17, V11.S4
+	MOVD $1007192201, R17
+	VDUP R17, V12.S4
+	MOVD $1026206379, R17
+	VDUP R17, V13.S4
+	MOVD $1042983595, R17
+	VDUP R17, V14.S4
+	MOVD $1056964608, R17
+	VDUP R17, V15.S4
+	MOVD $1046164406, R17
+	VDUP R17, V16.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F17, F18)
+	WORD $0x6e31de33 // fmul v19.4s, v17.4s, v17.4s
+	WORD $0x6e32de54 // fmul v20.4s, v18.4s, v18.4s
+	VMOV V1.B16, V21.B16
+	VMOV V1.B16, V22.B16
+	VFMLA V19.S4, V0.S4, V21.S4
+	VFMLA V20.S4, V0.S4, V22.S4
+	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
+	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
+	WORD $0x4eb5d475 // fsub v21.4s, v3.4s, v21.4s
+	WORD $0x4eb6d476 // fsub v22.4s, v3.4s, v22.4s
+	WORD $0x4e35f497 // fmax v23.4s, v4.4s, v21.4s
+	WORD $0x4e36f498 // fmax v24.4s, v4.4s, v22.4s
+	WORD $0x4eb7f4b7 // fmin v23.4s, v5.4s, v23.4s
+	WORD $0x4eb8f4b8 // fmin v24.4s, v5.4s, v24.4s
+	VMOV V6.B16, V25.B16
+	VMOV V6.B16, V26.B16
+	VFMLA V7.S4, V23.S4, V25.S4
+	VFMLA V7.S4, V24.S4, V26.S4
+	WORD $0x4ea6d73b // fsub v27.4s, v25.4s, v6.4s
+	WORD $0x4ea6d75c // fsub v28.4s, v26.4s, v6.4s
+	VFMLA V8.S4, V27.S4, V23.S4
+	VFMLA V8.S4, V28.S4, V24.S4
+	VFMLA V9.S4, V27.S4, V23.S4
+	VFMLA V9.S4, V28.S4, V24.S4
+	VMOV V11.B16, V29.B16
+	VMOV V11.B16, V30.B16
+	VFMLA V23.S4, V10.S4, V29.S4
+	VFMLA V24.S4, V10.S4, V30.S4
+	VMOV V12.B16, V31.B16
+	VMOV V12.B16, V19.B16
+	VFMLA V23.S4, V29.S4, V31.S4
+	VFMLA V24.S4, V30.S4, V19.S4
+	VMOV V13.B16, V20.B16
+	VMOV V13.B16, V27.B16
+	VFMLA V23.S4, V31.S4, V20.S4
+	VFMLA V24.S4, V19.S4, V27.S4
+	VMOV V14.B16, V28.B16
+	VMOV V14.B16, V29.B16
+	VFMLA V23.S4, V20.S4, V28.S4
+	VFMLA V24.S4, V27.S4, V29.S4
+	VMOV V15.B16, V30.B16
+	VMOV V15.B16, V31.B16
+	VFMLA V23.S4, V28.S4, V30.S4
+	VFMLA V24.S4, V29.S4, V31.S4
+	VMOV V2.B16, V19.B16
+	VMOV V2.B16, V20.B16
+	VFMLA V23.S4, V30.S4, V19.S4
+	VFMLA V24.S4, V31.S4, V20.S4
+	VMOV V2.B16, V27.B16
+	VMOV V2.B16, V28.B16
+	VFMLA V23.S4, V19.S4, V27.S4
+	VFMLA V24.S4, V20.S4, V28.S4
+	VSHL $23, V25.S4, V25.S4
+	VSHL $23, V26.S4, V26.S4
+	WORD $0x6e39df7b // fmul v27.4s, v27.4s, v25.4s
+	WORD $0x6e3adf9c // fmul v28.4s, v28.4s, v26.4s
+	WORD $0x6eb5e49d // fcmgt v29.4s, v4.4s, v21.4s
+	VBSL V27.B16, V3.B16, V29.B16
+	WORD $0x6eb6e49e // fcmgt v30.4s, v4.4s, v22.4s
+	VBSL V28.B16, V3.B16, V30.B16
+	WORD $0x4e3dd45d // fadd v29.4s, v2.4s, v29.4s
+	WORD $0x4e3ed45e // fadd v30.4s, v2.4s, v30.4s
+	WORD $0x6e3dfc5d // fdiv v29.4s, v2.4s, v29.4s
+	WORD $0x6e3efc5e // fdiv v30.4s, v2.4s, v30.4s
+	WORD $0x6e31de3f // fmul v31.4s, v17.4s, v17.4s
+	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
+	VMOV V1.B16, V20.B16
+	VMOV V1.B16, V23.B16
+	VFMLA V31.S4, V16.S4, V20.S4
+	VFMLA V19.S4, V16.S4, V23.S4
+	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
+	WORD $0x6e37de52 // fmul v18.4s, v18.4s, v23.4s
+	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
+	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
+	WORD $0x4ebdd458 // fsub v24.4s, v2.4s, v29.4s
+	WORD $0x4ebed459 // fsub v25.4s, v2.4s, v30.4s
+	VFMLA V24.S4, V17.S4, V29.S4
+	VFMLA V25.S4, V18.S4, V30.S4
+	ADD R1, R6, R15
+	FLDPQ (R15), (F26, F21)
+	WORD $0x6e3ddf5a // fmul v26.4s, v26.4s, v29.4s
+	WORD $0x6e3edeb5 // fmul v21.4s, v21.4s, v30.4s
+	ADD R1, R5, R16
+	FSTPQ (F26, F21), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168f6 // ldr q22, [x7, x1]
+	WORD $0x6e36dedb // fmul v27.4s, v22.4s, v22.4s
+	VMOV V1.B16, V28.B16
+	VFMLA V27.S4, V0.S4, V28.S4
+	WORD $0x6e3cdedc // fmul v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcd47c // fsub v28.4s, v3.4s, v28.4s
+	WORD $0x4e3cf49f // fmax v31.4s, v4.4s, v28.4s
+	WORD $0x4ebff4bf // fmin v31.4s, v5.4s, v31.4s
+	VMOV V6.B16, V19.B16
+	VFMLA V7.S4, V31.S4, V19.S4
+	WORD $0x4ea6d674 // fsub v20.4s, v19.4s, v6.4s
+	VFMLA V8.S4, V20.S4, V31.S4
+	VFMLA V9.S4, V20.S4, V31.S4
+	VMOV V11.B16, V23.B16
+	VFMLA V31.S4, V10.S4, V23.S4
+	VMOV V12.B16, V17.B16
+	VFMLA V31.S4, V23.S4, V17.S4
+	VMOV V13.B16, V18.B16
+	VFMLA V31.S4, V17.S4, V18.S4
+	VMOV V14.B16, V24.B16
+	VFMLA V31.S4, V18.S4, V24.S4
+	VMOV V15.B16, V25.B16
+	VFMLA V31.S4, V24.S4, V25.S4
+	VMOV V2.B16, V29.B16
+	VFMLA V31.S4, V25.S4, V29.S4
+	VMOV V2.B16, V30.B16
+	VFMLA V31.S4, V29.S4, V30.S4
+	VSHL $23, V19.S4, V19.S4
+	WORD $0x6e33dfde // fmul v30.4s, v30.4s, v19.4s
+	WORD $0x6ebce49a // fcmgt v26.4s, v4.4s, v28.4s
+	VBSL V30.B16, V3.B16, V26.B16
+	WORD $0x4e3ad45a // fadd v26.4s, v2.4s, v26.4s
+	WORD $0x6e3afc5a // fdiv v26.4s, v2.4s, v26.4s
+	WORD $0x6e36ded5 // fmul v21.4s, v22.4s, v22.4s
+	VMOV V1.B16, V27.B16
+	VFMLA V21.S4, V16.S4, V27.S4
+	WORD $0x6e3bded6 // fmul v22.4s, v22.4s, v27.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x4ebad454 // fsub v20.4s, v2.4s, v26.4s
+	VFMLA V20.S4, V22.S4, V26.S4
+	WORD $0x3ce168d7 // ldr q23, [x6, x1]
+	WORD $0x6e3adef7 // fmul v23.4s, v23.4s, v26.4s
+	WORD $0x3ca168b7 // str q23, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R15
+	VMOVI $0, V17.B16
+	VLD1 (R15), V17.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V17.S[2]
+tail7:
+	WORD $0x6e31de32 // fmul v18.4s, v17.4s, v17.4s
+	VMOV V1.B16, V24.B16
+	VFMLA V18.S4, V0.S4, V24.S4
+	WORD $0x6e38de38 // fmul v24.4s, v17.4s, v24.4s
+	WORD $0x4eb8d478 // fsub v24.4s, v3.4s, v24.4s
+	WORD $0x4e38f499 // fmax v25.4s, v4.4s, v24.4s
+	WORD $0x4eb9f4b9 // fmin v25.4s, v5.4s, v25.4s
+	VMOV V6.B16, V29.B16
+	VFMLA V7.S4, V25.S4, V29.S4
+	WORD $0x4ea6d7bf // fsub v31.4s, v29.4s, v6.4s
+	VFMLA V8.S4, V31.S4, V25.S4
+	VFMLA V9.S4, V31.S4, V25.S4
+	VMOV V11.B16, V19.B16
+	VFMLA V25.S4, V10.S4, V19.S4
+	VMOV V12.B16, V28.B16
+	VFMLA V25.S4, V19.S4, V28.S4
+	VMOV V13.B16, V30.B16
+	VFMLA V25.S4, V28.S4, V30.S4
+	VMOV V14.B16, V21.B16
+	VFMLA V25.S4, V30.S4, V21.S4
+	VMOV V15.B16, V27.B16
+	VFMLA V25.S4, V21.S4, V27.S4
+	VMOV V2.B16, V22.B16
+	VFMLA V25.S4, V27.S4, V22.S4
+	VMOV V2.B16, V20.B16
+	VFMLA V25.S4, V22.S4, V20.S4
+	VSHL $23, V29.S4, V29.S4
+	WORD $0x6e3dde94 // fmul v20.4s, v20.4s, v29.4s
+	WORD $0x6eb8e49a // fcmgt v26.4s, v4.4s, v24.4s
+	VBSL V20.B16, V3.B16, V26.B16
+	WORD $0x4e3ad45a // fadd v26.4s, v2.4s, v26.4s
+	WORD $0x6e3afc5a // fdiv v26.4s, v2.4s, v26.4s
+	WORD $0x6e31de37 // fmul v23.4s, v17.4s, v17.4s
+	VMOV V1.B16, V18.B16
+	VFMLA V23.S4, V16.S4, V18.S4
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x6e3ade31 // fmul v17.4s, v17.4s, v26.4s
+	WORD $0x4ebad45f // fsub v31.4s, v2.4s, v26.4s
+	VFMLA V31.S4, V17.S4, V26.S4
+	ADD R1, R6, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail8:
+	WORD $0x6e3ade73 // fmul v19.4s, v19.4s, v26.4s
+	ADD R1, R5, R15
+	VST1 V19.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V19.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V19.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Elu(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	VMOVI $0, V0.B16
+	MOVD $3266183168, R17
+	VDUP R17, V1.S4
+	MOVD $1118948557, R17
+	VDUP R17, V2.S4
+	MOVD $1262485631, R17
+	VDUP R17, V3.S4
+	MOVD $1069066811, R17
+	VDUP R17, V4.S4
+	MOVD $3207692288, R17
+	VDUP R17, V5.S4
+	MOVD $962494595, R17
+	VDUP R17, V6.S4
+	MOVD $961547521, R17
+	VDUP R17, V7.S4
+	MOVD $985008993, R17
+	VDUP R17, V8.S4
+	MOVD $1007192201, R17
+	VDUP R17, V9.S4
+	MOVD $1026206379, R17
+	VDUP R17, V10.S4
+	MOVD $1042983595, R17
+	VDUP R17, V11.S4
+	MOVD $1056964608, R17
+	VDUP R17, V12.S4
+	MOVD $1065353216, R17
+	VDUP R17, V13.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F14, F15)
+	WORD $0x4e2ef430 // fmax v16.4s, v1.4s, v14.4s
+	WORD $0x4e2ff431 // fmax v17.4s, v1.4s, v15.4s
+	WORD $0x4eb0f450 // fmin v16.4s, v2.4s, v16.4s
+	WORD $0x4eb1f451 // fmin v17.4s, v2.4s, v17.4s
+	VMOV V3.B16, V18.B16
+	VMOV V3.B16, V19.B16
+	VFMLA V4.S4, V16.S4, V18.S4
+	VFMLA V4.S4, V17.S4, V19.S4
+	WORD $0x4ea3d654 // fsub v20.4s, v18.4s, v3.4s
+	WORD $0x4ea3d675 // fsub v21.4s, v19.4s, v3.4s
+	VFMLA V5.S4, V20.S4, V16.S4
+	VFMLA V5.S4, V21.S4, V17.S4
+	VFMLA V6.S4, V20.S4, V16.S4
+	VFMLA V6.S4, V21.S4, V17.S4
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+	VFMLA V16.S4, V7.S4, V22.S4
+	VFMLA V17.S4, V7.S4, V23.S4
+	VMOV V9.B16, V24.B16
+	VMOV V9.B16, V25.B16
+	VFMLA V16.S4, V22.S4, V24.S4
+	VFMLA V17.S4, V23.S4, V25.S4
+	VMOV V10.B16, V26.B16
+	VMOV V10.B16, V27.B16
+	VFMLA V16.S4, V24.S4, V26.S4
+	VFMLA V17.S4, V25.S4, V27.S4
+	VMOV V11.B16, V28.B16
+	VMOV V11.B16, V29.B16
+	VFMLA V16.S4, V26.S4, V28.S4
+	VFMLA V17.S4, V27.S4, V29.S4
+	VMOV V12.B16, V30.B16
+	VMOV V12.B16, V31.B16
+	VFMLA V16.S4, V28.S4, V30.S4
+	VFMLA V17.S4, V29.S4, V31.S4
+	VMOV V13.B16, V20.B16
+	VMOV V13.B16, V21.B16
+	VFMLA V16.S4, V30.S4, V20.S4
+	VFMLA V17.S4, V31.S4, V21.S4
+	VMOV V13.B16, V22.B16
+	VMOV V13.B16, V23.B16
+	VFMLA V16.S4, V20.S4, V22.S4
+	VFMLA V17.S4, V21.S4, V23.S4
+	VSHL $23, V18.S4, V18.S4
+	VSHL $23, V19.S4, V19.S4
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x6eaee438 // fcmgt v24.4s, v1.4s, v14.4s
+	VBSL V22.B16, V0.B16, V24.B16
+	WORD $0x6eafe439 // fcmgt v25.4s, v1.4s, v15.4s
+	VBSL V23.B16, V0.B16, V25.B16
+	WORD $0x4eadd718 // fsub v24.4s, v24.4s, v13.4s
+	WORD $0x4eadd739 // fsub v25.4s, v25.4s, v13.4s
+	WORD $0x6eaee41a // fcmgt v26.4s, v0.4s, v14.4s
+	VBSL V14.B16, V24.B16, V26.B16
+	WORD $0x6eafe41b // fcmgt v27.4s, v0.4s, v15.4s
+	VBSL V15.B16, V25.B16, V27.B16
+	ADD R1, R5, R15
+	FSTPQ (F26, F27), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168dc // ldr q28, [x6, x1]
+	WORD $0x4e3cf43d // fmax v29.4s, v1.4s, v28.4s
+	WORD $0x4ebdf45d // fmin v29.4s, v2.4s, v29.4s
+	VMOV V3.B16, V30.B16
+	VFMLA V4.S4, V29.S4, V30.S4
+	WORD $0x4ea3d7df // fsub v31.4s, v30.4s, v3.4s
+	VFMLA V5.S4, V31.S4, V29.S4
+	VFMLA V6.S4, V31.S4, V29.S4
+	VMOV V8.B16, V20.B16
+	VFMLA V29.S4, V7.S4, V20.S4
+	VMOV V9.B16, V21.B16
+	VFMLA V29.S4, V20.S4, V21.S4
+	VMOV V10.B16, V16.B16
+	VFMLA V29.S4, V21.S4, V16.S4
+	VMOV V11.B16, V17.B16
+	VFMLA V29.S4, V16.S4, V17.S4
+	VMOV V12.B16, V18.B16
+	VFMLA V29.S4, V17.S4, V18.S4
+	VMOV V13.B16, V19.B16
+	VFMLA V29.S4, V18.S4, V19.S4
+	VMOV V13.B16, V22.B16
+	VFMLA V29.S4, V19.S4, V22.S4
+	VSHL $23, V30.S4, V30.S4
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6ebce437 // fcmgt v23.4s, v1.4s, v28.4s
+	VBSL V22.B16, V0.B16, V23.B16
+	WORD $0x4eadd6f7 // fsub v23.4s, v23.4s, v13.4s
+	WORD $0x6ebce40e // fcmgt v14.4s, v0.4s, v28.4s
+	VBSL V28.B16, V23.B16, V14.B16
+	WORD $0x3ca168ae // str q14, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail7:
+	WORD $0x4e2ff438 // fmax v24.4s, v1.4s, v15.4s
+	WORD $0x4eb8f458 // fmin v24.4s, v2.4s, v24.4s
+	VMOV V3.B16, V25.B16
+	VFMLA V4.S4, V24.S4, V25.S4
+	WORD $0x4ea3d73a // fsub v26.4s, v25.4s, v3.4s
+	VFMLA V5.S4, V26.S4, V24.S4
+	VFMLA V6.S4, V26.S4, V24.S4
+	VMOV V8.B16, V27.B16
+	VFMLA V24.S4, V7.S4, V27.S4
+	VMOV V9.B16, V31.B16
+	VFMLA V24.S4, V27.S4, V31.S4
+	VMOV V10.B16, V20.B16
+	VFMLA V24.S4, V31.S4, V20.S4
+	VMOV V11.B16, V21.B16
+	VFMLA V24.S4, V20.S4, V21.S4
+	VMOV V12.B16, V16.B16
+	VFMLA V24.S4, V21.S4, V16.S4
+	VMOV V13.B16, V17.B16
+	VFMLA V24.S4, V16.S4, V17.S4
+	VMOV V13.B16, V18.B16
+	VFMLA V24.S4, V17.S4, V18.S4
+	VSHL $23, V25.S4, V25.S4
+	WORD $0x6e39de52 // fmul v18.4s, v18.4s, v25.4s
+	WORD $0x6eafe433 // fcmgt v19.4s, v1.4s, v15.4s
+	VBSL V18.B16, V0.B16, V19.B16
+	WORD $0x4eadd673 // fsub v19.4s, v19.4s, v13.4s
+	WORD $0x6eafe41d // fcmgt v29.4s, v0.4s, v15.4s
+	VBSL V15.B16, V19.B16, V29.B16
+	ADD R1, R5, R15
+	VST1 V29.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V29.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V29.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_EluGrad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $1065353216, R17
+	VDUP R17, V0.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R7, R16
+	FLDPQ (R16), (F1, F2)
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x4ea1f401 // fmin v1.4s, v0.4s, v1.4s
+	WORD $0x4ea2f402 // fmin v2.4s, v0.4s, v2.4s
+	ADD R1, R6, R15
+	FLDPQ (R15), (F3, F4)
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R1, R5, R16
+	FSTPQ (F3, F4), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168e5 // ldr q5, [x7, x1]
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4ea5f405 // fmin v5.4s, v0.4s, v5.4s
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x3ca168a6 // str q6, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R7, R15
+	VMOVI $0, V7.B16
+	VLD1 (R15), V7.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V7.S[2]
+tail7:
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4ea7f407 // fmin v7.4s, v0.4s, v7.4s
+	ADD R1, R6, R16
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V8.S[2]
+tail8:
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
+	ADD R1, R5, R15
+	VST1 V8.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V8.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Quantize(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $mapArgs_params(R0), R17
+	VLD1R (R17), [V0.S4]
+	MOVD $mapArgs_params+4(R0), R17
+	VLD1R (R17), [V1.S4]
+	MOVD $mapArgs_params+8(R0), R17
+	VLD1R (R17), [V2.S4]
+	MOVD $1056964608, R17
+	VDUP R17, V3.S4
+	MOVD $2147483647, R17
+	VDUP R17, V4.S4
+	MOVD $1258291200, R17
+	VDUP R17, V5.S4
+	VMOVI $0, V6.B16
+	MOVD $1065353216, R17
+	VDUP R17, V7.S4
+	MOVD $mapArgs_params+12(R0), R17
+	VLD1R (R17), [V8.S4]
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F9, F10)
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x4e29f429 // fmax v9.4s, v1.4s, v9.4s
+	WORD $0x4e2af42a // fmax v10.4s, v1.4s, v10.4s
+	WORD $0x4ea9f449 // fmin v9.4s, v2.4s, v9.4s
+	WORD $0x4eaaf44a // fmin v10.4s, v2.4s, v10.4s
+	WORD $0x4e23d529 // fadd v9.4s, v9.4s, v3.4s
+	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	VAND V4.B16, V9.B16, V11.B16
+	VAND V4.B16, V10.B16, V12.B16
+	WORD $0x4e25d56d // fadd v13.4s, v11.4s, v5.4s
+	WORD $0x4e25d58e // fadd v14.4s, v12.4s, v5.4s
+	WORD $0x4ea5d5ad // fsub v13.4s, v13.4s, v5.4s
+	WORD $0x4ea5d5ce // fsub v14.4s, v14.4s, v5.4s
+	WORD $0x6eabe4af // fcmgt v15.4s, v5.4s, v11.4s
+	VBSL V11.B16, V13.B16, V15.B16
+	WORD $0x6eace4b0 // fcmgt v16.4s, v5.4s, v12.4s
+	VBSL V12.B16, V14.B16, V16.B16
+	WORD $0x4eafd4d1 // fsub v17.4s, v6.4s, v15.4s
+	WORD $0x4eb0d4d2 // fsub v18.4s, v6.4s, v16.4s
+	WORD $0x6ea9e4d3 // fcmgt v19.4s, v6.4s, v9.4s
+	VBSL V15.B16, V17.B16, V19.B16
+	WORD $0x6eaae4d4 // fcmgt v20.4s, v6.4s, v10.4s
+	VBSL V16.B16, V18.B16, V20.B16
+	WORD $0x6ea9e675 // fcmgt v21.4s, v19.4s, v9.4s
+	VAND V7.B16, V21.B16, V21.B16
+	WORD $0x6eaae696 // fcmgt v22.4s, v20.4s, v10.4s
+	VAND V7.B16, V22.B16, V22.B16
+	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
+	WORD $0x4eb6d694 // fsub v20.4s, v20.4s, v22.4s
+	WORD $0x6e28de73 // fmul v19.4s, v19.4s, v8.4s
+	WORD $0x6e28de94 // fmul v20.4s, v20.4s, v8.4s
+	ADD R1, R5, R15
+	FSTPQ (F19, F20), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168d7 // ldr q23, [x6, x1]
+	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
+	WORD $0x4e37f437 // fmax v23.4s, v1.4s, v23.4s
+	WORD $0x4eb7f457 // fmin v23.4s, v2.4s, v23.4s
+	WORD $0x4e23d6f7 // fadd v23.4s, v23.4s, v3.4s
+	VAND V4.B16, V23.B16, V24.B16
+	WORD $0x4e25d719 // fadd v25.4s, v24.4s, v5.4s
+	WORD $0x4ea5d739 // fsub v25.4s, v25.4s, v5.4s
+	WORD $0x6eb8e4ba // fcmgt v26.4s, v5.4s, v24.4s
+	VBSL V24.B16, V25.B16, V26.B16
+	WORD $0x4ebad4db // fsub v27.4s, v6.4s, v26.4s
+	WORD $0x6eb7e4dc // fcmgt v28.4s, v6.4s, v23.4s
+	VBSL V26.B16, V27.B16, V28.B16
+	WORD $0x6eb7e79d // fcmgt v29.4s, v28.4s, v23.4s
+	VAND V7.B16, V29.B16, V29.B16
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	WORD $0x6e28df9c // fmul v28.4s, v28.4s, v8.4s
+	WORD $0x3ca168bc // str q28, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V30.S[2]
+tail7:
+	WORD $0x6e20dfde // fmul v30.4s, v30.4s, v0.4s
+	WORD $0x4e3ef43e // fmax v30.4s, v1.4s, v30.4s
+	WORD $0x4ebef45e // fmin v30.4s, v2.4s, v30.4s
+	WORD $0x4e23d7de // fadd v30.4s, v30.4s, v3.4s
+	VAND V4.B16, V30.B16, V31.B16
+	WORD $0x4e25d7eb // fadd v11.4s, v31.4s, v5.4s
+	WORD $0x4ea5d56b // fsub v11.4s, v11.4s, v5.4s
+	WORD $0x6ebfe4ac // fcmgt v12.4s, v5.4s, v31.4s
+	VBSL V31.B16, V11.B16, V12.B16
+	WORD $0x4eacd4cd // fsub v13.4s, v6.4s, v12.4s
+	WORD $0x6ebee4ce // fcmgt v14.4s, v6.4s, v30.4s
+	VBSL V12.B16, V13.B16, V14.B16
+	WORD $0x6ebee5d1 // fcmgt v17.4s, v14.4s, v30.4s
+	VAND V7.B16, V17.B16, V17.B16
+	WORD $0x4eb1d5ce // fsub v14.4s, v14.4s, v17.4s
+	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
+	ADD R1, R5, R15
+	VST1 V14.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V14.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V14.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Blend(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_strides(R0), R8
+	MOVD mapArgs_strides+8(R0), R9
+	MOVD mapArgs_strides+16(R0), R10
+	MOVD $mapArgs_params(R0), R17
+	VLD1R (R17), [V0.S4]
+	MOVD $mapArgs_params+4(R0), R17
+	VLD1R (R17), [V1.S4]
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F2, F3)
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	ADD R1, R7, R15
+	FLDPQ (R15), (F4, F5)
+	VFMLA V1.S4, V4.S4, V2.S4
+	VFMLA V1.S4, V5.S4, V3.S4
+	ADD R1, R5, R16
+	FSTPQ (F2, F3), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x3ce168e7 // ldr q7, [x7, x1]
+	VFMLA V1.S4, V7.S4, V6.S4
+	WORD $0x3ca168a6 // str q6, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R15
+	VMOVI $0, V8.B16
+	VLD1 (R15), V8.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	ADD R1, R7, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail8:
+	VFMLA V1.S4, V9.S4, V8.S4
+	ADD R1, R5, R15
+	VST1 V8.S[0], (R15)
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VST1 V8.S[2], (R17)
+tail9:
+skip6:
+	ADD R8, R5
+	ADD R9, R6
+	ADD R10, R7
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
 TEXT ·neon_map_Exp(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4
@@ -27082,9 +31296,9 @@ TEXT ·neon_map_Softplus(SB), NOSPLIT, $0-8
 	MOVD mapArgs_pointers+8(R0), R6
 	MOVD mapArgs_strides(R0), R7
 	MOVD mapArgs_strides+8(R0), R8
-	VMOVI $0, V0.B16
 	MOVD $2147483647, R17
-	VDUP R17, V1.S4
+	VDUP R17, V0.S4
+	VMOVI $0, V1.B16
 	MOVD $3266183168, R17
 	VDUP R17, V2.S4
 	MOVD $1118948557, R17
@@ -27126,10 +31340,10 @@ repeat1:
 consume2:
 	ADD R1, R6, R16
 	FLDPQ (R16), (F18, F19)
-	VAND V1.B16, V18.B16, V20.B16
-	VAND V1.B16, V19.B16, V21.B16
-	WORD $0x4eb4d414 // fsub v20.4s, v0.4s, v20.4s
-	WORD $0x4eb5d415 // fsub v21.4s, v0.4s, v21.4s
+	VAND V0.B16, V18.B16, V20.B16
+	VAND V0.B16, V19.B16, V21.B16
+	WORD $0x4eb4d434 // fsub v20.4s, v1.4s, v20.4s
+	WORD $0x4eb5d435 // fsub v21.4s, v1.4s, v21.4s
 	WORD $0x4e34f456 // fmax v22.4s, v2.4s, v20.4s
 	WORD $0x4e35f457 // fmax v23.4s, v2.4s, v21.4s
 	WORD $0x4eb6f476 // fmin v22.4s, v3.4s, v22.4s
@@ -27177,9 +31391,9 @@ consume2:
 	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
 	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
 	WORD $0x6eb4e45e // fcmgt v30.4s, v2.4s, v20.4s
-	VBSL V28.B16, V0.B16, V30.B16
+	VBSL V28.B16, V1.B16, V30.B16
 	WORD $0x6eb5e45f // fcmgt v31.4s, v2.4s, v21.4s
-	VBSL V29.B16, V0.B16, V31.B16
+	VBSL V29.B16, V1.B16, V31.B16
 	WORD $0x4e2fd7da // fadd v26.4s, v30.4s, v15.4s
 	WORD $0x4e2fd7fb // fadd v27.4s, v31.4s, v15.4s
 	WORD $0x6e3affde // fdiv v30.4s, v30.4s, v26.4s
@@ -27220,8 +31434,8 @@ consume2:
 	VFMLA V23.S4, V25.S4, V21.S4
 	WORD $0x6e34dfde // fmul v30.4s, v30.4s, v20.4s
 	WORD $0x6e35dfff // fmul v31.4s, v31.4s, v21.4s
-	WORD $0x4e32f412 // fmax v18.4s, v0.4s, v18.4s
-	WORD $0x4e33f413 // fmax v19.4s, v0.4s, v19.4s
+	WORD $0x4e32f432 // fmax v18.4s, v1.4s, v18.4s
+	WORD $0x4e33f433 // fmax v19.4s, v1.4s, v19.4s
 	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
 	ADD R1, R5, R15
@@ -27235,8 +31449,8 @@ done3:
 	BLT done5
 consume4:
 	WORD $0x3ce168dc // ldr q28, [x6, x1]
-	VAND V1.B16, V28.B16, V29.B16
-	WORD $0x4ebdd41d // fsub v29.4s, v0.4s, v29.4s
+	VAND V0.B16, V28.B16, V29.B16
+	WORD $0x4ebdd43d // fsub v29.4s, v1.4s, v29.4s
 	WORD $0x4e3df45a // fmax v26.4s, v2.4s, v29.4s
 	WORD $0x4ebaf47a // fmin v26.4s, v3.4s, v26.4s
 	VMOV V4.B16, V27.B16
@@ -27261,7 +31475,7 @@ consume4:
 	VSHL $23, V27.S4, V27.S4
 	WORD $0x6e3bdfff // fmul v31.4s, v31.4s, v27.4s
 	WORD $0x6ebde452 // fcmgt v18.4s, v2.4s, v29.4s
-	VBSL V31.B16, V0.B16, V18.B16
+	VBSL V31.B16, V1.B16, V18.B16
 	WORD $0x4e2fd653 // fadd v19.4s, v18.4s, v15.4s
 	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
 	WORD $0x6e32de58 // fmul v24.4s, v18.4s, v18.4s
@@ -27282,7 +31496,7 @@ consume4:
 	VMOV V15.B16, V30.B16
 	VFMLA V24.S4, V21.S4, V30.S4
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
-	WORD $0x4e3cf41c // fmax v28.4s, v0.4s, v28.4s
+	WORD $0x4e3cf43c // fmax v28.4s, v1.4s, v28.4s
 	WORD $0x4e32d79c // fadd v28.4s, v28.4s, v18.4s
 	WORD $0x3ca168bc // str q28, [x5, x1]
 	ADD $16, R1
@@ -27304,8 +31518,8 @@ done5:
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
 tail7:
-	VAND V1.B16, V26.B16, V27.B16
-	WORD $0x4ebbd41b // fsub v27.4s, v0.4s, v27.4s
+	VAND V0.B16, V26.B16, V27.B16
+	WORD $0x4ebbd43b // fsub v27.4s, v1.4s, v27.4s
 	WORD $0x4e3bf45d // fmax v29.4s, v2.4s, v27.4s
 	WORD $0x4ebdf47d // fmin v29.4s, v3.4s, v29.4s
 	VMOV V4.B16, V31.B16
@@ -27330,7 +31544,7 @@ tail7:
 	VSHL $23, V31.S4, V31.S4
 	WORD $0x6e3fdfde // fmul v30.4s, v30.4s, v31.4s
 	WORD $0x6ebbe452 // fcmgt v18.4s, v2.4s, v27.4s
-	VBSL V30.B16, V0.B16, V18.B16
+	VBSL V30.B16, V1.B16, V18.B16
 	WORD $0x4e2fd65c // fadd v28.4s, v18.4s, v15.4s
 	WORD $0x6e3cfe52 // fdiv v18.4s, v18.4s, v28.4s
 	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
@@ -27351,7 +31565,7 @@ tail7:
 	VMOV V15.B16, V24.B16
 	VFMLA V19.S4, V21.S4, V24.S4
 	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
-	WORD $0x4e3af41a // fmax v26.4s, v0.4s, v26.4s
+	WORD $0x4e3af43a // fmax v26.4s, v1.4s, v26.4s
 	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
 	ADD R1, R5, R15
 	VST1 V26.S[0], (R15)
@@ -27837,16 +32051,16 @@ repeat1:
 consume2:
 	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
+	WORD $0x4ea1d403 // fsub v3.4s, v0.4s, v1.4s
+	WORD $0x4ea2d404 // fsub v4.4s, v0.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	ADD R1, R6, R15
-	FLDPQ (R15), (F3, F4)
-	WORD $0x4ea1d405 // fsub v5.4s, v0.4s, v1.4s
-	WORD $0x4ea2d406 // fsub v6.4s, v0.4s, v2.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	FLDPQ (R15), (F5, F6)
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	ADD R1, R5, R16
-	FSTPQ (F3, F4), (R16)
+	FSTPQ (F5, F6), (R16)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -27856,11 +32070,11 @@ done3:
 	BLT done5
 consume4:
 	WORD $0x3ce168e7 // ldr q7, [x7, x1]
-	WORD $0x3ce168c8 // ldr q8, [x6, x1]
-	WORD $0x4ea7d409 // fsub v9.4s, v0.4s, v7.4s
-	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
-	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x3ca168a8 // str q8, [x5, x1]
+	WORD $0x4ea7d408 // fsub v8.4s, v0.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x3ce168c9 // ldr q9, [x6, x1]
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x3ca168a9 // str q9, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
@@ -27880,31 +32094,31 @@ done5:
 	MOVD $8(R15), R17
 	VLD1 (R17), V10.S[2]
 tail7:
+	WORD $0x4eaad40b // fsub v11.4s, v0.4s, v10.4s
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
 	ADD R1, R6, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
 	CMP $1, R4
 	BEQ tail8
 	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
+	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail8
 	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V12.S[2]
 tail8:
-	WORD $0x4eaad40c // fsub v12.4s, v0.4s, v10.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
 	ADD R1, R5, R15
-	VST1 V11.S[0], (R15)
+	VST1 V12.S[0], (R15)
 	CMP $1, R4
 	BEQ tail9
 	MOVD $4(R15), R17
-	VST1 V11.S[1], (R17)
+	VST1 V12.S[1], (R17)
 	CMP $2, R4
 	BEQ tail9
 	MOVD $8(R15), R17
-	VST1 V11.S[2], (R17)
+	VST1 V12.S[2], (R17)
 tail9:
 skip6:
 	ADD R8, R5
@@ -27934,12 +32148,12 @@ repeat1:
 consume2:
 	ADD R1, R7, R16
 	FLDPQ (R16), (F1, F2)
-	ADD R1, R6, R15
-	FLDPQ (R15), (F3, F4)
 	WORD $0x6e21dc21 // fmul v1.4s, v1.4s, v1.4s
 	WORD $0x6e22dc42 // fmul v2.4s, v2.4s, v2.4s
 	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
 	WORD $0x4ea2d402 // fsub v2.4s, v0.4s, v2.4s
+	ADD R1, R6, R15
+	FLDPQ (R15), (F3, F4)
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	ADD R1, R5, R16
@@ -27953,9 +32167,9 @@ done3:
 	BLT done5
 consume4:
 	WORD $0x3ce168e5 // ldr q5, [x7, x1]
-	WORD $0x3ce168c6 // ldr q6, [x6, x1]
 	WORD $0x6e25dca5 // fmul v5.4s, v5.4s, v5.4s
 	WORD $0x4ea5d405 // fsub v5.4s, v0.4s, v5.4s
+	WORD $0x3ce168c6 // ldr q6, [x6, x1]
 	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
 	WORD $0x3ca168a6 // str q6, [x5, x1]
 	ADD $16, R1
@@ -27977,6 +32191,8 @@ done5:
 	MOVD $8(R15), R17
 	VLD1 (R17), V7.S[2]
 tail7:
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
+	WORD $0x4ea7d407 // fsub v7.4s, v0.4s, v7.4s
 	ADD R1, R6, R16
 	VMOVI $0, V8.B16
 	VLD1 (R16), V8.S[0]
@@ -27989,8 +32205,6 @@ tail7:
 	MOVD $8(R16), R17
 	VLD1 (R17), V8.S[2]
 tail8:
-	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
-	WORD $0x4ea7d407 // fsub v7.4s, v0.4s, v7.4s
 	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
 	ADD R1, R5, R15
 	VST1 V8.S[0], (R15)

@@ -6,7 +6,7 @@ import "math"
 // and may be any of the others. [MapOp.apply] defines each op.
 type MapOp int
 
-// The map ops. Copy, Add, Sub, Mul, Div and Max can take one Splat operand.
+// The map ops. Those up to Keep can take one Splat operand.
 const (
 	Copy MapOp = iota
 	Add
@@ -14,6 +14,19 @@ const (
 	Mul
 	Div
 	Max
+	Min
+	// Less and Equal give 1 or 0.
+	Less
+	Equal
+	// Keep is x where y is not zero, else 0.
+	Keep
+	Sqrt
+	// Round takes ties to even.
+	Round
+	Floor
+	Sin
+	Cos
+	Atan
 	Exp
 	Log
 	Abs
@@ -21,16 +34,31 @@ const (
 	Logistic
 	Tanh
 	Softplus
+	Elu
+	Swish
+	HardSwish
+	Gelu
+	GeluTanh
 	Flush
+	// Quantize multiplies by its first parameter, clamps to the next two, rounds ties up, and multiplies by the last.
+	Quantize
 	// Clamp takes its bounds as parameters.
 	Clamp
 	// Gate keeps x where y is strictly between the two parameters.
 	Gate
 	// Leak multiplies x by the parameter where y is not positive.
 	Leak
-	// LogisticGrad and TanhGrad take a gradient and the function's output.
+	// Blend weights x and y by its two parameters.
+	Blend
+	// These take a gradient and the function's output.
 	LogisticGrad
 	TanhGrad
+	EluGrad
+	// These take a gradient and the function's input.
+	SwishGrad
+	HardSwishGrad
+	GeluGrad
+	GeluTanhGrad
 	// Route takes (sum, left, a, b), and moves left into sum where a equals b.
 	Route
 	// SGD, Momentum and Adam take (weight, gradient, gradient, moments...). Their parameters are the factor
@@ -144,69 +172,4 @@ func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
 	default:
 		v[0] = op.value(v[1], v[2], p)
 	}
-}
-
-func (op MapOp) value(x, y float32, p *Params) float32 {
-	switch op {
-	case Copy:
-		return x
-	case Add:
-		return x + y
-	case Sub:
-		return x - y
-	case Mul:
-		return x * y
-	case Div:
-		return x / y
-	case Max:
-		return max(x, y)
-	case Flush:
-		return flush(x, tinyGradient)
-	case Clamp:
-		return min(max(x, p[0]), p[1])
-	case Gate:
-		return gate(x, y, Range{p[0], p[1]})
-	case Leak:
-		if y > 0 {
-			return x
-		}
-		return x * p[0]
-	case LogisticGrad:
-		return x * (y * (1 - y))
-	case TanhGrad:
-		return x * (1 - y*y)
-	default:
-		return float32(op.function(float64(x)))
-	}
-}
-
-func (op MapOp) function(x float64) float64 {
-	switch op {
-	case Exp:
-		return math.Exp(x)
-	case Log:
-		return math.Log(x)
-	case Abs:
-		return math.Abs(x)
-	case Sign:
-		if x > 0 || x < 0 {
-			return math.Copysign(1, x)
-		}
-		return 0
-	case Logistic:
-		return 1 / (1 + math.Exp(-x))
-	case Tanh:
-		return math.Tanh(x)
-	case Softplus:
-		return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x)))
-	default:
-		panic("simd: no such map op")
-	}
-}
-
-func flush(x, bound float32) float32 {
-	if -bound < x && x < bound {
-		return 0
-	}
-	return x
 }

@@ -96,14 +96,16 @@ func TestBackprop(t *testing.T) {
 }
 
 var operandCounts = map[MapOp]int{
-	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Gate: 3, Leak: 3, LogisticGrad: 3, TanhGrad: 3, Route: 4, SGD: 3, Momentum: 4, Adam: 5,
+	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Keep: 3, Gate: 3, Leak: 3, Blend: 3,
+	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,
+	Route: 4, SGD: 3, Momentum: 4, Adam: 5,
 }
 
 func TestMap(t *testing.T) {
 	eachNativeSet(t, func(c *comparer) {
 		for op := range Adam + 1 {
 			count, splats := max(operandCounts[op], 2), 1
-			if op <= Max {
+			if op <= Keep {
 				splats = count
 			}
 			for columns := 1; columns <= 4*c.set.lanes+1; columns++ {
@@ -129,6 +131,9 @@ func prepareOperands(op MapOp, operands []Operand) {
 	if op == Route {
 		copy(operands[3].Data[:len(operands[3].Data)/2], operands[2].Data)
 	}
+	if op == Equal || op == Keep {
+		operands[1].Data[0], operands[2].Data[0] = 0, 0
+	}
 	if op == Adam {
 		for i, x := range operands[4].Data {
 			operands[4].Data[i] = x * x
@@ -138,17 +143,35 @@ func prepareOperands(op MapOp, operands []Operand) {
 
 // TestFunctions checks relative error over the whole range, and the special values.
 func TestFunctions(t *testing.T) {
-	inputs := []float32{0, 1, -1, nan, infinity, -infinity, 87, -86, 100, -100, 1e30, -1e30}
+	inputs := []float32{0, 1, -1, nan, infinity, -infinity, 87, -86, 100, -100, 1e30, -1e30, 0.5, 1.5, 2.5, -2.5, 8388607.5, 8388609}
 	for x := float32(1e-12); x < 80; x *= 1.01 {
 		inputs = append(inputs, x, -x)
 	}
 	for _, set := range Sets() {
-		for _, op := range []MapOp{Exp, Log, Logistic, Tanh, Softplus, Abs} {
+		for _, op := range []MapOp{Exp, Log, Logistic, Tanh, Softplus, Abs, Sqrt, Round, Floor, Atan} {
 			results := make([]float32, len(inputs))
 			set.Map(op, nil, 1, len(inputs), Operand{Data: results}, Operand{Data: inputs})
 			for i, x := range inputs {
-				want := float64(float32(op.function(float64(x))))
+				want := float64(float32(functions[op](float64(x))))
 				require.True(t, near(want, float64(results[i]), 1e-6*math.Abs(want)+1e-37), "%s, op %d of %v: %v, not %v", set.name, op, x, results[i], want)
+			}
+		}
+	}
+}
+
+// These cross zero, or cancel near it, so their error is absolute.
+func TestSmoothFunctions(t *testing.T) {
+	var inputs []float32
+	for x := float32(1e-3); x < 1e4; x *= 1.003 {
+		inputs = append(inputs, x, -x)
+	}
+	for _, set := range Sets() {
+		for _, op := range []MapOp{Sin, Cos, Elu, Swish, HardSwish, Gelu, GeluTanh} {
+			results := make([]float32, len(inputs))
+			set.Map(op, nil, 1, len(inputs), Operand{Data: results}, Operand{Data: inputs})
+			for i, x := range inputs {
+				want := functions[op](float64(x))
+				require.InDelta(t, want, results[i], 1e-6*max(math.Abs(want), 1), "%s, op %d of %v", set.name, op, x)
 			}
 		}
 	}

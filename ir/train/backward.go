@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,14 @@ type gradients struct {
 	b      *ir.Builder
 	wanted []bool
 	of     map[ir.OperandID]ir.OperandID
+	// parts holds the gradients of an operand's slices, until they are all known.
+	parts map[ir.OperandID][]part
+}
+
+// part is the gradient of the elements from start up to end along an axis.
+type part struct {
+	axis, start, end int
+	grad             ir.OperandID
 }
 
 func (g *gradients) Wanted(id ir.OperandID) bool { return g.wanted[id] }
@@ -34,17 +43,48 @@ func (g *gradients) Add(id, grad ir.OperandID) {
 	g.of[id] = grad
 }
 
+func (g *gradients) AddPart(id ir.OperandID, crop ir.Crop, grad ir.OperandID) {
+	axis := crop.Axis()
+	if axis < 0 || g.b.Scope(id) == ir.Shared {
+		g.Add(id, g.b.Apply(ir.Pad(crop), grad))
+		return
+	}
+	g.parts[id] = append(g.parts[id], part{axis, crop.Before[axis], crop.Before[axis] + g.b.Dim(grad, axis), grad})
+}
+
+// joinParts concatenates each chain of parts that do not overlap.
+func (g *gradients) joinParts(id ir.OperandID) {
+	parts := g.parts[id]
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Or(a.axis-b.axis, a.start-b.start) })
+	for len(parts) > 0 {
+		var pieces []ir.OperandID
+		var left []part
+		axis, end := parts[0].axis, 0
+		for _, p := range parts {
+			if p.axis != axis || p.start < end {
+				left = append(left, p)
+				continue
+			}
+			pieces, end = append(pieces, g.b.PadAlong(p.grad, axis, p.start-end, 0)), p.end
+		}
+		g.Add(id, g.b.PadAlong(g.b.Concat(axis, pieces...), axis, 0, g.b.Dim(id, axis)-end))
+		parts = left
+	}
+}
+
 // addBackward applies the gradient rules in reverse order, to the nodes between a trainable weight and the loss.
 func (t *TrainableGraph) addBackward(trainable []ir.OperandID) error {
 	b := ir.NewBuilder(t.Graph)
 	b.Pass = ir.Backward
-	grads := &gradients{b, t.Downstream(trainable), map[ir.OperandID]ir.OperandID{}}
+	grads := &gradients{b, t.Downstream(trainable), map[ir.OperandID]ir.OperandID{}, map[ir.OperandID][]part{}}
 	if !grads.wanted[t.Loss] {
 		return nil
 	}
 	t.Share = b.Operand(ir.Operand{Name: "share", Scope: ir.PerSample})
 	grads.Add(t.Loss, t.Share)
 	for _, node := range slices.Backward(t.Nodes) {
+		b.Source = node.Source
+		grads.joinParts(node.Out[0])
 		grad, reached := grads.of[node.Out[0]]
 		if !reached {
 			continue
@@ -54,8 +94,10 @@ func (t *TrainableGraph) addBackward(trainable []ir.OperandID) error {
 			return fmt.Errorf("%s %q has no gradient, and lies between a trainable weight and the loss",
 				node.Op.Name(), node.Source.Name)
 		}
-		b.Source = node.Source
 		op.Grad(&ir.GradContext{Builder: b, In: node.In, Out: node.Out[0], Grad: grad, Gradients: grads})
+		if err := b.Err(); err != nil {
+			return err
+		}
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(trainable))) {
 		if grad, ok := grads.of[id]; ok {

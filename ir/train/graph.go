@@ -26,7 +26,7 @@ type TrainableGraph struct {
 }
 
 // New builds the trainable graph of model, which it leaves unchanged. losses is empty or has an entry for each
-// output; their sum is minimised over the trainable weights.
+// output; their sum is minimised over the trainable weights. An output may be None, if it has no loss.
 func New(model *ir.Graph, losses []Loss, trainable []ir.OperandID) (*TrainableGraph, error) {
 	if len(losses) > len(model.Outputs) {
 		return nil, fmt.Errorf("%d losses for %d outputs", len(losses), len(model.Outputs))
@@ -35,7 +35,11 @@ func New(model *ir.Graph, losses []Loss, trainable []ir.OperandID) (*TrainableGr
 	if err := t.addLosses(losses); err != nil {
 		return nil, err
 	}
+	t.Prune(t.Results())
 	if err := t.Expand(); err != nil {
+		return nil, err
+	}
+	if err := t.Simplify(t.Results()); err != nil {
 		return nil, err
 	}
 	if t.Loss == ir.None {

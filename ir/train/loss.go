@@ -28,7 +28,7 @@ func Losses() []Loss { return []Loss{MSE, MAE, Huber, CCE, BCE} }
 
 // Head describes how a model makes an output.
 type Head struct {
-	// Activation is the final ir.Softmax or ir.Logistic, looking through reshapes, or nil.
+	// Activation is the final ir.Softmax or ir.Logistic, looking through reshapes and quantization, or nil.
 	Activation ir.Op
 	// Logits is the activation's input, or else the output itself. Its last axis is the class axis.
 	Logits ir.OperandID
@@ -37,10 +37,10 @@ type Head struct {
 // HeadOf finds the head of one of g's outputs.
 func HeadOf(g *ir.Graph, output ir.OperandID) Head {
 	producers := g.Producers()
-	for id := output; producers[id] >= 0; {
+	for id := output; id != ir.None && producers[id] >= 0; {
 		node := g.Nodes[producers[id]]
 		switch op := node.Op.(type) {
-		case ir.Reshape:
+		case ir.Reshape, ir.Quantize:
 			id = node.In[0]
 			continue
 		case ir.Softmax:

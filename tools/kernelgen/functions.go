@@ -61,7 +61,7 @@ func (f *formula) log(x value) value {
 
 func (f *formula) logistic(x value) value {
 	one := f.number(1)
-	return f.do(div, one, f.do(add, one, f.exp(f.do(sub, f.number(0), x))))
+	return f.do(div, one, f.do(add, one, f.exp(f.negate(x))))
 }
 
 // tanh uses its series near zero, where 1 - 2 / (e^2x + 1) cancels.
@@ -74,6 +74,74 @@ func (f *formula) tanh(x value) value {
 
 // softplus is max(x, 0) + log(1 + e^-|x|), which cannot overflow.
 func (f *formula) softplus(x value) value {
-	rest := f.log1p(f.exp(f.do(sub, f.number(0), f.abs(x))))
+	rest := f.log1p(f.exp(f.negate(f.abs(x))))
 	return f.do(add, f.do(maximum, f.number(0), x), rest)
+}
+
+func (f *formula) negate(x value) value { return f.do(sub, f.number(0), x) }
+
+// round takes ties to even. Adding 2^23 leaves no bits for a fraction, and larger numbers have none.
+func (f *formula) round(x value) value {
+	size, whole := f.abs(x), f.number(1<<23)
+	size = f.choose(size, less, whole, f.do(sub, f.do(add, size, whole), whole), size)
+	return f.choose(x, less, f.number(0), f.negate(size), size)
+}
+
+func (f *formula) floor(x value) value {
+	nearest := f.round(x)
+	return f.do(sub, nearest, f.choose(x, less, nearest, f.number(1), zero))
+}
+
+// sine is sin(x + phase * pi): it takes off the nearest multiple of pi, in three parts, and flips the sign if that is odd.
+func (f *formula) sine(x value, phase float64) value {
+	const round, piHigh, piMiddle = 1.5 * (1 << 23), 3.140625, 0.0009675025939941406
+	rounded := f.do(add, f.mulAdd(f.number(phase), x, f.number(1/math.Pi)), f.number(round))
+	n := f.do(sub, f.do(sub, rounded, f.number(round)), f.number(phase))
+	r := f.mulAdd(f.mulAdd(f.mulAdd(x, n, f.number(-piHigh)), n, f.number(-piMiddle)), n, f.number(piHigh+piMiddle-math.Pi))
+	r = f.clamp(r, f.number(-2), f.number(2)) // past 10^7 the reduction fails, and the result must stay in range
+	series := f.polynomial(f.do(mul, r, r), 1, -1.0/6, 1.0/120, -1.0/5040, 1.0/362880, -1.0/39916800, 1.0/6227020800)
+	return f.do(intSub, f.do(mul, r, series), f.shift(rounded, 31))
+}
+
+// atan halves the angle twice, which leaves a tangent below 0.42 for the series.
+func (f *formula) atan(x value) value {
+	one := f.number(1)
+	t := f.clamp(x, f.number(-1e18), f.number(1e18))
+	for range 2 {
+		t = f.do(div, t, f.do(add, one, f.do(sqrt, f.mulAdd(one, t, t))))
+	}
+	return f.do(mul, t, f.polynomial(f.do(mul, t, t), 4, -4.0/3, 4.0/5, -4.0/7, 4.0/9, -4.0/11, 4.0/13, -4.0/15))
+}
+
+func (f *formula) hardSigmoid(x value) value {
+	return f.clamp(f.polynomial(x, 0.5, 1.0/6), f.number(0), f.number(1))
+}
+
+// normalTail gives the normal distribution's mass beyond |x|, within 1e-7 by formula 7.1.26 of Abramowitz and
+// Stegun, and exp(-x^2 / 2).
+func (f *formula) normalTail(x value) (tail, bell value) {
+	bell = f.exp(f.do(mul, f.do(mul, x, x), f.number(-0.5)))
+	t := f.do(div, f.number(1), f.polynomial(f.abs(x), 1, 0.3275911/math.Sqrt2))
+	series := f.polynomial(t, 0.254829592/2, -0.284496736/2, 1.421413741/2, -1.453152027/2, 1.061405429/2)
+	return f.do(mul, f.do(mul, t, series), bell), bell
+}
+
+// reflect takes the mass beyond |x| to that below x.
+func (f *formula) reflect(tail, x value) value {
+	return f.choose(x, less, f.number(0), tail, f.do(sub, f.number(1), tail))
+}
+
+func (f *formula) normal(x value) value {
+	tail, _ := f.normalTail(x)
+	return f.reflect(tail, x)
+}
+
+// The polynomial inside the tanh form of GELU, doubled to suit the logistic function.
+const (
+	geluLinear = 2 * math.Sqrt2 / math.SqrtPi
+	geluCubic  = 0.044715 * geluLinear
+)
+
+func (f *formula) nearNormal(x value) value {
+	return f.logistic(f.do(mul, x, f.polynomial(f.do(mul, x, x), geluLinear, geluCubic)))
 }

@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // mapping is what the body of a map kernel works with. Operand 0 is the result. See simd.MapOp for each meaning.
 type mapping struct {
@@ -37,9 +40,59 @@ func binary(name string, op arithmetic) mapOp {
 	return mapOp{name, 3, []int{1, 2}, func(k mapping) { k.out(0, k.do(op, k.in(1), k.in(2))) }}
 }
 
+func comparison(name string, cond condition) mapOp {
+	return mapOp{name, 3, []int{1, 2}, func(k mapping) { k.out(0, k.choose(k.in(1), cond, k.in(2), k.number(1), zero)) }}
+}
+
+// gated is x times a function of x.
+func gated(name string, gate func(f *formula, x value) value) mapOp {
+	return unary(name, func(f *formula, x value) value { return f.do(mul, x, gate(f, x)) })
+}
+
+// gradient is the first input times a function of the second.
+func gradient(name string, slope func(f *formula, x value) value) mapOp {
+	return mapOp{name, 3, nil, func(k mapping) {
+		factor := slope(k.formula, k.in(2))
+		k.out(0, k.do(mul, k.in(1), factor))
+	}}
+}
+
 var mapOps = []mapOp{
 	{"Copy", 2, []int{1}, func(k mapping) { k.out(0, k.in(1)) }},
 	binary("Add", add), binary("Sub", sub), binary("Mul", mul), binary("Div", div), binary("Max", maximum),
+	binary("Min", minimum), comparison("Less", less), comparison("Equal", equal),
+	{"Keep", 3, []int{1, 2}, func(k mapping) { k.out(0, k.choose(k.in(2), equal, k.number(0), k.number(0), k.in(1))) }},
+	unary("Sqrt", func(f *formula, x value) value { return f.do(sqrt, x) }),
+	unary("Round", (*formula).round), unary("Floor", (*formula).floor), unary("Atan", (*formula).atan),
+	unary("Sin", func(f *formula, x value) value { return f.sine(x, 0) }),
+	unary("Cos", func(f *formula, x value) value { return f.sine(x, 0.5) }),
+	gated("Swish", (*formula).logistic), gated("HardSwish", (*formula).hardSigmoid),
+	gated("Gelu", (*formula).normal), gated("GeluTanh", (*formula).nearNormal),
+	gradient("SwishGrad", func(f *formula, x value) value {
+		s := f.logistic(x)
+		return f.mulAdd(s, f.do(mul, x, s), f.do(sub, f.number(1), s))
+	}),
+	gradient("HardSwishGrad", func(f *formula, x value) value {
+		return f.do(add, f.hardSigmoid(x), f.gate(f.do(mul, x, f.number(1.0/6)), x, f.number(-3), f.number(3)))
+	}),
+	gradient("GeluGrad", func(f *formula, x value) value {
+		tail, bell := f.normalTail(x)
+		return f.mulAdd(f.reflect(tail, x), f.do(mul, x, f.number(1/math.Sqrt(2*math.Pi))), bell)
+	}),
+	gradient("GeluTanhGrad", func(f *formula, x value) value {
+		s := f.nearNormal(x)
+		slope := f.do(mul, x, f.polynomial(f.do(mul, x, x), geluLinear, 3*geluCubic))
+		return f.mulAdd(s, f.do(mul, slope, s), f.do(sub, f.number(1), s))
+	}),
+	unary("Elu", func(f *formula, x value) value {
+		return f.choose(x, less, f.number(0), f.do(sub, f.exp(x), f.number(1)), x)
+	}),
+	gradient("EluGrad", func(f *formula, y value) value { return f.do(minimum, f.number(1), f.do(add, y, f.number(1))) }),
+	{"Quantize", 2, nil, func(k mapping) {
+		level := k.clamp(k.do(mul, k.in(1), k.param(0)), k.param(1), k.param(2))
+		k.out(0, k.do(mul, k.floor(k.do(add, level, k.number(0.5))), k.param(3)))
+	}},
+	{"Blend", 3, nil, func(k mapping) { k.out(0, k.mulAdd(k.do(mul, k.in(1), k.param(0)), k.in(2), k.param(1))) }},
 	unary("Exp", (*formula).exp), unary("Log", (*formula).log), unary("Abs", (*formula).abs),
 	unary("Logistic", (*formula).logistic), unary("Tanh", (*formula).tanh), unary("Softplus", (*formula).softplus),
 	unary("Flush", func(f *formula, x value) value { return f.flush(x, tinyGradient) }),
@@ -52,14 +105,8 @@ var mapOps = []mapOp{
 		x := k.in(1)
 		k.out(0, k.choose(k.number(0), less, k.in(2), x, k.do(mul, x, k.param(0))))
 	}},
-	{"LogisticGrad", 3, nil, func(k mapping) {
-		y := k.in(2)
-		k.out(0, k.do(mul, k.in(1), k.do(mul, y, k.do(sub, k.number(1), y))))
-	}},
-	{"TanhGrad", 3, nil, func(k mapping) {
-		y := k.in(2)
-		k.out(0, k.do(mul, k.in(1), k.do(sub, k.number(1), k.do(mul, y, y))))
-	}},
+	gradient("LogisticGrad", func(f *formula, y value) value { return f.do(mul, y, f.do(sub, f.number(1), y)) }),
+	gradient("TanhGrad", func(f *formula, y value) value { return f.do(sub, f.number(1), f.do(mul, y, y)) }),
 	{"Route", 4, nil, func(k mapping) {
 		left := k.in(1)
 		taken := k.choose(k.in(2), equal, k.in(3), left, zero)

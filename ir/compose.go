@@ -1,0 +1,210 @@
+package ir
+
+import (
+	"math"
+	"slices"
+)
+
+// These methods write common computations with ops. Each adds no node where there is nothing to do.
+// Their axes do not count from the end. After an error, any operand is safe to pass.
+
+// Dim is the length of one of x's axes, or 0 if it has no such axis.
+func (b *Builder) Dim(x OperandID, axis int) int {
+	if shape := b.Shape(x); axis >= 0 && axis < len(shape) {
+		return shape[axis]
+	}
+	return 0
+}
+
+// Reshape gives x another shape.
+func (b *Builder) Reshape(x OperandID, shape Shape) OperandID {
+	if b.Shape(x).Equal(shape) {
+		return x
+	}
+	return b.Apply(Reshape{shape.Clone()}, x)
+}
+
+// Broadcast repeats x to fill a shape.
+func (b *Builder) Broadcast(x OperandID, shape Shape) OperandID {
+	if b.Shape(x).Equal(shape) {
+		return x
+	}
+	return b.Apply(Broadcast{shape.Clone()}, x)
+}
+
+// Full is a shape's worth of one value.
+func (b *Builder) Full(shape Shape, value float32) OperandID {
+	return b.Broadcast(b.Scalar(value), shape)
+}
+
+// Numbers adds a constant of whole numbers.
+func (b *Builder) Numbers(shape Shape, numbers []int) OperandID {
+	values := make([]float32, len(numbers))
+	for i, number := range numbers {
+		values[i] = float32(number)
+	}
+	return b.Constant(shape, values)
+}
+
+// Scale multiplies x by a number.
+func (b *Builder) Scale(x OperandID, factor float32) OperandID {
+	if factor == 1 {
+		return x
+	}
+	return b.Apply(Mul, x, b.Scalar(factor))
+}
+
+// Offset adds a number to x.
+func (b *Builder) Offset(x OperandID, term float32) OperandID {
+	if term == 0 {
+		return x
+	}
+	return b.Apply(Add, x, b.Scalar(term))
+}
+
+// Square is x times x.
+func (b *Builder) Square(x OperandID) OperandID { return b.Apply(Mul, x, x) }
+
+// Not is 1 where x is 0, else 0.
+func (b *Builder) Not(x OperandID) OperandID { return b.Apply(Equal, x, b.Scalar(0)) }
+
+// Select is x where condition is not zero, else y.
+func (b *Builder) Select(condition, x, y OperandID) OperandID {
+	return b.Apply(Add, b.Apply(Keep, x, condition), b.Apply(Keep, y, b.Not(condition)))
+}
+
+// Truncate rounds towards zero.
+func (b *Builder) Truncate(x OperandID) OperandID {
+	return b.Apply(Mul, b.Apply(Sign, x), b.Apply(Floor, b.Apply(Abs, x)))
+}
+
+// Power raises x to a number. Small whole and half powers are exact.
+func (b *Builder) Power(x OperandID, exponent float32) OperandID {
+	twice := float64(2 * exponent)
+	switch {
+	case twice != math.Round(twice) || math.Abs(twice) > 128:
+		return b.Pow(x, b.Scalar(exponent))
+	case exponent < 0:
+		return b.Apply(Div, b.Scalar(1), b.Power(x, -exponent))
+	case exponent == 0:
+		return b.Full(b.Shape(x), 1)
+	case exponent == 1:
+		return x
+	case int(twice)%2 == 1:
+		return b.Power(b.Apply(Sqrt, x), 2*exponent)
+	case int(exponent)%2 == 1:
+		return b.Apply(Mul, x, b.Power(x, exponent-1))
+	default:
+		return b.Power(b.Square(x), exponent/2)
+	}
+}
+
+// Pow raises x to y. A negative x needs a whole y, and otherwise gives NaN.
+func (b *Builder) Pow(x, y OperandID) OperandID {
+	zero, isZero := b.Scalar(0), b.Not(x)
+	size := b.Apply(Exp, b.Apply(Mul, y, b.Apply(Log, b.Apply(Add, b.Apply(Abs, x), isZero))))
+	// The factors have no gradient. That of a negative x is the cosine of pi * y, and that of 0 is 0, 1 or infinity.
+	fixed := b.Apply(Detach{}, y)
+	odd := b.Apply(Sub, fixed, b.Scale(b.Apply(Floor, b.Scale(fixed, 0.5)), 2))
+	negative := b.Select(b.Apply(Equal, fixed, b.Apply(Floor, fixed)), b.Offset(b.Scale(odd, -2), 1), b.Scalar(float32(math.NaN())))
+	atZero := b.Apply(Add, b.Not(fixed), b.Apply(Keep, b.Scalar(float32(math.Inf(1))), b.Apply(Less, fixed, zero)))
+	return b.Apply(Mul, size, b.Select(isZero, atZero, b.Select(b.Apply(Less, x, zero), negative, b.Scalar(1))))
+}
+
+// margins has before and after along one of x's axes, and zeros along the others.
+func (b *Builder) margins(x OperandID, axis, before, after int) Pad {
+	rank := max(len(b.Shape(x)), axis+1)
+	op := Pad{make([]int, rank), make([]int, rank)}
+	op.Before[axis], op.After[axis] = before, after
+	return op
+}
+
+// Slice takes the elements from start up to but not including end along an axis.
+func (b *Builder) Slice(x OperandID, axis, start, end int) OperandID {
+	if start == 0 && end == b.Dim(x, axis) {
+		return x
+	}
+	return b.Apply(Crop(b.margins(x, axis, start, b.Dim(x, axis)-end)), x)
+}
+
+// At takes one index along an axis, and drops the axis.
+func (b *Builder) At(x OperandID, axis, index int) OperandID {
+	if x = b.Slice(x, axis, index, index+1); b.Dim(x, axis) == 0 {
+		return None
+	}
+	return b.Reshape(x, b.Shape(x).With(axis))
+}
+
+// PadAlong adds zeros at the two ends of an axis.
+func (b *Builder) PadAlong(x OperandID, axis, before, after int) OperandID {
+	if before == 0 && after == 0 {
+		return x
+	}
+	return b.Apply(b.margins(x, axis, before, after), x)
+}
+
+// Concat joins parts along an axis.
+func (b *Builder) Concat(axis int, parts ...OperandID) OperandID {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	return b.Apply(Concat{axis}, parts...)
+}
+
+// Stack joins parts along a new axis.
+func (b *Builder) Stack(axis int, parts ...OperandID) OperandID {
+	parts = slices.Clone(parts)
+	for i, part := range parts {
+		shape := b.Shape(part)
+		parts[i] = b.Reshape(part, slices.Insert(shape.Clone(), min(axis, len(shape)), 1))
+	}
+	return b.Concat(axis, parts...)
+}
+
+// Transpose reorders x's axes.
+func (b *Builder) Transpose(x OperandID, order ...int) OperandID {
+	if slices.Equal(order, Count(len(b.Shape(x)))) {
+		return x
+	}
+	return b.Apply(Transpose{order}, x)
+}
+
+// MoveAxis takes one of x's axes to another position.
+func (b *Builder) MoveAxis(x OperandID, from, to int) OperandID {
+	order := Count(max(len(b.Shape(x)), from+1, to+1))
+	return b.Transpose(x, slices.Insert(slices.Delete(order, from, from+1), to, from)...)
+}
+
+// Pick takes the given indices along an axis.
+func (b *Builder) Pick(x OperandID, axis int, indices []int) OperandID {
+	op, consecutive := Resample{Axis: axis, Size: len(indices)}, len(indices) > 0
+	for to, from := range indices {
+		op.Taps, consecutive = append(op.Taps, Tap{to, from, 1}), consecutive && from == indices[0]+to
+	}
+	if consecutive && indices[0] >= 0 && indices[0] <= b.Dim(x, axis)-len(indices) {
+		return b.Slice(x, axis, indices[0], indices[0]+len(indices))
+	}
+	return b.Apply(op, x)
+}
+
+// Reverse turns an axis round.
+func (b *Builder) Reverse(x OperandID, axis int) OperandID {
+	indices := Count(b.Dim(x, axis))
+	slices.Reverse(indices)
+	return b.Pick(x, axis, indices)
+}
+
+// Cumsum gives the running sums along an axis, by doubling the reach of each element.
+func (b *Builder) Cumsum(x OperandID, axis int) OperandID {
+	for length, reach := b.Dim(x, axis), 1; reach < length; reach *= 2 {
+		x = b.Apply(Add, x, b.PadAlong(b.Slice(x, axis, 0, length-reach), axis, reach, 0))
+	}
+	return x
+}
+
+// Normalize gives x a mean of 0 and a variance of 1 over some axes, with epsilon added to the variance.
+func (b *Builder) Normalize(x OperandID, epsilon float32, axes ...int) OperandID {
+	mean := Reduce{Mean, axes, true}
+	centred := b.Apply(Sub, x, b.Apply(mean, x))
+	return b.Apply(Mul, centred, b.Power(b.Offset(b.Apply(mean, b.Square(centred)), epsilon), -0.5))
+}

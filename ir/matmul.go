@@ -1,0 +1,76 @@
+package ir
+
+import (
+	"errors"
+	"slices"
+)
+
+// MatMul multiplies the matrices in the last two axes of its inputs, either of which may be transposed.
+// The other axes broadcast; backends see them equal.
+type MatMul struct{ TransposeA, TransposeB bool }
+
+// Name implements [Op].
+func (MatMul) Name() string { return "MatMul" }
+
+// Matrices splits a shape into its batch axes and the size of its matrices as they are multiplied.
+func Matrices(shape Shape, transposed bool) (batch Shape, rows, columns int) {
+	batch, rows, columns = shape[:len(shape)-2], shape[len(shape)-2], shape.Last()
+	if transposed {
+		return batch, columns, rows
+	}
+	return batch, rows, columns
+}
+
+// Infer implements [Op].
+func (op MatMul) Infer(in []Shape) ([]Shape, error) {
+	if err := arity(in, 2, 0); err != nil {
+		return nil, err
+	}
+	if min(len(in[0]), len(in[1])) < 2 {
+		return nil, errors.New("matrices need two axes")
+	}
+	left, rows, depth := Matrices(in[0], op.TransposeA)
+	right, inner, columns := Matrices(in[1], op.TransposeB)
+	if depth != inner {
+		return nil, errors.New("the inner dimensions differ")
+	}
+	batch, err := broadcast(left, right)
+	return []Shape{append(batch, rows, columns)}, err
+}
+
+// Expand implements [Composite]: one matrix for all samples is a dense layer's filter.
+func (op MatMul) Expand(b *Builder, in []OperandID) OperandID {
+	x, y := in[0], in[1]
+	shapes, _ := op.Infer(b.Shapes(in)) // it has passed before
+	out, rank := shapes[0], len(b.Shape(x))
+	if right, _, _ := Matrices(b.Shape(y), false); right.Size() == 1 && b.Scope(y) == Shared && !op.TransposeA {
+		if y = b.Reshape(y, b.Shape(y)[len(right):]); !op.TransposeB {
+			y = b.Transpose(y, 1, 0)
+		}
+		return b.Reshape(b.Apply(FullyConnected{KeepDims: true}, x, y), out)
+	}
+	batch := out[:len(out)-2]
+	x = b.Broadcast(x, slices.Concat(batch, b.Shape(x)[rank-2:]))
+	y = b.Broadcast(y, slices.Concat(batch, b.Shape(y)[len(b.Shape(y))-2:]))
+	if x == in[0] && y == in[1] {
+		return None
+	}
+	return b.Apply(op, x, y)
+}
+
+// Grad implements [Differentiable].
+func (op MatMul) Grad(c *GradContext) {
+	x, y := c.In[0], c.In[1]
+	c.Set(0, func() OperandID {
+		if op.TransposeA {
+			return c.Apply(MatMul{op.TransposeB, true}, y, c.Grad)
+		}
+		return c.Apply(MatMul{false, !op.TransposeB}, c.Grad, y)
+	})
+	c.Set(1, func() OperandID {
+		if op.TransposeB {
+			return c.Apply(MatMul{true, op.TransposeA}, c.Grad, x)
+		}
+		return c.Apply(MatMul{!op.TransposeA, false}, x, c.Grad)
+	})
+}
