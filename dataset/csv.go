@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/hone/hone/dataset/internal/delimited"
 )
 
@@ -126,6 +128,9 @@ func (s *csvSource) addTargets(seen labels) error {
 		for i, name := range y.Classes {
 			sorted[seen.names[name]] = float32(i)
 		}
+		if a, b, found := lookAlikes(y.Classes); found {
+			s.addf("the labels %q and %q look alike, but are two classes", a, b)
+		}
 		if seen.numbers > 0 {
 			s.addf("took every label as a name, numbers too, because line %d has %.40q", seen.name.Line, seen.name.Label)
 		}
@@ -138,6 +143,19 @@ func (s *csvSource) addTargets(seen labels) error {
 		return err
 	}})
 	return nil
+}
+
+// lookAlikes finds two names that differ only in case, width or a full stop.
+func lookAlikes(names []string) (a, b string, found bool) {
+	plain := map[string]string{}
+	for _, name := range names {
+		key := strings.TrimSuffix(strings.ToLower(norm.NFKC.String(name)), ".")
+		if other, ok := plain[key]; ok {
+			return other, name, true
+		}
+		plain[key] = name
+	}
+	return "", "", false
 }
 
 func (s *csvSource) Name(sample int) string {

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxEntries = 4096 // files in one .npz
+	maxEntries   = 4096    // files in one .npz
+	maxDirectory = 2 << 20 // bytes that list them
 
 	// maxDeflateRatio is the most that deflate can shrink anything by.
 	maxDeflateRatio = 1032
@@ -56,10 +57,14 @@ func isZip(start []byte) bool {
 }
 
 func listZip(file *io.SectionReader) ([]*entry, error) {
-	archive, err := zip.NewReader(file, file.Size())
-	if err != nil {
+	directory := &rationed{file, maxDirectory}
+	archive, err := zip.NewReader(directory, file.Size())
+	if errors.Is(err, errLargeDirectory) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("the .npz file is cut short or damaged: %w", err)
 	}
+	directory.left = math.MaxInt64
 	if len(archive.File) > maxEntries {
 		return nil, fmt.Errorf("the .npz file has %d entries, over the limit of %d", len(archive.File), maxEntries)
 	}
@@ -83,6 +88,21 @@ func listZip(file *io.SectionReader) ([]*entry, error) {
 		unclaimed -= member.CompressedSize64
 	}
 	return entries, nil
+}
+
+var errLargeDirectory = fmt.Errorf("the zip file's list of entries is over the limit of %d MiB", maxDirectory>>20)
+
+// rationed stops package zip, which lists every entry before we can count them.
+type rationed struct {
+	file io.ReaderAt
+	left int64 // bytes
+}
+
+func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
+	if r.left -= int64(len(p)); r.left < 0 {
+		return 0, errLargeDirectory
+	}
+	return r.file.ReadAt(p, offset)
 }
 
 // zipEntry checks the sizes of member, which may take up at most room bytes of file.

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // separators are in order of preference.
 const separators = "\t;,| "
 
-// findSeparator returns the separator that makes numbers of the most cells, and the first rows.
+// findSeparator returns the separator that puts the most digits into numbers, and the first rows.
 func findSeparator(content *io.SectionReader) (separator byte, head []row, err error) {
 	best := -1.0
 	for _, candidate := range []byte(separators) {
@@ -25,7 +26,7 @@ func findSeparator(content *io.SectionReader) (separator byte, head []row, err e
 		}
 		var score float64
 		for _, r := range rows {
-			score += float64(countValues(r.cells)) / float64(len(r.cells))
+			score += float64(digitsInNumbers(r.cells))
 		}
 		// One column wins only if no separator finds a number: 1,5 is two values.
 		if usualWidth(rows) < 2 {
@@ -38,10 +39,15 @@ func findSeparator(content *io.SectionReader) (separator byte, head []row, err e
 	return separator, head, nil
 }
 
-func countValues(cells []string) (n int) {
+func digitsInNumbers(cells []string) (n int) {
 	for _, cell := range cells {
-		if isValue(cell) {
-			n++
+		if !isValue(cell) {
+			continue
+		}
+		for _, r := range cell {
+			if unicode.IsDigit(r) || unicode.IsLetter(r) { // as in 1e3 and True
+				n++
+			}
 		}
 	}
 	return n
@@ -89,7 +95,7 @@ func (t *Table) findHeader(head []row, labelName string) ([]row, error) {
 	}
 	isData := func(r row) bool {
 		for i, cell := range r.cells[:min(len(r.cells), t.width)] {
-			if votes[i] >= 0 && (isValue(cell) || cell != "" && isMissing(cell)) {
+			if votes[i] >= 0 && (isValue(cell) || cell != "" && isMissing(cell) && len(r.cells) >= t.width) {
 				return !names(r)
 			}
 		}
@@ -182,28 +188,50 @@ func labelTitle(nameOrNumber string) string {
 // assignRoles decides what each column is for.
 func (t *Table) assignRoles(data []row, label int) {
 	t.roles = make([]role, t.width)
+	var skipped []string
 	for i := range t.roles {
-		unnamed := t.header == nil || t.header[i] == ""
+		holds := func(test func(string) bool) bool {
+			return slices.ContainsFunc(data, func(r row) bool { return i < len(r.cells) && test(r.cells[i]) })
+		}
 		switch {
 		case i == label:
 			t.roles[i] = target
-		case unnamed && !slices.ContainsFunc(data, func(r row) bool { return i < len(r.cells) && r.cells[i] != "" }):
+			continue
+		case !holds(func(cell string) bool { return cell != "" }):
 			t.roles[i] = blank
-		case i == 0 && t.header != nil && (unnamed || t.header[0] == "Unnamed: 0"):
-			t.roles[i] = index
-			t.notes = append(t.notes, "skipped the first column, which has no name, as an index")
+			if t.header == nil || t.header[i] == "" {
+				continue
+			}
+		case !holds(isValue) && holds(func(cell string) bool { return !isMissing(cell) }),
+			i == 0 && t.header != nil && (t.header[0] == "" || t.header[0] == "Unnamed: 0"):
+			t.roles[i] = ignored
 		default:
 			t.Inputs++
+			continue
 		}
+		skipped = append(skipped, t.column(i))
 	}
+	if len(skipped) > 0 {
+		t.notes = append(t.notes, fmt.Sprintf("skipped the columns that hold an index or no numbers: %.200s", strings.Join(skipped, ", ")))
+	}
+}
+
+// column names a column for the user.
+func (t *Table) column(i int) string {
+	if t.header == nil || t.header[i] == "" {
+		return strconv.Itoa(i + 1)
+	}
+	return fmt.Sprintf("%d (%.40q)", i+1, title(t.header[i]))
 }
 
 // findNotation sets the decimal mark to the one that most cells show.
 func (t *Table) findNotation(data []row) {
 	counts := map[notation]int{}
 	for _, r := range data {
-		for _, cell := range r.cells {
-			counts[shownBy(cell)]++
+		for i, cell := range r.cells[:min(len(r.cells), t.width)] {
+			if t.roles[i] != ignored {
+				counts[shownBy(cell)]++
+			}
 		}
 	}
 	if counts[comma] > counts[point] {

@@ -45,7 +45,7 @@ func (n notation) read(cell string) (float64, bool) {
 	return readPlain(whole)
 }
 
-// readPlain takes what is out of range as infinite, and refuses the spellings that are only Go's.
+// readPlain takes what is out of range as infinite, and refuses 1_2, which is a name.
 func readPlain(cell string) (float64, bool) {
 	v, err := strconv.ParseFloat(cell, 64)
 	return v, (err == nil || errors.Is(err, strconv.ErrRange)) && strings.IndexByte(cell, '_') < 0

@@ -85,11 +85,8 @@ func (r *rows) next() (row, error) {
 		r.unused, r.cuts = 0, 0
 		end := 0
 		for i, cell := range cells {
-			const padding = "\ufeff\x1a" // the marks of a file's start and end, left by joining files
-			if cells[i] = strings.TrimSpace(cell); len(cell) > 0 && (cell[0] == padding[0] || cell[0] == padding[3]) {
-				cells[i] = strings.Trim(cells[i], padding)
-			}
-			if cells[i] != "" {
+			// Joining files leaves byte order marks inside.
+			if cells[i] = strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff")); cells[i] != "" {
 				end = i + 1
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // role is what a column is for.
@@ -17,8 +19,8 @@ type role byte
 const (
 	input role = iota
 	target
-	blank // a margin, or a gap between columns
-	index // as pandas writes it
+	blank   // empty in the first rows, as a margin is
+	ignored // text, such as a time or a remark, or the index that pandas writes
 )
 
 // Table is an open file.
@@ -62,7 +64,7 @@ func Open(content *io.SectionReader, labelColumn string) (*Table, error) {
 		return nil, err
 	}
 	if t.assignRoles(data, label); t.Inputs == 0 {
-		return nil, errors.New("the table has no columns of inputs")
+		return nil, errors.New("the table has no columns of numbers for the inputs")
 	}
 	t.findNotation(data)
 	return t, nil
@@ -98,7 +100,7 @@ func (t *Table) Next(inputs []float32) (Row, error) {
 		case slices.Equal(r.cells, t.header), // of files joined end to end
 			strings.HasPrefix(r.cells[0], "#") && len(r.cells) != t.width:
 			t.skip(r)
-		case len(r.cells) != t.width:
+		case len(r.cells) > t.width:
 			return Row{}, fmt.Errorf("line %d has values in %d columns, not %d: %.60q",
 				r.line, len(r.cells), t.width, strings.Join(r.cells, string(t.separator)))
 		default:
@@ -109,25 +111,25 @@ func (t *Table) Next(inputs []float32) (Row, error) {
 
 func (t *Table) parse(r row, inputs []float32) (Row, error) {
 	result := Row{Line: r.line}
-	for i, cell := range r.cells {
+	for i, role := range t.roles {
+		var cell string
+		if i < len(r.cells) {
+			cell = r.cells[i]
+		}
 		var err error
-		switch t.roles[i] {
+		switch role {
 		case input:
 			inputs[0], err = t.input(cell)
 			inputs = inputs[1:]
 		case target:
 			err = t.label(cell, &result)
 		case blank:
-			if cell != "" {
+			if cell != "" && isValue(cell) {
 				err = errors.New("is in a column that starts empty")
 			}
 		}
 		if err != nil {
-			column := fmt.Sprint(i + 1)
-			if t.header != nil {
-				column += fmt.Sprintf(" (%.40q)", title(t.header[i]))
-			}
-			return result, fmt.Errorf("line %d, column %s: %.40q %w", r.line, column, cell, err)
+			return result, fmt.Errorf("line %d, column %s: %.40q %w", r.line, t.column(i), cell, err)
 		}
 	}
 	return result, nil
@@ -143,17 +145,14 @@ func (t *Table) input(cell string) (float32, error) {
 	if v, ok := truth(cell); ok {
 		return v, nil
 	}
-	switch {
-	case isMissing(cell):
+	if isMissing(cell) {
 		return 0, errMissing
-	case t.Labelled():
-		return 0, fmt.Errorf("%w, as every value outside the label column must be", err)
 	}
-	return 0, fmt.Errorf("%w; if it is a class, make this the label column", err)
+	return 0, err
 }
 
 func (t *Table) label(cell string, result *Row) (err error) {
-	result.Label = cell
+	result.Label = norm.NFC.String(cell)
 	result.Number, err = t.number(cell)
 	result.IsNumber = err == nil
 	const longest = 1024

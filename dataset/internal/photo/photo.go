@@ -143,6 +143,10 @@ func (f *File) progressive() bool {
 // is transparent is white.
 func (f *File) Decode(dst []byte, size Size) error {
 	decoded, err := f.decode(bufio.NewReaderSize(f.reader(), 32<<10))
+	if _, malformed := errors.AsType[jpeg.FormatError](err); malformed && f.progressive() {
+		// image/jpeg miscounts the restart intervals of some valid progressive files.
+		err = fmt.Errorf("%w; if it opens elsewhere, save it as a baseline JPEG", err)
+	}
 	if err != nil {
 		return f.damaged(err)
 	}

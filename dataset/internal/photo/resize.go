@@ -26,7 +26,10 @@ type window struct {
 func windows(photo, cell, to int) []window {
 	from := (photo + cell - 1) / cell
 	scale := float64(photo) / float64(cell) / float64(to)
-	reach := max(scale, 1)
+	reach := max(scale, 1/float64(cell))
+	if cell > 1 {
+		reach = math.Hypot(reach, 1) // with the blur of first interpolating chroma to full size
+	}
 	all := make([]window, to)
 	weights := make([]uint32, 0, to*int(2*reach+2))
 	for i := range all {
@@ -98,7 +101,7 @@ func sumRows(sums []uint32, pix []byte, stride int, weights []uint32) {
 		at := x
 		for _, weight := range weights {
 			eight, w := binary.LittleEndian.Uint64(pix[at:at+8:at+8]), uint64(weight)
-			a, b, c, d = a+eight&pair*w, b+eight>>8&pair*w, c+eight>>16&pair*w, d+eight>>24&pair*w
+			a, b, c, d = a+(eight&pair)*w, b+(eight>>8&pair)*w, c+(eight>>16&pair)*w, d+(eight>>24&pair)*w
 			at += stride
 		}
 		out := sums[x : x+8 : x+8]
