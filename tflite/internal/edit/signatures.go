@@ -1,0 +1,74 @@
+package edit
+
+import (
+	"slices"
+
+	"github.com/hone/hone/tflite/internal/flat"
+	"github.com/hone/hone/tflite/schema"
+)
+
+// Inputs returns the indices of a subgraph's inputs.
+func (m *Model) Inputs(subgraph int) []int { return m.subgraph(subgraph).Ints(schema.SubgraphInputs) }
+
+// Outputs returns the indices of a subgraph's outputs.
+func (m *Model) Outputs(subgraph int) []int { return m.subgraph(subgraph).Ints(schema.SubgraphOutputs) }
+
+// SetInputs sets a subgraph's inputs. A signature that named a tensor which is no longer among them
+// names the one in its position instead, or loses the entry if the list is now too short.
+func (m *Model) SetInputs(subgraph int, tensors []int) {
+	m.setEnds(subgraph, schema.SubgraphInputs, signatureInputs, tensors)
+}
+
+// SetOutputs is [Model.SetInputs] for the outputs.
+func (m *Model) SetOutputs(subgraph int, tensors []int) {
+	m.setEnds(subgraph, schema.SubgraphOutputs, signatureOutputs, tensors)
+}
+
+func (m *Model) setEnds(subgraph, slot, signatureSlot int, tensors []int) {
+	graph := m.subgraph(subgraph)
+	old, successors := graph.Ints(slot), map[int]int{}
+	for position, index := range slices.Backward(old) {
+		successors[index] = absent
+		if position < len(tensors) {
+			successors[index] = tensors[position]
+		}
+	}
+	for _, index := range tensors {
+		m.tensor(Tensor{subgraph, index})
+		delete(successors, index)
+	}
+	graph.SetInts(slot, tensors)
+	m.drop(subgraph, old)
+	for _, signature := range m.doc.Root.Nodes(schema.ModelSignatures) {
+		if signature.Int(signatureSubgraph) != subgraph {
+			continue
+		}
+		signature.Delete(signatureSlot, func(entry *flat.Node) bool { return successors[entry.Int(tensorMapIndex)] == absent })
+		for _, entry := range signature.Nodes(signatureSlot) {
+			if successor, ok := successors[entry.Int(tensorMapIndex)]; ok {
+				entry.SetInt(tensorMapIndex, successor)
+			}
+		}
+	}
+}
+
+// AddSignature adds a signature that names a subgraph's present inputs and outputs, in their order.
+func (m *Model) AddSignature(subgraph int, key string, inputs, outputs []string) {
+	signature := m.doc.Root.Append(schema.ModelSignatures)
+	signature.SetText(signatureKey, key)
+	signature.SetInt(signatureSubgraph, subgraph)
+	add := func(slot int, names []string, tensors []int) {
+		if len(names) != len(tensors) {
+			m.fail("signature %q has %d names for %d tensors", key, len(names), len(tensors))
+			return
+		}
+		signature.SetNodes(slot, nil)
+		for i, name := range names {
+			entry := signature.Append(slot)
+			entry.SetText(tensorMapName, name)
+			entry.SetInt(tensorMapIndex, tensors[i])
+		}
+	}
+	add(signatureInputs, inputs, m.Inputs(subgraph))
+	add(signatureOutputs, outputs, m.Outputs(subgraph))
+}
