@@ -8,6 +8,7 @@ import stock
 from harness import Array, Hone, expect
 
 FLOAT_TOLERANCE = 1e-4  # of an output's largest magnitude
+NEGLIGIBLE = 1e-6  # a magnitude, below which an output counts as zero
 GRADIENT_TOLERANCE = 1e-2  # of a gradient's length; central differences in float32 give no more
 # A large step may cross a kink, and a small one drowns in rounding. One of them must agree.
 DIFFERENCE_STEPS = (2e-3, 8e-3, 5e-4, 1e-4, 3e-5)
@@ -27,7 +28,7 @@ def relative_error(ours: Array, theirs: Array) -> float:
     if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
         return np.inf
     gap = np.abs(ours[finite] - theirs[finite]).max(initial=0)
-    return float(np.nan_to_num(gap / (np.abs(theirs[finite]).max(initial=0) or 1), nan=np.inf))
+    return float(np.nan_to_num(gap / np.abs(theirs[finite]).max(initial=NEGLIGIBLE), nan=np.inf))
 
 
 def mse(outputs: Sequence[Array], targets: Mapping[int, Array]) -> float:
