@@ -12,8 +12,8 @@ Floats = NDArray[np.float32]
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
 
-FILTERED = ("CONV_2D", "DEPTHWISE_CONV_2D")
-WEIGHTED = (*FILTERED, "FULLY_CONNECTED")
+FILTERED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
+WEIGHTED = (*FILTERED, "FULLY_CONNECTED", "LAYER_NORM", "LSTM")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,27 @@ class Framework(Protocol):
     def pad(self, x: Tensor, pads: Sequence[Pair]) -> Tensor: ...
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor: ...
     def reshape(self, x: Tensor, shape: Shape) -> Tensor: ...
+    def transpose(self, x: Tensor, order: Shape) -> Tensor: ...
     def constant(self, value: Floats) -> Tensor: ...
+    def upsample(self, x: Tensor, factors: Pair) -> Tensor: ...
+    def layer_norm(self, x: Tensor, scale: Tensor, offset: Tensor, epsilon: float) -> Tensor: ...
+
+    def transposed_conv(self, x: Tensor, w: Tensor, b: Tensor | None, stride: Pair) -> Tensor:
+        """The filter is as large as the stride."""
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        """q and v are [samples, heads, tokens, width], and k has the last two swapped."""
+
+    def lstm(self, x: Tensor, w: Tensor, recurrent: Tensor, b: Tensor) -> Tensor:
+        """Returns the output after the last step of x, which is [samples, steps, features]."""
+
+
+def lstm_cell(lib: Framework, gates: Sequence[Tensor], cell: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the next output and cell state, from the four gates before their activations."""
+    sigmoid, tanh = lib.activations["LOGISTIC"], lib.activations["TANH"]
+    admit, keep, candidate, show = gates
+    cell = sigmoid(keep) * cell + sigmoid(admit) * tanh(candidate)
+    return sigmoid(show) * tanh(cell), cell
 
 
 def forward(graph: Graph, lib: Framework, weights: Mapping[int, Tensor], x: Tensor) -> Tensor:
@@ -123,6 +143,18 @@ def _apply(lib: Framework, op: Op, args: list[Tensor]) -> Tensor:
             return lib.conv(x, second, bias, window)
         case "DEPTHWISE_CONV_2D", Window() as window:
             return lib.depthwise(x, second, bias, window)
+        case "TRANSPOSE_CONV", Window() as window if window.size == window.stride:
+            return lib.transposed_conv(x, second, bias, window.stride)
+        case "UPSAMPLE", _:
+            return lib.upsample(x, op.options["factors"])
+        case "LAYER_NORM", _:
+            return lib.layer_norm(x, second, bias, op.options["epsilon"])
+        case "ATTENTION", _:
+            return lib.attention(x, second, args[2], op.options["scale"])
+        case "LSTM", _:
+            return lib.lstm(*args)
+        case "TRANSPOSE", _:
+            return lib.transpose(x, tuple(second.tolist()))
         case "MAX_POOL_2D", Window() as window:
             return lib.max_pool(x, window)
         case "AVERAGE_POOL_2D", Window(padding="VALID", size=(h, w)) if op.shape[:2] == (1, 1):
@@ -148,6 +180,6 @@ def _apply(lib: Framework, op: Op, args: list[Tensor]) -> Tensor:
             return x * second
         case "DIV", _:
             return x / second
-    if op.kind in lib.activations:
+    if op.kind in lib.activations and not op.options.get("approximate"):
         return lib.activations[op.kind](x)
     raise NotImplementedError(f"the peers have no adapter for {op.kind}")

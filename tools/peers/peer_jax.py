@@ -5,12 +5,13 @@ Variants: jit, with XLA's defaults; and tuned, with TUNED_OPTIONS.
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward
+from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward, lstm_cell
 from job import Job, Step, adam, adam_rate
 
 FILTER_AXES = dict.fromkeys(FILTERED, (1, 2, 3, 0))
@@ -29,6 +30,8 @@ class Jax:
         "RELU_N1_TO_1": jax.nn.hard_tanh,
         "LOGISTIC": jax.nn.sigmoid,
         "TANH": jnp.tanh,
+        "HARD_SWISH": jax.nn.hard_swish,
+        "GELU": partial(jax.nn.gelu, approximate=False),
     }
 
     def conv(self, x: Tensor, w: Tensor, b: Tensor | None, window: Window) -> Tensor:
@@ -78,6 +81,30 @@ class Jax:
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         return x.reshape(shape)
+
+    def transpose(self, x: Tensor, order: Shape) -> Tensor:
+        return x.transpose(order)
+
+    def transposed_conv(self, x: Tensor, w: Tensor, b: Tensor | None, stride: Pair) -> Tensor:
+        patches = jnp.einsum("nyxi,rcio->nyrxco", x, w)
+        return _add_bias(patches.reshape(len(x), x.shape[1] * stride[0], -1, w.shape[3]), b)
+
+    def upsample(self, x: Tensor, factors: Pair) -> Tensor:
+        return x.repeat(factors[0], 1).repeat(factors[1], 2)
+
+    def layer_norm(self, x: Tensor, scale: Tensor, offset: Tensor, epsilon: float) -> Tensor:
+        return jax.nn.standardize(x, epsilon=epsilon) * scale + offset
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        return jax.nn.softmax(q @ k * scale) @ v
+
+    def lstm(self, x: Tensor, w: Tensor, recurrent: Tensor, b: Tensor) -> Tensor:
+        def step(state: tuple[Tensor, Tensor], drive: Tensor) -> tuple[tuple[Tensor, Tensor], None]:
+            gates = drive + self.dense(state[0], recurrent, None)
+            return lstm_cell(self, jnp.split(gates, 4, 1), state[1]), None
+
+        zeros = jnp.zeros((len(x), recurrent.shape[1]))
+        return lax.scan(step, (zeros, zeros), self.dense(x.swapaxes(0, 1), w, b))[0][0]
 
     def constant(self, value: Floats) -> Tensor:
         return jnp.array(value)

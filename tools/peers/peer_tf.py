@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward
+from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward, lstm_cell
 from job import BETA1, BETA2, EPSILON, Job, Step, adam, adam_rate
 
-FILTER_AXES = dict.fromkeys(FILTERED, (1, 2, 3, 0))
+FILTER_AXES = dict.fromkeys(FILTERED, (1, 2, 3, 0)) | {"TRANSPOSE_CONV": (1, 2, 0, 3)}
 
 
 class TensorFlow:
@@ -25,6 +25,8 @@ class TensorFlow:
         "RELU_N1_TO_1": lambda x: tf.clip_by_value(x, -1, 1),
         "LOGISTIC": tf.sigmoid,
         "TANH": tf.tanh,
+        "HARD_SWISH": lambda x: x * tf.nn.relu6(x + 3) * (1 / 6),
+        "GELU": tf.nn.gelu,
     }
 
     def __init__(self, can_dilate: bool) -> None:
@@ -73,6 +75,32 @@ class TensorFlow:
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         return tf.reshape(x, shape)
+
+    def transpose(self, x: Tensor, order: Shape) -> Tensor:
+        return tf.transpose(x, order)
+
+    def transposed_conv(self, x: Tensor, w: Tensor, b: Tensor | None, stride: Pair) -> Tensor:
+        shape = (x.shape[0], x.shape[1] * stride[0], x.shape[2] * stride[1], w.shape[2])
+        return _add_bias(tf.nn.conv2d_transpose(x, w, shape, stride, "VALID"), b)
+
+    def upsample(self, x: Tensor, factors: Pair) -> Tensor:
+        return tf.repeat(tf.repeat(x, factors[0], 1), factors[1], 2)
+
+    def layer_norm(self, x: Tensor, scale: Tensor, offset: Tensor, epsilon: float) -> Tensor:
+        mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+        return (x - mean) * tf.math.rsqrt(variance + epsilon) * scale + offset
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        return tf.nn.softmax(q @ k * scale) @ v
+
+    def lstm(self, x: Tensor, w: Tensor, recurrent: Tensor, b: Tensor) -> Tensor:
+        """Unrolled, with all the steps' inputs projected at once."""
+        rows = tf.reshape(tf.transpose(x, (1, 0, 2)), (-1, x.shape[2]))
+        output = cell = tf.zeros((x.shape[0], recurrent.shape[1]))
+        for drive in tf.split(self.dense(rows, w, b), x.shape[1]):
+            gates = drive + self.dense(output, recurrent, None)
+            output, cell = lstm_cell(self, tf.split(gates, 4, 1), cell)
+        return output
 
     def constant(self, value: Floats) -> Tensor:
         return tf.constant(value)

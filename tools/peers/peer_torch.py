@@ -12,10 +12,10 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
-from graph import Floats, Pair, Shape, Tensor, Window, forward
+from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward
 from job import BETA1, BETA2, EPSILON, Job, Step, adam, adam_rate
 
-FILTER_AXES = {"CONV_2D": (0, 3, 1, 2), "DEPTHWISE_CONV_2D": (3, 0, 1, 2)}
+FILTER_AXES = dict.fromkeys(FILTERED, (3, 0, 1, 2)) | {"CONV_2D": (0, 3, 1, 2)}
 
 Weights = dict[int, Tensor]
 Loss = Callable[[Weights, Tensor, Tensor], Tensor]
@@ -30,6 +30,8 @@ class Torch:
         "RELU_N1_TO_1": functional.hardtanh,
         "LOGISTIC": torch.sigmoid,
         "TANH": torch.tanh,
+        "HARD_SWISH": functional.hardswish,
+        "GELU": functional.gelu,
     }
 
     def __init__(self, dtype: torch.dtype) -> None:
@@ -66,6 +68,30 @@ class Torch:
 
     def reshape(self, x: Tensor, shape: Shape) -> Tensor:
         return x.reshape(shape)
+
+    def transpose(self, x: Tensor, order: Shape) -> Tensor:
+        return x.permute(order)
+
+    def transposed_conv(self, x: Tensor, w: Tensor, b: Tensor | None, stride: Pair) -> Tensor:
+        return functional.conv_transpose2d(x.permute(0, 3, 1, 2), w, b, stride).permute(0, 2, 3, 1)
+
+    def upsample(self, x: Tensor, factors: Pair) -> Tensor:
+        y = functional.interpolate(x.permute(0, 3, 1, 2), scale_factor=factors)
+        return y.permute(0, 2, 3, 1)
+
+    def layer_norm(self, x: Tensor, scale: Tensor, offset: Tensor, epsilon: float) -> Tensor:
+        return functional.layer_norm(x, x.shape[-1:], scale.flatten(), offset.flatten(), epsilon)
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        return functional.scaled_dot_product_attention(q, k.mT, v, scale=scale)
+
+    def lstm(self, x: Tensor, w: Tensor, recurrent: Tensor, b: Tensor) -> Tensor:
+        """Calls what nn.LSTM calls, which is oneDNN's. Its second bias stays zero."""
+        zeros = x.new_zeros(1, len(x), recurrent.shape[1])
+        weights = [w, recurrent, b, torch.zeros_like(b)]
+        options = {"num_layers": 1, "dropout": 0.0, "train": True, "bidirectional": False}
+        _, last, _ = torch.lstm(x, (zeros, zeros), weights, True, batch_first=True, **options)
+        return last[0]
 
     def constant(self, value: Floats) -> Tensor:
         return torch.tensor(value, dtype=self.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
+import fusions
 from graph import FILTERED, Graph, Op, Pair, Shape, Window
 
 
@@ -25,10 +26,18 @@ def read(path: Path) -> Graph:
     subgraph = model.subgraphs[0]
     if len(subgraph.inputs) != 1 or list(subgraph.outputs) != [subgraph.operators[-1].outputs[0]]:
         raise NotImplementedError(f"{path}: the peers take models with one input and one output")
-    shapes = [() if t.shape is None else tuple(map(int, t.shape)) for t in subgraph.tensors]
+    constants: dict[int, NDArray[Any]] = {}
+    ops = fusions.fuse(_read_ops(model, 0, constants), constants)
+    source = int(subgraph.inputs[0])
+    return Graph(ops, constants, source, tuple(map(int, subgraph.tensors[source].shape[1:])))
 
-    constants = {}
-    for i, tensor in enumerate(subgraph.tensors):
+
+def _read_ops(model: schema.ModelT, number: int, constants: dict[int, NDArray[Any]]) -> list[Op]:
+    """Reads a subgraph, and adds to constants. Its tensors are numbered on from those before it."""
+    subgraph, first = model.subgraphs[number], sum(len(g.tensors) for g in model.subgraphs[:number])
+    shapes: dict[int, Shape] = {-1: ()}
+    for i, tensor in enumerate(subgraph.tensors, first):
+        shapes[i] = () if tensor.shape is None else tuple(map(int, tensor.shape))
         data = model.buffers[tensor.buffer].data
         if data is not None and len(data):
             stored = np.frombuffer(bytes(data), TYPE_NAMES[tensor.type].lower()).reshape(shapes[i])
@@ -38,14 +47,17 @@ def read(path: Path) -> Graph:
     for op in subgraph.operators:
         code = model.operatorCodes[op.opcodeIndex]
         kind = OP_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
-        inputs, output = [int(i) for i in op.inputs], int(op.outputs[0])
+        inputs = [first + int(i) if i >= 0 else -1 for i in op.inputs]
+        output = first + int(op.outputs[0])
         options = dict(vars(op.builtinOptions)) if op.builtinOptions else {}
+        if kind == "TRANSPOSE_CONV":  # in the order of the other convolutions
+            inputs = [inputs[2], inputs[1], *inputs[3:]]
+        if kind == "WHILE":
+            options["body"] = _read_ops(model, options["bodySubgraphIndex"], constants)
         activation = ACTIVATION_NAMES[options.get("fusedActivationFunction", 0)]
         window = _window(kind, options, [shapes[i] for i in inputs])
         ops.append(Op(kind, inputs, output, shapes[output][1:], options, activation, window))
-
-    source = int(subgraph.inputs[0])
-    return Graph(ops, constants, source, shapes[source][1:])
+    return ops
 
 
 def _dequantize(stored: NDArray[Any], quantization: schema.QuantizationParametersT) -> NDArray[Any]:

@@ -4,16 +4,12 @@ Prints them as FILE:BATCH, ready for `table --rows`. Run it in the tf environmen
 """
 
 import argparse
-import contextlib
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import keras
-import numpy as np
-import tensorflow as tf
 from keras import layers
 
+import networks
 from graph import Pair, Shape, Tensor
 
 
@@ -121,19 +117,6 @@ MODELS: list[tuple[Callable[[Tensor], Tensor], Shape, int]] = [
 ]
 
 
-def convert(body: Callable[[Tensor], Tensor], shape: Shape) -> bytes:
-    keras.utils.set_random_seed(0)
-    x = keras.Input(shape, batch_size=1)  # a fixed batch keeps shape arithmetic out of the file
-    model = keras.Model(x, body(x))
-    # The converter would merge biases that are all zero into one tensor, and so tie them.
-    rng = np.random.default_rng(0)
-    for weight in model.weights:
-        if weight.name == "bias":
-            weight.assign(rng.normal(0, 0.05, weight.shape))
-    with contextlib.redirect_stdout(sys.stderr):
-        return bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -141,7 +124,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for body, shape, batch in MODELS:
         path = folder / f"{body.__name__}.tflite"
-        path.write_bytes(convert(body, shape))
+        path.write_bytes(networks.make(body, shape))
         print(f"{path}:{batch}")
 
 

@@ -7,6 +7,7 @@ and how far its first losses are from PyTorch's in float64. Exits with 1 if they
 import argparse
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,7 +20,7 @@ import hone
 import reader
 import report
 from job import Job
-from worker import REFERENCE_PEER, TIMED_PEERS, PeerError, Worker
+from worker import REFERENCE_PEER, TIMED_PEERS, PeerError, Worker, install
 
 ROWS = (
     "toycar_ae_f32:32",
@@ -30,7 +31,12 @@ ROWS = (
     "mobilenet_v2_random:8",
     "resnet8_cifar_f32:1",
     "vww_mbv1_f32:1",
+    "lstm:32",
+    "transformer:32",
+    "unet:8",
+    "mobilenet_v3:8",
 )
+NETWORKS = ("lstm", "transformer", "unet", "mobilenet_v3")  # made by networks.py
 LEARNING_RATE = 1e-5
 CHECKED_STEPS = 5
 SETTLE_SECONDS = 0.25  # OpenMP's idle threads spin for 0.2 s, which would slow whoever is next
@@ -65,7 +71,20 @@ def parse_row(row: str, models: Path) -> tuple[Path, int]:
     for path in Path(name), models / name, models / f"{name}.tflite":
         if path.is_file():
             return path, int(batch)
+    if name in NETWORKS:
+        return network(name), int(batch)
     raise ValueError(f"there is no model {name}, here or in {models}")
+
+
+def network(name: str) -> Path:
+    """Returns a model of networks.py, which is converted once and kept with the environments."""
+    environment = install("tf")
+    path = environment.parent / "networks" / f"{name}.tflite"
+    if not path.is_file():
+        script = Path(__file__).with_name("networks.py")
+        command = [environment / "bin" / "python", script, path.parent]
+        subprocess.run([*command, name], check=True)
+    return path
 
 
 def note(message: str) -> None:

@@ -36,6 +36,12 @@ SETTINGS = {
 }
 
 
+def install(environment: str) -> Path:
+    """Returns the folder of an environment, and installs it there if need be."""
+    setup = [str(Path(__file__).with_name("setup")), environment]
+    return Path(subprocess.check_output(setup, text=True).strip()) / environment
+
+
 class PeerError(Exception):
     """A peer's process ended, as when its framework cannot train the model."""
 
@@ -45,8 +51,7 @@ class Worker:
 
     def __init__(self, peer: str, job: Job, log: Path) -> None:
         environment, variant = peer.split(":")
-        setup = [str(Path(__file__).with_name("setup")), environment]
-        programs = Path(subprocess.check_output(setup, text=True).strip()) / environment / "bin"
+        programs = install(environment) / "bin"
         env = {
             name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")
         }
