@@ -58,8 +58,8 @@ func (p *photos) ReadAugmented(field, sample int, seed uint64, dst []float32) er
 	if err := p.check(field, sample, dst); err != nil {
 		return err
 	}
-	w := p.workspaces.Get().(*workspace)
-	defer p.workspaces.Put(w)
+	w := p.borrow()
+	defer p.giveBack(w)
 	if _, err := p.cache.ReadAt(w.pixels[:len(dst)], int64(sample)*int64(len(dst))); err != nil {
 		return fmt.Errorf("%s: %w", p.Name(sample), err)
 	}
@@ -87,8 +87,8 @@ func (p *photos) ReadAugmented(field, sample int, seed uint64, dst []float32) er
 		rows, out := down.at(y), dst[y*width*pixelStep:]
 		upper := w.pixels[int(rows.index)*rowBytes:]
 		blendRows(w.row[:(rowBytes+7)&^7], upper, upper[rowBytes:], uint64(rows.weight))
-		if channels == 3 && !p.channelsFirst {
-			blendColumnsRGB(out, w.row, w.columns, &w.values)
+		if channels == 3 {
+			blendColumnsRGB(out, pixelStep, channelStep, w.row, w.columns, &w.values)
 			continue
 		}
 		for c := range channels {
@@ -131,15 +131,16 @@ func blendColumns(dst []float32, pixelStep int, row []byte, channels int, column
 	}
 }
 
-// blendColumnsRGB is blendColumns for the usual layout, three channels at once.
-func blendColumnsRGB(dst []float32, row []byte, columns []blend, values *pixelValues) {
-	red, green, blue := &values[0], &values[1], &values[2]
-	for x, at := range columns {
+// blendColumnsRGB is blendColumns for three channels at once.
+func blendColumnsRGB(dst []float32, pixelStep, channelStep int, row []byte, columns []blend, values *pixelValues) {
+	blues := dst[2*channelStep:]
+	reds, greens, to := dst[:len(blues)], dst[channelStep:][:len(blues)], 0
+	for _, at := range columns {
 		i := int(at.index)
 		pair := binary.LittleEndian.Uint64(row[i : i+8 : i+8])
 		left, right := pair&0xffffff, pair>>24&0xffffff
 		mixed := blendLanes((left|left<<24)&lanes, (right|right<<24)&lanes, uint64(at.weight)) // red, blue, green
-		out := dst[3*x : 3*x+3 : 3*x+3]
-		out[0], out[1], out[2] = red[byte(mixed>>8)], green[byte(mixed>>40)], blue[byte(mixed>>24)]
+		reds[to], greens[to], blues[to] = values[0][byte(mixed>>8)], values[1][byte(mixed>>40)], values[2][byte(mixed>>24)]
+		to += pixelStep
 	}
 }

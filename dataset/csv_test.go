@@ -47,6 +47,7 @@ func savedTables() map[string]savedTable {
 		"units":            {text: "a,b,label\nV,mA,\n" + body, note: "skipped line 2"},
 		"joined":           {text: strings.Replace(clean, "3,4", "\ufeffa,b,label\n3,4", 1), note: "skipped line 4"},
 		"pandas index":     {text: ",a,b,label\n0,1.5,-2,on\n1,1234.5,0.25,café\n2,3,4,on\n", note: "an index or no numbers: 1"},
+		"file names":       {text: "file,a,b,label\n1.jpg,1.5,-2,on\nS2,1234.5,0.25,café\n3.jpg,3,4,on\n", note: `1 ("file")`},
 		"text columns": {
 			text: "time;a;b;label;remark\n10:00;1,5;-2;on\n10:01;1234,5;0,25;café;odd, this\n10:02;3;4;on\n",
 			note: `1 ("time"), 5 ("remark")`,
@@ -111,6 +112,7 @@ func TestTablesThatAreRefused(t *testing.T) {
 		`line 1, column 2: "x" is not a number`:          {text: "1,x,3\n1,2,3\n1,2,3"},
 		`line 1, column 1: "NA" is a missing value`:      {text: "NA,NA\n1,2\n1,2"},
 		`line 2, column 2 ("b"): "NA" is a missing`:      {text: "a,b\n1,NA\n2,NA"},
+		`line 1, column 2: "(2.5)" is not a number`:      {text: "1,(2.5)\n1,3%"},
 		`line 1, column 3: "" is a missing value`:        {text: "1,2\n1,2,3\n1,2,3"},
 		`line 3, column 2 ("label"): "" is a missing`:    {text: "a,label\n1,on\n2,"},
 		`line 3 has values in 3 columns, not 2`:          {text: "1,2\n1,2\n1,2,3"},

@@ -91,7 +91,7 @@ func (s settings) openFile(path string) (Source, error) {
 	case kind != 0:
 		return newFolder(kind, filepath.Dir(path), []mediaFile{{name: filepath.Base(path)}}, nil, nil), nil
 	case !delimited.IsText(start):
-		return nil, errors.New("not an .npz, .npy, CSV, photo or WAV file; name a file of raw values .bin")
+		return nil, errors.New("it has binary bytes, so it is not CSV, nor is it an .npz, .npy, photo or WAV file; name a file of raw values .bin")
 	}
 	file, content, err := openRegular(path)
 	if err != nil {

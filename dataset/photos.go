@@ -6,7 +6,6 @@ import (
 	"io"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -26,8 +25,8 @@ type photos struct {
 	mean, std     [4]float32 // by channel
 	uniform       bool       // every channel is scaled alike
 	values        pixelValues
-	cache         *cache    // bytes [samples, height, width, channels]
-	workspaces    sync.Pool // of *workspace
+	cache         *cache          // bytes [samples, height, width, channels]
+	workspaces    chan *workspace // idle ones, which a sync.Pool would drop at each collection
 }
 
 // pixelValues holds, by channel, what each byte becomes.
@@ -39,15 +38,33 @@ type workspace struct {
 	augmenting
 }
 
-// overrun is the spare room after pixels that lets them be read eight bytes at a time.
-const overrun = 8
+const (
+	overrun        = 8 // spare bytes after pixels, so that they can be read eight at a time
+	idleWorkspaces = 256
+)
+
+func (p *photos) borrow() *workspace {
+	select {
+	case w := <-p.workspaces:
+		return w
+	default:
+		return &workspace{pixels: make([]byte, p.size.Bytes()+overrun)}
+	}
+}
+
+func (p *photos) giveBack(w *workspace) {
+	select {
+	case p.workspaces <- w:
+	default:
+	}
+}
 
 func (f *folder) decodePhotos(ctx context.Context, format Format) (Source, error) {
 	x, axes, err := format.soleInput("photos")
 	if err != nil {
 		return nil, err
 	}
-	p := &photos{notes: slices.Clone(f.notes), files: f.files}
+	p := &photos{notes: slices.Clone(f.notes), files: f.files, workspaces: make(chan *workspace, idleWorkspaces)}
 	if !p.setLayout(axes) {
 		return nil, fmt.Errorf("the model's input %v is not an image, which is [height, width, channels], "+
 			"[channels, height, width] or [height, width], with 1, 3 or 4 channels", x.Shape)
@@ -55,7 +72,6 @@ func (f *folder) decodePhotos(ctx context.Context, format Format) (Source, error
 	if err := p.setScaling(format.Mean, format.Std); err != nil {
 		return nil, err
 	}
-	p.workspaces.New = func() any { return &workspace{pixels: make([]byte, p.size.Bytes()+overrun)} }
 	p.table = f.labelled(len(f.files), x, column{width: p.size.Bytes(), read: p.read}, func(sample int) int { return sample })
 	if p.cache, err = newCache(len(f.files), p.size.Bytes(), format.memoryLimit()); err != nil {
 		return nil, err
@@ -131,8 +147,8 @@ func (p *photos) fill(ctx context.Context, f *folder, format Format) error {
 		if need > max(limit/16, 4<<20) {
 			defer debug.FreeOSMemory() // or its pixels would outstay their room
 		}
-		w := p.workspaces.Get().(*workspace)
-		defer p.workspaces.Put(w)
+		w := p.borrow()
+		defer p.giveBack(w)
 		pixels := w.pixels[:p.size.Bytes()]
 		if err := file.Decode(pixels, p.size); err != nil {
 			return err
@@ -158,8 +174,8 @@ func (p *photos) steps() (pixel, channel int) {
 }
 
 func (p *photos) read(dst []float32, first int64) error {
-	w := p.workspaces.Get().(*workspace)
-	defer p.workspaces.Put(w)
+	w := p.borrow()
+	defer p.giveBack(w)
 	pixels := w.pixels[:len(dst)]
 	if _, err := p.cache.ReadAt(pixels, first); err != nil {
 		return err

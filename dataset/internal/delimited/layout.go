@@ -202,7 +202,7 @@ func (t *Table) assignRoles(data []row, label int) {
 			if t.header == nil || t.header[i] == "" {
 				continue
 			}
-		case !holds(isValue) && holds(func(cell string) bool { return !isMissing(cell) }),
+		case !holds(isQuantity) && holds(func(cell string) bool { return !isMissing(cell) }),
 			i == 0 && t.header != nil && (t.header[0] == "" || t.header[0] == "Unnamed: 0"):
 			t.roles[i] = ignored
 		default:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 var errNotNumber = errors.New("is not a number")
@@ -82,6 +83,15 @@ func isValue(cell string) bool {
 		_, ok = truth(cell)
 	}
 	return ok
+}
+
+// isQuantity reports whether cell is meant as a number, though it may be dressed as (3), $3 or 3 kg.
+// A name such as 3.jpg is not.
+func isQuantity(cell string) bool {
+	notDigit := func(r rune) bool { return !unicode.IsDigit(r) }
+	bare := strings.TrimRightFunc(cell, notDigit)
+	return isValue(cell) || !strings.Contains(cell[len(bare):], ".") &&
+		isValue(strings.TrimLeftFunc(bare, func(r rune) bool { return notDigit(r) && !unicode.IsLetter(r) }))
 }
 
 // number returns the value of a cell. Its error follows the cell's text.
