@@ -267,7 +267,7 @@ func TestFiles(t *testing.T) {
 	damaged := bytes.ReplaceAll(data, []byte("PK\x01\x02"), []byte("????"))
 	require.True(t, bytes.HasSuffix(edited(t, damaged, forceRewrite), damaged[len(data)-archive.Len():]))
 	_, err = open(t, damaged).Files()
-	require.ErrorContains(t, err, "damaged")
+	require.ErrorContains(t, err, "zip appended to the model cannot be read")
 }
 
 func TestConversion(t *testing.T) {

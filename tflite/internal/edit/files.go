@@ -17,6 +17,7 @@ import (
 const (
 	// maxFileSize bounds a file that is read from the zip, where it may be compressed.
 	maxFileSize = 64 << 20
+	maxFiles    = 4096
 
 	zipEntrySignature, zipEndSignature = "PK\x03\x04", "PK\x05\x06"
 	zipDescriptorFlag, zipUTF8Flag     = 1 << 3, 1 << 11
@@ -45,7 +46,7 @@ func (m *Model) files() *archive {
 	if m.archive == nil {
 		var err error
 		if m.archive, err = readArchive(m.data, m.doc.Extent()); err != nil {
-			m.archive = &archive{start: len(m.data), err: fmt.Errorf("the zip appended to the model is damaged: %w", err)}
+			m.archive = &archive{start: len(m.data), err: fmt.Errorf("the zip appended to the model cannot be read: %w", err)}
 		}
 	}
 	return m.archive
@@ -60,6 +61,9 @@ func readArchive(data []byte, extent int) (*archive, error) {
 	reader, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // no name is ever used as a path
 		return nil, err
+	}
+	if len(reader.File) > maxFiles {
+		return nil, fmt.Errorf("it is past the limit of %d files", maxFiles)
 	}
 	a, room := &archive{start: extent + end, comment: reader.Comment, found: true}, uint64(end)
 	for _, file := range reader.File {

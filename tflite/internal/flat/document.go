@@ -103,3 +103,15 @@ func (n *Node) Known() error {
 	}
 	return nil
 }
+
+// Each visits n and the tables under it that have the layout.
+func (n *Node) Each(layout *Layout, visit func(*Node)) {
+	if n.layout == layout {
+		visit(n)
+	}
+	for _, f := range n.fields {
+		for _, child := range f.nodes {
+			child.Each(layout, visit)
+		}
+	}
+}

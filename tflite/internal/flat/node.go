@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"strings"
 )
 
 // Node is a table of a [Document]. A nil Node can be read, and has no fields. An absent field reads as
@@ -202,7 +203,7 @@ func (n *Node) Nodes(slot int) []*Node {
 // SetNodes sets a vector of tables. It keeps nodes.
 func (n *Node) SetNodes(slot int, nodes []*Node) {
 	if !n.old.Present() || !slices.Equal(nodes, n.Nodes(slot)) {
-		n.change(field{slot: slot, nodes: nodes})
+		n.change(field{slot: slot, nodes: slices.Clip(nodes)})
 	}
 }
 
@@ -255,7 +256,7 @@ func (n *Node) EnsureMember(slot int, tag uint8) *Node {
 
 // Holds reports whether the layout has the slot, with one of the given letters.
 func (n *Node) Holds(slot int, letters string) bool {
-	return slot < len(n.layout.Slots) && bytes.IndexByte([]byte(letters), n.layout.Slots[slot]) >= 0
+	return slot < len(n.layout.Slots) && strings.Contains(letters, n.layout.Slots[slot:slot+1])
 }
 
 var unknownMember = &Layout{Name: "of a union's unknown member"}

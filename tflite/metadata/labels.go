@@ -1,0 +1,128 @@
+package metadata
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hone/hone/tflite/internal/flat"
+)
+
+const (
+	// labelBudget bounds the memory of all labels read. A file costs its size, and some for itself and each line.
+	labelBudget, fileCost, lineCost = 64 << 20, 16 << 10, 16
+
+	byteOrderMark = "\uFEFF"
+)
+
+// labelFiles returns a tensor's files of class names, one a locale. The first is the default.
+func labelFiles(tensor *flat.Node) []*flat.Node {
+	return slices.DeleteFunc(slices.Clone(tensor.Nodes(tensorFiles)), func(file *flat.Node) bool { return file.Int(fileType) != axisLabels })
+}
+
+func (d *document) labels(file *flat.Node) ([]string, error) {
+	data, err := d.model.File(file.Text(fileName))
+	if d.budget -= fileCost + len(data) + lineCost*min(bytes.Count(data, []byte("\n")), labelBudget/lineCost); d.budget < 0 {
+		return nil, fmt.Errorf("the model's labels are past the limit of %d MiB", labelBudget>>20)
+	}
+	var labels []string
+	for line := range strings.Lines(strings.TrimRight(strings.TrimPrefix(string(data), byteOrderMark), "\r\n")) {
+		labels = append(labels, strings.TrimRight(line, "\r\n"))
+	}
+	return labels, err
+}
+
+func (w *writer) setLabels(tensor *flat.Node, old, labels []string) error {
+	if i := slices.IndexFunc(labels, func(label string) bool { return strings.ContainsAny(label, "\r\n") }); i >= 0 {
+		return fmt.Errorf("the label %q has a line break", labels[i])
+	}
+	if len(labels) == 0 {
+		w.removeFiles(tensor, func(file *flat.Node) bool { return file.Int(fileType) == axisLabels })
+		return nil
+	}
+	if labels[len(labels)-1] == "" {
+		return errors.New("the last label is empty, and would read as the end of the list")
+	}
+	files := labelFiles(tensor)
+	if len(files) == 0 {
+		files = append(files, tensor.Append(tensorFiles))
+		files[0].SetInt(fileType, axisLabels)
+	}
+	stale := map[*flat.Node]bool{}
+	for _, file := range files[1:] {
+		// A locale that cannot be read or does not match goes: the stock tools refuse one of the wrong length.
+		names, _ := w.labels(file)
+		if names = translate(labels, old, names); names != nil {
+			w.setLines(file, names)
+		} else {
+			stale[file] = true
+		}
+	}
+	w.removeFiles(tensor, func(file *flat.Node) bool { return stale[file] })
+	w.setLines(files[0], labels)
+	return nil
+}
+
+// translate gives each label that is among the old ones its name, and the rest their own. It returns nil if none is.
+func translate(labels, old, names []string) []string {
+	if len(names) != len(old) {
+		return nil
+	}
+	known := map[string]string{}
+	for i, label := range slices.Backward(old) {
+		known[label] = names[i]
+	}
+	translated, stays := slices.Clone(labels), false
+	for i, label := range labels {
+		name, ok := known[label]
+		if i < len(old) && old[i] == label { // two classes can have one label
+			name = names[i]
+		}
+		if ok && name != "" {
+			translated[i], stays = name, true
+		}
+	}
+	if !stays {
+		return nil
+	}
+	return translated
+}
+
+// setLines writes a label file, under a new name unless it is the only user of its own.
+func (w *writer) setLines(file *flat.Node, lines []string) {
+	name := file.Text(fileName)
+	if name == "" || w.users[name] > 1 {
+		w.users[name]--
+		packed, _ := w.model.Files() // SetFile fails on the same error
+		name = "labels.txt"
+		for n := 2; w.users[name] > 0 || slices.Contains(packed, name); n++ {
+			name = fmt.Sprintf("labels_%d.txt", n)
+		}
+		w.users[name] = 1
+		file.SetText(fileName, name)
+	}
+	text := strings.Join(lines, "\n") + "\n"
+	if strings.HasPrefix(text, byteOrderMark) {
+		text = byteOrderMark + text
+	}
+	w.model.SetFile(name, []byte(text))
+}
+
+// removeFiles takes files from a tensor, and from the zip unless they have another user.
+func (w *writer) removeFiles(tensor *flat.Node, match func(file *flat.Node) bool) {
+	for _, file := range tensor.Nodes(tensorFiles) {
+		if name := file.Text(fileName); match(file) {
+			if w.users[name]--; w.users[name] == 0 {
+				w.model.RemoveFile(name)
+			}
+		}
+	}
+	tensor.Delete(tensorFiles, match)
+}
+
+func (w *writer) countUsers() {
+	w.users = map[string]int{}
+	w.Root.Each(fileLayout, func(file *flat.Node) { w.users[file.Text(fileName)]++ })
+}

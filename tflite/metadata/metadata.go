@@ -1,0 +1,148 @@
+// Package metadata reads and writes what the standard TFLite metadata says about a model's inputs and outputs:
+// pixel scaling, audio format and labels. It works on the bytes of a .tflite or .circle file.
+package metadata
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+
+	"github.com/hone/hone/tflite/internal/edit"
+	"github.com/hone/hone/tflite/internal/flat"
+)
+
+// Info describes the inputs and outputs of a model's first subgraph, in that subgraph's order,
+// which need not be a signature's.
+type Info struct {
+	Inputs  []Input
+	Outputs []Output
+}
+
+// Kind is what an input holds.
+type Kind uint8
+
+// The kinds of input.
+const (
+	Other Kind = iota
+	Image
+	Audio
+)
+
+// Input describes an input. Its zero value says nothing.
+type Input struct {
+	Kind Kind
+	// The model takes (x - Mean) / Std, before any quantization. Each has one value, or one for each channel.
+	Mean, Std []float32
+	// SampleRate, in hertz, and Channels are for audio.
+	SampleRate, Channels int
+}
+
+// Output describes an output. Its zero value says nothing.
+type Output struct {
+	// Labels names the classes, in the default locale.
+	Labels []string
+	// Calibrated says that the model has a calibration of its scores, which training makes stale.
+	Calibrated bool
+	// Threshold is the error above which an anomaly model's sample is anomalous, or 0. Only hone reads it.
+	Threshold float32
+}
+
+// Read returns one entry for each input and output, or an empty Info if the model has no metadata.
+// A label file that the metadata names but the model lacks gives no labels.
+func Read(model []byte) (Info, error) {
+	d, err := open(model)
+	if err != nil || !d.found {
+		return Info{}, err
+	}
+	return d.info()
+}
+
+// document is a model with its metadata, which is empty if none was found.
+type document struct {
+	*flat.Document
+	model           *edit.Model
+	found           bool
+	inputs, outputs []int // tensors
+	budget          int   // of label files that may still be read
+}
+
+func open(model []byte) (*document, error) {
+	m, err := edit.Open(model)
+	if err != nil {
+		return nil, err
+	}
+	d := &document{Document: flat.New(identifier, modelLayout), model: m,
+		inputs: m.Inputs(0), outputs: m.Outputs(0), budget: labelBudget}
+	if data := m.Metadata(entryName); len(data) > 0 {
+		if d.Document, err = flat.Open(data, modelLayout); err != nil {
+			return nil, fmt.Errorf("the model's metadata: %w", err)
+		}
+		if d.Identifier != identifier {
+			return nil, fmt.Errorf("the model's metadata has the identifier %q, not %q", d.Identifier, identifier)
+		}
+		d.found = true
+	}
+	return d, nil
+}
+
+// graph returns the metadata of the first subgraph, or nil.
+func (d *document) graph() *flat.Node { return d.Root.Node(modelSubgraphs) }
+
+func (d *document) info() (Info, error) {
+	info := Info{make([]Input, len(d.inputs)), make([]Output, len(d.outputs))}
+	for i, tensor := range first(d.graph().Nodes(graphInputs), len(d.inputs)) {
+		info.Inputs[i] = readInput(tensor)
+	}
+	for i, tensor := range first(d.graph().Nodes(graphOutputs), len(d.outputs)) {
+		info.Outputs[i].Calibrated = unit(tensor, calibrationTag) != nil
+		if files := labelFiles(tensor); len(files) > 0 {
+			var err error
+			if info.Outputs[i].Labels, err = d.labels(files[0]); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return Info{}, err
+			}
+		}
+	}
+	for i, threshold := range first(flat.Values[float32](d.thresholds(), customData), len(d.outputs)) {
+		if finite(threshold) {
+			info.Outputs[i].Threshold = threshold
+		}
+	}
+	return info, nil
+}
+
+func readInput(tensor *flat.Node) Input {
+	scaling, content := unit(tensor, normalizationTag), tensor.Node(tensorContent)
+	in := Input{Mean: flat.Values[float32](scaling, normalizationMean), Std: flat.Values[float32](scaling, normalizationStd)}
+	if content.Member(contentProperties, imageTag) != nil {
+		in.Kind = Image
+	}
+	if audio := content.Member(contentProperties, audioTag); audio != nil {
+		in.Kind, in.SampleRate, in.Channels = Audio, audio.Int(audioSampleRate), audio.Int(audioChannels)
+	}
+	return in
+}
+
+// unit returns the options of a tensor's first process unit that has the tag, or nil.
+func unit(tensor *flat.Node, tag uint8) *flat.Node {
+	for _, u := range tensor.Nodes(tensorUnits) {
+		if options := u.Member(unitOptions, tag); options != nil {
+			return options
+		}
+	}
+	return nil
+}
+
+// thresholds returns our custom metadata, or nil.
+func (d *document) thresholds() *flat.Node {
+	for _, custom := range d.graph().Nodes(graphCustom) {
+		if custom.Text(customName) == thresholdsName {
+			return custom
+		}
+	}
+	return nil
+}
+
+func first[T any](list []T, n int) []T { return list[:min(n, len(list))] }
+
+func finite(value float32) bool { return math.Abs(float64(value)) <= math.MaxFloat32 }
