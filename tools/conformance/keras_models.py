@@ -130,6 +130,9 @@ def write(folder: Path, name: str) -> None:
     if network.dtype == "float32":  # pictures differ in brightness, not just in their noise
         examples *= rng.uniform(0.3, 1, (EXAMPLES, *[1] * len(network.shape)))
     examples = examples.astype(network.dtype)
+    for weight in model.trainable_weights:
+        if weight.name == "kernel":  # Keras's own scale leaves small networks almost constant
+            weight.assign(2 * weight)
     networks.randomize(model, examples)
     file = networks.convert(model, **quantizations(examples).get(quantization, {}))
     if not quantization:

@@ -81,7 +81,8 @@ def randomize(model: keras.Model, examples: Tensor) -> None:
     if norms:
         model(examples, training=True)
     for norm in norms:
-        norm.moving_variance.assign(1.2 * norm.moving_variance + 0.05)
+        variance = norm.moving_variance.numpy()
+        norm.moving_variance.assign(variance + 0.1 * variance.mean())  # spares the quiet channels
 
 
 def convert(model: keras.Model, **settings: object) -> bytes:
