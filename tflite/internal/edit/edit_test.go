@@ -364,3 +364,9 @@ func FuzzEdit(f *testing.F) {
 		}
 	})
 }
+
+func TestEveryOptionHasASlot(t *testing.T) {
+	for name, options := range schema.Options {
+		require.LessOrEqual(t, len(options.Fields), len(optionSlots[options.Tag]), name)
+	}
+}

@@ -1,0 +1,93 @@
+// Package report writes the outcome of a training run as one HTML page, with no scripts and no requests.
+//
+// Only the command imports it: html/template makes the linker keep much code that is otherwise dead.
+package report
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"image"
+	"io"
+	"math"
+	"strconv"
+)
+
+// Report is what a page shows. Any part may be left out, and a NaN is a number that is not known.
+type Report struct {
+	Title string
+	// Notes go at the top, such as that the model got no better.
+	Notes  []string
+	Scores []Score
+	// Epochs are numbered from 1.
+	Epochs []Epoch
+	// Kept is the number of the epoch whose weights were saved, or 0.
+	Kept int
+	// Classes names the classes of Confusion. One with no name shows its number.
+	Classes []string
+	// Confusion counts the samples of each outcome.
+	Confusion map[Outcome]int
+	// Worst lists samples, the worst first.
+	Worst    []Sample
+	Settings []Setting
+}
+
+// Score is a measure of the model before and after training.
+type Score struct {
+	Name          string
+	Before, After float64
+	// Percent shows a share of 1 as a percentage.
+	Percent bool
+}
+
+// Epoch holds an epoch's scores. Accuracies are shares of 1. Set those that were not measured to NaN.
+type Epoch struct{ Loss, Accuracy, ValidationLoss, ValidationAccuracy float64 }
+
+// Outcome is a sample's class and the model's answer.
+type Outcome struct{ Wanted, Predicted int }
+
+// Sample is one that the model did badly on. Wanted and Predicted are empty where there are no classes.
+type Sample struct {
+	Name string
+	// Thumbnail may be nil, and may have any size.
+	Thumbnail         image.Image
+	Wanted, Predicted string
+	Loss              float64
+}
+
+// Setting is one that the run used.
+type Setting struct{ Name, Value string }
+
+//go:embed page.html
+var source string
+
+// Write writes the page.
+func Write(w io.Writer, r Report) error {
+	page, err := template.New("report").
+		Funcs(template.FuncMap{"number": number, "percent": percent, "thumbnail": thumbnail}).Parse(source)
+	if err != nil {
+		return err
+	}
+	return page.Execute(w, struct {
+		Report
+		Charts []chart
+		Matrix *matrix
+	}{r, charts(r.Epochs, r.Kept), newMatrix(r.Classes, r.Confusion)})
+}
+
+func number(value float64) string {
+	if math.IsNaN(value) {
+		return "–"
+	}
+	if size := math.Abs(value); size >= 1e4 && size < 1e7 {
+		return strconv.FormatFloat(value, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(value, 'g', 4, 64)
+}
+
+func percent(share float64) string {
+	if math.IsNaN(share) {
+		return number(share)
+	}
+	return fmt.Sprintf("%.1f%%", 100*share)
+}
