@@ -367,6 +367,8 @@ func FuzzEdit(f *testing.F) {
 
 func TestEveryOptionHasASlot(t *testing.T) {
 	for name, options := range schema.Options {
-		require.LessOrEqual(t, len(options.Fields), len(optionSlots[options.Tag]), name)
+		if len(options.Fields) > 0 {
+			require.LessOrEqual(t, len(options.Fields), len(operatorLayout.Unions[optionsSlot(name)][options.Tag].Slots), name)
+		}
 	}
 }

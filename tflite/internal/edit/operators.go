@@ -87,16 +87,24 @@ func (m *Model) InsertOperator(subgraph, at int, name string, version int, optio
 	op.SetInt(schema.OperatorCodeIndex, m.operatorCode(name, max(version, 1)))
 	m.setTensors(subgraph, op, schema.OperatorInputs, inputs)
 	m.setTensors(subgraph, op, schema.OperatorOutputs, outputs)
-	layout := schema.Options[name]
+	layout, union := schema.Options[name], optionsSlot(name)
 	if layout.Tag != 0 {
-		op.EnsureMember(schema.OperatorOptions, layout.Tag)
+		op.EnsureMember(union, layout.Tag)
 	}
 	for _, key := range slices.Sorted(maps.Keys(options)) {
 		slot := slices.IndexFunc(layout.Fields, func(option schema.Option) bool { return option.Name == key })
-		if slot < 0 || !setOption(op.Ensure(schema.OperatorOptions), slot, layout.Fields[slot], options[key]) {
+		if slot < 0 || !setOption(op.Ensure(union), slot, layout.Fields[slot], options[key]) {
 			m.fail("%s has no option %q that can be %v", name, key, options[key])
 		}
 	}
+}
+
+// optionsSlot returns the union that holds an operator's options. The later operators have a second one.
+func optionsSlot(name string) int {
+	if slices.Index(schema.Operators, name) >= slices.Index(schema.Operators, "STABLEHLO_LOGISTIC") {
+		return schema.OperatorOptions2
+	}
+	return schema.OperatorOptions
 }
 
 // setOption reports whether the value suits the option.
