@@ -8,12 +8,9 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/simd"
-	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
 )
@@ -62,8 +59,20 @@ type Config struct {
 	// WeightDecay is decoupled, as in Keras. It is 0.004 by default for AdamW, and none for the others.
 	WeightDecay float64
 	Loss        Loss
-	// Train is "all", or "last:N" for the last N layers that have weights.
+	// Train is "all" weights, the "head", each "bias", "last:N" for the last N layers that have weights, or
+	// "match:REGEXP" for the constants whose names match, weights or not.
 	Train string
+
+	// Signature is the key of the entry point to use. By default it is the first subgraph.
+	Signature string
+	// Outputs replaces the model's outputs by inner tensors, each given by name or index.
+	Outputs []string
+	// InputShapes and Steps describe the samples of Step and Predict; a data set shows its own. The first has each
+	// input's shape, where it has dynamic dimensions. With Steps, a sample of a streaming model is a sequence of that
+	// many inputs, and has outputs for each, or only for the LastStep.
+	InputShapes [][]int
+	Steps       int
+	LastStep    bool
 
 	// Validation is the data by which Fit picks the best epoch. Without it, Fit holds out ValidationSplit
 	// of its data, 0.1 by default. With NoValidation, every sample trains and the last weights are kept.
@@ -81,6 +90,8 @@ type Config struct {
 
 	// Progress is called after each step of Fit. It may use the trainer, but not train or close it.
 	Progress func(Progress)
+	// Note is told what a user should know, such as a choice that was made for them.
+	Note func(string)
 }
 
 // ErrConfig is wrapped by each error about a Config's values.
@@ -106,7 +117,7 @@ func (c Config) resolved() Config {
 // check takes a resolved Config.
 func (c Config) check() error {
 	_, knownOptimizer := defaultRates[c.Optimizer]
-	_, knownLayers := c.lastLayers()
+	_, badSelection := parseSelection(c.Train)
 	for _, rule := range []struct {
 		holds   bool
 		message string
@@ -121,7 +132,8 @@ func (c Config) check() error {
 		{c.Momentum == 0 || c.Optimizer == SGD, "momentum is for the optimizer sgd, not %v", c.Optimizer},
 		{c.WeightDecay >= 0 && c.WeightDecay*c.LearningRate < 1, "weight decay must be at least 0 and below 1 / rate, not %v", c.WeightDecay},
 		{c.Loss == AutoLoss || slices.Contains(train.Losses(), train.Loss(c.Loss)), "the loss must be auto, mse, mae, huber, cce or bce, not %q", c.Loss},
-		{knownLayers, "what trains must be all or last:N, not %q", c.Train},
+		{badSelection == nil, "%v", badSelection},
+		{c.Steps >= 0, "steps must be positive, not %v", c.Steps},
 		{c.ValidationSplit >= 0 && c.ValidationSplit < 1, "the validation split must be at least 0 and below 1, not %v", c.ValidationSplit},
 		{c.ValidationSplit == 0 || c.Validation == nil && !c.NoValidation, "a validation split of %v contradicts the other validation settings", c.ValidationSplit},
 		{c.Validation == nil || !c.NoValidation, "validation data contradicts %v", "NoValidation"},
@@ -136,20 +148,10 @@ func (c Config) check() error {
 
 const maxBatch = 1 << 24
 
-// lastLayers is the number of layers that train, counted from the end.
-func (c Config) lastLayers() (int, bool) {
-	if c.Train == "all" {
-		return math.MaxInt, true
+func (c Config) note(format string, args ...any) {
+	if c.Note != nil {
+		c.Note(fmt.Sprintf(format, args...))
 	}
-	text, ok := strings.CutPrefix(c.Train, "last:")
-	count, err := strconv.Atoi(text)
-	return count, ok && err == nil && count >= 0
-}
-
-func (c Config) trainable(g *ir.Graph) []ir.OperandID {
-	layers := g.Layers()
-	count, _ := c.lastLayers()
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(layers[max(len(layers)-count, 0):]...))))
 }
 
 func (c Config) newOptimizer(set *simd.Set) *optimizer.Optimizer {

@@ -1,12 +1,10 @@
 package hone
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
-	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -17,8 +15,9 @@ type reader interface {
 
 // feed is data matched to a model's tensors. With the samples of a batch selected, it is an exec.Batch.
 type feed struct {
+	view    *view
 	data    reader
-	inputs  []int
+	inputs  []source
 	targets []target
 	// losses is nil if the targets are not wanted.
 	losses []train.Loss
@@ -32,11 +31,24 @@ type feed struct {
 	results [][]float32
 }
 
+// source is a field. One that holds a quantized tensor's stored integers has their scale and zero point.
+type source struct {
+	field       int
+	scale, zero float32
+}
+
+func (f *feed) read(s source, sample int, dst []float32) error {
+	err := f.data.Read(s.field, sample, dst)
+	for i := 0; s.scale != 0 && i < len(dst); i++ {
+		dst[i] = (dst[i] - s.zero) * s.scale
+	}
+	return err
+}
+
 // target is where an output's target comes from, and how the two are scored.
 type target struct {
 	name string
-	// field is noField for an output without a target.
-	field int
+	source
 	// numbered says that the field holds class numbers.
 	numbered bool
 	// classes is the length of a row of scores. It is 1 for independent labels, which count as set
@@ -45,8 +57,6 @@ type target struct {
 	threshold   float32
 	hits, tries *atomic.Int64
 }
-
-const noField = -1
 
 func (f *feed) Len() int { return f.count }
 
@@ -65,13 +75,13 @@ func (f *feed) Key(i int) int {
 }
 
 func (f *feed) Input(i, input int, dst []float32) error {
-	return f.data.Read(f.inputs[input], f.sample(i), dst)
+	return f.read(f.inputs[input], f.sample(i), dst)
 }
 
 func (f *feed) Target(i, output int, dst []float32) error {
 	t, sample := &f.targets[output], f.sample(i)
 	if !t.numbered {
-		if err := f.data.Read(t.field, sample, dst); err != nil || f.losses[output] != train.BCE {
+		if err := f.read(t.source, sample, dst); err != nil || f.losses[output] != train.BCE {
 			return err
 		}
 		if low, high := slices.Min(dst), slices.Max(dst); low < 0 || high > 1 {
@@ -148,71 +158,4 @@ func (f *feed) metrics(samples int, totalLoss float64) Metrics {
 	}
 	m.Accuracy, m.Classifies = m.Accuracy/float64(max(scored, 1)), scored > 0
 	return m
-}
-
-// lossFor picks an output's loss.
-func (t *Trainer) lossFor(output int, numbered bool) train.Loss {
-	_, softmax := t.heads[output].Activation.(ir.Softmax)
-	switch {
-	case t.config.Loss != AutoLoss:
-		return train.Loss(t.config.Loss)
-	case t.heads[output].Activation != nil && !softmax:
-		return train.BCE
-	case softmax || numbered:
-		return train.CCE
-	default:
-		return train.MSE
-	}
-}
-
-// setTarget takes an output's target from a field.
-func (t *Trainer) setTarget(f *feed, output, field int, name string, numbered bool) error {
-	loss := t.lossFor(output, numbered)
-	result := target{name: name, field: field, numbered: numbered, hits: new(atomic.Int64), tries: new(atomic.Int64)}
-	switch {
-	case loss == train.CCE && t.classes(output) == 1:
-		return fmt.Errorf("the loss cce needs at least two classes, and output %q has one: use bce", t.graph.Operands[t.graph.Outputs[output]].Name)
-	case numbered || loss == train.CCE:
-		result.classes = t.classes(output)
-	case loss == train.BCE && t.heads[output].Activation != nil:
-		result.classes, result.threshold = 1, 0.5
-	case loss == train.BCE:
-		result.classes = 1
-	}
-	f.targets[output], f.losses[output] = result, loss
-	return nil
-}
-
-// newFeed has no inputs and no targets yet.
-func (t *Trainer) newFeed(data reader, withTargets bool) *feed {
-	f := &feed{data: data}
-	if withTargets {
-		f.targets = slices.Repeat([]target{{field: noField}}, len(t.heads))
-		f.losses = make([]train.Loss, len(t.heads))
-	}
-	return f
-}
-
-var errNoTargets = errors.New("there are no targets")
-
-func (f *feed) hasTargets() bool {
-	return slices.ContainsFunc(f.losses, func(loss train.Loss) bool { return loss != "" })
-}
-
-// autoencodes returns the first output that is shaped like the model's only input, or -1.
-func (t *Trainer) autoencodes() int {
-	g := t.graph
-	return slices.IndexFunc(g.Outputs, func(id ir.OperandID) bool { return len(g.Inputs) == 1 && g.Shape(id).Equal(g.Shape(g.Inputs[0])) })
-}
-
-// autoencode makes the input that output's target, if there are no targets.
-func (t *Trainer) autoencode(f *feed) error {
-	switch output := t.autoencodes(); {
-	case f.hasTargets():
-		return nil
-	case output < 0:
-		return errNoTargets
-	default:
-		return t.setTarget(f, output, f.inputs[0], "the input", false)
-	}
 }

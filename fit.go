@@ -60,7 +60,8 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (history Histor
 	}
 	t.fitting = true
 	defer func() {
-		t.fitting, err = false, errors.Join(err, run.close())
+		t.fitting, err = false, errors.Join(err, t.calibrate(), run.close())
+		t.calibration.data = samples{}
 	}()
 	if err := run.reserve(data); err != nil {
 		return History{}, err
@@ -84,17 +85,17 @@ type fitting struct {
 	train, validation *feed
 	order, held       []int32
 	heldCount         int
-	samples           *sampleCache
+	cache             *sampleCache
 	best              *exec.Snapshot
 }
 
 func (t *Trainer) newFitting(data dataset.Dataset) (*fitting, error) {
-	if len(t.graph.Layers()) == 0 {
-		return nil, errors.New("the model has no weights to train")
-	}
 	train, err := t.match(data, true)
 	if err != nil {
 		return nil, err
+	}
+	if len(train.view.trainable) == 0 && t.config.Train != "last:0" {
+		return nil, fmt.Errorf("the model has no weights to train that %q selects", t.config.Train)
 	}
 	f := &fitting{Trainer: t, train: train, random: rand.New(rand.NewPCG(t.config.Seed, 0))}
 	f.split(data.Len())
@@ -106,17 +107,20 @@ func (t *Trainer) newFitting(data dataset.Dataset) (*fitting, error) {
 			return nil, errors.New("the validation data does not have the same targets as the training data")
 		}
 	}
-	f.program, err = t.trainingProgram(train.losses)
+	shown := samples{train, len(f.order), f.order}.spread(calibrationSamples)
+	if f.program, err = t.trainingProgram(train, shown); err == nil {
+		t.calibration.data = shown
+	}
 	return f, err
 }
 
 // split holds out a random part of the samples, as data is often sorted by class. Both parts keep their order.
-func (f *fitting) split(samples int) {
-	f.order = make([]int32, samples)
+func (f *fitting) split(count int) {
+	f.order = make([]int32, count)
 	for i := range f.order {
 		f.order[i] = int32(i)
 	}
-	f.heldCount = min(int(math.Round(f.config.ValidationSplit*float64(samples))), samples-1)
+	f.heldCount = min(int(math.Round(f.config.ValidationSplit*float64(count))), count-1)
 	if f.heldCount == 0 {
 		return
 	}
@@ -140,11 +144,11 @@ func (f *fitting) reserve(data dataset.Dataset) (err error) {
 	if fixed, ok := data.(dataset.Fixed); !ok || !fixed.Fixed() || f.config.Epochs == 1 {
 		return nil
 	}
-	if f.samples, err = newSampleCache(data, f.program.spare); err != nil {
+	if f.cache, err = newSampleCache(data, f.program.spare); err != nil {
 		return err
 	}
-	f.train.data, f.train.cached = f.samples, true
-	return f.program.StartCache(data.Len(), f.program.spare-f.samples.bytes())
+	f.train.data, f.train.cached = f.cache, true
+	return f.program.StartCache(data.Len(), f.program.spare-f.cache.bytes())
 }
 
 func (f *fitting) close() error {
@@ -152,8 +156,8 @@ func (f *fitting) close() error {
 	if f.best != nil {
 		err = errors.Join(err, f.best.Close())
 	}
-	if f.samples != nil {
-		err = errors.Join(err, f.samples.close())
+	if f.cache != nil {
+		err = errors.Join(err, f.cache.close())
 	}
 	return err
 }
@@ -164,7 +168,7 @@ func (f *fitting) epoch(ctx context.Context, number int) error {
 	}
 	steps := (len(f.order) + f.config.BatchSize - 1) / f.config.BatchSize
 	progress, total, elapsed := Progress{Epoch: number, Epochs: f.config.Epochs, Steps: steps}, 0.0, time.Duration(0)
-	err := f.eachBatch(ctx, f.train, len(f.order), f.order, func() error {
+	err := f.eachBatch(ctx, samples{f.train, len(f.order), f.order}, func() error {
 		rate, start := f.config.LearningRate, time.Now()
 		if f.config.Optimizer == AutoOptimizer {
 			rate *= optimizer.WarmCosine((number-1)*steps+progress.Step, f.config.Epochs*steps)
@@ -183,7 +187,7 @@ func (f *fitting) epoch(ctx context.Context, number int) error {
 	}
 	epoch := Epoch{Number: number, Train: f.train.metrics(len(f.order), total), StepTime: elapsed / time.Duration(steps)}
 	if f.validation != nil {
-		if epoch.Validation, err = f.validate(ctx); err != nil {
+		if epoch.Validation, err = f.validate(ctx, false); err != nil {
 			return err
 		}
 	}
@@ -193,8 +197,8 @@ func (f *fitting) epoch(ctx context.Context, number int) error {
 	return nil
 }
 
-func (f *fitting) validate(ctx context.Context) (Metrics, error) {
-	metrics, err := f.evaluate(ctx, f.validation, f.heldCount, f.held)
+func (f *fitting) validate(ctx context.Context, asSaved bool) (Metrics, error) {
+	metrics, err := f.evaluate(ctx, samples{f.validation, f.heldCount, f.held}, asSaved)
 	if err != nil && f.held == nil && ctx.Err() == nil {
 		err = fmt.Errorf("validation data: %w", err)
 	}
@@ -202,9 +206,9 @@ func (f *fitting) validate(ctx context.Context) (Metrics, error) {
 }
 
 // finish goes back to the best epoch, and makes sure that its last update did not wreck the model.
-func (f *fitting) finish(ctx context.Context) error {
+func (f *fitting) finish(ctx context.Context) (err error) {
 	if f.validation == nil {
-		last, err := f.evaluate(ctx, f.train, min(len(f.order), f.config.BatchSize), f.order)
+		last, err := f.evaluate(ctx, samples{f.train, min(len(f.order), f.config.BatchSize), f.order}, false)
 		return cmp.Or(err, checkLoss(last.Loss, "after", f.steps))
 	}
 	h := &f.history
@@ -212,14 +216,10 @@ func (f *fitting) finish(ctx context.Context) error {
 	if err := errors.Join(checkLoss(h.Saved.Loss, "after", f.steps), f.best.Restore(), closeProgram(&f.inference)); err != nil {
 		return err
 	}
-	rounded, err := f.roundedWeights()
-	if err != nil || rounded == nil {
-		return err
+	if f.calibration.stale = true; f.train.view.rounds {
+		h.Saved, err = f.validate(ctx, true)
 	}
-	if err = f.program.SetWeights(rounded); err == nil {
-		h.Saved, err = f.validate(ctx)
-	}
-	return errors.Join(err, f.best.Restore())
+	return err
 }
 
 func (f *fitting) record(epoch Epoch) {

@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,34 +10,99 @@ import (
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/ir"
+	"github.com/hone/hone/tflite"
 )
+
+const noField = -1
 
 // match finds the field of a data set for each of the model's inputs, and if asked for its outputs.
 func (t *Trainer) match(data dataset.Dataset, withTargets bool) (*feed, error) {
-	if data == nil || data.Len() < 1 {
+	switch {
+	case t.closed:
+		return nil, ErrClosed
+	case data == nil || data.Len() < 1:
 		return nil, errors.New("the data has no samples")
-	}
-	if data.Len() > math.MaxInt32 {
+	case data.Len() > math.MaxInt32:
 		return nil, fmt.Errorf("the data has more than %d samples", math.MaxInt32)
 	}
-	f, fields := t.newFeed(data, withTargets), data.Fields()
-	for i, input := range t.Inputs() {
-		field, err := findField(fields, "x", i, len(t.graph.Inputs), input.Name)
-		switch {
-		case err != nil:
-			return nil, err
-		case field == noField:
-			return nil, fmt.Errorf("the data has no array for input %q: name it %s%s", input.Name, arrayName("x", i, len(t.graph.Inputs)), listing(fields))
-		case !alike(fields[field].Shape, input.Shape):
-			return nil, fmt.Errorf("array %q has samples of shape %v, but input %q has shape %v",
-				fields[field].Name, ir.Shape(fields[field].Shape), input.Name, ir.Shape(input.Shape))
+	inputs, layout, err := t.matchInputs(data.Fields())
+	if err != nil {
+		return nil, err
+	}
+	f, err := t.matchOutputs(data, inputs, layout, withTargets)
+	if err != nil && withTargets && layout.steps > 0 { // a sequence may have one target
+		layout.lastStep = !layout.lastStep
+		if other, otherErr := t.matchOutputs(data, inputs, layout, true); otherErr == nil {
+			f, err = other, nil
 		}
-		f.inputs = append(f.inputs, field)
 	}
-	if !withTargets {
-		return f, nil
+	if err != nil {
+		return nil, err
 	}
-	for i := range t.graph.Outputs {
+	return f, f.checkRanges(data.Len())
+}
+
+// matchInputs also returns the layout that the fields' shapes call for.
+func (t *Trainer) matchInputs(fields []dataset.Field) (inputs []source, layout sampleLayout, err error) {
+	v, usual := t.base, true
+	for i, port := range v.In {
+		field, err := findField(fields, "x", i, v.In)
+		if err == nil && field == noField {
+			err = fmt.Errorf("the data has no array for input %q: name it %s%s", port.Name, arrayName("x", i, len(v.In)), listing(fields))
+		}
+		if err != nil {
+			return nil, layout, err
+		}
+		inputs, usual = append(inputs, sourceOf(fields, field, port)), usual && fills(fields[field].Shape, v.Shape(v.Inputs[i]))
+	}
+	if usual {
+		return inputs, v.layout, nil
+	}
+	for i, port := range v.In {
+		field := fields[inputs[i].field]
+		shape, steps := shapeFor(port, field.Shape, v.Stateful)
+		if shape == nil || i > 0 && steps != layout.steps {
+			return nil, layout, fmt.Errorf("array %q has samples of shape %v, but input %q has shape %v",
+				field.Name, ir.Shape(field.Shape), port.Name, ir.Shape(port.Signature))
+		}
+		layout = sampleLayout{append(layout.shapes, shape), steps, t.config.LastStep}
+	}
+	return inputs, layout, nil
+}
+
+// shapeFor returns an input's shape for samples of the given one, and their steps if they are sequences.
+// The shape is nil if they do not suit.
+func shapeFor(port tflite.Port, sample ir.Shape, stateful bool) (shape ir.Shape, steps int) {
+	stated := ir.Shape(port.Shape)
+	if fills(sample, stated) {
+		return stated, 0
+	}
+	// The array may leave out the batch axis, or a single channel. A dynamic batch takes one sample if it can.
+	for _, shape := range []ir.Shape{slices.Concat([]int{1}, sample), slices.Concat([]int{1}, sample, []int{1}), sample} {
+		if slices.EqualFunc(shape, port.Signature, func(dim, allowed int) bool { return dim == allowed || allowed == -1 }) &&
+			(shape[0] == 1 || !stateful) {
+			return shape, 0
+		}
+	}
+	switch {
+	case stateful && len(sample) > 0 && alike(sample[1:], stated):
+		return stated, sample[0]
+	case len(stated) > 1 && alike(sample, stated[1:]): // the file has a batch baked in
+		return stated.With(0, 1), 0
+	}
+	return nil, 0
+}
+
+func (t *Trainer) matchOutputs(data dataset.Dataset, inputs []source, layout sampleLayout, withTargets bool) (*feed, error) {
+	v, err := t.view(layout)
+	if err != nil {
+		return nil, fmt.Errorf("for inputs of shape %v: %w", layout.shapes, err)
+	}
+	f, fields := v.newFeed(data, withTargets), data.Fields()
+	if f.inputs = inputs; !withTargets {
+		return f, v.failures()
+	}
+	for i := range v.Outputs {
 		if err := t.matchTarget(f, fields, i); err != nil {
 			return nil, err
 		}
@@ -44,39 +110,51 @@ func (t *Trainer) match(data dataset.Dataset, withTargets bool) (*feed, error) {
 	// An unused array that is shaped like the input is more likely a misnamed target than chance.
 	lookalikes := 0
 	for _, field := range fields {
-		if field.Err == nil && alike(field.Shape, fields[f.inputs[0]].Shape) {
+		if field.Err == nil && alike(field.Shape, fields[inputs[0].field].Shape) {
 			lookalikes++
 		}
 	}
-	if f.hasTargets() || lookalikes == 1 && t.autoencodes() >= 0 {
+	if f.hasTargets() || lookalikes == 1 && v.autoencodes() >= 0 {
 		return f, t.autoencode(f)
 	}
-	return nil, fmt.Errorf("%w: name their array %s%s", errNoTargets, arrayName("y", 0, len(t.graph.Outputs)), listing(fields))
+	return nil, fmt.Errorf("%w: name their array %s%s", errNoTargets, arrayName("y", 0, len(v.Outputs)), listing(fields))
 }
 
 func (t *Trainer) matchTarget(f *feed, fields []dataset.Field, i int) error {
-	output := t.graph.Operands[t.graph.Outputs[i]]
-	index, err := findField(fields, "y", i, len(t.graph.Outputs), output.Name)
+	v := f.view
+	index, err := findField(fields, "y", i, v.Out)
 	if err != nil || index == noField {
 		return err
 	}
-	field, logits := fields[index], t.graph.Shape(t.heads[i].Logits)
+	field, shape, logits := fields[index], v.Shape(v.Outputs[i]), v.Shape(v.heads[i].Logits)
 	name := fmt.Sprintf("array %q", field.Name)
-	if alike(field.Shape, output.Shape) {
-		return t.setTarget(f, i, index, name, false)
-	}
 	// Floats pass for class numbers only where something else shows that the model classifies.
-	classifies := field.Integer || t.heads[i].Activation != nil || t.config.Loss == CCE
-	if classifies && logits.Last() > 1 && alike(field.Shape, logits[:len(logits)-1]) {
-		return t.setTarget(f, i, index, name, true)
+	classifies := field.Integer || v.heads[i].Activation != nil || t.config.Loss == CCE
+	switch {
+	case alike(field.Shape, shape) && shape.Size() == 1 && v.heads[i].Activation != nil: // 0 or 1, whatever its type
+		return t.setTarget(f, i, source{field: index}, name, false)
+	case alike(field.Shape, shape):
+		return t.setTarget(f, i, sourceOf(fields, index, v.Out[i]), name, false)
+	case classifies && logits.Last() > 1 && alike(field.Shape, logits[:len(logits)-1]):
+		return t.setTarget(f, i, source{field: index}, name, true)
 	}
-	return fmt.Errorf("%s has samples of shape %v, but output %q has shape %v", name, ir.Shape(field.Shape), output.Name, output.Shape)
+	return cmp.Or(v.failure(i),
+		fmt.Errorf("%s has samples of shape %v, but output %q has shape %v%s", name, ir.Shape(field.Shape), v.Out[i].Name, shape, v.advice(i)))
 }
 
-// findField returns the field for the index-th of count tensors, or noField.
-func findField(fields []dataset.Field, letter string, index, count int, tensor string) (int, error) {
-	for _, name := range []string{arrayName(letter, index, count), fmt.Sprint(letter, index), tensor} {
-		if i := slices.IndexFunc(fields, func(f dataset.Field) bool { return f.Name == name }); i >= 0 {
+// sourceOf reads an array of a quantized tensor's own type as stored values.
+func sourceOf(fields []dataset.Field, field int, port tflite.Port) source {
+	if fields[field].Type == port.Type {
+		return source{field, port.Scale, float32(port.ZeroPoint)}
+	}
+	return source{field: field}
+}
+
+// findField returns the field for one of the ports, or noField.
+func findField(fields []dataset.Field, letter string, index int, ports []tflite.Port) (int, error) {
+	names := []string{arrayName(letter, index, len(ports)), fmt.Sprint(letter, index), ports[index].Name, ports[index].Alias}
+	for _, name := range names {
+		if i := slices.IndexFunc(fields, func(f dataset.Field) bool { return f.Name == name && name != "" }); i >= 0 {
 			return i, fields[i].Err
 		}
 	}
@@ -104,4 +182,40 @@ func alike(a, b []int) bool {
 		return slices.DeleteFunc(slices.Clone(shape), func(dim int) bool { return dim == 1 })
 	}
 	return slices.Equal(squeezed(a), squeezed(b))
+}
+
+// fills also takes a flat row, as a table has, for an input of that size.
+func fills(sample, input ir.Shape) bool {
+	return alike(sample, input) || len(sample) == 1 && sample[0] == input.Size()
+}
+
+// checkRanges refuses data that lies mostly outside a quantized input's range. Zeros are in every range, and do not count.
+func (f *feed) checkRanges(count int) error {
+	const checked = 32
+	for input, id := range f.view.Inputs {
+		node, _ := f.view.firstUse(id)
+		q, ok := node.Op.(ir.Quantize)
+		if !ok || q.Range == tflite.NoRange {
+			continue
+		}
+		values, seen, inside, outside := make([]float32, f.view.Shape(id).Size()), ir.Clamp{Min: math.MaxFloat32, Max: -math.MaxFloat32}, 0, 0
+		for sample := 0; sample < count; sample += (count-1)/checked + 1 {
+			if err := f.read(f.inputs[input], sample, values); err != nil {
+				return err
+			}
+			for _, x := range values {
+				switch seen.Min, seen.Max = min(seen.Min, x), max(seen.Max, x); {
+				case x < q.Bounds.Min-q.Step || x > q.Bounds.Max+q.Step:
+					outside++
+				case x != 0:
+					inside++
+				}
+			}
+		}
+		if outside > inside {
+			return fmt.Errorf("input %q is quantized to the range %.4g to %.4g, but the data runs from %.4g to %.4g and lies mostly outside it",
+				f.view.In[input].Name, q.Bounds.Min, q.Bounds.Max, seen.Min, seen.Max)
+		}
+	}
+	return nil
 }

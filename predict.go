@@ -8,34 +8,36 @@ import (
 )
 
 // Predict returns the model's outputs for a batch. As in [Trainer.Step], each slice holds its samples one after another.
+// Between steps it answers from the unrounded weights, so that it costs no more than a forward pass.
 func (t *Trainer) Predict(inputs [][]float32) ([][]float32, error) {
 	f, err := new(sliceFeed).bind(t, inputs, nil, false)
 	if err != nil {
 		return nil, err
 	}
-	f.results = t.newResults(f.count)
-	if _, err := t.infer(f); err != nil {
+	f.results = f.view.newResults(f.count)
+	if err := t.infer(f, false); err != nil {
 		return nil, err
 	}
 	return f.results, nil
 }
 
 // PredictEach calls visit with the outputs of each sample of data, in order. They last until it returns.
+// They are those of the model as it would be saved.
 func (t *Trainer) PredictEach(ctx context.Context, data dataset.Dataset, visit func(sample int, outputs [][]float32) error) error {
 	f, err := t.match(data, false)
 	if err != nil {
 		return err
 	}
-	samples := min(t.config.BatchSize, data.Len())
-	f.results = t.newResults(samples)
+	count := min(t.config.BatchSize, data.Len())
+	f.results = f.view.newResults(count)
 	outputs := make([][]float32, len(f.results))
-	return t.eachBatch(ctx, f, data.Len(), nil, func() error {
-		if _, err := t.infer(f); err != nil {
+	return t.eachBatch(ctx, samples{f, data.Len(), nil}, func() error {
+		if err := t.infer(f, true); err != nil {
 			return err
 		}
 		for i := range f.count {
 			for j, values := range f.results {
-				size := len(values) / samples
+				size := len(values) / count
 				outputs[j] = values[i*size:][:size:size]
 			}
 			if err := visit(f.first+i, outputs); err != nil {
@@ -46,45 +48,57 @@ func (t *Trainer) PredictEach(ctx context.Context, data dataset.Dataset, visit f
 	})
 }
 
-// Evaluate scores the current weights on data.
+// Evaluate scores the model on data, as it would be saved.
 func (t *Trainer) Evaluate(ctx context.Context, data dataset.Dataset) (Metrics, error) {
 	f, err := t.match(data, true)
 	if err != nil {
 		return Metrics{}, err
 	}
-	return t.evaluate(ctx, f, data.Len(), nil)
+	return t.evaluate(ctx, samples{f, data.Len(), nil}, true)
 }
 
-func (t *Trainer) evaluate(ctx context.Context, f *feed, samples int, order []int32) (Metrics, error) {
+func (t *Trainer) evaluate(ctx context.Context, s samples, asSaved bool) (Metrics, error) {
+	p, err := t.inferenceProgram(s.feed, asSaved)
+	if err != nil {
+		return Metrics{}, err
+	}
 	total := 0.0
-	err := t.eachBatch(ctx, f, samples, order, func() error {
-		loss, err := t.infer(f)
-		total += loss * float64(f.count)
+	err = t.eachBatch(ctx, s, func() error {
+		loss, err := p.Run(s.feed, exec.MeanLoss)
+		total += loss * float64(s.feed.count)
 		return err
 	})
 	if err != nil {
 		return Metrics{}, err
 	}
-	return f.metrics(samples, total), nil
+	return s.feed.metrics(s.count, total), nil
 }
 
-// infer runs f's batch forward, and returns its mean loss if it has targets.
-func (t *Trainer) infer(f *feed) (float64, error) {
-	p, err := t.inferenceProgram(f.losses)
-	if err != nil {
-		return 0, err
+// infer runs f's batch forward.
+func (t *Trainer) infer(f *feed, asSaved bool) error {
+	p, err := t.inferenceProgram(f, asSaved)
+	if err == nil {
+		_, err = p.Run(f, exec.Outputs)
 	}
-	if f.losses == nil {
-		return p.Run(f, exec.Outputs)
-	}
-	return p.Run(f, exec.MeanLoss)
+	return err
 }
 
-// eachBatch selects each batch of the samples in f, and calls run. A nil order is the data's own.
-func (t *Trainer) eachBatch(ctx context.Context, f *feed, samples int, order []int32, run func() error) error {
-	for f.first, f.order = 0, nil; f.first < samples; f.first += f.count {
-		if f.count = min(t.config.BatchSize, samples-f.first); order != nil {
-			f.order = order[f.first:]
+// samples is some of a feed's data: the first count of an order, or of the data's own if that is nil.
+type samples struct {
+	feed  *feed
+	count int
+	order []int32
+}
+
+// samplesOf is the batch that f has selected from slices.
+func samplesOf(f *feed) samples { return samples{f, f.count, nil} }
+
+// eachBatch selects each batch of the samples in their feed, and calls run.
+func (t *Trainer) eachBatch(ctx context.Context, s samples, run func() error) error {
+	f := s.feed
+	for f.first, f.order = 0, nil; f.first < s.count; f.first += f.count {
+		if f.count = min(t.config.BatchSize, s.count-f.first); s.order != nil {
+			f.order = s.order[f.first:]
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -96,10 +110,10 @@ func (t *Trainer) eachBatch(ctx context.Context, f *feed, samples int, order []i
 	return nil
 }
 
-func (t *Trainer) newResults(samples int) [][]float32 {
-	results := make([][]float32, len(t.graph.Outputs))
-	for i, id := range t.graph.Outputs {
-		results[i] = make([]float32, samples*t.graph.Shape(id).Size())
+func (v *view) newResults(count int) [][]float32 {
+	results := make([][]float32, len(v.Outputs))
+	for i, id := range v.Outputs {
+		results[i] = make([]float32, count*v.Shape(id).Size())
 	}
 	return results
 }

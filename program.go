@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hone/hone/backend"
-	"github.com/hone/hone/backend/builtin"
-	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/machine"
@@ -15,12 +12,30 @@ import (
 	"github.com/hone/hone/ir/train"
 )
 
-// program is the model compiled for one choice of losses.
+// program is the model compiled for one shape of samples and one choice of losses. It computes only the outputs that
+// have a loss, if any has.
 type program struct {
 	*exec.Executor
+	view   *view
 	losses []train.Loss
 	// spare is what the memory limit leaves for caches.
 	spare int64
+}
+
+// serves reports whether p, which may be nil, gives f's losses, or all outputs for a feed without targets.
+func (p *program) serves(f *feed) bool {
+	return p != nil && p.view == f.view && (slices.Equal(p.losses, f.losses) || f.losses == nil && !slices.Contains(p.losses, ""))
+}
+
+// weights returns those that p, which may be nil, trains. They last until it runs.
+func (p *program) weights() map[string][]float32 {
+	weights := map[string][]float32{}
+	for i := 0; p != nil && i < len(p.view.Constants); i++ {
+		if c := p.view.Constants[i]; p.Trains(c.Operand) {
+			weights[c.Name] = p.Weight(c.Operand)
+		}
+	}
+	return weights
 }
 
 func closeProgram(p **program) error {
@@ -31,8 +46,8 @@ func closeProgram(p **program) error {
 	return closing.Close()
 }
 
-func (t *Trainer) newProgram(losses []train.Loss, trainable []ir.OperandID) (*program, error) {
-	plan, usage, err := t.compile(losses, trainable)
+func (t *Trainer) newProgram(v *view, graph *ir.Graph, losses []train.Loss, trainable []ir.OperandID) (*program, error) {
+	plan, usage, err := t.compile(v, graph, losses, trainable)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +55,7 @@ func (t *Trainer) newProgram(losses []train.Loss, trainable []ir.OperandID) (*pr
 	if err != nil {
 		return nil, err
 	}
-	p := &program{executor, slices.Clone(losses), maxCacheBytes}
+	p := &program{executor, v, slices.Clone(losses), maxCacheBytes}
 	if usage.Limit > 0 {
 		p.spare = min(p.spare, usage.Limit-usage.Peak-marginBytes)
 	}
@@ -71,11 +86,14 @@ func (t *Trainer) Usage() (Usage, error) {
 	if t.closed {
 		return Usage{}, ErrClosed
 	}
-	losses := make([]train.Loss, len(t.heads))
+	v := t.base
+	losses := make([]train.Loss, len(v.heads))
 	for i := range losses {
-		losses[i] = t.lossFor(i, false)
+		if v.Out[i].Err == nil {
+			losses[i] = t.lossFor(v, i, false)
+		}
 	}
-	_, usage, err := t.compile(losses, t.trainable)
+	_, usage, err := t.compile(v, t.relaxed(v), losses, v.trainable)
 	return usage, err
 }
 
@@ -90,25 +108,27 @@ const (
 	maxCacheBytes = 256 << 20
 )
 
-func (t *Trainer) compile(losses []train.Loss, trainable []ir.OperandID) (*compiler.Plan, Usage, error) {
-	graph := t.graph.Clone()
-	for id, values := range t.currentWeights() {
-		graph.Operands[id].Data = values
+// compile takes a copy of v's graph, which it changes.
+func (t *Trainer) compile(v *view, graph *ir.Graph, losses []train.Loss, trainable []ir.OperandID) (*compiler.Plan, Usage, error) {
+	for i, loss := range losses {
+		if loss == "" {
+			graph.Outputs[i] = ir.None
+		}
 	}
 	trainableGraph, err := train.New(graph, losses, trainable)
 	if err != nil {
 		return nil, Usage{}, err
 	}
-	processor, err := cpu.New(t.config.ISA)
-	if err != nil {
-		return nil, Usage{}, err
+	if len(trainable) > 0 && len(trainableGraph.Weights) == 0 {
+		blocked := slices.IndexFunc(losses, func(loss train.Loss) bool { return loss != "" })
+		return nil, Usage{}, fmt.Errorf("no gradient leads from the loss to a weight that trains%s", v.advice(blocked))
 	}
 	options := compiler.Options{
-		Backends: []backend.Backend{processor, builtin.Backend{}},
+		Backends: t.backends,
 		Batch:    t.config.BatchSize, Threads: t.config.Threads, Uneven: machine.UnevenCores(),
 		Moments: t.config.newOptimizer(t.set).Moments(),
 	}
-	usage := Usage{Peak: t.overhead(trainableGraph), Limit: t.config.MemoryLimit}
+	usage := Usage{Peak: t.overhead(v, trainableGraph), Limit: t.config.MemoryLimit}
 	if usage.Limit == 0 {
 		usage.Limit = machine.AvailableMemory() / 5 * 4
 	}
@@ -128,10 +148,12 @@ func (t *Trainer) compile(losses []train.Loss, trainable []ir.OperandID) (*compi
 
 // overhead is the memory beside the plan's. It is worked out, not measured, so that the same settings
 // always give the same plan.
-func (t *Trainer) overhead(g *train.TrainableGraph) int64 {
+func (t *Trainer) overhead(v *view, g *train.TrainableGraph) int64 {
 	var converted, trained int64
-	for _, id := range t.quantized() {
-		converted += 4 * int64(g.Shape(id).Size())
+	for _, c := range v.Constants {
+		if c.Type != "float32" {
+			converted += 4 * int64(v.Shape(c.Operand).Size())
+		}
 	}
 	for _, weight := range g.Weights {
 		trained += 4 * int64(g.Shape(weight.Value).Size())

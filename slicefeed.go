@@ -1,6 +1,9 @@
 package hone
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // sliceFeed feeds the caller's slices. It keeps its feed while the kinds of target stay the same.
 type sliceFeed struct {
@@ -28,7 +31,7 @@ func (s *sliceFeed) Read(field, sample int, dst []float32) error {
 }
 
 func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bool) (*feed, error) {
-	g := t.graph
+	g := t.base
 	if len(inputs) != len(g.Inputs) || len(targets) != 0 && len(targets) != len(g.Outputs) {
 		return nil, fmt.Errorf("the model has %d inputs and %d outputs, but was given %d inputs and %d targets",
 			len(g.Inputs), len(g.Outputs), len(inputs), len(targets))
@@ -41,7 +44,7 @@ func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bo
 	}
 	same := s.feed != nil && len(s.kinds) == len(targets) && withTargets == (s.feed.losses != nil)
 	for i, values := range targets {
-		kind, err := t.kindOf(i, len(values), samples)
+		kind, err := t.base.kindOf(i, len(values), samples)
 		if err != nil {
 			return nil, err
 		}
@@ -58,32 +61,33 @@ func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bo
 	return s.feed, nil
 }
 
-func (t *Trainer) kindOf(output, values, samples int) (targetKind, error) {
-	operand := t.graph.Operands[t.graph.Outputs[output]]
-	switch size := operand.Shape.Size(); values {
+func (v *view) kindOf(output, values, samples int) (targetKind, error) {
+	shape := v.Shape(v.Outputs[output])
+	switch size := shape.Size(); values {
 	case 0:
 		return absent, nil
 	case samples * size:
 		return shaped, nil
-	case samples * size / t.classes(output):
+	case samples * size / v.classes(output):
 		return numbered, nil
 	}
-	return absent, fmt.Errorf("output %q has shape %v, so %d values are not the targets of %d samples", operand.Name, operand.Shape, values, samples)
+	return absent, cmp.Or(v.failure(output),
+		fmt.Errorf("output %q has shape %v, so %d values are not the targets of %d samples", v.Out[output].Name, shape, values, samples))
 }
 
 func (s *sliceFeed) rebuild(t *Trainer, samples int, withTargets bool) error {
-	s.feed, s.kinds = t.newFeed(s, withTargets), make([]targetKind, len(s.targets))
+	s.feed, s.kinds = t.base.newFeed(s, withTargets), make([]targetKind, len(s.targets))
 	for i := range s.inputs {
-		s.feed.inputs = append(s.feed.inputs, i)
+		s.feed.inputs = append(s.feed.inputs, source{field: i})
 	}
-	if !withTargets {
-		return nil
+	if err := s.feed.checkRanges(samples); err != nil || !withTargets {
+		return cmp.Or(err, t.base.failures())
 	}
 	for i, values := range s.targets {
-		if s.kinds[i], _ = t.kindOf(i, len(values), samples); s.kinds[i] == absent { // bind has checked it
+		if s.kinds[i], _ = t.base.kindOf(i, len(values), samples); s.kinds[i] == absent { // bind has checked it
 			continue
 		}
-		if err := t.setTarget(s.feed, i, len(s.inputs)+i, fmt.Sprint("target ", i), s.kinds[i] == numbered); err != nil {
+		if err := t.setTarget(s.feed, i, source{field: len(s.inputs) + i}, fmt.Sprint("target ", i), s.kinds[i] == numbered); err != nil {
 			return err
 		}
 	}

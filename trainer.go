@@ -7,27 +7,31 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/backend/builtin"
+	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
-	"github.com/hone/hone/ir"
-	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
+	"github.com/hone/hone/tflite"
 )
 
 // Trainer holds a model's weights as they train. It also evaluates and predicts with them.
 // One goroutine at a time may use it.
 type Trainer struct {
-	model     *Model
-	graph     *ir.Graph
-	heads     []train.Head
-	config    Config
-	set       *simd.Set
-	trainable []ir.OperandID
+	model    *Model
+	config   Config
+	set      *simd.Set
+	backends []backend.Backend
+	// base is the model as the configuration shapes it. views has it and those that data sets asked for.
+	base  *view
+	views []*view
 
 	// The model is compiled when the data shows which outputs have targets. training, once it exists,
-	// has the current weights; changed has those that differ from the file's and that it lacks.
+	// has the current weights; changed has, by name, those that differ from the file's and that it lacks.
 	training, inference *program
-	changed             map[ir.OperandID][]float32
+	changed             map[string][]float32
+	calibration         calibration
 	optimizer           *optimizer.Optimizer
 	steps               int
 	// direct serves Step and Predict, so that they can reuse it.
@@ -41,8 +45,8 @@ var ErrClosed = errors.New("the trainer is closed")
 
 var errFitting = errors.New("the trainer is in the middle of Fit")
 
-// NewTrainer starts from the model's weights. A model with ops that hone lacks gives a
-// *tflite.UnsupportedOpsError that lists them.
+// NewTrainer starts from the model's weights. If all its outputs need an op that hone lacks, the error
+// is a *tflite.UnsupportedOpError.
 func NewTrainer(model *Model, config Config) (*Trainer, error) {
 	config = config.resolved()
 	if err := config.check(); err != nil {
@@ -55,18 +59,20 @@ func NewTrainer(model *Model, config Config) (*Trainer, error) {
 	if model == nil || model.file == nil {
 		return nil, errors.New("there is no model")
 	}
-	graph, err := model.file.Graph()
+	config.ISA = set.Name()
+	t := &Trainer{model: model, config: config, set: set, changed: map[string][]float32{}}
+	t.backends = []backend.Backend{cpu.On(set), builtin.Backend{}}
+	layout := sampleLayout{steps: config.Steps, lastStep: config.LastStep}
+	for _, shape := range config.InputShapes {
+		layout.shapes = append(layout.shapes, slices.Clone(shape))
+	}
+	if t.base, err = t.view(layout); errors.Is(err, tflite.ErrChoice) {
+		err = fmt.Errorf("%w: %w", ErrConfig, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(graph.Inputs) == 0 || len(graph.Outputs) == 0 {
-		return nil, errors.New("the model has no inputs or no outputs")
-	}
-	config.ISA = set.Name()
-	return &Trainer{
-		model: model, graph: graph, heads: headsOf(graph), config: config, set: set,
-		trainable: config.trainable(graph), changed: map[ir.OperandID][]float32{},
-	}, nil
+	return t, nil
 }
 
 // Config returns the settings in use, with the defaults filled in.
@@ -96,7 +102,10 @@ func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	p, err := t.trainingProgram(f.losses)
+	if err := t.calibration.remember(f); err != nil {
+		return 0, err
+	}
+	p, err := t.trainingProgram(f, samplesOf(f))
 	if err != nil {
 		return 0, err
 	}
@@ -112,6 +121,7 @@ func (t *Trainer) step(p *program, batch exec.Batch, rate float64) (float64, err
 		return 0, err
 	}
 	t.steps++
+	t.calibration.stale = true
 	t.optimizer.Begin(rate)
 	return loss, errors.Join(closeProgram(&t.inference), p.Update(t.optimizer))
 }
@@ -123,23 +133,25 @@ func checkLoss(loss float64, when string, step int) error {
 	return nil
 }
 
-// trainingProgram compiles for the losses if they are new. The optimizer then starts afresh.
-func (t *Trainer) trainingProgram(losses []train.Loss) (*program, error) {
+// trainingProgram compiles for f if its shapes or losses are new. The optimizer then starts afresh.
+// The samples show which of a quantized model's ranges act as clamps.
+func (t *Trainer) trainingProgram(f *feed, shown samples) (*program, error) {
 	if t.closed {
 		return nil, ErrClosed
 	}
-	if t.training != nil && slices.Equal(t.training.losses, losses) {
+	if t.training.serves(f) {
 		return t.training, nil
 	}
-	if t.training != nil {
-		for id, values := range t.training.Weights() {
-			t.changed[id] = slices.Clone(values)
-		}
+	for name, values := range t.training.weights() {
+		t.changed[name] = slices.Clone(values)
 	}
 	if err := errors.Join(closeProgram(&t.training), closeProgram(&t.inference)); err != nil {
 		return nil, err
 	}
-	p, err := t.newProgram(losses, t.trainable)
+	if err := t.findClamps(shown); err != nil {
+		return nil, err
+	}
+	p, err := t.newProgram(f.view, t.relaxed(f.view), f.losses, f.view.trainable)
 	if err != nil {
 		return nil, err
 	}
@@ -147,28 +159,30 @@ func (t *Trainer) trainingProgram(losses []train.Loss) (*program, error) {
 	return p, nil
 }
 
-// inferenceProgram returns a program that gives the losses, or any at all for nil.
-func (t *Trainer) inferenceProgram(losses []train.Loss) (*program, error) {
-	if t.closed {
+// inferenceProgram returns a program that serves f. With asSaved it has the weights and ranges that Save would
+// write; otherwise it may have the unrounded ones that are training.
+func (t *Trainer) inferenceProgram(f *feed, asSaved bool) (*program, error) {
+	switch {
+	case t.closed:
 		return nil, ErrClosed
+	case t.training.serves(f) && (!asSaved || !f.view.rounds):
+		return t.training, nil
+	case t.inference.serves(f):
+		return t.inference, nil
 	}
-	for _, p := range [...]*program{t.training, t.inference} {
-		if p != nil && (losses == nil || slices.Equal(p.losses, losses)) {
-			return p, nil
-		}
+	if err := closeProgram(&t.inference); err != nil {
+		return nil, err
 	}
-	err := closeProgram(&t.inference)
+	graph, err := t.savedGraph(f.view)
 	if err == nil {
-		t.inference, err = t.newProgram(losses, nil)
+		t.inference, err = t.newProgram(f.view, graph, f.losses, nil)
 	}
 	return t.inference, err
 }
 
 // currentWeights returns the weights that may differ from the file's. They last until a program runs.
-func (t *Trainer) currentWeights() map[ir.OperandID][]float32 {
+func (t *Trainer) currentWeights() map[string][]float32 {
 	weights := maps.Clone(t.changed)
-	if t.training != nil {
-		maps.Copy(weights, t.training.Weights())
-	}
+	maps.Copy(weights, t.training.weights())
 	return weights
 }

@@ -8,129 +8,131 @@ import (
 
 	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/ir"
+	"github.com/hone/hone/tflite"
 )
 
-// Weight describes one of the model's filters or biases.
+// Weight describes one of the model's constants of real numbers.
 type Weight struct {
 	Name  string
 	Shape []int
+	// Type is how the file stores it, such as "float32" or "int8".
+	Type string
 	// Trains says that Config.Train selects it.
 	Trains bool
 }
 
-// Weights lists the model's weights in the order of its ops.
-func (t *Trainer) Weights() []Weight {
-	var weights []Weight
-	seen := map[ir.OperandID]bool{}
-	for _, id := range slices.Concat(t.graph.Layers()...) {
-		if !seen[id] {
-			_, trains := slices.BinarySearch(t.trainable, id)
-			weights, seen[id] = append(weights, Weight{t.graph.Operands[id].Name, t.graph.Shape(id).Clone(), trains}), true
+// Weights lists the model's filters, biases, embeddings, slopes, scales and offsets in the order of its ops,
+// and any other constant that Config.Train selects.
+func (t *Trainer) Weights() []Weight { return t.listConstants(true) }
+
+// Constants lists the rest, such as input scaling, epsilons, masks, anchors and filter banks.
+func (t *Trainer) Constants() []Weight { return t.listConstants(false) }
+
+func (t *Trainer) listConstants(weights bool) (list []Weight) {
+	v := t.base
+	for _, c := range v.Constants {
+		if trains := v.trains(c.Operand); weights == (trains || c.Layer != tflite.NoLayer) {
+			list = append(list, Weight{c.Name, v.Shape(c.Operand).Clone(), c.Type, trains})
 		}
 	}
-	return weights
+	return list
 }
 
-func (t *Trainer) weightID(name string) (ir.OperandID, error) {
-	if t.closed {
-		return ir.None, ErrClosed
+// findWeight returns a constant's operand in the base view, and in the training program if that trains it.
+func (t *Trainer) findWeight(name string) (id, live ir.OperandID, err error) {
+	id, ok := t.base.operands[name]
+	switch {
+	case t.closed:
+		err = ErrClosed
+	case !ok:
+		err = fmt.Errorf("the model has no weight %q", name)
+	case t.training != nil:
+		if live, ok := t.training.view.operands[name]; ok && t.training.Trains(live) {
+			return id, live, nil
+		}
 	}
-	id := slices.IndexFunc(t.graph.Operands, func(o ir.Operand) bool { return o.Weight && o.Name == name })
-	if id < 0 {
-		return ir.None, fmt.Errorf("the model has no weight %q", name)
-	}
-	return ir.OperandID(id), nil
+	return id, ir.None, err
 }
 
 // Weight returns a copy of a weight's current values, in the file's order of elements.
 func (t *Trainer) Weight(name string) ([]float32, error) {
-	id, err := t.weightID(name)
-	if err != nil {
+	id, live, err := t.findWeight(name)
+	switch {
+	case err != nil:
 		return nil, err
+	case live != ir.None:
+		return slices.Clone(t.training.Weight(live)), nil
+	case t.changed[name] != nil:
+		return slices.Clone(t.changed[name]), nil
 	}
-	if t.training != nil && t.training.Trains(id) {
-		return slices.Clone(t.training.Weight(id)), nil
-	}
-	if values, ok := t.changed[id]; ok {
-		return slices.Clone(values), nil
-	}
-	return slices.Clone(t.graph.Operands[id].Data), nil
+	return slices.Clone(t.base.Operands[id].Data), nil
 }
 
 // SetWeight replaces the values of a weight that trains. The optimizer's moments stay as they are.
 func (t *Trainer) SetWeight(name string, values []float32) error {
-	id, err := t.weightID(name)
+	id, live, err := t.findWeight(name)
 	switch {
 	case err != nil:
 		return err
-	case !slices.Contains(t.trainable, id):
+	case !t.base.trains(id):
 		return fmt.Errorf("weight %q is frozen", name)
-	case len(values) != t.graph.Shape(id).Size():
-		return fmt.Errorf("weight %q has shape %v, which %d values do not fill", name, t.graph.Shape(id), len(values))
+	case len(values) != t.base.Shape(id).Size():
+		return fmt.Errorf("weight %q has shape %v, which %d values do not fill", name, t.base.Shape(id), len(values))
 	case slices.ContainsFunc(values, func(x float32) bool { return !(math.Abs(float64(x)) <= math.MaxFloat32) }):
 		return fmt.Errorf("the values for weight %q are not all finite", name)
-	}
-	switch {
 	case t.training == nil:
-		t.changed[id] = slices.Clone(values)
-	case t.training.Trains(id):
-		err = t.training.SetWeights(map[ir.OperandID][]float32{id: values})
+		t.changed[name] = slices.Clone(values)
+	case live != ir.None:
+		err = t.training.SetWeights(map[ir.OperandID][]float32{live: values})
 	default:
 		return fmt.Errorf("weight %q is frozen, as the loss does not depend on it", name)
 	}
+	t.calibration.stale = true
 	return errors.Join(err, closeProgram(&t.inference))
 }
 
 // Bytes returns the model's file with the current weights. All that training did not change is kept, so an
-// untrained model gives the bytes that it was opened from.
+// untrained model gives the bytes that it was opened from. The ranges of a quantized model are fitted to
+// samples that it has trained on.
 func (t *Trainer) Bytes() ([]byte, error) {
 	if t.closed {
 		return nil, ErrClosed
 	}
-	return t.model.file.Save(t.currentWeights())
+	if err := t.calibrate(); err != nil {
+		return nil, err
+	}
+	return t.model.file.Save(tflite.Changes{Signature: t.config.Signature, Values: t.currentWeights(), Ranges: t.calibration.moved})
 }
 
-// quantized lists the weights that the file stores with less than float32's precision.
-func (t *Trainer) quantized() (weights []ir.OperandID) {
-	types := t.model.Summary().WeightTypes
-	for id, operand := range t.graph.Operands {
-		if operand.Weight && types[operand.Name] != "float32" {
-			weights = append(weights, ir.OperandID(id))
+// withWeights returns a copy of v's graph that has the current weights.
+func (t *Trainer) withWeights(v *view) *ir.Graph {
+	graph := v.Clone()
+	for name, values := range t.currentWeights() {
+		if id, ok := v.operands[name]; ok {
+			graph.Operands[id].Data = values
 		}
 	}
-	return weights
+	return graph
 }
 
-// roundedWeights returns what saving would make of the quantized weights that train.
-func (t *Trainer) roundedWeights() (map[ir.OperandID][]float32, error) {
-	weights := slices.DeleteFunc(t.quantized(), func(id ir.OperandID) bool { return !t.training.Trains(id) })
-	if len(weights) == 0 {
-		return nil, nil
+// savedGraph returns v's graph as it will be in the saved file.
+func (t *Trainer) savedGraph(v *view) (*ir.Graph, error) {
+	if !v.rounds || t.training == nil && len(t.changed) == 0 {
+		return t.withWeights(v), nil
 	}
 	data, err := t.Bytes()
 	if err != nil {
 		return nil, err
 	}
-	saved, err := parse(data)
+	saved, err := tflite.Parse(data)
 	if err != nil {
 		return nil, err
 	}
-	graph, err := saved.file.Graph()
+	graph, err := saved.Import(t.importOptions(v.layout))
 	if err != nil {
 		return nil, err
 	}
-	byName, rounded := map[string][]float32{}, map[ir.OperandID][]float32{}
-	for _, operand := range graph.Operands {
-		if operand.Weight {
-			byName[operand.Name] = operand.Data
-		}
-	}
-	for _, id := range weights {
-		if values, ok := byName[t.graph.Operands[id].Name]; ok {
-			rounded[id] = values
-		}
-	}
-	return rounded, nil
+	return graph.Graph, nil
 }
 
 // Save writes [Trainer.Bytes] to path, which may be the model's own file. It leaves either the whole new file

@@ -182,24 +182,6 @@ func (g *Graph) Prune(keep []OperandID) {
 	g.Nodes = nodes
 }
 
-// Layers groups the weights by the model op that uses them, in the order of the ops.
-// A tied weight appears under each of its ops.
-func (g *Graph) Layers() [][]OperandID {
-	var layers [][]OperandID
-	for _, node := range g.Nodes {
-		var weights []OperandID
-		for id := range Present(node.In) {
-			if g.Operands[id].Weight {
-				weights = append(weights, id)
-			}
-		}
-		if weights != nil {
-			layers = append(layers, weights)
-		}
-	}
-	return layers
-}
-
 func (g *Graph) mark(ids []OperandID) []bool {
 	marked := make([]bool, len(g.Operands))
 	for id := range Present(ids) {

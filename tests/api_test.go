@@ -280,13 +280,13 @@ func TestBadDataIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, "[1,8,8,1]")
 }
 
-func TestMissingOpsAreListedTogether(t *testing.T) {
+func TestAMissingOpIsNamed(t *testing.T) {
 	m := &modeltest.Model{}
 	m.Output(m.Op("CUSTOM:Blur", nil, m.Op("WHERE", nil, m.Op("RELU", nil, m.Op("WHERE", nil, m.Input("x", 1, 2))))))
 	_, err := hone.NewTrainer(must(hone.OpenBytes(m.Bytes(t)))(t), hone.Config{})
-	missing, ok := errors.AsType[*tflite.UnsupportedOpsError](err)
+	missing, ok := errors.AsType[*tflite.UnsupportedOpError](err)
 	require.True(t, ok, err)
-	require.Equal(t, []string{"CUSTOM:Blur", "WHERE"}, missing.Ops)
+	require.Equal(t, "WHERE", missing.Op)
 }
 
 func TestBadSettings(t *testing.T) {

@@ -192,7 +192,7 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 		{1, "train data.npz --out out.tflite --data data.npz", "data.npz"},
 		{1, "predict model.tflite --data flat.npz --out out.npz", "shape [5]"},
 		{1, "predict model.tflite --data data.npz --out model.tflite", "would overwrite"},
-		{1, train + "data.npz --train last:0", "no weight"},
+		{1, train + "data.npz --train match:nothing", "no weight"},
 		{2, train + "data.npz --epochs 0", "at least 1"},
 		{2, train + "data.npz --optimizer lion", "lion"},
 		{2, train + "data.npz --speed 3", "--speed"},

@@ -237,3 +237,13 @@ func requireSame(t require.TestingT, want, got outcome) {
 		requireClose(t, widen(gradient), got.gradients[weight], 1e-4, "gradient")
 	}
 }
+
+// layers groups the weights by the node that reads them.
+func (n *net) layers() (layers [][]id) {
+	for _, node := range n.Nodes {
+		if weights := slices.DeleteFunc(slices.Clone(node.In), func(x id) bool { return !slices.Contains(n.weights, x) }); len(weights) > 0 {
+			layers = append(layers, weights)
+		}
+	}
+	return layers
+}

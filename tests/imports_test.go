@@ -21,7 +21,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"optimizer":       {"internal/simd"},
 		"internal/simd":   nil,
 		"dataset":         {"backend", "internal/machine", "internal/simd", "dataset/internal/delimited", "dataset/internal/photo", "dataset/internal/wav"},
-		"tflite":          {"ir", "tflite/schema", "tflite/internal/flat"},
+		"tflite":          {"ir", "tflite/schema", "tflite/internal/flat", "tflite/internal/edit"},
 	} {
 		for _, path := range must(build.ImportDir("../"+name, 0))(t).Imports {
 			if ours, ok := strings.CutPrefix(path, "github.com/hone/hone/"); ok {

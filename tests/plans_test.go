@@ -64,7 +64,7 @@ func TestShortBatchOfAWideDenseNet(t *testing.T) {
 
 func TestFreezingChangesNothingElse(t *testing.T) {
 	n := resNet()
-	batch, layers, s := n.samples(3), n.Layers(), setups[1]
+	batch, layers, s := n.samples(3), n.layers(), setups[1]
 	all := runPlan(t, s.compile(t, n, train.CCE, n.weights), batch)
 	for chosen := range 1 << len(layers) {
 		var trainable []id
@@ -131,7 +131,7 @@ func TestPrefixCache(t *testing.T) {
 	batch := &counting{samples: n.samples(6), reads: make([]int, 6)}
 	s := setup{threads: 2, tunedFor: 6, Strategy: compiler.Strategy{MicroBatch: 2, Arenas: 2, Shards: 2}}
 	// The last three layers leave two operands on the frontier.
-	e, err := exec.New(s.compile(t, n, train.CCE, slices.Concat(n.Layers()[4:]...)))
+	e, err := exec.New(s.compile(t, n, train.CCE, slices.Concat(n.layers()[4:]...)))
 	require.NoError(t, err)
 	defer func() { require.NoError(t, e.Close()) }()
 	frontier := int64(4 * (12*12*16 + 6*6*24))

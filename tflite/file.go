@@ -1,7 +1,7 @@
 // Package tflite reads .tflite models into an [ir.Graph] and writes trained weights back.
 //
-// Files are untrusted: a bad one gives an error, in time and memory that are linear in its size.
-// [Parse] checks the file's structure, and [File.Graph] its meaning.
+// Files are untrusted: a bad one gives an error, in time and memory that are bounded by its size and the stated limits.
+// [Parse] checks the file's structure, and [File.Import] its meaning.
 package tflite
 
 import (
@@ -14,50 +14,65 @@ import (
 
 // File is a parsed model. It is safe for concurrent use.
 type File struct {
-	data  []byte
-	usage flat.Usage
+	data       []byte
+	subgraphs  []*subgraph
+	signatures []signature
 
-	// main is subgraph 0, the one that is trained.
-	main     subgraph
-	opCounts map[string]int // over all subgraphs
+	// constants has each tensor with data, and each separated copy of one, by its unique name.
+	constants map[string]*constant
+	ranges    []*rangeGroup
 
-	// What Save needs to write a new root table.
-	root               flat.Fields
-	subgraphs, buffers flat.List
-	absolute           []flat.Span // the fields that hold a position in the file
-
-	once     sync.Once
-	imported *imported
-	err      error
+	// mutex guards what decoding the constants changes.
+	mutex  sync.Mutex
+	budget int64
 }
 
 // subgraph holds tensors and operators whose indices are all in range.
 type subgraph struct {
-	fields          flat.Fields
 	tensors         []*tensor
 	operators       []*operator
 	inputs, outputs []*tensor
 }
 
+// signature is an entry point, with its own names for the tensors of its subgraph.
+type signature struct {
+	key      string
+	subgraph *subgraph
+	names    map[*tensor]string
+}
+
 type tensor struct {
-	index            int
+	subgraph, index  int
 	name, typeName   string
 	shape, signature ir.Shape // unchecked
 	data             flat.Span
-	variable, sparse bool
+	variable         bool
+	sparsity         *sparsity
 	quantization     quantization
 
-	table                          flat.Ref
-	bufferField, quantizationField flat.Span
+	// The rest follows from the tensor's uses. See [File.link].
+	producer *operator
+	readers  int
+	// scaled says that the stored integers stand for real numbers.
+	scaled bool
+	// filterAxis is a layer's filter's axis of output channels, or notFilter. hybrid says that the layer takes floats.
+	filterAxis int
+	hybrid     bool
+	group      *rangeGroup
+	constant   *constant
 }
 
+const notFilter = -1
+
 type operator struct {
-	index int
+	subgraph, index int
 	// name is a builtin operator's name, or a custom one's after schema.CustomPrefix.
 	name            string
 	inputs, outputs []*tensor // nil where an optional one is absent
-	inputsAt        flat.Span
-	options         []any // by slot of the operator's schema.Options
+	options         []any     // by slot of the operator's schema.Options
+	custom          []byte
+	// separated has, by input, the operator's own copies of constants that the converter de-duplicated.
+	separated map[int]*constant
 }
 
 func (t *tensor) String() string {
@@ -67,18 +82,13 @@ func (t *tensor) String() string {
 	return fmt.Sprintf("tensor %d %.200q", t.index, t.name)
 }
 
-func (t *tensor) constant() bool { return t.data.Len() > 0 }
+// real reports whether the tensor holds real numbers, as opposed to counts, indices or truth values.
+func (t *tensor) real() bool { return t.scaled || elementTypes[t.typeName].float }
 
 // input returns the i-th input, or nil where there is none.
 func (op *operator) input(i int) *tensor {
-	if i < len(op.inputs) {
+	if i >= 0 && i < len(op.inputs) {
 		return op.inputs[i]
 	}
 	return nil
-}
-
-// inputField locates the index of the i-th input in the file.
-func (op *operator) inputField(i int) flat.Span {
-	start := op.inputsAt.Start + 4*i
-	return flat.Span{Start: start, End: start + 4}
 }

@@ -3,203 +3,156 @@ package tflite
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/hone/hone/ir"
 )
 
-// UnsupportedOpsError lists the operators of a model that hone lacks.
-type UnsupportedOpsError struct {
-	// Ops is sorted and names each once. A custom operator is "CUSTOM:" and its name.
-	Ops []string
+// Options says which part of a model to import, and for what data.
+type Options struct {
+	// Signature is the key of an entry point. By default it is the first subgraph.
+	Signature string
+	// Outputs replaces the model's outputs by tensors of its subgraph, each given by name or index.
+	Outputs []string
+	// InputShapes, if not nil, has each input's shape, or nil for the one in the file.
+	InputShapes []ir.Shape
+	// Steps, if positive, runs a streaming model that many times for each sample, with its state carried along.
+	// Each input then has a first axis of steps, and so has each output unless only the LastStep counts.
+	Steps    int
+	LastStep bool
+	// Fold computes the outputs of a graph that has no inputs. Shapes, axes and loop counters go through it.
+	Fold func(*ir.Graph) ([][]float32, error)
 }
 
-func (e *UnsupportedOpsError) Error() string {
-	return "the model uses operators that are not supported yet: " + strings.Join(e.Ops, ", ")
+// Graph is a model's computation for one sample. Loops are unrolled, state starts afresh, and all values are real:
+// each quantized tensor passes through an [ir.Quantize].
+type Graph struct {
+	*ir.Graph
+	// In and Out describe the graph's inputs and outputs.
+	In, Out []Port
+	// Constants lists the file's constants of real numbers that the outputs depend on, in the order of their first use.
+	Constants []Constant
+	// Ranges is indexed by [ir.Quantize.Range].
+	Ranges []Range
+	// Stateful says that the model carries state from one run to the next, and so can take Steps.
+	Stateful bool
 }
 
-// Graph returns the model's first subgraph. Every call returns the same graph, so clone it to change it.
-// A model with operators that hone lacks gives an [*UnsupportedOpsError].
-func (f *File) Graph() (*ir.Graph, error) {
-	f.once.Do(func() { f.imported, f.err = importGraph(f) })
-	if f.err != nil {
-		return nil, f.err
-	}
-	return f.imported.graph, nil
+// Port is an input or an output.
+type Port struct {
+	TensorInfo
+	// Err says why an output cannot be computed. Its operand is then ir.None.
+	Err error
+	// Before names the tensors that go into the last op without a gradient on the way to an output.
+	Before []string
 }
 
-// imported is a graph and what ties it to its file.
-type imported struct {
-	graph   *ir.Graph
-	weights map[ir.OperandID]*weight
-	// staleShapes names the tensors whose stored shape is not the inferred one.
-	staleShapes []string
+// Constant is an operand whose values [File.Save] can change.
+type Constant struct {
+	// Name is unique in the file, and the same in each import.
+	Name, Type string
+	Operand    ir.OperandID
+	// Layer numbers the ops with weights, from 0. It is NoLayer for a constant that is not a weight.
+	Layer int
+	// Bias marks a weight that is added.
+	Bias bool
 }
 
-// importer builds a graph. Like its builder, it keeps the first error and goes on with ir.None.
-type importer struct {
-	*ir.Builder
-	imported
-	constants *constants
-	weightsOf weightSet
-	operands  map[*tensor]ir.OperandID
-}
+// NoLayer marks a constant that training leaves alone by default, such as an input's scaling or a filter bank.
+const NoLayer = -1
 
-func importGraph(f *File) (*imported, error) {
-	if err := checkSupported(f.main.operators); err != nil {
+// UnsupportedOpError names an operator that hone lacks. A custom one is "CUSTOM:" and its name.
+type UnsupportedOpError struct{ Op string }
+
+func (e *UnsupportedOpError) Error() string { return "the operator " + e.Op + " is not supported" }
+
+// ErrChoice is wrapped by an error about a signature or an output that the model does not have.
+var ErrChoice = errors.New("the model has no")
+
+// maxSteps bounds Options.Steps.
+const maxSteps = 1 << 16
+
+// Import builds a graph. An operator that cannot be imported is an error only for the outputs that need it.
+func (f *File) Import(options Options) (*Graph, error) {
+	entry, err := f.entry(options.Signature)
+	if err != nil {
 		return nil, err
 	}
-	graph := &ir.Graph{}
-	im := &importer{
-		Builder:   ir.NewBuilder(graph),
-		imported:  imported{graph: graph, weights: map[ir.OperandID]*weight{}},
-		constants: newConstants(f.data),
-		operands:  map[*tensor]ir.OperandID{},
-	}
-	var err error
-	if im.weightsOf, err = findWeights(f, im.constants); err != nil {
+	outputs, err := entry.find(options.Outputs)
+	if err != nil {
 		return nil, err
 	}
-	for _, t := range f.main.inputs {
-		im.checkWritable(t)
-		im.Fail(t.checkShape())
-		im.operands[t] = im.Input(t.name, t.shape)
-		if err := im.Err(); err != nil {
-			return nil, fmt.Errorf("input: %w", err)
+	if options.InputShapes != nil && len(options.InputShapes) != len(entry.subgraph.inputs) {
+		return nil, fmt.Errorf("%d shapes are given for %d inputs", len(options.InputShapes), len(entry.subgraph.inputs))
+	}
+	if options.Steps > maxSteps {
+		return nil, fmt.Errorf("%d steps are past the limit of %d", options.Steps, maxSteps)
+	}
+	im := newImporter(f, options)
+	graph := &Graph{Graph: im.Graph}
+	var results [][]value
+	if err := im.try(func() { results = im.run(entry.subgraph, outputs) }); err != nil {
+		return nil, err
+	}
+	for _, t := range entry.subgraph.inputs {
+		graph.In = append(graph.In, Port{TensorInfo: entry.describe(t)})
+	}
+	for i, t := range outputs {
+		id, port := ir.None, Port{TensorInfo: entry.describe(t)}
+		for _, before := range results[i][len(results[i])-1].before {
+			port.Before = append(port.Before, entry.handle(before))
+		}
+		port.Err = im.try(func() { id = im.output(t, results[i]) })
+		graph.Outputs, graph.Out = append(graph.Outputs, id), append(graph.Out, port)
+	}
+	graph.Prune(graph.Outputs)
+	graph.Constants, graph.Stateful = im.classify(), len(im.state) > 0
+	for _, group := range f.ranges {
+		graph.Ranges = append(graph.Ranges, group.Range)
+	}
+	return graph, nil
+}
+
+func (f *File) entry(key string) (signature, error) {
+	var keys []string
+	for _, s := range f.signatures {
+		if keys = append(keys, s.key); s.key == key || key == "" && s.subgraph == f.subgraphs[0] {
+			return s, nil
 		}
 	}
-	for _, op := range f.main.operators {
-		im.operator(op)
-		if err := im.Err(); err != nil {
-			return nil, fmt.Errorf("operator %d (%s): %w", op.index, op.name, err)
-		}
+	if key != "" {
+		return signature{}, fmt.Errorf("%w signature %q; it has %q", ErrChoice, key, keys)
 	}
-	for _, t := range f.main.outputs {
-		graph.Outputs = append(graph.Outputs, im.operand(t))
-		if err := im.Err(); err != nil {
-			return nil, fmt.Errorf("output: %w", err)
+	return signature{subgraph: f.subgraphs[0]}, nil
+}
+
+// find returns the tensors that the user names, or else the outputs.
+func (s signature) find(names []string) (found []*tensor, err error) {
+	tensors := s.subgraph.tensors
+	for _, name := range names {
+		index := slices.IndexFunc(tensors, func(t *tensor) bool { return name != "" && (t.name == name || s.names[t] == name) })
+		if number, err := strconv.Atoi(name); index < 0 && err == nil && number < len(tensors) {
+			index = number
 		}
+		if index < 0 {
+			return nil, fmt.Errorf("%w tensor %q", ErrChoice, name)
+		}
+		found = append(found, tensors[index])
 	}
-	if len(graph.Outputs) == 0 {
+	if found == nil {
+		found = s.subgraph.outputs
+	}
+	if len(found) == 0 {
 		return nil, errors.New("the model has no outputs")
 	}
-	result := im.imported
-	return &result, nil
+	return found, nil
 }
 
-func checkSupported(operators []*operator) error {
-	lacking := map[string]bool{}
-	for _, op := range operators {
-		if _, ok := opTable[op.name]; !ok {
-			lacking[op.name] = true
-		}
+// handle is a short way to name a tensor to find.
+func (s signature) handle(t *tensor) string {
+	if found, _ := s.find([]string{t.name}); len(t.name) <= 60 && len(found) == 1 && found[0] == t {
+		return t.name
 	}
-	if len(lacking) > 0 {
-		return &UnsupportedOpsError{slices.Sorted(maps.Keys(lacking))}
-	}
-	return nil
-}
-
-func (im *importer) failf(format string, args ...any) {
-	if im.Err() == nil {
-		im.Fail(fmt.Errorf(format, args...))
-	}
-}
-
-// operator emits an operator's node, and another for its fused activation.
-func (im *importer) operator(op *operator) {
-	row := opTable[op.name]
-	if im.Fail(row.checkArity(op)); im.Err() != nil {
-		return
-	}
-	var in []ir.OperandID
-	for i := range min(len(op.inputs), row.operands) {
-		if w := im.weightsOf.separated[inputSlot{op, i}]; w != nil {
-			in = append(in, im.weight(w))
-		} else if op.inputs[i] != nil {
-			in = append(in, im.operand(op.inputs[i]))
-		}
-	}
-	if im.Err() != nil {
-		return
-	}
-	irOp, err := row.convert(&call{op, im.Shapes(in), im.constants})
-	if im.Fail(err); err != nil {
-		return
-	}
-	if len(op.outputs) != 1 || op.outputs[0] == nil {
-		im.failf("it has %d outputs and must have one tensor", len(op.outputs))
-		return
-	}
-	out := op.outputs[0]
-	im.Source = ir.Source{Index: op.index, Name: out.name}
-	im.define(out, im.activate(op, im.Apply(irOp, in...)))
-}
-
-func (im *importer) activate(op *operator, x ir.OperandID) ir.OperandID {
-	name := optionOr(op, "fused_activation", "NONE")
-	if activation, ok := activations[name]; ok {
-		return im.Apply(activation, x)
-	}
-	if name != "NONE" {
-		im.failf("the fused activation %s is not supported", name)
-	}
-	return x
-}
-
-// define makes id the value of an operator's output.
-func (im *importer) define(t *tensor, id ir.OperandID) {
-	if im.checkWritable(t); im.Err() != nil {
-		return
-	}
-	im.operands[t] = id
-	im.Operands[id].Name = t.name
-	// LiteRT infers every shape again, and so do we: a disagreement is worth a note, not a refusal.
-	if static := len(t.shape) > 0 && !slices.Contains(t.signature, -1); static && !t.shape.Equal(im.Shape(id)) {
-		im.staleShapes = append(im.staleShapes, t.name)
-	}
-}
-
-// checkWritable checks a tensor that the caller or an operator gives a value.
-func (im *importer) checkWritable(t *tensor) {
-	im.Fail(t.checkPlain())
-	im.Fail(t.checkFloat())
-	if _, defined := im.operands[t]; defined || t.constant() {
-		im.failf("%v is written, but already has a value", t)
-	}
-}
-
-// operand returns the float operand of a tensor that is read. Constants join the graph at their first use.
-func (im *importer) operand(t *tensor) ir.OperandID {
-	if im.Err() != nil {
-		return ir.None
-	}
-	if w := im.weightsOf.whole[t]; w != nil {
-		return im.weight(w)
-	}
-	id, defined := im.operands[t]
-	switch {
-	case defined:
-	case t.constant():
-		values, err := im.constants.floats(t)
-		im.Fail(err)
-		id = im.Operand(ir.Operand{Name: t.name, Shape: t.shape, Data: values})
-		im.operands[t] = id
-	default:
-		im.Fail(t.checkPlain())
-		im.failf("%v is read before anything gives it a value", t)
-		id = ir.None
-	}
-	return id
-}
-
-func (im *importer) weight(w *weight) ir.OperandID {
-	if w.id == ir.None {
-		im.Fail(w.load(im.constants))
-		w.id = im.Weight(w.name, w.tensor.shape, w.values)
-		im.weights[w.id] = w
-	}
-	return w.id
+	return strconv.Itoa(t.index)
 }

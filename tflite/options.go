@@ -9,9 +9,12 @@ import (
 
 // options decodes an operator's options. As in LiteRT, a table of another operator's type counts as absent.
 func (p *parser) options(op flat.Table, layout schema.OptionsTable) []any {
-	table := p.Absent()
-	if op.Byte(schema.OperatorOptionsType) == layout.Tag {
-		table = op.Table(schema.OperatorOptions)
+	table, union := p.Absent(), schema.OperatorOptionsType
+	if layout.Second {
+		union = schema.OperatorOptions2Type
+	}
+	if op.Byte(union) == layout.Tag {
+		table = op.Table(union + 1)
 	}
 	values := make([]any, len(layout.Fields))
 	for slot, field := range layout.Fields {
@@ -21,11 +24,16 @@ func (p *parser) options(op flat.Table, layout schema.OptionsTable) []any {
 		case schema.Float:
 			values[slot] = table.Float32(slot)
 		case schema.Bool:
-			values[slot] = table.Byte(slot) != 0
+			values[slot] = table.Byte(slot) != 0 || field.Default != 0 && table.Field(slot, 1).Len() == 0
 		case schema.Choice:
 			values[slot] = field.Enum.Name(int(table.Byte(slot)))
 		case schema.Ints:
 			values[slot], _ = table.Ints(slot)
+		case schema.Floats:
+			data, _ := table.Elements(slot, 4)
+			values[slot] = asFloats(data)
+		case schema.Text:
+			values[slot] = table.String(slot)
 		}
 	}
 	return values
@@ -33,7 +41,7 @@ func (p *parser) options(op flat.Table, layout schema.OptionsTable) []any {
 
 // optionValue lists the Go types of the kinds of option. A choice is its name.
 type optionValue interface {
-	int | float32 | bool | string | []int
+	int | float32 | bool | string | []int | []float32
 }
 
 // option returns an option that the operator's schema has.

@@ -1,6 +1,7 @@
 package tflite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -20,12 +21,12 @@ func Parse(data []byte) (*File, error) {
 	if err := checkIdentifier(data); err != nil {
 		return nil, err
 	}
-	p := &parser{Reader: flat.NewReader(data), file: &File{data: data, opCounts: map[string]int{}}}
+	p := &parser{Reader: flat.NewReader(data), file: &File{data: data, budget: sharingFactor*int64(len(data)) + sharingSlack}}
 	p.model(p.Root())
 	if err := p.Err(); err != nil {
 		return nil, err
 	}
-	p.file.usage = p.Usage()
+	p.file.link()
 	return p.file, nil
 }
 
@@ -43,7 +44,6 @@ func checkIdentifier(data []byte) error {
 	}
 }
 
-// parser reads every subgraph, though only the first is kept, to learn which bytes they share.
 type parser struct {
 	*flat.Reader
 	file    *File
@@ -58,32 +58,35 @@ func (p *parser) model(model flat.Table) {
 	if model.Vector(schema.ModelExternalBuffers, 4).Len() > 0 {
 		p.Fail(errExternalBuffers)
 	}
-	p.file.root = model.Copy(schema.ModelSlots, schema.ModelVersion)
 	for code := range model.Tables(schema.ModelOperatorCodes) {
 		p.opNames = append(p.opNames, operatorName(code))
 	}
 	for buffer := range model.Tables(schema.ModelBuffers) {
-		p.file.buffers = append(p.file.buffers, buffer.Ref())
 		p.buffers = append(p.buffers, p.bufferData(buffer))
 	}
-	for entry := range model.Tables(schema.ModelMetadata) {
-		p.useBuffer(int(entry.Int32(schema.MetadataBuffer, 0)))
-	}
-	metadataBuffers, _ := model.Ints(schema.ModelMetadataBuffer)
-	for _, index := range metadataBuffers {
-		p.useBuffer(index)
-	}
 	for table := range model.Tables(schema.ModelSubgraphs) {
-		graph := p.subgraph(table)
-		if len(p.file.subgraphs) == 0 {
-			graph.fields = table.Copy(schema.SubgraphSlots, schema.SubgraphDebugMetadata)
-			p.file.main = graph
-		}
-		p.file.subgraphs = append(p.file.subgraphs, table.Ref())
+		p.file.subgraphs = append(p.file.subgraphs, p.subgraph(table))
 	}
 	if len(p.file.subgraphs) == 0 {
 		p.Fail(errors.New("the model has no subgraph"))
 	}
+	for table := range model.Tables(schema.ModelSignatures) {
+		p.file.signatures = append(p.file.signatures, p.signature(table))
+	}
+}
+
+// signature passes over an entry that names no tensor, as LiteRT runs such a file.
+func (p *parser) signature(table flat.Table) signature {
+	s := signature{key: table.String(schema.SignatureKey), names: map[*tensor]string{}}
+	s.subgraph = element(p, "subgraph", p.file.subgraphs, int(table.Int32(schema.SignatureSubgraph, 0)))
+	for _, slot := range []int{schema.SignatureOutputs, schema.SignatureInputs} {
+		for entry := range table.Tables(slot) {
+			if index := int(entry.Int32(schema.TensorMapIndex, 0)); index >= 0 && index < len(s.subgraph.tensors) {
+				s.names[s.subgraph.tensors[index]] = entry.String(schema.TensorMapName)
+			}
+		}
+	}
+	return s
 }
 
 func operatorName(code flat.Table) string {
@@ -110,45 +113,35 @@ func (p *parser) outside(table flat.Table, offsetSlot, sizeSlot int) flat.Span {
 	if offset == 0 || offset == 1 { // 1 is the writers' placeholder
 		return flat.Span{}
 	}
-	p.file.absolute = append(p.file.absolute, table.Field(offsetSlot, 8))
 	return p.Locate(offset, table.Int64(sizeSlot))
 }
 
-// useBuffer claims a buffer's data for one more user. Buffer 0 stands for no data, whatever it holds.
-func (p *parser) useBuffer(index int) flat.Span {
-	if index == 0 {
-		return flat.Span{}
-	}
-	data := element(p, "buffer", p.buffers, index)
-	p.Claim(data)
-	return data
-}
-
-func (p *parser) subgraph(table flat.Table) subgraph {
-	var g subgraph
+func (p *parser) subgraph(table flat.Table) *subgraph {
+	g := &subgraph{}
 	for entry := range table.Tables(schema.SubgraphTensors) {
 		g.tensors = append(g.tensors, p.tensor(entry, len(g.tensors)))
 	}
 	for entry := range table.Tables(schema.SubgraphOperators) {
 		g.operators = append(g.operators, p.operator(entry, len(g.operators), g.tensors))
 	}
-	g.inputs, _ = p.tensorList(table, schema.SubgraphInputs, g.tensors, false)
-	g.outputs, _ = p.tensorList(table, schema.SubgraphOutputs, g.tensors, false)
+	g.inputs = p.tensorList(table, schema.SubgraphInputs, g.tensors, false)
+	g.outputs = p.tensorList(table, schema.SubgraphOutputs, g.tensors, false)
 	return g
 }
 
 func (p *parser) tensor(table flat.Table, index int) *tensor {
 	t := &tensor{
-		index:             index,
-		name:              table.String(schema.TensorName),
-		typeName:          schema.Types.Name(int(table.Byte(schema.TensorType))),
-		data:              p.useBuffer(int(table.Int32(schema.TensorBuffer, 0))),
-		variable:          table.Byte(schema.TensorIsVariable) != 0,
-		sparse:            table.Table(schema.TensorSparsity).Present(),
-		quantization:      parseQuantization(table.Table(schema.TensorQuantization)),
-		table:             table.Ref(),
-		bufferField:       table.Field(schema.TensorBuffer, 4),
-		quantizationField: table.Field(schema.TensorQuantization, 4),
+		subgraph:     len(p.file.subgraphs),
+		index:        index,
+		name:         table.String(schema.TensorName),
+		typeName:     schema.Types.Name(int(table.Byte(schema.TensorType))),
+		variable:     table.Byte(schema.TensorIsVariable) != 0,
+		sparsity:     parseSparsity(table.Table(schema.TensorSparsity)),
+		quantization: parseQuantization(table.Table(schema.TensorQuantization)),
+		filterAxis:   notFilter,
+	}
+	if buffer := int(table.Int32(schema.TensorBuffer, 0)); buffer != 0 { // 0 stands for no data, whatever it holds
+		t.data = element(p, "buffer", p.buffers, buffer)
 	}
 	t.shape, _ = table.Ints(schema.TensorShape)
 	t.signature, _ = table.Ints(schema.TensorShapeSignature)
@@ -162,26 +155,26 @@ func (p *parser) tensor(table flat.Table, index int) *tensor {
 }
 
 func (p *parser) operator(table flat.Table, index int, tensors []*tensor) *operator {
-	op := &operator{index: index}
+	op := &operator{subgraph: len(p.file.subgraphs), index: index}
 	op.name = element(p, "operator code", p.opNames, int(table.Int32(schema.OperatorCodeIndex, 0)))
-	op.inputs, op.inputsAt = p.tensorList(table, schema.OperatorInputs, tensors, true)
-	op.outputs, _ = p.tensorList(table, schema.OperatorOutputs, tensors, true)
+	op.inputs = p.tensorList(table, schema.OperatorInputs, tensors, true)
+	op.outputs = p.tensorList(table, schema.OperatorOutputs, tensors, true)
 	op.options = p.options(table, schema.Options[op.name])
-	p.Claim(p.outside(table, schema.OperatorLargeOptionsOffset, schema.OperatorLargeOptionsSize))
-	p.file.opCounts[op.name]++
+	op.custom = cmp.Or(p.outside(table, schema.OperatorLargeOptionsOffset, schema.OperatorLargeOptionsSize),
+		table.Vector(schema.OperatorCustomOptions, 1)).Of(p.file.data)
 	return op
 }
 
 // tensorList reads a vector of tensor indices. Where they are optional, -1 gives nil.
-func (p *parser) tensorList(table flat.Table, slot int, tensors []*tensor, optional bool) ([]*tensor, flat.Span) {
-	indices, span := table.Ints(slot)
+func (p *parser) tensorList(table flat.Table, slot int, tensors []*tensor, optional bool) []*tensor {
+	indices, _ := table.Ints(slot)
 	list := make([]*tensor, len(indices))
 	for i, index := range indices {
 		if index != -1 || !optional {
 			list[i] = element(p, "tensor", tensors, index)
 		}
 	}
-	return list, span
+	return list
 }
 
 // element returns list[index], or fails the parse.

@@ -1,59 +1,55 @@
 package tflite
 
-import (
-	"maps"
-	"slices"
-)
-
 // Summary describes a model, whether or not hone can run it.
 type Summary struct {
 	// Inputs and Outputs are those of the first subgraph, in the file's order.
 	Inputs, Outputs []TensorInfo
+	// Signatures has the keys of the entry points.
+	Signatures []string
 	// Ops counts the operators of all subgraphs by name. A custom one is "CUSTOM:" and its name.
 	Ops map[string]int
-	// WeightTypes gives the stored type of each weight, by the name that it has in the graph.
-	WeightTypes map[string]string
-	// StaleShapes names the tensors whose static shape in the file is not the one that their operator
-	// gives. The graph has the operator's, as LiteRT does. It is empty where there is no graph.
-	StaleShapes []string
 }
 
 // TensorInfo is a tensor as the file states it.
 type TensorInfo struct {
-	Name string
+	// Alias is the tensor's name in its signature, if it has one.
+	Name, Alias string
 	// Type is in lower case, such as "float32" or "int8".
 	Type  string
 	Shape []int
 	// Signature is Shape with -1 for each dynamic dimension.
 	Signature []int
+	// Scale is 0 unless the tensor is quantized. A stored integer then stands for (integer - ZeroPoint) * Scale.
+	Scale     float32
+	ZeroPoint int
 }
 
-// Summary describes the model. It works even where [File.Graph] fails.
+// Summary describes the model. It works even where [File.Import] fails.
 func (f *File) Summary() Summary {
-	summary := Summary{
-		Inputs:      describe(f.main.inputs),
-		Outputs:     describe(f.main.outputs),
-		Ops:         maps.Clone(f.opCounts),
-		WeightTypes: map[string]string{},
+	summary := Summary{Ops: map[string]int{}}
+	entry, _ := f.entry("")
+	for _, t := range entry.subgraph.inputs {
+		summary.Inputs = append(summary.Inputs, entry.describe(t))
 	}
-	weights, _ := findWeights(f, newConstants(f.data)) // past a limit, which Graph reports, some are left out
-	for name, w := range weights.byName {
-		summary.WeightTypes[name] = w.tensor.typeName
+	for _, t := range entry.subgraph.outputs {
+		summary.Outputs = append(summary.Outputs, entry.describe(t))
 	}
-	if _, err := f.Graph(); err == nil {
-		summary.StaleShapes = slices.Clone(f.imported.staleShapes)
+	for _, s := range f.signatures {
+		summary.Signatures = append(summary.Signatures, s.key)
+	}
+	for op := range f.operators() {
+		summary.Ops[op.name]++
 	}
 	return summary
 }
 
-func describe(tensors []*tensor) []TensorInfo {
-	infos := make([]TensorInfo, len(tensors))
-	for i, t := range tensors {
-		signature := t.signature
-		if len(signature) == 0 {
-			signature = t.shape
-		}
-		infos[i] = TensorInfo{t.name, t.typeName, t.shape.Clone(), signature.Clone()}
+func (s signature) describe(t *tensor) TensorInfo {
+	info := TensorInfo{Name: t.name, Alias: s.names[t], Type: t.typeName, Shape: t.shape.Clone(), Signature: t.shape.Clone()}
+	if len(t.signature) == len(t.shape) {
+		info.Signature = t.signature.Clone()
 	}
-	return infos
+	if stored, err := t.storage(); err == nil && stored.grid != nil {
+		info.Scale, info.ZeroPoint = stored.grid.scales[0], int(stored.grid.zeros[0])
+	}
+	return info
 }

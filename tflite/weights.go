@@ -1,139 +1,179 @@
 package tflite
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/hone/hone/ir"
-	"github.com/hone/hone/tflite/internal/flat"
 )
 
-// weight is a constant that training may change.
-type weight struct {
-	name   string
-	tensor *tensor
-	// channelAxis is a filter's axis of output channels, or notFilter.
-	channelAxis int
-	// separatedAt is set for one layer's own copy of a de-duplicated bias. It locates the operator
-	// inputs that are to name a new tensor once the copy changes.
-	separatedAt []flat.Span
-
-	// Set as the weight joins the graph.
-	id     ir.OperandID
-	values []float32
-	grid   *grid // nil where the file has float32
+// use is a known operand that an operator combines with the samples' values.
+type use struct {
+	op *operator
+	// with is the operand that it is combined with, and result what comes of it.
+	of, with, result id
+	role             role
+	bias             bool
 }
 
-const notFilter = -1
+type role uint8
 
-// inputSlot is one input of one operator.
-type inputSlot struct {
-	op    *operator
-	input int
-}
+const (
+	// parameter is a filter, a bias or a slope.
+	parameter role = iota
+	// table is looked up.
+	table
+	// scale and offset are the constant side of arithmetic.
+	scale
+	offset
+)
 
-// weightSet holds the weights of a subgraph.
-type weightSet struct {
-	byName map[string]*weight
-	// whole has the weights that stand for a tensor in all its uses, and separated the others.
-	whole     map[*tensor]*weight
-	separated map[inputSlot]*weight
-}
-
-// findWeights picks the constant filters and biases of the layers. It needs no operator to be
-// supported or valid, so that any model can be summarised.
-func findWeights(f *File, constants *constants) (weightSet, error) {
-	set := weightSet{map[string]*weight{}, map[*tensor]*weight{}, map[inputSlot]*weight{}}
-	layers := slices.DeleteFunc(slices.Clone(f.main.operators), func(op *operator) bool { return !opTable[op.name].layer })
-	deduplicated, err := deduplicatedBiases(f, layers, constants)
-	if err != nil {
-		return set, err
+func (c *call) recordUses(row opRow, result id) {
+	if c.known(result) {
+		return
 	}
-	// Layers that share both filter and bias are one layer applied twice, and share one copy.
-	copies := map[[2]*tensor]*weight{}
-	for _, op := range layers {
-		filter, bias := op.input(filterInput), op.input(biasInput)
-		set.addWhole(filter, opTable[op.name].channelAxis)
-		if !deduplicated[bias] {
-			set.addWhole(bias, notFilter)
+	with := result
+	if i := slices.IndexFunc(c.in, func(v value) bool { return v.id != ir.None && !c.known(v.id) }); i >= 0 {
+		with = c.in[i].id
+	}
+	for i, v := range c.in {
+		u := use{op: c.op, of: v.id, with: with, result: result}
+		switch {
+		case v.id == ir.None || !c.known(v.id) || !c.op.inputs[i].real() || !row.affine && !slices.Contains(row.weights, i):
 			continue
+		case c.op.name == "ADD" || c.op.name == "SUB":
+			u.role, u.bias = offset, true
+		case row.affine:
+			u.role = scale
+		case row.ranges == moves:
+			u.role = table
+		default:
+			u.bias = row.layer != nil && i == row.layer.bias || row.biases[i] != 0
 		}
-		pair := [2]*tensor{filter, bias}
-		if copies[pair] == nil {
-			if err := constants.spend(len(bias.name)); err != nil {
-				return set, err
+		c.uses = append(c.uses, u)
+	}
+}
+
+// flow marks operands by what lies before and after them.
+type flow struct {
+	// weighted: a weight lies before. fresh: it is a layer's result, at most reshaped, clamped, scaled or offset.
+	// normalised: it comes from a square root by arithmetic alone. activated: a weight and then an activation lie before.
+	weighted, fresh, normalised, activated []bool
+	// feeds: a layer lies after. escapes: an output can be reached without taking a spectrum's magnitude or logarithm.
+	feeds, escapes []bool
+}
+
+// classify lists the constants that the graph reads, and marks those that are weights.
+func (im *importer) classify() []Constant {
+	var constants []Constant
+	position := map[id]int{}
+	// roots has the file's constants behind each known operand.
+	roots := map[id][]id{}
+	for _, node := range im.Nodes {
+		for x := range ir.Present(node.In) {
+			if c := im.stored[x]; c != nil && c.tensor.real() && roots[x] == nil {
+				position[x], roots[x] = len(constants), []id{x}
+				constants = append(constants, Constant{Name: c.name, Type: c.tensor.typeName, Operand: x, Layer: NoLayer})
 			}
-			copies[pair] = set.add(fmt.Sprintf("%s@%d", bias.weightName(), op.index), bias, notFilter)
+			// Arithmetic on a weight may bring in an epsilon.
+			if out := node.Out[0]; im.known(out) && (im.Shape(x).Size() > 1 || im.Shape(out).Size() == 1) && len(roots[out]) < maxRoots {
+				roots[out] = append(roots[out], roots[x]...)
+			}
 		}
-		w := copies[pair]
-		w.separatedAt = append(w.separatedAt, op.inputField(biasInput))
-		set.separated[inputSlot{op, biasInput}] = w
 	}
-	return set, nil
-}
-
-// deduplicatedBiases finds the all-zero biases that layers with different filters share. The converter
-// merged those because they were equal, not because the model ties them.
-func deduplicatedBiases(f *File, layers []*operator, constants *constants) (map[*tensor]bool, error) {
-	if f.main.fields.HasUnknown() {
-		return nil, nil // new tensors need a new subgraph table, which would lose those fields
-	}
-	firstFilter, deduplicated := map[*tensor]*tensor{}, map[*tensor]bool{}
-	for _, op := range layers {
-		deduplicated[op.input(filterInput)] = false // unchanged copies need their tensor to stay zero
-	}
-	for _, op := range layers {
-		filter, bias := op.input(filterInput), op.input(biasInput)
-		if bias == nil || !bias.constant() {
+	f, layers, last := im.flow(), 0, (*operator)(nil)
+	for _, u := range im.uses {
+		if !im.isWeight(u, f, roots[u.of]) {
 			continue
 		}
-		firstFilter[bias] = cmp.Or(firstFilter[bias], filter)
-		if _, decided := deduplicated[bias]; decided || firstFilter[bias] == filter {
-			continue
+		for _, x := range roots[u.of] {
+			c := &constants[position[x]]
+			if c.Layer != NoLayer {
+				continue
+			}
+			if u.op != last && (u.role < scale || layers == 0) { // a normalisation belongs to the layer before it
+				layers, last = layers+1, u.op
+			}
+			c.Layer, c.Bias, im.Operands[x].Weight = layers-1, u.bias, true
 		}
-		if err := constants.spend(bias.data.Len()); err != nil {
-			return nil, err
+	}
+	return constants
+}
+
+// maxRoots bounds the constants that one weight is put together from.
+const maxRoots = 64
+
+func (im *importer) isWeight(u use, f *flow, roots []id) bool {
+	switch u.role {
+	case parameter: // or else it is a filter bank
+		return f.escapes[u.result]
+	case table: // or else it holds anchors, picked by the model's own result
+		return f.escapes[u.result] && (!f.weighted[u.with] || f.feeds[u.result])
+	}
+	shape, rank := im.Shape(u.of), len(im.Shape(u.result))
+	size, aligned := shape.Size(), shape.WithRank(rank)
+	perChannel := size > 1 && (shape.Last() == size || rank > 2 && aligned[1] == size)
+	if !perChannel || !f.escapes[u.result] || len(roots) != 1 || !f.normalised[u.with] && !f.fresh[u.with] && (!f.weighted[u.with] || !f.feeds[u.result]) {
+		return false
+	}
+	values := im.Operands[roots[0]].Data
+	if im.stored[roots[0]].uniform { // not an epsilon, the ones of 1 - x, or an initial state
+		return (values[0] == 0) == (u.role == offset)
+	}
+	masking := func(x float32) bool { return x == 0 || x == 1 || x <= -1e4 }
+	return slices.ContainsFunc(values, func(x float32) bool { return !masking(x) })
+}
+
+func (im *importer) flow() *flow {
+	marks := func() []bool { return make([]bool, len(im.Operands)) }
+	f, layer := &flow{marks(), marks(), marks(), marks(), marks(), marks()}, marks()
+	for _, u := range im.uses {
+		layer[u.result] = layer[u.result] || u.role < scale
+	}
+	for _, node := range im.Nodes {
+		out, kind := node.Out[0], kindOf(node.Op)
+		f.weighted[out], f.fresh[out], f.normalised[out] = layer[out], layer[out], kind == compressing && node.Op == ir.Sqrt
+		for x := range ir.Present(node.In) {
+			f.weighted[out] = f.weighted[out] || f.weighted[x]
+			f.activated[out] = f.activated[out] || f.activated[x] || f.weighted[x] && kind == activating
+			f.fresh[out] = f.fresh[out] || f.fresh[x] && (kind == arithmetic && im.Shape(x).Size() == im.Shape(out).Size() || kind == activating)
+			f.normalised[out] = f.normalised[out] || f.normalised[x] && kind == arithmetic
 		}
-		deduplicated[bias] = allZero(bias.data.Of(f.data))
 	}
-	return deduplicated, nil
+	for x := range ir.Present(im.Outputs) {
+		f.escapes[x] = true
+	}
+	for _, node := range slices.Backward(im.Nodes) {
+		out := node.Out[0]
+		frontEnd := kindOf(node.Op) == compressing && !f.activated[out] && f.feeds[out]
+		for x := range ir.Present(node.In) {
+			f.feeds[x], f.escapes[x] = f.feeds[x] || f.feeds[out] || layer[out], f.escapes[x] || f.escapes[out] && !frontEnd
+		}
+	}
+	return f
 }
 
-func (s weightSet) addWhole(t *tensor, channelAxis int) {
-	if t != nil && t.constant() && s.whole[t] == nil {
-		s.whole[t] = s.add(t.weightName(), t, channelAxis)
-	}
-}
+type opKind uint8
 
-func (s weightSet) add(name string, t *tensor, channelAxis int) *weight {
-	for s.byName[name] != nil {
-		name = fmt.Sprintf("%s#%d", name, t.index)
-	}
-	s.byName[name] = &weight{name: name, tensor: t, channelAxis: channelAxis, id: ir.None}
-	return s.byName[name]
-}
+const (
+	other opKind = iota
+	arithmetic
+	activating
+	compressing
+)
 
-func (t *tensor) weightName() string { return cmp.Or(t.name, fmt.Sprintf("tensor_%d", t.index)) }
-
-// load decodes the weight's values.
-func (w *weight) load(constants *constants) (err error) {
-	t := w.tensor
-	if w.channelAxis == notFilter || t.typeName != "int8" && t.typeName != "uint8" {
-		w.values, err = constants.floats(t)
-		return err
+func kindOf(op ir.Op) opKind {
+	switch op := op.(type) {
+	case ir.Binary, ir.Reshape, ir.Quantize, ir.Broadcast:
+		return arithmetic
+	case ir.Clamp, ir.LeakyRelu, ir.Softmax, ir.MaxPool2D:
+		return activating
+	case ir.Unary:
+		if op == ir.Log || op == ir.Sqrt {
+			return compressing
+		}
+		if op != ir.Abs {
+			return activating
+		}
 	}
-	data, err := constants.bytes(t, 1)
-	if err != nil {
-		return err
-	}
-	if w.grid, err = filterGrid(constants.file, t, w.channelAxis); err != nil {
-		return err
-	}
-	w.values = w.grid.decode(data)
-	return nil
-}
-
-func allZero(data []byte) bool {
-	return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 })
+	return other
 }

@@ -19,6 +19,9 @@ func New(isa string) (*Backend, error) {
 	return &Backend{set}, nil
 }
 
+// On returns the backend on a kernel set.
+func On(set *simd.Set) *Backend { return &Backend{set} }
+
 // Name implements [backend.Backend].
 func (*Backend) Name() string { return "train" }
 

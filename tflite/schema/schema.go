@@ -110,6 +110,34 @@ const (
 	MetadataSlots
 )
 
+// Slots of the SignatureDef table, and of its TensorMap entries.
+const (
+	SignatureInputs = iota
+	SignatureOutputs
+	SignatureKey
+	_
+	SignatureSubgraph
+
+	TensorMapName  = 0
+	TensorMapIndex = 1
+)
+
+// Slots of the SparsityParameters table.
+const (
+	SparsityOrder = iota
+	SparsityBlockMap
+	SparsityDimensions
+)
+
+// Slots of the DimensionMetadata table. Each union of index vectors is a type, and then a table with one vector.
+const (
+	DimensionFormat = iota
+	DimensionDenseSize
+	DimensionSegmentsType
+	_
+	DimensionIndicesType
+)
+
 // Enum lists the names of an enumeration by value.
 type Enum []string
 

@@ -81,7 +81,8 @@ def lstms() -> Iterator[Case]:
         yield streamed(lstm("LSTM", variant))
     yield lstm("LSTM", "single")
     more = ["time-major", "single time-major", "projection bias clips", "peephole norm"]
-    for variant in *shared, *more, "RELU", "RELU6", "NONE", f"{everything} time-major":
+    # With no activation, LiteRT multiplies the output gate by memory that it never wrote.
+    for variant in *shared, *more, "RELU", "RELU6", f"{everything} time-major":
         yield lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", variant)
     yield streamed(lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "single"))
 

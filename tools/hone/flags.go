@@ -27,6 +27,8 @@ func countFlag(flags *pflag.FlagSet, into *int, name, usage string) {
 func runFlags(flags *pflag.FlagSet, config *hone.Config) {
 	countFlag(flags, &config.BatchSize, "batch-size", "`N` samples a step (default 16)")
 	countFlag(flags, &config.Threads, "threads", "at most `N` threads (default: the cores that the process may use)")
+	flags.StringVar(&config.Signature, "signature", "", "`KEY` of the entry point to use (default: the first)")
+	flags.StringArrayVar(&config.Outputs, "output", nil, "use an inner `TENSOR`, by name or index, in place of the model's outputs; may be repeated")
 	flags.Func("memory-limit", "peak resident memory, a `SIZE` such as 64MiB (default: 80% of what is available)", func(text string) error {
 		bytes, err := humanize.ParseBytes(text)
 		if err != nil || bytes == 0 || bytes > math.MaxInt64 {
@@ -62,7 +64,7 @@ func stepFlags(flags *pflag.FlagSet, config *hone.Config) {
 		}
 		return nil
 	})
-	flags.StringVar(&config.Train, "train", "all", "all, or last:N for the last N layers with weights")
+	flags.StringVar(&config.Train, "train", "all", "all, head, bias, last:N for the last N layers with weights, or match:REGEXP")
 	flags.Uint64Var(&config.Seed, "seed", 0, "seed of all random choices")
 }
 

@@ -16,10 +16,12 @@ import (
 )
 
 type tensorRecord struct {
-	Name   string `json:"name"`
-	Type   string `json:"type"`
-	Shape  []int  `json:"shape"`
-	Trains *bool  `json:"trains,omitempty"`
+	Name      string  `json:"name"`
+	Type      string  `json:"type"`
+	Shape     []int   `json:"shape"`
+	Trains    *bool   `json:"trains,omitempty"`
+	Scale     float32 `json:"scale,omitempty"`
+	ZeroPoint int     `json:"zero_point,omitempty"`
 }
 
 type inspection struct {
@@ -27,7 +29,10 @@ type inspection struct {
 	Outputs []tensorRecord `json:"outputs"`
 	Ops     map[string]int `json:"ops"`
 	Weights []tensorRecord `json:"weights,omitempty"`
-	PeakMiB float64        `json:"peak_rss_mib,omitempty"`
+	// Constants are the tensors of real numbers that are not weights.
+	Constants  []tensorRecord `json:"constants,omitempty"`
+	Signatures []string       `json:"signatures,omitempty"`
+	PeakMiB    float64        `json:"peak_rss_mib,omitempty"`
 	// Problem says why the model cannot train.
 	Problem string `json:"cannot_train,omitempty"`
 }
@@ -51,12 +56,15 @@ func inspect(out *output, path string, config hone.Config) error {
 		return err
 	}
 	summary := model.Summary()
-	found := inspection{Inputs: tensorRecords(summary.Inputs), Outputs: tensorRecords(summary.Outputs), Ops: summary.Ops}
+	found := inspection{Inputs: tensorRecords(summary.Inputs), Outputs: tensorRecords(summary.Outputs), Ops: summary.Ops, Signatures: summary.Signatures}
 	var verdict string
 	err = withModel(model, config, func(trainer *hone.Trainer) error {
 		trained := 0
+		if config.Signature != "" || config.Outputs != nil {
+			found.Inputs, found.Outputs = chosenRecords(trainer.Inputs()), chosenRecords(trainer.Outputs())
+		}
+		found.Weights, found.Constants = weightRecords(trainer.Weights()), weightRecords(trainer.Constants())
 		for _, weight := range trainer.Weights() {
-			found.Weights = append(found.Weights, tensorRecord{weight.Name, summary.WeightTypes[weight.Name], weight.Shape, new(weight.Trains)})
 			if weight.Trains {
 				trained += ir.Shape(weight.Shape).Size()
 			}
@@ -80,7 +88,21 @@ func inspect(out *output, path string, config hone.Config) error {
 func tensorRecords(tensors []tflite.TensorInfo) []tensorRecord {
 	records := make([]tensorRecord, len(tensors))
 	for i, tensor := range tensors {
-		records[i] = tensorRecord{Name: tensor.Name, Type: tensor.Type, Shape: tensor.Signature}
+		records[i] = tensorRecord{Name: tensor.Name, Type: tensor.Type, Shape: tensor.Signature, Scale: tensor.Scale, ZeroPoint: tensor.ZeroPoint}
+	}
+	return records
+}
+
+func chosenRecords(tensors []hone.Tensor) (records []tensorRecord) {
+	for _, t := range tensors {
+		records = append(records, tensorRecord{t.Name, t.Type, t.Shape, nil, t.Scale, t.ZeroPoint})
+	}
+	return records
+}
+
+func weightRecords(weights []hone.Weight) (records []tensorRecord) {
+	for _, w := range weights {
+		records = append(records, tensorRecord{Name: w.Name, Type: w.Type, Shape: w.Shape, Trains: new(w.Trains)})
 	}
 	return records
 }
@@ -98,8 +120,12 @@ func (found inspection) text() string {
 	}
 	section("Inputs", tensorRows(found.Inputs))
 	section("Outputs", tensorRows(found.Outputs))
+	if len(found.Signatures) > 1 {
+		section("Signatures", []string{"  " + strings.Join(found.Signatures, ", ")})
+	}
 	section("Ops", ops)
 	section("Weights", tensorRows(found.Weights))
+	section("Other constants, which train only under --train match:", tensorRows(found.Constants))
 	return text.String()
 }
 
@@ -110,7 +136,9 @@ func tensorRows(tensors []tensorRecord) []string {
 		if tensor.Trains != nil {
 			rows[i] += map[bool]string{true: "trains\t", false: "frozen\t"}[*tensor.Trains]
 		}
-		rows[i] += tensor.Name
+		if rows[i] += tensor.Name; tensor.Scale != 0 {
+			rows[i] += fmt.Sprintf(" (scale %.6g, zero point %d)", tensor.Scale, tensor.ZeroPoint)
+		}
 	}
 	return rows
 }

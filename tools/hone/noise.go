@@ -8,7 +8,8 @@ import (
 	"github.com/hone/hone/dataset"
 )
 
-// noise is random data for a model: values from 0 to 1, and class numbers for a softmax. Each sample
+// noise is random data for a model: values from 0 to 1, class numbers for a softmax, and integers where
+// an input takes those. Each sample
 // is a window on one run of values, so that it takes no memory to speak of.
 type noise struct {
 	samples int
@@ -23,12 +24,20 @@ func newNoise(trainer *hone.Trainer, samples int) *noise {
 	for letter, tensors := range [][]hone.Tensor{trainer.Inputs(), trainer.Outputs()} {
 		for i, tensor := range tensors {
 			field, run := dataset.Field{Name: fmt.Sprintf("%c%d", "xy"[letter], i), Shape: tensor.Shape}, make([]float32, tensor.Size()+noiseWindows)
-			if tensor.Classes == tensor.Size() {
+			if tensor.Shape == nil {
+				continue
+			}
+			if letter == 1 && tensor.Classes == tensor.Size() {
 				field.Shape, field.Integer = nil, true
 			}
 			for j := range run {
-				if run[j] = random.Float32(); field.Integer {
+				switch run[j] = random.Float32(); {
+				case field.Integer || letter == 0 && tensor.Classes > 0:
 					run[j] = float32(random.IntN(tensor.Classes))
+				case letter == 0 && tensor.Scale != 0:
+					field.Type, run[j] = tensor.Type, float32(random.IntN(128))
+				case letter == 0 && tensor.Type != "float32":
+					run[j] = float32(random.IntN(2))
 				}
 			}
 			n.fields, n.runs = append(n.fields, field), append(n.runs, run)

@@ -26,13 +26,17 @@ func predictCommand(out *output) *cobra.Command {
 		RunE: work(func(ctx context.Context, args []string) error {
 			return withData(dataPath, func(data dataset.Dataset) error {
 				return withTrainer(args[0], config, func(trainer *hone.Trainer) error {
+					tensors, err := trainer.OutputsFor(data)
+					if err != nil {
+						return err
+					}
 					if outPath == "" {
-						return printPredictions(ctx, out, trainer, data)
+						return printPredictions(ctx, out, trainer, data, tensors)
 					}
 					if err := checkOutput(outPath, args[0], dataPath); err != nil {
 						return err
 					}
-					return savePredictions(ctx, out, trainer, data, outPath)
+					return savePredictions(ctx, out, trainer, data, tensors, outPath)
 				})
 			})
 		}),
@@ -46,8 +50,8 @@ func predictCommand(out *output) *cobra.Command {
 func outputName(index int) string { return fmt.Sprint("y", index) }
 
 // printPredictions gives a line to each sample: a classifier's best class and its score, or else all values.
-func printPredictions(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset) error {
-	buffered, tensors := bufio.NewWriter(out.stdout), trainer.Outputs()
+func printPredictions(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset, tensors []hone.Tensor) error {
+	buffered := bufio.NewWriter(out.stdout)
 	lines := &output{stdout: buffered, json: out.json}
 	err := trainer.PredictEach(ctx, data, func(sample int, outputs [][]float32) error {
 		record, cells := map[string]any{"sample": sample}, []string{fmt.Sprint(sample, ":")}
@@ -70,9 +74,9 @@ func printPredictions(ctx context.Context, out *output, trainer *hone.Trainer, d
 	return buffered.Flush()
 }
 
-func savePredictions(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset, path string) error {
+func savePredictions(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset, tensors []hone.Tensor, path string) error {
 	var fields []dataset.Field
-	for i, tensor := range trainer.Outputs() {
+	for i, tensor := range tensors {
 		if len(tensor.Shape) > 0 && tensor.Shape[0] == 1 {
 			tensor.Shape = tensor.Shape[1:] // the samples take its place
 		}

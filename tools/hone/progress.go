@@ -90,3 +90,8 @@ func (r *reporter) finish(p hone.Progress) {
 		r.result(record, "")
 	}
 }
+
+func (r *reporter) note(text string) {
+	r.clear()
+	r.notef("%s", text)
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,7 +40,7 @@ func trainCommand(out *output) *cobra.Command {
 		}
 		train := func(validation dataset.Dataset) error {
 			progress := newReporter(out)
-			config.Validation, config.Progress = validation, progress.report
+			config.Validation, config.Progress, config.Note = validation, progress.report, progress.note
 			return withData(dataPath, func(data dataset.Dataset) error {
 				return withTrainer(args[0], config, func(trainer *hone.Trainer) error {
 					return fitAndSave(ctx, progress, trainer, data, outPath)
@@ -90,9 +89,6 @@ type doneRecord struct {
 }
 
 func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, data dataset.Dataset, path string) error {
-	if !slices.ContainsFunc(trainer.Weights(), func(w hone.Weight) bool { return w.Trains }) {
-		return fmt.Errorf("no weight of the model trains under --train %s", trainer.Config().Train)
-	}
 	start := time.Now()
 	history, err := trainer.Fit(ctx, data)
 	if progress.clear(); err != nil {

@@ -20,9 +20,6 @@ type Table struct {
 // Present reports whether the table exists.
 func (t Table) Present() bool { return t.pos != 0 }
 
-// Ref refers to the table in an [Edit].
-func (t Table) Ref() Ref { return Ref{original, int64(t.pos)} }
-
 func (t Table) slots() int { return t.entries.Len() / 2 }
 
 // Field locates a field of the given size without reading it. The span is empty if the field is absent.
@@ -101,22 +98,4 @@ func (t Table) Tables(slot int) iter.Seq[Table] {
 			}
 		}
 	}
-}
-
-// Copy returns the table's fields, from which an [Edit] can write a changed table. The first known
-// slots must hold offsets, apart from scalarSlot, which holds 32 bits. Later ones are [Unknown].
-func (t Table) Copy(known, scalarSlot int) Fields {
-	fields := make(Fields, max(known, t.slots()))
-	for slot := range fields {
-		switch field := t.Field(slot, 1); {
-		case field.Len() == 0:
-		case slot >= known:
-			fields[slot] = Unknown{field.Start}
-		case slot == scalarSlot:
-			fields[slot] = Word(t.Int32(slot, 0))
-		default:
-			fields[slot] = Ref{original, int64(t.r.follow(t.Field(slot, wordSize)))}
-		}
-	}
-	return fields
 }
