@@ -7,7 +7,8 @@ import "github.com/hone/hone/ir"
 // Backend runs some ops on one device.
 type Backend interface {
 	Name() string
-	Device() DeviceContext
+	// Device returns the same context on each call. Of the backends on one place, the first provides the memory.
+	Device() *DeviceContext
 	// Supports reports whether the backend takes the node. The compiler gives each node to the first that does.
 	Supports(g *ir.Graph, node ir.Node) bool
 	// Needs is asked of each node that the backend was given.

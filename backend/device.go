@@ -1,29 +1,113 @@
 package backend
 
-import "github.com/hone/hone/ir"
+import (
+	"cmp"
 
-// DeviceContext owns the memory of one place.
-type DeviceContext interface {
-	Place() ir.Place
-	// Alloc returns zeroed memory that starts on a 64-byte boundary. Away from the host,
-	// only the device's own kernels and Copy may touch its elements.
-	Alloc(floats int) ([]float32, error)
-	// Free releases what Alloc returned.
-	Free(memory []float32) error
-	// Copy moves floats between this device and the host, in either direction. It comes after all
-	// the work that kernels have queued, and has finished when it returns.
+	"github.com/hone/hone/ir"
+)
+
+// DeviceContext is the memory, the queue of work and the random numbers of one place. Its zero value is the host's.
+// Set its fields before it is first used; from then on, many goroutines may use it at once.
+type DeviceContext struct {
+	Place ir.Place
+	// Allocator gives the place's memory; nil is [Host]. Away from the host, only the device's
+	// own kernels and its stream may touch the elements.
+	Allocator Allocator
+	// HostAllocator gives memory that the processor can read, such as pinned pages for transfers.
+	// Nil is [Host]. The host's own context has no need of it, and uses Allocator.
+	HostAllocator Allocator
+	// ZeroAllocator serves the requests for no floats, which the others never see. Nil gives an empty slice.
+	ZeroAllocator Allocator
+	// Stream is nil for a device whose kernels have finished when they return, and whose memory Go can copy.
+	Stream Stream
+	// Generator is for the numbers that kernels draw, and HostGenerator for those drawn around them.
+	Generator, HostGenerator Generator
+}
+
+// Stream is a device's queue of work, which runs in order. A backend's kernels add to it in their own way.
+type Stream interface {
+	// Wait returns when all the work that is queued has run, with the first error since the last Wait.
+	Wait() error
+	// Copy moves floats between the device and the host, in either direction. It comes after all
+	// the work that is queued, and has finished when it returns.
 	Copy(dst, src []float32) error
 }
 
-// Host is the device of the processor's own memory. Its allocations are off the Go heap where the
-// system allows, so they do not move the garbage collector's target.
-type Host struct{}
+// Wait is [Stream.Wait], or returns at once where there is no stream.
+func (d *DeviceContext) Wait() error {
+	if d.Stream == nil {
+		return nil
+	}
+	return d.Stream.Wait()
+}
 
-// Place implements [DeviceContext].
-func (Host) Place() ir.Place { return ir.Host }
+// Copy is [Stream.Copy], or Go's copy where there is no stream.
+func (d *DeviceContext) Copy(dst, src []float32) error {
+	if d.Stream == nil {
+		copy(dst, src)
+		return nil
+	}
+	return d.Stream.Copy(dst, src)
+}
 
-// Copy implements [DeviceContext].
-func (Host) Copy(dst, src []float32) error {
-	copy(dst, src)
-	return nil
+// Alloc returns zeroed memory of the place.
+func (d *DeviceContext) Alloc(floats int) ([]float32, error) {
+	return d.allocator(d.Place, floats).Alloc(floats)
+}
+
+// Free releases what Alloc returned. Queued work must have done with it.
+func (d *DeviceContext) Free(memory []float32) error {
+	return d.allocator(d.Place, len(memory)).Free(memory)
+}
+
+// Buffer is memory that is used again and again, at changing sizes. Its zero value holds none.
+type Buffer struct {
+	memory []float32
+	device *DeviceContext
+	place  ir.Place
+}
+
+// Reserve returns floats of the place's memory, held by b. What b holds is kept, with its values, if it is large
+// enough and came from here; otherwise it is freed, and the result is zeroed.
+func (d *DeviceContext) Reserve(b *Buffer, floats int) ([]float32, error) {
+	return d.reserve(b, d.Place, floats)
+}
+
+// HostReserve is Reserve for memory that the processor can read.
+func (d *DeviceContext) HostReserve(b *Buffer, floats int) ([]float32, error) {
+	return d.reserve(b, ir.Host, floats)
+}
+
+func (d *DeviceContext) reserve(b *Buffer, place ir.Place, floats int) ([]float32, error) {
+	if b.device != d || b.place != place || floats < 0 || floats > len(b.memory) {
+		if err := b.Free(); err != nil {
+			return nil, err
+		}
+		memory, err := d.allocator(place, floats).Alloc(floats)
+		if err != nil {
+			return nil, err
+		}
+		*b = Buffer{memory, d, place}
+	}
+	return b.memory[:floats:floats], nil
+}
+
+// Free releases what the buffer holds.
+func (b *Buffer) Free() error {
+	held := *b
+	if *b = (Buffer{}); held.device == nil {
+		return nil
+	}
+	return held.device.allocator(held.place, len(held.memory)).Free(held.memory)
+}
+
+func (d *DeviceContext) allocator(place ir.Place, floats int) Allocator {
+	switch {
+	case floats == 0:
+		return cmp.Or[Allocator](d.ZeroAllocator, Heap{})
+	case place == d.Place:
+		return cmp.Or[Allocator](d.Allocator, Host{})
+	default:
+		return cmp.Or[Allocator](d.HostAllocator, Host{})
+	}
 }

@@ -2,11 +2,6 @@
 
 package backend
 
-// Alloc implements [DeviceContext].
-func (Host) Alloc(floats int) ([]float32, error) {
-	const wholePages = 1 << 14 // Go gives an object of this many floats pages of its own
-	return make([]float32, floats, max(floats, wholePages)), nil
-}
+func mapPages(floats int) ([]float32, error) { return Heap{}.Alloc(floats) }
 
-// Free implements [DeviceContext].
-func (Host) Free([]float32) error { return nil }
+func unmapPages([]float32) error { return nil }

@@ -9,17 +9,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Alloc implements [DeviceContext].
-func (Host) Alloc(floats int) ([]float32, error) {
-	memory, err := unix.Mmap(-1, 0, 4*max(floats, 1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+func mapPages(floats int) ([]float32, error) {
+	memory, err := unix.Mmap(-1, 0, 4*floats, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d MiB: %w", floats>>18, err)
 	}
 	preferHugePages(memory)
-	return unsafe.Slice((*float32)(unsafe.Pointer(&memory[0])), len(memory)/4)[:floats], nil
+	return unsafe.Slice((*float32)(unsafe.Pointer(&memory[0])), floats), nil
 }
 
-// Free implements [DeviceContext].
-func (Host) Free(memory []float32) error {
+func unmapPages(memory []float32) error {
 	return unix.Munmap(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(memory))), 4*cap(memory)))
 }

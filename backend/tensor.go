@@ -5,7 +5,7 @@ import "github.com/hone/hone/ir"
 // Tensor is an operand with memory.
 type Tensor struct {
 	ir.Operand
-	Device DeviceContext
+	Device *DeviceContext
 	// Memory holds a micro-batch of a PerSample operand, one sample after another, or the shards of a Summed one.
 	Memory []float32
 	// Size is the number of floats in one sample, and ShardStride the distance between shards:

@@ -118,7 +118,7 @@ func partition(p *Plan) error {
 
 func (p *Plan) assign(node *ir.Node, onHost bool) error {
 	for i, b := range p.Backends {
-		if (!onHost || b.Device().Place() == ir.Host) && b.Supports(p.Graph.Graph, *node) {
+		if (!onHost || b.Device().Place == ir.Host) && b.Supports(p.Graph.Graph, *node) {
 			node.Backend = i
 			return nil
 		}

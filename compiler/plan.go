@@ -95,7 +95,7 @@ func (p *Plan) WeightFloats() (floats int64) {
 	return floats
 }
 
-func (p *Plan) place(node ir.Node) ir.Place { return p.Backends[node.Backend].Device().Place() }
+func (p *Plan) place(node ir.Node) ir.Place { return p.Backends[node.Backend].Device().Place }
 
 func (p *Plan) needs(node ir.Node) backend.Needs {
 	return p.Backends[node.Backend].Needs(p.Graph.Graph, node)

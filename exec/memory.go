@@ -10,7 +10,7 @@ import (
 
 // block is all that an executor holds in one place. One allocation gets the most out of huge pages.
 type block struct {
-	device backend.DeviceContext
+	device *backend.DeviceContext
 	// state is the plan's lasting operands, and rest what has not been handed out.
 	whole, state, rest []float32
 }
@@ -21,7 +21,7 @@ func (m *memory) allocate(plan *compiler.Plan) error {
 	*m = memory{}
 	for _, b := range plan.Backends {
 		device := b.Device()
-		place := device.Place()
+		place := device.Place
 		if plan.Memory[place] == nil || (*m)[place] != nil {
 			continue
 		}

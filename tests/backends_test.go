@@ -25,9 +25,9 @@ type accelerator struct {
 
 type negated struct{}
 
-func (negated) Place() ir.Place                     { return "accelerator" }
-func (negated) Alloc(floats int) ([]float32, error) { return make([]float32, floats), nil }
-func (negated) Free([]float32) error                { return nil }
+var negatedDevice = &backend.DeviceContext{Place: "accelerator", Stream: negated{}}
+
+func (negated) Wait() error { return nil }
 
 func (negated) Copy(dst, src []float32) error {
 	for i, x := range src {
@@ -47,13 +47,13 @@ func (reversed) Pack(dst, src []float32, _ ir.Shape) {
 func (r reversed) Unpack(dst, src []float32, shape ir.Shape) { r.Pack(dst, src, shape) }
 
 var acceleratedOps = map[ir.Op]func(x, y float32) float32{
-	ir.Tanh:     func(x, _ float32) float32 { return float32(math.Tanh(float64(x))) },
+	ir.Tanh:               func(x, _ float32) float32 { return float32(math.Tanh(float64(x))) },
 	ir.UnaryGrad(ir.Tanh): func(grad, y float32) float32 { return grad * (1 - y*y) },
-	ir.Mul:      func(x, y float32) float32 { return x * y },
+	ir.Mul:                func(x, y float32) float32 { return x * y },
 }
 
-func (*accelerator) Name() string                  { return "accelerator" }
-func (*accelerator) Device() backend.DeviceContext { return negated{} }
+func (*accelerator) Name() string                   { return "accelerator" }
+func (*accelerator) Device() *backend.DeviceContext { return negatedDevice }
 
 func (*accelerator) Supports(g *ir.Graph, node ir.Node) bool {
 	switch node.Op.(type) {

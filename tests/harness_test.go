@@ -143,13 +143,9 @@ func (s *samples) Output(sample, output int, values, _ []float32) error {
 }
 
 // poisoned is the CPU backend on memory that starts as NaN, so that reading what was never written shows.
-type poisoned struct{ *cpu.Backend }
+type poisoned struct{ backend.Host }
 
-type poisonedHost struct{ backend.Host }
-
-func (poisoned) Device() backend.DeviceContext { return poisonedHost{} }
-
-func (h poisonedHost) Alloc(floats int) ([]float32, error) {
+func (h poisoned) Alloc(floats int) ([]float32, error) {
 	memory, err := h.Host.Alloc(floats)
 	for i := range memory {
 		memory[i] = float32(math.NaN())
@@ -177,7 +173,7 @@ func (s setup) compile(t require.TestingT, n *net, loss train.Loss, trainable []
 	require.NoError(t, err)
 	processor, err := cpu.New(s.isa)
 	require.NoError(t, err)
-	backends := append(slices.Clone(s.first), poisoned{processor}, builtin.Backend{})
+	backends := append(slices.Clone(s.first), processor.WithDevice(&backend.DeviceContext{Allocator: poisoned{}}), builtin.Backend{})
 	plan, err := compiler.CompileWith(g, compiler.Options{Backends: backends, Batch: s.tunedFor, Threads: s.threads, Uneven: s.uneven}, s.Strategy)
 	require.NoError(t, err)
 	return plan

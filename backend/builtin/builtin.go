@@ -10,11 +10,14 @@ import (
 // Backend runs ir.Copy, ir.Permute, views and each ir.Func.
 type Backend struct{}
 
+// host serves only a plan that has no other backend on the host.
+var host backend.DeviceContext
+
 // Name implements [backend.Backend].
 func (Backend) Name() string { return "builtin" }
 
 // Device implements [backend.Backend].
-func (Backend) Device() backend.DeviceContext { return backend.Host{} }
+func (Backend) Device() *backend.DeviceContext { return &host }
 
 // Supports implements [backend.Backend].
 func (Backend) Supports(_ *ir.Graph, node ir.Node) bool {

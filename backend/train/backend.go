@@ -8,7 +8,10 @@ import (
 )
 
 // Backend runs ops on the processor with one set of vector kernels.
-type Backend struct{ set *simd.Set }
+type Backend struct {
+	set    *simd.Set
+	device *backend.DeviceContext
+}
 
 // New returns the backend on the named kernel set, or on the fastest for the empty name.
 func New(isa string) (*Backend, error) {
@@ -16,17 +19,22 @@ func New(isa string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{set}, nil
+	return On(set), nil
 }
 
 // On returns the backend on a kernel set.
-func On(set *simd.Set) *Backend { return &Backend{set} }
+func On(set *simd.Set) *Backend { return &Backend{set, &backend.DeviceContext{}} }
+
+// WithDevice returns a backend like be that takes its memory and random numbers from a context of the host.
+func (be *Backend) WithDevice(device *backend.DeviceContext) *Backend {
+	return &Backend{be.set, device}
+}
 
 // Name implements [backend.Backend].
 func (*Backend) Name() string { return "train" }
 
 // Device implements [backend.Backend].
-func (*Backend) Device() backend.DeviceContext { return backend.Host{} }
+func (be *Backend) Device() *backend.DeviceContext { return be.device }
 
 // Supports implements [backend.Backend].
 func (be *Backend) Supports(_ *ir.Graph, node ir.Node) bool {
