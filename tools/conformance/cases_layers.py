@@ -105,9 +105,9 @@ def transposed() -> Iterator[Case]:
     double = window(SAME, 2, 2)
     yield smooth(op("TRANSPOSE_CONV", [2, 4, 4, 1], weight(1, 3, 3, 2), real(2, 2, 2, 2), **double))
     for side in 2, 3, 4:  # MediaPipe's options are a C struct: 1 for SAME, and the strides
-        operands = real(1, 3, 4, 3), weight(2, side, side, 3), weight(2)
+        operands = real(1, 2, 4, 3), weight(2, side, side, 3), weight(2)
         y = op("Convolution2DTransposeBias", *operands, custom=struct.pack("<3i", 1, 2, 2))
-        y.shape = (1, 6, 8, 2)  # only XNNPACK has this op, and it reads the shape from the file
+        y.shape = (1, 4, 8, 2)  # only XNNPACK has this op, and it reads the shape from the file
         yield smooth(y, name=f"Convolution2DTransposeBias {side}x{side}")
 
 

@@ -44,7 +44,8 @@ def conversions() -> Iterator[Case]:
     narrow = quantize(quantize(real(1, 40), "int8", 0.02, 3), "uint8", 0.03, 20)
     yield rounded("QUANTIZE from int8 to uint8", narrow)
     for bits, low, high in (8, -1.0, 1.5), (4, 0.0, 1.0), (3, -0.9, 0.4):
-        yield values(op("FAKE_QUANT", real(1, 40), min=low, max=high, numBits=bits))
+        x = real(1, 40, low=low - 0.2, high=high + 0.2)
+        yield values(op("FAKE_QUANT", x, min=low, max=high, numBits=bits))
 
 
 def kernels() -> Iterator[Case]:

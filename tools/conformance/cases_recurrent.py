@@ -133,8 +133,9 @@ def rnns() -> Iterator[Case]:
             "plain": [None] * 3,
             "merge": [None] * 3,
             "auxiliary": [sequence(time_major), *gates([], UNITS, FEATURES, count=2)],
-            "linked": [sequence(time_major), None, None],
         }
+        if time_major:  # otherwise LiteRT's backward half ignores the link
+            extras["linked"] = [sequence(time_major), None, None]
         for variant, extra in extras.items():
             # LiteRT gives a time-major op's second output a batch-major shape.
             merge = variant == "merge" or time_major

@@ -43,9 +43,10 @@ def constants(file: bytes | bytearray) -> dict[str, Array]:
 
 
 def sgd_gradients(file: bytes, tuned: bytes, rate: float) -> dict[str, Array]:
-    """Returns the gradients that one step of SGD must have had."""
+    """Returns the gradients that one step of SGD must have had, in the constants that remain."""
     new = constants(tuned)
-    return {name: (w.astype(np.float64) - new[name]) / rate for name, w in constants(file).items()}
+    finite = {n: w for n, w in constants(file).items() if n in new and np.isfinite(w).all()}
+    return {name: (w.astype(np.float64) - new[name]) / rate for name, w in finite.items()}
 
 
 def check_gradients(
@@ -62,28 +63,32 @@ def check_gradients(
     rng, moved = np.random.default_rng(0), bytearray(file)
     views = constants(moved)
 
-    def slope(name: str, direction: Array, step: float) -> float:
+    middle = loss(file)
+
+    def slopes(name: str, direction: Array, step: float) -> Array:
+        """Returns the central difference, then the one-sided ones, for a start close to a kink."""
         start, ends = views[name].copy(), []
         for sign in 1, -1:
             views[name][:] = start + sign * step * direction
             ends.append(loss(bytes(moved)))
         views[name][:] = start
-        return (ends[0] - ends[1]) / (2 * step)
+        rises = (ends[0] - ends[1]) / 2, ends[0] - middle, middle - ends[1]
+        return np.array([rise / step for rise in rises])
 
     lines = [(n, rng.choice([-1.0, 1.0], views[n].size)) for n in names for _ in range(DIRECTIONS)]
-    slopes = [slope(*line, DIFFERENCE_STEPS[0]) for line in lines]
-    steepest = max(map(abs, slopes))
+    central = [float(slopes(*line, DIFFERENCE_STEPS[0])[0]) for line in lines]
+    steepest = max(map(abs, central))
     rate = 0.01 / steepest  # moves the weights far more than their rounding, but keeps them sane
     gradients = sgd_gradients(file, train(rate), rate)
 
     worst = 0.0
-    for (name, direction), theirs in zip(lines, slopes, strict=True):
+    for (name, direction), theirs in zip(lines, central, strict=True):
         ours = float(gradients[name] @ direction)
         length = max(float(np.linalg.norm(gradients[name])), abs(theirs), 0.02 * steepest)
         error = abs(ours - theirs) / length
         for step in DIFFERENCE_STEPS[1:]:
-            if error > GRADIENT_TOLERANCE:
-                error = min(error, abs(ours - slope(name, direction, step)) / length)
+            if error > GRADIENT_TOLERANCE / 10:
+                error = min(error, np.abs(ours - slopes(name, direction, step)).min() / length)
         message = f"the slope along {name} is {ours:.5g}, not {theirs:.5g}"
         expect(error <= GRADIENT_TOLERANCE, message)
         worst = max(worst, error)

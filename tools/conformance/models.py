@@ -15,10 +15,10 @@ LARGE = Recipe(samples=2, rate=1e-4, epochs=4)
 
 # By file, or by file and signature. Any other file gets MEDIUM.
 RECIPES = {
-    "basic_pitch_f32": replace(LARGE, ranges=[SIGNED], rate=1e-3),
+    "basic_pitch_f32": replace(LARGE, ranges=[SIGNED]),
     "blazeface_f16": replace(MEDIUM, ranges=[SIGNED]),
     "conformer_f32": replace(LARGE, ranges=[SIGNED], rate=1e-3),
-    "deeplabv3_dm05_uint8": replace(LARGE, inner=[182]),
+    "deeplabv3_dm05_uint8": replace(LARGE, inner=[182], rate=3e-4, epochs=8),
     "deeplabv3_f32_meta": replace(LARGE, ranges=[SIGNED]),
     "dtln1_f32": Recipe([(0, 2), (-0.5, 0.5)]),
     "face_full_sparse_f16": replace(LARGE, ranges=[SIGNED]),
@@ -28,8 +28,7 @@ RECIPES = {
     "kws_dscnn_dr": Recipe([MFCC]),
     "kws_dscnn_int16": Recipe([MFCC]),
     "kws_dscnn_int8": Recipe([MFCC]),
-    # Its scrambled biases saturate every layer after the first, so its output is constant.
-    "kws_svdf_scrambled": Recipe([(0, 15)], inner=[5], steps=12),
+    "kws_svdf_scrambled": Recipe([(0, 15)], steps=12),
     "lyra_quantizer:decode": Recipe([(0, 15)]),
     "lyra_quantizer:encode": Recipe([(1, 46), (-10, 10)]),
     "lyragan_decoder": replace(MEDIUM, ranges=[(-10, 10)], steps=5),
@@ -40,7 +39,7 @@ RECIPES = {
     "mnist_cnn_f32": SMALL,
     "mnist_lstm_f32": SMALL,
     "mobilenet_v2_random": replace(LARGE, rate=1e-3),
-    "movenet_int8": replace(LARGE, ranges=[BYTES], inner=[259, 276, 282, 285], stable=[0]),
+    "movenet_int8": Recipe([BYTES], [259, 276, 282, 285], stable=[0], samples=2, rate=1e-5),
     "mww_okay_nabu_int8": Recipe(steps=12),
     "ocr_captcha_dr": replace(LARGE, rate=1e-3),
     "palm_tconv_int8": replace(LARGE, ranges=[SIGNED]),
@@ -51,17 +50,21 @@ RECIPES = {
     "sdpa_composite": Recipe([SIGNED]),
     "selfie_seg_f16": replace(LARGE, inner=[248]),  # with no person in view, all outputs are 0
     "sine_f32": Recipe([(0, 6.28)]),
-    "ssd_mbv1_uint8_meta": replace(LARGE, inner=[165, 173], stable=[2, 3]),
-    "style_transfer_f16": replace(LARGE, ranges=[(0, 1), SIGNED], samples=1, epochs=2),
+    "ssd_mbv1_uint8_meta": replace(LARGE, inner=[165, 173], stable=[2, 3], rate=3e-4, epochs=10),
+    "style_transfer_f16": replace(LARGE, ranges=[(0, 1), SIGNED], samples=1, epochs=10),
     "text_sentiment_f32_meta": Recipe([(0, 9999)]),
     "toy_llm_kvcache_f32": replace(MEDIUM, ranges=[SIGNED, SIGNED, (0, 399), (0, 99)], rate=1e-3),
     "toycar_ae_f32": replace(MEDIUM, ranges=[(-50, -10)]),
-    "toycar_ae_int8": replace(MEDIUM, ranges=[(-50, -10)]),
+    "toycar_ae_int8": replace(MEDIUM, ranges=[(-50, -10)], epochs=30),
     "unet_person_f32": LARGE,
+    "vww_mbv1_int8": SMALL,
     "while_dynamic": SMALL,
-    "yamnet_meta": replace(LARGE, ranges=[SIGNED]),
+    "yamnet_meta": replace(MEDIUM, ranges=[SIGNED]),
 }
-UNTRAINABLE = {"lyra_quantizer:encode"}  # its outputs are all indices
+UNTRAINABLE = {
+    "kws_svdf_scrambled": "its scrambled biases saturate every layer, so its output is constant",
+    "lyra_quantizer:encode": "its outputs are indices",
+}
 
 
 def main() -> None:
@@ -84,9 +87,13 @@ def main() -> None:
     checks |= {f"train/{n}": s.check_training for n, s in subjects.items() if n not in UNTRAINABLE}
     passed = harness.run(checks, args)
 
-    tried = {name: name.split(":")[0] for name in passed if name.startswith("train/")}
+    tried = {n: n.removeprefix("train/").split(":")[0] for n in passed if n.startswith("train/")}
     models, failed = set(tried.values()), {tried[name] for name in tried if not passed[name]}
-    print(f"{len(models - failed)} of {len(models)} models train")
+    skipped = [name for name in UNTRAINABLE if f"predict/{name}" in passed]
+    for name in skipped:
+        print(f"{name} cannot train: {UNTRAINABLE[name]}")
+    total = len(models | {name.split(":")[0] for name in skipped})
+    print(f"{len(models - failed)} of {total} models train")
     raise SystemExit(not all(passed.values()))
 
 

@@ -174,7 +174,10 @@ def _draw(
 
 def _target(y: Array) -> Array:
     """Returns something near enough to learn in a few steps, and within the output's range."""
-    if y.min() < 0 or y.max() > 1:
+    lengths = np.linalg.norm(y, axis=-1)
+    if y.min() < 0 and lengths.std() < 1e-3 * lengths.mean():  # normalized: it can only turn
+        target = (y + y.reshape(-1, y.shape[-1])[0, ::-1]) / 2
+    elif y.min() < 0 or y.max() > 1:
         target = (y + y.mean()) / 2
     elif y.shape[-1] > 1 and abs(y.sum(-1).mean() - 1) < 0.3:  # classes: the runner-up should win
         target = np.arange(y.shape[-1]) == np.argsort(y, -1)[..., -2:-1]
