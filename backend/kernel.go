@@ -10,6 +10,10 @@ type Run struct {
 	Fresh         bool
 	// Part is the piece of the work to do, out of Parts. Other workers do the others at the same time.
 	Part, Parts int
+	// Noise seeds this step's random ops, and is zero outside training. Sample is the batch's index of the
+	// micro-batch's first sample.
+	Noise  uint64
+	Sample int
 	// Scratch is the worker's own host memory, which keeps nothing from one call to the next.
 	Scratch []float32
 }

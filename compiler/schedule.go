@@ -19,7 +19,7 @@ func schedule(p *Plan) error {
 }
 
 func sectionOf(g *ir.Graph, node ir.Node, varying []bool) Section {
-	varies := slices.ContainsFunc(node.In, func(id ir.OperandID) bool { return id != ir.None && varying[id] })
+	varies := node.Random() || slices.ContainsFunc(node.In, func(id ir.OperandID) bool { return id != ir.None && varying[id] })
 	switch scope := g.Scope(node.In...); {
 	case scope == ir.Summed:
 		return Finish

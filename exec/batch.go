@@ -41,10 +41,15 @@ type pass struct {
 	// losses has the sum of each shard's losses.
 	losses []float64
 	began  time.Time
+	noise  uint64
 }
 
 // Run takes a batch to the goal, and returns its mean loss if that is part of it.
 func (e *Executor) Run(batch Batch, goal Goal) (float64, error) {
+	return e.run(batch, goal, e.noiseFor(goal))
+}
+
+func (e *Executor) run(batch Batch, goal Goal, noise uint64) (float64, error) {
 	if batch.Len() < 1 {
 		return 0, errors.New("the batch has no samples")
 	}
@@ -53,7 +58,7 @@ func (e *Executor) Run(batch Batch, goal Goal) (float64, error) {
 	}
 	p := &e.pass
 	p.batch, p.goal, p.samples, p.shards = batch, goal, batch.Len(), min(e.plan.Shards, batch.Len())
-	p.began = time.Now()
+	p.began, p.noise = time.Now(), noise
 	err := e.runShards()
 	if p.batch = nil; err == nil && goal == Gradients {
 		err = e.runOnce(compiler.Finish)
@@ -102,7 +107,7 @@ func (e *Executor) runShard(worker, shard int) error {
 	for piece := range pieces {
 		from, to := backend.Share(end-first, piece, pieces)
 		a.first = first + from
-		loss, err := e.runMicroBatch(&e.workers[worker], a, position{to - from, shard, p.shards, piece == 0})
+		loss, err := e.runMicroBatch(&e.workers[worker], a, position{to - from, shard, p.shards, piece == 0, a.first, p.noise})
 		if err != nil {
 			return err
 		}
@@ -118,15 +123,20 @@ func (e *Executor) runMicroBatch(w *worker, a *arena, at position) (loss float64
 			err = e.runStages(w, at, stages)
 		}
 	}
+	forward := func(section compiler.Section) {
+		if err == nil {
+			err = e.runLayers(w, a, at, a.sections[section])
+		}
+	}
 	g, goal := e.plan.Graph, e.pass.goal
 	if !e.restorePrefix(a, at.live) {
 		run(a.loadInputs)
-		run(a.sections[compiler.Prefix])
+		forward(compiler.Prefix)
 		if err == nil {
 			e.savePrefix(a, at.live)
 		}
 	}
-	run(a.sections[compiler.Forward])
+	forward(compiler.Forward)
 	if goal >= MeanLoss {
 		run(a.loadTargets)
 		run(a.sections[compiler.Loss])

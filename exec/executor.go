@@ -4,6 +4,7 @@ package exec
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/hone/hone/backend"
@@ -28,7 +29,9 @@ type Executor struct {
 	update update
 	cache  prefixCache
 
-	profiling bool
+	watch watch
+	// random says that the plan has random ops.
+	random bool
 }
 
 // New allocates and binds the plan, and loads its constants.
@@ -58,6 +61,7 @@ func (e *Executor) build() error {
 		}
 		e.arenas = append(e.arenas, a)
 	}
+	e.random = slices.ContainsFunc(e.plan.Graph.Nodes, ir.Node.Random)
 	e.prepareShards()
 	e.prepareUpdate()
 	for _, tensor := range e.arenas[0].tensors {
@@ -75,6 +79,7 @@ func (e *Executor) runOnce(section compiler.Section) error {
 
 // Close stops the workers and frees the memory.
 func (e *Executor) Close() error {
+	e.Report(nil)
 	e.pool.close()
 	return errors.Join(e.DropCache(), e.memory.free())
 }

@@ -1,55 +1,97 @@
 package exec
 
 import (
+	"cmp"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
 )
 
-// The executor's own kernels belong to no node.
-const (
-	dataNode = -1 - iota
-	optimizerNode
-)
+// Profile adds up events: give [Profile.Record] to [Monitor.Observe]. Its zero value is ready, and many
+// goroutines may use it at once.
+type Profile struct {
+	mutex sync.Mutex
+	stats Stats
+	// rows finds an op's entry of stats.Timings.
+	rows map[profileKey]int
+}
 
-// Timing is the time that all workers together spent in one node's kernels.
+type profileKey struct {
+	op     string
+	source ir.Source
+	node   int
+}
+
+// Stats is what a profile has seen.
+type Stats struct {
+	// Ops counts the OpEnded events, Failed those with an error, and Elapsed is their time on all workers together.
+	Ops, Failed int
+	Elapsed     time.Duration
+	// Timings divides that by op, in the order of the plan, or for eager ops of their first use.
+	Timings []Timing
+	// Tensors counts the eager tensors that were made, and Copies the copies by the op that made them.
+	Tensors Tally
+	Copies  map[string]Tally
+}
+
+// Mean is the time of the average op.
+func (s Stats) Mean() time.Duration { return s.Elapsed / time.Duration(max(s.Ops, 1)) }
+
+// Tally counts events and their bytes.
+type Tally struct {
+	Count int
+	Bytes int64
+}
+
+// Timing is the time of one node of a plan, or of one layer's eager ops of one name. Its fields are those of [Event].
 type Timing struct {
-	// Op is the node's op, or "Data" for reading the batch, or "Optimizer".
-	Op string
-	// Source and Shape, that of the first output, are zero for those two.
+	Op      string
 	Source  ir.Source
 	Shape   ir.Shape
 	Section compiler.Section
+	Node    int
+	Calls   int
 	Elapsed time.Duration
 }
 
-// StartProfile times every kernel from now on.
-func (e *Executor) StartProfile() { e.profiling = true }
+// Record is an observer.
+func (p *Profile) Record(event Event) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	s := &p.stats
+	if p.rows == nil {
+		p.rows, s.Copies = map[profileKey]int{}, map[string]Tally{}
+	}
+	switch event.Kind {
+	case Created:
+		s.Tensors = Tally{s.Tensors.Count + 1, s.Tensors.Bytes + event.Bytes}
+	case Copied:
+		s.Copies[event.Op] = Tally{s.Copies[event.Op].Count + 1, s.Copies[event.Op].Bytes + event.Bytes}
+	case OpEnded:
+		key := profileKey{event.Op, event.Source, event.Node}
+		row, known := p.rows[key]
+		if !known {
+			row, p.rows[key] = len(s.Timings), len(s.Timings)
+			s.Timings = append(s.Timings, Timing{Op: event.Op, Source: event.Source, Shape: slices.Clone(event.Shape), Section: event.Section, Node: event.Node})
+		}
+		s.Timings[row].Calls++
+		s.Timings[row].Elapsed += event.Elapsed
+		if s.Ops, s.Elapsed = s.Ops+1, s.Elapsed+event.Elapsed; event.Err != nil {
+			s.Failed++
+		}
+	}
+}
 
-// Profile returns the times since StartProfile, in the order of the plan, with the data first and the optimizer last.
-func (e *Executor) Profile() []Timing {
-	elapsed := map[int]time.Duration{}
-	stages := slices.Clone(e.update.stages)
-	for _, a := range e.arenas {
-		stages = slices.Concat(stages, slices.Concat(a.sections[:]...), a.loadInputs, a.loadTargets, a.store)
-	}
-	for _, s := range stages {
-		for _, t := range s.tasks {
-			elapsed[t.Node] += t.elapsed
-		}
-	}
-	g := e.plan.Graph
-	timings := []Timing{{Op: "Data", Section: compiler.Prefix, Elapsed: elapsed[dataNode]}}
-	for i, node := range g.Nodes {
-		timing := Timing{Op: node.Op.Name(), Source: node.Source, Section: e.plan.Steps[i].Section, Elapsed: elapsed[i]}
-		for id := range ir.Present(node.Out) {
-			timing.Shape = g.Shape(id)
-			break
-		}
-		timings = append(timings, timing)
-	}
-	timings = append(timings, Timing{Op: "Optimizer", Section: compiler.Finish, Elapsed: elapsed[optimizerNode]})
-	return slices.DeleteFunc(timings, func(t Timing) bool { return t.Elapsed == 0 })
+// Stats returns a copy of the sums so far.
+func (p *Profile) Stats() Stats {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	s := p.stats
+	s.Copies, s.Timings = maps.Clone(s.Copies), slices.Clone(s.Timings)
+	slices.SortStableFunc(s.Timings, func(a, b Timing) int { return cmp.Compare(a.Node, b.Node) })
+	return s
 }

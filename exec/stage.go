@@ -2,7 +2,6 @@ package exec
 
 import (
 	"slices"
-	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -12,8 +11,7 @@ import (
 // task is one part of a kernel.
 type task struct {
 	backend.Kernel
-	part    int
-	elapsed time.Duration
+	part int
 }
 
 // stage is tasks that may run at the same time. A single task has no job.
@@ -60,21 +58,21 @@ func (e *Executor) newStage(kernels ...backend.Kernel) stage {
 type position struct {
 	live, shard, shards int
 	fresh               bool
+	sample              int
+	noise               uint64
 }
 
 func (p position) copyTo(r *backend.Run) {
 	r.Live, r.Shard, r.Shards, r.Fresh = p.live, p.shard, p.shards, p.fresh
+	r.Sample, r.Noise = p.sample, p.noise
 }
 
 func (e *Executor) runTask(t *task, r *backend.Run) error {
 	r.Part, r.Parts = t.part, t.Parts
-	if !e.profiling {
-		return t.Run(r)
+	if e.watch.monitor.Observed() {
+		return e.observeTask(t, r)
 	}
-	start := time.Now()
-	err := t.Run(r)
-	t.elapsed += time.Since(start)
-	return err
+	return t.Run(r)
 }
 
 // runStages runs stages in order on a worker. Only worker 0, outside any job, may meet a stage that has one.

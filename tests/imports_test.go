@@ -17,7 +17,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"backend/builtin": contracts,
 		"backend/train":   append([]string{"internal/simd"}, contracts...),
 		"compiler":        contracts,
-		"exec":            append([]string{"compiler"}, contracts...),
+		"exec":            append([]string{"compiler", "internal/machine"}, contracts...),
 		"optimizer":       {"internal/simd"},
 		"internal/simd":   nil,
 		"dataset":         {"backend", "internal/machine", "internal/simd", "dataset/internal/delimited", "dataset/internal/photo", "dataset/internal/wav"},

@@ -68,6 +68,8 @@ func implementationOf(op ir.Op) implementation {
 		return op
 	case ir.Pad, ir.Crop, ir.Concat:
 		return plain(bindMovement)
+	case ir.DropoutMask:
+		return plain(bindDropoutMask)
 	case ir.Transpose:
 		return plain(bindTranspose)
 	case ir.Resample:

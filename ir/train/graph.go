@@ -75,5 +75,10 @@ func (t *TrainableGraph) Varying() []bool {
 	for i, weight := range t.Weights {
 		values[i] = weight.Value
 	}
+	for _, node := range t.Nodes {
+		if node.Random() {
+			values = append(values, node.Out...)
+		}
+	}
 	return t.Downstream(values)
 }

@@ -1,0 +1,162 @@
+package exec
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/internal/machine"
+	"github.com/hone/hone/ir"
+)
+
+// EventKind says what happened.
+type EventKind string
+
+// The kinds of event.
+const (
+	// OpBegan and OpEnded surround an eager op, or one worker's call of a compiled kernel.
+	OpBegan EventKind = "op began"
+	OpEnded EventKind = "op ended"
+	// LayerBegan and LayerEnded surround a layer's forward pass: a named function of eager ops,
+	// or a compiled model's op on one micro-batch.
+	LayerBegan EventKind = "layer began"
+	LayerEnded EventKind = "layer ended"
+	// Created is raised for each eager tensor.
+	Created EventKind = "created"
+	// Copied is raised when values are moved and nothing is computed: into or out of a tensor, between devices
+	// or between layouts.
+	Copied EventKind = "copied"
+)
+
+// Event is what an observer is told. It must not change the slices, and Values lasts only for the call.
+type Event struct {
+	Kind EventKind
+	// Op is the op's name. Compiled steps also have "Data", for reading the batch, and "Optimizer".
+	Op string
+	// Source names the layer.
+	Source ir.Source
+	// Section and Node give a compiled op's place in its plan.
+	Section compiler.Section
+	Node    int
+	// Backend names the one that runs the op.
+	Backend string
+	// In has the shapes of the inputs, and Shape that of the first result. They are those of one sample.
+	In    []ir.Shape
+	Shape ir.Shape
+	// Values has the float result of a layer or an eager op, or at LayerBegan an eager layer's input.
+	// It is nil where that is not row-major in the host's memory.
+	Values []float32
+	// Bytes is the memory that was taken or copied. A tensor that borrows its values takes none.
+	Bytes   int64
+	Elapsed time.Duration
+	Err     error
+}
+
+// Monitor holds observers, and an account of memory. Its zero value is ready, and many goroutines may use it at once.
+type Monitor struct {
+	// observers is nil while there are none, and its list is never changed.
+	observers atomic.Pointer[[]*func(Event)]
+
+	mutex      sync.Mutex
+	held       map[Use]int64
+	used, peak int64
+}
+
+// Observe calls observer for each event until remove is called. Observers are called in the order in which
+// they were added, and a compiled model calls them one at a time.
+func (m *Monitor) Observe(observer func(Event)) (remove func()) {
+	if observer != nil {
+		m.change(func(list []*func(Event)) []*func(Event) { return append(list, &observer) })
+	}
+	return func() {
+		m.change(func(list []*func(Event)) []*func(Event) {
+			return slices.DeleteFunc(list, func(other *func(Event)) bool { return other == &observer })
+		})
+	}
+}
+
+func (m *Monitor) change(edit func([]*func(Event)) []*func(Event)) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if list := edit(slices.Clone(m.list())); len(list) > 0 {
+		m.observers.Store(&list)
+	} else {
+		m.observers.Store(nil)
+	}
+}
+
+func (m *Monitor) list() []*func(Event) {
+	if list := m.observers.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+// Observed reports whether m, which may be nil, has an observer. No event is made otherwise.
+func (m *Monitor) Observed() bool { return m != nil && m.observers.Load() != nil }
+
+// Raise tells the observers.
+func (m *Monitor) Raise(event Event) {
+	for _, observer := range m.list() {
+		(*observer)(event)
+	}
+}
+
+// Use says what memory holds.
+type Use string
+
+// The uses of memory.
+const (
+	// ForTensors is eager tensors, and ForReuse the memory of released ones.
+	ForTensors Use = "tensors"
+	ForReuse   Use = "reuse"
+	// ForWeights includes constants, and the forms of both that kernels take.
+	ForWeights     Use = "weights"
+	ForGradients   Use = "gradients"
+	ForOptimizer   Use = "optimizer"
+	ForActivations Use = "activations"
+	ForScratch     Use = "scratch"
+)
+
+// Hold enters bytes in the account of m, which may be nil. Negative ones have been freed.
+func (m *Monitor) Hold(use Use, bytes int64) {
+	if m == nil {
+		return
+	}
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.held == nil {
+		m.held = map[Use]int64{}
+	}
+	m.held[use] += bytes
+	m.used += bytes
+	m.peak = max(m.peak, m.used)
+}
+
+// MemoryInfo counts bytes.
+type MemoryInfo struct {
+	// Used is the sum of Held, and Peak the most that it has been.
+	Held       map[Use]int64
+	Used, Peak int64
+	// Total is what the process could have in all. It is zero where the system does not say.
+	Total int64
+}
+
+// Free is what Used leaves of Total.
+func (i MemoryInfo) Free() int64 { return max(i.Total-i.Used, 0) }
+
+// Percent is Used in hundredths of Total.
+func (i MemoryInfo) Percent() float64 {
+	return 100 * float64(i.Used) / float64(max(i.Total, i.Used, 1))
+}
+
+// Memory returns the account as it stands.
+func (m *Monitor) Memory() MemoryInfo {
+	total := machine.AvailableMemory()
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return MemoryInfo{maps.Clone(m.held), m.used, m.peak, total}
+}
