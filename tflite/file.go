@@ -1,4 +1,4 @@
-// Package tflite reads .tflite models into an [ir.Graph] and writes trained weights back.
+// Package tflite reads .tflite and .circle models into an [ir.Graph] and writes trained weights back.
 //
 // Files are untrusted: a bad one gives an error, in time and memory that are bounded by its size and the stated limits.
 // [Parse] checks the file's structure, and [File.Import] its meaning.
@@ -17,6 +17,8 @@ type File struct {
 	data       []byte
 	subgraphs  []*subgraph
 	signatures []signature
+	format     Format
+	training   *Training
 
 	// constants has each tensor with data, and each separated copy of one, by its unique name.
 	constants map[string]*constant

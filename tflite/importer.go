@@ -117,6 +117,7 @@ func (im *importer) Shape(x id) ir.Shape {
 func (im *importer) run(main *subgraph, outputs []*tensor) [][]value {
 	inputs, results := make([]id, len(main.inputs)), make([][]value, len(outputs))
 	for i, t := range main.inputs {
+		check(main.unsupportedReader(t))
 		inputs[i] = im.input(i, t)
 	}
 	for step := range max(im.options.Steps, 1) {
@@ -133,6 +134,18 @@ func (im *importer) run(main *subgraph, outputs []*tensor) [][]value {
 		}
 	}
 	return results
+}
+
+// unsupportedReader blames an input of a type that hone lacks on the operator that needs it, if hone lacks that too.
+func (g *subgraph) unsupportedReader(t *tensor) error {
+	if _, err := t.storage(); err != nil {
+		for _, op := range g.operators {
+			if _, supported := opTable[op.name]; !supported && slices.Contains(op.inputs, t) {
+				return fmt.Errorf("%w, and its input, %v, is %s", &UnsupportedOpError{op.name}, t, t.typeName)
+			}
+		}
+	}
+	return nil
 }
 
 func (im *importer) input(i int, t *tensor) id {

@@ -15,13 +15,14 @@ const maxStoredRank = 32
 
 var errExternalBuffers = errors.New("the model keeps weights in other files (external buffers), which is not supported")
 
-// Parse checks the structure of a .tflite file. The File and its graph keep data and never write it;
+// Parse checks the structure of a .tflite or .circle file. The File and its graph keep data and never write it;
 // the caller must not either.
 func Parse(data []byte) (*File, error) {
-	if err := checkIdentifier(data); err != nil {
+	format, err := formatOf(data)
+	if err != nil {
 		return nil, err
 	}
-	p := &parser{Reader: flat.NewReader(data), file: &File{data: data, budget: sharingFactor*int64(len(data)) + sharingSlack}}
+	p := &parser{Reader: flat.NewReader(data), file: &File{data: data, format: format, budget: sharingFactor*int64(len(data)) + sharingSlack}}
 	p.model(p.Root())
 	if err := p.Err(); err != nil {
 		return nil, err
@@ -30,18 +31,16 @@ func Parse(data []byte) (*File, error) {
 	return p.file, nil
 }
 
-func checkIdentifier(data []byte) error {
+func formatOf(data []byte) (Format, error) {
 	if len(data) < 8 {
-		return fmt.Errorf("not a .tflite model: the file has only %d bytes", len(data))
+		return "", fmt.Errorf("not a .tflite or .circle model: the file has only %d bytes", len(data))
 	}
-	switch identifier := string(data[4:8]); identifier {
-	case schema.Identifier:
-		return nil
-	case "CIR0":
-		return errors.New("circle files are not supported yet")
-	default:
-		return fmt.Errorf("not a .tflite model: the identifier is %q, not %q", identifier, schema.Identifier)
+	for format, identifier := range identifiers {
+		if string(data[4:8]) == identifier {
+			return format, nil
+		}
 	}
+	return "", fmt.Errorf("not a .tflite or .circle model: the identifier is %q, not %q or %q", data[4:8], schema.Identifier, schema.CircleIdentifier)
 }
 
 type parser struct {
@@ -52,7 +51,8 @@ type parser struct {
 }
 
 func (p *parser) model(model flat.Table) {
-	if version := model.Int32(schema.ModelVersion, 0); version != schema.Version {
+	// circle's writers leave any number here.
+	if version := model.Int32(schema.ModelVersion, 0); version != schema.Version && p.file.format == TFLite {
 		p.Fail(fmt.Errorf("schema version %d is not supported, only %d", version, schema.Version))
 	}
 	if model.Vector(schema.ModelExternalBuffers, 4).Len() > 0 {
@@ -73,6 +73,7 @@ func (p *parser) model(model flat.Table) {
 	for table := range model.Tables(schema.ModelSignatures) {
 		p.file.signatures = append(p.file.signatures, p.signature(table))
 	}
+	p.file.training = p.training(model)
 }
 
 // signature passes over an entry that names no tensor, as LiteRT runs such a file.
@@ -90,8 +91,7 @@ func (p *parser) signature(table flat.Table) signature {
 }
 
 func operatorName(code flat.Table) string {
-	number := max(int(int8(code.Byte(schema.CodeDeprecated))), int(code.Int32(schema.CodeBuiltin, 0)))
-	name := schema.Operators.Name(number)
+	name := schema.OperatorName(schema.Code(int8(code.Byte(schema.CodeDeprecated)), code.Int32(schema.CodeBuiltin, 0)))
 	if name == "CUSTOM" {
 		// Cut short, since it is hashed once for every operator that uses it.
 		return fmt.Sprintf("%s%.200s", schema.CustomPrefix, code.String(schema.CodeCustom))
@@ -134,7 +134,6 @@ func (p *parser) tensor(table flat.Table, index int) *tensor {
 		subgraph:     len(p.file.subgraphs),
 		index:        index,
 		name:         table.String(schema.TensorName),
-		typeName:     schema.Types.Name(int(table.Byte(schema.TensorType))),
 		variable:     table.Byte(schema.TensorIsVariable) != 0,
 		sparsity:     parseSparsity(table.Table(schema.TensorSparsity)),
 		quantization: parseQuantization(table.Table(schema.TensorQuantization)),
@@ -148,7 +147,9 @@ func (p *parser) tensor(table flat.Table, index int) *tensor {
 	if rank := max(len(t.shape), len(t.signature)); rank > maxStoredRank {
 		p.Fail(fmt.Errorf("%v has rank %d, past the limit of %d", t, rank, maxStoredRank))
 	}
-	if table.Int32(schema.TensorExternalBuffer, 0) != 0 {
+	if p.file.format == Circle {
+		t.typeName = circleType(table)
+	} else if t.typeName = schema.Types.Name(int(table.Byte(schema.TensorType))); table.Int32(schema.TensorExternalBuffer, 0) != 0 {
 		p.Fail(errExternalBuffers)
 	}
 	return t

@@ -22,6 +22,9 @@ type Changes struct {
 	Values map[string][]float32
 	// Ranges has new bounds, by the index in [Graph.Ranges].
 	Ranges map[int]ir.Clamp
+	// Format converts the file, and Training makes it circle+. By default both stay as they are.
+	Format   Format
+	Training *Training
 }
 
 // Save returns a new file with the changes, stored in the file's own types. Biases are requantized to suit.
@@ -53,6 +56,9 @@ func (f *File) Save(changes Changes) (data []byte, err error) {
 		}
 	}
 	s.writeAll()
+	if err := f.reformat(model, changes.Format, changes.Training); err != nil {
+		return nil, err
+	}
 	return model.Bytes()
 }
 

@@ -8,6 +8,11 @@ type Summary struct {
 	Signatures []string
 	// Ops counts the operators of all subgraphs by name. A custom one is "CUSTOM:" and its name.
 	Ops map[string]int
+	// Operators is the number of those in the first subgraph.
+	Operators int
+	Format    Format
+	// Training is nil unless the file is circle+.
+	Training *Training
 }
 
 // TensorInfo is a tensor as the file states it.
@@ -26,7 +31,7 @@ type TensorInfo struct {
 
 // Summary describes the model. It works even where [File.Import] fails.
 func (f *File) Summary() Summary {
-	summary := Summary{Ops: map[string]int{}}
+	summary := Summary{Ops: map[string]int{}, Operators: len(f.subgraphs[0].operators), Format: f.format, Training: f.training.clone()}
 	entry, _ := f.entry("")
 	for _, t := range entry.subgraph.inputs {
 		summary.Inputs = append(summary.Inputs, entry.describe(t))

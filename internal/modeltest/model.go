@@ -20,6 +20,8 @@ type Model struct {
 	Operators       []Operator
 	Inputs, Outputs []int
 
+	// Circle gives the file circle's identifier.
+	Circle bool
 	// Subgraphs follow the model's own. Only their four fields above count.
 	Subgraphs []Model
 	// Metadata gives each entry's name and the label of its buffer, which a tensor must have.

@@ -62,6 +62,10 @@ func (m *Model) flatbuffer(t testing.TB, outsideStart int) (file, outside []byte
 			schema.MetadataBuffer: w.labels[m.Metadata[name]],
 		}))
 	}
+	identifier := schema.Identifier
+	if m.Circle {
+		identifier = schema.CircleIdentifier
+	}
 	w.FinishWithFileIdentifier(w.table(fields{
 		schema.ModelVersion:       int32(schema.Version),
 		schema.ModelOperatorCodes: w.CreateVectorOfTables(codes),
@@ -69,7 +73,7 @@ func (m *Model) flatbuffer(t testing.TB, outsideStart int) (file, outside []byte
 		schema.ModelBuffers:       w.CreateVectorOfTables(w.buffers),
 		schema.ModelMetadata:      w.CreateVectorOfTables(metadata),
 		schema.ModelSlots:         w.futureField(),
-	}), []byte(schema.Identifier))
+	}), []byte(identifier))
 	return slices.Clone(w.FinishedBytes()), w.outside
 }
 
@@ -162,7 +166,8 @@ func (w *writer) operatorCode(name string) offset {
 	if custom, ok := strings.CutPrefix(name, schema.CustomPrefix); ok {
 		name, table[schema.CodeCustom] = "CUSTOM", w.CreateString(custom)
 	}
-	code := w.valueOf(schema.Operators, name)
+	code, known := schema.OperatorCode(name)
+	require.True(w.t, known, "the format has no operator %q", name)
 	table[schema.CodeDeprecated], table[schema.CodeBuiltin] = uint8(min(code, math.MaxInt8)), int32(code)
 	return w.table(table)
 }

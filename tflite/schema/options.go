@@ -40,7 +40,7 @@ var (
 	dilationH  = Option{Name: "dilation_h", Default: 1}
 	activation = Option{Name: "fused_activation", Kind: Choice,
 		Enum: Enum{"NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"}}
-	weightsFormat = Option{Name: "weights_format", Kind: Choice, Enum: Enum{"DEFAULT", "SHUFFLED4x16INT8"}}
+	weightsFormat = Option{Name: "weights_format", Kind: Choice, Enum: Enum{"DEFAULT", "SHUFFLED4x16INT8", 127: "SHUFFLED16x1FLOAT32"}}
 
 	axis      = Option{Name: "axis"}
 	timeMajor = Option{Name: "time_major", Kind: Bool}
@@ -120,6 +120,11 @@ var Options = map[string]OptionsTable{
 	"RESIZE_NEAREST_NEIGHBOR":      options(74, corners, halfPixel),
 	"UNIDIRECTIONAL_SEQUENCE_LSTM": options(71, activation, cellClip, projClip, timeMajor),
 	"UNIDIRECTIONAL_SEQUENCE_RNN":  options(31, timeMajor, activation),
+
+	"GRU":           options(251, activation, flag("return_sequences"), timeMajor),
+	"INSTANCE_NORM": options(254, number("epsilon"), activation),
+	"RMS_NORM":      options(250, number("epsilon")),
+	"ROPE":          options(249, integer("mode")),
 
 	"STABLEHLO_COMPOSITE": {21, true, []Option{{Name: "name", Kind: Text}, integer("decomposition_subgraph")}},
 	"STRIDED_SLICE": options(32, integer("begin_mask"), integer("end_mask"), integer("ellipsis_mask"),

@@ -1,4 +1,4 @@
-// Package schema holds the numbers of the .tflite format: field slots, operator codes, tensor types
+// Package schema holds the numbers of the .tflite and .circle formats: field slots, operator codes, tensor types
 // and the layout of each operator's options. It reads and writes nothing.
 package schema
 
@@ -86,7 +86,7 @@ const (
 	OperatorSlots
 )
 
-// Slots of the OperatorCode table. The code is the larger of CodeDeprecated and CodeBuiltin.
+// Slots of the OperatorCode table. See [Code].
 const (
 	CodeDeprecated = iota
 	CodeCustom
@@ -143,11 +143,13 @@ type Enum []string
 
 // Name returns a value's name, or its number where the schema that we know has none.
 func (e Enum) Name(value int) string {
-	if value < 0 || value >= len(e) {
+	if !e.has(value) {
 		return "#" + strconv.Itoa(value)
 	}
 	return e[value]
 }
+
+func (e Enum) has(value int) bool { return value >= 0 && value < len(e) && e[value] != "" }
 
 // Types names the tensor types.
 var Types = Enum{

@@ -8,13 +8,6 @@ import (
 	"github.com/hone/hone/tflite/schema"
 )
 
-// circle's own operators and tensor types, whose numbers count down from 0.
-var (
-	circleOperators = schema.Enum{2: "INSTANCE_NORM", "BCQ_FULLY_CONNECTED", "BCQ_GATHER", "GRU", "RMS_NORM", "ROPE",
-		"RUN_MODEL", "ATTENTION"}
-	circleTypes = schema.Enum{2: "ggml_q4_0", "ggml_q4_1", "ggml_q8_0", "ggml_q8_1", "mxfp4", "mxint8"}
-)
-
 const (
 	lastSharedType      = 18 // bfloat16
 	customDetailsTag    = 1
@@ -40,7 +33,7 @@ func (m *Model) SetIdentifier(id string) error {
 		m.convert(to)
 		m.doc.Identifier, m.format = id, to
 	}
-	if id == circleIdentifier {
+	if id == schema.CircleIdentifier {
 		m.suitOnert()
 	}
 	return m.err
@@ -54,7 +47,7 @@ func (m *Model) convert(to *format) {
 	root := m.doc.Root
 	for _, code := range root.Nodes(schema.ModelOperatorCodes) {
 		if number := builtin(code); number < 0 {
-			m.refuse(to, "the operator %s", circleOperators.Name(-number))
+			m.refuse(to, "the operator %s", schema.OperatorName(number))
 		}
 	}
 	if err := root.Known(); err != nil {
@@ -116,13 +109,20 @@ func (m *Model) convertType(tensor *flat.Node, code int, from, to *format) int {
 	case code == from.uint4:
 		return to.uint4
 	case code > lastSharedType && from != to:
-		name := schema.Types.Name(code)
-		if int8(code) < 0 {
-			name = circleTypes.Name(-int(int8(code)))
-		}
-		m.refuse(to, "the type %s of tensor %q", name, tensor.Text(schema.TensorName))
+		m.refuse(to, "the type %s of tensor %q", schema.TypeName(int8(code)), tensor.Text(schema.TensorName))
 	}
 	return code
+}
+
+// FixBatch sets a dynamic batch size to the 1 that the first subgraph's shapes state. onert 1.30 trains no model without that.
+func (m *Model) FixBatch() {
+	for _, tensor := range m.subgraph(0).Nodes(schema.SubgraphTensors) {
+		shape, signature := tensor.Ints(schema.TensorShape), tensor.Ints(schema.TensorShapeSignature)
+		if len(shape) > 0 && len(signature) > 0 && shape[0] == 1 && signature[0] == -1 {
+			signature[0] = 1
+			tensor.SetInts(schema.TensorShapeSignature, signature)
+		}
+	}
 }
 
 func (m *Model) suitOnert() {

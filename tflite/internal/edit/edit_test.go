@@ -337,7 +337,7 @@ func FuzzEdit(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, change := range []func(m *Model){
 			forceRewrite,
-			func(m *Model) { _ = m.SetIdentifier(circleIdentifier); setFloats(m, b, 7, 8) },
+			func(m *Model) { _ = m.SetIdentifier(schema.CircleIdentifier); setFloats(m, b, 7, 8) },
 			func(m *Model) { setFloats(m, w, 1, 1, 1, 1); setFloats(m, b, 7, 8) },
 			func(m *Model) {
 				m.SetQuantization(w, []float32{1}, []int64{0}, 1)

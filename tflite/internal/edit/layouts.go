@@ -66,12 +66,10 @@ type format struct {
 	debugSlot, blockwiseTag, uint4 int
 }
 
-const circleIdentifier = "CIR0"
-
 var formats = map[string]*format{
 	schema.Identifier: format{name: ".tflite", version: schema.Version, debugSlot: 5, blockwiseTag: 2, uint4: 20}.
 		withLayouts("TT", "i", "i", map[uint8]string{1: "D", 2: "iii", 3: "iiiI"}),
-	circleIdentifier: format{name: ".circle", debugSlot: 6, blockwiseTag: 3, uint4: 255}.
+	schema.CircleIdentifier: format{name: ".circle", debugSlot: 6, blockwiseTag: 3, uint4: 255}.
 		withLayouts("", "bi", "b", map[uint8]string{1: "D", 2: "i", 3: "iii"}),
 }
 

@@ -168,13 +168,8 @@ func (m *Model) operatorCode(name string, version int) int {
 	return len(codes)
 }
 
-// builtin reads an OperatorCode. Old files fill only its 8-bit field, and circle's own codes are negative.
 func builtin(code *flat.Node) int {
-	short, long := int(int8(code.Int(schema.CodeDeprecated))), code.Int(schema.CodeBuiltin)
-	if min(short, long) < 0 {
-		return min(short, long)
-	}
-	return max(short, long)
+	return schema.Code(int8(code.Int(schema.CodeDeprecated)), int32(code.Int(schema.CodeBuiltin)))
 }
 
 func setBuiltin(code *flat.Node, number int) {

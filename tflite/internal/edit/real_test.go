@@ -51,7 +51,7 @@ func TestLiteRTRunsRewrittenModels(t *testing.T) {
 		if filepath.Ext(name) != ".tflite" {
 			return
 		}
-		circle := edited(t, data, func(m *Model) { require.NoError(t, m.SetIdentifier(circleIdentifier)) })
+		circle := edited(t, data, func(m *Model) { require.NoError(t, m.SetIdentifier(schema.CircleIdentifier)) })
 		back := edited(t, circle, func(m *Model) { require.NoError(t, m.SetIdentifier(schema.Identifier)) })
 		require.NoError(t, os.WriteFile(filepath.Join(converted, name), back, 0o600))
 		require.NoError(t, os.WriteFile(filepath.Join(rewritten, name), edited(t, data, forceRewrite), 0o600))

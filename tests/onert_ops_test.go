@@ -1,0 +1,162 @@
+package tests
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone"
+	"github.com/hone/hone/internal/modeltest"
+)
+
+// circleCase is one of circle's own operators, with its definition in plain loops.
+type circleCase struct {
+	op      string
+	options modeltest.Options
+	// shapes has the input's, and then those of the constants. The first few of those are weights.
+	shapes  [][]int
+	weights int
+	want    func(in [][]float64) []float64
+}
+
+// normalized normalizes the elements that share a group, and then scales and offsets them by channel.
+func normalized(group, channel func(i int) int, centred bool) func(in [][]float64) []float64 {
+	return func(in [][]float64) (y []float64) {
+		for i, x := range in[0] {
+			var count, mean, square float64
+			for j, other := range in[0] {
+				if group(j) == group(i) {
+					count, mean, square = count+1, mean+other, square+other*other
+				}
+			}
+			if mean /= count; !centred {
+				mean = 0
+			}
+			y = append(y, (x-mean)/math.Sqrt(square/count-mean*mean+0.01)*in[1][channel(i)%len(in[1])])
+			if centred {
+				y[i] += in[2][channel(i)%len(in[2])]
+			}
+		}
+		return y
+	}
+}
+
+// rotated pairs each feature with the one that is so far before or after it.
+func rotated(apart int) func(in [][]float64) []float64 {
+	return func(in [][]float64) (y []float64) {
+		for i, x := range in[0] {
+			sin, cos := in[1][i%len(in[1])], in[2][i%len(in[2])]
+			if i/apart%2 == 0 {
+				y = append(y, x*cos-in[0][i+apart]*sin)
+			} else {
+				y = append(y, x*cos+in[0][i-apart]*sin)
+			}
+		}
+		return y
+	}
+}
+
+// gated is a GRU over a batch of one.
+func gated(sequences bool) func(in [][]float64) []float64 {
+	dense := func(x, filter, bias []float64) []float64 {
+		y := slices.Clone(bias)
+		for i, w := range filter {
+			y[i/len(x)] += w * x[i%len(x)]
+		}
+		return y
+	}
+	return func(in [][]float64) (y []float64) {
+		h, n := slices.Clone(in[5]), len(in[5])
+		for x := range slices.Chunk(in[0], len(in[1])/(3*n)) {
+			now, past := dense(x, in[1], in[2]), dense(h, in[3], in[4])
+			for i := range h {
+				update, reset := 1/(1+math.Exp(-now[i]-past[i])), 1/(1+math.Exp(-now[n+i]-past[n+i]))
+				h[i] = update*h[i] + (1-update)*math.Tanh(now[2*n+i]+reset*past[2*n+i])
+			}
+			y = append(y, h...)
+		}
+		if sequences {
+			return y
+		}
+		return h
+	}
+}
+
+func circleCases() map[string]circleCase {
+	epsilon, gru := modeltest.Options{"epsilon": 0.01}, [][]int{{9, 2}, {9}, {9, 3}, {9}, {1, 3}}
+	last, rows := func(i int) int { return i % 4 }, func(i int) int { return i / 4 }
+	return map[string]circleCase{
+		"images":      {"INSTANCE_NORM", epsilon, [][]int{{1, 3, 2, 4}, {4}, {4}}, 2, normalized(last, last, true)},
+		"one scale":   {"INSTANCE_NORM", epsilon, [][]int{{1, 3, 2, 4}, {1}, {1}}, 2, normalized(last, last, true)},
+		"sequences":   {"INSTANCE_NORM", epsilon, [][]int{{1, 3, 4}, {3}, {3}}, 2, normalized(rows, rows, true)},
+		"rms":         {"RMS_NORM", epsilon, [][]int{{1, 3, 4}, {4}}, 1, normalized(rows, last, false)},
+		"halves":      {"ROPE", nil, [][]int{{1, 2, 3, 6}, {1, 1, 3, 6}, {1, 1, 3, 6}}, 0, rotated(3)},
+		"neighbours":  {"ROPE", modeltest.Options{"mode": 1}, [][]int{{1, 2, 3, 6}, {1, 1, 1, 6}, {1, 1, 1, 6}}, 0, rotated(1)},
+		"time first":  {"GRU", nil, append([][]int{{5, 1, 2}}, gru...), 4, gated(false)},
+		"batch first": {"GRU", modeltest.Options{"return_sequences": true}, append([][]int{{1, 5, 2}}, gru...), 4, gated(true)},
+	}
+}
+
+func (c circleCase) build() (m *modeltest.Model, values [][]float32) {
+	m, n := &modeltest.Model{Circle: true}, newNet(1)
+	inputs := []int{m.Input("x", c.shapes[0]...)}
+	for i, shape := range c.shapes {
+		if values = append(values, n.uniform(hone.Tensor{Shape: shape}.Size(), -1, 1)); i > 0 {
+			inputs = append(inputs, m.Constant(string(rune('0'+i)), shape, values[i]...))
+		}
+	}
+	m.Output(m.Op(c.op, c.options, inputs...))
+	return m, values
+}
+
+func TestCircleOperators(t *testing.T) {
+	for name, c := range circleCases() {
+		t.Run(c.op+"/"+name, func(t *testing.T) {
+			m, values := c.build()
+			var in [][]float64
+			for _, array := range values {
+				in = append(in, widen(array))
+			}
+			trainer := newTrainer(t, m.Bytes(t), hone.Config{Optimizer: hone.SGD, LearningRate: 1, Loss: hone.MSE})
+			y := must(trainer.Predict(values[:1]))(t)[0]
+			requireClose(t, c.want(in), y, 1e-5, "output")
+			require.Len(t, trainer.Weights(), c.weights)
+
+			target := newNet(2).uniform(len(y), -1, 1)
+			loss := func() (mean float64) {
+				for i, y := range c.want(in) {
+					mean += math.Pow(y-float64(target[i]), 2) / float64(len(target))
+				}
+				return mean
+			}
+			require.InEpsilon(t, loss(), must(trainer.Step(values[:1], [][]float32{target}))(t), 1e-5)
+			saved := newTrainer(t, must(trainer.Bytes())(t), hone.Config{})
+			for _, weight := range trainer.Weights() {
+				const step = 1e-6
+				w := in[weight.Name[0]-'0']
+				want, before := slices.Clone(w), loss()
+				for i := range w {
+					w[i] += step
+					want[i] -= (loss() - before) / step
+					w[i] -= step
+				}
+				requireClose(t, want, must(saved.Weight(weight.Name))(t), 1e-4, weight.Name)
+			}
+		})
+	}
+}
+
+func TestCircleOperatorsRefuseBadShapes(t *testing.T) {
+	for name, c := range circleCases() {
+		for bad := range c.shapes {
+			c := c
+			c.shapes = slices.Clone(c.shapes)
+			c.shapes[bad] = []int{7}
+			m, _ := c.build()
+			_, err := hone.NewTrainer(must(hone.OpenBytes(m.Bytes(t)))(t), hone.Config{})
+			require.ErrorContains(t, err, c.op, "%s, input %d", name, bad)
+		}
+	}
+}
