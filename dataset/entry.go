@@ -46,7 +46,7 @@ func listEntries(file *io.SectionReader) ([]*entry, error) {
 		open := func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil }
 		return []*entry{{name: "x", size: file.Size(), open: open, stored: file}}, nil
 	case isZip(start):
-		return listZip(file)
+		return listZip(file, maxEntries, maxDirectory)
 	}
 	return nil, errors.New("not an .npz or .npy file")
 }
@@ -56,11 +56,11 @@ func isZip(start []byte) bool {
 	return bytes.HasPrefix(start, []byte("PK\x03\x04")) || bytes.HasPrefix(start, []byte("PK\x05\x06"))
 }
 
-func listZip(file *io.SectionReader) ([]*entry, error) {
+func listZip(file *io.SectionReader, maxEntries int, maxDirectory int64) ([]*entry, error) {
 	directory := &rationed{file, maxDirectory}
 	archive, err := zip.NewReader(directory, file.Size())
 	if errors.Is(err, errLargeDirectory) {
-		return nil, err
+		return nil, fmt.Errorf("%w of %d MiB", err, maxDirectory>>20)
 	} else if err != nil {
 		return nil, fmt.Errorf("the .npz file is cut short or damaged: %w", err)
 	}
@@ -90,7 +90,7 @@ func listZip(file *io.SectionReader) ([]*entry, error) {
 	return entries, nil
 }
 
-var errLargeDirectory = fmt.Errorf("the zip file's list of entries is over the limit of %d MiB", maxDirectory>>20)
+var errLargeDirectory = errors.New("the zip file's list of entries is over the limit")
 
 // rationed stops package zip, which lists every entry before we can count them.
 type rationed struct {

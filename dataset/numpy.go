@@ -12,6 +12,9 @@ import (
 // maxInflated bounds what the compressed arrays of one file may unpack to, in bytes.
 const maxInflated = 8 << 30
 
+var errInflated = fmt.Errorf("the compressed arrays unpack to over the limit of %d GiB; "+
+	"save them with numpy.savez, which has no limit", maxInflated>>30)
+
 // OpenBytes is like [Open] for the content of an .npz or .npy file. It borrows data until the
 // source is closed.
 func OpenBytes(data []byte) (Source, error) {
@@ -127,8 +130,7 @@ func (s *numpySource) unpack(e *entry, space *scratch) (io.ReaderAt, error) {
 	size := e.dataSize()
 	if e.stored == nil {
 		if s.inflated += size; s.inflated > maxInflated {
-			return nil, fmt.Errorf("the compressed arrays unpack to over the limit of %d GiB; "+
-				"save them with numpy.savez, which has no limit", maxInflated>>30)
+			return nil, errInflated
 		}
 	} else if !space.fitsMemory(size) {
 		inPlace := io.NewSectionReader(e.stored, e.headerSize, size)

@@ -17,18 +17,26 @@ func WriteArrays(w io.Writer, arrays ...Array) error {
 	}
 	archive := zip.NewWriter(w)
 	for _, a := range arrays {
-		if len(a.Ints) > 0 {
-			return fmt.Errorf("array %q has Ints, but only Floats can be written", a.Name)
-		}
-		member, err := startArray(archive, a.Name, a.Shape)
-		if err != nil {
-			return err
-		}
-		if _, err := member.Write(view[byte](a.Floats)); err != nil {
+		if err := AddArray(archive, a); err != nil {
 			return err
 		}
 	}
 	return archive.Close()
+}
+
+// AddArray writes one float32 array to an .npz file that the caller puts together.
+func AddArray(archive *zip.Writer, a Array) error {
+	if len(a.Ints) > 0 {
+		return fmt.Errorf("array %q has Ints, but only Floats can be written", a.Name)
+	}
+	if err := checkArrays([]Array{a}); err != nil {
+		return err
+	}
+	member, err := startArray(archive, a.Name, a.Shape)
+	if err == nil {
+		_, err = member.Write(view[byte](a.Floats))
+	}
+	return err
 }
 
 // startArray adds an array to archive, and returns the writer for its values.

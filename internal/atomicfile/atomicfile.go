@@ -9,23 +9,35 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
+	"strings"
 	"syscall"
 )
 
+const temporaryPrefix, temporarySuffix = ".hone-", ".tmp"
+
+// IsTemporary reports whether a file's name is that of new content which was never committed.
+func IsTemporary(name string) bool {
+	return strings.HasPrefix(name, temporaryPrefix) && strings.HasSuffix(name, temporarySuffix)
+}
+
 // File collects the new content of a destination, which changes only at Commit.
 type File struct {
-	file   *os.File
-	path   string // the destination as the caller named it, for errors
-	target string // what Commit renames file to; empty if file is a device or pipe, written directly
-	failed error  // the first failed write, after which the content must not be committed
+	system    System
+	file      Handle
+	path      string // the destination as the caller named it, for errors
+	target    string // what Commit renames file to; empty if file is a device or pipe, written directly
+	temporary string // where file lies until then
+	failed    error  // the first failed write, after which the content must not be committed
 }
 
 // Create starts to replace path. It opens a temporary file in the same directory, so a destination
 // that cannot be written is found now. An existing file keeps its permissions, and a symbolic link
 // is written through. A device or a pipe is written directly, and never replaced.
-func Create(path string) (*File, error) {
-	f := &File{path: path}
+func Create(path string) (*File, error) { return CreateOn(OS{}, path) }
+
+// CreateOn is Create with the changes made through system.
+func CreateOn(system System, path string) (*File, error) {
+	f := &File{system: system, path: path}
 	if err := f.open(); err != nil {
 		return nil, f.describe(err)
 	}
@@ -45,9 +57,8 @@ func (f *File) open() error {
 		return err
 	}
 	dir, _ := filepath.Split(f.target)
-	temporary := fmt.Sprintf("%s.hone-%016x.tmp", dir, rand.Uint64())
-	// os.CreateTemp would give mode 0600, and the umask cannot be read without changing it.
-	f.file, err = os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f.temporary = fmt.Sprintf("%s%s%016x%s", dir, temporaryPrefix, rand.Uint64(), temporarySuffix)
+	f.file, err = f.system.Create(f.temporary)
 	if err == nil && old != nil {
 		_ = f.file.Chmod(old.Mode().Perm()) // FAT, common on SD cards, has no permissions to set
 	}
@@ -82,23 +93,27 @@ func (f *File) commit() error {
 	if err := f.file.Close(); err != nil {
 		return err
 	}
-	if err := os.Rename(f.file.Name(), f.target); err != nil {
+	if err := f.system.Rename(f.temporary, f.target); err != nil {
 		return err
 	}
-	return syncParent(f.target)
+	dir, _ := filepath.Split(f.target)
+	return f.system.SyncDir(dir + ".")
 }
 
 // Discard drops the new content. After Commit it does nothing, so it can be deferred.
 func (f *File) Discard() {
 	_ = f.file.Close()
 	if f.target != "" {
-		_ = os.Remove(f.file.Name())
+		_ = f.system.Remove(f.temporary)
 	}
 }
 
 // Write replaces the content of path with data.
-func Write(path string, data []byte) error {
-	f, err := Create(path)
+func Write(path string, data []byte) error { return WriteOn(OS{}, path, data) }
+
+// WriteOn is Write with the changes made through system.
+func WriteOn(system System, path string, data []byte) error {
+	f, err := CreateOn(system, path)
 	if err != nil {
 		return err
 	}
@@ -148,22 +163,4 @@ func followLinks(path string) (string, error) {
 		path = next
 	}
 	return "", syscall.ELOOP
-}
-
-// syncParent makes the directory entry of path durable, where the system has a way to.
-func syncParent(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	name, _ := filepath.Split(path)
-	dir, err := os.Open(name + ".")
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	err = dir.Sync()
-	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil // some network and FUSE file systems cannot sync a directory
-	}
-	return err
 }
