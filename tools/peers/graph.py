@@ -48,6 +48,7 @@ class Graph:
     constants: dict[int, NDArray[Any]]  # dequantized
     input: int
     input_shape: Shape
+    file: str  # a Path does not unpickle in an older Python
 
     @property
     def loss(self) -> Literal["cce", "mse"]:

@@ -29,7 +29,8 @@ def read(path: Path) -> Graph:
     constants: dict[int, NDArray[Any]] = {}
     ops = fusions.fuse(_read_ops(model, 0, constants), constants)
     source = int(subgraph.inputs[0])
-    return Graph(ops, constants, source, tuple(map(int, subgraph.tensors[source].shape[1:])))
+    shape = tuple(map(int, subgraph.tensors[source].shape[1:]))
+    return Graph(ops, constants, source, shape, str(path))
 
 
 def _read_ops(model: schema.ModelT, number: int, constants: dict[int, NDArray[Any]]) -> list[Op]:

@@ -70,6 +70,7 @@ def _cells(row: Row) -> dict[str, str]:
         "JAX": fastest(row.peers("jax")),
         "TensorFlow": fastest([p for p in row.peers("tf") if p != "tf:litert"]),
         "LiteRT": ms("tf:litert"),
+        "onert": ms("onert:train"),
         "hone": ms("hone"),
         "hone, AVX2": ms("hone:avx2"),
         "speed-up": f"{row.speedup:.2f}x",

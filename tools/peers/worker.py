@@ -25,6 +25,7 @@ TIMED_PEERS = (
     "tf:graph",
     "tf:xla",
     "tf:litert",
+    "onert:train",
 )
 REFERENCE_PEER = "torch:float64"
 
