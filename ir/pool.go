@@ -61,30 +61,25 @@ func (AveragePool2D) Name() string { return "AveragePool2D" }
 func (op AveragePool2D) Expand(b *Builder, in []OperandID) OperandID {
 	image := b.Shape(in[0])
 	shapes, _ := op.Infer([]Shape{image}) // it has passed before
-	out, taps := shapes[0], op.Height*op.Width
-	// shares[pixel] is one over the number of that window's taps inside the image.
-	var shares []float32
-	for y := range out[1] {
-		top, bottom := op.Window[0].Taps(y, op.Height, image[1])
-		for x := range out[2] {
-			left, right := op.Window[1].Taps(x, op.Width, image[2])
-			if out[1]*out[2] == 1 && bottom-top == image[1] && right-left == image[2] {
-				return b.Apply(Reduce{Mean, []int{1, 2}, true}, in[0])
-			}
-			shares = append(shares, 1/float32((bottom-top)*(right-left)))
+	out := shapes[0]
+	// inside counts, along each axis, each window's taps inside the image.
+	var inside [2][]float32
+	for axis, taps := range [2]int{op.Height, op.Width} {
+		for position := range out[1+axis] {
+			first, end := op.Window[axis].Taps(position, taps, image[1+axis])
+			inside[axis] = append(inside[axis], float32(end-first))
 		}
 	}
-	filterShape := Shape{1, op.Height, op.Width, image[3]}
-	if err := filterShape.Check(); err != nil {
-		b.Fail(err)
-		return None
-	}
+	rows, columns := inside[0], inside[1]
 	windowSum := func(weight float32) OperandID {
-		filter := b.Constant(filterShape, slices.Repeat([]float32{weight}, taps*image[3]))
-		return b.Apply(DepthwiseConv2D{op.Window}, in[0], filter)
+		return b.Apply(DepthwiseConv2D{op.Window}, in[0], b.Full(Shape{1, op.Height, op.Width, image[3]}, weight))
 	}
-	if slices.Min(shares) == slices.Max(shares) {
-		return windowSum(shares[0])
+	switch {
+	case out[1]*out[2] == 1 && rows[0] == float32(image[1]) && columns[0] == float32(image[2]):
+		return b.Apply(Reduce{Mean, []int{1, 2}, true}, in[0])
+	case slices.Min(rows) == slices.Max(rows) && slices.Min(columns) == slices.Max(columns):
+		return windowSum(1 / (rows[0] * columns[0]))
 	}
-	return b.Apply(Mul, windowSum(1), b.Constant(Shape{out[1], out[2], 1}, shares))
+	counts := b.Apply(Mul, b.Constant(Shape{out[1], 1, 1}, rows), b.Constant(Shape{out[2], 1}, columns))
+	return b.Apply(Mul, windowSum(1), b.Apply(Div, b.Scalar(1), counts))
 }

@@ -4,13 +4,11 @@ import "slices"
 
 // Simplify rewrites what converters spell out in several ops. The kept operands stay as they are.
 func (g *Graph) Simplify(keep []OperandID) error {
-	s := &simplifier{made: map[OperandID]Node{}, same: map[OperandID]OperandID{}, kept: g.mark(keep), whole: g.mark(keep)}
+	s := &simplifier{made: map[OperandID]Node{}, same: map[OperandID]OperandID{}, kept: g.mark(keep), lists: newLists(g, keep)}
 	s.readers = make([]int, len(g.Operands))
-	for _, node := range slices.Backward(g.Nodes) {
+	for _, node := range g.Nodes {
 		for id := range Present(node.In) {
-			if s.readers[id]++; !passesOn(g, node) || isReshape(node.Op) && s.whole[node.Out[0]] {
-				s.whole[id] = true
-			}
+			s.readers[id]++
 		}
 	}
 	err := g.Rewrite(s.node)
@@ -23,25 +21,15 @@ func isReshape(op Op) bool {
 	return ok
 }
 
-// passesOn reports whether a node could take the parts of a concatenation in place of the whole.
-func passesOn(g *Graph, node Node) bool {
-	switch op := node.Op.(type) {
-	case Crop, Concat:
-		return true
-	case Reshape:
-		return op.Shape.Equal(g.Shape(node.In[0]))
-	}
-	return false
-}
-
 type simplifier struct {
 	*Builder
 	// made has the node behind each operand so far, and same the operand that stands for a dropped one.
 	made map[OperandID]Node
 	same map[OperandID]OperandID
-	// These describe the operands of the graph as it was. whole marks those that some reader needs in one piece.
-	readers     []int
-	kept, whole []bool
+	// These describe the operands of the graph as it was.
+	readers []int
+	kept    []bool
+	lists
 }
 
 func (s *simplifier) node(b *Builder, node Node) {
@@ -60,7 +48,7 @@ func (s *simplifier) node(b *Builder, node Node) {
 	default:
 		if s.same[out] = result; int(result) < len(s.readers) {
 			s.readers[result] += s.readers[out] - 1
-			s.whole[result] = s.whole[result] || s.whole[out]
+			s.cut[result] = s.cut[result].and(s.cut[out])
 		}
 	}
 	for _, node := range b.Nodes[first:] {
@@ -111,9 +99,9 @@ func (s *simplifier) rewrite(node Node) OperandID {
 		}
 		return s.binary(op, node.In[1], x)
 	case Crop:
-		return s.cropParts(op, x)
+		return s.cropParts(op, x, node.Out[0])
 	case Concat:
-		return s.flatten(op, node.In)
+		return s.concatParts(op, node)
 	}
 	return None
 }
@@ -149,50 +137,4 @@ func (s *simplifier) binary(op Binary, x, y OperandID) OperandID {
 		return s.Reshape(s.Apply(layer, behind[0], behind[1], s.Reshape(y, Shape{channels})), shape)
 	}
 	return None
-}
-
-// parts returns what an operand is concatenated from along an axis, if nothing needs it whole. A loop that
-// fills a list cuts and joins it at every turn, which would cost the square of its length.
-func (s *simplifier) parts(id OperandID, axis int) []OperandID {
-	node := s.made[id]
-	if concat, ok := node.Op.(Concat); ok && (int(id) >= len(s.whole) || !s.whole[id]) {
-		if along, _ := s.Shape(id).Axis(concat.Axis); along == axis {
-			return node.In
-		}
-	}
-	return nil
-}
-
-func (s *simplifier) cropParts(op Crop, x OperandID) OperandID {
-	axis := op.Axis()
-	parts := s.parts(x, axis)
-	if parts == nil {
-		return None
-	}
-	var taken []OperandID
-	start, end := op.Before[axis], s.Dim(x, axis)-op.After[axis]
-	for _, part := range parts {
-		length := s.Dim(part, axis)
-		if start < length && end > 0 {
-			taken = append(taken, s.Slice(part, axis, max(start, 0), min(end, length)))
-		}
-		start, end = start-length, end-length
-	}
-	return s.Concat(axis, taken...)
-}
-
-func (s *simplifier) flatten(op Concat, in []OperandID) OperandID {
-	axis, _ := s.Shape(in[0]).Axis(op.Axis) // Infer has accepted it
-	var flat []OperandID
-	for _, id := range in {
-		if parts := s.parts(id, axis); parts != nil {
-			flat = append(flat, parts...)
-		} else {
-			flat = append(flat, id)
-		}
-	}
-	if len(flat) == len(in) && len(in) > 1 {
-		return None
-	}
-	return s.Concat(axis, flat...)
 }

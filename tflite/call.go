@@ -39,7 +39,7 @@ func (im *importer) operator(op *operator, values scope) {
 			err = fmt.Errorf("operator %d (%s): %w", op.index, op.name, err)
 		}
 	}
-	if err != nil && len(op.outputs) == 0 { // its work was on the variables
+	if err != nil && (len(op.outputs) == 0 || row.passesErrors) { // it may have had work to do on the variables
 		im.lost = cmp.Or(im.lost, err)
 	}
 	for i, t := range op.outputs {
@@ -55,6 +55,9 @@ func (im *importer) operator(op *operator, values scope) {
 	}
 }
 
+// maxBefore bounds the tensors that [Port.Before] suggests.
+const maxBefore = 16
+
 // readInputs returns what the outputs inherit: the first error, and the tensors before the last op without a gradient.
 func (c *call) readInputs(values scope, blocks bool) (inherited value) {
 	var own []*tensor
@@ -69,7 +72,7 @@ func (c *call) readInputs(values scope, blocks bool) (inherited value) {
 		if c.in, inherited.err = append(c.in, v), cmp.Or(inherited.err, v.err); inherited.before == nil {
 			inherited.before = v.before
 		}
-		if blocks && v.id != ir.None && t.real() && c.Scope(v.id) == ir.PerSample {
+		if blocks && len(own) < maxBefore && v.id != ir.None && t.real() && c.Scope(v.id) == ir.PerSample {
 			own = append(own, t)
 		}
 	}
@@ -82,7 +85,7 @@ func (c *call) readInputs(values scope, blocks bool) (inherited value) {
 func (c *call) convert(row opRow) {
 	require(len(c.in) >= row.required && len(c.in) <= row.allowed, "it cannot take %d inputs", len(c.in))
 	require(!slices.Contains(c.op.outputs, nil), "an output is missing")
-	imaginary := ir.None
+	first, imaginary := len(c.Nodes), ir.None
 	if whole := c.in; row.ranges == moves && len(whole) > 0 && whole[0].imaginary != ir.None {
 		c.in = slices.Clone(whole)
 		c.in[0] = valueOf(whole[0].imaginary)
@@ -93,6 +96,9 @@ func (c *call) convert(row opRow) {
 		c.out = []value{{id: result, imaginary: imaginary}}
 	}
 	check(c.Err())
+	for ; first < len(c.Nodes) && !row.passesErrors; first++ {
+		c.account(c.Nodes[first])
+	}
 	require(len(c.out) == len(c.op.outputs), "it has %d outputs and must have %d", len(c.op.outputs), len(c.out))
 	for i, t := range c.op.outputs {
 		if x := &c.out[i].id; *x != ir.None && !row.passesErrors {
@@ -207,11 +213,10 @@ func (c *call) give(results ...id) id {
 
 // shaped gives a result of that shape, and calls fill only if it has elements.
 func (c *call) shaped(shape ir.Shape, fill func() id) id {
-	if !slices.Contains(shape, 0) {
+	if !isEmpty(shape) {
 		checked(shape)
 		return fill()
 	}
-	require(len(shape) <= ir.MaxRank && slices.Min(shape) == 0, "%v is not a shape", shape)
 	c.out = []value{emptyValue(shape)}
 	return ir.None
 }
@@ -224,11 +229,35 @@ func (c *call) vector(numbers []int) id {
 // iota is 0, 1, 2 and so on, followed by that many axes of length 1.
 func (c *call) iota(count, trailing int) id {
 	require(count > 0 && count <= ir.MaxInteger, "it cannot count to %d", count)
+	c.allot(3, count)
 	return c.Numbers(append(ir.Shape{count}, slices.Repeat([]int{1}, trailing)...), ir.Count(count))
+}
+
+// pick takes count elements along an axis, each from the index that from gives.
+func (c *call) pick(x id, axis, count int, from func(i int) int) id {
+	c.allot(tapEntries, count)
+	indices := make([]int, count)
+	for i := range indices {
+		indices[i] = from(i)
+	}
+	return c.Pick(x, axis, indices)
+}
+
+// reversed turns an axis round.
+func (c *call) reversed(x id, axis int) id {
+	c.allot(tapEntries, c.Dim(x, axis))
+	return c.Reverse(x, axis)
 }
 
 // whole reports whether the first output holds integers.
 func (c *call) whole() bool { return len(c.op.outputs) > 0 && !c.op.outputs[0].real() }
+
+// sizeOption returns an option that counts elements, or 1 if the operator has no such option.
+func (c *call) sizeOption(name string) int {
+	value := optionOr(c.op, name, 1)
+	require(value >= 1 && value <= ir.MaxElements, "the option %s is %d", name, value)
+	return value
+}
 
 func (c *call) finiteOption(name string) float32 {
 	value := option[float32](c.op, name)

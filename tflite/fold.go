@@ -7,30 +7,25 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// maxFolded bounds the elements that one import computes, to learn shapes, axes and loop counters.
-const maxFolded = 1 << 24
-
 // folder remembers what is known of the operands at import.
 type folder struct {
-	// made has the position of the node behind each operand, for the first indexed nodes.
-	made    map[id]int
+	// made has, for the first indexed nodes, one more than the position of the node behind each operand.
+	made    []int
 	indexed int
 	folded  map[id][]float32
-	spent   int
+	spent   float64
 }
 
 // producer returns the node behind an operand, or one with no op.
 func (im *importer) producer(x id) ir.Node {
-	if im.made == nil {
-		im.made, im.folded = map[id]int{}, map[id][]float32{}
-	}
+	im.made = append(im.made, make([]int, len(im.Operands)-len(im.made))...)
 	for ; im.indexed < len(im.Nodes); im.indexed++ {
-		im.made[im.Nodes[im.indexed].Out[0]] = im.indexed
+		im.made[im.Nodes[im.indexed].Out[0]] = im.indexed + 1
 	}
-	if position, ok := im.made[x]; ok {
-		return im.Nodes[position]
+	if x == ir.None || im.made[x] == 0 {
+		return ir.Node{}
 	}
-	return ir.Node{}
+	return im.Nodes[im.made[x]-1]
 }
 
 // known reports whether an operand is the same for every sample.
@@ -39,52 +34,62 @@ func (im *importer) known(x id) bool {
 	return im.Scope(x) == ir.Shared
 }
 
+// data returns an operand's values, if they are in the file or have been computed.
+func (im *importer) data(x id) []float32 {
+	if values, ok := im.folded[x]; ok {
+		return values
+	}
+	return im.Operands[x].Data
+}
+
 // numbers returns the values of a known operand. They are computed only now that they are needed, and
 // by the kernels that training uses.
 func (im *importer) numbers(x id) []float32 {
-	var positions []int
-	var needed []id
+	if values := im.data(x); values != nil {
+		return values
+	}
+	graph, computed := im.extract(x)
+	results, err := im.options.Fold(graph)
+	check(err)
+	for i, operand := range computed {
+		im.folded[operand] = results[i]
+	}
+	return im.folded[x]
+}
+
+// extract returns a graph that computes x from the values at hand. Its outputs are all that it computes.
+func (im *importer) extract(x id) (graph *ir.Graph, computed []id) {
+	const workPerNumber = 64
 	graph, renamed := &ir.Graph{}, map[id]id{ir.None: ir.None}
-	for stack := []id{x}; len(stack) > 0; {
-		top := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; top == ir.None || renamed[top] != 0 || len(renamed) > 1 && top == x {
+	for pending := []id{x}; len(pending) > 0; pending = pending[1:] {
+		next := pending[0]
+		if _, seen := renamed[next]; seen {
 			continue
 		}
-		node, operand := im.producer(top), im.Operands[top]
-		if values, ok := im.folded[top]; ok {
-			operand.Data = values
+		operand := ir.Operand{Shape: im.Shape(next), Data: im.data(next)}
+		renamed[next], graph.Operands = id(len(graph.Operands)), append(graph.Operands, operand)
+		if im.spent += float64(operand.Shape.Size()); operand.Data == nil {
+			node := im.producer(next)
+			computed, pending, im.spent = append(computed, next), append(pending, node.In...), im.spent+im.workOf(node)/workPerNumber
 		}
-		if top == x && operand.Data != nil {
-			return operand.Data
-		}
-		renamed[top], graph.Operands = id(len(graph.Operands)), append(graph.Operands, operand)
-		if operand.Data == nil {
-			im.spent += operand.Shape.Size()
-			require(im.spent <= maxFolded, "its shapes take more than %d numbers to work out", maxFolded)
-			positions, needed, stack = append(positions, im.made[top]), append(needed, top), append(stack, node.In...)
-			graph.Outputs = append(graph.Outputs, renamed[top])
-		}
+		require(im.spent <= maxFolded, "the model's shapes take more than %d numbers to work out", maxFolded)
 	}
-	slices.Sort(positions)
-	for _, position := range positions {
-		node := im.Nodes[position]
-		node.In, node.Out = slices.Clone(node.In), []id{renamed[node.Out[0]]}
+	slices.Sort(computed) // operands are numbered in the order of their nodes
+	for _, out := range computed {
+		node := im.producer(out)
+		node.In, node.Out = slices.Clone(node.In), []id{renamed[out]}
 		for i, in := range node.In {
 			node.In[i] = renamed[in]
 		}
-		graph.Nodes = append(graph.Nodes, node)
+		graph.Nodes, graph.Outputs = append(graph.Nodes, node), append(graph.Outputs, renamed[out])
 	}
-	results, err := im.options.Fold(graph)
-	check(err)
-	for i, operand := range needed {
-		im.folded[operand] = results[i]
-	}
-	return results[0]
+	return graph, computed
 }
 
 // integers are limited to the range of int32, whose ends stand for "all the way".
 func (im *importer) integers(x id) []int {
 	values := im.numbers(x)
+	im.allot(len(values))
 	integers := make([]int, len(values))
 	for i, value := range values {
 		require(!math.IsNaN(float64(value)), "an index is NaN")

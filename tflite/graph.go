@@ -70,16 +70,14 @@ func (e *UnsupportedOpError) Error() string { return "the operator " + e.Op + " 
 // ErrChoice is wrapped by an error about a signature or an output that the model does not have.
 var ErrChoice = errors.New("the model has no")
 
-// maxSteps bounds Options.Steps.
-const maxSteps = 1 << 16
-
 // Import builds a graph. An operator that cannot be imported is an error only for the outputs that need it.
 func (f *File) Import(options Options) (*Graph, error) {
 	entry, err := f.entry(options.Signature)
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := entry.find(options.Outputs)
+	named := entry.named()
+	outputs, err := entry.find(options.Outputs, named)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +99,7 @@ func (f *File) Import(options Options) (*Graph, error) {
 	for i, t := range outputs {
 		id, port := ir.None, Port{TensorInfo: entry.describe(t)}
 		for _, before := range results[i][len(results[i])-1].before {
-			port.Before = append(port.Before, entry.handle(before))
+			port.Before = append(port.Before, handle(before, named))
 		}
 		port.Err = im.try(func() { id = im.output(t, results[i]) })
 		graph.Outputs, graph.Out = append(graph.Outputs, id), append(graph.Out, port)
@@ -127,18 +125,27 @@ func (f *File) entry(key string) (signature, error) {
 	return signature{subgraph: f.subgraphs[0]}, nil
 }
 
-// find returns the tensors that the user names, or else the outputs.
-func (s signature) find(names []string) (found []*tensor, err error) {
-	tensors := s.subgraph.tensors
+// named gives the first tensor that has each name, in the subgraph or in the signature.
+func (s signature) named() map[string]*tensor {
+	named := map[string]*tensor{}
+	for _, t := range slices.Backward(s.subgraph.tensors) {
+		named[t.name], named[s.names[t]] = t, t
+	}
+	delete(named, "")
+	return named
+}
+
+// find returns the tensors that the user names or numbers, or else the outputs.
+func (s signature) find(names []string, named map[string]*tensor) (found []*tensor, err error) {
 	for _, name := range names {
-		index := slices.IndexFunc(tensors, func(t *tensor) bool { return name != "" && (t.name == name || s.names[t] == name) })
-		if number, err := strconv.Atoi(name); index < 0 && err == nil && number < len(tensors) {
-			index = number
+		t := named[name]
+		if number, err := strconv.Atoi(name); t == nil && err == nil && number >= 0 && number < len(s.subgraph.tensors) {
+			t = s.subgraph.tensors[number]
 		}
-		if index < 0 {
+		if t == nil {
 			return nil, fmt.Errorf("%w tensor %q", ErrChoice, name)
 		}
-		found = append(found, tensors[index])
+		found = append(found, t)
 	}
 	if found == nil {
 		found = s.subgraph.outputs
@@ -150,8 +157,8 @@ func (s signature) find(names []string) (found []*tensor, err error) {
 }
 
 // handle is a short way to name a tensor to find.
-func (s signature) handle(t *tensor) string {
-	if found, _ := s.find([]string{t.name}); len(t.name) <= 60 && len(found) == 1 && found[0] == t {
+func handle(t *tensor, named map[string]*tensor) string {
+	if len(t.name) <= 60 && named[t.name] == t {
 		return t.name
 	}
 	return strconv.Itoa(t.index)

@@ -2,7 +2,6 @@ package tflite
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -10,12 +9,6 @@ import (
 )
 
 type id = ir.OperandID
-
-// Limits on a model with its loops unrolled and its calls inlined.
-const (
-	maxOperations = 1 << 20
-	maxNesting    = 16
-)
 
 // value is what a tensor holds at one point of the import.
 type value struct {
@@ -33,6 +26,11 @@ type value struct {
 func valueOf(x id) value { return value{id: x, imaginary: ir.None} }
 
 func emptyValue(shape ir.Shape) value { return value{id: ir.None, imaginary: ir.None, empty: shape} }
+
+// isEmpty reports whether a shape is sound, and has no elements.
+func isEmpty(shape ir.Shape) bool {
+	return len(shape) > 0 && len(shape) <= ir.MaxRank && slices.Min(shape) == 0 && slices.Max(shape) <= ir.MaxElements
+}
 
 // scope has the values of one run of a subgraph.
 type scope map[*tensor]value
@@ -57,8 +55,12 @@ type importer struct {
 	// uses records what the operators do with their constants.
 	uses []use
 
+	// waves has the Fourier matrices, which each step of a stream needs again.
+	waves map[[3]int][2]id
+
 	folder
-	depth, operations int
+	budget
+	depth int
 	// counted says that the last loop condition had a part that is known at import.
 	counted bool
 }
@@ -73,6 +75,7 @@ func newImporter(f *File, options Options) *importer {
 	return &importer{
 		Builder: ir.NewBuilder(&ir.Graph{}), file: f, options: options, batch: 1,
 		constants: map[*constant]id{}, stored: map[id]*constant{}, state: map[any]held{}, once: map[*subgraph]bool{},
+		waves: map[[3]int][2]id{}, folder: folder{folded: map[id][]float32{}},
 	}
 }
 
@@ -129,6 +132,7 @@ func (im *importer) run(main *subgraph, outputs []*tensor) [][]value {
 			args[i] = valueOf(x)
 		}
 		values := im.subgraph(main, args)
+		im.spend(len(outputs))
 		for i, t := range outputs {
 			results[i] = append(results[i], im.read(values, t))
 		}
@@ -159,7 +163,7 @@ func (im *importer) input(i int, t *tensor) id {
 		shape = append(ir.Shape{im.options.Steps}, shape...)
 	}
 	_, err := t.storage()
-	if err = errors.Join(err, shape.Check()); err != nil {
+	if err = cmp.Or(err, shape.Check()); err != nil {
 		check(fmt.Errorf("the input, %v: %w", t, err))
 	}
 	return im.quantized(im.Input(t.name, shape), t)
@@ -215,15 +219,10 @@ func (im *importer) subgraph(g *subgraph, args []value) scope {
 	}
 	im.spend(1 + len(args))
 	for _, op := range g.operators {
-		im.spend(1 + (len(op.inputs)+len(op.outputs))/8)
+		im.spend(1 + (len(op.inputs)+len(op.outputs))/8 + len(op.custom)/256)
 		im.operator(op, values)
 	}
 	return values
-}
-
-func (im *importer) spend(operations int) {
-	im.operations += operations
-	require(max(im.operations, len(im.Nodes)) <= maxOperations, "with its loops unrolled, the model is past the limit of %d operations", maxOperations)
 }
 
 // read returns a tensor's value. Constants join the graph at their first use.
@@ -235,7 +234,7 @@ func (im *importer) read(values scope, t *tensor) (v value) {
 	switch {
 	case t.constant != nil:
 		return im.constant(t.constant)
-	case slices.Contains(t.shape, 0):
+	case isEmpty(t.shape):
 		v.empty = t.shape
 	default:
 		v.err = fmt.Errorf("%v is read before anything gives it a value", t)

@@ -23,6 +23,7 @@ type constant struct {
 	// Set by [File.decode], except for a copy.
 	*storage
 	values []float32
+	err    error
 }
 
 // inputSlot is one input of one operator.

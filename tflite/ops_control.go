@@ -66,6 +66,12 @@ func (c *call) choose(condition id, x, y value) value {
 	return valueOf(c.Select(condition, x.id, y.id))
 }
 
+// snapshot copies the variables.
+func (c *call) snapshot() map[any]held {
+	c.spend(len(c.state) / 8)
+	return maps.Clone(c.state)
+}
+
 // chooseState keeps the variables as they are where the condition holds, and else takes them from others.
 func (c *call) chooseState(condition id, others map[any]held) {
 	// In the order of their operands, so that the graph is the same each time.
@@ -96,7 +102,7 @@ func loop(c *call) id {
 		if !c.known(goesOn) && !c.counted {
 			blind++
 		}
-		before := maps.Clone(c.state)
+		before := c.snapshot()
 		next := c.inline("body_subgraph", carried)
 		require(len(next) == len(carried), "its body takes %d values and gives %d", len(carried), len(next))
 		if running == ir.None {
@@ -138,7 +144,7 @@ func branch(c *call) id {
 		}
 		return c.hand(c.inline("else_subgraph", c.in[1:]))
 	}
-	before := maps.Clone(c.state)
+	before := c.snapshot()
 	otherwise := c.inline("else_subgraph", c.harmless(c.Not(taken)))
 	others := c.state
 	c.state = before

@@ -78,11 +78,7 @@ func stridedSlice(c *call) id {
 				x = c.Slice(x, axis, s.first, s.first+s.count)
 				continue
 			}
-			indices := make([]int, s.count)
-			for i := range indices {
-				indices[i] = s.first + i*s.step
-			}
-			x = c.Pick(x, axis, indices)
+			x = c.pick(x, axis, s.count, func(i int) int { return s.first + i*s.step })
 		}
 		return c.Reshape(x, out)
 	})
@@ -91,7 +87,7 @@ func stridedSlice(c *call) id {
 // strides reads Python's slice notation from the inputs and masks.
 func (c *call) strides() (strides []stride, out ir.Shape) {
 	shape, steps := c.shape(0), c.ints(3)
-	require(len(steps) <= 2*ir.MaxRank && !slices.Contains(steps, 0), "%v are not strides", steps)
+	require(len(steps) <= 2*ir.MaxRank && !slices.Contains(steps, 0), "%v does not hold strides", c.op.inputs[3])
 	masked := func(name string, i int) bool { return option[int](c.op, name+"_mask")>>i&1 != 0 }
 	whole := func(axes int) {
 		for _, dim := range shape[len(strides):][:max(axes, 0)] {
@@ -201,7 +197,10 @@ func gather(c *call) id {
 		return c.Apply(ir.Gather{Axis: axis, Batch: batch}, c.x(0), c.x(1))
 	}
 	out := shape.With(axis, c.shape(1)...)
-	return c.shaped(out, func() id { return c.Reshape(c.Pick(c.x(0), axis, c.ints(1)), out) })
+	return c.shaped(out, func() id {
+		indices := c.ints(1)
+		return c.Reshape(c.pick(c.x(0), axis, len(indices), func(i int) int { return indices[i] }), out)
+	})
 }
 
 // flatIndex turns each row of an input's coordinates into one index, and returns the table's shape with their axes joined.

@@ -45,9 +45,7 @@ func batchMatMul(c *call, x, y id) id {
 
 // slide reads the options of the axis "d", "h" or "w", along which that many taps go over size pixels.
 func (c *call) slide(axis string, size, taps int) ir.Slide {
-	slide := ir.Slide{Stride: option[int](c.op, "stride_"+axis), Dilation: optionOr(c.op, "dilation_"+axis, 1)}
-	checked(ir.Shape{slide.Stride})
-	checked(ir.Shape{slide.Dilation, taps})
+	slide := ir.Slide{Stride: c.sizeOption("stride_" + axis), Dilation: c.sizeOption("dilation_" + axis)}
 	padding := option[string](c.op, "padding")
 	if padding == "SAME" {
 		return ir.Window{slide, slide}.Same(ir.Shape{1, size, size, 1}, taps, taps)[0]
@@ -61,9 +59,16 @@ func (c *call) window(image, taps []int) ir.Window {
 	return ir.Window{c.slide("h", image[0], taps[0]), c.slide("w", image[1], taps[1])}
 }
 
+// pool leaves out the taps that lie in the padding at every position.
 func (c *call) pool() ir.Pool {
-	height, width := option[int](c.op, "filter_h"), option[int](c.op, "filter_w")
-	return ir.Pool{Height: height, Width: width, Window: c.window(c.ranked(0, 4)[1:], []int{height, width})}
+	image, taps := c.ranked(0, 4)[1:], []int{c.sizeOption("filter_h"), c.sizeOption("filter_w")}
+	window := c.window(image, taps)
+	for axis, slide := range window {
+		travel := (image[axis] - 1) / slide.Stride * slide.Stride
+		window[axis].Before, window[axis].After = min(slide.Before, travel), min(slide.After, travel)
+		taps[axis] -= slide.Before - window[axis].Before + slide.After - window[axis].After
+	}
+	return ir.Pool{Height: taps[0], Width: taps[1], Window: window}
 }
 
 // reconcile makes an axis of x as long as the convolution of size pixels would be. LiteRT lets the two differ:
@@ -141,7 +146,7 @@ func l2Normalize(c *call) id {
 func localResponse(c *call, x id) id {
 	channels, alpha := c.ranked(0, 4)[3], c.finiteOption("alpha")
 	radius := min(max(option[int](c.op, "radius"), 0), channels)
-	c.spend(times(channels, 2*radius+1) / 64)
+	c.allot(tapEntries, channels, 2*radius+1)
 	neighbours := ir.Resample{Axis: 3, Size: channels}
 	for to := range channels {
 		for from := max(to-radius, 0); from < min(to+radius+1, channels); from++ {

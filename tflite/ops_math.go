@@ -20,7 +20,7 @@ var mathOps = map[string]opRow{
 	"SIN": unary(rescales, ir.Sin), "COS": unary(rescales, ir.Cos),
 	"SQRT":   unary(rescales, ir.Sqrt).noted("The gradient at 0 counts as 0"),
 	"RSQRT":  function(func(c *call, x id) id { return c.Power(x, -0.5) }),
-	"SQUARE": function((*call).square),
+	"SQUARE": function(func(c *call, x id) id { return c.Square(x) }),
 	"NEG":    row(1, 1, pins, func(c *call) id { return c.Scale(c.x(0), -1) }),
 	"SIGN":   unary(pins, ir.Sign).blocking(), "FLOOR": unary(pins, ir.Floor).blocking(), "ROUND": unary(pins, ir.Round).blocking(),
 	"CEIL": function(func(c *call, x id) id { return c.Scale(c.Apply(ir.Floor, c.Scale(x, -1)), -1) }).blocking(),
@@ -57,8 +57,6 @@ var mathOps = map[string]opRow{
 }
 
 func identity(c *call) id { return c.x(0) }
-
-func (c *call) square(x id) id { return c.Square(x) }
 
 func predicate(f func(c *call, x, y id) id) opRow { return pairwise(pins, f).blocking() }
 
@@ -177,7 +175,7 @@ func cumsum(c *call) id {
 	x, axis := c.x(0), axisOf(c.shape(0), c.number(1))
 	turn := func() {
 		if option[bool](c.op, "reverse") {
-			x = c.Reverse(x, axis)
+			x = c.reversed(x, axis)
 		}
 	}
 	if turn(); option[bool](c.op, "exclusive") {

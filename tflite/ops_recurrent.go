@@ -10,7 +10,7 @@ import (
 
 var recurrentOps = map[string]opRow{
 	"LSTM":                         recurrent(5, 24, lstm, wholeLSTM).noted("Full and basic kernels"),
-	"UNIDIRECTIONAL_SEQUENCE_LSTM": recurrent(20, 24, sequenceLSTM, wholeLSTM).noted("With CIFG, peepholes, projection and layer norm"),
+	"UNIDIRECTIONAL_SEQUENCE_LSTM": recurrent(20, 24, oneWay(wholeLSTM), wholeLSTM).noted("With CIFG, peepholes, projection and layer norm"),
 	"BIDIRECTIONAL_SEQUENCE_LSTM":  recurrent(39, 48, bothWays(forwardLSTM, backwardLSTM, 39), forwardLSTM, backwardLSTM),
 	"RNN":                          recurrent(5, 5, oneWay(wholeRNN), wholeRNN),
 	"UNIDIRECTIONAL_SEQUENCE_RNN":  recurrent(5, 5, oneWay(wholeRNN), wholeRNN),
@@ -72,7 +72,8 @@ func (op *operator) scaledBy(bias int) *tensor {
 func (c *call) remembered(input int, shape ir.Shape) id {
 	t := c.op.input(input)
 	if held, ok := c.state[t]; ok {
-		return held.id
+		check(held.err)
+		return c.Reshape(held.id, shape)
 	}
 	if c.value(input).id != ir.None {
 		return c.Reshape(c.x(input), shape)
@@ -122,7 +123,7 @@ func (c *call) unroll(k cell, x, auxiliary id, backwards bool) id {
 		if s.step = turn; backwards {
 			s.step = steps - 1 - turn
 		}
-		c.spend(1)
+		c.spend(0) // for the nodes so far
 		advance()
 		results[s.step] = s.h
 	}
@@ -193,8 +194,6 @@ func oneWay(k cell) func(*call) id {
 	return func(c *call) id { return c.unroll(k, c.x(0), ir.None, false) }
 }
 
-func sequenceLSTM(c *call) id { return oneWay(wholeLSTM)(c) }
-
 // bothWays takes the auxiliary input for the backward cell's own, where there are no weights for it.
 func bothWays(forward, backward cell, auxiliary int) func(*call) id {
 	return func(c *call) id {
@@ -214,7 +213,7 @@ func bothWays(forward, backward cell, auxiliary int) func(*call) id {
 // lstm's basic kernel takes the input, the last output, one filter and bias for all gates, and the last memory.
 func lstm(c *call) id {
 	if option[string](c.op, "kernel_type") != "BASIC" {
-		return sequenceLSTM(c)
+		return c.unroll(wholeLSTM, c.x(0), ir.None, false)
 	}
 	batch, units := c.ranked(0, 2)[0], c.ranked(2, 2)[0]/4
 	joined := c.Concat(1, c.x(0), c.remembered(1, ir.Shape{batch, units}))
@@ -230,7 +229,7 @@ func lstm(c *call) id {
 
 // svdf filters the features, remembers the last results, and filters those in time.
 func svdf(c *call) id {
-	batch, time, rank := c.ranked(0, 2)[0], c.ranked(2, 2), times(option[int](c.op, "rank"))
+	batch, time, rank := c.ranked(0, 2)[0], c.ranked(2, 2), c.sizeOption("rank")
 	filters, length := time[0], time[1]
 	past := c.remembered(4, ir.Shape{batch, length, filters})
 	memory := c.Reshape(c.quantized(c.Apply(ir.FullyConnected{}, c.x(0), c.x(1)), c.op.input(4)), ir.Shape{batch, 1, filters})

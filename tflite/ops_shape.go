@@ -31,12 +31,13 @@ func (c *call) filled(shape ir.Shape, x id) id {
 }
 
 func (c *call) reshaped(shape ir.Shape) id {
+	require(len(shape) <= ir.MaxRank, "rank %d is past the limit of %d", len(shape), ir.MaxRank)
 	require(slices.Contains(shape, 0) == (c.value(0).empty != nil), "shape %v has another number of elements than %v", shape, c.shape(0))
 	return c.shaped(shape, func() id { return c.Reshape(c.x(0), shape) })
 }
 
 func broadcastShapes(c *call) id {
-	shapes, err := ir.Add.Infer([]ir.Shape{c.ints(0), c.ints(1)})
+	shapes, err := ir.Add.Infer([]ir.Shape{checked(c.ints(0)), checked(c.ints(1))})
 	check(err)
 	return c.vector(shapes[0])
 }
@@ -131,7 +132,7 @@ func reverse(c *call) id {
 	x := c.x(0)
 	for _, axis := range c.ints(1) {
 		c.spend(1)
-		x = c.Reverse(x, axisOf(c.shape(0), axis))
+		x = c.reversed(x, axisOf(c.shape(0), axis))
 	}
 	return x
 }
@@ -187,11 +188,9 @@ func mirrorPad(c *call) id {
 	for axis, length := range shape {
 		before, after := op.Before[axis], op.After[axis]
 		require(min(before, after) >= 0 && max(before, after) <= length-skip, "it cannot mirror %d and %d of %d elements", before, after, length)
-		var indices []int
-		for i := -before; i < length+after; i++ {
-			indices = append(indices, min(max(i, skip-1-i), 2*length-1-skip-i))
+		if before+after > 0 {
+			x = c.pick(x, axis, before+length+after, func(i int) int { return min(max(i-before, skip-1-i+before), 2*length-1-skip-i+before) })
 		}
-		x = c.Pick(x, axis, indices)
 	}
 	return x
 }
@@ -202,13 +201,13 @@ func (c *call) shuffle(x id, split ir.Shape, order []int, joined ir.Shape) id {
 }
 
 func spaceToDepth(c *call) id {
-	s, block := c.ranked(0, 4), times(option[int](c.op, "block_size"))
+	s, block := c.ranked(0, 4), c.sizeOption("block_size")
 	return c.shuffle(c.x(0), ir.Shape{s[0], s[1] / block, block, s[2] / block, block, s[3]}, []int{0, 1, 3, 2, 4, 5},
 		ir.Shape{s[0], s[1] / block, s[2] / block, times(block, block, s[3])})
 }
 
 func depthToSpace(c *call) id {
-	s, block := c.ranked(0, 4), option[int](c.op, "block_size")
+	s, block := c.ranked(0, 4), c.sizeOption("block_size")
 	channels := s[3] / times(block, block)
 	return c.shuffle(c.x(0), ir.Shape{s[0], s[1], s[2], block, block, channels}, []int{0, 1, 3, 2, 4, 5},
 		ir.Shape{s[0], times(s[1], block), times(s[2], block), channels})

@@ -9,12 +9,9 @@ import (
 
 // options decodes an operator's options. As in LiteRT, a table of another operator's type counts as absent.
 func (p *parser) options(op flat.Table, layout schema.OptionsTable) []any {
-	table, union := p.Absent(), schema.OperatorOptionsType
-	if layout.Second {
-		union = schema.OperatorOptions2Type
-	}
-	if op.Byte(union) == layout.Tag {
-		table = op.Table(union + 1)
+	table := p.Absent()
+	if op.Byte(layout.Slot()-1) == layout.Tag {
+		table = op.Table(layout.Slot())
 	}
 	values := make([]any, len(layout.Fields))
 	for slot, field := range layout.Fields {
@@ -28,9 +25,10 @@ func (p *parser) options(op flat.Table, layout schema.OptionsTable) []any {
 		case schema.Choice:
 			values[slot] = field.Enum.Name(int(table.Byte(slot)))
 		case schema.Ints:
-			values[slot], _ = table.Ints(slot)
+			list := table.Ints(slot)
+			values[slot] = list[:min(len(list), maxStoredRank)] // they are dimensions or axes, and that many are refused
 		case schema.Floats:
-			data, _ := table.Elements(slot, 4)
+			data := table.Elements(slot, 4)
 			values[slot] = asFloats(data)
 		case schema.Text:
 			values[slot] = table.String(slot)

@@ -142,8 +142,8 @@ func (p *parser) tensor(table flat.Table, index int) *tensor {
 	if buffer := int(table.Int32(schema.TensorBuffer, 0)); buffer != 0 { // 0 stands for no data, whatever it holds
 		t.data = element(p, "buffer", p.buffers, buffer)
 	}
-	t.shape, _ = table.Ints(schema.TensorShape)
-	t.signature, _ = table.Ints(schema.TensorShapeSignature)
+	t.shape = table.Ints(schema.TensorShape)
+	t.signature = table.Ints(schema.TensorShapeSignature)
 	if rank := max(len(t.shape), len(t.signature)); rank > maxStoredRank {
 		p.Fail(fmt.Errorf("%v has rank %d, past the limit of %d", t, rank, maxStoredRank))
 	}
@@ -168,7 +168,7 @@ func (p *parser) operator(table flat.Table, index int, tensors []*tensor) *opera
 
 // tensorList reads a vector of tensor indices. Where they are optional, -1 gives nil.
 func (p *parser) tensorList(table flat.Table, slot int, tensors []*tensor, optional bool) []*tensor {
-	indices, _ := table.Ints(slot)
+	indices := table.Ints(slot)
 	list := make([]*tensor, len(indices))
 	for i, index := range indices {
 		if index != -1 || !optional {

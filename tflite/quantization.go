@@ -20,9 +20,9 @@ type quantization struct {
 }
 
 func parseQuantization(table flat.Table) quantization {
-	scales, _ := table.Elements(schema.QuantizationScale, 4)
+	scales := table.Elements(schema.QuantizationScale, 4)
 	q := quantization{scales: asFloats(scales), axis: int(table.Int32(schema.QuantizationDimension, 0)), custom: table.Byte(schema.QuantizationDetailsType) != 0}
-	zeros, _ := table.Elements(schema.QuantizationZeroPoint, 8)
+	zeros := table.Elements(schema.QuantizationZeroPoint, 8)
 	for zero := range slices.Chunk(zeros, 8) {
 		q.zeros = append(q.zeros, int64(little.Uint64(zero)))
 	}

@@ -29,8 +29,8 @@ func parseSparsity(table flat.Table) *sparsity {
 		return nil
 	}
 	s := &sparsity{}
-	s.order, _ = table.Ints(schema.SparsityOrder)
-	s.blocked, _ = table.Ints(schema.SparsityBlockMap)
+	s.order = table.Ints(schema.SparsityOrder)
+	s.blocked = table.Ints(schema.SparsityBlockMap)
 	for level := range table.Tables(schema.SparsityDimensions) {
 		s.levels = append(s.levels, sparseLevel{
 			level.Byte(schema.DimensionFormat) != 0, int(level.Int32(schema.DimensionDenseSize, 0)),
@@ -45,7 +45,7 @@ func indexVector(level flat.Table, union int) []int {
 	if !ok {
 		return nil
 	}
-	data, _ := level.Table(union+1).Elements(0, element.bits/8)
+	data := level.Table(union+1).Elements(0, element.bits/8)
 	indices := make([]int, len(data)/(element.bits/8))
 	for i := range indices {
 		indices[i] = int(element.get(data, i))
@@ -55,8 +55,8 @@ func indexVector(level flat.Table, union int) []int {
 
 var errSparse = errors.New("its sparse encoding is damaged")
 
-// positions returns the row-major position of each stored element.
-func (s *sparsity) positions(shape ir.Shape) ([]int32, error) {
+// positions returns the row-major position of each stored element, of which the data has room for most.
+func (s *sparsity) positions(shape ir.Shape, most int) ([]int32, error) {
 	rank := len(shape) + len(s.blocked)
 	if len(s.blocked) > len(shape) || len(s.levels) != rank || !slices.Equal(slices.Sorted(slices.Values(s.order)), ir.Count(rank)) {
 		return nil, errSparse
@@ -70,11 +70,20 @@ func (s *sparsity) positions(shape ir.Shape) ([]int32, error) {
 		sizes, strides = append(sizes, block), append(strides, strides[axis])
 		sizes[axis], strides[axis] = sizes[axis]/block, strides[axis]*block
 	}
+	for _, level := range s.levels { // each run of a compressed axis has an entry there
+		most = max(most, len(level.segments))
+	}
 	positions := []int32{0}
 	for depth, level := range s.levels {
 		var next []int32
 		size, stride := sizes[s.order[depth]], strides[s.order[depth]]
-		dense := ir.Count(size)
+		var dense []int
+		if !level.compressed {
+			if size > most {
+				return nil, errSparse
+			}
+			dense = ir.Count(size)
+		}
 		for run, start := range positions {
 			indices := dense
 			if level.compressed {
@@ -84,7 +93,7 @@ func (s *sparsity) positions(shape ir.Shape) ([]int32, error) {
 				indices = level.indices[level.segments[run]:level.segments[run+1]]
 			}
 			for _, index := range indices {
-				if index < 0 || index >= size || len(indices) > size {
+				if index < 0 || index >= size || len(next) >= most {
 					return nil, errSparse
 				}
 				next = append(next, start+int32(index*stride))

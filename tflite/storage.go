@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"github.com/x448/float16"
+
+	"github.com/hone/hone/ir"
 )
 
 // Any number of tensors can share one buffer, and sparse ones hold more than they store. Together they may
@@ -19,9 +21,10 @@ const (
 
 // spend accounts for bytes that are about to be scanned or held.
 func (f *File) spend(bytes int) error {
-	if f.budget -= int64(bytes); f.budget < 0 {
-		return errors.New("the model's tensors share their data so often that they are out of proportion to the file")
+	if int64(bytes) > f.budget {
+		return errors.New("the model's constants are so sparse, or share their data so often, that they are out of proportion to the file")
 	}
+	f.budget -= int64(bytes)
 	return nil
 }
 
@@ -123,37 +126,37 @@ func (t *tensor) storage() (*storage, error) {
 func (f *File) decode(c *constant) (*constant, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	t := c.tensor
-	if c = t.constant; c.storage != nil {
-		return c, nil
+	if c = c.tensor.constant; c.storage == nil && c.err == nil {
+		c.storage, c.values, c.err = f.read(c.tensor)
 	}
+	return c, c.err
+}
+
+func (f *File) read(t *tensor) (*storage, []float32, error) {
 	if err := t.shape.Check(); err != nil {
-		return nil, fmt.Errorf("%v: %w", t, err)
+		return nil, nil, fmt.Errorf("%v: %w", t, err)
 	}
 	s, err := t.storage()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if s.count = t.shape.Size(); t.sparsity != nil {
-		if err = f.spend(s.count); err == nil {
-			s.positions, err = t.sparsity.positions(t.shape)
+	data, size := t.data.Of(f.data), t.shape.Size()
+	if s.count = size; t.sparsity != nil {
+		if s.positions, err = t.sparsity.positions(t.shape, int(min(8*int64(len(data))/int64(s.bits), ir.MaxElements))); err != nil {
+			return nil, nil, fmt.Errorf("%v: %w", t, err)
 		}
-		if s.count = len(s.positions); err != nil {
-			return nil, fmt.Errorf("%v: %w", t, err)
-		}
+		s.count = len(s.positions)
 	}
-	if (int64(s.count)*int64(s.bits)+7)/8 != int64(t.data.Len()) {
-		return nil, fmt.Errorf("%v has %d bytes of data, which is not %s%v", t, t.data.Len(), t.typeName, t.shape)
+	if (int64(s.count)*int64(s.bits)+7)/8 != int64(len(data)) {
+		return nil, nil, fmt.Errorf("%v has %d bytes of data, which is not %s%v", t, len(data), t.typeName, t.shape)
 	}
-	if err := f.spend(t.data.Len()); err != nil {
-		return nil, err
+	if err := f.spend(4 * size); err != nil {
+		return nil, nil, err
 	}
-	if c.storage = s; t.typeName == "float32" && t.sparsity == nil {
-		c.values = asFloats(t.data.Of(f.data))
-	} else {
-		c.values = s.read(t.data.Of(f.data), t.shape.Size())
+	if t.typeName == "float32" && t.sparsity == nil {
+		return s, asFloats(data), nil
 	}
-	return c, nil
+	return s, s.read(data, size), nil
 }
 
 // each visits the stored elements, with the position of each and the scale and zero point that it has.

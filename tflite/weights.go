@@ -66,8 +66,9 @@ type flow struct {
 func (im *importer) classify() []Constant {
 	var constants []Constant
 	position := map[id]int{}
-	// roots has the file's constants behind each known operand.
-	roots := map[id][]id{}
+	// roots has the file's constants behind each known operand. mixed marks those that a layer has made,
+	// as it does of a cell's first state.
+	roots, mixed := map[id][]id{}, map[id]bool{}
 	for _, node := range im.Nodes {
 		for x := range ir.Present(node.In) {
 			if c := im.stored[x]; c != nil && c.tensor.real() && roots[x] == nil {
@@ -76,13 +77,13 @@ func (im *importer) classify() []Constant {
 			}
 			// Arithmetic on a weight may bring in an epsilon.
 			if out := node.Out[0]; im.known(out) && (im.Shape(x).Size() > 1 || im.Shape(out).Size() == 1) && len(roots[out]) < maxRoots {
-				roots[out] = append(roots[out], roots[x]...)
+				roots[out], mixed[out] = append(roots[out], roots[x]...), mixed[out] || mixed[x] || isProduct(node.Op)
 			}
 		}
 	}
 	f, layers, last := im.flow(), 0, (*operator)(nil)
 	for _, u := range im.uses {
-		if !im.isWeight(u, f, roots[u.of]) {
+		if u.role >= scale && mixed[u.of] || !im.isWeight(u, f, roots[u.of]) {
 			continue
 		}
 		for _, x := range roots[u.of] {
@@ -97,6 +98,14 @@ func (im *importer) classify() []Constant {
 		}
 	}
 	return constants
+}
+
+func isProduct(op ir.Op) bool {
+	switch op.(type) {
+	case ir.Layer, ir.MatMul:
+		return true
+	}
+	return false
 }
 
 // maxRoots bounds the constants that one weight is put together from.

@@ -9,7 +9,11 @@
 // A graph of onert's test cases unmarshals from JSON straight into a [Model].
 package modeltest
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
 // Absent is the index of an optional input that is left out.
 const Absent = -1
@@ -24,6 +28,8 @@ type Model struct {
 	Circle bool
 	// Subgraphs follow the model's own. Only their four fields above count.
 	Subgraphs []Model
+	// Signatures gives each entry point's key and subgraph. It names the inputs "in0" and so on, and the outputs "out0".
+	Signatures map[string]int
 	// Metadata gives each entry's name and the label of its buffer, which a tensor must have.
 	Metadata map[string]string
 	// Files go into an appended zip, whose offsets count from the start of the model.
@@ -42,14 +48,28 @@ type Tensor struct {
 	// Type is a name such as "int8", in either case. The default is float32.
 	Type             string
 	Shape, Signature []int
-	// Data holds the stored values, which are converted to Type: float32, int8, uint8, int32 or int64.
+	// Data holds the stored values, which are converted to Type.
 	Data []float32
 	// Scales make the tensor quantized along QuantizedDimension, with ZeroPoint for each scale.
 	Scales                        []float32
 	ZeroPoint, QuantizedDimension int
 	// Buffer is a label. Tensors with the same one share a buffer, which has the first one's Data.
-	Buffer           string
-	Variable, Sparse bool
+	Buffer   string
+	Variable bool
+	// Sparsity makes Data the stored elements of a sparse tensor.
+	Sparsity *Sparsity
+}
+
+// Sparsity is the order in which a tensor's axes and those of its blocks are stored, and a level for each.
+type Sparsity struct {
+	Order, Blocked []int
+	Levels         []Level
+}
+
+// Level is a dense axis of some Size, or with Segments a compressed one.
+type Level struct {
+	Size              int
+	Segments, Indices []int
 }
 
 // Operator describes an operator.
@@ -58,10 +78,12 @@ type Operator struct {
 	Op              string
 	Inputs, Outputs []int
 	Options         Options
+	// Custom is a custom operator's options.
+	Custom []byte
 }
 
 // Options holds an operator's options under the names of schema.Options. A value is a number, a bool,
-// a list of integers, or the name of a choice such as "SAME". Those left out have the format's default,
+// a list of numbers, a text, or the name of a choice such as "SAME". Those left out have the format's default,
 // which for a stride is 0.
 type Options map[string]any
 
@@ -95,9 +117,24 @@ func (m *Model) Ints(shape []int, values ...int) int {
 // Op adds an operator and returns its output: a float32 tensor with no stated shape, named as in "ADD_2"
 // after the operator and its index.
 func (m *Model) Op(name string, options Options, inputs ...int) int {
-	output := m.Add(Tensor{Name: fmt.Sprintf("%s_%d", name, len(m.Operators))})
-	m.Operators = append(m.Operators, Operator{name, inputs, []int{output}, options})
-	return output
+	return m.Ops(1, name, options, inputs...)[0]
+}
+
+// Ops is [Model.Op] for an operator with any number of outputs. The later ones' names end in ":1" and so on.
+func (m *Model) Ops(count int, name string, options Options, inputs ...int) (outputs []int) {
+	for i := range count {
+		outputs = append(outputs, m.Add(Tensor{Name: strings.TrimSuffix(fmt.Sprintf("%s_%d:%d", name, len(m.Operators), i), ":0")}))
+	}
+	m.Operators = append(m.Operators, Operator{Op: name, Inputs: inputs, Outputs: slices.Clone(outputs), Options: options})
+	return outputs
+}
+
+// As gives a tensor another type and returns it. With a scale, it is quantized.
+func (m *Model) As(tensor int, typeName string, scale float32, zeroPoint int) int {
+	if m.Tensors[tensor].Type = typeName; scale != 0 {
+		m.Tensors[tensor].Scales, m.Tensors[tensor].ZeroPoint = []float32{scale}, zeroPoint
+	}
+	return tensor
 }
 
 // Output makes tensors outputs of the model.

@@ -26,6 +26,10 @@ func (w *writer) options(layout schema.OptionsTable, op Operator) offset {
 			table[slot] = uint8(w.valueOf(field.Enum, convert[string](w, value)))
 		case schema.Ints:
 			table[slot] = w.ints(convert[[]int](w, value))
+		case schema.Floats:
+			table[slot] = w.vector(encode("float32", convert[[]float32](w, value)), 4)
+		case schema.Text:
+			table[slot] = w.CreateString(convert[string](w, value))
 		}
 	}
 	return w.table(table)

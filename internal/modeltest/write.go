@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 	"github.com/stretchr/testify/require"
+	"github.com/x448/float16"
 
 	"github.com/hone/hone/tflite/schema"
 )
@@ -49,9 +51,13 @@ func (m *Model) flatbuffer(t testing.TB, outsideStart int) (file, outside []byte
 		labels: map[string]int32{}, vectors: map[string]offset{}}
 	w.Prep(schema.BufferAlignment, 0) // makes the size a multiple of it
 	w.buffers = []offset{w.table(nil)}
-	var subgraphs, codes, metadata []offset
-	for _, graph := range append([]Model{*m}, m.Subgraphs...) {
+	var subgraphs, codes, metadata, signatures []offset
+	graphs := append([]Model{*m}, m.Subgraphs...)
+	for _, graph := range graphs {
 		subgraphs = append(subgraphs, w.subgraph(graph))
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Signatures)) {
+		signatures = append(signatures, w.signature(key, m.Signatures[key], graphs[m.Signatures[key]]))
 	}
 	for _, name := range w.codes {
 		codes = append(codes, w.operatorCode(name))
@@ -72,6 +78,7 @@ func (m *Model) flatbuffer(t testing.TB, outsideStart int) (file, outside []byte
 		schema.ModelSubgraphs:     w.CreateVectorOfTables(subgraphs),
 		schema.ModelBuffers:       w.CreateVectorOfTables(w.buffers),
 		schema.ModelMetadata:      w.CreateVectorOfTables(metadata),
+		schema.ModelSignatures:    w.CreateVectorOfTables(signatures),
 		schema.ModelSlots:         w.futureField(),
 	}), []byte(identifier))
 	return slices.Clone(w.FinishedBytes()), w.outside
@@ -109,8 +116,8 @@ func (w *writer) tensor(tensor Tensor) offset {
 	if tensor.Signature != nil {
 		table[schema.TensorShapeSignature] = w.ints(tensor.Signature)
 	}
-	if tensor.Sparse {
-		table[schema.TensorSparsity] = w.table(nil)
+	if tensor.Sparsity != nil {
+		table[schema.TensorSparsity] = w.sparsity(tensor.Sparsity)
 	}
 	if tensor.Scales != nil {
 		zeroPoints := slices.Repeat([]int{tensor.ZeroPoint}, len(tensor.Scales))
@@ -121,6 +128,33 @@ func (w *writer) tensor(tensor Tensor) offset {
 		})
 	}
 	return w.table(table)
+}
+
+func (w *writer) sparsity(s *Sparsity) offset {
+	const compressed, int32Vector = uint8(1), uint8(1)
+	var levels []offset
+	for _, level := range s.Levels {
+		table := fields{schema.DimensionDenseSize: int32(level.Size)}
+		if level.Segments != nil {
+			table = fields{compressed, nil, int32Vector, w.table(fields{w.ints(level.Segments)}), int32Vector, w.table(fields{w.ints(level.Indices)})}
+		}
+		levels = append(levels, w.table(table))
+	}
+	return w.table(fields{w.ints(s.Order), w.ints(s.Blocked), w.CreateVectorOfTables(levels)})
+}
+
+func (w *writer) signature(key string, index int, graph Model) offset {
+	entries := func(prefix string, tensors []int) offset {
+		var list []offset
+		for i, tensor := range tensors {
+			list = append(list, w.table(fields{w.CreateString(fmt.Sprint(prefix, i)), int32(tensor)}))
+		}
+		return w.CreateVectorOfTables(list)
+	}
+	return w.table(fields{
+		schema.SignatureInputs: entries("in", graph.Inputs), schema.SignatureOutputs: entries("out", graph.Outputs),
+		schema.SignatureKey: w.CreateString(key), schema.SignatureSubgraph: int32(index),
+	})
 }
 
 // buffer returns the index of the buffer with the label, or of a new one, or 0 where there is no data.
@@ -152,11 +186,14 @@ func (w *writer) operator(op Operator) offset {
 		schema.OperatorCodeIndex: int32(slices.Index(w.codes, op.Op)),
 		schema.OperatorInputs:    w.ints(op.Inputs),
 		schema.OperatorOutputs:   w.ints(op.Outputs),
-		schema.OperatorOptions:   nil,
+		schema.OperatorOptions2:  nil,
+	}
+	if op.Custom != nil {
+		table[schema.OperatorCustomOptions] = w.vector(op.Custom, 1)
 	}
 	if len(op.Options) > 0 {
 		layout := schema.Options[op.Op]
-		table[schema.OperatorOptionsType], table[schema.OperatorOptions] = layout.Tag, w.options(layout, op)
+		table[layout.Slot()-1], table[layout.Slot()] = layout.Tag, w.options(layout, op)
 	}
 	return w.table(table)
 }
@@ -227,10 +264,21 @@ func (w *writer) vector(data []byte, elementSize int) offset {
 // encode stores values in a type. Any that it does not list gets one byte a value.
 func encode[T int | float32](typeName string, values []T) []byte {
 	var data []byte
-	for _, value := range values {
+	for i, value := range values {
 		switch typeName {
 		case "float32":
 			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(value)))
+		case "float16":
+			data = binary.LittleEndian.AppendUint16(data, float16.Fromfloat32(float32(value)).Bits())
+		case "bfloat16":
+			data = binary.LittleEndian.AppendUint16(data, uint16(math.Float32bits(float32(value))>>16))
+		case "float64":
+			data = binary.LittleEndian.AppendUint64(data, math.Float64bits(float64(value)))
+		case "int4": // the first of a pair is the low half
+			data = append(data, make([]byte, 1-i%2)...)
+			data[i/2] |= byte(int(value)) & 0xf << (i % 2 * 4)
+		case "int16":
+			data = binary.LittleEndian.AppendUint16(data, uint16(int16(value)))
 		case "int32":
 			data = binary.LittleEndian.AppendUint32(data, uint32(int32(value)))
 		case "int64":

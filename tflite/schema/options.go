@@ -32,6 +32,14 @@ type OptionsTable struct {
 	Fields []Option
 }
 
+// Slot is where an Operator table holds the options. The union's tag is in the slot before it.
+func (o OptionsTable) Slot() int {
+	if o.Second {
+		return OperatorOptions2
+	}
+	return OperatorOptions
+}
+
 var (
 	padding    = Option{Name: "padding", Kind: Choice, Enum: Enum{"SAME", "VALID"}}
 	strideW    = Option{Name: "stride_w"}

@@ -368,7 +368,7 @@ func FuzzEdit(f *testing.F) {
 func TestEveryOptionHasASlot(t *testing.T) {
 	for name, options := range schema.Options {
 		if len(options.Fields) > 0 {
-			require.LessOrEqual(t, len(options.Fields), len(operatorLayout.Unions[optionsSlot(name)][options.Tag].Slots), name)
+			require.LessOrEqual(t, len(options.Fields), len(operatorLayout.Unions[options.Slot()][options.Tag].Slots), name)
 		}
 	}
 }

@@ -7,12 +7,6 @@ import (
 	"github.com/hone/hone/tflite/schema"
 )
 
-// Slots of the SignatureDef and TensorMap tables.
-const (
-	signatureInputs, signatureOutputs, signatureKey, signatureSubgraph = 0, 1, 2, 4
-	tensorMapName, tensorMapIndex                                      = 0, 1
-)
-
 type (
 	tables = map[int]*flat.Layout
 	unions = map[int]flat.Union
@@ -51,7 +45,7 @@ var (
 		schema.ModelBuffers:       {Name: "Buffer", Slots: "Dpl"},
 		schema.ModelMetadata:      {Name: "Metadata", Slots: "si"},
 		schema.ModelSignatures: {Name: "SignatureDef", Slots: "TTssi",
-			Tables: tables{signatureInputs: tensorMapLayout, signatureOutputs: tensorMapLayout}},
+			Tables: tables{schema.SignatureInputs: tensorMapLayout, schema.SignatureOutputs: tensorMapLayout}},
 		schema.ModelExternalBufferGroups: {Name: "ExternalBufferGroup", Slots: "s"},
 		schema.ModelExternalBuffers:      {Name: "ExternalBuffer", Slots: "iills"},
 	}

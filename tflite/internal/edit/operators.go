@@ -87,7 +87,8 @@ func (m *Model) InsertOperator(subgraph, at int, name string, version int, optio
 	op.SetInt(schema.OperatorCodeIndex, m.operatorCode(name, max(version, 1)))
 	m.setTensors(subgraph, op, schema.OperatorInputs, inputs)
 	m.setTensors(subgraph, op, schema.OperatorOutputs, outputs)
-	layout, union := schema.Options[name], optionsSlot(name)
+	layout := schema.Options[name]
+	union := layout.Slot()
 	if layout.Tag != 0 {
 		op.EnsureMember(union, layout.Tag)
 	}
@@ -97,14 +98,6 @@ func (m *Model) InsertOperator(subgraph, at int, name string, version int, optio
 			m.fail("%s has no option %q that can be %v", name, key, options[key])
 		}
 	}
-}
-
-// optionsSlot returns the union that holds an operator's options. The later operators have a second one.
-func optionsSlot(name string) int {
-	if slices.Index(schema.Operators, name) >= slices.Index(schema.Operators, "STABLEHLO_LOGISTIC") {
-		return schema.OperatorOptions2
-	}
-	return schema.OperatorOptions
 }
 
 // setOption reports whether the value suits the option.

@@ -16,12 +16,12 @@ func (m *Model) Outputs(subgraph int) []int { return m.subgraph(subgraph).Ints(s
 // SetInputs sets a subgraph's inputs. A signature that named a tensor which is no longer among them
 // names the one in its position instead, or loses the entry if the list is now too short.
 func (m *Model) SetInputs(subgraph int, tensors []int) {
-	m.setEnds(subgraph, schema.SubgraphInputs, signatureInputs, tensors)
+	m.setEnds(subgraph, schema.SubgraphInputs, schema.SignatureInputs, tensors)
 }
 
 // SetOutputs is [Model.SetInputs] for the outputs.
 func (m *Model) SetOutputs(subgraph int, tensors []int) {
-	m.setEnds(subgraph, schema.SubgraphOutputs, signatureOutputs, tensors)
+	m.setEnds(subgraph, schema.SubgraphOutputs, schema.SignatureOutputs, tensors)
 }
 
 func (m *Model) setEnds(subgraph, slot, signatureSlot int, tensors []int) {
@@ -40,13 +40,13 @@ func (m *Model) setEnds(subgraph, slot, signatureSlot int, tensors []int) {
 	graph.SetInts(slot, tensors)
 	m.drop(subgraph, old)
 	for _, signature := range m.doc.Root.Nodes(schema.ModelSignatures) {
-		if signature.Int(signatureSubgraph) != subgraph {
+		if signature.Int(schema.SignatureSubgraph) != subgraph {
 			continue
 		}
-		signature.Delete(signatureSlot, func(entry *flat.Node) bool { return successors[entry.Int(tensorMapIndex)] == absent })
+		signature.Delete(signatureSlot, func(entry *flat.Node) bool { return successors[entry.Int(schema.TensorMapIndex)] == absent })
 		for _, entry := range signature.Nodes(signatureSlot) {
-			if successor, ok := successors[entry.Int(tensorMapIndex)]; ok {
-				entry.SetInt(tensorMapIndex, successor)
+			if successor, ok := successors[entry.Int(schema.TensorMapIndex)]; ok {
+				entry.SetInt(schema.TensorMapIndex, successor)
 			}
 		}
 	}
@@ -55,8 +55,8 @@ func (m *Model) setEnds(subgraph, slot, signatureSlot int, tensors []int) {
 // AddSignature adds a signature that names a subgraph's present inputs and outputs, in their order.
 func (m *Model) AddSignature(subgraph int, key string, inputs, outputs []string) {
 	signature := m.doc.Root.Append(schema.ModelSignatures)
-	signature.SetText(signatureKey, key)
-	signature.SetInt(signatureSubgraph, subgraph)
+	signature.SetText(schema.SignatureKey, key)
+	signature.SetInt(schema.SignatureSubgraph, subgraph)
 	add := func(slot int, names []string, tensors []int) {
 		if len(names) != len(tensors) {
 			m.fail("signature %q has %d names for %d tensors", key, len(names), len(tensors))
@@ -65,10 +65,10 @@ func (m *Model) AddSignature(subgraph int, key string, inputs, outputs []string)
 		signature.SetNodes(slot, nil)
 		for i, name := range names {
 			entry := signature.Append(slot)
-			entry.SetText(tensorMapName, name)
-			entry.SetInt(tensorMapIndex, tensors[i])
+			entry.SetText(schema.TensorMapName, name)
+			entry.SetInt(schema.TensorMapIndex, tensors[i])
 		}
 	}
-	add(signatureInputs, inputs, m.Inputs(subgraph))
-	add(signatureOutputs, outputs, m.Outputs(subgraph))
+	add(schema.SignatureInputs, inputs, m.Inputs(subgraph))
+	add(schema.SignatureOutputs, outputs, m.Outputs(subgraph))
 }

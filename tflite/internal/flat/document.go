@@ -22,6 +22,7 @@ func New(identifier string, root *Layout) *Document {
 // Open checks everything in data that the layout describes, in time and memory linear in its size.
 func Open(data []byte, root *Layout) (*Document, error) {
 	r := NewReader(data)
+	r.claims = []Span{}
 	node := r.node(r.Root(), root)
 	if r.err != nil {
 		return nil, r.err

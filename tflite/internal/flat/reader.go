@@ -37,6 +37,7 @@ type Reader struct {
 	err    error
 	budget int64 // bytes that may still be read
 	tables int
+	// claims is nil unless the file is to be edited.
 	claims []Span
 	extent int
 }
@@ -76,7 +77,7 @@ func (r *Reader) Locate(start, size int64) Span {
 
 // Claim records one use of some bytes. Those with several uses cannot be edited.
 func (r *Reader) Claim(span Span) {
-	if span.Len() > 0 {
+	if span.Len() > 0 && r.claims != nil {
 		r.claims = append(r.claims, span)
 	}
 }

@@ -65,26 +65,22 @@ func (t Table) Vector(slot, elementSize int) Span {
 	return t.r.Locate(int64(pos)+wordSize, length*int64(elementSize))
 }
 
-// Elements reads a vector, and returns its elements' bytes and where they lie.
-func (t Table) Elements(slot, elementSize int) ([]byte, Span) {
-	span := t.Vector(slot, elementSize)
-	return t.r.read(span), span
-}
+// Elements reads a vector, and returns its elements' bytes.
+func (t Table) Elements(slot, elementSize int) []byte { return t.r.read(t.Vector(slot, elementSize)) }
 
 // String reads a string field.
 func (t Table) String(slot int) string {
-	text, _ := t.Elements(slot, 1)
-	return string(text)
+	return string(t.Elements(slot, 1))
 }
 
-// Ints reads a vector of int32, and returns where its elements lie.
-func (t Table) Ints(slot int) ([]int, Span) {
-	data, span := t.Elements(slot, 4)
+// Ints reads a vector of int32.
+func (t Table) Ints(slot int) []int {
+	data := t.Elements(slot, 4)
 	values := make([]int, len(data)/4)
 	for i := range values {
 		values[i] = int(int32(binary.LittleEndian.Uint32(data[4*i:])))
 	}
-	return values, span
+	return values
 }
 
 // Tables yields the tables of a vector, until the first error.
