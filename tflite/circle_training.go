@@ -54,7 +54,7 @@ func decodeTraining(data []byte) (*Training, error) {
 		Epochs:       int(root.Int32(schema.TrainingEpochs, 0)),
 		BatchSize:    int(root.Int32(schema.TrainingBatchSize, 0)),
 	}
-	if operators, _ := root.Ints(schema.TrainingOperators); len(operators) > 0 {
+	if operators := root.Ints(schema.TrainingOperators); len(operators) > 0 {
 		t.Operators = operators
 	}
 	return t, r.Err()
