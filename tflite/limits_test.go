@@ -1,0 +1,139 @@
+package tflite_test
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone"
+	"github.com/hone/hone/internal/modeltest"
+)
+
+func allocated(work func()) float64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return float64(after.TotalAlloc - before.TotalAlloc)
+}
+
+// huge is an input, whose size costs the file nothing.
+func huge(shape ...int) tensor { return fed(tensor{Shape: shape}) }
+
+func TestSmallFilesCannotAskForMuch(t *testing.T) {
+	const n, tables = 1 << 27, "index tables are past the limit"
+	sparse := tensor{Shape: dims{1, n}, Data: ramp(1), Sparsity: &modeltest.Sparsity{
+		Order: dims{0, 1}, Levels: []modeltest.Level{{Size: 1}, {Segments: dims{0, 1}, Indices: dims{0}}}}}
+	dense := sparse
+	dense.Sparsity = &modeltest.Sparsity{Order: dims{0, 1}, Levels: []modeltest.Level{{Size: 1}, {Size: n}}}
+	for _, c := range []struct {
+		opCase
+		want string
+	}{
+		{check("REVERSE_V2", nil, vec(), huge(n), ints(0)), tables},
+		{check("CUMSUM", options{"reverse": true}, vec(), huge(n), integer(0)), tables},
+		{check("STRIDED_SLICE", nil, vec(), huge(n), ints(0), ints(n), ints(2)), tables},
+		{check("MIRROR_PAD", nil, vec(), huge(n), pairs(1, 1)), tables},
+		{check("ONE_HOT", nil, vec(), fed(integer(0)), integer(1<<24), scalar(1), scalar(0)), tables},
+		{check("LOCAL_RESPONSE_NORMALIZATION", options{"radius": n}, vec(), huge(1, 1, 1, 1<<13)), tables},
+		{check("RFFT2D", nil, vec(), huge(1, n), ints(1, n)), "cannot transform"},
+		{check("AVERAGE_POOL_2D", window("SAME", options{"filter_h": 2, "filter_w": 1}), vec(), huge(1, n, 1, 1)), tables},
+		{check("MAX_POOL_2D", window("SAME", options{"filter_h": 1000, "filter_w": 1000}), vec(), huge(1, 1000, 1000, 1)), tables},
+		{check("CONV_2D", window("SAME", nil), vec(), huge(1, 500, 500, 1), huge(1, 500, 500, 1)), tables},
+		{check("CONV_3D", window("SAME", options{"stride_d": 1}), vec(), huge(1, 1<<14, 1, 1, 1), huge(1<<14, 1, 1, 1, 1)), tables},
+		{check("CONV_3D", window("VALID", options{"stride_d": 1}), vec(), huge(1, n, 1, 1, 1), huge(n, 1, 1, 1, 1)), "operations"},
+		{check("BATCH_MATMUL", nil, vec(), huge(1<<14, 1<<14), huge(1<<14, 1<<14)), "multiplications"},
+		{check("UNIDIRECTIONAL_SEQUENCE_RNN", nil, vec(), huge(1, n, 1), one(1), one(1), vec(1), state), "operations"},
+		{check("TILE", nil, vec(), huge(n), ints(n)), "elements"},
+		{check("ADD", nil, vec(), huge(1), sparse), "out of proportion"},
+		{check("ADD", nil, vec(), huge(1), dense), "damaged"},
+	} {
+		m, _ := c.model()
+		data := m.Bytes(t)
+		assert.Less(t, allocated(func() { assert.ErrorContains(t, loadError(data), c.want, c.op) }), float64(1<<20), c.op)
+	}
+}
+
+func TestEndlessModelsAreRefused(t *testing.T) {
+	var recursive, shapes model
+	recursive.Output(recursive.Op("STABLEHLO_COMPOSITE", nil, recursive.Input("x", 1)))
+	assert.ErrorContains(t, loadError(recursive.Bytes(t)), "16 deep")
+
+	size := whole(&shapes, "SUM", whole(&shapes, "FILL", shapes.Add(ints(1<<27)), shapes.Add(integer(1))), shapes.Add(ints(0)))
+	shapes.Output(shapes.Op("EXPAND_DIMS", nil, shapes.Input("x", 1), size))
+	assert.ErrorContains(t, loadError(shapes.Bytes(t)), "numbers to work out")
+
+	if !testing.Short() {
+		assert.ErrorContains(t, loadError(doubling(func(g *model, _ int, _ []int) int { return g.Add(truths(1)) }).Bytes(t)), "operations")
+	}
+}
+
+func TestSharingIsBounded(t *testing.T) {
+	var m model
+	x := m.Input("x", 1, 512)
+	for range 200 {
+		x = m.Op("FULLY_CONNECTED", nil, x, m.Add(tensor{Shape: dims{512, 512}, Buffer: "one"}))
+	}
+	m.Tensors[1].Data = ramp(512 * 512)
+	m.Output(x)
+	assert.ErrorContains(t, loadError(m.Bytes(t)), "out of proportion")
+
+	m = model{ShareVectors: true}
+	inputs := slices.Repeat([]int{m.Input("x", 1)}, 5000)
+	for range 200 {
+		m.Output(m.Op("CONCATENATION", nil, inputs...))
+	}
+	assert.ErrorContains(t, loadError(m.Bytes(t)), "too many times")
+}
+
+// longModels have about that many operators, with their loops unrolled.
+var longModels = map[string]func(operators int) *model{
+	"chain": func(operators int) *model {
+		var filters []tensor
+		for i := range operators {
+			filters = append(filters, tensor{Name: fmt.Sprint("w", i), Data: []float32{1, 0, 0, 1}, Buffer: "one"})
+		}
+		return denseChain([]float32{0, 0}, filters...)
+	},
+	"list": func(operators int) *model { return listLoop(operators/10, 2, lstmCell(2)) },
+}
+
+// trainAndSave goes from a file's bytes to those of the tuned one.
+func trainAndSave(t testing.TB, data []byte) {
+	opened, err := hone.OpenBytes(data)
+	require.NoError(t, err)
+	trainer, err := hone.NewTrainer(opened, hone.Config{Optimizer: hone.SGD, BatchSize: 1, Threads: 1})
+	require.NoError(t, err)
+	defer trainer.Close()
+	_, err = trainer.Step([][]float32{ramp(trainer.Inputs()[0].Size())}, [][]float32{make([]float32, trainer.Outputs()[0].Size())})
+	require.NoError(t, err)
+	_, err = trainer.Bytes()
+	require.NoError(t, err)
+}
+
+// Allocations stand in for time, which a test cannot measure well.
+func TestStartUpIsLinear(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the models are long")
+	}
+	for name, build := range longModels {
+		short, long := build(2500).Bytes(t), build(10_000).Bytes(t)
+		assert.Less(t, allocated(func() { trainAndSave(t, long) }), 5*allocated(func() { trainAndSave(t, short) }), name)
+	}
+}
+
+func BenchmarkStartUp(b *testing.B) {
+	for name, build := range longModels {
+		for _, operators := range []int{10_000, 40_000} {
+			b.Run(fmt.Sprint(name, "/", operators), func(b *testing.B) {
+				for data := build(operators).Bytes(b); b.Loop(); {
+					trainAndSave(b, data)
+				}
+			})
+		}
+	}
+}
