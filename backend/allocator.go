@@ -8,7 +8,7 @@ import (
 
 // Allocator is a source of memory. Many goroutines may use it at once.
 type Allocator interface {
-	// Alloc returns zeroed memory that starts on a 64-byte boundary.
+	// Alloc returns zeroed memory. That of the host should start on a 64-byte boundary, for speed.
 	Alloc(floats int) ([]float32, error)
 	// Free is given a slice just as Alloc returned it.
 	Free(memory []float32) error

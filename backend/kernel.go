@@ -32,7 +32,8 @@ func Share(count, part, parts int) (from, to int) {
 	return part*each + min(part, extra), (part+1)*each + min(part+1, extra)
 }
 
-// Kernel is a computation bound to its tensors. It must not allocate.
+// Kernel is a computation bound to its tensors. On the host it must not allocate. One that queues work on a
+// [Stream] must take what it needs from the Run first, as that changes once the kernel returns.
 type Kernel struct {
 	// Node is the position in the schedule of the node that the kernel belongs to.
 	Node int

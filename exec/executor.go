@@ -47,12 +47,30 @@ func (e *Executor) build() error {
 	if err := e.memory.allocate(e.plan); err != nil {
 		return err
 	}
+	if err := e.bind(contextData(e.plan)); err != nil {
+		return err
+	}
+	e.prepareUpdate()
+	for _, tensor := range e.arenas[0].tensors {
+		if tensor != nil && tensor.Data != nil {
+			pack(tensor, tensor.Data)
+		}
+	}
+	return errors.Join(e.runOnce(compiler.Setup), e.runOnce(compiler.Derive))
+}
+
+func contextData(plan *compiler.Plan) []*backend.ContextData {
+	parts := make([]*backend.ContextData, len(plan.Backends))
+	for i := range parts {
+		parts[i] = plan.ContextData(i)
+	}
+	return parts
+}
+
+// bind shares the memory out among the workers and the arenas.
+func (e *Executor) bind(parts []*backend.ContextData) error {
 	for i := range e.workers {
 		e.workers[i].run.Scratch = e.memory.take(ir.Host, int64(e.plan.Scratch))
-	}
-	parts := make([]*backend.ContextData, len(e.plan.Backends))
-	for i := range parts {
-		parts[i] = e.plan.ContextData(i)
 	}
 	for range e.plan.Arenas {
 		a, err := e.newArena(parts)
@@ -63,18 +81,13 @@ func (e *Executor) build() error {
 	}
 	e.random = slices.ContainsFunc(e.plan.Graph.Nodes, ir.Node.Random)
 	e.prepareShards()
-	e.prepareUpdate()
-	for _, tensor := range e.arenas[0].tensors {
-		if tensor != nil && tensor.Data != nil {
-			pack(tensor, tensor.Data)
-		}
-	}
-	return errors.Join(e.runOnce(compiler.Setup), e.runOnce(compiler.Derive))
+	return nil
 }
 
-// runOnce runs a section that has no samples.
+// runOnce runs a section that has no samples, and waits for the devices.
 func (e *Executor) runOnce(section compiler.Section) error {
-	return e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards, fresh: true}, e.arenas[0].sections[section])
+	err := e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards, fresh: true}, e.arenas[0].sections[section])
+	return errors.Join(err, e.memory.wait())
 }
 
 // Close stops the workers and frees the memory.

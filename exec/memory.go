@@ -2,6 +2,7 @@ package exec
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
@@ -22,17 +23,57 @@ func (m *memory) allocate(plan *compiler.Plan) error {
 	for _, b := range plan.Backends {
 		device := b.Device()
 		place := device.Place
-		if plan.Memory[place] == nil || (*m)[place] != nil {
-			continue
+		switch earlier := (*m)[place]; {
+		case place == ir.Host && device.Stream != nil:
+			return fmt.Errorf("backend %s has a stream, and so needs a place other than the host", b.Name())
+		case place != ir.Host && earlier != nil && earlier.device != device:
+			return fmt.Errorf("backend %s has a second context for the place %q", b.Name(), place)
+		case plan.Memory[place] != nil && earlier == nil:
+			if err := m.add(device, plan.Floats(place)); err != nil {
+				return err
+			}
+			(*m)[place].state = m.take(place, plan.Memory[place].State)
 		}
-		whole, err := device.Alloc(int(plan.Floats(place)))
-		if err != nil {
-			return err
-		}
-		state := plan.Memory[place].State
-		(*m)[place] = &block{device, whole, whole[:state], whole[state:]}
+	}
+	if (*m)[ir.Host] == nil {
+		return errors.New("one of the backends must be on the host")
 	}
 	return nil
+}
+
+// share allocates all but the lasting operands, for which it uses another executor's.
+func (m *memory) share(other memory, plan *compiler.Plan) error {
+	*m = memory{}
+	for place, b := range other {
+		if err := m.add(b.device, plan.Floats(place)-plan.Memory[place].State); err != nil {
+			return err
+		}
+		(*m)[place].state = b.state
+	}
+	return nil
+}
+
+func (m memory) add(device *backend.DeviceContext, floats int64) error {
+	whole, err := device.Alloc(int(floats))
+	if err != nil {
+		return err
+	}
+	if len(whole) != int(floats) {
+		return errors.Join(fmt.Errorf("the allocator gave %d floats for %d", len(whole), floats), device.Free(whole))
+	}
+	m[device.Place] = &block{device: device, whole: whole, rest: whole}
+	return nil
+}
+
+// wait returns when no device has work queued. The host's results need no wait, as copies bring them.
+func (m memory) wait() (err error) {
+	if len(m) == 1 {
+		return nil
+	}
+	for _, b := range m {
+		err = errors.Join(err, b.device.Wait())
+	}
+	return err
 }
 
 func (m memory) take(place ir.Place, floats int64) []float32 {
@@ -42,7 +83,8 @@ func (m memory) take(place ir.Place, floats int64) []float32 {
 	return taken
 }
 
-func (m memory) free() (err error) {
+func (m memory) free() error {
+	err := m.wait()
 	for _, b := range m {
 		err = errors.Join(err, b.device.Free(b.whole))
 	}

@@ -118,8 +118,11 @@ func (b *Builder) Replace(node Node, first int, result OperandID) {
 	}
 }
 
-// Expand replaces composite ops by the ops that they are written with.
+// Expand replaces composite ops by the ops that they are written with, and stateful ones by their first runs.
 func (g *Graph) Expand() error {
+	if err := g.forgetState(); err != nil {
+		return err
+	}
 	for again := true; again; {
 		again = false
 		err := g.Rewrite(func(b *Builder, node Node) {

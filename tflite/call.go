@@ -27,7 +27,7 @@ func (im *importer) operator(op *operator, values scope) {
 	if len(op.outputs) > 0 && op.outputs[0] != nil {
 		im.Source.Name = op.outputs[0].name
 	}
-	row, supported := opTable[op.name]
+	row, supported := im.rowOf(op)
 	inherited := c.readInputs(values, !supported || row.blocks)
 	err := inherited.err
 	switch {

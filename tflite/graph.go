@@ -21,6 +21,10 @@ type Options struct {
 	// Each input then has a first axis of steps, and so has each output unless only the LastStep counts.
 	Steps    int
 	LastStep bool
+	// KeepState carries that state from one run of the graph to the next, as an [ir.KeptState].
+	KeepState bool
+	// CustomOps has the user's operators, by their custom codes.
+	CustomOps map[string]CustomOp
 	// Fold computes the outputs of a graph that has no inputs. Shapes, axes and loop counters go through it.
 	Fold func(*ir.Graph) ([][]float32, error)
 }
@@ -37,6 +41,8 @@ type Graph struct {
 	Ranges []Range
 	// Stateful says that the model carries state from one run to the next, and so can take Steps.
 	Stateful bool
+	// States is the number of inputs, and of outputs, that KeepState added after those of In and Out.
+	States int
 }
 
 // Port is an input or an output.
@@ -90,7 +96,12 @@ func (f *File) Import(options Options) (*Graph, error) {
 	im := newImporter(f, options)
 	graph := &Graph{Graph: im.Graph}
 	var results [][]value
-	if err := im.try(func() { results = im.run(entry.subgraph, outputs) }); err != nil {
+	if err := im.try(func() {
+		if options.KeepState {
+			im.keepState(entry.subgraph)
+		}
+		results = im.run(entry.subgraph, outputs)
+	}); err != nil {
 		return nil, err
 	}
 	for _, t := range entry.subgraph.inputs {
@@ -103,6 +114,11 @@ func (f *File) Import(options Options) (*Graph, error) {
 		}
 		port.Err = im.try(func() { id = im.output(t, results[i]) })
 		graph.Outputs, graph.Out = append(graph.Outputs, id), append(graph.Out, port)
+	}
+	if options.KeepState {
+		if err := im.try(func() { graph.States = im.attachState() }); err != nil {
+			return nil, err
+		}
 	}
 	graph.Prune(graph.Outputs)
 	graph.Constants, graph.Stateful = im.classify(), len(im.state) > 0

@@ -48,6 +48,10 @@ type importer struct {
 	stored    map[id]*constant
 	// state has the variables: tensors by themselves, and resources by name.
 	state map[any]held
+	// initial has the values that CALL_ONCE left in them.
+	initial map[any]id
+	// keeper is nil unless they are kept from one run to the next.
+	keeper *keeper
 	// lost is the error of an operator that should have changed them.
 	lost error
 	// once has the subgraphs that CALL_ONCE has run.
@@ -74,7 +78,7 @@ type held struct {
 func newImporter(f *File, options Options) *importer {
 	return &importer{
 		Builder: ir.NewBuilder(&ir.Graph{}), file: f, options: options, batch: 1,
-		constants: map[*constant]id{}, stored: map[id]*constant{}, state: map[any]held{}, once: map[*subgraph]bool{},
+		constants: map[*constant]id{}, stored: map[id]*constant{}, state: map[any]held{}, initial: map[any]id{}, once: map[*subgraph]bool{},
 		waves: map[[3]int][2]id{}, folder: folder{folded: map[id][]float32{}},
 	}
 }

@@ -175,7 +175,7 @@ func (c *call) harmless(taken id) []value {
 func callOnce(c *call) id {
 	if g := c.callee("init_subgraph"); !c.once[g] {
 		c.once[g] = true
-		c.inline("init_subgraph", nil)
+		c.initialise(func() { c.inline("init_subgraph", nil) })
 	}
 	return c.hand(nil)
 }

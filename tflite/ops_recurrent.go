@@ -76,9 +76,9 @@ func (c *call) remembered(input int, shape ir.Shape) id {
 		return c.Reshape(held.id, shape)
 	}
 	if c.value(input).id != ir.None {
-		return c.Reshape(c.x(input), shape)
+		return c.firstValue(t, c.Reshape(c.x(input), shape), nil)
 	}
-	return c.Full(shape, 0)
+	return c.firstValue(t, c.Full(shape, 0), nil)
 }
 
 func (c *call) remember(input int, x id) { c.state[c.op.input(input)] = held{value: valueOf(x)} }

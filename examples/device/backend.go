@@ -1,0 +1,82 @@
+// Package device shows how to add an accelerator to hone from outside. This one is simulated: it has memory that
+// the host cannot read, a queue that runs behind the caller, and a layout of its own. It runs dense layers and tanh,
+// with their gradients, and leaves all else to the CPU.
+package device
+
+import (
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/ir"
+)
+
+// Backend is the accelerator.
+type Backend struct {
+	context *backend.DeviceContext
+	stream  *stream
+}
+
+// New starts the device.
+func New() *Backend {
+	s := newStream(&memory{})
+	return &Backend{&backend.DeviceContext{Place: "example", Allocator: s.memory, Stream: s}, s}
+}
+
+// Close stops it, once all that uses it is closed.
+func (b *Backend) Close() { close(b.stream.commands) }
+
+// Name implements [backend.Backend].
+func (*Backend) Name() string { return "example" }
+
+// Device implements [backend.Backend].
+func (b *Backend) Device() *backend.DeviceContext { return b.context }
+
+// Supports implements [backend.Backend].
+func (*Backend) Supports(g *ir.Graph, node ir.Node) bool {
+	switch op := node.Op.(type) {
+	case ir.Unary, ir.UnaryGrad:
+		return kernelFor(op) != nil && g.Scope(node.In[0]) == ir.PerSample && g.Scope(node.In[len(node.In)-1]) == ir.PerSample
+	case ir.FullyConnected:
+		return plainDense(g, node) && g.Scope(node.Input(2)) == ir.Shared
+	case ir.LayerGrad: // with nothing fused into it
+		_, dense := op.Layer.(ir.FullyConnected)
+		return dense && plainDense(g, node) && op.Gate == nil && len(node.In) == 3 && g.Scope(node.Out[2]) != ir.PerSample
+	}
+	return false
+}
+
+// plainDense reports whether a layer's input has samples, whose rows are those that one filter for all takes.
+func plainDense(g *ir.Graph, node ir.Node) bool {
+	x, filter := node.In[0], node.In[1]
+	return g.Scope(x) == ir.PerSample && g.Scope(filter) == ir.Shared && g.Shape(x).Last() == g.Shape(filter).Last()
+}
+
+// Needs implements [backend.Backend]. The compiler permutes and copies to meet it.
+func (*Backend) Needs(_ *ir.Graph, node ir.Node) backend.Needs {
+	layouts := []ir.Layout{columnMajor{}, columnMajor{}, columnMajor{}}
+	return backend.Needs{In: layouts[:len(node.In)], Out: layouts[:len(node.Out)]}
+}
+
+// NewContext implements [backend.Backend].
+func (b *Backend) NewContext(data *backend.ContextData, registry *backend.TensorRegistry) backend.TrainableBackendContext {
+	return backend.NewContext(b, data, registry, func(node *backend.Binding) ([]backend.Kernel, error) {
+		compute := kernelFor(node.Op)
+		return []backend.Kernel{{Run: func(r *backend.Run) error {
+			run := *r // it will have changed by the time that the command runs
+			b.stream.enqueue(func() error {
+				compute(b.matrices(node.In, &run), b.matrices(node.Out, &run))
+				return nil
+			})
+			return nil
+		}}}, nil
+	})
+}
+
+// matrices finds the values of a node's tensors. Absent ones are nil.
+func (b *Backend) matrices(tensors []*backend.Tensor, r *backend.Run) []*matrices {
+	found := make([]*matrices, 3)
+	for i, t := range tensors {
+		if t != nil {
+			found[i] = &matrices{b.stream.memory.resolve(t.At(r)), t.Size / t.Shape.Last(), t.Shape.Last(), t.Adds(r)}
+		}
+	}
+	return found
+}

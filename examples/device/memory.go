@@ -1,0 +1,52 @@
+package device
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"unsafe"
+)
+
+// memory is the device's own. What it hands out are addresses: slices of NaN that stand for its real blocks,
+// so any code but the device's that reads or writes one gets wrong results.
+type memory struct {
+	mu     sync.Mutex
+	blocks []block
+}
+
+type block struct{ address, values []float32 }
+
+// Alloc implements backend.Allocator.
+func (m *memory) Alloc(floats int) ([]float32, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := block{slices.Repeat([]float32{float32(math.NaN())}, floats), make([]float32, floats)}
+	m.blocks = append(m.blocks, b)
+	return b.address, nil
+}
+
+// Free implements backend.Allocator.
+func (m *memory) Free(address []float32) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i := slices.IndexFunc(m.blocks, func(b block) bool { return &b.address[0] == &address[0] })
+	if i < 0 {
+		return errors.New("the device did not allocate that")
+	}
+	m.blocks = slices.Delete(m.blocks, i, i+1)
+	return nil
+}
+
+// resolve returns the values behind an address of the device's, and any other slice as it is.
+func (m *memory) resolve(address []float32) []float32 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, b := range m.blocks {
+		offset := (uintptr(unsafe.Pointer(unsafe.SliceData(address))) - uintptr(unsafe.Pointer(&b.address[0]))) / 4
+		if offset < uintptr(len(b.values)) {
+			return b.values[offset:][:len(address)]
+		}
+	}
+	return address
+}
