@@ -93,13 +93,7 @@ func (op Transpose) Expand(b *Builder, in []OperandID) OperandID {
 }
 
 // Grad implements [Differentiable].
-func (op Transpose) Grad(c *GradContext) {
-	inverse := make([]int, len(op.Order))
-	for i, axis := range op.Order {
-		inverse[axis] = i
-	}
-	c.Through(Transpose{inverse})
-}
+func (op Transpose) Grad(c *GradContext) { c.Through(op.inverse()) }
 
 // Broadcast repeats its input to fill Shape.
 type Broadcast struct{ Shape Shape }

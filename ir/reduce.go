@@ -140,13 +140,24 @@ func (op Reduce) Expand(b *Builder, in []OperandID) OperandID {
 				x = multiplyAlong(b, x, axis)
 			}
 		default:
-			x = b.Apply(axes, x)
+			x = sumAlong(b, x, axes)
 		}
 	}
 	if op.To == Mean {
 		x = b.Scale(x, float32(kept.Size())/float32(shape.Size()))
 	}
 	return b.Reshape(x, out)
+}
+
+// sumAlong adds up a large tensor's one run of elements in rows first, which workers can share and which rounds less.
+func sumAlong(b *Builder, x OperandID, axes Sum) OperandID {
+	const rows, large = 16, 1 << 16
+	shape := b.Shape(x)
+	if size := shape.Size(); size < large || size%rows != 0 || shape[axes.From:axes.To].Size() != size {
+		return b.Apply(axes, x)
+	}
+	sums := b.Apply(Sum{1, 2}, b.Reshape(x, Shape{rows, shape.Size() / rows}))
+	return b.Reshape(b.Apply(Sum{0, 2}, sums), Shape{}.WithRank(len(shape)))
 }
 
 // multiplyAlong halves the axis until one element is left.

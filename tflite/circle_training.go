@@ -22,18 +22,15 @@ type Training struct {
 
 // training reads the first CIRCLE_TRAINING entry, if there is one.
 func (p *parser) training(model flat.Table) *Training {
-	for entry := range model.Tables(schema.ModelMetadata) {
-		if entry.String(schema.MetadataName) != schema.TrainingEntry {
-			continue
-		}
-		buffer := element(p, "buffer", p.buffers, int(entry.Int32(schema.MetadataBuffer, 0)))
-		training, err := decodeTraining(buffer.Of(p.file.data))
-		if err != nil {
-			p.Fail(fmt.Errorf("the %s metadata: %w", schema.TrainingEntry, err))
-		}
-		return training
+	data := p.metadata(model, schema.TrainingEntry)
+	if data == nil {
+		return nil
 	}
-	return nil
+	training, err := decodeTraining(data)
+	if err != nil {
+		p.Fail(fmt.Errorf("the %s metadata: %w", schema.TrainingEntry, err))
+	}
+	return training
 }
 
 func decodeTraining(data []byte) (*Training, error) {

@@ -19,6 +19,8 @@ type File struct {
 	signatures []signature
 	format     Format
 	training   *Training
+	// roles says, of the constants that were exported, whether each is a weight.
+	roles map[string]bool
 
 	// constants has each tensor with data, and each separated copy of one, by its unique name.
 	constants map[string]*constant

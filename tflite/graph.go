@@ -121,7 +121,7 @@ func (f *File) Import(options Options) (*Graph, error) {
 		}
 	}
 	graph.Prune(graph.Outputs)
-	graph.Constants, graph.Stateful = im.classify(), len(im.state) > 0
+	graph.Constants, graph.Stateful = im.applyRoles(im.classify()), len(im.state) > 0
 	for _, group := range f.ranges {
 		graph.Ranges = append(graph.Ranges, group.Range)
 	}

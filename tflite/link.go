@@ -142,7 +142,7 @@ func (f *File) separate() {
 		}
 	}
 	for _, u := range order {
-		if len(slots[u]) == readers[u.of] || u.of.tensor.sparsity != nil {
+		if _, exported := f.roles[u.of.name]; exported || len(slots[u]) == readers[u.of] || u.of.tensor.sparsity != nil {
 			continue
 		}
 		c := f.addConstant(fmt.Sprintf("%.200s@%d", u.of.name, slots[u][0].op.index), u.of.tensor)

@@ -90,7 +90,7 @@ func (r opRow) noted(note string) opRow {
 var opTable = map[string]opRow{}
 
 func init() {
-	for _, family := range []map[string]opRow{mathOps, layerOps, shapeOps, indexOps, recurrentOps, controlOps, signalOps, detectionOps, circleOps} {
+	for _, family := range []map[string]opRow{mathOps, layerOps, shapeOps, indexOps, recurrentOps, controlOps, signalOps, exportedOps, detectionOps, circleOps} {
 		for name, r := range family {
 			opTable[name] = r
 		}

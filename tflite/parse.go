@@ -73,7 +73,17 @@ func (p *parser) model(model flat.Table) {
 	for table := range model.Tables(schema.ModelSignatures) {
 		p.file.signatures = append(p.file.signatures, p.signature(table))
 	}
-	p.file.training = p.training(model)
+	p.file.training, p.file.roles = p.training(model), p.roles(model)
+}
+
+// metadata returns the data of the first entry with that name, or nil if there is none.
+func (p *parser) metadata(model flat.Table, name string) []byte {
+	for entry := range model.Tables(schema.ModelMetadata) {
+		if entry.String(schema.MetadataName) == name {
+			return element(p, "buffer", p.buffers, int(entry.Int32(schema.MetadataBuffer, 0))).Of(p.file.data)
+		}
+	}
+	return nil
 }
 
 // signature passes over an entry that names no tensor, as LiteRT runs such a file.

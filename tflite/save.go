@@ -56,6 +56,7 @@ func (f *File) Save(changes Changes) (data []byte, err error) {
 		}
 	}
 	s.writeAll()
+	f.dropDropout(model)
 	if err := f.reformat(model, changes.Format, changes.Training); err != nil {
 		return nil, err
 	}

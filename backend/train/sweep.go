@@ -75,6 +75,9 @@ func loopsOf(shape ir.Shape, views ...view) []loop {
 
 func (b *binding) sweep(op simd.MapOp, params simd.Params, shape ir.Shape, views ...view) backend.Kernel {
 	loops := loopsOf(shape, views...)
+	if b.Samples == 1 && len(loops) > 1 && loops[0].count == 1 {
+		loops = loops[1:] // the parts share the first loop, so it must not be the one sample's
+	}
 	if last := loops[len(loops)-1].strides; last[0] != 1 || slices.Max(last[:]) > 1 {
 		loops = append(loops, loop{1, [maxViews]int{1, 1, 1}})
 	}

@@ -1,0 +1,79 @@
+package tensor_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/tensor"
+)
+
+func TestValuesAndGradientsMatchPyTorch(t *testing.T) {
+	for _, set := range simd.Sets() {
+		c := newContext(t, tensor.Options{ISA: set.Name()})
+		for _, r := range cases(t) {
+			t.Run(set.Name()+"/"+r.Name, func(t *testing.T) {
+				f, inputs := functions[r.Name], r.inputs(c)
+				for range 2 { // the second call finds its plan
+					result := f(c, inputs...)
+					requireClose(t, r.Result.Values, floats(t, c, result))
+					require.Equal(t, r.Result.Shape, result.Shape())
+				}
+				_, gradients := c.Gradients(func(c *C, in ...*T) *T {
+					return c.Multiply(c.Convert(f(c, in...), tensor.Float32), r.Weights.in(c))
+				}, inputs...)
+				for i, want := range r.Gradients {
+					requireClose(t, want.Values, floats(t, c, gradients[i]))
+					require.Equal(t, want.Shape, gradients[i].Shape())
+					require.Equal(t, r.Inputs[i].Values, floats(t, c, inputs[i]), "an input has changed")
+				}
+			})
+		}
+	}
+}
+
+func TestLargeOpsGiveTheSameOnAnyThreadsAndInReusedMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the tensors are large")
+	}
+	alone, shared, timed := newContext(t, tensor.Options{Threads: 1}), newContext(t, tensor.Options{}), 0
+	for _, r := range cases(t) {
+		if r.Large == nil {
+			continue
+		}
+		timed++
+		t.Run(r.Name, func(t *testing.T) {
+			inputs := r.largeInputs(alone)
+			want := functions[r.Name](alone, inputs...)
+			require.NoError(t, shared.Release(shared.Full(tensor.Float32, -7, want.Shape()...)))
+			requireClose(t, floats(t, alone, want), floats(t, shared, functions[r.Name](shared, inputs...)))
+		})
+	}
+	require.Equal(t, 46, timed)
+}
+
+// BenchmarkOps is what tools/peers/eager.py sets beside PyTorch, which frees each result at once.
+func BenchmarkOps(b *testing.B) {
+	for _, r := range cases(b) {
+		if r.Large == nil {
+			continue
+		}
+		f := functions[r.Name]
+		run := func(size string, inputs func(*C) []*T, release bool) {
+			b.Run(r.Name+"/"+size, func(b *testing.B) {
+				c := newContext(b, tensor.Options{})
+				in := inputs(c)
+				require.NoError(b, c.Release(f(c, in...)))
+				for b.Loop() {
+					if result := f(c, in...); result.Err() != nil || release && c.Release(result) != nil {
+						b.Fatal(result)
+					}
+				}
+			})
+		}
+		run("small", r.inputs, false)
+		run("large", r.largeInputs, true)
+		run("collected", r.largeInputs, false)
+	}
+}

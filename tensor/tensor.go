@@ -1,0 +1,76 @@
+// Package tensor computes with tensors as each op is called, or traces the same calls into a graph that hone
+// compiles, trains and saves.
+//
+// The ops are methods of a [Context]. They never change their inputs and never panic: one that fails returns a
+// tensor that holds the error, as does each op that is then given it. Tensors are row-major, images have their
+// channels first, and a negative axis counts from the end.
+package tensor
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hone/hone/ir"
+)
+
+// Tensor is an immutable array, the stand-in for one in a trace, or an error.
+type Tensor struct {
+	id    int64
+	shape ir.Shape
+	dtype DType
+	err   error
+	// Either data has the values, or operand is the tensor's place in trace.
+	data    *Data
+	trace   *Trace
+	operand ir.OperandID
+	// parameter is the name of a tensor that trains.
+	parameter string
+}
+
+var (
+	errMissing  = errors.New("a tensor is missing")
+	errReleased = errors.New("a tensor is used after its release")
+	errTraced   = errors.New("a traced tensor has no values, and serves only in its own trace")
+)
+
+func failed(err error) *Tensor { return &Tensor{err: err} }
+
+// Err returns the error of the first op that failed on the way to t.
+func (t *Tensor) Err() error {
+	if t == nil || t.shape == nil && t.err == nil {
+		return errMissing
+	}
+	return t.err
+}
+
+func (t *Tensor) orEmpty() *Tensor {
+	if t == nil {
+		return &Tensor{}
+	}
+	return t
+}
+
+// ID numbers a context's tensors from 1, in the order in which they were made.
+func (t *Tensor) ID() int64 { return t.orEmpty().id }
+
+// Shape returns a copy of the dimensions. A scalar has none, and neither has an error.
+func (t *Tensor) Shape() []int { return t.orEmpty().shape.Clone() }
+
+// DType is the type of the elements.
+func (t *Tensor) DType() DType { return t.orEmpty().dtype }
+
+// String gives the type and the shape, or the error.
+func (t *Tensor) String() string {
+	if err := t.Err(); err != nil {
+		return "error: " + err.Error()
+	}
+	return fmt.Sprint(t.dtype, t.shape)
+}
+
+// concrete is Err for a tensor that must have values.
+func (t *Tensor) concrete() error {
+	if err := t.Err(); err != nil || t.data != nil {
+		return err
+	}
+	return errTraced
+}
