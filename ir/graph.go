@@ -169,7 +169,7 @@ func (g *Graph) Downstream(from []OperandID) []bool {
 // Prune drops the nodes that the kept operands do not depend on.
 func (g *Graph) Prune(keep []OperandID) {
 	needed := g.mark(keep)
-	var nodes []Node
+	nodes := make([]Node, 0, len(g.Nodes))
 	for _, node := range slices.Backward(g.Nodes) {
 		if anyMarked(needed, node.Out) {
 			nodes = append(nodes, node)

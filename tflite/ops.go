@@ -97,6 +97,8 @@ func init() {
 	}
 }
 
+//go:generate go run ./internal/opdoc ../docs/operators.md
+
 // Operator describes an operator that [File.Import] takes.
 type Operator struct {
 	Name string

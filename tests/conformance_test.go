@@ -1,0 +1,25 @@
+package tests
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/hone/hone/internal/modeltest"
+)
+
+// conform runs a script of tools/conformance, which compares the command with LiteRT or Keras.
+func conform(t *testing.T, script string, args ...string) {
+	if testing.Short() {
+		t.Skip("it starts other programs")
+	}
+	args = append(args, "--hone", must(buildCommand())(t))
+	t.Logf("%s", python(t, filepath.Join("..", "conformance", script), args...))
+}
+
+func TestOperatorsConform(t *testing.T) { conform(t, "operators.py") }
+
+func TestRealModelsConform(t *testing.T) {
+	conform(t, "models.py", "--models", modeltest.Shared(t, "models"))
+}
+
+func TestKerasConversionsConform(t *testing.T) { conform(t, "converted.py", "--cache", t.TempDir()) }
