@@ -34,14 +34,15 @@ func (f *File) dropDropout(model *edit.Model) {
 				model.SetInput(0, op.index, i, passed[t].index)
 			}
 		}
-		if op.name == dropoutOperator && op.input(0) != nil && len(op.outputs) == 1 && op.outputs[0] != nil {
+		if op.name == dropoutOperator && op.input(0) != nil && len(op.outputs) == 1 && op.outputs[0] != nil &&
+			!slices.Contains(f.subgraphs[0].outputs, op.outputs[0]) { // Export gives none of those
 			passed[op.outputs[0]], dropped = cmp.Or(passed[op.inputs[0]], op.inputs[0]), append(dropped, op)
 		}
 	}
 	for _, op := range slices.Backward(dropped) {
 		model.RemoveOperator(0, op.index)
 	}
-	if dropped != nil {
+	if dropped != nil && len(dropped) == f.Summary().Ops[dropoutOperator] {
 		model.RetireCustom(dropoutOperator)
 	}
 }

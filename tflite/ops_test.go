@@ -152,6 +152,7 @@ var mathCases = []opCase{
 	mapping("RELU_N1_TO_1", nil, clamp(-1, 1), signed...), mapping("RELU_0_TO_1", nil, clamp(0, 1), signed...),
 	mapping("LEAKY_RELU", options{"alpha": 0.25}, func(x float64) float64 { return max(x, x/4) }, signed...),
 	mapping("ELU", nil, func(x float64) float64 { return max(x, math.Expm1(min(x, 0))) }, signed...),
+	check("CUSTOM:hone.Dropout", nil, vec(1, -2), vec(1, -2), vec(0.5)),
 	mapping("HARD_SWISH", nil, func(x float64) float64 { return x * clamp(0, 6)(x+3) / 6 }, signed...),
 	mapping("GELU", nil, func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }, signed...),
 	mapping("GELU", options{"approximate": true}, func(x float64) float64 {
