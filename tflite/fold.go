@@ -74,7 +74,7 @@ func (im *importer) extract(x id) (graph *ir.Graph, computed []id) {
 		}
 		require(im.spent <= maxFolded, "the model's shapes take more than %d numbers to work out", maxFolded)
 	}
-	slices.Sort(computed) // operands are numbered in the order of their nodes
+	slices.SortFunc(computed, func(a, b id) int { return im.made[a] - im.made[b] })
 	for _, out := range computed {
 		node := im.producer(out)
 		node.In, node.Out = slices.Clone(node.In), []id{renamed[out]}

@@ -44,7 +44,7 @@ func (im *importer) allot(factors ...int) {
 
 // account charges for what a node will need when it is expanded, bound and run.
 func (im *importer) account(node ir.Node) {
-	x, filter, y := im.Shape(node.In[0]), im.Shape(node.Input(1)), im.Shape(node.Out[0])
+	x, filter, y := im.Shape(node.Input(0)), im.Shape(node.Input(1)), im.Shape(node.Out[0])
 	// Pixels near an edge each use other taps of a window, and a backend lists those.
 	window := func(outputs, taps ir.Shape) {
 		im.allot(taps[0], min(taps[0], outputs[0]), taps[1], min(taps[1], outputs[1]))
@@ -75,7 +75,7 @@ func (im *importer) account(node ir.Node) {
 
 // workOf counts a node's multiplications, where it has more than one for each result.
 func (im *importer) workOf(node ir.Node) float64 {
-	x, filter, y := im.Shape(node.In[0]), im.Shape(node.Input(1)), im.Shape(node.Out[0])
+	x, filter, y := im.Shape(node.Input(0)), im.Shape(node.Input(1)), im.Shape(node.Out[0])
 	switch op := node.Op.(type) {
 	case ir.TransposeConv2D:
 		return float64(filter.Size()) * float64(x.Size()/x.Last())
