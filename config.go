@@ -42,7 +42,7 @@ const (
 	BCE           = Loss(train.BCE)
 )
 
-// Config holds a trainer's settings. The zero value of each is its default.
+// Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is circle+.
 type Config struct {
 	// Epochs is 10 by default, and BatchSize 16.
 	Epochs, BatchSize int
@@ -59,8 +59,11 @@ type Config struct {
 	// WeightDecay is decoupled, as in Keras. It is 0.004 by default for AdamW, and none for the others.
 	WeightDecay float64
 	Loss        Loss
+	// Reduction is Mean by default.
+	Reduction Reduction
 	// Train is "all" weights, the "head", each "bias", "last:N" for the last N layers that have weights, or
-	// "match:REGEXP" for the constants whose names match, weights or not.
+	// "match:REGEXP" for the constants whose names match, weights or not. As in onert, "last-ops:N" and "ops:3,7-9"
+	// select the weights of operators by their places in the file, where those without weights count too.
 	Train string
 
 	// Signature is the key of the entry point to use. By default it is the first subgraph.
@@ -88,10 +91,16 @@ type Config struct {
 	// ISA forces a kernel set: portable, avx2, avx512 or neon. By default it is $HONE_ISA, or else the fastest.
 	ISA string
 
+	// KeepOutputs makes each Step keep what the model gave, for [Trainer.StepOutputs].
+	KeepOutputs bool
+
 	// Progress is called after each step of Fit. It may use the trainer, but not train or close it.
 	Progress func(Progress)
 	// Note is told what a user should know, such as a choice that was made for them.
 	Note func(string)
+
+	// adam has the constants that a circle+ model sets.
+	adam optimizer.AdamConstants
 }
 
 // ErrConfig is wrapped by each error about a Config's values.
@@ -105,6 +114,7 @@ func (c Config) resolved() Config {
 	c.Epochs, c.BatchSize, c.Threads = cmp.Or(c.Epochs, 10), cmp.Or(c.BatchSize, 16), min(cmp.Or(c.Threads, cores), cores)
 	c.Optimizer, c.Loss, c.Train = cmp.Or(c.Optimizer, AutoOptimizer), cmp.Or(c.Loss, AutoLoss), cmp.Or(c.Train, "all")
 	c.LearningRate, c.ISA = cmp.Or(c.LearningRate, defaultRates[c.Optimizer]), cmp.Or(c.ISA, os.Getenv("HONE_ISA"))
+	c.Reduction = cmp.Or(c.Reduction, Mean)
 	if c.Optimizer == AdamW {
 		c.WeightDecay = cmp.Or(c.WeightDecay, 0.004)
 	}
@@ -132,6 +142,8 @@ func (c Config) check() error {
 		{c.Momentum == 0 || c.Optimizer == SGD, "momentum is for the optimizer sgd, not %v", c.Optimizer},
 		{c.WeightDecay >= 0 && c.WeightDecay*c.LearningRate < 1, "weight decay must be at least 0 and below 1 / rate, not %v", c.WeightDecay},
 		{c.Loss == AutoLoss || slices.Contains(train.Losses(), train.Loss(c.Loss)), "the loss must be auto, mse, mae, huber, cce or bce, not %q", c.Loss},
+		{c.Reduction == Mean || c.Reduction == Sum, "the reduction must be mean or sum, not %q", c.Reduction},
+		{c.adam.Valid(), "the model's Adam needs betas from 0 to below 1 and a positive epsilon, not %v", c.adam},
 		{badSelection == nil, "%v", badSelection},
 		{c.Steps >= 0, "steps must be positive, not %v", c.Steps},
 		{c.ValidationSplit >= 0 && c.ValidationSplit < 1, "the validation split must be at least 0 and below 1, not %v", c.ValidationSplit},
@@ -158,5 +170,5 @@ func (c Config) newOptimizer(set *simd.Set) *optimizer.Optimizer {
 	if c.Optimizer == SGD {
 		return optimizer.SGD(set, c.Momentum, c.WeightDecay)
 	}
-	return optimizer.Adam(set, c.WeightDecay)
+	return optimizer.Adam(set, c.WeightDecay).With(c.adam)
 }

@@ -1,4 +1,4 @@
-// Package hone fine-tunes a shipped .tflite model on the device, and saves a plain model that the stock
+// Package hone fine-tunes a shipped .tflite or .circle model on the device, and saves a plain model that the stock
 // runtime loads.
 //
 // [Open] a model, make a [Trainer], [Trainer.Fit] it to a data set or [Trainer.Step] through batches of your
@@ -11,16 +11,27 @@ import (
 	"os"
 
 	"github.com/hone/hone/tflite"
+	"github.com/hone/hone/tflite/nnpackage"
 )
 
 // Model is an opened model file. Nothing changes it, so any number of trainers and goroutines may share one.
 type Model struct {
 	file *tflite.File
 	size int64
+	// folder is the package that the file came from, if any.
+	folder *nnpackage.Package
 }
 
-// Open reads a .tflite file. It accepts one with ops that hone lacks: they are an error only where they are needed.
+// Open reads a .tflite or .circle file, or the first model of an nnpackage folder. It accepts one with ops that hone
+// lacks: they are an error only where they are needed.
 func Open(path string) (*Model, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return openPackage(path)
+	}
+	return openFile(path)
+}
+
+func openFile(path string) (*Model, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -40,7 +51,7 @@ func parse(data []byte) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{file, int64(len(data))}, nil
+	return &Model{file: file, size: int64(len(data))}, nil
 }
 
 // Summary gives the model's inputs, outputs and ops as the file states them.

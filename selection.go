@@ -18,6 +18,7 @@ type selection struct {
 	layers     int
 	biasesOnly bool
 	pattern    *regexp.Regexp
+	operators  *operatorSet
 }
 
 func parseSelection(text string) (s selection, err error) {
@@ -30,16 +31,24 @@ func parseSelection(text string) (s selection, err error) {
 		return selection{layers: 1}, nil
 	case kind == "last" && notNumber == nil && number >= 0:
 		return selection{layers: number}, nil
+	case kind == "last-ops" && notNumber == nil && number >= 0:
+		return selection{operators: &operatorSet{last: number}}, nil
+	case kind == "ops" && parseOperators(argument) != nil:
+		return selection{operators: parseOperators(argument)}, nil
 	case kind == "match" && hasArgument:
 		s.pattern, err = regexp.Compile(argument)
 		return s, err
 	}
-	return s, fmt.Errorf("what trains must be all, head, bias, last:N or match:REGEXP, not %q", text)
+	return s, fmt.Errorf("what trains must be all, head, bias, last:N, last-ops:N, ops:LIST or match:REGEXP, not %q", text)
 }
 
 // of returns the operands that train, sorted.
-func (s selection) of(constants []tflite.Constant) (trainable []ir.OperandID) {
-	last := tflite.NoLayer
+func (s selection) of(g *tflite.Graph) (trainable []ir.OperandID, err error) {
+	if s.operators != nil {
+		operators, err := s.operators.indices(g.Operators)
+		return weightsOf(g, operators), err
+	}
+	constants, last := g.Constants, tflite.NoLayer
 	for _, c := range constants {
 		last = max(last, c.Layer)
 	}
@@ -49,5 +58,5 @@ func (s selection) of(constants []tflite.Constant) (trainable []ir.OperandID) {
 		}
 	}
 	slices.Sort(trainable)
-	return trainable
+	return trainable, nil
 }

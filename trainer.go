@@ -35,7 +35,10 @@ type Trainer struct {
 	optimizer           *optimizer.Optimizer
 	steps               int
 	// direct serves Step and Predict, so that they can reuse it.
-	direct sliceFeed
+	direct      sliceFeed
+	stepOutputs [][]float32
+	// statedEpochs is zero unless the user or the model gave a number.
+	statedEpochs int
 
 	fitting, closed bool
 }
@@ -48,7 +51,11 @@ var errFitting = errors.New("the trainer is in the middle of Fit")
 // NewTrainer starts from the model's weights. If all its outputs need an op that hone lacks, the error
 // is a *tflite.UnsupportedOpError.
 func NewTrainer(model *Model, config Config) (*Trainer, error) {
-	config = config.resolved()
+	if model == nil || model.file == nil {
+		return nil, errors.New("there is no model")
+	}
+	stated := config.withSettingsOf(model)
+	config = stated.resolved()
 	if err := config.check(); err != nil {
 		return nil, err
 	}
@@ -56,11 +63,8 @@ func NewTrainer(model *Model, config Config) (*Trainer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
-	if model == nil || model.file == nil {
-		return nil, errors.New("there is no model")
-	}
 	config.ISA = set.Name()
-	t := &Trainer{model: model, config: config, set: set, changed: map[string][]float32{}}
+	t := &Trainer{model: model, config: config, statedEpochs: stated.Epochs, set: set, changed: map[string][]float32{}}
 	t.backends = []backend.Backend{cpu.On(set), builtin.Backend{}}
 	layout := sampleLayout{steps: config.Steps, lastStep: config.LastStep}
 	for _, shape := range config.InputShapes {
@@ -87,7 +91,7 @@ func (t *Trainer) Close() error {
 	return errors.Join(closeProgram(&t.training), closeProgram(&t.inference))
 }
 
-// Step trains on one batch, at a constant rate, and returns its mean loss from before the update.
+// Step trains on one batch, at a constant rate, and returns its loss from before the update.
 //
 // inputs and targets follow the model's inputs and outputs, and each holds its samples one after another.
 // A target is shaped like its output, or has one class number for each row of scores; a nil one takes no part in
@@ -98,7 +102,7 @@ func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 	if t.fitting {
 		return 0, errFitting
 	}
-	f, err := t.direct.bind(t, inputs, targets, true)
+	f, err := t.bindStep(inputs, targets)
 	if err != nil {
 		return 0, err
 	}
@@ -109,7 +113,8 @@ func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return t.step(p, f, t.config.LearningRate)
+	loss, err := t.step(p, f, t.config.LearningRate)
+	return loss * t.config.Reduction.factor(f.count), err
 }
 
 func (t *Trainer) step(p *program, batch exec.Batch, rate float64) (float64, error) {

@@ -68,7 +68,9 @@ func (t *Trainer) view(layout sampleLayout) (*view, error) {
 		v.operands[c.Name], v.rounds = c.Operand, v.rounds || c.Type != "float32"
 	}
 	selection, _ := parseSelection(t.config.Train) // the configuration has been checked
-	v.trainable = selection.of(v.Constants)
+	if v.trainable, err = selection.of(graph); err != nil {
+		return nil, err
+	}
 	if t.views = append(t.views, v); len(t.views) > 1+maxViews {
 		t.views = slices.Delete(t.views, 1, 2)
 	}

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
 )
@@ -94,14 +93,18 @@ func (t *Trainer) SetWeight(name string, values []float32) error {
 // Bytes returns the model's file with the current weights. All that training did not change is kept, so an
 // untrained model gives the bytes that it was opened from. The ranges of a quantized model are fitted to
 // samples that it has trained on.
-func (t *Trainer) Bytes() ([]byte, error) {
+func (t *Trainer) Bytes() ([]byte, error) { return t.bytesAs(tflite.Changes{}) }
+
+// bytesAs adds what training did to the changes of format.
+func (t *Trainer) bytesAs(changes tflite.Changes) ([]byte, error) {
 	if t.closed {
 		return nil, ErrClosed
 	}
 	if err := t.calibrate(); err != nil {
 		return nil, err
 	}
-	return t.model.file.Save(tflite.Changes{Signature: t.config.Signature, Values: t.currentWeights(), Ranges: t.calibration.moved})
+	changes.Signature, changes.Values, changes.Ranges = t.config.Signature, t.currentWeights(), t.calibration.moved
+	return t.model.file.Save(changes)
 }
 
 // withWeights returns a copy of v's graph that has the current weights.
@@ -133,14 +136,4 @@ func (t *Trainer) savedGraph(v *view) (*ir.Graph, error) {
 		return nil, err
 	}
 	return graph.Graph, nil
-}
-
-// Save writes [Trainer.Bytes] to path, which may be the model's own file. It leaves either the whole new file
-// or what was there before.
-func (t *Trainer) Save(path string) error {
-	data, err := t.Bytes()
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, data)
 }

@@ -2,23 +2,26 @@
 package optimizer
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/hone/hone/internal/simd"
 )
 
-// Adam's constants, as in Keras and onert.
-const (
-	beta1   = 0.9
-	beta2   = 0.999
-	epsilon = 1e-7
-)
+// AdamConstants are Adam's decay rates and its epsilon. A zero stands for Keras's and onert's: 0.9, 0.999 and 1e-7.
+type AdamConstants struct{ Beta1, Beta2, Epsilon float64 }
+
+// Valid reports whether Adam can run with them.
+func (c AdamConstants) Valid() bool {
+	return min(c.Beta1, c.Beta2, c.Epsilon) >= 0 && max(c.Beta1, c.Beta2) < 1 && c.Epsilon <= math.MaxFloat32
+}
 
 // Optimizer is an update rule. Begin fixes the numbers of a step, after which any number of goroutines may Apply it.
 type Optimizer struct {
 	set         *simd.Set
 	op          simd.MapOp
 	weightDecay float64
+	adam        AdamConstants
 	params      simd.Params
 	steps       int
 }
@@ -34,7 +37,14 @@ func SGD(set *simd.Set, momentum, weightDecay float64) *Optimizer {
 // Adam has the form that Keras and onert use, which adds epsilon before the bias correction.
 // With weight decay it is AdamW.
 func Adam(set *simd.Set, weightDecay float64) *Optimizer {
-	return &Optimizer{set: set, op: simd.Adam, weightDecay: weightDecay, params: simd.Params{3: 1 - beta1, 1 - beta2, epsilon}}
+	return (&Optimizer{set: set, op: simd.Adam, weightDecay: weightDecay}).With(AdamConstants{})
+}
+
+// With gives an Adam other constants, and returns it.
+func (o *Optimizer) With(c AdamConstants) *Optimizer {
+	o.adam = AdamConstants{cmp.Or(c.Beta1, 0.9), cmp.Or(c.Beta2, 0.999), cmp.Or(c.Epsilon, 1e-7)}
+	o.params = simd.Params{3: float32(1 - o.adam.Beta1), float32(1 - o.adam.Beta2), float32(o.adam.Epsilon)}
+	return o
 }
 
 // Moments is the number of floats that the rule keeps for each weight. They start at zero.
@@ -54,7 +64,7 @@ func (o *Optimizer) Begin(rate float64) {
 	o.steps++
 	o.params[1] = float32(1 - rate*o.weightDecay)
 	if o.op == simd.Adam {
-		rate *= math.Sqrt(1-math.Pow(beta2, float64(o.steps))) / (1 - math.Pow(beta1, float64(o.steps)))
+		rate *= math.Sqrt(1-math.Pow(o.adam.Beta2, float64(o.steps))) / (1 - math.Pow(o.adam.Beta1, float64(o.steps)))
 	}
 	o.params[2] = float32(-rate)
 }

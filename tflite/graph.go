@@ -39,6 +39,8 @@ type Graph struct {
 	Constants []Constant
 	// Ranges is indexed by [ir.Quantize.Range].
 	Ranges []Range
+	// Operators is the number of those in the subgraph. Each node has the index of its own as its source.
+	Operators int
 	// Stateful says that the model carries state from one run to the next, and so can take Steps.
 	Stateful bool
 	// States is the number of inputs, and of outputs, that KeepState added after those of In and Out.
@@ -94,7 +96,7 @@ func (f *File) Import(options Options) (*Graph, error) {
 		return nil, fmt.Errorf("%d steps are past the limit of %d", options.Steps, maxSteps)
 	}
 	im := newImporter(f, options)
-	graph := &Graph{Graph: im.Graph}
+	graph := &Graph{Graph: im.Graph, Operators: len(entry.subgraph.operators)}
 	var results [][]value
 	if err := im.try(func() {
 		if options.KeepState {

@@ -42,13 +42,18 @@ class Hone:
             return [outputs[f"y{i}"] for i in range(len(outputs))]
 
     def train(
-        self, model: bytes, inputs: Sequence[Array], targets: Mapping[int, Array], *flags: str
+        self,
+        model: bytes,
+        inputs: Sequence[Array],
+        targets: Mapping[int, Array],
+        *flags: str,
+        out: str = "tuned.tflite",
     ) -> bytes:
         """Trains on mse, with all the samples in each step, and returns the tuned file."""
         arrays = _named("x", dict(enumerate(inputs))) | _named("y", targets)
         flags = ("--loss=mse", "--val-split=0", f"--batch-size={len(inputs[0])}", *flags)
-        self._run("train", model, arrays, "tuned.tflite", flags)
-        return (self.folder / "tuned.tflite").read_bytes()
+        self._run("train", model, arrays, out, flags)
+        return (self.folder / out).read_bytes()
 
     def _run(
         self, verb: str, model: bytes, arrays: dict[str, Any], out: str, flags: Sequence[str]
