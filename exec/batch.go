@@ -22,6 +22,13 @@ type Batch interface {
 	Key(sample int) int
 }
 
+// Weighed is a Batch whose samples count differently in the gradients, and that wants each one's loss.
+type Weighed interface {
+	// Weight is a sample's factor on its share of the mean loss's gradient.
+	Weight(sample int) float32
+	Lost(sample int, loss float32)
+}
+
 // Goal is how far a batch goes through the plan.
 type Goal int
 
@@ -36,6 +43,7 @@ const (
 // pass is the batch under way.
 type pass struct {
 	batch           Batch
+	weighed         Weighed
 	goal            Goal
 	samples, shards int
 	// losses has the sum of each shard's losses.
@@ -58,9 +66,10 @@ func (e *Executor) run(batch Batch, goal Goal, noise uint64) (float64, error) {
 	}
 	p := &e.pass
 	p.batch, p.goal, p.samples, p.shards = batch, goal, batch.Len(), min(e.plan.Shards, batch.Len())
+	p.weighed, _ = batch.(Weighed)
 	p.began, p.noise = time.Now(), noise
 	err := e.runShards()
-	if p.batch = nil; err == nil && goal == Gradients {
+	if p.batch, p.weighed = nil, nil; err == nil && goal == Gradients {
 		err = e.runOnce(compiler.Finish)
 	}
 	// Shards are summed in order, whichever workers ran them, so that a run can be repeated bit for bit.
@@ -140,14 +149,20 @@ func (e *Executor) runMicroBatch(w *worker, a *arena, at position) (loss float64
 	if goal >= MeanLoss {
 		run(a.loadTargets)
 		run(a.sections[compiler.Loss])
-		for _, sample := range a.tensors[g.Loss].Memory[:at.live] {
-			loss += float64(sample)
+		for sample, own := range a.tensors[g.Loss].Memory[:at.live] {
+			if loss += float64(own); e.pass.weighed != nil {
+				e.pass.weighed.Lost(a.first+sample, own)
+			}
 		}
 	}
 	run(a.store)
 	if goal == Gradients && g.Share != ir.None {
 		for sample := range at.live {
-			a.tensors[g.Share].Memory[sample] = 1 / float32(e.pass.samples)
+			weight := float32(1)
+			if e.pass.weighed != nil {
+				weight = e.pass.weighed.Weight(a.first + sample)
+			}
+			a.tensors[g.Share].Memory[sample] = weight / float32(e.pass.samples)
 		}
 		run(a.sections[compiler.Backward])
 	}

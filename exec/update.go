@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,7 +14,15 @@ import (
 // Optimizer moves weights along their gradients. Workers call it at the same time, for different weights.
 type Optimizer interface {
 	// Apply updates a run of weights and their moments. The gradient is the sum of the shards, which it may overwrite.
-	Apply(weights []float32, shards, moments [][]float32)
+	// Part numbers the share of the update that the run belongs to. False says that the gradient is not finite.
+	Apply(part int, weights []float32, shards, moments [][]float32) bool
+}
+
+// GradientError says that a weight's gradient was not finite. That part of the weight has stayed as it was.
+type GradientError struct{ Weight string }
+
+func (e *GradientError) Error() string {
+	return fmt.Sprintf("the gradient of %q is not finite", e.Weight)
 }
 
 // update is the optimizer's stage.
@@ -21,10 +31,12 @@ type update struct {
 	stages    []stage
 	// gradients has the gradient of each weight that trains.
 	gradients map[ir.OperandID]*backend.Tensor
+	moments   map[ir.OperandID][][]float32
 }
 
 // weightRun is a piece of one weight, with the same piece of each of its gradient's shards and its moments.
 type weightRun struct {
+	name            string
 	weights         []float32
 	shards, moments [][]float32
 }
@@ -41,19 +53,19 @@ const (
 func (e *Executor) prepareUpdate() {
 	tensors := e.arenas[0].tensors
 	parts := int(max(1, min(int64(e.plan.Parts()), e.plan.WeightFloats()/floatsPerPart)))
-	e.update.gradients = map[ir.OperandID]*backend.Tensor{}
+	e.update.gradients, e.update.moments = map[ir.OperandID]*backend.Tensor{}, map[ir.OperandID][][]float32{}
 	runs, tables, turn := make([][]weightRun, parts), make([][]tableRows, parts), 0
 	for _, weight := range e.plan.Graph.Weights {
 		value, grad := tensors[weight.Value], tensors[weight.Grad]
 		e.update.gradients[weight.Value] = grad
-		whole := weightRun{weights: value.Shard(0)}
+		whole := weightRun{name: value.Name, weights: value.Shard(0)}
 		for shard := range grad.Shards(e.plan.Shards) {
 			whole.shards = append(whole.shards, grad.Shard(shard))
 		}
 		for range e.plan.Moments {
 			whole.moments = append(whole.moments, e.memory.take(ir.Host, int64(len(value.Memory))))
 		}
-		if grad.Touched != nil {
+		if e.update.moments[weight.Value] = whole.moments; grad.Touched != nil {
 			for part := range tables {
 				tables[part] = append(tables[part], newTableRows(whole, grad))
 			}
@@ -71,14 +83,18 @@ func (e *Executor) prepareUpdate() {
 			turn += len(pieces)
 		}
 	}
-	e.update.stages = []stage{e.newStage(backend.Kernel{Node: optimizerNode, Parts: parts, Run: func(r *backend.Run) error {
+	e.update.stages = []stage{e.newStage(backend.Kernel{Node: optimizerNode, Parts: parts, Run: func(r *backend.Run) (err error) {
 		for _, run := range runs[r.Part] {
-			e.update.optimizer.Apply(run.weights, run.shards[:min(len(run.shards), r.Shards)], run.moments)
+			if !e.update.optimizer.Apply(r.Part, run.weights, run.shards[:min(len(run.shards), r.Shards)], run.moments) {
+				err = &GradientError{run.name}
+			}
 		}
 		for i := range tables[r.Part] {
-			tables[r.Part][i].apply(e.update.optimizer, r)
+			if table := &tables[r.Part][i]; !table.apply(e.update.optimizer, r) {
+				err = &GradientError{table.whole.name}
+			}
 		}
-		return nil
+		return err
 	}})}
 }
 
@@ -92,7 +108,7 @@ func (whole weightRun) split() []weightRun {
 			}
 			return cuts
 		}
-		pieces = append(pieces, weightRun{whole.weights[from:to], cut(whole.shards), cut(whole.moments)})
+		pieces = append(pieces, weightRun{whole.name, whole.weights[from:to], cut(whole.shards), cut(whole.moments)})
 	}
 	return pieces
 }
@@ -111,7 +127,8 @@ func newTableRows(whole weightRun, grad *backend.Tensor) tableRows {
 	return tableRows{whole, grad.Touched, grad.Shape[1:].Size(), row}
 }
 
-func (t *tableRows) apply(optimizer Optimizer, r *backend.Run) {
+func (t *tableRows) apply(optimizer Optimizer, r *backend.Run) bool {
+	finite := true
 	from, to := r.Share(len(t.whole.weights) / t.width)
 	for first, rows := range t.touched[:r.Shards] {
 		for _, index := range rows.List() {
@@ -128,18 +145,21 @@ func (t *tableRows) apply(optimizer Optimizer, r *backend.Run) {
 			for i, moment := range t.whole.moments {
 				t.row.moments[i] = moment[row*t.width:][:t.width]
 			}
-			optimizer.Apply(t.whole.weights[row*t.width:][:t.width], shards, t.row.moments)
+			finite = optimizer.Apply(r.Part, t.whole.weights[row*t.width:][:t.width], shards, t.row.moments) && finite
 		}
 	}
+	return finite
 }
 
-// Update applies the gradients of the last Run, whose goal must have been Gradients.
+// Visit hands the gradients of the last Run, whose goal must have been Gradients, to what leaves the weights as they are.
+func (e *Executor) Visit(visitor Optimizer) error {
+	e.update.optimizer = visitor
+	return e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards}, e.update.stages)
+}
+
+// Update applies them.
 func (e *Executor) Update(optimizer Optimizer) error {
-	e.update.optimizer = optimizer
-	if err := e.runStages(&e.workers[0], position{live: 1, shards: e.pass.shards}, e.update.stages); err != nil {
-		return err
-	}
-	err := e.runOnce(compiler.Derive)
+	err := cmp.Or(e.Visit(optimizer), e.runOnce(compiler.Derive))
 	if e.pass.samples == e.plan.Batch {
 		e.pacer.record(time.Since(e.pass.began))
 	}

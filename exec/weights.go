@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
 )
@@ -9,19 +10,32 @@ import (
 func (e *Executor) Trains(weight ir.OperandID) bool { return e.update.gradients[weight] != nil }
 
 // Weight returns the row-major values of a weight that trains. They lie in its gradient's memory, so that
-// saving a model needs no more: they overwrite that gradient, and last until the next Run.
+// saving a model needs no more: they overwrite that gradient, and last until the next Run or call for that weight.
 func (e *Executor) Weight(weight ir.OperandID) []float32 {
-	master, values := e.arenas[0].tensors[weight], e.update.gradients[weight].Shard(0)
-	unpack(master, values, master.Shard(0))
+	return e.rowMajor(weight, e.arenas[0].tensors[weight].Shard(0))
+}
+
+func (e *Executor) rowMajor(weight ir.OperandID, packed []float32) []float32 {
+	values := e.update.gradients[weight].Shard(0)
+	unpack(e.arenas[0].tensors[weight], values, packed[:len(values)])
 	return values
 }
 
-// Weights is Weight for all that train.
-func (e *Executor) Weights() map[ir.OperandID][]float32 {
-	values := map[ir.OperandID][]float32{}
-	for weight := range e.update.gradients {
-		values[weight] = e.Weight(weight)
-	}
+// Moment is Weight for one of the optimizer's moments.
+func (e *Executor) Moment(weight ir.OperandID, moment int) []float32 {
+	return e.rowMajor(weight, e.update.moments[weight][moment])
+}
+
+// SetMoment gives it row-major values.
+func (e *Executor) SetMoment(weight ir.OperandID, moment int, values []float32) {
+	packInto(e.update.moments[weight][moment], e.arenas[0].tensors[weight], values)
+}
+
+// Derived returns a row-major copy of an operand on the host that follows from the weights alone.
+func (e *Executor) Derived(id ir.OperandID) []float32 {
+	t := e.arenas[0].tensors[id]
+	values := make([]float32, t.Size)
+	unpack(t, values, t.Shard(0))
 	return values
 }
 
@@ -31,6 +45,13 @@ func (e *Executor) SetWeights(weights map[ir.OperandID][]float32) error {
 		pack(e.arenas[0].tensors[weight], values)
 	}
 	return e.runOnce(compiler.Derive)
+}
+
+// packInto writes row-major values in a tensor's layout.
+func packInto(dst []float32, like *backend.Tensor, values []float32) {
+	other := *like
+	other.Memory = dst
+	pack(&other, values)
 }
 
 // Gradients returns row-major copies of the gradients that the last Run left, by weight.
@@ -50,36 +71,3 @@ func (e *Executor) Gradients() map[ir.OperandID][]float32 {
 	}
 	return gradients
 }
-
-// Snapshot is a copy of the trainable weights, off the Go heap.
-type Snapshot struct {
-	e      *Executor
-	floats []float32
-}
-
-// NewSnapshot allocates a snapshot, which holds nothing until it is taken.
-func (e *Executor) NewSnapshot() (*Snapshot, error) {
-	floats, err := e.memory[ir.Host].device.Alloc(int(e.plan.WeightFloats()))
-	return &Snapshot{e, floats}, err
-}
-
-func (s *Snapshot) each(visit func(kept, live []float32)) {
-	rest := s.floats
-	for _, weight := range s.e.plan.Graph.Weights {
-		live := s.e.arenas[0].tensors[weight.Value].Memory
-		visit(rest[:len(live)], live)
-		rest = rest[len(live):]
-	}
-}
-
-// Take copies the executor's weights into s.
-func (s *Snapshot) Take() { s.each(func(kept, live []float32) { copy(kept, live) }) }
-
-// Restore puts them back.
-func (s *Snapshot) Restore() error {
-	s.each(func(kept, live []float32) { copy(live, kept) })
-	return s.e.runOnce(compiler.Derive)
-}
-
-// Close frees the snapshot.
-func (s *Snapshot) Close() error { return s.e.memory[ir.Host].device.Free(s.floats) }

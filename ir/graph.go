@@ -182,6 +182,20 @@ func (g *Graph) Prune(keep []OperandID) {
 	g.Nodes = nodes
 }
 
+// Hoist moves each node from position first on to just after its last input, so that no activation waits for it.
+func (g *Graph) Hoist(first int) {
+	after, producers := make([]int, len(g.Nodes)), g.Producers()
+	for i, node := range g.Nodes {
+		if after[i] = i; i >= first {
+			after[i] = 0
+			for id := range Present(node.In) {
+				after[i] = max(after[i], after[max(producers[id], 0)])
+			}
+		}
+	}
+	slices.SortStableFunc(g.Nodes, func(a, b Node) int { return after[producers[a.Out[0]]] - after[producers[b.Out[0]]] })
+}
+
 func (g *Graph) mark(ids []OperandID) []bool {
 	marked := make([]bool, len(g.Operands))
 	for id := range Present(ids) {

@@ -23,7 +23,8 @@ type Optimizer struct {
 	weightDecay float64
 	adam        AdamConstants
 	params      simd.Params
-	steps       int
+	// Steps counts those begun.
+	Steps int
 }
 
 // SGD is gradient descent. With momentum, it follows a velocity: v = momentum * v + g.
@@ -47,9 +48,21 @@ func (o *Optimizer) With(c AdamConstants) *Optimizer {
 	return o
 }
 
+// ScaledAdam multiplies each weight's step by its entry of the moment [Scales], which the caller fills.
+func ScaledAdam(set *simd.Set, weightDecay float64) *Optimizer {
+	o := Adam(set, weightDecay)
+	o.op = simd.ScaledAdam
+	return o
+}
+
+// Scales is the moment that holds [ScaledAdam]'s factors.
+const Scales = 2
+
 // Moments is the number of floats that the rule keeps for each weight. They start at zero.
 func (o *Optimizer) Moments() int {
 	switch o.op {
+	case simd.ScaledAdam:
+		return 3
 	case simd.Adam:
 		return 2
 	case simd.Momentum:
@@ -60,29 +73,50 @@ func (o *Optimizer) Moments() int {
 }
 
 // Begin starts the next step. Weight decay is decoupled: it scales the weights by 1 - rate * decay.
-func (o *Optimizer) Begin(rate float64) {
-	o.steps++
+// The gradients count times factor.
+func (o *Optimizer) Begin(rate, factor float64) {
+	o.params[0] = float32(factor)
+	o.Steps++
 	o.params[1] = float32(1 - rate*o.weightDecay)
-	if o.op == simd.Adam {
-		rate *= math.Sqrt(1-math.Pow(o.adam.Beta2, float64(o.steps))) / (1 - math.Pow(o.adam.Beta1, float64(o.steps)))
+	if o.op >= simd.Adam {
+		rate *= math.Sqrt(1-math.Pow(o.adam.Beta2, float64(o.Steps))) / (1 - math.Pow(o.adam.Beta1, float64(o.Steps)))
 	}
 	o.params[2] = float32(-rate)
 }
 
+// hugeGradient bounds the sum of a run of gradients. Adam's square of a larger one would overflow.
+const hugeGradient = 1e18
+
 // Apply updates a run of weights and their moments. The gradient is the sum of the shards, which it may overwrite.
-func (o *Optimizer) Apply(weights []float32, shards, moments [][]float32) {
-	first, last := simd.Operand{Data: shards[0]}, len(shards)-1
-	for _, shard := range shards[1:max(last, 1)] {
-		o.set.Map(simd.Add, nil, 1, len(weights), first, first, simd.Operand{Data: shard})
-	}
+// If that is not finite, it changes nothing and returns false.
+func (o *Optimizer) Apply(_ int, weights []float32, shards, moments [][]float32) bool {
+	first, last := sum(o.set, shards[:max(len(shards)-1, 1)]), len(shards)-1
+	// A sum is finite only if its terms are, and taking it brings them into cache.
+	var sums [2]float32
+	o.set.RowSum(sums[:1], simd.Matrix{Data: shards[0]}, len(weights))
 	// The kernel adds two gradients. A single one goes in twice, at half weight.
 	params := o.params
-	if params[0] = 1; last == 0 {
-		params[0] = 0.5
+	if last == 0 {
+		params[0] /= 2
+	} else {
+		o.set.RowSum(sums[1:], simd.Matrix{Data: shards[last]}, len(weights))
 	}
-	operands := [5]simd.Operand{{Data: weights}, first, {Data: shards[last]}}
+	if total := sums[0] + sums[1]; !(max(total, -total) < hugeGradient) {
+		return false
+	}
+	operands := [6]simd.Operand{{Data: weights}, first, {Data: shards[last]}}
 	for i, moment := range moments {
 		operands[3+i].Data = moment
 	}
 	o.set.Map(o.op, &params, 1, len(weights), operands[:3+len(moments)]...)
+	return true
+}
+
+// sum adds the shards into the first.
+func sum(set *simd.Set, shards [][]float32) simd.Operand {
+	first := simd.Operand{Data: shards[0]}
+	for _, shard := range shards[1:] {
+		set.Map(simd.Add, nil, 1, len(shard), first, first, simd.Operand{Data: shard})
+	}
+	return first
 }

@@ -39,8 +39,8 @@ func TestRules(t *testing.T) {
 					gradient += float64(shard[0])
 				}
 				want = c.textbook(want, gradient, wantMoments, float64(step+1))
-				c.optimizer.Begin(rate)
-				c.optimizer.Apply(weight, shards, moments)
+				c.optimizer.Begin(rate, 1)
+				c.optimizer.Apply(0, weight, shards, moments)
 				require.InDelta(t, want, weight[0], 1e-6, "%s on %s, step %d", name, set.Name(), step)
 			}
 		}

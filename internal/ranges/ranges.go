@@ -119,22 +119,8 @@ func NewSurvey(graph *ir.Graph, g *tflite.Graph, trainable []ir.OperandID, withS
 		s.probes = append(s.probes, probe{Seen{Inner: inner[node.Out[0]]}, q.Range})
 	}
 	graph.Outputs = []ir.OperandID{b.Concat(0, report...)}
-	sortEarly(graph, len(g.Nodes))
+	graph.Hoist(len(g.Nodes))
 	return s, b.Err()
-}
-
-// sortEarly moves each node from position first on to just after its last input, so that no activation waits for it.
-func sortEarly(graph *ir.Graph, first int) {
-	after, producers := make([]int, len(graph.Nodes)), graph.Producers()
-	for i, node := range graph.Nodes {
-		if after[i] = i; i >= first {
-			after[i] = 0
-			for id := range ir.Present(node.In) {
-				after[i] = max(after[i], after[max(producers[id], 0)])
-			}
-		}
-	}
-	slices.SortStableFunc(graph.Nodes, func(a, b ir.Node) int { return after[producers[a.Out[0]]] - after[producers[b.Out[0]]] })
 }
 
 // feedsWeights marks the operands that are later combined with a weight that trains.

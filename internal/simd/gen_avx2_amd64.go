@@ -470,6 +470,8 @@ func mapAVX2(key int, args *mapArgs) {
 		avx2_map_Momentum(args)
 	case int(Adam)*splatKeys + 0:
 		avx2_map_Adam(args)
+	case int(ScaledAdam)*splatKeys + 0:
+		avx2_map_ScaledAdam(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -666,6 +668,9 @@ func avx2_map_Momentum(args *mapArgs)
 
 //go:noescape
 func avx2_map_Adam(args *mapArgs)
+
+//go:noescape
+func avx2_map_ScaledAdam(args *mapArgs)
 
 func reduceAVX2(key int, args *reduceArgs) {
 	switch key {

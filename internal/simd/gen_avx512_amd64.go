@@ -515,6 +515,8 @@ func mapAVX512(key int, args *mapArgs) {
 		avx512_map_Momentum(args)
 	case int(Adam)*splatKeys + 0:
 		avx512_map_Adam(args)
+	case int(ScaledAdam)*splatKeys + 0:
+		avx512_map_ScaledAdam(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -711,6 +713,9 @@ func avx512_map_Momentum(args *mapArgs)
 
 //go:noescape
 func avx512_map_Adam(args *mapArgs)
+
+//go:noescape
+func avx512_map_ScaledAdam(args *mapArgs)
 
 func reduceAVX512(key int, args *reduceArgs) {
 	switch key {

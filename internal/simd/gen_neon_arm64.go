@@ -595,6 +595,8 @@ func mapNEON(key int, args *mapArgs) {
 		neon_map_Momentum(args)
 	case int(Adam)*splatKeys + 0:
 		neon_map_Adam(args)
+	case int(ScaledAdam)*splatKeys + 0:
+		neon_map_ScaledAdam(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -791,6 +793,9 @@ func neon_map_Momentum(args *mapArgs)
 
 //go:noescape
 func neon_map_Adam(args *mapArgs)
+
+//go:noescape
+func neon_map_ScaledAdam(args *mapArgs)
 
 func reduceNEON(key int, args *reduceArgs) {
 	switch key {

@@ -32923,6 +32923,285 @@ skip6:
 	BNE repeat1
 	RET
 
+TEXT ·neon_map_ScaledAdam(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_pointers+24(R0), R8
+	MOVD mapArgs_pointers+32(R0), R9
+	MOVD mapArgs_pointers+40(R0), R10
+	MOVD mapArgs_strides(R0), R11
+	MOVD mapArgs_strides+8(R0), R12
+	MOVD mapArgs_strides+16(R0), R13
+	MOVD mapArgs_strides+24(R0), R14
+	MOVD mapArgs_strides+32(R0), R19
+	MOVD mapArgs_strides+40(R0), R20
+	MOVD $mapArgs_params(R0), R17
+	VLD1R (R17), [V0.S4]
+	MOVD $2147483647, R17
+	VDUP R17, V1.S4
+	MOVD $563319535, R17
+	VDUP R17, V2.S4
+	VMOVI $0, V3.B16
+	MOVD $mapArgs_params+12(R0), R17
+	VLD1R (R17), [V4.S4]
+	MOVD $228737632, R17
+	VDUP R17, V5.S4
+	MOVD $mapArgs_params+16(R0), R17
+	VLD1R (R17), [V6.S4]
+	MOVD $mapArgs_params+20(R0), R17
+	VLD1R (R17), [V7.S4]
+	MOVD $mapArgs_params+4(R0), R17
+	VLD1R (R17), [V8.S4]
+	MOVD $mapArgs_params+8(R0), R17
+	VLD1R (R17), [V9.S4]
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F10, F11)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F12, F13)
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	VAND V1.B16, V10.B16, V14.B16
+	VAND V1.B16, V11.B16, V15.B16
+	WORD $0x6eaee450 // fcmgt v16.4s, v2.4s, v14.4s
+	VBSL V10.B16, V3.B16, V16.B16
+	WORD $0x6eafe451 // fcmgt v17.4s, v2.4s, v15.4s
+	VBSL V11.B16, V3.B16, V17.B16
+	ADD R1, R8, R16
+	FLDPQ (R16), (F18, F19)
+	ADD R1, R9, R15
+	FLDPQ (R15), (F20, F21)
+	WORD $0x4eb2d616 // fsub v22.4s, v16.4s, v18.4s
+	WORD $0x4eb3d637 // fsub v23.4s, v17.4s, v19.4s
+	VFMLA V4.S4, V22.S4, V18.S4
+	VFMLA V4.S4, V23.S4, V19.S4
+	VAND V1.B16, V18.B16, V24.B16
+	VAND V1.B16, V19.B16, V25.B16
+	WORD $0x6eb8e4ba // fcmgt v26.4s, v5.4s, v24.4s
+	VBSL V18.B16, V3.B16, V26.B16
+	WORD $0x6eb9e4bb // fcmgt v27.4s, v5.4s, v25.4s
+	VBSL V19.B16, V3.B16, V27.B16
+	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
+	WORD $0x6e31de31 // fmul v17.4s, v17.4s, v17.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	VFMLA V6.S4, V16.S4, V20.S4
+	VFMLA V6.S4, V17.S4, V21.S4
+	WORD $0x4e34f4b4 // fmax v20.4s, v5.4s, v20.4s
+	WORD $0x4e35f4b5 // fmax v21.4s, v5.4s, v21.4s
+	ADD R1, R8, R16
+	FSTPQ (F26, F27), (R16)
+	ADD R1, R9, R15
+	FSTPQ (F20, F21), (R15)
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x6e34ff5a // fdiv v26.4s, v26.4s, v20.4s
+	WORD $0x6e35ff7b // fdiv v27.4s, v27.4s, v21.4s
+	ADD R1, R10, R16
+	FLDPQ (R16), (F28, F29)
+	WORD $0x6e3cdf5a // fmul v26.4s, v26.4s, v28.4s
+	WORD $0x6e3ddf7b // fmul v27.4s, v27.4s, v29.4s
+	ADD R1, R5, R15
+	FLDPQ (R15), (F30, F31)
+	WORD $0x6e28dfde // fmul v30.4s, v30.4s, v8.4s
+	WORD $0x6e28dfff // fmul v31.4s, v31.4s, v8.4s
+	VFMLA V9.S4, V26.S4, V30.S4
+	VFMLA V9.S4, V27.S4, V31.S4
+	ADD R1, R5, R16
+	FSTPQ (F30, F31), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168cc // ldr q12, [x6, x1]
+	WORD $0x3ce168ed // ldr q13, [x7, x1]
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	VAND V1.B16, V12.B16, V14.B16
+	WORD $0x6eaee44f // fcmgt v15.4s, v2.4s, v14.4s
+	VBSL V12.B16, V3.B16, V15.B16
+	WORD $0x3ce1690a // ldr q10, [x8, x1]
+	WORD $0x3ce1692b // ldr q11, [x9, x1]
+	WORD $0x4eaad5f6 // fsub v22.4s, v15.4s, v10.4s
+	VFMLA V4.S4, V22.S4, V10.S4
+	VAND V1.B16, V10.B16, V23.B16
+	WORD $0x6eb7e4b8 // fcmgt v24.4s, v5.4s, v23.4s
+	VBSL V10.B16, V3.B16, V24.B16
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
+	VFMLA V6.S4, V15.S4, V11.S4
+	WORD $0x4e2bf4ab // fmax v11.4s, v5.4s, v11.4s
+	WORD $0x3ca16918 // str q24, [x8, x1]
+	WORD $0x3ca1692b // str q11, [x9, x1]
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x6e2bff18 // fdiv v24.4s, v24.4s, v11.4s
+	WORD $0x3ce16959 // ldr q25, [x10, x1]
+	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
+	WORD $0x3ce168b2 // ldr q18, [x5, x1]
+	WORD $0x6e28de52 // fmul v18.4s, v18.4s, v8.4s
+	VFMLA V9.S4, V24.S4, V18.S4
+	WORD $0x3ca168b2 // str q18, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R15
+	VMOVI $0, V19.B16
+	VLD1 (R15), V19.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V19.S[2]
+tail7:
+	ADD R1, R7, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail8:
+	WORD $0x4e30d673 // fadd v19.4s, v19.4s, v16.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	VAND V1.B16, V19.B16, V17.B16
+	WORD $0x6eb1e454 // fcmgt v20.4s, v2.4s, v17.4s
+	VBSL V19.B16, V3.B16, V20.B16
+	ADD R1, R8, R15
+	VMOVI $0, V21.B16
+	VLD1 (R15), V21.S[0]
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VLD1 (R17), V21.S[1]
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VLD1 (R17), V21.S[2]
+tail9:
+	ADD R1, R9, R16
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
+	CMP $1, R4
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V28.S[1]
+	CMP $2, R4
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V28.S[2]
+tail10:
+	WORD $0x4eb5d69d // fsub v29.4s, v20.4s, v21.4s
+	VFMLA V4.S4, V29.S4, V21.S4
+	VAND V1.B16, V21.B16, V26.B16
+	WORD $0x6ebae4bb // fcmgt v27.4s, v5.4s, v26.4s
+	VBSL V21.B16, V3.B16, V27.B16
+	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
+	WORD $0x4ebcd694 // fsub v20.4s, v20.4s, v28.4s
+	VFMLA V6.S4, V20.S4, V28.S4
+	WORD $0x4e3cf4bc // fmax v28.4s, v5.4s, v28.4s
+	ADD R1, R8, R15
+	VST1 V27.S[0], (R15)
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R15), R17
+	VST1 V27.S[1], (R17)
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R15), R17
+	VST1 V27.S[2], (R17)
+tail11:
+	ADD R1, R9, R16
+	VST1 V28.S[0], (R16)
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VST1 V28.S[1], (R17)
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VST1 V28.S[2], (R17)
+tail12:
+	WORD $0x6ea1fb9c // fsqrt v28.4s, v28.4s
+	WORD $0x4e27d79c // fadd v28.4s, v28.4s, v7.4s
+	WORD $0x6e3cff7b // fdiv v27.4s, v27.4s, v28.4s
+	ADD R1, R10, R15
+	VMOVI $0, V30.B16
+	VLD1 (R15), V30.S[0]
+	CMP $1, R4
+	BEQ tail13
+	MOVD $4(R15), R17
+	VLD1 (R17), V30.S[1]
+	CMP $2, R4
+	BEQ tail13
+	MOVD $8(R15), R17
+	VLD1 (R17), V30.S[2]
+tail13:
+	WORD $0x6e3edf7b // fmul v27.4s, v27.4s, v30.4s
+	ADD R1, R5, R16
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
+	CMP $1, R4
+	BEQ tail14
+	MOVD $4(R16), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R4
+	BEQ tail14
+	MOVD $8(R16), R17
+	VLD1 (R17), V31.S[2]
+tail14:
+	WORD $0x6e28dfff // fmul v31.4s, v31.4s, v8.4s
+	VFMLA V9.S4, V27.S4, V31.S4
+	ADD R1, R5, R15
+	VST1 V31.S[0], (R15)
+	CMP $1, R4
+	BEQ tail15
+	MOVD $4(R15), R17
+	VST1 V31.S[1], (R17)
+	CMP $2, R4
+	BEQ tail15
+	MOVD $8(R15), R17
+	VST1 V31.S[2], (R17)
+tail15:
+skip6:
+	ADD R11, R5
+	ADD R12, R6
+	ADD R13, R7
+	ADD R14, R8
+	ADD R19, R9
+	ADD R20, R10
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
 TEXT ·neon_reduce_columnSum(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD reduceArgs_tail(R0), R5

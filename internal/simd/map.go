@@ -67,6 +67,8 @@ const (
 	SGD
 	Momentum
 	Adam
+	// ScaledAdam multiplies each step by one more operand.
+	ScaledAdam
 )
 
 // Bounds that keep denormals out: the square of a larger gradient, and a larger moment times a rate, are normal.
@@ -87,7 +89,7 @@ type Operand struct {
 }
 
 const (
-	maxOperands = 5
+	maxOperands = 6
 	// A map kernel's key is op*splatKeys, plus the number of the operand that is a splat.
 	splatKeys = 3
 )
@@ -164,11 +166,11 @@ func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
 	case Momentum:
 		v[3] = flush((v[1]+v[2])*p[0]+v[3]*p[3], tinyMoment)
 		v[0] = v[0]*p[1] + v[3]*p[2]
-	case Adam:
+	case Adam, ScaledAdam:
 		g := flush((v[1]+v[2])*p[0], tinyGradient)
 		v[3] = flush(v[3]+(g-v[3])*p[3], tinyMoment)
 		v[4] = max(v[4]+(g*g-v[4])*p[4], tinyMoment)
-		v[0] = v[0]*p[1] + v[3]/(float32(math.Sqrt(float64(v[4])))+p[5])*p[2]
+		v[0] = v[0]*p[1] + v[3]/(float32(math.Sqrt(float64(v[4])))+p[5])*where(op == Adam, 1, v[5])*p[2]
 	default:
 		v[0] = op.value(v[1], v[2], p)
 	}

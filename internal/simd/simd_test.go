@@ -98,12 +98,12 @@ func TestBackprop(t *testing.T) {
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Keep: 3, Gate: 3, Leak: 3, Blend: 3,
 	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,
-	Route: 4, SGD: 3, Momentum: 4, Adam: 5,
+	Route: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
 }
 
 func TestMap(t *testing.T) {
 	eachNativeSet(t, func(c *comparer) {
-		for op := range Adam + 1 {
+		for op := range ScaledAdam + 1 {
 			count, splats := max(operandCounts[op], 2), 1
 			if op <= Keep {
 				splats = count
@@ -134,7 +134,7 @@ func prepareOperands(op MapOp, operands []Operand) {
 	if op == Equal || op == Keep {
 		operands[1].Data[0], operands[2].Data[0] = 0, 0
 	}
-	if op == Adam {
+	if op >= Adam {
 		for i, x := range operands[4].Data {
 			operands[4].Data[i] = x * x
 		}

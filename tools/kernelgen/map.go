@@ -119,14 +119,17 @@ var mapOps = []mapOp{
 		k.out(3, velocity)
 		k.descend(velocity)
 	}},
-	{"Adam", 5, nil, func(k mapping) {
-		g, first, second := k.flush(k.gradient(), tinyGradient), k.in(3), k.in(4)
-		first = k.flush(k.mulAdd(first, k.do(sub, g, first), k.param(3)), tinyMoment)
-		second = k.do(maximum, k.number(tinyMoment), k.mulAdd(second, k.do(sub, k.do(mul, g, g), second), k.param(4)))
-		k.out(3, first)
-		k.out(4, second)
-		k.descend(k.do(div, first, k.do(add, k.do(sqrt, second), k.param(5))))
-	}},
+	{"Adam", 5, nil, func(k mapping) { k.descend(k.adam()) }},
+	{"ScaledAdam", 6, nil, func(k mapping) { k.descend(k.do(mul, k.adam(), k.in(5))) }},
+}
+
+func (k mapping) adam() value {
+	g, first, second := k.flush(k.gradient(), tinyGradient), k.in(3), k.in(4)
+	first = k.flush(k.mulAdd(first, k.do(sub, g, first), k.param(3)), tinyMoment)
+	second = k.do(maximum, k.number(tinyMoment), k.mulAdd(second, k.do(sub, k.do(mul, g, g), second), k.param(4)))
+	k.out(3, first)
+	k.out(4, second)
+	return k.do(div, first, k.do(add, k.do(sqrt, second), k.param(5)))
 }
 
 // Bounds that keep denormals out, as in package simd.

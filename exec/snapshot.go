@@ -1,0 +1,53 @@
+package exec
+
+import (
+	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/ir"
+)
+
+// Snapshot is a copy of the trainable weights, off the Go heap.
+type Snapshot struct {
+	e      *Executor
+	floats []float32
+	kept   map[ir.OperandID][]float32
+}
+
+// NewSnapshot allocates a snapshot, which holds nothing until it is taken.
+func (e *Executor) NewSnapshot() (*Snapshot, error) {
+	floats, err := e.memory[ir.Host].device.Alloc(int(e.plan.WeightFloats()))
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{e, floats, map[ir.OperandID][]float32{}}
+	for _, weight := range e.plan.Graph.Weights {
+		length := e.plan.Slots[weight.Value].Length
+		s.kept[weight.Value], floats = floats[:length], floats[length:]
+	}
+	return s, nil
+}
+
+// Take copies the executor's weights into s.
+func (s *Snapshot) Take() {
+	for weight, kept := range s.kept {
+		copy(kept, s.e.arenas[0].tensors[weight].Memory)
+	}
+}
+
+// Restore puts them back.
+func (s *Snapshot) Restore() error {
+	for weight, kept := range s.kept {
+		copy(s.e.arenas[0].tensors[weight].Memory, kept)
+	}
+	return s.e.runOnce(compiler.Derive)
+}
+
+// Weight is [Executor.Weight] for the snapshot's values.
+func (s *Snapshot) Weight(weight ir.OperandID) []float32 { return s.e.rowMajor(weight, s.kept[weight]) }
+
+// SetWeight gives one of them row-major values.
+func (s *Snapshot) SetWeight(weight ir.OperandID, values []float32) {
+	packInto(s.kept[weight], s.e.arenas[0].tensors[weight], values)
+}
+
+// Close frees the snapshot.
+func (s *Snapshot) Close() error { return s.e.memory[ir.Host].device.Free(s.floats) }
