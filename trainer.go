@@ -127,7 +127,7 @@ func (t *Trainer) step(p *program, batch exec.Batch, rate float64) (float64, err
 	}
 	t.steps++
 	t.calibration.stale = true
-	t.optimizer.Begin(rate, 1)
+	t.optimizer.Begin(rate, t.config.Reduction.factor(batch.Len()))
 	return loss, errors.Join(closeProgram(&t.inference), p.Update(t.optimizer))
 }
 
