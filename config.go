@@ -9,7 +9,9 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/hone/hone/backend"
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
@@ -59,6 +61,8 @@ type Config struct {
 	// WeightDecay is decoupled, as in Keras. It is 0.004 by default for AdamW, and none for the others.
 	WeightDecay float64
 	Loss        Loss
+	// CustomLoss takes the place of Loss, if it has a function.
+	CustomLoss CustomLoss
 	// Reduction is Mean by default.
 	Reduction Reduction
 	// Train is "all" weights, the "head", each "bias", "last:N" for the last N layers that have weights, or
@@ -90,6 +94,12 @@ type Config struct {
 	MemoryLimit int64
 	// ISA forces a kernel set: portable, avx2, avx512 or neon. By default it is $HONE_ISA, or else the fastest.
 	ISA string
+	// Backends are offered each op before the CPU is.
+	Backends []backend.Backend
+	// Device gives the CPU its memory and dropout its random numbers. By default those follow from Seed.
+	Device *backend.DeviceContext
+	// Monitor is told of each op, layer and copy while it has observers, and keeps the account of memory.
+	Monitor *exec.Monitor
 
 	// KeepOutputs makes each Step keep what the model gave, for [Trainer.StepOutputs].
 	KeepOutputs bool

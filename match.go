@@ -126,7 +126,7 @@ func (t *Trainer) matchTarget(f *feed, fields []dataset.Field, i int) error {
 	if err != nil || index == noField {
 		return err
 	}
-	field, shape, logits := fields[index], v.Shape(v.Outputs[i]), v.Shape(v.heads[i].Logits)
+	field, shape, logits := fields[index], t.targetShape(v, i), v.Shape(v.heads[i].Logits)
 	name := fmt.Sprintf("array %q", field.Name)
 	// Floats pass for class numbers only where something else shows that the model classifies.
 	classifies := field.Integer || v.heads[i].Activation != nil || t.config.Loss == CCE

@@ -20,6 +20,8 @@ type program struct {
 	losses []train.Loss
 	// spare is what the memory limit leaves for caches.
 	spare int64
+	// joint is nil unless the loss is over the batch.
+	joint *jointLoss
 }
 
 // serves reports whether p, which may be nil, gives f's losses, or all outputs for a feed without targets.
@@ -55,7 +57,8 @@ func (t *Trainer) newProgram(v *view, graph *ir.Graph, losses []train.Loss, trai
 	if err != nil {
 		return nil, err
 	}
-	p := &program{executor, v, slices.Clone(losses), maxCacheBytes}
+	executor.Report(t.config.Monitor)
+	p := &program{executor, v, slices.Clone(losses), maxCacheBytes, t.newJointLoss(v)}
 	if usage.Limit > 0 {
 		p.spare = min(p.spare, usage.Limit-usage.Peak-marginBytes)
 	}
@@ -115,7 +118,7 @@ func (t *Trainer) compile(v *view, graph *ir.Graph, losses []train.Loss, trainab
 			graph.Outputs[i] = ir.None
 		}
 	}
-	trainableGraph, err := train.New(graph, losses, trainable)
+	trainableGraph, err := train.NewWith(graph, losses, trainable, t.config.CustomLoss.ofSample)
 	if err != nil {
 		return nil, Usage{}, err
 	}
@@ -169,24 +172,4 @@ func (t *Trainer) overhead(v *view, g *train.TrainableGraph) int64 {
 		}
 	}
 	return bytes
-}
-
-// Timing is the time that one op took. See [Trainer.StartProfile].
-type Timing = exec.Timing
-
-// StartProfile times each op of the steps that follow. There must have been a step already.
-func (t *Trainer) StartProfile() error {
-	if t.training == nil {
-		return errors.New("there is nothing to profile before the first step")
-	}
-	t.training.StartProfile()
-	return nil
-}
-
-// Profile returns the time that all threads together have spent in each op since StartProfile.
-func (t *Trainer) Profile() []Timing {
-	if t.training == nil {
-		return nil
-	}
-	return t.training.Profile()
 }

@@ -20,6 +20,7 @@ type sampleCache struct {
 	// columns has an entry for each field, which is empty for one that is not kept.
 	columns []cachedColumn
 	memory  []float32
+	host    *backend.DeviceContext
 }
 
 type cachedColumn struct {
@@ -28,7 +29,7 @@ type cachedColumn struct {
 }
 
 // newSampleCache takes at most limit bytes, which bytes then returns.
-func newSampleCache(data dataset.Dataset, limit int64) (*sampleCache, error) {
+func newSampleCache(data dataset.Dataset, host *backend.DeviceContext, limit int64) (*sampleCache, error) {
 	sizes, floats := make([]int, len(data.Fields())), 0
 	for i, field := range data.Fields() {
 		if size := ir.Shape(field.Shape).Size(); field.Err == nil && size > 0 && size <= smallField {
@@ -36,11 +37,11 @@ func newSampleCache(data dataset.Dataset, limit int64) (*sampleCache, error) {
 		}
 	}
 	samples := min(data.Len(), int(max(0, min(limit, maxSampleCacheBytes)))/(sampleCacheBytes*max(floats, 1)))
-	memory, err := backend.Host{}.Alloc(samples * floats)
+	memory, err := host.Alloc(samples * floats)
 	if err != nil {
 		return nil, err
 	}
-	c := &sampleCache{data, make([]cachedColumn, len(sizes)), memory}
+	c := &sampleCache{data, make([]cachedColumn, len(sizes)), memory, host}
 	for i, size := range sizes {
 		if size > 0 {
 			c.columns[i], memory = cachedColumn{memory[:samples*size], make([]bool, samples)}, memory[samples*size:]
@@ -71,4 +72,4 @@ func (c *sampleCache) Read(field, sample int, dst []float32) error {
 	return nil
 }
 
-func (c *sampleCache) close() error { return backend.Host{}.Free(c.memory) }
+func (c *sampleCache) close() error { return c.host.Free(c.memory) }

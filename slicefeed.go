@@ -44,7 +44,7 @@ func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bo
 	}
 	same := s.feed != nil && len(s.kinds) == len(targets) && withTargets == (s.feed.losses != nil)
 	for i, values := range targets {
-		kind, err := t.base.kindOf(i, len(values), samples)
+		kind, err := t.kindOf(i, len(values), samples)
 		if err != nil {
 			return nil, err
 		}
@@ -61,8 +61,8 @@ func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bo
 	return s.feed, nil
 }
 
-func (v *view) kindOf(output, values, samples int) (targetKind, error) {
-	shape := v.Shape(v.Outputs[output])
+func (t *Trainer) kindOf(output, values, samples int) (targetKind, error) {
+	v, shape := t.base, t.targetShape(t.base, output)
 	switch size := shape.Size(); values {
 	case 0:
 		return absent, nil
@@ -84,7 +84,7 @@ func (s *sliceFeed) rebuild(t *Trainer, samples int, withTargets bool) error {
 		return cmp.Or(err, t.base.failures())
 	}
 	for i, values := range s.targets {
-		if s.kinds[i], _ = t.base.kindOf(i, len(values), samples); s.kinds[i] == absent { // bind has checked it
+		if s.kinds[i], _ = t.kindOf(i, len(values), samples); s.kinds[i] == absent { // bind has checked it
 			continue
 		}
 		if err := t.setTarget(s.feed, i, source{field: len(s.inputs) + i}, fmt.Sprint("target ", i), s.kinds[i] == numbered); err != nil {

@@ -14,6 +14,8 @@ import (
 func (t *Trainer) lossFor(v *view, output int, numbered bool) train.Loss {
 	_, softmax := v.heads[output].Activation.(ir.Softmax)
 	switch {
+	case t.config.CustomLoss.Func != nil:
+		return train.Custom
 	case t.config.Loss != AutoLoss:
 		return train.Loss(t.config.Loss)
 	case v.heads[output].Activation != nil && !softmax:
@@ -32,6 +34,8 @@ func (t *Trainer) setTarget(f *feed, output int, from source, name string, numbe
 	switch {
 	case v.failure(output) != nil:
 		return v.failure(output)
+	case numbered && t.config.CustomLoss.TargetShape != nil:
+		return fmt.Errorf("%s does not have the loss's target shape %v", name, t.config.CustomLoss.TargetShape)
 	case loss == train.CCE && v.classes(output) == 1:
 		return fmt.Errorf("the loss cce needs at least two classes, and output %q has one: use bce", v.Out[output].Name)
 	case numbered || loss == train.CCE:
@@ -72,7 +76,7 @@ func (t *Trainer) autoencode(f *feed) error {
 	switch output := f.view.autoencodes(); {
 	case f.hasTargets():
 		return nil
-	case output < 0:
+	case output < 0 || t.config.CustomLoss.TargetShape != nil:
 		return errNoTargets
 	default:
 		return t.setTarget(f, output, f.inputs[0], "the input", false)

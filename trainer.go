@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"github.com/hone/hone/backend"
-	"github.com/hone/hone/backend/builtin"
-	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/optimizer"
@@ -22,6 +20,7 @@ type Trainer struct {
 	model    *Model
 	config   Config
 	set      *simd.Set
+	host     *backend.DeviceContext
 	backends []backend.Backend
 	// base is the model as the configuration shapes it. views has it and those that data sets asked for.
 	base  *view
@@ -65,7 +64,9 @@ func NewTrainer(model *Model, config Config) (*Trainer, error) {
 	}
 	config.ISA = set.Name()
 	t := &Trainer{model: model, config: config, statedEpochs: stated.Epochs, set: set, changed: map[string][]float32{}}
-	t.backends = []backend.Backend{cpu.On(set), builtin.Backend{}}
+	if err := t.openDevices(); err != nil {
+		return nil, err
+	}
 	layout := sampleLayout{steps: config.Steps, lastStep: config.LastStep}
 	for _, shape := range config.InputShapes {
 		layout.shapes = append(layout.shapes, slices.Clone(shape))

@@ -29,7 +29,8 @@ type Executor struct {
 	update update
 	cache  prefixCache
 
-	watch watch
+	gathering gathering
+	watch     watch
 	// random says that the plan has random ops.
 	random bool
 }

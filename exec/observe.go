@@ -21,9 +21,8 @@ type watch struct {
 	// turn lets one worker at a time call the observers.
 	turn sync.Mutex
 	// events describes each node. It is made for the first observer.
-	events  []Event
-	once    sync.Once
-	profile Profile
+	events []Event
+	once   sync.Once
 }
 
 // Report raises the executor's events on m, and moves its memory to that account. With nil it stops.
@@ -123,12 +122,3 @@ func (e *Executor) runLayers(w *worker, a *arena, at position, stages []stage) e
 	}
 	return nil
 }
-
-// StartProfile times every kernel from now on.
-func (e *Executor) StartProfile() {
-	e.Report(&Monitor{})
-	e.watch.monitor.Observe(e.watch.profile.Record)
-}
-
-// Profile returns the times since StartProfile.
-func (e *Executor) Profile() []Timing { return e.watch.profile.Stats().Timings }

@@ -68,7 +68,7 @@ var functions = map[string]function{
 	"Mean":       over((*C).Mean, 0),
 	"MulScalar":  with((*C).MulScalar, 1.5),
 	"Multiply":   binary((*C).Multiply),
-	"Narrow":     func(c *C, in ...*T) *T { return c.Narrow(in[0], 1, 1, in[0].Shape()[1]/2) },
+	"Narrow":     func(c *C, in ...*T) *T { return c.Narrow(in[0], 1, 1, in[0].Dim(1)/2) },
 	"Pad2D":      func(c *C, in ...*T) *T { return c.Pad2D(in[0], 1, 2, 0, 3) },
 	"RDivScalar": func(c *C, in ...*T) *T { return c.RDivScalar(1.5, in[0]) },
 	"ReLU":       unary((*C).ReLU),
@@ -79,7 +79,7 @@ var functions = map[string]function{
 	"SiLU":       unary((*C).SiLU),
 	"Softmax":    with((*C).Softmax, -1),
 	"Split": func(c *C, in ...*T) *T {
-		pieces := c.Split(in[0], in[0].Shape()[1]*2/3, 1)
+		pieces := c.Split(in[0], in[0].Dim(1)*2/3, 1)
 		_ = c.Release(pieces[0]) // the Go heap gives no errors
 		return pieces[1]
 	},

@@ -56,6 +56,15 @@ func (t *Tensor) ID() int64 { return t.orEmpty().id }
 // Shape returns a copy of the dimensions. A scalar has none, and neither has an error.
 func (t *Tensor) Shape() []int { return t.orEmpty().shape.Clone() }
 
+// Dim is the length of an axis, or 0 if there is none.
+func (t *Tensor) Dim(axis int) int {
+	axis, err := t.orEmpty().shape.Axis(axis)
+	if err != nil {
+		return 0
+	}
+	return t.shape[axis]
+}
+
 // DType is the type of the elements.
 func (t *Tensor) DType() DType { return t.orEmpty().dtype }
 

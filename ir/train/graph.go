@@ -15,7 +15,7 @@ type Weight struct{ Value, Grad ir.OperandID }
 // Operands of the model keep their IDs.
 type TrainableGraph struct {
 	*ir.Graph
-	// Targets has the target of each output, shaped like it, or None where the output is not in the loss.
+	// Targets has the target of each output, or None where the output is not in the loss.
 	Targets []ir.OperandID
 	// Loss is the scalar loss of one sample, or None if no output has a loss.
 	Loss ir.OperandID
@@ -28,11 +28,16 @@ type TrainableGraph struct {
 // New builds the trainable graph of model, which it leaves unchanged. losses is empty or has an entry for each
 // output; their sum is minimised over the trainable weights. An output may be None, if it has no loss.
 func New(model *ir.Graph, losses []Loss, trainable []ir.OperandID) (*TrainableGraph, error) {
+	return NewWith(model, losses, trainable, nil)
+}
+
+// NewWith is [New] where some of the losses may be [Custom].
+func NewWith(model *ir.Graph, losses []Loss, trainable []ir.OperandID, custom LossGraph) (*TrainableGraph, error) {
 	if len(losses) > len(model.Outputs) {
 		return nil, fmt.Errorf("%d losses for %d outputs", len(losses), len(model.Outputs))
 	}
 	t := &TrainableGraph{Graph: model.Clone(), Loss: ir.None, Share: ir.None}
-	if err := t.addLosses(losses); err != nil {
+	if err := t.addLosses(losses, custom); err != nil {
 		return nil, err
 	}
 	t.Prune(t.Results())

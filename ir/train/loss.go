@@ -21,9 +21,14 @@ const (
 	CCE Loss = "cce"
 	// BCE is binary cross-entropy.
 	BCE Loss = "bce"
+	// Custom is the loss that a [LossGraph] gives.
+	Custom Loss = "custom"
 )
 
-// Losses lists the loss functions.
+// LossGraph returns the loss for an output of a shape. Its inputs are that output and its target, and it gives one scalar.
+type LossGraph func(output ir.Shape) (*ir.Graph, error)
+
+// Losses lists the loss functions that are built in.
 func Losses() []Loss { return []Loss{MSE, MAE, Huber, CCE, BCE} }
 
 // Head describes how a model makes an output.
@@ -55,7 +60,7 @@ func HeadOf(g *ir.Graph, output ir.OperandID) Head {
 	return Head{Logits: output}
 }
 
-func (t *TrainableGraph) addLosses(losses []Loss) error {
+func (t *TrainableGraph) addLosses(losses []Loss, custom LossGraph) error {
 	b := ir.NewBuilder(t.Graph)
 	b.Source.Name, b.Pass = "loss", ir.Loss
 	t.Targets = slices.Repeat([]ir.OperandID{ir.None}, len(t.Outputs))
@@ -64,8 +69,18 @@ func (t *TrainableGraph) addLosses(losses []Loss) error {
 			continue
 		}
 		output := t.Outputs[i]
-		t.Targets[i] = b.Operand(ir.Operand{Name: "target", Shape: t.Shape(output), Scope: ir.PerSample})
-		value := loss.emit(b, output, t.Targets[i])
+		shape, emit := t.Shape(output), loss.emit
+		if loss == Custom && custom != nil {
+			g, err := custom(shape)
+			if err != nil {
+				return err
+			}
+			shape, emit = g.Shape(g.Inputs[1]), func(b *ir.Builder, output, target ir.OperandID) ir.OperandID {
+				return b.Inline(g, output, target)[0]
+			}
+		}
+		t.Targets[i] = b.Operand(ir.Operand{Name: "target", Shape: shape, Scope: ir.PerSample})
+		value := emit(b, output, t.Targets[i])
 		if t.Loss != ir.None {
 			value = b.Apply(ir.Add, t.Loss, value)
 		}

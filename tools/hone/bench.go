@@ -11,6 +11,7 @@ import (
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/machine"
 )
 
@@ -49,7 +50,8 @@ type benchmark struct {
 	steps   int
 	profile bool
 
-	trainer *hone.Trainer
+	monitor exec.Monitor
+	ops     exec.Profile
 	stop    context.CancelCauseFunc
 	// seen counts the steps after warming up.
 	seen        int
@@ -63,7 +65,7 @@ var errMeasured = errors.New("measured")
 func benchCommand(out *output) *cobra.Command {
 	b := &benchmark{seen: -warmUpSteps}
 	// A low rate keeps a model from diverging on random targets.
-	config := hone.Config{LearningRate: 1e-5, Epochs: 1 << 16, NoValidation: true, NoShuffle: true, Progress: b.observe}
+	config := hone.Config{LearningRate: 1e-5, Epochs: 1 << 16, NoValidation: true, NoShuffle: true, Progress: b.observe, Monitor: &b.monitor}
 	command := &cobra.Command{
 		Use:     "bench MODEL",
 		Short:   "Time a training step on random data",
@@ -95,9 +97,7 @@ func (b *benchmark) observe(p hone.Progress) {
 		if b.timed && !b.profile {
 			b.stop(errMeasured)
 		} else if b.timed {
-			if err := b.trainer.StartProfile(); err != nil {
-				b.stop(err)
-			}
+			b.monitor.Observe(b.ops.Record)
 		}
 	case b.seen == 2*len(b.times):
 		b.stop(errMeasured)
@@ -109,7 +109,6 @@ func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer)
 	config := trainer.Config()
 	ctx, b.stop = context.WithCancelCause(ctx)
 	defer b.stop(nil)
-	b.trainer = trainer
 	const epochSamples = 1 << 14
 	data := newNoise(trainer, max(epochSamples/config.BatchSize, 1)*config.BatchSize)
 	if _, err := trainer.Fit(ctx, data); err != nil && !errors.Is(err, errMeasured) {
@@ -118,7 +117,7 @@ func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer)
 	slices.Sort(b.times)
 	steps := len(b.times)
 	record := benchRecord{milliseconds(b.times[steps/2]), mebibytes(machine.PeakMemory()), config.ISA, config.BatchSize, config.Threads, steps, nil}
-	for _, t := range trainer.Profile() {
+	for _, t := range b.ops.Stats().Timings {
 		record.Profile = append(record.Profile, opRecord{phases[t.Section], t.Op, t.Shape, t.Source.Name, milliseconds(t.Elapsed) / float64(steps)})
 	}
 	out.result(record, record.text())

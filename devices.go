@@ -1,0 +1,27 @@
+package hone
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/backend/builtin"
+	cpu "github.com/hone/hone/backend/train"
+	"github.com/hone/hone/ir"
+)
+
+// openDevices settles the host's context, and the order in which backends are offered an op.
+func (t *Trainer) openDevices() error {
+	if t.host = t.config.Device; t.host == nil {
+		t.host = &backend.DeviceContext{}
+		t.host.Generator.Restore(backend.Draws{Seed: t.config.Seed})
+	}
+	if t.host.Place != ir.Host || t.host.Stream != nil {
+		return fmt.Errorf("%w: the CPU's device has no place or stream of its own; give another through its backend", ErrConfig)
+	}
+	if slices.Contains(t.config.Backends, nil) {
+		return fmt.Errorf("%w: a backend is nil", ErrConfig)
+	}
+	t.backends = slices.Concat(t.config.Backends, []backend.Backend{cpu.On(t.set).WithDevice(t.host), builtin.Backend{}})
+	return nil
+}
