@@ -111,7 +111,7 @@ func TestStepsWithAndWithoutAnUpdate(t *testing.T) {
 
 func TestThePathChoosesTheFormat(t *testing.T) {
 	dir := t.TempDir()
-	trainer := newTrainer(t, stripes().Bytes(t), hone.Config{})
+	trainer := newTrainer(t, stripes().Bytes(t), hone.Config{Optimizer: hone.SGD})
 	inputs, targets := stripeBatch(3)
 	must(trainer.Step(inputs, targets))(t)
 	want := must(trainer.Predict(inputs))(t)
@@ -147,15 +147,21 @@ func writeTree(t *testing.T, files map[string]string) string {
 
 func TestPackagesKeepTheirOtherFiles(t *testing.T) {
 	others := map[string]string{
-		"metadata/MANIFEST":   "\ufeff" + `{"models": ["./nets/first.bin", "second.tvn"], "model-types": ["circle", "tvn"], "configs": ["config.cfg"]}`,
+		"metadata/MANIFEST":   "\ufeff" + `{"models": ["./nets/first.bin", "second.tvn"], "model-types": ["circle", "tvn"], "configs": ["config.cfg"],} // note`,
 		"metadata/config.cfg": "BACKENDS=cpu\n", "second.tvn": "second", "custom_op/op.so": "code",
 	}
 	files := maps.Clone(others)
 	files["nets/first.bin"] = string(stripes().Bytes(t))
 	source := writeTree(t, files)
-	trainer := must(hone.NewTrainer(must(hone.Open(source))(t), hone.Config{}))(t)
+	linked := t.TempDir()
+	for name, target := range map[string]string{"a link to nothing": "absent", "a link to a copy": linked} {
+		if err := os.Symlink(target, filepath.Join(source, name)); err != nil {
+			t.Log(err) // Windows may forbid it
+		}
+	}
+	trainer := must(hone.NewTrainer(must(hone.Open(source))(t), hone.Config{Optimizer: hone.SGD}))(t)
 	must(trainer.Step(stripeBatch(3)))(t)
-	for _, dir := range []string{t.TempDir(), source + "/inner", source + "/inner", source} {
+	for _, dir := range []string{linked, source + "/inner", source + "/inner", source} {
 		require.NoError(t, trainer.Save(dir))
 		for name, content := range others {
 			require.Equal(t, content, string(must(os.ReadFile(filepath.Join(dir, name)))(t)))
@@ -171,7 +177,7 @@ func TestPackagesKeepTheirOtherFiles(t *testing.T) {
 
 func TestBadPackages(t *testing.T) {
 	for want, manifest := range map[string]string{
-		"unexpected end": `{`,
+		"unexpected EOF": `{`,
 		`lacks "models"`: `{"models": []}`,
 		"lies outside":   `{"models": ["../m.circle"], "model-types": ["circle"]}`,
 		`type "tvn"`:     `{"models": ["m.tvn"], "model-types": ["tvn"]}`,

@@ -101,3 +101,13 @@ func TestPackedCircleWeightsAreRefused(t *testing.T) {
 		require.ErrorContains(t, graph.Out[0].Err, want)
 	}
 }
+
+func TestTrainableOperatorsFollowTheRemovalOfDropout(t *testing.T) {
+	m := &modeltest.Model{}
+	x := m.Op("FULLY_CONNECTED", nil, m.Input("x", 1, 2), m.Constant("first", []int{2, 2}, 1, 2, 3, 4))
+	x = m.Op("CUSTOM:hone.Dropout", nil, x, m.Constant("rate", []int{1}, 0.5))
+	m.Output(m.Op("FULLY_CONNECTED", nil, x, m.Constant("second", []int{2, 2}, 1, 2, 3, 4)))
+	training := &tflite.Training{Optimizer: "sgd", Loss: "mse", Reduction: "mean", Operators: []int{0, 1, 2}}
+	_, summary := resaved(t, m.Bytes(t), tflite.Changes{Format: tflite.Circle, Training: training})
+	require.Equal(t, []int{0, 1}, summary.Training.Operators)
+}

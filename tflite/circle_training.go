@@ -92,11 +92,19 @@ func (t *Training) encode() ([]byte, error) {
 	return doc.Plan().Rewrite(0, 0)
 }
 
-func (t *Training) clone() *Training {
+// without returns a copy of t, which may be nil, for a model that has lost the operators at the sorted indices.
+func (t *Training) without(removed []int) *Training {
 	if t == nil {
 		return nil
 	}
-	clone := *t
-	clone.Operators = slices.Clone(t.Operators)
-	return &clone
+	rest := *t
+	rest.Operators = nil
+	for _, index := range t.Operators {
+		if before, gone := slices.BinarySearch(removed, index); !gone {
+			rest.Operators = append(rest.Operators, index-before)
+		}
+	}
+	return &rest
 }
+
+func (t *Training) clone() *Training { return t.without(nil) }

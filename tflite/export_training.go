@@ -24,10 +24,9 @@ var exportedOps = map[string]opRow{
 	}).noted("In a traced model, until it is saved"),
 }
 
-// dropDropout comes after all other changes, as it renumbers the operators.
-func (f *File) dropDropout(model *edit.Model) {
+// dropDropout comes after all other changes, as it renumbers the operators. It returns the indices of those that went.
+func (f *File) dropDropout(model *edit.Model) (dropped []int) {
 	operators, passed := f.subgraphs[0].operators, map[*tensor]*tensor{}
-	var dropped []*operator
 	for _, op := range operators {
 		for i, t := range op.inputs {
 			if passed[t] != nil {
@@ -36,15 +35,16 @@ func (f *File) dropDropout(model *edit.Model) {
 		}
 		if op.name == dropoutOperator && op.input(0) != nil && len(op.outputs) == 1 && op.outputs[0] != nil &&
 			!slices.Contains(f.subgraphs[0].outputs, op.outputs[0]) { // Export gives none of those
-			passed[op.outputs[0]], dropped = cmp.Or(passed[op.inputs[0]], op.inputs[0]), append(dropped, op)
+			passed[op.outputs[0]], dropped = cmp.Or(passed[op.inputs[0]], op.inputs[0]), append(dropped, op.index)
 		}
 	}
-	for _, op := range slices.Backward(dropped) {
-		model.RemoveOperator(0, op.index)
+	for _, index := range slices.Backward(dropped) {
+		model.RemoveOperator(0, index)
 	}
 	if dropped != nil && len(dropped) == f.Summary().Ops[dropoutOperator] {
 		model.RetireCustom(dropoutOperator)
 	}
+	return dropped
 }
 
 // rolesEntry is the metadata that lists exported constants. Each is a byte for its role, its name and a zero byte.

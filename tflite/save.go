@@ -56,8 +56,8 @@ func (f *File) Save(changes Changes) (data []byte, err error) {
 		}
 	}
 	s.writeAll()
-	f.dropDropout(model)
-	if err := f.reformat(model, changes.Format, changes.Training); err != nil {
+	training := changes.Training.without(f.dropDropout(model))
+	if err := f.reformat(model, changes.Format, training); err != nil {
 		return nil, err
 	}
 	return model.Bytes()

@@ -3,6 +3,7 @@ package nnpackage
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"github.com/tailscale/hujson"
 
 	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/tflite"
@@ -18,7 +22,7 @@ import (
 const (
 	metadataFolder = "metadata"
 	manifestPath   = metadataFolder + "/MANIFEST"
-	maxManifest    = 1 << 20
+	maxManifest    = 64 << 10
 )
 
 // Package is a folder with a manifest, one or more models, and whatever else onert or its user keeps there.
@@ -48,7 +52,7 @@ func open(folder string) (*Package, error) {
 	}
 	info, err := os.Stat(filepath.Join(source, manifestPath))
 	if err != nil || !info.Mode().IsRegular() || info.Size() > maxManifest {
-		return nil, fmt.Errorf("it needs a file %s of at most 1 MiB", manifestPath)
+		return nil, fmt.Errorf("it needs a file %s of at most 64 KiB", manifestPath)
 	}
 	data, err := os.ReadFile(filepath.Join(source, manifestPath))
 	if err != nil {
@@ -58,7 +62,9 @@ func open(folder string) (*Package, error) {
 		Models []string        `json:"models"`
 		Types  []tflite.Format `json:"model-types"`
 	}
-	switch err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &manifest); {
+	// onert's parser takes comments and trailing commas. A comment in the last line needs the line's end.
+	text, err := hujson.Standardize(slices.Concat(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\n")))
+	switch err := cmp.Or(err, json.Unmarshal(text, &manifest)); {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", manifestPath, err)
 	case len(manifest.Models) == 0 || len(manifest.Types) == 0:
@@ -123,14 +129,16 @@ func (p *Package) copyOthers(folder string) error {
 		return err
 	}
 	source := os.DirFS(p.source)
-	return fs.WalkDir(source, ".", func(path string, _ fs.DirEntry, err error) error {
+	return fs.WalkDir(source, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
 		switch info, err := fs.Stat(source, path); {
+		case errors.Is(err, fs.ErrNotExist): // a link that leads nowhere
+			return nil
 		case err != nil:
 			return err
-		case os.SameFile(info, target): // the package itself, or a folder inside it
+		case entry.IsDir() && os.SameFile(info, target): // the package itself, or a folder inside it
 			return fs.SkipDir
 		case !info.Mode().IsRegular() || path == manifestPath || filepath.FromSlash(path) == p.Model:
 			return nil
