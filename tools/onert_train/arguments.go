@@ -120,6 +120,11 @@ func (a *arguments) parse(flags *pflag.FlagSet, words []string) error {
 		return err
 	}
 	a.model, a.modelIsPackage = models[0], info.IsDir()
+	for _, path := range []string{a.inputs, a.targets, a.checkpointIn} {
+		if _, err := os.Stat(path); path != "" && err != nil {
+			return err
+		}
+	}
 	if threads, err := strconv.Atoi(os.Getenv("NUM_THREADS")); err == nil && threads > 0 {
 		a.config.Threads = threads
 	}

@@ -39,7 +39,7 @@ func scores(t *testing.T, stdout, name string) (values []float64) {
 func opened(t *testing.T, path string) (summary tflite.Summary, weights []float32) {
 	model, err := hone.Open(path)
 	require.NoError(t, err)
-	trainer, err := hone.NewTrainer(model, hone.Config{})
+	trainer, err := hone.NewTrainer(model, hone.Config{Optimizer: hone.SGD})
 	require.NoError(t, err)
 	for _, weight := range trainer.Weights() {
 		values, err := trainer.Weight(weight.Name)
@@ -213,7 +213,9 @@ func TestErrors(t *testing.T) {
 		{whole + "--export_circleplus y.bin", exitFailed, "destroy the data"},
 		{whole + "--export_checkpoint y.bin", exitFailed, "y.bin"},
 		{whole + "--export_checkpoint absent/deeper/c", exitFailed, "absent"},
-		{whole + "--checkpoint absent.ckpt", exitFailed, "absent.ckpt"},
+		{whole + "--export_checkpoint m.tflite", exitFailed, "m.tflite"},
+		{whole + "--load_input:raw absent.bin", exitUsage, "absent.bin"},
+		{whole + "--checkpoint absent.ckpt", exitUsage, "absent.ckpt"},
 		{whole + "--checkpoint onert.ckpt", exitFailed, "--export_circle"},
 	} {
 		stdout, stderr := execute(t, c.status, c.line)
