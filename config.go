@@ -15,6 +15,7 @@ import (
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
+	"github.com/hone/hone/tflite"
 )
 
 // Optimizer names a way to update the weights.
@@ -94,6 +95,8 @@ type Config struct {
 	MemoryLimit int64
 	// ISA forces a kernel set: portable, avx2, avx512 or neon. By default it is $HONE_ISA, or else the fastest.
 	ISA string
+	// CustomOps says how to run the model's custom operators, by their codes.
+	CustomOps map[string]tflite.CustomOp
 	// Backends are offered each op before the CPU is.
 	Backends []backend.Backend
 	// Device gives the CPU its memory and dropout its random numbers. By default those follow from Seed.

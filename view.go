@@ -39,7 +39,8 @@ const maxViews = 4
 func (t *Trainer) importOptions(layout sampleLayout) tflite.Options {
 	return tflite.Options{
 		Signature: t.config.Signature, Outputs: t.config.Outputs, InputShapes: layout.shapes, Steps: layout.steps, LastStep: layout.lastStep,
-		Fold: func(g *ir.Graph) ([][]float32, error) { return exec.Fold(g, t.backends) },
+		CustomOps: t.config.CustomOps,
+		Fold:      func(g *ir.Graph) ([][]float32, error) { return exec.Fold(g, t.backends) },
 	}
 }
 

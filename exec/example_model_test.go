@@ -56,7 +56,7 @@ func (runningTotal) Step(b *ir.Builder, state, in []ir.OperandID) (ir.OperandID,
 func ExampleModel() {
 	b := ir.NewBuilder(&ir.Graph{})
 	b.Outputs = []ir.OperandID{b.Apply(runningTotal{}, b.Input("x", ir.Shape{1}))}
-	model := orStop(exec.NewModel(b.Graph, 0, onTheCPU))
+	model := orStop(exec.NewModel(b.Graph, 0, onTheCPU, nil))
 	defer model.Close()
 
 	var totals [3][4]float32

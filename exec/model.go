@@ -28,8 +28,9 @@ type Model struct {
 }
 
 // NewModel compiles g, which it leaves unchanged. Its stateful ops go on from run to run. So do its last states
-// inputs and outputs, which are those of an [ir.KeptState] that it has already.
-func NewModel(g *ir.Graph, states int, backends []backend.Backend) (*Model, error) {
+// inputs and outputs, which are those of an [ir.KeptState] that it has already. The monitor may be nil; run states
+// call its observers side by side.
+func NewModel(g *ir.Graph, states int, backends []backend.Backend, monitor *Monitor) (*Model, error) {
 	if states < 0 || states > min(len(g.Inputs), len(g.Outputs)) {
 		return nil, fmt.Errorf("a graph of %d inputs and %d outputs cannot have %d states", len(g.Inputs), len(g.Outputs), states)
 	}
@@ -50,6 +51,7 @@ func NewModel(g *ir.Graph, states int, backends []backend.Backend) (*Model, erro
 	if err != nil {
 		return nil, err
 	}
+	weights.Report(monitor)
 	return &Model{weights: weights, parts: contextData(plan), states: states + added, runStates: map[*RunState]bool{}}, nil
 }
 
@@ -100,6 +102,7 @@ func (s *RunState) build() (err error) {
 	if err := e.bind(m.parts); err != nil {
 		return err
 	}
+	e.Report(m.weights.watch.monitor)
 	g, floats := e.plan.Graph, 0
 	shapes := g.Shapes(g.Inputs[len(g.Inputs)-m.states:])
 	for _, shape := range shapes {
@@ -108,6 +111,7 @@ func (s *RunState) build() (err error) {
 	if s.memory, err = e.memory[ir.Host].device.Alloc(2 * floats); err != nil {
 		return err
 	}
+	e.watch.monitor.Hold(ForActivations, 4*int64(len(s.memory)))
 	rest := s.memory
 	for _, shape := range shapes {
 		size := shape.Size()
@@ -173,6 +177,7 @@ func (s *RunState) Close() error {
 
 func (s *RunState) free() (err error) {
 	if s.memory != nil {
+		s.executor.watch.monitor.Hold(ForActivations, -4*int64(len(s.memory)))
 		err = s.executor.memory[ir.Host].device.Free(s.memory)
 	}
 	s.memory = nil

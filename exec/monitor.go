@@ -66,7 +66,7 @@ type Monitor struct {
 }
 
 // Observe calls observer for each event until remove is called. Observers are called in the order in which
-// they were added, and a compiled model calls them one at a time.
+// they were added, and the workers of one executor call them one at a time.
 func (m *Monitor) Observe(observer func(Event)) (remove func()) {
 	if observer != nil {
 		m.change(func(list []*func(Event)) []*func(Event) { return append(list, &observer) })

@@ -30,6 +30,15 @@ func (e *Executor) Report(m *Monitor) {
 	if m == e.watch.monitor {
 		return
 	}
+	for use, floats := range e.uses() {
+		e.watch.monitor.Hold(use, -4*floats)
+		m.Hold(use, 4*floats)
+	}
+	e.watch.monitor = m
+}
+
+// uses divides the floats that the executor has allocated.
+func (e *Executor) uses() map[Use]int64 {
 	p := e.plan
 	uses := map[Use]int64{ForScratch: int64(p.Threads) * int64(p.Scratch), ForOptimizer: int64(p.Moments) * p.WeightFloats()}
 	for _, memory := range p.Memory {
@@ -41,12 +50,11 @@ func (e *Executor) Report(m *Monitor) {
 			uses[ForGradients], counted[slot] = uses[ForGradients]+int64(slot.Length), true
 		}
 	}
-	uses[ForWeights] = p.Bytes()/4 - uses[ForScratch] - uses[ForOptimizer] - uses[ForActivations] - uses[ForGradients]
-	for use, floats := range uses {
-		e.watch.monitor.Hold(use, -4*floats)
-		m.Hold(use, 4*floats)
+	uses[ForWeights] = -uses[ForScratch] - uses[ForOptimizer] - uses[ForActivations] - uses[ForGradients]
+	for _, b := range e.memory {
+		uses[ForWeights] += int64(len(b.whole))
 	}
-	e.watch.monitor = m
+	return uses
 }
 
 func (e *Executor) describe(node int) Event {

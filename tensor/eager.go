@@ -7,6 +7,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"unsafe"
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/exec"
@@ -68,6 +69,9 @@ func (k *core) plan(o *op, in []*Tensor) (*plan, error) {
 	key := appendInts(append(append(k.cache.key[:0], o.name...), 0), o.ints)
 	for _, x := range o.floats {
 		key = binary.LittleEndian.AppendUint32(key, math.Float32bits(x))
+	}
+	if o.custom != nil { // its plan keeps it alive, so no other has the address
+		key = binary.AppendUvarint(key, uint64(uintptr(unsafe.Pointer(o.custom))))
 	}
 	for _, t := range in {
 		if t.data == nil {

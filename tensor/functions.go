@@ -103,3 +103,12 @@ func (c *Context) Dropout(x *Tensor, rate float32) *Tensor {
 	}
 	return c.apply(o, x)
 }
+
+// Custom applies an op of the caller's own, which must not change afterwards, and whose functions must not use the context.
+// An exported model has it as a custom operator with its code.
+func (c *Context) Custom(custom *ir.Custom, in ...*Tensor) *Tensor {
+	if custom == nil {
+		return failed(errors.New("the custom op is missing"))
+	}
+	return c.apply(op{name: custom.Code, custom: custom, emit: func(b *ir.Builder, in []id) id { return b.Apply(custom, in...) }}, in...)
+}

@@ -22,6 +22,8 @@ type op struct {
 	ints   []int
 	floats []float32
 	types  typeRule
+	// custom is set for the user's op, and decides the rest.
+	custom *ir.Custom
 	// emit writes the op in ir's, or fails the builder.
 	emit func(b *ir.Builder, in []id) id
 }

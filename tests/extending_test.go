@@ -121,7 +121,7 @@ func TestRunStatesGoOnApart(t *testing.T) {
 	want := runPlan(t, plainSetup.compile(t, whole, train.MSE, whole.weights), batch)
 	require.Len(t, want.gradients, 3, "a stateful op trains, and so does its first state")
 
-	model := must(exec.NewModel(streamedNet(2).Graph, 0, hostBackends(t)))(t)
+	model := must(exec.NewModel(streamedNet(2).Graph, 0, hostBackends(t), nil))(t)
 	defer model.Close()
 	var running sync.WaitGroup
 	for sample, inputs := range batch.inputs {
@@ -146,7 +146,7 @@ func TestRunStateSurvivesFailures(t *testing.T) {
 	x := b.Input("x", ir.Shape{1})
 	earlier := b.Apply(delay{}, b.Apply(delay{}, x))
 	b.Outputs = []id{b.Apply(ir.Require{Message: "negative"}, earlier, b.Apply(ir.Less, x, b.Scalar(0)))}
-	model := must(exec.NewModel(b.Graph, 0, hostBackends(t)))(t)
+	model := must(exec.NewModel(b.Graph, 0, hostBackends(t), nil))(t)
 	state, got := must(model.NewRunState())(t), make([]float32, 4)
 	for i := range got {
 		require.NoError(t, state.Run([][]float32{{float32(i)}}, [][]float32{got[i:][:1]}))
@@ -169,7 +169,7 @@ func TestRunStateSurvivesFailures(t *testing.T) {
 	require.Equal(t, [][][]float32{{{7}}, {{7}}}, runPlan(t, setups[1].compile(t, first, train.MSE, nil), batch).outputs)
 
 	b.Outputs = []id{b.Apply(delay{}, b.Scalar(1))}
-	_, err := exec.NewModel(b.Graph, 0, hostBackends(t))
+	_, err := exec.NewModel(b.Graph, 0, hostBackends(t), nil)
 	require.ErrorContains(t, err, "Delay of [[]]: a stateful op needs an input that is not constant")
 }
 

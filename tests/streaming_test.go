@@ -17,7 +17,7 @@ import (
 func runsOf(t *testing.T, file []byte, options tflite.Options, inputs func(size int) []float32) (outputs []float32) {
 	options.Fold = func(g *ir.Graph) ([][]float32, error) { return exec.Fold(g, hostBackends(t)) }
 	g := must(must(tflite.Parse(file))(t).Import(options))(t)
-	model := must(exec.NewModel(g.Graph, g.States, hostBackends(t)))(t)
+	model := must(exec.NewModel(g.Graph, g.States, hostBackends(t), nil))(t)
 	defer model.Close()
 	state, size := must(model.NewRunState())(t), g.Shape(g.Inputs[0]).Size()
 	for input := range slices.Chunk(inputs(size/max(options.Steps, 1)), size) {

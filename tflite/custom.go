@@ -19,6 +19,13 @@ type CustomOp struct {
 	Build func(b *ir.Builder, in []ir.OperandID, options CustomOptions) []ir.OperandID
 }
 
+// CustomOpOf registers an op that takes the operator's inputs and no options. Those at the given places train.
+func CustomOpOf(op ir.Op, weights ...int) CustomOp {
+	return CustomOp{weights, func(b *ir.Builder, in []ir.OperandID, _ CustomOptions) []ir.OperandID {
+		return []ir.OperandID{b.Apply(op, in...)}
+	}}
+}
+
 // CustomOptions is the bytes that the file holds for one operator.
 type CustomOptions []byte
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/ir"
+	"github.com/hone/hone/tflite/schema"
 )
 
 // plainOperators names the operators that take an op's inputs and no options.
@@ -55,6 +56,8 @@ func (e *exporter) node(node ir.Node) id {
 		return e.emit(node, "SOFTMAX", 1, settings{"beta": op.Beta})
 	case ir.Dropout:
 		return e.emit(node, dropoutOperator, 1, nil, e.tensor(e.Scalar(op.Rate)))
+	case *ir.Custom:
+		return e.emit(node, schema.CustomPrefix+op.Code, 1, nil)
 	case ir.Reshape:
 		return e.emit(node, "RESHAPE", 1, settings{"new_shape": []int(out)}, e.vector(out))
 	case ir.Broadcast:
