@@ -75,7 +75,7 @@ func (t *Trainer) destination(path string, format Format) (changes tflite.Change
 		changes.Format = tflite.Circle
 		changes.Training, err = t.settings()
 	case Package:
-		folder = cmp.Or(t.model.folder, nnpackage.New(t.model.Summary().Format))
+		folder = cmp.Or(t.model.folder, nnpackage.New(t.model.Summary()))
 		changes.Format = folder.Format
 	default:
 		err = fmt.Errorf("there is no format %q", format)

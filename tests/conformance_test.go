@@ -7,7 +7,7 @@ import (
 	"github.com/hone/hone/internal/modeltest"
 )
 
-// conform runs a script of tools/conformance, which compares the command with LiteRT or Keras.
+// conform runs a script of tools/conformance, which compares the command with LiteRT, Keras or onert.
 func conform(t *testing.T, script string, args ...string) {
 	if testing.Short() {
 		t.Skip("it starts other programs")
@@ -23,3 +23,7 @@ func TestRealModelsConform(t *testing.T) {
 }
 
 func TestKerasConversionsConform(t *testing.T) { conform(t, "converted.py", "--cache", t.TempDir()) }
+
+func TestSamsungsToolsTakeOurFiles(t *testing.T) {
+	conform(t, "one.py", "--models", modeltest.Shared(t, "models"))
+}

@@ -128,6 +128,8 @@ func TestThePathChoosesTheFormat(t *testing.T) {
 	}
 	require.NoError(t, trainer.Close())
 	require.FileExists(t, dir+"/e/model.tflite")
+	require.JSONEq(t, `{"major-version": "1", "minor-version": "3", "patch-version": "0", "models": ["model.tflite"],
+		"model-types": ["tflite"], "pkg-inputs": ["0:0:0"], "pkg-outputs": ["0:0:0"]}`, string(must(os.ReadFile(dir+"/e/metadata/MANIFEST"))(t)))
 
 	m, _ := circleCases()["rms"].build()
 	trainer = newTrainer(t, m.Bytes(t), hone.Config{})
@@ -188,6 +190,8 @@ func TestBadPackages(t *testing.T) {
 	}
 	_, err := hone.Open(t.TempDir())
 	require.ErrorContains(t, err, "metadata/MANIFEST")
+	_, err = hone.OpenBytes([]byte("PK\x03\x04\x14\x00\x00\x00"))
+	require.ErrorContains(t, err, "unpack it first")
 }
 
 func TestRealCircleFiles(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/hone/hone/internal/modeltest"
 	"github.com/hone/hone/tflite"
 )
 
@@ -39,9 +38,4 @@ func TestCommandTakesOnertsFiles(t *testing.T) {
 	stdout, message := s.run(1, "train rms.circle --data rows.bin --targets rows.bin --out c.tflite --json")
 	require.Contains(t, message, "RMS_NORM")
 	require.Empty(t, stdout)
-}
-
-func TestONEsToolsTakeOurFiles(t *testing.T) {
-	command := newShell(t).command("").Path
-	t.Log(string(python(t, "../conformance/one.py", "--hone", command, "--models", modeltest.Shared(t, "models"))))
 }

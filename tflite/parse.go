@@ -40,6 +40,9 @@ func formatOf(data []byte) (Format, error) {
 			return format, nil
 		}
 	}
+	if string(data[:4]) == "PK\x03\x04" {
+		return "", errors.New("not a .tflite or .circle model, but a zip file: unpack it first, if it is an nnpackage or holds a model")
+	}
 	return "", fmt.Errorf("not a .tflite or .circle model: the identifier is %q, not %q or %q", data[4:8], schema.Identifier, schema.CircleIdentifier)
 }
 

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tailscale/hujson"
 
@@ -77,17 +78,29 @@ func open(folder string) (*Package, error) {
 	return &Package{filepath.Clean(manifest.Models[0]), manifest.Types[0], source, data}, nil
 }
 
-// New describes a package of one model.
-func New(format tflite.Format) *Package {
-	name := "model." + string(format)
-	return &Package{Model: name, Format: format, manifest: fmt.Appendf(nil, `{
+// New describes a package of one model. It lists the inputs and outputs, which only a package of several models has
+// to, because onert's Python API cannot predict without them.
+func New(model tflite.Summary) *Package {
+	name := "model." + string(model.Format)
+	return &Package{Model: name, Format: model.Format, manifest: fmt.Appendf(nil, `{
   "major-version": "1",
-  "minor-version": "2",
+  "minor-version": "3",
   "patch-version": "0",
   "models": [%q],
-  "model-types": [%q]
+  "model-types": [%q],
+  "pkg-inputs": [%s],
+  "pkg-outputs": [%s]
 }
-`, name, format)}
+`, name, model.Format, ports(len(model.Inputs)), ports(len(model.Outputs)))}
+}
+
+// ports lists those of the first model's first subgraph.
+func ports(count int) string {
+	list := make([]string, count)
+	for i := range list {
+		list[i] = fmt.Sprintf(`"0:0:%d"`, i)
+	}
+	return strings.Join(list, ", ")
 }
 
 // Check reports why a package cannot be written at folder, which may be new, empty or a package. It leaves nothing behind.

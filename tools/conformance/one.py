@@ -2,9 +2,9 @@
 
 import functools
 import json
+import re
 import subprocess
 from pathlib import Path
-from typing import Any
 
 import flatbuffers
 import numpy as np
@@ -21,6 +21,7 @@ from harness import Array, Hone, expect
 MODELS = ("resnet8_cifar_f32", "vww_mbv1_f32", "mnist_cnn_f32")
 SAMPLES = 4
 RATE = 0.1
+PRINTED_UNIT = 1e-4
 
 
 def unpack(file: bytes) -> circle.Model.ModelT:
@@ -56,18 +57,21 @@ def onert_python() -> Path:
     return Path(subprocess.check_output(setup, text=True).strip()) / "onert/bin/python"
 
 
-def call(hone: Hone, *words: str | Path) -> str:
+def call(hone: Hone, *words: str | Path, status: int = 0) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(words, cwd=hone.folder, capture_output=True, text=True)
-    expect(done.returncode == 0, f"exit status {done.returncode}: {done.stderr[-300:]}")
-    return done.stdout
+    expect(done.returncode == status, f"exit status {done.returncode}: {done.stderr[-300:]}")
+    return done
 
 
-def in_onert(hone: Hone, model: str, x: Array) -> tuple[Array, Any]:
-    """Returns onert's outputs for a file or package in the folder, and its training settings."""
+def in_onert(hone: Hone, model: str, x: Array, y: Array | None = None) -> tuple[Array, Array]:
+    """Returns onert's outputs for a file or package in the folder, and with y its steps' losses."""
     np.save(hone.folder / "x.npy", x)
-    script = Path(__file__).with_name("one_runtime.py")
-    settings = call(hone, onert_python(), script, model, "x.npy", "y.npy")
-    return np.load(hone.folder / "y.npy"), json.loads(settings)
+    words = [model, "x.npy", "out.npy"]
+    if y is not None:
+        np.save(hone.folder / "y.npy", y)
+        words.append("y.npy")
+    done = call(hone, onert_python(), Path(__file__).with_name("one_runtime.py"), *words)
+    return np.load(hone.folder / "out.npy"), np.array(json.loads(done.stdout or "[]"))
 
 
 def random(*shape: int) -> Array:
@@ -75,26 +79,32 @@ def random(*shape: int) -> Array:
 
 
 def check_exports(file: bytes, hone: Hone) -> None:
-    """Trains a .tflite with onert_train, and then its circle+ with hone."""
+    """Trains a .tflite with onert_train, and its circle+ with hone. onert goes on from each."""
     program = stock.Program(file)
     x, y = (random(SAMPLES, *stock.shape(t)) for t in (*program.inputs, *program.outputs))
     for name, data in {"in.tflite": file, "x.bin": x.tobytes(), "y.bin": y.tobytes()}.items():
         (hone.folder / name).write_bytes(data)
     call(hone, "go", "build", "-C", harness.REPOSITORY, "-o", hone.folder, "./tools/onert_train")
-    flags = """in.tflite --load_input:raw x.bin --load_expected:raw y.bin --epoch 1 --batch_size 2
-        --learning_rate 1e-4 --loss 1 --loss_reduction_type 2 --optimizer 2 --num_of_trainable_ops 5
+    onert_train = "./onert_train", "--load_input:raw", "x.bin", "--load_expected:raw", "y.bin"
+    flags = f"""in.tflite --epoch 1 --batch_size {SAMPLES} --learning_rate 5e-4 --optimizer 2
+        --loss 1 --loss_reduction_type 2 --num_of_trainable_ops 6
         --export_circle out.circle --export_circleplus plus.circle"""
-    call(hone, "./onert_train", *flags.split())
+    call(hone, *onert_train, *flags.split())
     flags = "train plus.circle --data x.bin --targets y.bin --val-split 0 --epochs 1 --out package/"
     call(hone, hone.command, *flags.split())
     for model in "out.circle", "plus.circle", "package":
-        path = hone.folder / model
+        path, has_settings = hone.folder / model, model != "out.circle"
         saved = (path / "model.circle" if path.is_dir() else path).read_bytes()
         check_loadable(saved)
-        outputs, settings = in_onert(hone, model, x)
+        outputs, losses = in_onert(hone, model, x, y if has_settings else None)
         agree(hone, model, hone.predict(saved, [x])[0], outputs)
-        wanted = ["ADAM", "MEAN_SQUARED_ERROR", "SUM", 1e-4, 2, 5]
-        expect((settings == wanted) == (model != "out.circle"), f"onert reads {settings}")
+        if has_settings:
+            lines = call(hone, *onert_train, model, "--epoch", str(len(losses))).stdout
+            printed = np.array(re.findall(r" loss: \[0\] (\S+)", lines), float)
+            expect(np.ptp(losses) > 10 * PRINTED_UNIT, f"the steps do nothing: {losses}")
+            expect(np.abs(printed - losses).max() < PRINTED_UNIT, f"{printed} is not {losses}")
+    refusal = call(hone, *onert_train, "plus.circle", "--checkpoint", "onert.ckpt", status=255)
+    expect("--export_circle" in refusal.stderr, f"onert's checkpoint gives {refusal.stderr}")
 
 
 def check_converted(network: nn.Module, file: bytes, x: Array, plain: bool, hone: Hone) -> None:

@@ -136,6 +136,9 @@ func (a *arguments) complete(own *tflite.Training) error {
 	if own == nil {
 		own = &tflite.Training{}
 	}
+	if own.Epochs != 0 { // which onert never uses
+		a.config.Epochs = max(a.epochs, 1)
+	}
 	var missing []string
 	for name, unset := range map[string]bool{
 		"--batch_size":          a.config.BatchSize == 0 && own.BatchSize == 0,

@@ -100,6 +100,18 @@ func TestRecordedRuns(t *testing.T) {
 	t.Logf("the losses differ by at most %.1e", worst)
 }
 
+func TestFreezingLeavesTheForwardPassAlone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains a real model")
+	}
+	t.Chdir(modeltest.Shared(t, "onert"))
+	const line = "resnet8.tflite --load_input:raw resnet8.input.bin --load_expected:raw resnet8.expected.bin --epoch 1" + settings
+	for count := range 17 {
+		stdout, _ := execute(t, 0, fmt.Sprint(line, "--learning_rate 1e-12 --num_of_trainable_ops ", count))
+		require.InEpsilonSlice(t, []float64{7.6217}, scores(t, stdout, "loss"), 1e-4, count) // onert's, with its Bump planner
+	}
+}
+
 const (
 	files    = " --load_input:raw x.bin --load_expected:raw y.bin "
 	settings = " --batch_size 2 --learning_rate 0.1 --loss 2 --loss_reduction_type 1 --optimizer 2 "
@@ -153,6 +165,16 @@ func TestShortLastBatchIsDropped(t *testing.T) {
 	inFolder(t)
 	stdout, _ := execute(t, 0, "m.tflite"+files+settings+"--num_of_trainable_ops 0 --batch_size 7 --loss_reduction_type 2")
 	require.InDeltaSlice(t, slices.Repeat([]float64{7 * math.Log1p(1/math.E)}, 5), scores(t, stdout, "loss"), 1e-4)
+}
+
+func TestSoftmaxIsFoundBehindAReshape(t *testing.T) {
+	inFolder(t)
+	m := &modeltest.Model{}
+	scored := m.Op("SOFTMAX", modeltest.Options{"beta": 1.0}, m.Op("SUB", nil, m.Input("a", 1, 2), m.Input("b", 1, 2)))
+	m.Output(m.Op("RESHAPE", nil, scored, m.Ints([]int{3}, 1, 1, 2)))
+	require.NoError(t, os.WriteFile("m.tflite", m.Bytes(t), 0o600))
+	stdout, _ := execute(t, 0, "m.tflite"+files+settings+"--num_of_trainable_ops 0 --batch_size 7 --epoch 1")
+	require.InDeltaSlice(t, []float64{math.Log1p(1 / math.E)}, scores(t, stdout, "loss"), 1e-4)
 }
 
 func TestCirclePlusCarriesTheSettings(t *testing.T) {
