@@ -20,12 +20,11 @@ func (c *call) perChannel(i, channels, trailing int) id {
 
 // instanceNorm takes [batch, height, width, channels] or [batch, channels, length], then a scale and an offset.
 func instanceNorm(c *call) id {
-	axes, channels, trailing := []int{2}, 0, 1
+	rank, axes, channelAxis := 4, []int{1, 2}, 3
 	if len(c.shape(0)) == 3 {
-		channels = c.shape(0)[1]
-	} else {
-		axes, channels, trailing = []int{1, 2}, c.ranked(0, 4)[3], 0
+		rank, axes, channelAxis = 3, []int{2}, 1
 	}
+	channels, trailing := c.ranked(0, rank)[channelAxis], rank-1-channelAxis
 	normal := c.Normalize(c.x(0), c.finiteOption("epsilon"), axes...)
 	return c.Apply(ir.Add, c.Apply(ir.Mul, normal, c.perChannel(1, channels, trailing)), c.perChannel(2, channels, trailing))
 }

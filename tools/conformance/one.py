@@ -53,7 +53,7 @@ def agree(hone: Hone, label: str, ours: Array, theirs: Array) -> None:
 
 @functools.cache
 def onert_python() -> Path:
-    setup = [harness.REPOSITORY / "tools/peers/setup", "onert"]
+    setup = [str(harness.REPOSITORY / "tools/peers/setup"), "onert"]
     return Path(subprocess.check_output(setup, text=True).strip()) / "onert/bin/python"
 
 

@@ -25,9 +25,8 @@ func execute(t *testing.T, status int, line string) (stdout, stderr string) {
 	return out.String(), errs.String()
 }
 
-// scores returns one of the figures of each epoch.
-func scores(t *testing.T, stdout, name string) (values []float64) {
-	for _, match := range regexp.MustCompile(` - `+name+`: \[0\] (\S+)`).FindAllStringSubmatch(stdout, -1) {
+func epochLosses(t *testing.T, stdout string) (values []float64) {
+	for _, match := range regexp.MustCompile(` - loss: \[0\] (\S+)`).FindAllStringSubmatch(stdout, -1) {
 		value, err := strconv.ParseFloat(match[1], 64)
 		require.NoError(t, err)
 		values = append(values, value)
@@ -80,7 +79,7 @@ func TestRecordedRuns(t *testing.T) {
 	worst, exports := 0.0, 0
 	for _, r := range file.Runs {
 		stdout, _ := execute(t, 0, strings.Join(r.Args, " "))
-		losses := scores(t, stdout, "loss")
+		losses := epochLosses(t, stdout)
 		require.InEpsilonSlice(t, r.Losses, losses, 1e-3, r.Name)
 		for i, loss := range losses {
 			worst = max(worst, math.Abs(loss/r.Losses[i]-1))
@@ -108,7 +107,7 @@ func TestFreezingLeavesTheForwardPassAlone(t *testing.T) {
 	const line = "resnet8.tflite --load_input:raw resnet8.input.bin --load_expected:raw resnet8.expected.bin --epoch 1" + settings
 	for count := range 17 {
 		stdout, _ := execute(t, 0, fmt.Sprint(line, "--learning_rate 1e-12 --num_of_trainable_ops ", count))
-		require.InEpsilonSlice(t, []float64{7.6217}, scores(t, stdout, "loss"), 1e-4, count) // onert's, with its Bump planner
+		require.InEpsilonSlice(t, []float64{7.6217}, epochLosses(t, stdout), 1e-4, count) // onert's, with its Bump planner
 	}
 }
 
@@ -164,7 +163,7 @@ EXECUTE      takes N ms
 func TestShortLastBatchIsDropped(t *testing.T) {
 	inFolder(t)
 	stdout, _ := execute(t, 0, "m.tflite"+files+settings+"--num_of_trainable_ops 0 --batch_size 7 --loss_reduction_type 2")
-	require.InDeltaSlice(t, slices.Repeat([]float64{7 * math.Log1p(1/math.E)}, 5), scores(t, stdout, "loss"), 1e-4)
+	require.InDeltaSlice(t, slices.Repeat([]float64{7 * math.Log1p(1/math.E)}, 5), epochLosses(t, stdout), 1e-4)
 }
 
 func TestSoftmaxIsFoundBehindAReshape(t *testing.T) {
@@ -174,7 +173,7 @@ func TestSoftmaxIsFoundBehindAReshape(t *testing.T) {
 	m.Output(m.Op("RESHAPE", nil, scored, m.Ints([]int{3}, 1, 1, 2)))
 	require.NoError(t, os.WriteFile("m.tflite", m.Bytes(t), 0o600))
 	stdout, _ := execute(t, 0, "m.tflite"+files+settings+"--num_of_trainable_ops 0 --batch_size 7 --epoch 1")
-	require.InDeltaSlice(t, []float64{math.Log1p(1 / math.E)}, scores(t, stdout, "loss"), 1e-4)
+	require.InDeltaSlice(t, []float64{math.Log1p(1 / math.E)}, epochLosses(t, stdout), 1e-4)
 }
 
 func TestCirclePlusCarriesTheSettings(t *testing.T) {
@@ -184,13 +183,13 @@ func TestCirclePlusCarriesTheSettings(t *testing.T) {
 	require.Equal(t, tflite.Circle, summary.Format)
 	want, _ := execute(t, 0, "m.tflite"+files+settings+"--num_of_trainable_ops 1")
 	got, notes := execute(t, 0, "plus.model"+files)
-	require.Equal(t, scores(t, want, "loss"), scores(t, got, "loss"))
+	require.Equal(t, epochLosses(t, want), epochLosses(t, got))
 	require.Contains(t, got, "num_of_trainable_ops = 1\n")
 	require.Contains(t, notes, "batch size 2")
 
 	want, _ = execute(t, 0, "m.tflite"+files+settings+"--optimizer 1")
 	got, _ = execute(t, 0, "plus.model"+files+"--optimizer 1 --num_of_trainable_ops -1")
-	require.Equal(t, scores(t, want, "loss"), scores(t, got, "loss"))
+	require.Equal(t, epochLosses(t, want), epochLosses(t, got))
 	require.Contains(t, want, "num_of_trainable_ops = -1\n")
 }
 
@@ -198,7 +197,7 @@ func TestCheckpointsContinueARun(t *testing.T) {
 	inFolder(t)
 	train := func(epochs int, more string) []float64 {
 		stdout, _ := execute(t, 0, fmt.Sprint("m.tflite", files, settings, "--epoch ", epochs, " ", more))
-		return scores(t, stdout, "loss")
+		return epochLosses(t, stdout)
 	}
 	want := train(6, "--export_circle whole.circle")
 	got := slices.Concat(train(2, "--export_checkpoint c.ckpt"), train(2, "--checkpoint c.ckpt --export_checkpoint c.ckpt"),
