@@ -5,10 +5,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/ranges"
 	"github.com/hone/hone/ir"
+	"github.com/hone/hone/tflite"
 )
 
 const (
@@ -21,7 +23,9 @@ const (
 type calibration struct {
 	// clamps has the bounds that each live range trains with, and moved the new bounds of those that have moved.
 	clamps, moved map[int]ir.Clamp
-	// stale says that the weights have changed since moved was worked out.
+	// biases has, by name, those that are saved in place of the trained ones.
+	biases map[string][]float32
+	// stale says that the weights have changed since moved and biases were worked out.
 	stale bool
 	// data is what Fit trains on. Without it, kept has some samples that Step was given.
 	data samples
@@ -30,14 +34,16 @@ type calibration struct {
 
 // remember keeps some of the batch's samples, if the model will need them.
 func (c *calibration) remember(f *feed) (err error) {
-	if len(f.view.Ranges) == 0 {
-		return nil
-	}
 	if c.kept == nil {
+		if !f.view.rounds || len(f.view.Ranges) == 0 && !slices.ContainsFunc(f.view.Constants, isInteger) {
+			return nil
+		}
 		c.kept = newReservoir(f.view, calibrationSamples)
 	}
 	return c.kept.offer(f)
 }
+
+func isInteger(c tflite.Constant) bool { return strings.Contains(c.Type, "int") }
 
 // spread returns at most limit of the samples, evenly spaced.
 func (s samples) spread(limit int) samples {
@@ -76,15 +82,21 @@ func (t *Trainer) findClamps(shown samples) error {
 	return nil
 }
 
-// calibrate fits the ranges to the current weights.
-func (t *Trainer) calibrate() error {
+// calibrate fits the biases and the ranges to the current weights.
+func (t *Trainer) calibrate() (err error) {
 	c := &t.calibration
 	shown := c.data
 	if shown.feed == nil && c.kept != nil {
 		shown = c.kept.samples()
 	}
-	if !c.stale || shown.count == 0 || len(c.clamps) == 0 {
+	if !c.stale {
 		return nil
+	}
+	if c.biases = nil; shown.count == 0 {
+		return nil
+	}
+	if c.biases, err = t.correctBiases(shown); err != nil {
+		return err
 	}
 	v := shown.feed.view
 	seen, err := t.survey(t.relaxed(v), shown, false)
@@ -117,8 +129,10 @@ func (t *Trainer) survey(graph *ir.Graph, shown samples, withShares bool) (map[i
 	if err != nil {
 		return nil, err
 	}
-	err = t.observe(survey.Graph, shown, survey.Add)
-	return survey.Seen(), err
+	if err := t.observe(survey.Graph, shown, survey.Add); err != nil {
+		return nil, err
+	}
+	return survey.Seen(), survey.Saturation(v.Graph)
 }
 
 // observe calls visit with the one output that a graph gives for each of the samples' inputs, in order.

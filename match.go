@@ -214,7 +214,7 @@ func (f *feed) checkRanges(count int) error {
 		}
 		if outside > inside {
 			return fmt.Errorf("input %q is quantized to the range %.4g to %.4g, but the data runs from %.4g to %.4g and lies mostly outside it",
-				f.view.In[input].Name, q.Bounds.Min, q.Bounds.Max, seen.Min, seen.Max)
+				f.view.In[input].Name, q.Bounds.Min, q.Bounds.Max, seen.Min+0, seen.Max+0) // -0 prints as 0
 		}
 	}
 	return nil

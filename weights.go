@@ -3,6 +3,7 @@ package hone
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -104,6 +105,7 @@ func (t *Trainer) bytesAs(changes tflite.Changes) ([]byte, error) {
 		return nil, err
 	}
 	changes.Signature, changes.Values, changes.Ranges = t.config.Signature, t.currentWeights(), t.calibration.moved
+	maps.Copy(changes.Values, t.calibration.biases)
 	return t.model.file.Save(changes)
 }
 

@@ -113,7 +113,7 @@ func (s *saver) followTwins(key string) error {
 	entry, err := s.entry(key)
 	leaders := map[flat.Span]*constant{}
 	for _, c := range s.changed() {
-		if !c.uniform && leaders[c.tensor.data] == nil {
+		if c.tensor.distinct() && leaders[c.tensor.data] == nil {
 			leaders[c.tensor.data] = c
 		}
 	}
@@ -121,14 +121,22 @@ func (s *saver) followTwins(key string) error {
 	for _, other := range s.signatures {
 		for _, t := range other.subgraph.tensors {
 			leader := leaders[t.data]
-			if other.subgraph != entry.subgraph && leader != nil && s.values[t.constant] == nil && t.typeName == leader.tensor.typeName &&
-				t.shape.Equal(leader.tensor.shape) && slices.Equal(t.quantization.scales, leader.tensor.quantization.scales) && t.sparsity == nil {
+			if other.subgraph != entry.subgraph && leader != nil && s.values[t.constant] == nil && t.distinct() && sameValues(t, leader.tensor) {
 				_, failed := s.decode(t.constant)
 				s.values[t.constant], s.twins[t.constant], err = s.values[leader], leader, cmp.Or(err, failed)
 			}
 		}
 	}
 	return err
+}
+
+// distinct says that a constant's data identifies it. A converter also merges unrelated biases and masks of equal elements.
+func (t *tensor) distinct() bool { return !t.constant.uniform || t.filterAxis != notFilter }
+
+// sameValues holds for two tensors that read one buffer alike. A converter may have folded a reshape into one.
+func sameValues(a, b *tensor) bool {
+	return a.typeName == b.typeName && a.sparsity == nil && b.sparsity == nil && slices.Equal(a.quantization.scales, b.quantization.scales) &&
+		(a.shape.Equal(b.shape) || len(a.quantization.scales) <= 1 && a.shape.Check() == nil && a.shape.Size() == b.shape.Size())
 }
 
 func (s *saver) changed() []*constant {
@@ -203,9 +211,8 @@ func (s *saver) ownGrid(c *constant) *grid {
 // fitWeights fits the grids of the weights that share theirs with nothing.
 func (s *saver) fitWeights() {
 	for c, values := range s.values {
-		t, g := c.tensor, c.tensor.group
-		if c == t.constant && c.grid != nil && c.bits < 32 && (g == nil || len(g.tensors) == 1 && !g.Fixed) {
-			s.grids[t] = c.grid.fit(values)
+		if c.ownsGrid() {
+			s.grids[c.tensor] = c.grid.fit(values)
 		}
 	}
 }
@@ -254,7 +261,7 @@ func (s *saver) write(c *constant, g *grid, inputs []inputSlot) {
 	}
 	stored.grid, s.written[c] = g, &written{at, g}
 	s.setGrid(at, t, g)
-	s.model.SetData(at, (stored.count*(stored.bits/4)+1)/2, func(dst []byte) {
+	s.model.SetData(at, stored.bytes(), func(dst []byte) {
 		if stored.bits == 32 && stored.float && stored.positions == nil {
 			copy(dst, asBytes(values))
 		} else {

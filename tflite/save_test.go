@@ -193,6 +193,21 @@ func TestSignaturesFollowEachOther(t *testing.T) {
 	}
 }
 
+func TestSignaturesFollowReshapedAndUniformFilters(t *testing.T) {
+	for _, data := range [][]float32{ramp(4), {0, 0, 0, 0}} {
+		m := denseChain(nil, tensor{Name: "w", Data: data, Buffer: "w"})
+		var other model
+		filter := other.Add(tensor{Name: "v", Shape: dims{1, 4}, Data: data, Buffer: "w"})
+		other.Output(other.Op("FULLY_CONNECTED", nil, other.Input("x", 1, 4), filter))
+		m.Subgraphs, m.Signatures = []model{other}, map[string]int{"first": 0, "second": 1}
+		saved, _ := tune(t, m.Bytes(t), values{"w": {4, 3, 2, 1}})
+		_, graph, err := tryLoad(saved, "second")
+		require.NoError(t, err)
+		assert.Equal(t, values{"v": {4, 3, 2, 1}}, weightsOf(graph))
+		assert.Equal(t, 1, bytes.Count(saved, floatBytes([]float32{4, 3, 2, 1})), "they still share their data")
+	}
+}
+
 func TestSaveRefusals(t *testing.T) {
 	file, _ := load(t, awkwardModel(false).Bytes(t))
 	for want, weights := range map[string]values{

@@ -159,6 +159,9 @@ func (f *File) read(t *tensor) (*storage, []float32, error) {
 	return s, s.read(data, size), nil
 }
 
+// bytes is the length of the data.
+func (s *storage) bytes() int { return int((int64(s.count)*int64(s.bits) + 7) / 8) }
+
 // each visits the stored elements, with the position of each and the scale and zero point that it has.
 func (s *storage) each(visit func(stored, position int, scale, zero float64)) {
 	scale, zero, from, to := 1.0, 0.0, 0, 0

@@ -60,6 +60,8 @@ type flow struct {
 	weighted, fresh, normalised, activated []bool
 	// feeds: a layer lies after. escapes: an output can be reached without taking a spectrum's magnitude or logarithm.
 	feeds, escapes []bool
+	// width is the number of channels of the layer whose result it is, at most reshaped. Otherwise it is zero.
+	width []int
 }
 
 // classify lists the constants that the graph reads, and marks those that are weights.
@@ -120,7 +122,8 @@ func (im *importer) isWeight(u use, f *flow, roots []id) bool {
 	}
 	shape, rank := im.Shape(u.of), len(im.Shape(u.result))
 	size, aligned := shape.Size(), shape.WithRank(rank)
-	perChannel := size > 1 && (shape.Last() == size || rank > 2 && aligned[1] == size)
+	perChannel := size > 1 && (shape.Last() == size || rank > 2 && aligned[1] == size ||
+		size == f.width[u.with] && f.feeds[u.result]) // attention's biases are [heads, width]
 	if !perChannel || !f.escapes[u.result] || len(roots) != 1 || !f.normalised[u.with] && !f.fresh[u.with] && (!f.weighted[u.with] || !f.feeds[u.result]) {
 		return false
 	}
@@ -134,13 +137,20 @@ func (im *importer) isWeight(u use, f *flow, roots []id) bool {
 
 func (im *importer) flow() *flow {
 	marks := func() []bool { return make([]bool, len(im.Operands)) }
-	f, layer := &flow{marks(), marks(), marks(), marks(), marks(), marks()}, marks()
+	f, layer := &flow{marks(), marks(), marks(), marks(), marks(), marks(), make([]int, len(im.Operands))}, marks()
 	for _, u := range im.uses {
 		layer[u.result] = layer[u.result] || u.role < scale
 	}
 	for _, node := range im.Nodes {
 		out, kind := node.Out[0], kindOf(node.Op)
 		f.weighted[out], f.fresh[out], f.normalised[out] = layer[out], layer[out], kind == compressing && node.Op == ir.Sqrt
+		switch node.Op.(type) {
+		case ir.Reshape, ir.Quantize:
+			f.width[out] = f.width[node.In[0]]
+		}
+		if layer[out] {
+			f.width[out] = im.Shape(out).Last()
+		}
 		for x := range ir.Present(node.In) {
 			f.weighted[out] = f.weighted[out] || f.weighted[x]
 			f.activated[out] = f.activated[out] || f.activated[x] || f.weighted[x] && kind == activating

@@ -74,6 +74,9 @@ func TestWhatCountsAsAWeight(t *testing.T) {
 		"batch norm": {func(c *chain) { c.dense("w").then("RELU").by("MUL", "scale", 2, 3).by("ADD", "offset", 4, 5) }, []string{"0 w", "0 scale", "0+offset"}},
 		"a fresh layer norm": {func(c *chain) { c.normalised().by("MUL", "scale", 1, 1).by("ADD", "offset", 0, 0).dense("w") },
 			[]string{"0 scale", "0+offset", "1 w"}},
+		"a bias for each head": {func(c *chain) {
+			c.then("FULLY_CONNECTED", named("w", counting(4, 2))).then("RESHAPE", ints(1, 2, 2)).then("ADD", named("bias", counting(2, 2))).dense("v")
+		}, []string{"0 w", "0+bias", "1 v"}},
 		"input scaling":  {func(c *chain) { c.by("SUB", "mean", 4, 5).by("DIV", "deviation", 2, 3).dense("w") }, []string{"0 w"}},
 		"scalars":        {func(c *chain) { c.dense("w").by("MUL", "sixth", 1.0/6).by("ADD", "three", 3) }, []string{"0 w"}},
 		"a wide epsilon": {func(c *chain) { c.dense("w").by("ADD", "epsilon", 1e-3, 1e-3) }, []string{"0 w"}},

@@ -5,6 +5,7 @@
 package ranges
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -90,33 +91,42 @@ type Survey struct {
 	samples int
 }
 
-// probe is a tensor's entry in the output: its highest value, its lowest, and the shares beyond the ends.
+// probe is a tensor's entry in the output: its highest value, its lowest, the shares beyond the ends and the share between them.
 type probe struct {
 	Seen
-	index int
+	index  int
+	live   bool
+	tensor ir.OperandID
+	// saturated counts the samples with no value between the ends.
+	saturated int
 }
 
-const probeSize = 4
+const probeSize = 5
 
-// NewSurvey makes graph, a copy of g's, report on the live ranges. Shares cost time, and are optional.
+// NewSurvey makes graph, a copy of g's, report on the live ranges. Shares cost time, and are optional. With them it
+// also watches the fixed ranges between weights, for [Survey.Saturation].
 func NewSurvey(graph *ir.Graph, g *tflite.Graph, trainable []ir.OperandID, withShares bool) (*Survey, error) {
 	s, b, live, inner := &Survey{Graph: graph}, ir.NewBuilder(graph), Live(g, trainable), feedsWeights(graph, trainable)
+	varying := graph.Downstream(trainable)
 	var report []ir.OperandID
 	for _, node := range graph.Nodes {
 		q, ok := node.Op.(ir.Quantize)
-		if !ok || q.Range == tflite.NoRange || !live[q.Range] {
+		if !ok || q.Range == tflite.NoRange || !live[q.Range] && !(withShares && inner[node.Out[0]] && varying[node.Out[0]]) {
 			continue
 		}
 		r, x := g.Ranges[q.Range], b.Reshape(node.In[0], ir.Shape{b.Shape(node.In[0]).Size()})
 		over := func(to ir.Reduction, x ir.OperandID) ir.OperandID {
 			return b.Apply(ir.Reduce{To: to, Axes: []int{0}, KeepDims: true}, x)
 		}
-		shares := b.Full(ir.Shape{2}, 0)
+		shares := b.Constant(ir.Shape{3}, []float32{0, 0, 1})
 		if withShares {
-			shares = b.Concat(0, over(ir.Mean, b.Apply(ir.Less, x, b.Scalar(r.Bounds.Min-r.Step))), over(ir.Mean, b.Apply(ir.Less, b.Scalar(r.Bounds.Max+r.Step), x)))
+			under := func(end float32) ir.OperandID { return b.Apply(ir.Less, x, b.Scalar(end)) }
+			past := func(end float32) ir.OperandID { return b.Apply(ir.Less, b.Scalar(end), x) }
+			shares = b.Concat(0, over(ir.Mean, under(r.Bounds.Min-r.Step)), over(ir.Mean, past(r.Bounds.Max+r.Step)),
+				over(ir.Mean, b.Apply(ir.Mul, past(r.Bounds.Min), under(r.Bounds.Max))))
 		}
 		report = append(report, over(ir.Highest, x), over(ir.Lowest, x), shares)
-		s.probes = append(s.probes, probe{Seen{Inner: inner[node.Out[0]]}, q.Range})
+		s.probes = append(s.probes, probe{Seen: Seen{Inner: inner[node.Out[0]]}, index: q.Range, live: live[q.Range], tensor: node.Out[0]})
 	}
 	graph.Outputs = []ir.OperandID{b.Concat(0, report...)}
 	graph.Hoist(len(g.Nodes))
@@ -145,18 +155,52 @@ func (s *Survey) Add(output []float32) {
 		p, values := &s.probes[i], output[probeSize*i:]
 		p.Extent = ir.Clamp{Min: min(p.Extent.Min, values[1]), Max: max(p.Extent.Max, values[0])}
 		p.Below, p.Above = p.Below+float64(values[2]), p.Above+float64(values[3])
+		if values[4] == 0 {
+			p.saturated++
+		}
 	}
 }
 
-// Seen sums up the samples by range.
+// Seen sums up the samples by live range.
 func (s *Survey) Seen() map[int]Seen {
 	seen := map[int]Seen{}
 	for _, p := range s.probes {
+		if !p.live {
+			continue
+		}
 		all, count := seen[p.index], float64(s.samples)
 		extent := ir.Clamp{Min: min(all.Extent.Min, p.Extent.Min), Max: max(all.Extent.Max, p.Extent.Max)}
 		seen[p.index] = Seen{extent, max(all.Below, p.Below/count), max(all.Above, p.Above/count), all.Inner || p.Inner, s.samples}
 	}
 	return seen
+}
+
+// leastEvidence is the number of samples from which a model can be said to ignore them.
+const leastEvidence = 8
+
+// Saturation is an error if g's outputs depend on its inputs only through inner tensors with no value inside
+// their ranges. No gradient passes those, and no weight after them has anything to learn from.
+func (s *Survey) Saturation(g *tflite.Graph) error {
+	saturated, first := map[ir.OperandID]bool{}, -1
+	for _, p := range slices.Backward(s.probes) {
+		if p.Inner && s.samples >= leastEvidence && p.saturated == s.samples {
+			saturated[p.tensor], first = true, p.index
+		}
+	}
+	if first < 0 {
+		return nil
+	}
+	open := *g.Graph
+	open.Nodes = slices.DeleteFunc(slices.Clone(g.Nodes), func(node ir.Node) bool { return saturated[node.Out[0]] })
+	reached := open.Downstream(g.Inputs)
+	for output := range ir.Present(g.Outputs) {
+		if reached[output] {
+			return nil
+		}
+	}
+	r := g.Ranges[first]
+	return fmt.Errorf("the model is saturated, so no gradient passes it: no value of tensor %q lies inside its quantized range, %.4g to %.4g. "+
+		"Either the data is not what the model takes, or its weights are damaged", r.Name, r.Bounds.Min, r.Bounds.Max)
 }
 
 // reliedOn is the share of values beyond an end from which the layers after it count on the clamp.

@@ -83,6 +83,21 @@ func TestASurveySeesValuesBeforeTheyAreClamped(t *testing.T) {
 	}, survey.Seen())
 }
 
+func TestASaturatedModelIsRefused(t *testing.T) {
+	g, filters := layers(t)
+	verdict := func(samples int, inside float32) error {
+		survey, err := ranges.NewSurvey(g.Clone(), g, filters, true)
+		require.NoError(t, err)
+		for range samples {
+			survey.Add([]float32{0, 0, 0, 1 - inside, inside, 0, 0, 0, 1, 0}) // saturated logits can still train
+		}
+		return survey.Saturation(g)
+	}
+	require.ErrorContains(t, verdict(8, 0), "inside its quantized range, 0 to 255")
+	assert.NoError(t, verdict(8, 0.25))
+	assert.NoError(t, verdict(1, 0))
+}
+
 func TestTheEndsThatStayInForce(t *testing.T) {
 	for name, c := range map[string]struct {
 		tflite.Range

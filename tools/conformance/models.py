@@ -1,6 +1,7 @@
 """Checks that hone predicts as LiteRT does, and tunes, every .tflite file in a folder."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -61,9 +62,10 @@ RECIPES = {
     "while_dynamic": SMALL,
     "yamnet_meta": replace(MEDIUM, ranges=[SIGNED]),
 }
+# Those that cannot train, with what hone's error must say.
 UNTRAINABLE = {
-    "kws_svdf_scrambled": "its scrambled biases saturate every layer, so its output is constant",
-    "lyra_quantizer:encode": "its outputs are indices",
+    "kws_svdf_scrambled": "the model is saturated",  # its weights were scrambled on purpose
+    "lyra_quantizer:encode": "no gradient",  # its outputs are indices
 }
 
 
@@ -85,14 +87,13 @@ def main() -> None:
         f"predict/{name}": subject.check_predictions for name, subject in subjects.items()
     }
     checks |= {f"train/{n}": s.check_training for n, s in subjects.items() if n not in UNTRAINABLE}
+    for name in sorted(UNTRAINABLE.keys() & subjects.keys()):
+        checks[f"refuse/{name}"] = partial(subjects[name].check_refusal, UNTRAINABLE[name])
     passed = harness.run(checks, args)
 
     tried = {n: n.removeprefix("train/").split(":")[0] for n in passed if n.startswith("train/")}
     models, failed = set(tried.values()), {tried[name] for name in tried if not passed[name]}
-    skipped = [name for name in UNTRAINABLE if f"predict/{name}" in passed]
-    for name in skipped:
-        print(f"{name} cannot train: {UNTRAINABLE[name]}")
-    total = len(models | {name.split(":")[0] for name in skipped})
+    total = len(models | {name.split(":")[0] for name in UNTRAINABLE if f"refuse/{name}" in passed})
     print(f"{len(models - failed)} of {total} models train")
     raise SystemExit(not all(passed.values()))
 

@@ -84,6 +84,14 @@ class Subject:
             expect(new < (1 - LEAST_GAIN) * old, "the loss is no lower")
         hone.figures.append(f"size x{len(tuned) / len(self.file):.3f}")
 
+    def check_refusal(self, reason: str, hone: Hone) -> None:
+        targets = dict(enumerate(y.astype(np.float32) for y in next(iter(self._results.values()))))
+        try:
+            hone.train(self.file, self.inputs, targets, "--optimizer=adam", *self._inner_flags)
+        except CheckError as error:
+            hone.figures.append(str(error))
+        expect(any(reason in said for said in hone.figures), f"no error says '{reason}'")
+
     def _program(self, file: bytes, inner: Sequence[int] = ()) -> stock.Program:
         if _misnumbered_axes(stock.unpack(self.file)):
             model = stock.unpack(file)
