@@ -158,6 +158,7 @@ func (c Config) check() error {
 		{c.Reduction == Mean || c.Reduction == Sum, "the reduction must be mean or sum, not %q", c.Reduction},
 		{c.adam.Valid(), "the model's Adam needs betas from 0 to below 1 and a positive epsilon, not %v", c.adam},
 		{badSelection == nil, "%v", badSelection},
+		{c.CustomLoss.check() == nil, "%v", c.CustomLoss.check()},
 		{c.Steps >= 0, "steps must be positive, not %v", c.Steps},
 		{c.ValidationSplit >= 0 && c.ValidationSplit < 1, "the validation split must be at least 0 and below 1, not %v", c.ValidationSplit},
 		{c.ValidationSplit == 0 || c.Validation == nil && !c.NoValidation, "a validation split of %v contradicts the other validation settings", c.ValidationSplit},

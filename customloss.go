@@ -23,6 +23,16 @@ type CustomLoss struct {
 	OverBatch bool
 }
 
+func (l CustomLoss) check() error {
+	if l.Func == nil && (l.TargetShape != nil || l.OverBatch) {
+		return errors.New("the custom loss has no function")
+	}
+	if err := ir.Shape(l.TargetShape).Check(); err != nil {
+		return fmt.Errorf("the target shape: %w", err)
+	}
+	return nil
+}
+
 func (l CustomLoss) targetShape(output ir.Shape) ir.Shape {
 	if l.TargetShape != nil {
 		return l.TargetShape
@@ -31,9 +41,6 @@ func (l CustomLoss) targetShape(output ir.Shape) ir.Shape {
 }
 
 func (t *Trainer) targetShape(v *view, output int) ir.Shape {
-	if t.config.CustomLoss.Func == nil {
-		return v.Shape(v.Outputs[output])
-	}
 	return t.config.CustomLoss.targetShape(v.Shape(v.Outputs[output]))
 }
 
@@ -79,7 +86,7 @@ const maxJointFunctions = 16
 
 func (t *Trainer) newJointLoss(v *view) *jointLoss {
 	loss := t.config.CustomLoss
-	if loss.Func == nil || !loss.OverBatch {
+	if !loss.OverBatch {
 		return nil
 	}
 	return &jointLoss{CustomLoss: loss, view: v, eager: exec.NewEager(t.backends, 1, t.config.Monitor), functions: map[[2]int]*exec.Function{}, one: [1]float32{1}}

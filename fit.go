@@ -144,7 +144,7 @@ func (f *fitting) reserve(data dataset.Dataset) (err error) {
 	if fixed, ok := data.(dataset.Fixed); !ok || !fixed.Fixed() || f.config.Epochs == 1 {
 		return nil
 	}
-	if f.cache, err = newSampleCache(data, f.host, f.program.spare); err != nil {
+	if f.cache, err = newSampleCache(data, f.program.Caches(), f.program.spare); err != nil {
 		return err
 	}
 	f.train.data, f.train.cached = f.cache, true

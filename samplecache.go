@@ -20,7 +20,7 @@ type sampleCache struct {
 	// columns has an entry for each field, which is empty for one that is not kept.
 	columns []cachedColumn
 	memory  []float32
-	host    *backend.DeviceContext
+	host    backend.Allocator
 }
 
 type cachedColumn struct {
@@ -29,7 +29,7 @@ type cachedColumn struct {
 }
 
 // newSampleCache takes at most limit bytes, which bytes then returns.
-func newSampleCache(data dataset.Dataset, host *backend.DeviceContext, limit int64) (*sampleCache, error) {
+func newSampleCache(data dataset.Dataset, host backend.Allocator, limit int64) (*sampleCache, error) {
 	sizes, floats := make([]int, len(data.Fields())), 0
 	for i, field := range data.Fields() {
 		if size := ir.Shape(field.Shape).Size(); field.Err == nil && size > 0 && size <= smallField {

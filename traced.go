@@ -4,6 +4,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/hone/hone/backend"
+	"github.com/hone/hone/backend/builtin"
+	cpu "github.com/hone/hone/backend/train"
+	"github.com/hone/hone/exec"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tensor"
 	"github.com/hone/hone/tflite"
@@ -27,7 +31,14 @@ func (m *Model) WithHead(c *tensor.Context, features string, head tensor.Func) (
 	if m == nil || m.file == nil || c == nil {
 		return nil, errors.New("a head needs a model and a context")
 	}
-	data, err := m.file.Graft(features, func(shape ir.Shape) (*ir.Graph, error) { return c.Trace(head, shape...) })
+	host, err := cpu.New("")
+	if err != nil {
+		return nil, err
+	}
+	fold := func(g *ir.Graph) ([][]float32, error) {
+		return exec.Fold(g, []backend.Backend{host, builtin.Backend{}})
+	}
+	data, err := m.file.Graft(features, fold, func(shape ir.Shape) (*ir.Graph, error) { return c.Trace(head, shape...) })
 	if err != nil {
 		return nil, fmt.Errorf("the new head: %w", err)
 	}

@@ -93,7 +93,8 @@ func (e *Executor) runOnce(section compiler.Section) error {
 
 // Close stops the workers and frees the memory.
 func (e *Executor) Close() error {
-	e.Report(nil)
 	e.pool.close()
-	return errors.Join(e.DropCache(), e.memory.free())
+	err := e.DropCache()
+	e.Report(nil)
+	return errors.Join(err, e.memory.free())
 }

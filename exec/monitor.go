@@ -119,6 +119,8 @@ const (
 	ForOptimizer   Use = "optimizer"
 	ForActivations Use = "activations"
 	ForScratch     Use = "scratch"
+	// ForCaches is what a Fit keeps beside its plan: samples, the results of frozen layers, and the best weights.
+	ForCaches Use = "caches"
 )
 
 // Hold enters bytes in the account of m, which may be nil. Negative ones have been freed.

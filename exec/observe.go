@@ -57,6 +57,27 @@ func (e *Executor) uses() map[Use]int64 {
 	return uses
 }
 
+// Caches allocates on the host, and enters what it gives in the monitor's account as [ForCaches].
+func (e *Executor) Caches() backend.Allocator {
+	return caches{e.memory[ir.Host].device, e.watch.monitor}
+}
+
+type caches struct {
+	host    *backend.DeviceContext
+	monitor *Monitor
+}
+
+func (c caches) Alloc(floats int) ([]float32, error) {
+	memory, err := c.host.Alloc(floats)
+	c.monitor.Hold(ForCaches, 4*int64(len(memory)))
+	return memory, err
+}
+
+func (c caches) Free(memory []float32) error {
+	c.monitor.Hold(ForCaches, -4*int64(len(memory)))
+	return c.host.Free(memory)
+}
+
 func (e *Executor) describe(node int) Event {
 	g := e.plan.Graph
 	switch node {

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
 )
@@ -8,17 +9,18 @@ import (
 // Snapshot is a copy of the trainable weights, off the Go heap.
 type Snapshot struct {
 	e      *Executor
+	source backend.Allocator
 	floats []float32
 	kept   map[ir.OperandID][]float32
 }
 
 // NewSnapshot allocates a snapshot, which holds nothing until it is taken.
 func (e *Executor) NewSnapshot() (*Snapshot, error) {
-	floats, err := e.memory[ir.Host].device.Alloc(int(e.plan.WeightFloats()))
+	floats, err := e.Caches().Alloc(int(e.plan.WeightFloats()))
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{e, floats, map[ir.OperandID][]float32{}}
+	s := &Snapshot{e, e.Caches(), floats, map[ir.OperandID][]float32{}}
 	for _, weight := range e.plan.Graph.Weights {
 		length := e.plan.Slots[weight.Value].Length
 		s.kept[weight.Value], floats = floats[:length], floats[length:]
@@ -50,4 +52,4 @@ func (s *Snapshot) SetWeight(weight ir.OperandID, values []float32) {
 }
 
 // Close frees the snapshot.
-func (s *Snapshot) Close() error { return s.e.memory[ir.Host].device.Free(s.floats) }
+func (s *Snapshot) Close() error { return s.source.Free(s.floats) }

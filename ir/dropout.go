@@ -19,7 +19,7 @@ func (op Dropout) Infer(in []Shape) ([]Shape, error) {
 
 // Expand implements [Composite].
 func (op Dropout) Expand(b *Builder, in []OperandID) OperandID {
-	return b.Apply(Mul, in[0], b.Apply(DropoutMask{op.Rate, len(b.Operands)}, in[0]))
+	return b.Apply(Mul, in[0], b.Apply(DropoutMask{op.Rate, len(b.Nodes)}, in[0]))
 }
 
 // DropoutMask gives the factors of a [Dropout], and takes only the shape of its input. They follow from the step, the

@@ -105,9 +105,7 @@ func TestAnInnerTensorTakesTheLoss(t *testing.T) {
 }
 
 func TestSequencesRunThroughAStreamingModel(t *testing.T) {
-	m := &modeltest.Model{} // the running sum of w * x
-	m.Output(m.Op("RNN", nil, m.Input("x", 1, 1), m.Constant("w", []int{1, 1}, 2), m.Constant("carry", []int{1, 1}, 1),
-		m.Constant("bias", []int{1}, 0), m.Add(modeltest.Tensor{Shape: []int{1, 1}, Variable: true})))
+	m := runningSum()
 	x := samplesNamed("x", []int{2, 3, 1}, 1, 1, 1, 1, 1, 1)
 	require.Equal(t, []float32{2, 4, 6, 2, 4, 6}, firstOutputs(t, newTrainer(t, m.Bytes(t), oneStep), arrays(t, x)))
 

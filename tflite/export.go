@@ -38,17 +38,23 @@ func Export(g *ir.Graph) ([]byte, error) {
 // Graft returns a copy of the file whose first subgraph ends in another way. head is given the shape of the tensor
 // with that name or index, by default the input of the last layer, and returns a graph with that one input. It is written
 // as by [Export], its outputs replace the model's, and the operators that only those needed are left out.
-func (f *File) Graft(at string, head func(features ir.Shape) (*ir.Graph, error)) ([]byte, error) {
+// fold is as in [Options].
+func (f *File) Graft(at string, fold func(*ir.Graph) ([][]float32, error), head func(features ir.Shape) (*ir.Graph, error)) ([]byte, error) {
 	features, err := f.features(at)
 	if err != nil {
 		return nil, err
 	}
-	g, err := head(features.shape.Clone())
+	// A file need not state an inner shape, but that is all there is to go by after an operator that hone lacks.
+	shape := features.shape
+	if body, err := f.Import(Options{Outputs: []string{strconv.Itoa(features.index)}, Fold: fold}); err == nil && body.Out[0].Err == nil {
+		shape = body.Shape(body.Outputs[0])
+	}
+	g, err := head(shape.Clone())
 	if err != nil {
 		return nil, err
 	}
-	if g == nil || len(g.Inputs) != 1 || len(g.Outputs) == 0 || !g.Shape(g.Inputs[0]).Equal(features.shape) {
-		return nil, fmt.Errorf("a head needs an output, and one input of shape %v", features.shape)
+	if g == nil || len(g.Inputs) != 1 || len(g.Outputs) == 0 || !g.Shape(g.Inputs[0]).Equal(shape) {
+		return nil, fmt.Errorf("a head needs an output, and one input of shape %v", shape)
 	}
 	model, err := edit.Open(f.data)
 	if err != nil {
@@ -60,7 +66,7 @@ func (f *File) Graft(at string, head func(features ir.Shape) (*ir.Graph, error))
 		e.taken[t.name] = true
 	}
 	if e.tensors[g.Inputs[0]] = features.index; features.typeName != "float32" {
-		e.tensors[g.Inputs[0]] = e.add("features", "float32", features.shape)
+		e.tensors[g.Inputs[0]] = e.add("features", "float32", shape)
 		e.operator("DEQUANTIZE", 3, nil, []int{features.index}, e.tensors[g.Inputs[0]])
 	}
 	if err := e.write(); err != nil {
@@ -77,11 +83,14 @@ func (f *File) features(name string) (*tensor, error) {
 			found = op.inputs[layer.input:]
 		}
 	}
-	if name != "" || found == nil {
+	if name != "" {
 		var err error
-		if found, err = entry.find([]string{name}, nil); err != nil {
+		if found, err = entry.find([]string{name}, entry.named()); err != nil {
 			return nil, err
 		}
+	}
+	if found == nil {
+		return nil, errors.New("the model has no last layer: name the tensor that the head takes")
 	}
 	t := found[0]
 	if t.constant != nil || t.shape.Check() != nil || t.typeName != "float32" && (t.group == nil || !t.real()) {
