@@ -52,6 +52,7 @@ var passes = []struct {
 }{
 	{"prune", prune},
 	{"partition", partition},
+	{"pool steps", poolSteps},
 	{"fuse", fuse},
 	{"lower", lower},
 	{"place", place},

@@ -83,7 +83,7 @@ func (p *Plan) lifetimes() []*buffer {
 	touch(start(Backward), g.Share)
 	for i, node := range g.Nodes {
 		touch(2*i+1, node.In...)
-		if _, ok := node.Op.(ir.View); ok {
+		if isView(node) {
 			buffers[node.Out[0]] = buffers[node.In[0]]
 		}
 		touch(2*i+1, node.Out...)

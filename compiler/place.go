@@ -81,7 +81,7 @@ func (p *placer) storeConstants() {
 
 func (p *placer) placeNode(b *ir.Builder, node ir.Node) {
 	needs, place := p.needs(node), p.place(node)
-	if _, ok := node.Op.(ir.View); ok {
+	if isView(node) {
 		place = b.Operands[node.In[0]].Place
 	}
 	in, out := slices.Clone(node.In), slices.Clone(node.Out)

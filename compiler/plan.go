@@ -149,9 +149,17 @@ func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
 	return s
 }
 
+func isView(node ir.Node) bool {
+	_, ok := node.Op.(ir.View)
+	return ok
+}
+
 func (p *Plan) upcoming(position int) (ids []ir.OperandID) {
-	nodes := p.Graph.Nodes[position:]
-	if len(nodes) < 2 || nodes[1].Backend != nodes[0].Backend || p.Steps[position+1].Section != p.Steps[position].Section {
+	nodes, next := p.Graph.Nodes, position+1
+	for !isView(nodes[position]) && next < len(nodes) && isView(nodes[next]) {
+		next++
+	}
+	if next == len(nodes) || nodes[next].Backend != nodes[position].Backend || p.Steps[next].Section != p.Steps[position].Section {
 		return nil
 	}
 	// An operand that overwrites another in place has its slot.
@@ -160,7 +168,7 @@ func (p *Plan) upcoming(position int) (ids []ir.OperandID) {
 		offset  int
 	}
 	touched := map[memory]bool{}
-	for i, node := range nodes[:2] {
+	for i, node := range []ir.Node{nodes[position], nodes[next]} {
 		for id := range ir.Present(slices.Concat(node.In, node.Out)) {
 			at := memory{p.Graph.Scope(id) == ir.PerSample, p.Slots[id].Offset}
 			if i == 1 && !touched[at] {

@@ -25,8 +25,9 @@ type Strategy struct {
 	Segments int
 }
 
-// profile is the size of a model's problem, in floats and multiplications for one sample.
-type profile struct{ activations, weights, trainable, work, largest float64 }
+// profile is the size of a model's problem, in floats and multiplications for one sample. streamed counts
+// a filter once for each layer that uses it.
+type profile struct{ activations, weights, streamed, trainable, work, largest float64 }
 
 func profileOf(g *train.TrainableGraph) profile {
 	var p profile
@@ -41,7 +42,7 @@ func profileOf(g *train.TrainableGraph) profile {
 			continue
 		}
 		out, filter := g.Shape(node.Out[0]), float64(g.Shape(node.In[1]).Size())
-		p.activations += float64(out.Size())
+		p.activations, p.streamed = p.activations+float64(out.Size()), p.streamed+filter
 		p.work += filter * float64(out.Size()/out.Last())
 		if !counted[node.In[1]] {
 			p.weights, counted[node.In[1]] = p.weights+filter, true
@@ -74,7 +75,7 @@ func (p profile) fastest(o Options) Strategy {
 	if o.Batch < o.Threads || p.weights > splitWeights*p.activations*float64(o.Batch) {
 		s.Arenas, s.Shards = 1, 1
 	}
-	best := math.Exp2(math.Round(math.Log2(max(cacheFloats, weightShare*p.weights) / p.activations)))
+	best := math.Exp2(math.Round(math.Log2(max(cacheFloats, weightShare*p.streamed) / p.activations)))
 	s.MicroBatch = int(max(1, min(best, ir.MaxElements/p.largest, float64(o.Batch))))
 	for s.Arenas > 1 && s.Shards < piecesPerThread*o.Threads && p.affords(o, 2*s.Shards, s.MicroBatch) {
 		s.Shards *= 2

@@ -71,9 +71,13 @@ func (b *Builder) Weight(name string, shape Shape, data []float32) OperandID {
 }
 
 // Apply adds a node with one output and returns that.
-func (b *Builder) Apply(op Op, in ...OperandID) OperandID {
+func (b *Builder) Apply(op Op, in ...OperandID) OperandID { return b.applyFor(1, op, in...)[0] }
+
+// applyFor adds a node with count outputs.
+func (b *Builder) applyFor(count int, op Op, in ...OperandID) []OperandID {
+	out := slices.Repeat([]OperandID{None}, count)
 	if b.err != nil {
-		return None
+		return out
 	}
 	shapes, err := op.Infer(b.Shapes(in))
 	if err == nil {
@@ -81,10 +85,12 @@ func (b *Builder) Apply(op Op, in ...OperandID) OperandID {
 	}
 	if err != nil {
 		b.Fail(fmt.Errorf("%s of %v: %w", op.Name(), b.Shapes(in), err))
-		return None
+		return out
 	}
-	out := b.Operand(Operand{Shape: shapes[0], Scope: b.Scope(in...)})
-	b.Emit(op, in, out)
+	for i := range out {
+		out[i] = b.Operand(Operand{Shape: shapes[i], Scope: b.Scope(in...)})
+	}
+	b.Emit(op, in, out...)
 	return out
 }
 
@@ -112,7 +118,7 @@ func (b *Builder) Keep(node Node) { b.Emit(node.Op, node.In, node.Out...) }
 // Replace makes result, which the nodes from position first on have made, the output of node.
 func (b *Builder) Replace(node Node, first int, result OperandID) {
 	if last := len(b.Nodes) - 1; last >= first && b.Nodes[last].Out[0] == result {
-		b.Nodes[last].Out = node.Out
+		b.Nodes[last].Out[0] = node.Out[0]
 	} else {
 		b.Emit(Reshape{b.Shape(result)}, []OperandID{result}, node.Out...)
 	}

@@ -206,7 +206,7 @@ func emitLayerGrad(op Layer, c *GradContext, x, dy OperandID) {
 		case i > 0 && c.Scope(in) == Shared:
 			grads[i] = c.Gradients.Sum(in) // the kernel sums over the samples as it goes
 		default:
-			grads[i] = c.Operand(Operand{Shape: c.Shape(in), Scope: c.Scope(c.Grad)})
+			grads[i] = c.operandFor(i)
 			contributions = append(contributions, i)
 		}
 	}

@@ -47,6 +47,8 @@ type GradContext struct {
 	// In and Out are the forward node's operands, and Grad is the gradient of Out.
 	In        []OperandID
 	Out, Grad OperandID
+	// Outs and Grads have them for an op with several outputs. Those that the loss does not depend on have None.
+	Outs, Grads []OperandID
 	// Gradients collects the results.
 	Gradients Gradients
 }
@@ -78,6 +80,14 @@ func (c *GradContext) Set(i int, grad func() OperandID) {
 // Through sets the gradient of the first input to op applied to Grad and the given operands.
 func (c *GradContext) Through(op Op, with ...OperandID) {
 	c.Set(0, func() OperandID { return c.Apply(op, append([]OperandID{c.Grad}, with...)...) })
+}
+
+// operandFor adds an operand for the gradient of the i-th input, or returns None if that is not wanted.
+func (c *GradContext) operandFor(i int) OperandID {
+	if !c.Wanted(i) {
+		return None
+	}
+	return c.Operand(Operand{Shape: c.Shape(c.In[i]), Scope: c.Scope(c.Grads...)})
 }
 
 // arity checks that the required inputs are present and that at most optional more follow.

@@ -1,10 +1,22 @@
 package ir
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // Simplify rewrites what converters spell out in several ops. The kept operands stay as they are.
-func (g *Graph) Simplify(keep []OperandID) error {
-	s := &simplifier{made: map[OperandID]Node{}, same: map[OperandID]OperandID{}, kept: g.mark(keep), lists: newLists(g, keep)}
+func (g *Graph) Simplify(keep []OperandID) error { return g.simplify(keep, (*simplifier).rewrite) }
+
+// Condense finds normalisations, LSTM cells and transposed matrix products in a simplified graph, and makes one op of
+// each. No file has these ops. The kept operands stay as they are, and kept constants may change their values.
+func (g *Graph) Condense(keep []OperandID) error { return g.simplify(keep, (*simplifier).condense) }
+
+func (g *Graph) simplify(keep []OperandID, rule func(*simplifier, Node) OperandID) error {
+	s := &simplifier{
+		rule: rule, made: map[OperandID]Node{}, same: map[OperandID]OperandID{}, joined: map[joint]OperandID{},
+		kept: g.mark(keep), lists: newLists(g, keep),
+	}
 	s.readers = make([]int, len(g.Operands))
 	for _, node := range g.Nodes {
 		for id := range Present(node.In) {
@@ -23,9 +35,12 @@ func isReshape(op Op) bool {
 
 type simplifier struct {
 	*Builder
+	// rule returns a node's result in simpler terms, or None.
+	rule func(*simplifier, Node) OperandID
 	// made has the node behind each operand so far, and same the operand that stands for a dropped one.
-	made map[OperandID]Node
-	same map[OperandID]OperandID
+	made   map[OperandID]Node
+	same   map[OperandID]OperandID
+	joined map[joint]OperandID
 	// These describe the operands of the graph as it was.
 	readers []int
 	kept    []bool
@@ -40,7 +55,7 @@ func (s *simplifier) node(b *Builder, node Node) {
 		}
 	}
 	first, out := len(b.Nodes), node.Out[0]
-	switch result := s.rewrite(node); {
+	switch result := s.rule(s, node); {
 	case result == None:
 		b.Keep(node)
 	case len(b.Nodes) > first || s.kept[out]:
@@ -65,7 +80,41 @@ func (s *simplifier) only(id OperandID) (Op, []OperandID) {
 	return s.made[id].Op, s.made[id].In
 }
 
-// rewrite returns the node's result in simpler terms, or None.
+func (s *simplifier) condense(node Node) OperandID {
+	switch op := node.Op.(type) {
+	case Binary:
+		if result := s.normalization(op, node.In[0], node.In[1]); result != None || op != Mul {
+			return result
+		}
+		return s.cell(node.In[0], node.In[1])
+	case MatMul:
+		return s.contraction(op, node.In)
+	case Transpose:
+		return s.transposedProduct(op, node.In[0])
+	}
+	return None
+}
+
+// either yields the inputs of the op behind an operand in both orders, if it is that op.
+func (s *simplifier) either(op Binary, id OperandID) iter.Seq2[OperandID, OperandID] {
+	if in := s.behind(op, id); in != nil {
+		return bothWays(in[0], in[1])
+	}
+	return func(func(OperandID, OperandID) bool) {}
+}
+
+func bothWays(a, b OperandID) iter.Seq2[OperandID, OperandID] {
+	return func(yield func(OperandID, OperandID) bool) { _ = yield(a, b) && yield(b, a) }
+}
+
+// behind returns the inputs of the Unary or Binary op behind an operand, or nil if that is another.
+func (s *simplifier) behind(op Op, id OperandID) []OperandID {
+	if node := s.made[id]; node.Op == op {
+		return node.In
+	}
+	return nil
+}
+
 func (s *simplifier) rewrite(node Node) OperandID {
 	x := node.In[0]
 	inner, behind := s.only(x)
@@ -125,6 +174,33 @@ func (s *simplifier) binary(op Binary, x, y OperandID) OperandID {
 	if unary, ok := inner.(Unary); ok && op == Mul && unary == Logistic && behind[0] == y {
 		return s.Apply(Swish, y)
 	}
+	if op != Add {
+		return None
+	}
+	if s.Scope(y) == Shared {
+		return s.biased(x, y)
+	}
+	// The sum would put back the axes of length 1 that a reshape dropped.
+	if isReshape(inner) && s.Shape(behind[0]).Equal(s.Shape(y)) && s.Shape(x).WithRank(len(s.Shape(y))).Equal(s.Shape(y)) {
+		return s.Apply(Add, behind[0], y)
+	}
+	return None
+}
+
+// biased gives y to the layer behind x, or behind a term of x, as its bias.
+func (s *simplifier) biased(x, y OperandID) OperandID {
+	if op, terms := s.only(x); op == Add {
+		for term, other := range bothWays(terms[0], terms[1]) {
+			if result := s.biasedLayer(term, y); result != None {
+				return s.Apply(Add, result, other)
+			}
+		}
+	}
+	return s.biasedLayer(x, y)
+}
+
+func (s *simplifier) biasedLayer(x, y OperandID) OperandID {
+	inner, behind := s.only(x)
 	shape, result := s.Shape(x), x
 	if isReshape(inner) {
 		result = behind[0]
@@ -132,7 +208,7 @@ func (s *simplifier) binary(op Binary, x, y OperandID) OperandID {
 	}
 	// A layer with no bias takes one that is added to its channels.
 	channels := s.Shape(y).Size()
-	if layer, ok := inner.(Layer); ok && op == Add && (len(behind) < 3 || behind[2] == None) && s.Scope(y) == Shared &&
+	if layer, ok := inner.(Layer); ok && (len(behind) < 3 || behind[2] == None) &&
 		len(s.Shape(y)) <= len(shape) && s.Shape(y).Last() == channels && shape.Last() == channels && s.Shape(result).Last() == channels {
 		return s.Reshape(s.Apply(layer, behind[0], behind[1], s.Reshape(y, Shape{channels})), shape)
 	}

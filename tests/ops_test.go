@@ -283,7 +283,7 @@ func opCases() []opCase {
 			return n.Apply(ir.AveragePool2D{Pool: n.pool(x, w)}, x)
 		}})
 	}
-	return cases
+	return append(cases, condensedCases()...)
 }
 
 // setups take a batch of three through each way of running it.

@@ -2,6 +2,8 @@
 package train
 
 import (
+	"slices"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -49,9 +51,9 @@ func (be *Backend) Needs(g *ir.Graph, node ir.Node) backend.Needs {
 
 // NewContext implements [backend.Backend].
 func (be *Backend) NewContext(data *backend.ContextData, registry *backend.TensorRegistry) backend.TrainableBackendContext {
-	tables := indexCache{}
+	tables, passes := indexCache{}, map[passKey]*gather{}
 	return backend.NewContext(be, data, registry, func(b *backend.Binding) ([]backend.Kernel, error) {
-		return implementationOf(b.Op).bind(&binding{b, be.set, tables}), nil
+		return implementationOf(b.Op).bind(&binding{b, be.set, tables, passes}), nil
 	})
 }
 
@@ -78,12 +80,20 @@ func implementationOf(op ir.Op) implementation {
 		return plain(bindLookup)
 	case ir.Scatter:
 		return scatter(op)
-	case ir.MatMul:
-		return matMul(op)
+	case ir.MatMul, ir.Contract:
+		return matMul{}
+	case ir.Cell:
+		return cell(op)
+	case ir.CellGrad:
+		return cellGrad(op.Cell)
+	case ir.Normalize:
+		return rowwise(normalize(op).run)
+	case ir.NormalizeGrad:
+		return rowwise(normalizeGrad(op).run)
 	case ir.Softmax:
-		return softmax{}
+		return rowwise(softmax)
 	case ir.SoftmaxGrad:
-		return softmaxGrad{}
+		return rowwise(softmaxGrad)
 	case ir.Sum, ir.Max:
 		return plain(bindReduction)
 	case ir.Accumulate:
@@ -109,6 +119,8 @@ type binding struct {
 	*backend.Binding
 	set    *simd.Set
 	tables indexCache
+	// passes lets the steps of a recurrent layer share one plan, which then stays in cache.
+	passes map[passKey]*gather
 }
 
 // kernel wraps run, split across the workers if its work pays for their meeting. Work counts the
@@ -118,6 +130,14 @@ func (b *binding) kernel(work float64, run func(r *backend.Run)) backend.Kernel 
 		run(r)
 		return nil
 	}}
+}
+
+// samplesKernel takes the samples one by one if they share an input.
+func (b *binding) samplesKernel(work float64, run func(r *backend.Run)) backend.Kernel {
+	if slices.ContainsFunc(b.In, func(t *backend.Tensor) bool { return t != nil && t.Scope != b.Out[0].Scope }) {
+		run = eachSample(run)
+	}
+	return b.kernel(work, run)
 }
 
 func (b *binding) parts(work float64) int {

@@ -96,16 +96,28 @@ type gather struct {
 	bands  [][]pixelClass
 }
 
+type passKey struct {
+	geometry
+	blocking
+	backward bool
+}
+
 func (b *binding) forwardGather(g geometry, blocks blocking) *gather {
-	p := &gather{set: b.set, lanewise: g.depthwise, srcChannels: g.in, dstChannels: g.out, fan: g.fanIn(), panels: g.outPanels(b.set)}
-	p.plan(b.tables, g.down.forward(), g.across.forward(), blocks)
-	return p
+	key := passKey{g, blocks, false}
+	if b.passes[key] == nil {
+		b.passes[key] = &gather{set: b.set, lanewise: g.depthwise, srcChannels: g.in, dstChannels: g.out, fan: g.fanIn(), panels: g.outPanels(b.set)}
+		b.passes[key].plan(b.tables, g.down.forward(), g.across.forward(), blocks)
+	}
+	return b.passes[key]
 }
 
 func (b *binding) backwardGather(g geometry, blocks blocking) *gather {
-	p := &gather{set: b.set, lanewise: g.depthwise, srcChannels: g.out, dstChannels: g.in, fan: g.fanOut(), panels: g.inPanels(b.set)}
-	p.plan(b.tables, g.down.backward(!g.depthwise), g.across.backward(!g.depthwise), blocks)
-	return p
+	key := passKey{g, blocks, true}
+	if b.passes[key] == nil {
+		b.passes[key] = &gather{set: b.set, lanewise: g.depthwise, srcChannels: g.out, dstChannels: g.in, fan: g.fanOut(), panels: g.inPanels(b.set)}
+		b.passes[key].plan(b.tables, g.down.backward(!g.depthwise), g.across.backward(!g.depthwise), blocks)
+	}
+	return b.passes[key]
 }
 
 func (p *gather) plan(tables indexCache, down, across direction, blocks blocking) {

@@ -25,6 +25,8 @@ func (op MapOp) value(x, y float32, p *Params) float32 {
 		return where[float32](x == y, 1, 0)
 	case Keep:
 		return where(y != 0, x, 0)
+	case ExpSub:
+		return flush(float32(math.Exp(float64(x-y))), tinyGradient)
 	case Flush:
 		return flush(x, tinyGradient)
 	case Quantize:

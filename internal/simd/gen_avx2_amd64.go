@@ -434,6 +434,18 @@ func mapAVX2(key int, args *mapArgs) {
 		avx2_map_EluGrad(args)
 	case int(Quantize)*splatKeys + 0:
 		avx2_map_Quantize(args)
+	case int(MulAdd)*splatKeys + 0:
+		avx2_map_MulAdd(args)
+	case int(MulAdd)*splatKeys + 1:
+		avx2_map_MulAdd_splat1(args)
+	case int(MulAdd)*splatKeys + 2:
+		avx2_map_MulAdd_splat2(args)
+	case int(ExpSub)*splatKeys + 0:
+		avx2_map_ExpSub(args)
+	case int(ExpSub)*splatKeys + 1:
+		avx2_map_ExpSub_splat1(args)
+	case int(ExpSub)*splatKeys + 2:
+		avx2_map_ExpSub_splat2(args)
 	case int(Blend)*splatKeys + 0:
 		avx2_map_Blend(args)
 	case int(Exp)*splatKeys + 0:
@@ -616,6 +628,24 @@ func avx2_map_EluGrad(args *mapArgs)
 func avx2_map_Quantize(args *mapArgs)
 
 //go:noescape
+func avx2_map_MulAdd(args *mapArgs)
+
+//go:noescape
+func avx2_map_MulAdd_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_MulAdd_splat2(args *mapArgs)
+
+//go:noescape
+func avx2_map_ExpSub(args *mapArgs)
+
+//go:noescape
+func avx2_map_ExpSub_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_ExpSub_splat2(args *mapArgs)
+
+//go:noescape
 func avx2_map_Blend(args *mapArgs)
 
 //go:noescape
@@ -678,6 +708,8 @@ func reduceAVX2(key int, args *reduceArgs) {
 		avx2_reduce_columnSum(args)
 	case rowSumKey:
 		avx2_reduce_rowSum(args)
+	case rowDotKey:
+		avx2_reduce_rowDot(args)
 	case rowMaxKey:
 		avx2_reduce_rowMax(args)
 	default:
@@ -690,6 +722,9 @@ func avx2_reduce_columnSum(args *reduceArgs)
 
 //go:noescape
 func avx2_reduce_rowSum(args *reduceArgs)
+
+//go:noescape
+func avx2_reduce_rowDot(args *reduceArgs)
 
 //go:noescape
 func avx2_reduce_rowMax(args *reduceArgs)

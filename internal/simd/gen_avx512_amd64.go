@@ -479,6 +479,18 @@ func mapAVX512(key int, args *mapArgs) {
 		avx512_map_EluGrad(args)
 	case int(Quantize)*splatKeys + 0:
 		avx512_map_Quantize(args)
+	case int(MulAdd)*splatKeys + 0:
+		avx512_map_MulAdd(args)
+	case int(MulAdd)*splatKeys + 1:
+		avx512_map_MulAdd_splat1(args)
+	case int(MulAdd)*splatKeys + 2:
+		avx512_map_MulAdd_splat2(args)
+	case int(ExpSub)*splatKeys + 0:
+		avx512_map_ExpSub(args)
+	case int(ExpSub)*splatKeys + 1:
+		avx512_map_ExpSub_splat1(args)
+	case int(ExpSub)*splatKeys + 2:
+		avx512_map_ExpSub_splat2(args)
 	case int(Blend)*splatKeys + 0:
 		avx512_map_Blend(args)
 	case int(Exp)*splatKeys + 0:
@@ -661,6 +673,24 @@ func avx512_map_EluGrad(args *mapArgs)
 func avx512_map_Quantize(args *mapArgs)
 
 //go:noescape
+func avx512_map_MulAdd(args *mapArgs)
+
+//go:noescape
+func avx512_map_MulAdd_splat1(args *mapArgs)
+
+//go:noescape
+func avx512_map_MulAdd_splat2(args *mapArgs)
+
+//go:noescape
+func avx512_map_ExpSub(args *mapArgs)
+
+//go:noescape
+func avx512_map_ExpSub_splat1(args *mapArgs)
+
+//go:noescape
+func avx512_map_ExpSub_splat2(args *mapArgs)
+
+//go:noescape
 func avx512_map_Blend(args *mapArgs)
 
 //go:noescape
@@ -723,6 +753,8 @@ func reduceAVX512(key int, args *reduceArgs) {
 		avx512_reduce_columnSum(args)
 	case rowSumKey:
 		avx512_reduce_rowSum(args)
+	case rowDotKey:
+		avx512_reduce_rowDot(args)
 	case rowMaxKey:
 		avx512_reduce_rowMax(args)
 	default:
@@ -735,6 +767,9 @@ func avx512_reduce_columnSum(args *reduceArgs)
 
 //go:noescape
 func avx512_reduce_rowSum(args *reduceArgs)
+
+//go:noescape
+func avx512_reduce_rowDot(args *reduceArgs)
 
 //go:noescape
 func avx512_reduce_rowMax(args *reduceArgs)

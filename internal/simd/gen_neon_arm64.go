@@ -559,6 +559,18 @@ func mapNEON(key int, args *mapArgs) {
 		neon_map_EluGrad(args)
 	case int(Quantize)*splatKeys + 0:
 		neon_map_Quantize(args)
+	case int(MulAdd)*splatKeys + 0:
+		neon_map_MulAdd(args)
+	case int(MulAdd)*splatKeys + 1:
+		neon_map_MulAdd_splat1(args)
+	case int(MulAdd)*splatKeys + 2:
+		neon_map_MulAdd_splat2(args)
+	case int(ExpSub)*splatKeys + 0:
+		neon_map_ExpSub(args)
+	case int(ExpSub)*splatKeys + 1:
+		neon_map_ExpSub_splat1(args)
+	case int(ExpSub)*splatKeys + 2:
+		neon_map_ExpSub_splat2(args)
 	case int(Blend)*splatKeys + 0:
 		neon_map_Blend(args)
 	case int(Exp)*splatKeys + 0:
@@ -741,6 +753,24 @@ func neon_map_EluGrad(args *mapArgs)
 func neon_map_Quantize(args *mapArgs)
 
 //go:noescape
+func neon_map_MulAdd(args *mapArgs)
+
+//go:noescape
+func neon_map_MulAdd_splat1(args *mapArgs)
+
+//go:noescape
+func neon_map_MulAdd_splat2(args *mapArgs)
+
+//go:noescape
+func neon_map_ExpSub(args *mapArgs)
+
+//go:noescape
+func neon_map_ExpSub_splat1(args *mapArgs)
+
+//go:noescape
+func neon_map_ExpSub_splat2(args *mapArgs)
+
+//go:noescape
 func neon_map_Blend(args *mapArgs)
 
 //go:noescape
@@ -803,6 +833,8 @@ func reduceNEON(key int, args *reduceArgs) {
 		neon_reduce_columnSum(args)
 	case rowSumKey:
 		neon_reduce_rowSum(args)
+	case rowDotKey:
+		neon_reduce_rowDot(args)
 	case rowMaxKey:
 		neon_reduce_rowMax(args)
 	default:
@@ -815,6 +847,9 @@ func neon_reduce_columnSum(args *reduceArgs)
 
 //go:noescape
 func neon_reduce_rowSum(args *reduceArgs)
+
+//go:noescape
+func neon_reduce_rowDot(args *reduceArgs)
 
 //go:noescape
 func neon_reduce_rowMax(args *reduceArgs)

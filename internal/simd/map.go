@@ -18,6 +18,10 @@ const (
 	// Less and Equal give 1 or 0.
 	Less
 	Equal
+	// MulAdd is x * y plus a third operand.
+	MulAdd
+	// ExpSub is exp(x - y), flushed.
+	ExpSub
 	// Keep is x where y is not zero, else 0.
 	Keep
 	Sqrt
@@ -157,6 +161,8 @@ func (o *Operand) at(row, column int) *float32 {
 // apply updates one element of each operand.
 func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
 	switch op {
+	case MulAdd:
+		v[0] = v[1]*v[2] + v[3]
 	case Route:
 		if v[2] == v[3] {
 			v[0], v[1] = v[0]+v[1], 0

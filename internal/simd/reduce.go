@@ -6,15 +6,16 @@ const (
 	columnSumKey = iota
 	rowSumKey
 	rowMaxKey
+	rowDotKey
 )
 
 type reduceArgs struct {
-	dst, src                                *float32
-	stride, rows, vectors, tail, accumulate int
+	dst, src, other                                      *float32
+	stride, otherStride, rows, vectors, tail, accumulate int
 }
 
-func (s *Set) reduce(key int, dst []float32, src Matrix, rows, columns, accumulate int) {
-	args := reduceArgs{dst: &dst[0], rows: rows, accumulate: accumulate}
+func (s *Set) reduce(key int, args reduceArgs, dst []float32, src Matrix, rows, columns int) {
+	args.dst, args.rows = &dst[0], rows
 	forwards((rows - 1) | (columns - 1))
 	args.src, args.stride = src.address(rows, columns)
 	args.vectors, args.tail = s.split(columns)
@@ -34,16 +35,16 @@ func (s *Set) ColumnSum(dst []float32, src Matrix, rows int, accumulate bool) {
 			}
 		}
 	case accumulate:
-		s.reduce(columnSumKey, dst, src, rows, len(dst), 1)
+		s.reduce(columnSumKey, reduceArgs{accumulate: 1}, dst, src, rows, len(dst))
 	default:
-		s.reduce(columnSumKey, dst, src, rows, len(dst), 0)
+		s.reduce(columnSumKey, reduceArgs{}, dst, src, rows, len(dst))
 	}
 }
 
 // RowSum sets each element of dst to the sum of that row of src.
 func (s *Set) RowSum(dst []float32, src Matrix, columns int) {
 	if s != &portable {
-		s.reduce(rowSumKey, dst, src, len(dst), columns, 0)
+		s.reduce(rowSumKey, reduceArgs{}, dst, src, len(dst), columns)
 		return
 	}
 	for row := range dst {
@@ -55,10 +56,27 @@ func (s *Set) RowSum(dst []float32, src Matrix, columns int) {
 	}
 }
 
+// RowDot sets each element of dst to the dot product of that row of a and of b.
+func (s *Set) RowDot(dst []float32, a, b Matrix, columns int) {
+	if s != &portable {
+		var args reduceArgs
+		args.other, args.otherStride = b.address(len(dst), columns)
+		s.reduce(rowDotKey, args, dst, a, len(dst), columns)
+		return
+	}
+	for row := range dst {
+		sum := 0.0
+		for column, x := range a.Data[row*a.Stride:][:columns] {
+			sum += float64(x * b.Data[row*b.Stride+column])
+		}
+		dst[row] = float32(sum)
+	}
+}
+
 // RowMax sets each element of dst to the largest of that row of src.
 func (s *Set) RowMax(dst []float32, src Matrix, columns int) {
 	if s != &portable {
-		s.reduce(rowMaxKey, dst, src, len(dst), columns, 0)
+		s.reduce(rowMaxKey, reduceArgs{}, dst, src, len(dst), columns)
 		return
 	}
 	for row := range dst {

@@ -98,7 +98,7 @@ func TestBackprop(t *testing.T) {
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Keep: 3, Gate: 3, Leak: 3, Blend: 3,
 	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,
-	Route: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
+	MulAdd: 4, ExpSub: 3, Route: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
 }
 
 func TestMap(t *testing.T) {
@@ -106,7 +106,7 @@ func TestMap(t *testing.T) {
 		for op := range ScaledAdam + 1 {
 			count, splats := max(operandCounts[op], 2), 1
 			if op <= Keep {
-				splats = count
+				splats = min(count, splatKeys)
 			}
 			for columns := 1; columns <= 4*c.set.lanes+1; columns++ {
 				for splat := range splats {
@@ -208,6 +208,7 @@ func TestReductionsAndTranspose(t *testing.T) {
 					s.ColumnSum(b.floats(columns), src, rows, false)
 					s.ColumnSum(b.floats(columns), src, rows, true)
 					s.RowSum(b.floats(rows), src, columns)
+					s.RowDot(b.floats(rows), src, Matrix{b.floats(rows * columns), columns}, columns)
 					s.Transpose(Matrix{b.floats((columns-1)*(rows+2) + rows), rows + 2}, src, rows, columns)
 					for i := range src.Data {
 						src.Data[i] -= 3 // a zero from an unused lane would win

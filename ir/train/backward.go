@@ -72,6 +72,18 @@ func (g *gradients) joinParts(id ir.OperandID) {
 	}
 }
 
+// ofAll returns the finished gradient of each operand, or None.
+func (g *gradients) ofAll(ids []ir.OperandID) []ir.OperandID {
+	all := slices.Repeat([]ir.OperandID{ir.None}, len(ids))
+	for i, id := range ids {
+		g.joinParts(id)
+		if grad, reached := g.of[id]; reached {
+			all[i] = grad
+		}
+	}
+	return all
+}
+
 // addBackward applies the gradient rules in reverse order, to the nodes between a trainable weight and the loss.
 func (t *TrainableGraph) addBackward(trainable []ir.OperandID) error {
 	b := ir.NewBuilder(t.Graph)
@@ -84,9 +96,8 @@ func (t *TrainableGraph) addBackward(trainable []ir.OperandID) error {
 	grads.Add(t.Loss, t.Share)
 	for _, node := range slices.Backward(t.Nodes) {
 		b.Source = node.Source
-		grads.joinParts(node.Out[0])
-		grad, reached := grads.of[node.Out[0]]
-		if !reached {
+		all := grads.ofAll(node.Out)
+		if slices.Max(all) == ir.None {
 			continue
 		}
 		op, ok := node.Op.(ir.Differentiable)
@@ -94,7 +105,7 @@ func (t *TrainableGraph) addBackward(trainable []ir.OperandID) error {
 			return fmt.Errorf("%s %q has no gradient, and lies between a trainable weight and the loss",
 				node.Op.Name(), node.Source.Name)
 		}
-		op.Grad(&ir.GradContext{Builder: b, In: node.In, Out: node.Out[0], Grad: grad, Gradients: grads})
+		op.Grad(&ir.GradContext{Builder: b, In: node.In, Out: node.Out[0], Grad: all[0], Outs: node.Out, Grads: all, Gradients: grads})
 		if err := b.Err(); err != nil {
 			return err
 		}

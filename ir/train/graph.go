@@ -47,6 +47,9 @@ func NewWith(model *ir.Graph, losses []Loss, trainable []ir.OperandID, custom Lo
 	if err := t.Simplify(t.Results()); err != nil {
 		return nil, err
 	}
+	if err := t.Condense(slices.Concat(t.Results(), trainable)); err != nil {
+		return nil, err
+	}
 	if t.Loss == ir.None {
 		return t, nil
 	}

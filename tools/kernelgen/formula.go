@@ -18,8 +18,8 @@ type step struct {
 	// result says that the step gives a value. With fresh, that may not share a register with an operand;
 	// with tied, its register starts as a copy of the first operand's.
 	result, fresh, tied bool
-	// invariant steps give the same vector all along a row.
-	invariant bool
+	// invariant steps give the same vector all along a row, and in every row unless eachRow is set.
+	invariant, eachRow bool
 	// emit gets a register for each of the vectors that are worked on side by side, and likewise for each operand.
 	emit func(dst []vec, operands [][]vec, partial bool)
 }
@@ -113,6 +113,15 @@ func (f *formula) hoist(reserve int) {
 		if _, done := f.hoisted[value(i)]; s.invariant && !done && f.m.FreeVecs() > reserve {
 			f.hoisted[value(i)] = f.m.Vec()
 			s.emit([]vec{f.hoisted[value(i)]}, nil, false)
+		}
+	}
+}
+
+// refresh computes the hoisted invariants that change with the row.
+func (f *formula) refresh() {
+	for i, s := range f.steps {
+		if register, ok := f.hoisted[value(i)]; ok && s.eachRow {
+			s.emit([]vec{register}, nil, false)
 		}
 	}
 }

@@ -28,19 +28,25 @@ func (f *formula) polynomial(x value, coefficients ...float64) value {
 	return sum
 }
 
-// exp is 2^n * e^r with |r| <= ln(2)/2. It gives 0 below -87, where the result would be denormal,
-// and infinity from 88.4.
-func (f *formula) exp(x value) value {
+// exp gives 0 below -87, where the result would be denormal, and infinity from 88.4.
+func (f *formula) exp(x value) value { return f.expFrom(x, -87) }
+
+// expFrom gives 0 below least.
+func (f *formula) expFrom(x value, least float64) value {
+	return f.choose(x, less, f.number(least), f.number(0), f.boundedExp(x))
+}
+
+// boundedExp is 2^n * e^r with |r| <= ln(2)/2. It takes x to be at least -87.
+func (f *formula) boundedExp(x value) value {
 	// Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits, with the exponent's bias on top.
 	const round = 1.5*(1<<23) + 127
 	const ln2High = 0.693359375 // few bits, so that n * ln2High is exact
-	lowest := f.number(-87)
-	bounded := f.clamp(x, lowest, f.number(88.9))
+	bounded := f.clamp(x, f.number(-87), f.number(88.9))
 	rounded := f.mulAdd(f.number(round), bounded, f.number(math.Log2E))
 	n := f.do(sub, rounded, f.number(round))
 	r := f.mulAdd(f.mulAdd(bounded, n, f.number(-ln2High)), n, f.number(ln2High-math.Ln2))
-	series := f.polynomial(r, 1, 1, 1.0/2, 1.0/6, 1.0/24, 1.0/120, 1.0/720, 1.0/5040)
-	return f.choose(x, less, lowest, f.number(0), f.do(mul, series, f.shift(rounded, 23)))
+	series := f.polynomial(r, 1, 0.9999997072, 0.4999914953, 0.166676362, 0.04189792934, 0.008290314633) // minimax, within 1e-7
+	return f.do(mul, series, f.shift(rounded, 23))
 }
 
 // log1p is 2 * atanh(t / (2 + t)), by its series, for t from -0.3 to 1.
@@ -61,15 +67,16 @@ func (f *formula) log(x value) value {
 
 func (f *formula) logistic(x value) value {
 	one := f.number(1)
-	return f.do(div, one, f.do(add, one, f.exp(f.negate(x))))
+	return f.do(div, one, f.do(add, one, f.boundedExp(f.negate(x))))
 }
 
-// tanh uses its series near zero, where 1 - 2 / (e^2x + 1) cancels.
+// tanh is a minimax ratio of polynomials, within 2e-8 up to where it rounds to 1.
 func (f *formula) tanh(x value) value {
-	one := f.number(1)
-	far := f.do(sub, one, f.do(div, f.number(2), f.do(add, one, f.exp(f.do(add, x, x)))))
-	near := f.do(mul, x, f.polynomial(f.do(mul, x, x), 1, -1.0/3, 2.0/15, -17.0/315, 62.0/2835))
-	return f.choose(f.abs(x), less, f.number(0.25), near, far)
+	x = f.clamp(x, f.number(-10), f.number(10))
+	square := f.do(mul, x, x)
+	above := f.do(mul, x, f.polynomial(square, 1, 0.1338102678, 0.003495589471, 2.060910353e-05, 1.335468894e-08))
+	below := f.polynomial(square, 1, 0.4671434238, 0.02587698736, 0.0003285636979, 7.776569959e-07)
+	return f.clamp(f.do(div, above, below), f.number(-1), f.number(1))
 }
 
 // softplus is max(x, 0) + log(1 + e^-|x|), which cannot overflow.

@@ -154,6 +154,11 @@ type machine interface {
 	Zipper() func(low, high, a, b vec)
 }
 
+// splatMultiplier is a machine whose multiply-add can take one float from memory for all its lanes.
+type splatMultiplier interface {
+	MulAddSplat(sum, vector vec, element mem)
+}
+
 // emitter is the part of a machine that all instruction sets share: text, labels and free registers.
 type emitter struct {
 	target    target

@@ -16,7 +16,9 @@ type mapping struct {
 
 func (k mapping) in(i int) value {
 	if k.splats<<1&(1<<i) != 0 {
-		return k.splat(mem{base: k.pointers[i]})
+		splat := k.splat(mem{base: k.pointers[i]})
+		k.steps[splat].eachRow = true
+		return splat
 	}
 	return k.load(k.pointers[i], k.index)
 }
@@ -92,6 +94,8 @@ var mapOps = []mapOp{
 		level := k.clamp(k.do(mul, k.in(1), k.param(0)), k.param(1), k.param(2))
 		k.out(0, k.do(mul, k.floor(k.do(add, level, k.number(0.5))), k.param(3)))
 	}},
+	{"MulAdd", 4, []int{1, 2}, func(k mapping) { k.out(0, k.mulAdd(k.in(3), k.in(1), k.in(2))) }},
+	{"ExpSub", 3, []int{1, 2}, func(k mapping) { k.out(0, k.expFrom(k.do(sub, k.in(1), k.in(2)), math.Log(tinyGradient))) }},
 	{"Blend", 3, nil, func(k mapping) { k.out(0, k.mulAdd(k.do(mul, k.in(1), k.param(0)), k.in(2), k.param(1))) }},
 	unary("Exp", (*formula).exp), unary("Log", (*formula).log), unary("Abs", (*formula).abs),
 	unary("Logistic", (*formula).logistic), unary("Tanh", (*formula).tanh), unary("Softplus", (*formula).softplus),
@@ -173,14 +177,9 @@ func (op mapOp) emit(m machine, splats int) {
 	op.body(k)
 	const registersPerVector = 7 // the most that a body needs
 	unroll := m.Target().vectors / 16
-	// Splats change with the row. Other invariants do not, and the kernels that have both have few of either.
-	if splats == 0 {
-		k.hoist(unroll * registersPerVector)
-	}
+	k.hoist(unroll * registersPerVector)
 	repeat(m, rows, m.Arg("rows"), func() {
-		if splats != 0 {
-			k.hoist(unroll * registersPerVector)
-		}
+		k.refresh()
 		m.Set(k.index, imm(0))
 		k.sweep(unroll, left, k.index)
 		for i, pointer := range k.pointers {

@@ -175,6 +175,13 @@ func (s *tileState) step() {
 	m := s.m
 	b := m.Vecs(s.width)
 	m.Load(b, mem{base: s.b}, s.partial)
+	if direct, ok := m.(splatMultiplier); ok && s.width == 1 && !s.lanewise {
+		for i, row := range s.row {
+			direct.MulAddSplat(s.sums[i][0], b[0], m.At(row, s.aIndex))
+		}
+		m.Release(b...)
+		return
+	}
 	pieces, ahead := s.pieces(), 0
 	addresses := s.rowAddresses()
 	for i := range pieces {

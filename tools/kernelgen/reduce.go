@@ -5,8 +5,9 @@ import "slices"
 func reduceKernels(target) []kernel {
 	return []kernel{
 		{"columnSum", "columnSumKey", columnSum},
-		{"rowSum", "rowSumKey", func(m machine) { rowReduce(m, add) }},
-		{"rowMax", "rowMaxKey", func(m machine) { rowReduce(m, maximum) }},
+		{"rowSum", "rowSumKey", func(m machine) { rowReduce(m, add, false) }},
+		{"rowDot", "rowDotKey", func(m machine) { rowReduce(m, add, true) }},
+		{"rowMax", "rowMaxKey", func(m machine) { rowReduce(m, maximum, false) }},
 	}
 }
 
@@ -54,32 +55,42 @@ func columnSum(m machine) {
 	ifSet(m, left, m.Arg("tail"), func() { strip(1, true) })
 }
 
-// rowReduce gives one float for each row.
-func rowReduce(m machine, op arithmetic) {
+// rowReduce gives one float for each row. With dot, it adds up the products with another matrix's elements.
+func rowReduce(m machine, op arithmetic, dot bool) {
 	at, left, rows := m.Reg(), m.Reg(), m.Reg()
 	m.SetTail(m.Arg("tail"), left)
-	row, dst := loaded(m, m.Arg("src")), loaded(m, m.Arg("dst"))
-	sums, values, neutral := m.Vecs(chains), m.Vecs(chains), m.Vec()
+	row, other, dst := loaded(m, m.Arg("src")), loaded(m, m.Arg("other")), loaded(m, m.Arg("dst"))
+	sums, values, factors, neutral := m.Vecs(chains), m.Vecs(chains), m.Vecs(chains), m.Vec()
 	m.Constant(neutral, map[arithmetic]uint32{add: 0, maximum: 0xff800000}[op])
+	combine := func(count int, partial bool) {
+		if dot {
+			m.Load(factors[:count], m.At(other, at), partial)
+		}
+		for i := range count {
+			if dot {
+				m.MulAdd(sums[i], values[i], factors[i])
+			} else {
+				m.Do(op, sums[i], sums[i], values[i])
+			}
+		}
+	}
 	repeat(m, rows, m.Arg("rows"), func() {
 		for _, sum := range sums {
 			m.Move(sum, neutral)
 		}
-		m.Set(at, row)
+		m.Set(at, imm(0))
 		m.Set(left, m.Arg("vectors"))
 		for _, count := range []int{chains, 1} {
 			consume(m, left, count, func() {
-				m.Load(values[:count], mem{base: at}, false)
-				for i := range count {
-					m.Do(op, sums[i], sums[i], values[i])
-				}
+				m.Load(values[:count], m.At(row, at), false)
+				combine(count, false)
 				m.AddTo(at, imm(count*m.Target().vectorBytes()))
 			})
 		}
 		ifSet(m, left, m.Arg("tail"), func() {
 			m.Move(values[0], neutral)
-			m.LoadOver(values[0], mem{base: at})
-			m.Do(op, sums[1], sums[1], values[0])
+			m.LoadOver(values[0], m.At(row, at))
+			combine(1, true)
 		})
 		for _, sum := range sums[1:] {
 			m.Do(op, sums[0], sums[0], sum)
@@ -87,5 +98,6 @@ func rowReduce(m machine, op arithmetic) {
 		m.StoreAcross(op, mem{base: dst}, sums[0])
 		m.AddTo(dst, imm(4))
 		m.AddTo(row, m.Arg("stride"))
+		m.AddTo(other, m.Arg("otherStride"))
 	})
 }

@@ -145,6 +145,10 @@ func (m avx512) Store(dst mem, src []vec, partial bool) {
 	m.each(src, dst, partial, m.storeWhole, func(name string, at mem) { m.emit("VMOVUPS", name, "K1", at) })
 }
 
+func (m avx512) MulAddSplat(sum, vector vec, element mem) {
+	m.emit("VFMADD231PS.BCST", element, m.name(vector), m.name(sum))
+}
+
 func (m avx512) LoadOver(dst vec, src mem) { m.emit("VMOVUPS", src, "K1", m.name(dst)) }
 
 func (m avx512) Select(dst, _, a vec, cond condition, b, x, y vec) {

@@ -1,0 +1,94 @@
+package ir
+
+import (
+	"errors"
+	"slices"
+)
+
+// Contract is a batch of matrix products whose axes lie in any order. It has a label for each axis of its two inputs
+// and of its output. Labels run from 0: the batch's are on all three, and each pair shares one more. The inputs' is
+// summed over. No last axis is the batch's.
+type Contract [3][]int
+
+// Contraction returns a product of operands of that rank as a Contract.
+func (op MatMul) Contraction(rank int) Contract {
+	row, column, depth := rank-2, rank-1, rank
+	matrix := func(down, across int, transposed bool) []int {
+		if transposed {
+			down, across = across, down
+		}
+		return append(Count(rank-2), down, across)
+	}
+	return Contract{matrix(row, depth, op.TransposeA), matrix(depth, column, op.TransposeB), Count(rank)}
+}
+
+// Name implements [Op].
+func (Contract) Name() string { return "MatMul" }
+
+// Infer implements [Op].
+func (op Contract) Infer(in []Shape) ([]Shape, error) {
+	if err := arity(in, 2, 0); err != nil {
+		return nil, err
+	}
+	sizes := map[int]int{}
+	for i, shape := range in {
+		if len(shape) != len(op[i]) {
+			return nil, errors.New("each axis needs a label")
+		}
+		for axis, label := range op[i] {
+			if size, ok := sizes[label]; ok && size != shape[axis] {
+				return nil, errors.New("axes of one label differ")
+			}
+			sizes[label] = shape[axis]
+		}
+	}
+	out := make(Shape, len(op[2]))
+	for axis, label := range op[2] {
+		out[axis] = sizes[label]
+	}
+	return []Shape{out}, nil
+}
+
+// Grad implements [Differentiable].
+func (op Contract) Grad(c *GradContext) {
+	for i := range c.In {
+		c.Set(i, func() OperandID { return c.Apply(Contract{op[2], op[1-i], op[i]}, c.Grad, c.In[1-i]) })
+	}
+}
+
+// IsBatch reports whether a label is on all three operands.
+func (op Contract) IsBatch(label int) bool {
+	return slices.Contains(op[0], label) && slices.Contains(op[1], label) && slices.Contains(op[2], label)
+}
+
+// contraction takes the transposes before a product into it.
+func (s *simplifier) contraction(product MatMul, in []OperandID) OperandID {
+	op, sources := product.Contraction(len(s.Shape(in[0]))), slices.Clone(in)
+	for i, id := range in {
+		if transpose, ok := s.made[id].Op.(Transpose); ok {
+			if labels := transpose.inverse().Of(op[i]); !op.IsBatch(labels[len(labels)-1]) {
+				op[i], sources[i] = labels, s.made[id].In[0]
+			}
+		}
+	}
+	if slices.Equal(sources, in) {
+		return None
+	}
+	return s.Apply(op, sources...)
+}
+
+// transposedProduct takes a transpose into the product before it.
+func (s *simplifier) transposedProduct(transpose Transpose, x OperandID) OperandID {
+	inner, in := s.only(x)
+	if product, ok := inner.(MatMul); ok {
+		inner = product.Contraction(len(s.Shape(x)))
+	}
+	op, ok := inner.(Contract)
+	if !ok {
+		return None
+	}
+	if op[2] = transpose.Of(op[2]); op.IsBatch(op[2][len(op[2])-1]) {
+		return None
+	}
+	return s.Apply(op, in...)
+}
