@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/tflite"
 	"github.com/hone/hone/tflite/nnpackage"
 )
@@ -32,11 +33,16 @@ func Open(path string) (*Model, error) {
 }
 
 func openFile(path string) (*Model, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	model, err := parse(data)
+	defer file.Close()
+	var model *Model
+	data, err := tflite.Read(file, machine.AvailableMemory())
+	if err == nil {
+		model, err = parse(data)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

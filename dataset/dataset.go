@@ -88,9 +88,9 @@ func (n notes) Notes() []string { return n }
 
 func (n *notes) addf(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
 
-// Sizes are bounded so that counts, and the bytes of one sample, fit a 32-bit int.
+// Sizes are bounded so that a list of the samples, and the bytes of one, fit 32-bit addresses.
 const (
-	maxSamples      = math.MaxInt32
+	maxSamples      = 1 << 26
 	maxSampleValues = 1 << 27
 )
 

@@ -12,8 +12,19 @@ import (
 // maxInflated bounds what the compressed arrays of one file may unpack to, in bytes.
 const maxInflated = 8 << 30
 
-var errInflated = fmt.Errorf("the compressed arrays unpack to over the limit of %d GiB; "+
-	"save them with numpy.savez, which has no limit", maxInflated>>30)
+// checkInflated goes by the stated sizes, so that nothing is unpacked before the refusal.
+func checkInflated(entries []*entry) error {
+	var inflated int64
+	for _, e := range entries {
+		if e.stored == nil {
+			inflated += e.dataSize()
+		}
+	}
+	if inflated > maxInflated {
+		return fmt.Errorf("the compressed arrays unpack to over the limit of %d GiB; save them with numpy.savez, which has no limit", maxInflated>>30)
+	}
+	return nil
+}
 
 // OpenBytes is like [Open] for the content of an .npz or .npy file. It borrows data until the
 // source is closed.
@@ -24,9 +35,8 @@ func OpenBytes(data []byte) (Source, error) {
 // numpySource is an open .npz or .npy file.
 type numpySource struct {
 	table
-	file     io.Closer
-	scratch  scratch
-	inflated int64 // bytes so far
+	file    io.Closer
+	scratch scratch
 }
 
 // openNumpy reads content. It takes over file, which it closes on failure.
@@ -64,6 +74,9 @@ func (s *numpySource) load(content *io.SectionReader) error {
 			e.unusable = sampleCountError(e.name, e.shape[0], lead.name, lead.shape[0])
 		}
 		s.fields = append(s.fields, e.field())
+	}
+	if err := checkInflated(slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.unusable != nil })); err != nil {
+		return err
 	}
 	return s.loadColumns(entries)
 }
@@ -128,11 +141,7 @@ func (s *numpySource) rowMajorData(e *entry) (io.ReaderAt, error) {
 // are if they are large and not compressed, and otherwise move to space.
 func (s *numpySource) unpack(e *entry, space *scratch) (io.ReaderAt, error) {
 	size := e.dataSize()
-	if e.stored == nil {
-		if s.inflated += size; s.inflated > maxInflated {
-			return nil, errInflated
-		}
-	} else if !space.fitsMemory(size) {
+	if e.stored != nil && !space.fitsMemory(size) {
 		inPlace := io.NewSectionReader(e.stored, e.headerSize, size)
 		if !e.hasCRC {
 			return inPlace, nil

@@ -173,10 +173,14 @@ func TestDamagedFiles(t *testing.T) {
 	large := npy("|u1", false, []int{5000, 1000}, make([]byte, 5_000_000))
 	files["checksum error"] = forgedNpz(large, func(h *zip.FileHeader) { h.CRC32++ })
 	files["list of entries is over the limit"] = npz(zip.Store, slices.Repeat([]member{{name: strings.Repeat("x", 60_000)}}, 40)...)
-	bomb := npy("|u1", false, []int{9 << 10, 1 << 20}, nil)
-	files["over the limit of 8 GiB"] = forgedNpz(append(deflate(append(bomb, 0)), make([]byte, 10<<20)...), func(h *zip.FileHeader) {
-		h.Method, h.UncompressedSize64 = zip.Deflate, uint64(len(bomb))+9<<30
-	})
+	claim := func(samples, width int) []byte {
+		header := npy("|u1", false, []int{samples, width}, nil)
+		return forgedNpz(append(deflate(append(header, 0)), make([]byte, 10<<20)...), func(h *zip.FileHeader) {
+			h.Method, h.UncompressedSize64 = zip.Deflate, uint64(len(header))+uint64(samples)*uint64(width)
+		})
+	}
+	files["over the limit of 8 GiB"] = claim(9<<10, 1<<20)
+	files["over the limit of 67108864 samples"] = claim(1<<26+1, 1)
 	for want, file := range files {
 		_, err := OpenBytes(file)
 		assert.ErrorContains(t, err, want)

@@ -13,6 +13,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -220,6 +221,17 @@ func TestAugmentation(t *testing.T) {
 	require.Less(t, narrowest, 140.0)
 	require.Zero(t, testing.AllocsPerRun(100, func() { _ = last.ReadAugmented(0, 0, 1, pixels) }))
 	require.ErrorContains(t, last.ReadAugmented(0, 1, 0, pixels), "no sample 1")
+}
+
+func TestEndlessScansAreRefused(t *testing.T) {
+	const frame, scan = "\xff\xd8\xff\xc2\x00\x0b\x08\x20\x00\x20\x00\x01\x01\x11\x00", "\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x00"
+	open := func(scans int) error {
+		content := frame + strings.Repeat(scan, scans)
+		_, err := photo.Open(io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))))
+		return err
+	}
+	require.NoError(t, open(128))
+	require.ErrorContains(t, open(129), "129 scans, over the limit of 128")
 }
 
 func FuzzPhoto(f *testing.F) {

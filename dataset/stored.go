@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 )
 
 // MaxArrayList is the most bytes that the list of entries may take in a file for [ListArrays].
@@ -23,20 +24,17 @@ func ListArrays(content *io.SectionReader) ([]StoredArray, error) {
 	if err != nil {
 		return nil, err
 	}
-	var arrays []StoredArray
-	var inflated int64
 	for _, e := range entries {
 		if err := e.describe(); err != nil {
 			return nil, arrayError(e.name, err)
 		}
-		if e.valueSize == 0 {
-			continue
-		}
-		if e.stored == nil {
-			if inflated += e.size; inflated > maxInflated {
-				return nil, errInflated
-			}
-		}
+	}
+	entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.valueSize == 0 })
+	if err := checkInflated(entries); err != nil {
+		return nil, err
+	}
+	var arrays []StoredArray
+	for _, e := range entries {
 		a := StoredArray{Name: e.name, entry: e}
 		for _, size := range e.shape {
 			if max(size, e.values) > math.MaxInt32 {

@@ -32,7 +32,7 @@ func Parse(data []byte) (*File, error) {
 }
 
 func formatOf(data []byte) (Format, error) {
-	if len(data) < 8 {
+	if len(data) < headerSize {
 		return "", fmt.Errorf("not a .tflite or .circle model: the file has only %d bytes", len(data))
 	}
 	for format, identifier := range identifiers {

@@ -14,8 +14,8 @@ import (
 // PeakMemory is the most memory that the process has had resident, in bytes.
 func PeakMemory() int64 { return field(os.DirFS("/"), "proc/self/status", "VmHWM:") << 10 }
 
-// AvailableMemory is the memory that the process could have without swapping or passing a cgroup's limit,
-// in bytes, what it has already included.
+// AvailableMemory is the memory that the process could have without swapping, or passing the limit of a cgroup, of
+// ulimit or of 32-bit addresses. It is in bytes, what the process has already included.
 func AvailableMemory() int64 { return available(os.DirFS("/")) }
 
 func available(root fs.FS) int64 {
@@ -34,7 +34,12 @@ func available(root fs.FS) int64 {
 			free = min(free, headroom(root, "sys/fs/cgroup/memory", group, "memory.limit_in_bytes", "total_rss"))
 		}
 	}
-	return free + field(root, "proc/self/status", "RssAnon:")<<10
+	for limit, used := range map[string]string{"Max address space": "VmSize:", "Max data size": "VmData:"} {
+		if most := field(root, "proc/self/limits", limit); most > 0 {
+			free = min(free, max(most-field(root, "proc/self/status", used)<<10, 1))
+		}
+	}
+	return min(free, math.MaxInt) + field(root, "proc/self/status", "RssAnon:")<<10
 }
 
 // headroom is the least that any group from this one up has left. Cached files do not count as used,
@@ -57,7 +62,8 @@ func field(root fs.FS, name, key string) int64 {
 	text, _ := fs.ReadFile(root, name)
 	for line := range strings.Lines(string(text)) {
 		if rest, ok := strings.CutPrefix(line, key); ok {
-			value, _ := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(rest), " kB"), 10, 64)
+			number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+			value, _ := strconv.ParseInt(number, 10, 64)
 			return value
 		}
 	}

@@ -94,12 +94,19 @@ func (t *Table) findHeader(head []row, labelName string) ([]row, error) {
 			(slices.ContainsFunc(r.cells, titled(labelName)) || slices.ContainsFunc(r.cells, titled("class")))
 	}
 	isData := func(r row) bool {
+		missing, words := false, false // a row of units has a dash beside its words
 		for i, cell := range r.cells[:min(len(r.cells), t.width)] {
-			if votes[i] >= 0 && (isValue(cell) || cell != "" && isMissing(cell) && len(r.cells) >= t.width) {
+			switch {
+			case votes[i] < 0 || cell == "":
+			case isValue(cell):
 				return !names(r)
+			case isMissing(cell):
+				missing = true
+			default:
+				words = true
 			}
 		}
-		return false
+		return missing && !words && len(r.cells) >= t.width && !names(r)
 	}
 
 	header, data := -1, 0

@@ -33,6 +33,7 @@ type Table struct {
 	header    []string
 	width     int
 	roles     []role // by column
+	needed    int    // columns up to the last input or label
 	firstLine int    // of the data
 	skipped   int    // lines
 	notes     []string
@@ -65,6 +66,11 @@ func Open(content *io.SectionReader, labelColumn string) (*Table, error) {
 	}
 	if t.assignRoles(data, label); t.Inputs == 0 {
 		return nil, errors.New("the table has no columns of numbers for the inputs")
+	}
+	for i, role := range t.roles {
+		if role == input || role == target {
+			t.needed = i + 1
+		}
 	}
 	t.findNotation(data)
 	return t, nil
@@ -100,7 +106,7 @@ func (t *Table) Next(inputs []float32) (Row, error) {
 		case slices.Equal(r.cells, t.header), // of files joined end to end
 			strings.HasPrefix(r.cells[0], "#") && len(r.cells) != t.width:
 			t.skip(r)
-		case len(r.cells) > t.width:
+		case len(r.cells) > t.width, len(r.cells) < t.needed && !slices.ContainsFunc(r.cells, isValue):
 			return Row{}, fmt.Errorf("line %d has values in %d columns, not %d: %.60q",
 				r.line, len(r.cells), t.width, strings.Join(r.cells, string(t.separator)))
 		default:
@@ -111,7 +117,7 @@ func (t *Table) Next(inputs []float32) (Row, error) {
 
 func (t *Table) parse(r row, inputs []float32) (Row, error) {
 	result := Row{Line: r.line}
-	for i, role := range t.roles {
+	for i, role := range t.roles[:max(len(r.cells), t.needed)] {
 		var cell string
 		if i < len(r.cells) {
 			cell = r.cells[i]

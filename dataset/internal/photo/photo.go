@@ -24,6 +24,11 @@ const (
 	maxSide   = 1<<16 - 1
 )
 
+// maxScanned bounds a progressive JPEG's pixels times its scans, each of which can take a few bytes and visits them all.
+const maxScanned = 1 << 33
+
+const scanMarker = 0xda
+
 type format struct {
 	name   string
 	magic  string // '?' matches any byte
@@ -90,7 +95,23 @@ func Open(content *io.SectionReader) (*File, error) {
 	if max(width, height) > maxSide || f.pixels() > maxPixels {
 		return nil, fmt.Errorf("it has %d×%d pixels, over the limit of %d in all or %d a side", width, height, maxPixels, maxSide)
 	}
+	if f.exif == imagemeta.JPEG && f.progressive() {
+		if scans := f.scans(); scans*f.pixels() > maxScanned {
+			return nil, fmt.Errorf("it has %d scans, over the limit of %d for its size; save it as a baseline JPEG", scans, maxScanned/f.pixels())
+		}
+	}
 	return f, nil
+}
+
+// scans counts a JPEG's from above: metadata may hold the marker by chance. Decoding reports a failure to read.
+func (f *File) scans() (count int64) {
+	for r := bufio.NewReader(f.reader()); ; {
+		if _, err := r.ReadSlice(0xff); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return count
+		} else if next, _ := r.Peek(1); err == nil && len(next) == 1 && next[0] == scanMarker {
+			count++
+		}
+	}
 }
 
 func (f *File) reader() *io.SectionReader { return io.NewSectionReader(f.content, 0, f.content.Size()) }
@@ -127,10 +148,10 @@ func (f *File) Memory() int64 {
 
 // progressive reports whether a JPEG's segments lead to anything but a sequential frame.
 func (f *File) progressive() bool {
-	const baseline, extended, scan = 0xc0, 0xc1, 0xda
+	const baseline, extended = 0xc0, 0xc1
 	var segment [4]byte // 0xff, a marker and a length
 	for offset := int64(2); ; offset += 2 + int64(segment[2])<<8 + int64(segment[3]) {
-		if n, _ := f.content.ReadAt(segment[:], offset); n < len(segment) || segment[0] != 0xff || segment[1] == scan {
+		if n, _ := f.content.ReadAt(segment[:], offset); n < len(segment) || segment[0] != 0xff || segment[1] == scanMarker {
 			return true
 		}
 		if segment[1] == baseline || segment[1] == extended {

@@ -42,11 +42,14 @@ type Reader struct {
 	extent int
 }
 
+// ErrTooLarge is the error for a file past [MaxSize].
+var ErrTooLarge = errors.New("the file is past the limit of 2 GiB")
+
 // NewReader returns a reader of data, which it never writes.
 func NewReader(data []byte) *Reader {
 	r := &Reader{data: data, budget: rereadFactor*int64(len(data)) + rereadSlack}
 	if int64(len(data)) > MaxSize {
-		r.Fail(errors.New("the file is past the limit of 2 GiB"))
+		r.Fail(ErrTooLarge)
 	}
 	return r
 }
