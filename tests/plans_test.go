@@ -205,6 +205,23 @@ func nearKink(n *net, batch *samples) bool {
 	return false
 }
 
+// underLimit lets the compiler choose, for a memory limit between the least that it can meet and all that it would take.
+func underLimit(t *rapid.T, n *net, trainable []id, options compiler.Options) *compiler.Plan {
+	g, err := train.New(n.Graph, []train.Loss{train.MSE, train.MSE}, trainable)
+	require.NoError(t, err)
+	ample, err := compiler.Compile(g, options)
+	require.NoError(t, err)
+	options.MemoryLimit = 1
+	_, err = compiler.Compile(g, options)
+	var tight *compiler.MemoryError
+	require.ErrorAs(t, err, &tight)
+	options.MemoryLimit = rapid.Int64Range(tight.Least, ample.Bytes()).Draw(t, "memory limit")
+	plan, err := compiler.Compile(g, options)
+	require.NoError(t, err)
+	require.LessOrEqual(t, plan.Bytes(), options.MemoryLimit)
+	return plan
+}
+
 func TestRandomGraphsUnderAnyStrategy(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := randomNet(t)
@@ -218,8 +235,12 @@ func TestRandomGraphsUnderAnyStrategy(t *testing.T) {
 		if nearKink(n, batch) {
 			t.Skip("rounding may decide whether a gradient passes a ReLU")
 		}
-		got := runPlan(t, s.compile(t, n, train.MSE, trainable), batch)
+		plan := s.compile(t, n, train.MSE, trainable)
+		if rapid.Bool().Draw(t, "limited") {
+			plan = underLimit(t, n, trainable, plan.Options)
+		}
+		got := runPlan(t, plan, batch)
 		n.weights = slices.DeleteFunc(trainable, func(weight id) bool { return got.gradients[weight] == nil })
-		newOracle(n, train.MSE, batch).check(t, got, fmt.Sprint(s.Strategy))
+		newOracle(n, train.MSE, batch).check(t, got, fmt.Sprint(plan.Strategy))
 	})
 }

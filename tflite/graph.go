@@ -89,6 +89,9 @@ func (f *File) Import(options Options) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
+	if inputs := len(entry.subgraph.inputs); max(inputs, len(outputs)) > maxPorts {
+		return nil, fmt.Errorf("the model has %d inputs and %d outputs, past the limit of %d of each", inputs, len(outputs), maxPorts)
+	}
 	if options.InputShapes != nil && len(options.InputShapes) != len(entry.subgraph.inputs) {
 		return nil, fmt.Errorf("%d shapes are given for %d inputs", len(options.InputShapes), len(entry.subgraph.inputs))
 	}

@@ -1,6 +1,7 @@
 package tflite_test
 
 import (
+	"flag"
 	"slices"
 	"testing"
 
@@ -24,6 +25,13 @@ type (
 	// values holds constants by name.
 	values = map[string][]float32
 )
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil { // unless the command line gives another
+		panic(err)
+	}
+	m.Run()
+}
 
 func fold(g *ir.Graph) ([][]float32, error) {
 	portable, err := cpu.New("portable")

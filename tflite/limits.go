@@ -7,6 +7,8 @@ import "github.com/hone/hone/ir"
 const (
 	maxOperations = 1 << 19
 	maxNesting    = 16
+	// maxPorts bounds the inputs, and the outputs. Each costs a walk of the graph.
+	maxPorts = 1 << 10
 	// maxSteps bounds Options.Steps.
 	maxSteps = 1 << 16
 	// maxEntries bounds the 4-byte entries of the tables that follow from shapes and options: indices, taps and

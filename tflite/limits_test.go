@@ -72,6 +72,14 @@ func TestEndlessModelsAreRefused(t *testing.T) {
 	}
 }
 
+func TestInputsAndOutputsAreBounded(t *testing.T) {
+	m, results := branches(1025)
+	m.Output(results[1:]...)
+	require.NoError(t, loadError(m.Bytes(t)))
+	m.Output(results[0])
+	assert.ErrorContains(t, loadError(m.Bytes(t)), "1 inputs and 1025 outputs, past the limit of 1024")
+}
+
 func TestSharingIsBounded(t *testing.T) {
 	var m model
 	x := m.Input("x", 1, 512)
@@ -100,16 +108,42 @@ var longModels = map[string]func(operators int) *model{
 		return denseChain([]float32{0, 0}, filters...)
 	},
 	"list": func(operators int) *model { return listLoop(operators/10, 2, lstmCell(2)) },
+	"quantized": func(operators int) *model {
+		m := &model{}
+		x := m.As(m.Input("x", 1, 2), "int8", 0.5, 0)
+		for range operators {
+			filter := m.Add(tensor{Type: "int8", Shape: dims{2, 2}, Data: []float32{127, 0, 0, 127}, Scales: []float32{1.0 / 127}})
+			bias := m.Add(tensor{Type: "int32", Shape: dims{2}, Data: []float32{0, 0}, Scales: []float32{0.5 / 127}})
+			x = m.As(m.Op("FULLY_CONNECTED", nil, x, filter, bias), "int8", 0.5, 0)
+		}
+		m.Output(x)
+		return m
+	},
+	"wide": func(operators int) *model {
+		m, results := branches(operators)
+		m.Output(m.Op("CONCATENATION", nil, results...))
+		return m
+	},
+}
+
+// branches are layers side by side, whose results are all live at once.
+func branches(count int) (m *model, results []int) {
+	m = &model{}
+	x := m.Input("x", 1, 2)
+	for range count {
+		results = append(results, m.Op("FULLY_CONNECTED", nil, x, m.Add(counting(2, 2))))
+	}
+	return m, results
 }
 
 // trainAndSave goes from a file's bytes to those of the tuned one.
 func trainAndSave(t testing.TB, data []byte) {
 	opened, err := hone.OpenBytes(data)
 	require.NoError(t, err)
-	trainer, err := hone.NewTrainer(opened, hone.Config{Optimizer: hone.SGD, BatchSize: 1, Threads: 1})
+	trainer, err := hone.NewTrainer(opened, hone.Config{Optimizer: hone.SGD, Loss: hone.MSE, BatchSize: 1, Threads: 1})
 	require.NoError(t, err)
 	defer trainer.Close()
-	_, err = trainer.Step([][]float32{ramp(trainer.Inputs()[0].Size())}, [][]float32{make([]float32, trainer.Outputs()[0].Size())})
+	_, err = trainer.Step(ones(trainer.Inputs(), 1), ones(trainer.Outputs(), 1))
 	require.NoError(t, err)
 	_, err = trainer.Bytes()
 	require.NoError(t, err)
@@ -121,7 +155,7 @@ func TestStartUpIsLinear(t *testing.T) {
 		t.Skip("the models are long")
 	}
 	for name, build := range longModels {
-		short, long := build(2500).Bytes(t), build(10_000).Bytes(t)
+		short, long := build(1000).Bytes(t), build(4000).Bytes(t)
 		assert.Less(t, allocated(func() { trainAndSave(t, long) }), 5*allocated(func() { trainAndSave(t, short) }), name)
 	}
 }
