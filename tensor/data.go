@@ -27,12 +27,14 @@ type Data struct {
 
 // block is an allocation. It does not refer to its Data, so it can be freed once that is collected.
 type block struct {
+	floats int
+	// memory and allocator are nil on the Go heap, whose memory must go in the same collection as its Data.
 	memory    []float32
 	allocator backend.Allocator
 	monitor   *exec.Monitor
 }
 
-func (b *block) bytes() int64 { return 4 * int64(len(b.memory)) }
+func (b *block) bytes() int64 { return 4 * int64(b.floats) }
 
 func (b *block) free(use exec.Use) error {
 	if b.monitor.Hold(use, -b.bytes()); b.allocator == nil {
@@ -96,16 +98,17 @@ func (s *store) take(dtype DType, count int) (d *Data, err error) {
 }
 
 func (s *store) allocate(floats int) (d *Data, err error) {
-	b := &block{allocator: s.allocator, monitor: s.monitor}
-	if s.allocator == nil {
-		b.memory = make([]float32, floats)
+	b := &block{floats: floats, allocator: s.allocator, monitor: s.monitor}
+	if d = (&Data{block: b}); s.allocator == nil {
+		d.first = unsafe.Pointer(&make([]float32, floats)[0])
 	} else if b.memory, err = s.allocator.Alloc(floats); err != nil {
 		return nil, err
 	} else if len(b.memory) != floats {
 		return nil, fmt.Errorf("the allocator gave %d floats for %d", len(b.memory), floats)
+	} else {
+		d.first = unsafe.Pointer(&b.memory[0])
 	}
 	s.monitor.Hold(exec.ForTensors, b.bytes())
-	d = &Data{first: unsafe.Pointer(&b.memory[0]), block: b}
 	d.cleanup = runtime.AddCleanup(d, func(b *block) { _ = b.free(exec.ForTensors) }, b) // nobody is left to tell
 	return d, nil
 }
@@ -128,7 +131,7 @@ func (s *store) give(d *Data, keep bool) (err error) {
 		err = s.dropIdle()
 	}
 	s.move(d.block, exec.ForTensors, exec.ForReuse)
-	s.idle[len(d.block.memory)], s.idleBytes = append(s.idle[len(d.block.memory)], d), s.idleBytes+d.block.bytes()
+	s.idle[d.block.floats], s.idleBytes = append(s.idle[d.block.floats], d), s.idleBytes+d.block.bytes()
 	return err
 }
 

@@ -168,6 +168,10 @@ func (c *Context) Upsample2D(x *Tensor, down, across int, mode Interpolation) *T
 			Height: down * b.Dim(in[0], 2), Width: across * b.Dim(in[0], 3),
 			Nearest: mode == Nearest, AlignCorners: mode == BilinearCorners, HalfPixel: mode != BilinearCorners,
 		}
+		if shape := b.Shape(in[0]); mode == Nearest && c.trace == nil { // transposes that nothing cancels would cost more than the op
+			planes := b.Apply(resize, b.Reshape(in[0], ir.Shape{shape[0] * shape[1], shape[2], shape[3], 1}))
+			return b.Reshape(planes, ir.Shape{shape[0], shape[1], resize.Height, resize.Width})
+		}
 		return channelsLast(b, in[0], func(x id) id { return b.Apply(resize, x) })
 	}}, x)
 }

@@ -55,9 +55,15 @@ func bindTranspose(b *binding) []backend.Kernel {
 	return []backend.Kernel{b.kernel(4*float64(out.Size), func(r *backend.Run) {
 		dst, src := out.At(r), in.At(r)
 		from, to := r.Share(r.Live * matrices)
-		for matrix := from; matrix < to; matrix++ {
+		left, right := 0, columns.count
+		if r.Live*matrices < r.Parts { // the parts share each matrix
+			from, to = 0, r.Live*matrices
+			left, right = shareLines(r, columns.count)
+		}
+		for matrix := from; matrix < to && left < right; matrix++ {
 			at := offsets(outer, matrix)
-			set.Transpose(simd.Matrix{Data: dst[at[0]:], Stride: columns.strides[0]}, simd.Matrix{Data: src[at[1]:], Stride: rows.strides[1]}, rows.count, columns.count)
+			set.Transpose(simd.Matrix{Data: dst[at[0]+left*columns.strides[0]:], Stride: columns.strides[0]},
+				simd.Matrix{Data: src[at[1]+left:], Stride: rows.strides[1]}, rows.count, right-left)
 		}
 	})}
 }

@@ -37,6 +37,24 @@ func (m mixture) continues(taps []ir.Tap) bool {
 	return same
 }
 
+// picksOf returns the source of each output, or nil unless each is a copy of one.
+func picksOf(op ir.Resample) (sources []int32) {
+	for i, tap := range op.Taps {
+		if tap.To != i || tap.Weight != 1 || len(op.Taps) != op.Size {
+			return nil
+		}
+		sources = append(sources, int32(tap.From))
+	}
+	return sources
+}
+
+func pick(dst, src []float32, sources []int32) {
+	dst = dst[:len(sources)]
+	for i, from := range sources {
+		dst[i] = src[from]
+	}
+}
+
 // bindResample reads the tensors as [lines, axis, inner]. A call covers a mixture in a block of lines.
 func bindResample(b *binding) []backend.Kernel {
 	op, set, in, out := b.Op.(ir.Resample), b.set, b.In[0], b.Out[0]
@@ -44,6 +62,14 @@ func bindResample(b *binding) []backend.Kernel {
 	inLine, outLine := in.Shape[op.Axis:].Size(), out.Shape[op.Axis:].Size()
 	work := 3 * float64(out.Size/op.Size) * float64(max(len(op.Taps), op.Size))
 	if outLine < 2*len(mixtures) {
+		if sources := picksOf(op); sources != nil {
+			return []backend.Kernel{b.kernel(work*float64(set.Lanes())/4, func(r *backend.Run) {
+				from, to := r.Share(r.Live * out.Size / outLine)
+				for line := from; line < to; line++ {
+					pick(out.At(r)[line*outLine:], in.At(r)[line*inLine:], sources)
+				}
+			})}
+		}
 		return []backend.Kernel{b.kernel(work*float64(set.Lanes()), func(r *backend.Run) {
 			from, to := r.Share(r.Live * out.Size / outLine)
 			for line := from; line < to; line++ {
