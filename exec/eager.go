@@ -174,6 +174,17 @@ func (f *Function) Call(arguments [][]float32) (err error) {
 	return err
 }
 
+// Split shares out count items of light work among the workers, where there are enough to pay for that.
+func (e *Eager) Split(count int, work func(from, to int)) {
+	const itemsPerPart = 1 << 15
+	parts := min(count/itemsPerPart, e.options.Threads)
+	if parts <= 1 {
+		work(0, count)
+		return
+	}
+	e.pool.run(newJob(slices.Repeat([]int{1}, parts), func(_, part int) { work(backend.Share(count, part, parts)) }), false)
+}
+
 // Forget frees the workspace and all functions.
 func (e *Eager) Forget() error {
 	err := e.buffer.Free()

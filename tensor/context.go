@@ -16,6 +16,7 @@ import (
 	"github.com/hone/hone/backend/builtin"
 	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
+	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
 )
 
@@ -49,6 +50,7 @@ type Context struct {
 // core is what derived contexts share.
 type core struct {
 	options Options
+	set     *simd.Set
 	device  *backend.DeviceContext
 	tensors atomic.Int64
 
@@ -66,7 +68,7 @@ var ErrClosed = errors.New("the context is closed")
 // NewContext returns a context in the phase [Eval].
 func NewContext(options Options) (*Context, error) {
 	options.Backends = slices.Clone(options.Backends)
-	host, err := cpu.New(cmp.Or(options.ISA, os.Getenv("HONE_ISA")))
+	set, err := simd.Select(cmp.Or(options.ISA, os.Getenv("HONE_ISA")))
 	switch {
 	case err != nil:
 		return nil, err
@@ -76,10 +78,10 @@ func NewContext(options Options) (*Context, error) {
 		return nil, errors.New("a backend is missing")
 	}
 	monitor, cores := &exec.Monitor{}, min(runtime.GOMAXPROCS(0), runtime.NumCPU())
-	k := &core{options: options, device: &backend.DeviceContext{Allocator: options.Allocator}}
+	k := &core{options: options, set: set, device: &backend.DeviceContext{Allocator: options.Allocator}}
 	k.device.Generator.Restore(backend.Draws{Seed: ^options.Seed})
 	k.device.HostGenerator.Restore(backend.Draws{Seed: options.Seed})
-	backends := slices.Concat(options.Backends, []backend.Backend{host.WithDevice(k.device), builtin.Backend{}})
+	backends := slices.Concat(options.Backends, []backend.Backend{cpu.On(set).WithDevice(k.device), builtin.Backend{}})
 	k.store = store{allocator: options.Allocator, monitor: monitor, idle: map[int][]*Data{}}
 	k.cache = cache{eager: exec.NewEager(backends, min(cmp.Or(options.Threads, cores), cores), monitor), plans: map[string]*plan{}}
 	k.cleanup = runtime.AddCleanup(k, func(e *exec.Eager) { _ = e.Close() }, k.cache.eager) // nobody is left to tell

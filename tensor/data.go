@@ -48,6 +48,14 @@ func elements[T Element](d *Data) []T { return unsafe.Slice((*T)(d.first), d.cou
 
 func (d *Data) bytes() int64 { return int64(d.count) * int64(elementTypes[d.dtype].bytes) }
 
+// part borrows a range of the elements.
+func (d *Data) part(from, to int) *Data {
+	if to-from == d.count {
+		return d
+	}
+	return &Data{first: unsafe.Add(d.first, from*elementTypes[d.dtype].bytes), count: to - from, dtype: d.dtype}
+}
+
 // floats returns a copy of the elements, or an error for integers that float32 would round.
 func (d *Data) floats() ([]float32, error) {
 	values := make([]float32, d.count)

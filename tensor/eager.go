@@ -11,6 +11,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/exec"
+	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
@@ -162,7 +163,8 @@ func (k *core) run(o *op, in []*Tensor) (p *plan, out *Data, err error) {
 	}
 	switch {
 	case p.function == nil:
-		convert(out, in[0].data)
+		dst, src := out, in[0].data
+		k.cache.eager.Split(dst.count, func(from, to int) { convert(k.set, dst.part(from, to), src.part(from, to)) })
 	case p.dtype != Float32:
 		err = runIntegers(p.function, o.types, out, in)
 	default:
@@ -177,8 +179,10 @@ func (k *core) run(o *op, in []*Tensor) (p *plan, out *Data, err error) {
 	return p, out, err
 }
 
-func convert(dst, src *Data) {
+func convert(set *simd.Set, dst, src *Data) {
 	switch {
+	case src.dtype == Float32 && dst.dtype == Int32:
+		set.Map(simd.ToInt32, nil, 1, dst.count, simd.Operand{Data: elements[float32](dst)}, simd.Operand{Data: elements[float32](src)})
 	case dst.dtype == Float32:
 		elementTypes[src.dtype].load(elements[float32](dst), src)
 	case src.dtype == Float32:

@@ -1,6 +1,8 @@
 package tensor_test
 
 import (
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,6 +53,20 @@ func TestLargeOpsGiveTheSameOnAnyThreadsAndInReusedMemory(t *testing.T) {
 		})
 	}
 	require.Equal(t, 46, timed)
+}
+
+func TestConvertRoundsTowardsZeroAndSaturates(t *testing.T) {
+	inf := float32(math.Inf(1))
+	values := []float32{-1.9, 2.9, -0.5, 300, -4e6, 1<<31 - 128, 1 << 31, -1 << 31, 1e30, -inf, inf, float32(math.NaN())}
+	ints := []int32{-1, 2, 0, 300, -4e6, 1<<31 - 128, math.MaxInt32, math.MinInt32, math.MaxInt32, math.MinInt32, math.MaxInt32, 0}
+	bytes := []uint8{0, 2, 0, 255, 0, 255, 255, 0, 255, 0, 255, 0}
+	const copies = 6001 // enough for two workers
+	for _, set := range simd.Sets() {
+		c := newContext(t, tensor.Options{ISA: set.Name()})
+		x := tensor.From(c, slices.Repeat(values, copies), copies, len(values))
+		require.Equal(t, slices.Repeat(ints, copies), must(tensor.Values[int32](c, c.Convert(x, tensor.Int32)))(t), set.Name())
+		require.Equal(t, slices.Repeat(bytes, copies), must(tensor.Values[uint8](c, c.Convert(x, tensor.Uint8)))(t))
+	}
 }
 
 // BenchmarkOps is what tools/peers/eager.py sets beside PyTorch, which frees each result at once.

@@ -464,6 +464,8 @@ func mapAVX2(key int, args *mapArgs) {
 		avx2_map_Flush(args)
 	case int(Sign)*splatKeys + 0:
 		avx2_map_Sign(args)
+	case int(ToInt32)*splatKeys + 0:
+		avx2_map_ToInt32(args)
 	case int(Clamp)*splatKeys + 0:
 		avx2_map_Clamp(args)
 	case int(Gate)*splatKeys + 0:
@@ -671,6 +673,9 @@ func avx2_map_Flush(args *mapArgs)
 
 //go:noescape
 func avx2_map_Sign(args *mapArgs)
+
+//go:noescape
+func avx2_map_ToInt32(args *mapArgs)
 
 //go:noescape
 func avx2_map_Clamp(args *mapArgs)

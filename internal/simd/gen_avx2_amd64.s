@@ -14983,6 +14983,56 @@ skip4:
 	VZEROUPPER
 	RET
 
+TEXT ·avx2_map_ToInt32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD mapArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ mapArgs_pointers(DI), DX
+	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
+	VBROADCASTSS table78<>(SB), Y1
+	VBROADCASTSS table79<>(SB), Y2
+	VBROADCASTSS table2<>(SB), Y3
+	MOVQ mapArgs_rows(DI), BX
+repeat1:
+	MOVQ $0, AX
+	MOVQ mapArgs_vectors(DI), CX
+	CMPQ CX, $1
+	JLT done3
+consume2:
+	VMOVUPS (SI)(AX*1), Y4
+	VCMPPS $0, Y4, Y4, Y5
+	VANDPS Y4, Y5, Y5
+	VMAXPS Y1, Y5, Y5
+	VCVTTPS2DQ Y5, Y6
+	VCMPPS $17, Y2, Y5, Y7
+	VBLENDVPS Y7, Y6, Y3, Y7
+	VMOVUPS Y7, (DX)(AX*1)
+	ADDQ $32, AX
+	ADDQ $-1, CX
+	CMPQ CX, $1
+	JGE consume2
+done3:
+	MOVQ mapArgs_tail(DI), CX
+	CMPQ CX, $0
+	JEQ skip4
+	VMASKMOVPS (SI)(AX*1), Y0, Y8
+	VCMPPS $0, Y8, Y8, Y9
+	VANDPS Y8, Y9, Y9
+	VMAXPS Y1, Y9, Y9
+	VCVTTPS2DQ Y9, Y10
+	VCMPPS $17, Y2, Y9, Y11
+	VBLENDVPS Y11, Y10, Y3, Y11
+	VMASKMOVPS Y11, Y0, (DX)(AX*1)
+skip4:
+	ADDQ R8, DX
+	ADDQ R9, SI
+	DECQ BX
+	JNE repeat1
+	VZEROUPPER
+	RET
+
 TEXT ·avx2_map_Clamp(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	VPBROADCASTD mapArgs_tail(DI), Y0
@@ -15341,7 +15391,7 @@ TEXT ·avx2_map_Momentum(SB), NOSPLIT, $0-8
 	VBROADCASTSS mapArgs_params(DI), Y1
 	VBROADCASTSS mapArgs_params+12(DI), Y2
 	VBROADCASTSS table2<>(SB), Y3
-	VBROADCASTSS table78<>(SB), Y4
+	VBROADCASTSS table80<>(SB), Y4
 	VXORPS Y5, Y5, Y5
 	VBROADCASTSS mapArgs_params+4(DI), Y6
 	VBROADCASTSS mapArgs_params+8(DI), Y7
@@ -15417,7 +15467,7 @@ TEXT ·avx2_map_Adam(SB), NOSPLIT, $0-8
 	VBROADCASTSS table77<>(SB), Y3
 	VXORPS Y4, Y4, Y4
 	VBROADCASTSS mapArgs_params+12(DI), Y5
-	VBROADCASTSS table78<>(SB), Y6
+	VBROADCASTSS table80<>(SB), Y6
 	VBROADCASTSS mapArgs_params+16(DI), Y7
 	VBROADCASTSS mapArgs_params+20(DI), Y8
 	MOVQ mapArgs_rows(DI), BX
@@ -15523,7 +15573,7 @@ TEXT ·avx2_map_ScaledAdam(SB), NOSPLIT, $0-8
 	VBROADCASTSS table77<>(SB), Y3
 	VXORPS Y4, Y4, Y4
 	VBROADCASTSS mapArgs_params+12(DI), Y5
-	VBROADCASTSS table78<>(SB), Y6
+	VBROADCASTSS table80<>(SB), Y6
 	VBROADCASTSS mapArgs_params+16(DI), Y7
 	VBROADCASTSS mapArgs_params+20(DI), Y8
 	MOVQ mapArgs_rows(DI), BX
@@ -16158,7 +16208,7 @@ TEXT ·avx2_winograd_Finish3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstEnd(DI), R15
 	VBROADCASTSS table20<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
-	VBROADCASTSS table79<>(SB), Y3
+	VBROADCASTSS table81<>(SB), Y3
 	VBROADCASTSS winogradArgs_bounds(DI), Y4
 	MOVQ winogradArgs_vectors(DI), DX
 	CMPQ DX, $1
@@ -16288,7 +16338,7 @@ TEXT ·avx2_winograd_Finish3_addend(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table20<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
-	VBROADCASTSS table79<>(SB), Y3
+	VBROADCASTSS table81<>(SB), Y3
 	VBROADCASTSS winogradArgs_bounds(DI), Y4
 	MOVQ winogradArgs_vectors(DI), DX
 	CMPQ DX, $1
@@ -16434,7 +16484,7 @@ TEXT ·avx2_winograd_Finish3_gate(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table20<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
-	VBROADCASTSS table79<>(SB), Y3
+	VBROADCASTSS table81<>(SB), Y3
 	VBROADCASTSS winogradArgs_bounds(DI), Y4
 	MOVQ winogradArgs_vectors(DI), DX
 	CMPQ DX, $1
@@ -16620,7 +16670,7 @@ TEXT ·avx2_winograd_Finish3_addend_gate(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_gate(DI), R15
 	VBROADCASTSS table20<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
-	VBROADCASTSS table79<>(SB), Y3
+	VBROADCASTSS table81<>(SB), Y3
 	VBROADCASTSS winogradArgs_bounds(DI), Y4
 	MOVQ winogradArgs_vectors(DI), DX
 	CMPQ DX, $1
@@ -17249,7 +17299,7 @@ TEXT ·avx2_winograd_Input(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
 	VBROADCASTSS table13<>(SB), Y1
-	VBROADCASTSS table80<>(SB), Y2
+	VBROADCASTSS table82<>(SB), Y2
 	VBROADCASTSS table20<>(SB), Y3
 	VBROADCASTSS table19<>(SB), Y4
 	MOVQ winogradArgs_planes(DI), R14
@@ -17362,7 +17412,7 @@ TEXT ·avx2_winograd_Output3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	VBROADCASTSS table20<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
-	VBROADCASTSS table79<>(SB), Y3
+	VBROADCASTSS table81<>(SB), Y3
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -17458,7 +17508,7 @@ TEXT ·avx2_winograd_OutputGrad3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstLine(DI), R14
 	VBROADCASTSS table20<>(SB), Y1
 	VBROADCASTSS table13<>(SB), Y2
-	VBROADCASTSS table79<>(SB), Y3
+	VBROADCASTSS table81<>(SB), Y3
 	MOVQ winogradArgs_srcRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R12
 repeat1:
@@ -17554,10 +17604,10 @@ TEXT ·avx2_winograd_Filter3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
 	MOVQ winogradArgs_dstLine(DI), R13
-	VBROADCASTSS table81<>(SB), Y1
+	VBROADCASTSS table83<>(SB), Y1
 	VBROADCASTSS table26<>(SB), Y2
-	VBROADCASTSS table82<>(SB), Y3
-	VBROADCASTSS table83<>(SB), Y4
+	VBROADCASTSS table84<>(SB), Y3
+	VBROADCASTSS table85<>(SB), Y4
 	MOVQ winogradArgs_srcRowSkip(DI), R14
 	MOVQ winogradArgs_dstRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R11
@@ -17658,10 +17708,10 @@ TEXT ·avx2_winograd_FilterGrad3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table81<>(SB), Y1
+	VBROADCASTSS table83<>(SB), Y1
 	VBROADCASTSS table26<>(SB), Y2
-	VBROADCASTSS table82<>(SB), Y3
-	VBROADCASTSS table83<>(SB), Y4
+	VBROADCASTSS table84<>(SB), Y3
+	VBROADCASTSS table85<>(SB), Y4
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -17917,10 +17967,10 @@ TEXT ·avx2_winograd_Filter5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table81<>(SB), Y1
+	VBROADCASTSS table83<>(SB), Y1
 	VBROADCASTSS table26<>(SB), Y2
-	VBROADCASTSS table82<>(SB), Y3
-	VBROADCASTSS table83<>(SB), Y4
+	VBROADCASTSS table84<>(SB), Y3
+	VBROADCASTSS table85<>(SB), Y4
 	MOVQ winogradArgs_planes(DI), R13
 repeat1:
 	MOVQ winogradArgs_rows(DI), R14
@@ -17946,7 +17996,7 @@ consume3:
 	VMULPS Y4, Y6, Y6
 	VBROADCASTSS table39<>(SB), Y14
 	VFMADD231PS Y14, Y7, Y5
-	VBROADCASTSS table84<>(SB), Y15
+	VBROADCASTSS table86<>(SB), Y15
 	VFMADD231PS Y15, Y8, Y6
 	VBROADCASTSS table60<>(SB), Y12
 	VFMADD231PS Y12, Y9, Y5
@@ -17991,7 +18041,7 @@ done4:
 	VMULPS Y4, Y8, Y8
 	VBROADCASTSS table39<>(SB), Y5
 	VFMADD231PS Y5, Y15, Y14
-	VBROADCASTSS table84<>(SB), Y9
+	VBROADCASTSS table86<>(SB), Y9
 	VFMADD231PS Y9, Y12, Y8
 	VBROADCASTSS table60<>(SB), Y11
 	VFMADD231PS Y11, Y6, Y14
@@ -18035,10 +18085,10 @@ TEXT ·avx2_winograd_FilterGrad5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table81<>(SB), Y1
+	VBROADCASTSS table83<>(SB), Y1
 	VBROADCASTSS table26<>(SB), Y2
-	VBROADCASTSS table82<>(SB), Y3
-	VBROADCASTSS table83<>(SB), Y4
+	VBROADCASTSS table84<>(SB), Y3
+	VBROADCASTSS table85<>(SB), Y4
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -18066,7 +18116,7 @@ consume3:
 	VBROADCASTSS table39<>(SB), Y15
 	VFMADD231PS Y15, Y12, Y14
 	VMULPS Y2, Y6, Y6
-	VBROADCASTSS table84<>(SB), Y7
+	VBROADCASTSS table86<>(SB), Y7
 	VFMADD231PS Y7, Y8, Y6
 	VFMADD231PS Y2, Y11, Y10
 	VBROADCASTSS table60<>(SB), Y9
@@ -18110,7 +18160,7 @@ done4:
 	VBROADCASTSS table39<>(SB), Y10
 	VFMADD231PS Y10, Y13, Y6
 	VMULPS Y2, Y8, Y8
-	VBROADCASTSS table84<>(SB), Y7
+	VBROADCASTSS table86<>(SB), Y7
 	VFMADD231PS Y7, Y11, Y8
 	VFMADD231PS Y2, Y5, Y9
 	VBROADCASTSS table60<>(SB), Y12
@@ -18379,23 +18429,29 @@ GLOBL table76<>(SB), RODATA|NOPTR, $4
 DATA table77<>+0(SB)/4, $0x219392ef
 GLOBL table77<>(SB), RODATA|NOPTR, $4
 
-DATA table78<>+0(SB)/4, $0x0da24260
+DATA table78<>+0(SB)/4, $0xcf000000
 GLOBL table78<>(SB), RODATA|NOPTR, $4
 
-DATA table79<>+0(SB)/4, $0x41000000
+DATA table79<>+0(SB)/4, $0x4f000000
 GLOBL table79<>(SB), RODATA|NOPTR, $4
 
-DATA table80<>+0(SB)/4, $0xc0800000
+DATA table80<>+0(SB)/4, $0x0da24260
 GLOBL table80<>(SB), RODATA|NOPTR, $4
 
-DATA table81<>+0(SB)/4, $0x3e800000
+DATA table81<>+0(SB)/4, $0x41000000
 GLOBL table81<>(SB), RODATA|NOPTR, $4
 
-DATA table82<>+0(SB)/4, $0x3d2aaaab
+DATA table82<>+0(SB)/4, $0xc0800000
 GLOBL table82<>(SB), RODATA|NOPTR, $4
 
-DATA table83<>+0(SB)/4, $0x3daaaaab
+DATA table83<>+0(SB)/4, $0x3e800000
 GLOBL table83<>(SB), RODATA|NOPTR, $4
 
-DATA table84<>+0(SB)/4, $0x3eaaaaab
+DATA table84<>+0(SB)/4, $0x3d2aaaab
 GLOBL table84<>(SB), RODATA|NOPTR, $4
+
+DATA table85<>+0(SB)/4, $0x3daaaaab
+GLOBL table85<>(SB), RODATA|NOPTR, $4
+
+DATA table86<>+0(SB)/4, $0x3eaaaaab
+GLOBL table86<>(SB), RODATA|NOPTR, $4

@@ -509,6 +509,8 @@ func mapAVX512(key int, args *mapArgs) {
 		avx512_map_Flush(args)
 	case int(Sign)*splatKeys + 0:
 		avx512_map_Sign(args)
+	case int(ToInt32)*splatKeys + 0:
+		avx512_map_ToInt32(args)
 	case int(Clamp)*splatKeys + 0:
 		avx512_map_Clamp(args)
 	case int(Gate)*splatKeys + 0:
@@ -716,6 +718,9 @@ func avx512_map_Flush(args *mapArgs)
 
 //go:noescape
 func avx512_map_Sign(args *mapArgs)
+
+//go:noescape
+func avx512_map_ToInt32(args *mapArgs)
 
 //go:noescape
 func avx512_map_Clamp(args *mapArgs)

@@ -22848,6 +22848,82 @@ skip6:
 	VZEROUPPER
 	RET
 
+TEXT ·avx512_map_ToInt32(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ mapArgs_tail(DI), CX
+	MOVQ $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+	MOVQ mapArgs_pointers(DI), DX
+	MOVQ mapArgs_pointers+8(DI), SI
+	MOVQ mapArgs_strides(DI), R8
+	MOVQ mapArgs_strides+8(DI), R9
+	VBROADCASTSS table77<>(SB), Z0
+	VBROADCASTSS table78<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z2
+	MOVQ mapArgs_rows(DI), BX
+repeat1:
+	MOVQ $0, AX
+	MOVQ mapArgs_vectors(DI), CX
+	CMPQ CX, $2
+	JLT done3
+consume2:
+	VMOVUPS (SI)(AX*1), Z3
+	VMOVUPS 64(SI)(AX*1), Z4
+	VCMPPS $0, Z3, Z3, K2
+	VMOVAPS.Z Z3, K2, Z5
+	VCMPPS $0, Z4, Z4, K2
+	VMOVAPS.Z Z4, K2, Z6
+	VMAXPS Z0, Z5, Z5
+	VMAXPS Z0, Z6, Z6
+	VCVTTPS2DQ Z5, Z7
+	VCVTTPS2DQ Z6, Z8
+	VCMPPS $17, Z1, Z5, K2
+	VBLENDMPS Z7, Z2, K2, Z9
+	VCMPPS $17, Z1, Z6, K2
+	VBLENDMPS Z8, Z2, K2, Z10
+	VMOVUPS Z9, (DX)(AX*1)
+	VMOVUPS Z10, 64(DX)(AX*1)
+	ADDQ $128, AX
+	ADDQ $-2, CX
+	CMPQ CX, $2
+	JGE consume2
+done3:
+	CMPQ CX, $1
+	JLT done5
+consume4:
+	VMOVUPS (SI)(AX*1), Z11
+	VCMPPS $0, Z11, Z11, K2
+	VMOVAPS.Z Z11, K2, Z12
+	VMAXPS Z0, Z12, Z12
+	VCVTTPS2DQ Z12, Z13
+	VCMPPS $17, Z1, Z12, K2
+	VBLENDMPS Z13, Z2, K2, Z14
+	VMOVUPS Z14, (DX)(AX*1)
+	ADDQ $64, AX
+	ADDQ $-1, CX
+	CMPQ CX, $1
+	JGE consume4
+done5:
+	MOVQ mapArgs_tail(DI), CX
+	CMPQ CX, $0
+	JEQ skip6
+	VMOVUPS.Z (SI)(AX*1), K1, Z15
+	VCMPPS $0, Z15, Z15, K2
+	VMOVAPS.Z Z15, K2, Z16
+	VMAXPS Z0, Z16, Z16
+	VCVTTPS2DQ Z16, Z17
+	VCMPPS $17, Z1, Z16, K2
+	VBLENDMPS Z17, Z2, K2, Z18
+	VMOVUPS Z18, K1, (DX)(AX*1)
+skip6:
+	ADDQ R8, DX
+	ADDQ R9, SI
+	DECQ BX
+	JNE repeat1
+	VZEROUPPER
+	RET
+
 TEXT ·avx512_map_Clamp(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ mapArgs_tail(DI), CX
@@ -23372,7 +23448,7 @@ TEXT ·avx512_map_Momentum(SB), NOSPLIT, $0-8
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS mapArgs_params+12(DI), Z1
 	VBROADCASTSS table1<>(SB), Z2
-	VBROADCASTSS table77<>(SB), Z3
+	VBROADCASTSS table79<>(SB), Z3
 	VXORPS Z4, Z4, Z4
 	VBROADCASTSS mapArgs_params+4(DI), Z5
 	VBROADCASTSS mapArgs_params+8(DI), Z6
@@ -23486,7 +23562,7 @@ TEXT ·avx512_map_Adam(SB), NOSPLIT, $0-8
 	VBROADCASTSS table76<>(SB), Z2
 	VXORPS Z3, Z3, Z3
 	VBROADCASTSS mapArgs_params+12(DI), Z4
-	VBROADCASTSS table77<>(SB), Z5
+	VBROADCASTSS table79<>(SB), Z5
 	VBROADCASTSS mapArgs_params+16(DI), Z6
 	VBROADCASTSS mapArgs_params+20(DI), Z7
 	VBROADCASTSS mapArgs_params+4(DI), Z8
@@ -23654,7 +23730,7 @@ TEXT ·avx512_map_ScaledAdam(SB), NOSPLIT, $0-8
 	VBROADCASTSS table76<>(SB), Z2
 	VXORPS Z3, Z3, Z3
 	VBROADCASTSS mapArgs_params+12(DI), Z4
-	VBROADCASTSS table77<>(SB), Z5
+	VBROADCASTSS table79<>(SB), Z5
 	VBROADCASTSS mapArgs_params+16(DI), Z6
 	VBROADCASTSS mapArgs_params+20(DI), Z7
 	VBROADCASTSS mapArgs_params+4(DI), Z8
@@ -24248,8 +24324,8 @@ TEXT ·avx512_transpose_blocks(SB), NOSPLIT, $0-8
 	MOVQ transposeArgs_dst(DI), BX
 	MOVQ transposeArgs_srcStride(DI), R10
 	MOVQ transposeArgs_dstStride(DI), R11
-	VMOVUPS table78<>(SB), Z0
-	VMOVUPS table79<>(SB), Z1
+	VMOVUPS table80<>(SB), Z0
+	VMOVUPS table81<>(SB), Z1
 	MOVQ transposeArgs_columns(DI), R9
 repeat1:
 	MOVQ AX, CX
@@ -24480,7 +24556,7 @@ TEXT ·avx512_winograd_Finish3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstEnd(DI), R15
 	VBROADCASTSS table19<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table80<>(SB), Z2
+	VBROADCASTSS table82<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	MOVQ winogradArgs_vectors(DI), DX
@@ -24605,7 +24681,7 @@ TEXT ·avx512_winograd_Finish3_addend(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table19<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table80<>(SB), Z2
+	VBROADCASTSS table82<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	MOVQ winogradArgs_vectors(DI), DX
@@ -24746,7 +24822,7 @@ TEXT ·avx512_winograd_Finish3_gate(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstLine(DI), R15
 	VBROADCASTSS table19<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table80<>(SB), Z2
+	VBROADCASTSS table82<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	VBROADCASTSS winogradArgs_bounds+8(DI), Z5
@@ -24913,7 +24989,7 @@ TEXT ·avx512_winograd_Finish3_addend_gate(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_gate(DI), R15
 	VBROADCASTSS table19<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table80<>(SB), Z2
+	VBROADCASTSS table82<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	VBROADCASTSS winogradArgs_bounds+8(DI), Z5
@@ -25525,7 +25601,7 @@ TEXT ·avx512_winograd_Input(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
 	VBROADCASTSS table12<>(SB), Z0
-	VBROADCASTSS table81<>(SB), Z1
+	VBROADCASTSS table83<>(SB), Z1
 	VBROADCASTSS table19<>(SB), Z2
 	VBROADCASTSS table18<>(SB), Z3
 	MOVQ winogradArgs_planes(DI), R14
@@ -25640,7 +25716,7 @@ TEXT ·avx512_winograd_Output3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	VBROADCASTSS table19<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table80<>(SB), Z2
+	VBROADCASTSS table82<>(SB), Z2
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -25738,7 +25814,7 @@ TEXT ·avx512_winograd_OutputGrad3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_dstLine(DI), R14
 	VBROADCASTSS table19<>(SB), Z0
 	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table80<>(SB), Z2
+	VBROADCASTSS table82<>(SB), Z2
 	MOVQ winogradArgs_srcRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R12
 repeat1:
@@ -25836,10 +25912,10 @@ TEXT ·avx512_winograd_Filter3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
 	MOVQ winogradArgs_dstLine(DI), R13
-	VBROADCASTSS table82<>(SB), Z0
+	VBROADCASTSS table84<>(SB), Z0
 	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table83<>(SB), Z2
-	VBROADCASTSS table84<>(SB), Z3
+	VBROADCASTSS table85<>(SB), Z2
+	VBROADCASTSS table86<>(SB), Z3
 	VBROADCASTSS table38<>(SB), Z4
 	MOVQ winogradArgs_srcRowSkip(DI), R14
 	MOVQ winogradArgs_dstRowSkip(DI), R15
@@ -25941,10 +26017,10 @@ TEXT ·avx512_winograd_FilterGrad3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table82<>(SB), Z0
+	VBROADCASTSS table84<>(SB), Z0
 	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table83<>(SB), Z2
-	VBROADCASTSS table84<>(SB), Z3
+	VBROADCASTSS table85<>(SB), Z2
+	VBROADCASTSS table86<>(SB), Z3
 	VBROADCASTSS table38<>(SB), Z4
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
@@ -26205,12 +26281,12 @@ TEXT ·avx512_winograd_Filter5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table82<>(SB), Z0
+	VBROADCASTSS table84<>(SB), Z0
 	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table83<>(SB), Z2
-	VBROADCASTSS table84<>(SB), Z3
+	VBROADCASTSS table85<>(SB), Z2
+	VBROADCASTSS table86<>(SB), Z3
 	VBROADCASTSS table38<>(SB), Z4
-	VBROADCASTSS table85<>(SB), Z5
+	VBROADCASTSS table87<>(SB), Z5
 	VBROADCASTSS table59<>(SB), Z6
 	MOVQ winogradArgs_planes(DI), R13
 repeat1:
@@ -26322,12 +26398,12 @@ TEXT ·avx512_winograd_FilterGrad5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table82<>(SB), Z0
+	VBROADCASTSS table84<>(SB), Z0
 	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table83<>(SB), Z2
-	VBROADCASTSS table84<>(SB), Z3
+	VBROADCASTSS table85<>(SB), Z2
+	VBROADCASTSS table86<>(SB), Z3
 	VBROADCASTSS table38<>(SB), Z4
-	VBROADCASTSS table85<>(SB), Z5
+	VBROADCASTSS table87<>(SB), Z5
 	VBROADCASTSS table59<>(SB), Z6
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
@@ -26653,59 +26729,65 @@ GLOBL table75<>(SB), RODATA|NOPTR, $4
 DATA table76<>+0(SB)/4, $0x219392ef
 GLOBL table76<>(SB), RODATA|NOPTR, $4
 
-DATA table77<>+0(SB)/4, $0x0da24260
+DATA table77<>+0(SB)/4, $0xcf000000
 GLOBL table77<>(SB), RODATA|NOPTR, $4
 
-DATA table78<>+0(SB)/4, $0x00000000
-DATA table78<>+4(SB)/4, $0x00000010
-DATA table78<>+8(SB)/4, $0x00000001
-DATA table78<>+12(SB)/4, $0x00000011
-DATA table78<>+16(SB)/4, $0x00000002
-DATA table78<>+20(SB)/4, $0x00000012
-DATA table78<>+24(SB)/4, $0x00000003
-DATA table78<>+28(SB)/4, $0x00000013
-DATA table78<>+32(SB)/4, $0x00000004
-DATA table78<>+36(SB)/4, $0x00000014
-DATA table78<>+40(SB)/4, $0x00000005
-DATA table78<>+44(SB)/4, $0x00000015
-DATA table78<>+48(SB)/4, $0x00000006
-DATA table78<>+52(SB)/4, $0x00000016
-DATA table78<>+56(SB)/4, $0x00000007
-DATA table78<>+60(SB)/4, $0x00000017
-GLOBL table78<>(SB), RODATA|NOPTR, $64
+DATA table78<>+0(SB)/4, $0x4f000000
+GLOBL table78<>(SB), RODATA|NOPTR, $4
 
-DATA table79<>+0(SB)/4, $0x00000008
-DATA table79<>+4(SB)/4, $0x00000018
-DATA table79<>+8(SB)/4, $0x00000009
-DATA table79<>+12(SB)/4, $0x00000019
-DATA table79<>+16(SB)/4, $0x0000000a
-DATA table79<>+20(SB)/4, $0x0000001a
-DATA table79<>+24(SB)/4, $0x0000000b
-DATA table79<>+28(SB)/4, $0x0000001b
-DATA table79<>+32(SB)/4, $0x0000000c
-DATA table79<>+36(SB)/4, $0x0000001c
-DATA table79<>+40(SB)/4, $0x0000000d
-DATA table79<>+44(SB)/4, $0x0000001d
-DATA table79<>+48(SB)/4, $0x0000000e
-DATA table79<>+52(SB)/4, $0x0000001e
-DATA table79<>+56(SB)/4, $0x0000000f
-DATA table79<>+60(SB)/4, $0x0000001f
-GLOBL table79<>(SB), RODATA|NOPTR, $64
+DATA table79<>+0(SB)/4, $0x0da24260
+GLOBL table79<>(SB), RODATA|NOPTR, $4
 
-DATA table80<>+0(SB)/4, $0x41000000
-GLOBL table80<>(SB), RODATA|NOPTR, $4
+DATA table80<>+0(SB)/4, $0x00000000
+DATA table80<>+4(SB)/4, $0x00000010
+DATA table80<>+8(SB)/4, $0x00000001
+DATA table80<>+12(SB)/4, $0x00000011
+DATA table80<>+16(SB)/4, $0x00000002
+DATA table80<>+20(SB)/4, $0x00000012
+DATA table80<>+24(SB)/4, $0x00000003
+DATA table80<>+28(SB)/4, $0x00000013
+DATA table80<>+32(SB)/4, $0x00000004
+DATA table80<>+36(SB)/4, $0x00000014
+DATA table80<>+40(SB)/4, $0x00000005
+DATA table80<>+44(SB)/4, $0x00000015
+DATA table80<>+48(SB)/4, $0x00000006
+DATA table80<>+52(SB)/4, $0x00000016
+DATA table80<>+56(SB)/4, $0x00000007
+DATA table80<>+60(SB)/4, $0x00000017
+GLOBL table80<>(SB), RODATA|NOPTR, $64
 
-DATA table81<>+0(SB)/4, $0xc0800000
-GLOBL table81<>(SB), RODATA|NOPTR, $4
+DATA table81<>+0(SB)/4, $0x00000008
+DATA table81<>+4(SB)/4, $0x00000018
+DATA table81<>+8(SB)/4, $0x00000009
+DATA table81<>+12(SB)/4, $0x00000019
+DATA table81<>+16(SB)/4, $0x0000000a
+DATA table81<>+20(SB)/4, $0x0000001a
+DATA table81<>+24(SB)/4, $0x0000000b
+DATA table81<>+28(SB)/4, $0x0000001b
+DATA table81<>+32(SB)/4, $0x0000000c
+DATA table81<>+36(SB)/4, $0x0000001c
+DATA table81<>+40(SB)/4, $0x0000000d
+DATA table81<>+44(SB)/4, $0x0000001d
+DATA table81<>+48(SB)/4, $0x0000000e
+DATA table81<>+52(SB)/4, $0x0000001e
+DATA table81<>+56(SB)/4, $0x0000000f
+DATA table81<>+60(SB)/4, $0x0000001f
+GLOBL table81<>(SB), RODATA|NOPTR, $64
 
-DATA table82<>+0(SB)/4, $0x3e800000
+DATA table82<>+0(SB)/4, $0x41000000
 GLOBL table82<>(SB), RODATA|NOPTR, $4
 
-DATA table83<>+0(SB)/4, $0x3d2aaaab
+DATA table83<>+0(SB)/4, $0xc0800000
 GLOBL table83<>(SB), RODATA|NOPTR, $4
 
-DATA table84<>+0(SB)/4, $0x3daaaaab
+DATA table84<>+0(SB)/4, $0x3e800000
 GLOBL table84<>(SB), RODATA|NOPTR, $4
 
-DATA table85<>+0(SB)/4, $0x3eaaaaab
+DATA table85<>+0(SB)/4, $0x3d2aaaab
 GLOBL table85<>(SB), RODATA|NOPTR, $4
+
+DATA table86<>+0(SB)/4, $0x3daaaaab
+GLOBL table86<>(SB), RODATA|NOPTR, $4
+
+DATA table87<>+0(SB)/4, $0x3eaaaaab
+GLOBL table87<>(SB), RODATA|NOPTR, $4

@@ -589,6 +589,8 @@ func mapNEON(key int, args *mapArgs) {
 		neon_map_Flush(args)
 	case int(Sign)*splatKeys + 0:
 		neon_map_Sign(args)
+	case int(ToInt32)*splatKeys + 0:
+		neon_map_ToInt32(args)
 	case int(Clamp)*splatKeys + 0:
 		neon_map_Clamp(args)
 	case int(Gate)*splatKeys + 0:
@@ -796,6 +798,9 @@ func neon_map_Flush(args *mapArgs)
 
 //go:noescape
 func neon_map_Sign(args *mapArgs)
+
+//go:noescape
+func neon_map_ToInt32(args *mapArgs)
 
 //go:noescape
 func neon_map_Clamp(args *mapArgs)

@@ -32296,6 +32296,101 @@ skip6:
 	BNE repeat1
 	RET
 
+TEXT ·neon_map_ToInt32(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_strides(R0), R7
+	MOVD mapArgs_strides+8(R0), R8
+	MOVD $3472883712, R17
+	VDUP R17, V0.S4
+	MOVD $1325400064, R17
+	VDUP R17, V1.S4
+	MOVD $2147483647, R17
+	VDUP R17, V2.S4
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F3, F4)
+	WORD $0x4e23e465 // fcmeq v5.4s, v3.4s, v3.4s
+	VAND V3.B16, V5.B16, V5.B16
+	WORD $0x4e24e486 // fcmeq v6.4s, v4.4s, v4.4s
+	VAND V4.B16, V6.B16, V6.B16
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4ea1b8a7 // fcvtzs v7.4s, v5.4s
+	WORD $0x4ea1b8c8 // fcvtzs v8.4s, v6.4s
+	WORD $0x6ea5e429 // fcmgt v9.4s, v1.4s, v5.4s
+	VBSL V2.B16, V7.B16, V9.B16
+	WORD $0x6ea6e42a // fcmgt v10.4s, v1.4s, v6.4s
+	VBSL V2.B16, V8.B16, V10.B16
+	ADD R1, R5, R15
+	FSTPQ (F9, F10), (R15)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168cb // ldr q11, [x6, x1]
+	WORD $0x4e2be56c // fcmeq v12.4s, v11.4s, v11.4s
+	VAND V11.B16, V12.B16, V12.B16
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4ea1b98d // fcvtzs v13.4s, v12.4s
+	WORD $0x6eace42e // fcmgt v14.4s, v1.4s, v12.4s
+	VBSL V2.B16, V13.B16, V14.B16
+	WORD $0x3ca168ae // str q14, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail7:
+	WORD $0x4e2fe5f0 // fcmeq v16.4s, v15.4s, v15.4s
+	VAND V15.B16, V16.B16, V16.B16
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1ba11 // fcvtzs v17.4s, v16.4s
+	WORD $0x6eb0e432 // fcmgt v18.4s, v1.4s, v16.4s
+	VBSL V2.B16, V17.B16, V18.B16
+	ADD R1, R5, R15
+	VST1 V18.S[0], (R15)
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VST1 V18.S[1], (R17)
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VST1 V18.S[2], (R17)
+tail8:
+skip6:
+	ADD R7, R5
+	ADD R8, R6
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
 TEXT ·neon_map_Clamp(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD mapArgs_tail(R0), R4

@@ -73,6 +73,8 @@ const (
 	Adam
 	// ScaledAdam multiplies each step by one more operand.
 	ScaledAdam
+	// ToInt32 gives the bits of an int32. It rounds towards zero and saturates, and takes NaN to 0.
+	ToInt32
 )
 
 // Bounds that keep denormals out: the square of a larger gradient, and a larger moment times a rate, are normal.

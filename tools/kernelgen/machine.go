@@ -91,6 +91,7 @@ const (
 	intSub
 	sqrt    // one operand
 	toFloat // one operand
+	toInt   // one operand, within the range of int32; it rounds towards zero
 )
 
 // machine is what a kernel is written against.

@@ -103,6 +103,10 @@ var mapOps = []mapOp{
 	unary("Sign", func(f *formula, x value) value {
 		return f.choose(x, less, f.number(0), f.number(-1), f.choose(f.number(0), less, x, f.number(1), zero))
 	}),
+	unary("ToInt32", func(f *formula, x value) value {
+		x = f.do(maximum, f.choose(x, equal, x, x, zero), f.number(math.MinInt32))
+		return f.choose(x, less, f.number(1<<31), f.do(toInt, x), f.bits(math.MaxInt32))
+	}),
 	{"Clamp", 2, nil, func(k mapping) { k.out(0, k.clamp(k.in(1), k.param(0), k.param(1))) }},
 	{"Gate", 3, nil, func(k mapping) { k.out(0, k.gate(k.in(1), k.in(2), k.param(0), k.param(1))) }},
 	{"Leak", 3, nil, func(k mapping) {

@@ -202,7 +202,7 @@ var (
 	neonArithmetic = map[arithmetic]encoding{
 		add: {"fadd", 0x4e20d400}, sub: {"fsub", 0x4ea0d400}, mul: {"fmul", 0x6e20dc00}, div: {"fdiv", 0x6e20fc00},
 		minimum: {"fmin", 0x4ea0f400}, maximum: {"fmax", 0x4e20f400}, intSub: {"sub", 0x6ea08400},
-		sqrt: {"fsqrt", 0x6ea1f800}, toFloat: {"scvtf", 0x4e21d800},
+		sqrt: {"fsqrt", 0x6ea1f800}, toFloat: {"scvtf", 0x4e21d800}, toInt: {"fcvtzs", 0x4ea1b800},
 	}
 	neonPairwise = map[arithmetic]encoding{add: {"faddp", 0x6e20d400}, maximum: {"fmaxp", 0x6e20f400}}
 	// Both take their operands in reverse: a < b is b > a.
