@@ -203,6 +203,18 @@ func opCases() []opCase {
 			return n.Apply(ir.Add, x, n.conv(x, same(3, 1), 5))
 		}},
 
+		{name: "folded", uses: "FoldWeightsGrad", build: conv(window{3, 9, 1, 1, true}, 2, 1, 6, 24, 3)},
+		{name: "folded, ragged", uses: "FoldRows", build: conv(window{2, 7, 1, 1, false}, 1, 2, 5, 37, 1)},
+		{name: "folded, strided", uses: "FoldWeightsGrad", build: conv(window{3, 11, 2, 1, true}, 1, 1, 9, 47, 2)},
+		{name: "folded, stride past its filter", uses: "FoldWeights", build: conv(valid(2, 3), 1, 1, 8, 50, 1)},
+		{name: "folded, dilated", uses: "FoldWeightsGrad", build: conv(window{3, 5, 1, 2, true}, 1, 1, 7, 32, 1)},
+		{name: "folded column", uses: "FoldWeightsGrad", build: conv(window{16, 1, 1, 1, true}, 1, 1, 90, 1, 2)},
+		{name: "folded residual block", uses: "FoldWeightsGrad", build: residualBlock(same(5, 1), 1, 70, 96, 2)},
+		{name: "folded transposed", uses: "FoldWeights", build: func(n *net) id {
+			op := ir.TransposeConv2D{Window: same(3, 2).over(ir.Shape{1, 9, 38, 1}), Height: 9, Width: 38}
+			return n.relu(n.Apply(op, n.x(1, 5, 19, 6), n.filter(20, 6, 3, 3, 1), n.weight(1, 1)))
+		}},
+
 		{name: "winograd", uses: "WinogradFilter", build: conv(same(3, 1), 32, 1, 8, 12, 16)},
 		{name: "winograd ragged", uses: "WinogradFilter", build: conv(same(3, 1), 70, 2, 11, 7, 21)},
 		{name: "winograd valid", uses: "WinogradFilter", build: conv(valid(3, 1), 17, 1, 14, 37, 24)},

@@ -20,6 +20,9 @@ type direction struct {
 }
 
 func (a axis) forward() direction {
+	if a.adjoint {
+		return axis{a.Slide, a.taps, a.out, a.in, false}.backward(true)
+	}
 	return direction{a.out, a.in, a.taps, func(out int) (links []link) {
 		first, end := a.Taps(out, a.taps, a.in)
 		for tap := first; tap < end; tap++ {

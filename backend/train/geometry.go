@@ -13,6 +13,8 @@ var infinity = float32(math.Inf(1))
 type axis struct {
 	ir.Slide
 	taps, in, out int
+	// adjoint marks the axis of an input's gradient: the window slides over out, and its taps are flipped.
+	adjoint bool
 }
 
 // newAxis drops a stride that is never taken, which could be large enough to overflow an offset.
@@ -20,7 +22,7 @@ func newAxis(slide ir.Slide, taps, in, out int) axis {
 	if out == 1 {
 		slide.Stride = min(slide.Stride, in+slide.Before)
 	}
-	return axis{slide, taps, in, out}
+	return axis{slide, taps, in, out, false}
 }
 
 // point is the axis of a layer that has no window.

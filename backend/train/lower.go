@@ -47,25 +47,56 @@ func (l *lowering) derive(b *ir.Builder, op ir.Op, from ir.OperandID) ir.Operand
 	return l.derived[key]
 }
 
-// usesWinograd needs one filter and bias for all samples, and samples to spread their transforms over.
-func (l *lowering) usesWinograd(b *ir.Builder, g geometry, x ir.OperandID, parameters ...ir.OperandID) bool {
-	return b.Scope(x) == ir.PerSample && b.Scope(parameters...) != ir.PerSample && winogradPays(l.set, g, l.load)
+// derives reports whether a layer has one filter and bias for all samples, and samples to spread other forms of them over.
+func derives(b *ir.Builder, x ir.OperandID, parameters ...ir.OperandID) bool {
+	return b.Scope(x) == ir.PerSample && b.Scope(parameters...) != ir.PerSample
 }
 
 func (l *lowering) forward(b *ir.Builder, node ir.Node, op ir.FusedLayer) {
-	x, filter, bias := node.In[0], node.In[1], node.Input(2)
+	x, filter, bias, addend := node.In[0], node.In[1], node.Input(2), node.Input(3)
 	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(node.Out[0]))
 	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Clamp), 0}
 	_, adjoint := op.Layer.(ir.TransposeConv2D)
-	if adjoint {
-		filter = l.derive(b, flipFilter{l.set, g}, filter)
+	switch f, free := bestFold(l.set, g, l.load, adjoint, addend == ir.None), derives(b, x, filter, bias); {
+	case free && !adjoint && winogradPays(l.set, g, l.load):
+		filter = l.derive(b, winogradFilter{l.set, g.variant(), g.in, g.out, g.filterLayout(l.set)}, filter)
+		b.Emit(winograd{layer}, []ir.OperandID{x, filter, bias, addend}, node.Out...)
+	case free && f.pixels > 1:
+		l.emitFolded(b, f, layer.name, layer.clamp, x, filter, bias, addend, node.Out[0])
+	default:
+		if adjoint {
+			filter = l.derive(b, flipFilter{l.set, g}, filter)
+		}
+		b.Emit(direct{layer, adjoint}, []ir.OperandID{x, filter, bias, addend}, node.Out...)
 	}
-	if adjoint || !l.usesWinograd(b, g, x, filter, bias) {
-		b.Emit(direct{layer, adjoint}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
-		return
+}
+
+// foldedBackward takes the gradients that fold out of a node, and reports whether there were any.
+func (l *lowering) foldedBackward(b *ir.Builder, node ir.Node, op ir.LayerGrad, g geometry) bool {
+	x, filter, dy, addend := node.In[0], node.In[1], node.In[2], node.Input(3)
+	dx, dFilter, dBias := node.Out[outX], node.Out[outFilter], node.Out[outBias]
+	if f := bestFold(l.set, g, l.load, false, true); f.pixels > 1 && dFilter != ir.None {
+		l.emitFoldedWeightGrads(b, f, op.Name(), x, dy, dFilter, dBias)
+		if dx != ir.None {
+			l.backward(b, ir.Node{In: node.In, Out: []ir.OperandID{dx, ir.None, ir.None}}, op)
+		}
+		return true
 	}
-	filter = l.derive(b, winogradFilter{l.set, g.variant(), g.in, g.out, g.filterLayout(l.set)}, filter)
-	b.Emit(winograd{layer}, []ir.OperandID{x, filter, bias, node.Input(3)}, node.Out...)
+	f := bestFold(l.set, g, l.load, true, addend == ir.None)
+	if f.pixels == 1 || dx == ir.None {
+		return false
+	}
+	if dFilter != ir.None || dBias != ir.None {
+		l.backward(b, ir.Node{In: node.In[:3], Out: []ir.OperandID{ir.None, dFilter, dBias}}, ir.LayerGrad{Layer: op.Layer})
+	}
+	if op.Gate == nil {
+		l.emitFolded(b, f, op.Name(), nil, dy, filter, ir.None, addend, dx)
+		return true
+	}
+	open := b.Operand(b.Operands[dx])
+	l.emitFolded(b, f, op.Name(), nil, dy, filter, ir.None, addend, open)
+	b.Emit(ir.ClampGrad{Range: *op.Gate}, []ir.OperandID{open, x}, dx)
+	return true
 }
 
 func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
@@ -73,7 +104,11 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	dx, dFilter, dBias := node.Out[outX], node.Out[outFilter], node.Out[outBias]
 	g := newGeometry(op.Layer, b.Shape(x), b.Shape(filter), b.Shape(dy))
 	layer := lowered{op.Name(), l.set, g, (*simd.Range)(op.Gate), 0}
-	fast := l.usesWinograd(b, g, x, filter, dBias)
+	free := derives(b, x, filter, dBias)
+	fast := free && winogradPays(l.set, g, l.load)
+	if free && !fast && b.Scope(dy) == ir.PerSample && l.foldedBackward(b, node, op, g) {
+		return
+	}
 	// summed says that the filter trains, and that samples differ in the input alone.
 	summed := dFilter != ir.None && b.Scope(x) == ir.PerSample && b.Scope(dFilter, dBias) == ir.Summed
 	if dx != ir.None && summed && g.transposes(l.set, l.load) {
