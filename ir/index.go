@@ -89,20 +89,25 @@ func (TopK) Grad(*GradContext) {}
 // Bind implements [Func]. It keeps up to 2K candidates, and sorts them down to K when they fill up.
 func (op TopK) Bind(shapes []Shape) func(out []float32, in [][]float32) error {
 	length, room := shapes[0].Last(), make([]int, 0, 2*op.K)
+	if op.K == 1 {
+		return func(out []float32, in [][]float32) error {
+			for i := range out {
+				out[i] = float32(largestAt(in[0][i*length:][:length]))
+			}
+			return nil
+		}
+	}
 	return func(out []float32, in [][]float32) error {
 		for start := 0; start < len(in[0]); start, out = start+length, out[op.K:] {
 			row, best := in[0][start:][:length], append(room, 0)
 			before := func(a, b int) int { return cmp.Or(cmp.Compare(row[b], row[a]), a-b) }
 			for i, floor := 1, row[0]; i < length; i++ {
-				switch {
-				case row[i] <= floor && (op.K == 1 || i >= cap(room)):
-				case op.K == 1:
-					best[0], floor = i, row[i]
-				default:
-					if best = append(best, i); len(best) == cap(room) {
-						slices.SortFunc(best, before)
-						best, floor = best[:op.K], row[best[op.K-1]]
-					}
+				if row[i] <= floor && i >= cap(room) {
+					continue
+				}
+				if best = append(best, i); len(best) == cap(room) {
+					slices.SortFunc(best, before)
+					best, floor = best[:op.K], row[best[op.K-1]]
 				}
 			}
 			slices.SortFunc(best, before)
@@ -112,6 +117,16 @@ func (op TopK) Bind(shapes []Shape) func(out []float32, in [][]float32) error {
 		}
 		return nil
 	}
+}
+
+func largestAt(row []float32) (at int) {
+	largest := row[0]
+	for i, x := range row {
+		if !(x <= largest) {
+			at, largest = i, x
+		}
+	}
+	return at
 }
 
 // Require passes its first input on, and fails with Message unless all of its second is zero.

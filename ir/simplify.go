@@ -87,6 +87,13 @@ func (s *simplifier) condense(node Node) OperandID {
 			return result
 		}
 		return s.cell(node.In[0], node.In[1])
+	case MaxPool2D:
+		// A clamp after the pool has fewer elements to see to.
+		if inner, behind := s.only(node.In[0]); inner != nil {
+			if clamp, ok := inner.(Clamp); ok {
+				return s.Apply(clamp, s.Apply(op, behind[0]))
+			}
+		}
 	case MatMul:
 		return s.contraction(op, node.In)
 	case Transpose:

@@ -52,7 +52,7 @@ func elementwiseOf(op ir.Op) implementation {
 }
 
 func (elementwise) needs(_ *simd.Set, _ *ir.Graph, node ir.Node) backend.Needs {
-	return backend.Needs{InPlace: []int{0, 1}[:len(node.In)]}
+	return backend.Needs{InPlace: []int{0, 1}[:len(node.In)], Scratch: repeatScratch}
 }
 
 func (e elementwise) bind(b *binding) []backend.Kernel {

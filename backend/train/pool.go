@@ -88,13 +88,23 @@ func (op maxPool) bind(b *binding) []backend.Kernel {
 	return []backend.Kernel{b.kernel(p.work(), func(r *backend.Run) {
 		from, to := r.Share(r.Live * in.Shape[0] * len(p.rows))
 		for row := from; row < to; row++ {
-			p.set.Map(simd.Copy, nil, 1, p.width*p.pitch, p.inScratch(r.Scratch, 0), lowest)
-			x := in.At(r)[row/len(p.rows)*p.inSize:]
-			for _, tap := range p.rows[row%len(p.rows)] {
-				best := p.inScratch(r.Scratch, tap.first)
+			x, taps, line := in.At(r)[row/len(p.rows)*p.inSize:], p.rows[row%len(p.rows)], r.Scratch
+			if p.pitch == p.channels {
+				line = p.outRow(out.At(r), row).Data
+			}
+			if len(taps) > 1 && taps[0].count == p.width && taps[1].count == p.width {
+				p.offer(simd.Max, taps[0], p.inScratch(line, 0), p.inImage(x, taps[0]), p.inImage(x, taps[1]))
+				taps = taps[2:]
+			} else {
+				p.set.Map(simd.Copy, nil, 1, p.width*p.pitch, p.inScratch(line, 0), lowest)
+			}
+			for _, tap := range taps {
+				best := p.inScratch(line, tap.first)
 				p.offer(simd.Max, tap, best, best, p.inImage(x, tap))
 			}
-			p.copyRow(p.outRow(out.At(r), row), p.inScratch(r.Scratch, 0))
+			if p.pitch != p.channels {
+				p.copyRow(p.outRow(out.At(r), row), p.inScratch(line, 0))
+			}
 		}
 	})}
 }
@@ -116,8 +126,14 @@ func (op maxPoolGrad) bind(b *binding) []backend.Kernel {
 		from, to := r.Share(r.Live * in.Shape[0])
 		for image := from; image < to; image++ {
 			x, dx := in.At(r)[image*p.inSize:], result.At(r)[image*p.inSize:][:p.inSize]
-			clear(dx)
+			cleared := 0 // just before it is needed, so that it is in cache
 			for y, taps := range p.rows {
+				end := p.inSize
+				if y+1 < len(p.rows) {
+					end = roundUp(taps[len(taps)-1].in+1, in.Shape[2:].Size())
+				}
+				clear(dx[cleared:end])
+				cleared = end
 				p.copyRow(p.inScratch(left, 0), p.outRow(grad.At(r), image*len(p.rows)+y))
 				p.copyRow(p.inScratch(best, 0), p.outRow(out.At(r), image*len(p.rows)+y))
 				for _, tap := range taps {

@@ -52,6 +52,34 @@ type sweep struct {
 	views  []view
 	// loops has the samples folded into its first entry. Its last has strides of 1, or 0 for a splat.
 	loops []loop
+	// repeated is the view that has one short row for all the others' rows, or 0.
+	repeated int
+}
+
+// Rows that end in a partial vector are slow while they are short. Where they have no gaps, repeatRows of them are taken
+// as one, against copies of the row that they share.
+const (
+	repeatRows    = 16
+	shortRow      = 64
+	repeatScratch = repeatRows * shortRow
+)
+
+func repeatedView(set *simd.Set, loops []loop, views int) (repeated int) {
+	if len(loops) < 2 {
+		return 0
+	}
+	rows, columns := loops[len(loops)-2], loops[len(loops)-1]
+	for i := range views {
+		switch {
+		case columns.strides[i] != 1 || columns.count%set.Lanes() == 0 || columns.count > shortRow:
+			return 0
+		case rows.strides[i] == 0 && repeated == 0:
+			repeated = i
+		case rows.strides[i] != columns.count:
+			return 0
+		}
+	}
+	return repeated
 }
 
 // loopsOf walks views of one shape, the samples first, in the fewest loops.
@@ -81,7 +109,7 @@ func (b *binding) sweep(op simd.MapOp, params simd.Params, shape ir.Shape, views
 	if last := loops[len(loops)-1].strides; last[0] != 1 || slices.Max(last[:]) > 1 {
 		loops = append(loops, loop{1, [maxViews]int{1, 1, 1}})
 	}
-	s := &sweep{b.set, op, params, views, loops}
+	s := &sweep{b.set, op, params, views, loops, repeatedView(b.set, loops, len(views))}
 	return b.kernel(float64(shape.Size()*len(views)), s.run)
 }
 
@@ -113,18 +141,18 @@ func (s *sweep) run(r *backend.Run) {
 	for i, v := range s.views {
 		data[i] = v.tensor.At(r)[v.offset+from*s.loops[0].strides[i]:]
 	}
-	s.walk(s.loops, to-from, data)
+	s.walk(s.loops, to-from, data, r.Scratch)
 }
 
 // walk runs count turns of loops[0]. The kernel takes the last two loops.
-func (s *sweep) walk(loops []loop, count int, data [maxViews][]float32) {
+func (s *sweep) walk(loops []loop, count int, data [maxViews][]float32, scratch []float32) {
 	if len(loops) > 2 {
 		for turn := range count {
 			var inner [maxViews][]float32
 			for i := range s.views {
 				inner[i] = data[i][turn*loops[0].strides[i]:]
 			}
-			s.walk(loops[1:], loops[1].count, inner)
+			s.walk(loops[1:], loops[1].count, inner, scratch)
 		}
 		return
 	}
@@ -135,6 +163,17 @@ func (s *sweep) walk(loops []loop, count int, data [maxViews][]float32) {
 	var operands [maxViews]simd.Operand
 	for i := range s.views {
 		operands[i] = simd.Operand{Data: data[i], Stride: loops[0].strides[i], Splat: loops[len(loops)-1].strides[i] == 0}
+	}
+	if s.repeated > 0 && rows >= 4*repeatRows {
+		var long [maxViews]simd.Operand
+		for i := range s.views {
+			long[i] = simd.Operand{Data: data[i], Stride: repeatRows * operands[i].Stride}
+			operands[i].Data = data[i][rows/repeatRows*long[i].Stride:]
+		}
+		long[s.repeated].Data = scratch
+		s.set.Map(simd.Copy, nil, repeatRows, columns, simd.Operand{Data: scratch, Stride: columns}, operands[s.repeated])
+		s.set.Map(s.op, &s.params, rows/repeatRows, repeatRows*columns, long[:len(s.views)]...)
+		rows %= repeatRows
 	}
 	s.set.Map(s.op, &s.params, rows, columns, operands[:len(s.views)]...)
 }

@@ -52,12 +52,13 @@ func winogradPays(set *simd.Set, g geometry, load backend.Workload) bool {
 	tiles := images * float64(ceilDiv(g.down.out, v.tile)*ceilDiv(g.across.out, v.tile))
 	fast := tiles*(positions*filter*perMultiply+(inVectors+outVectors)*perTransform) +
 		positions*filter*float64(perMicro*ceilDiv(load.Batch, load.MicroBatch)+perStep)
-	forward, backward := bestFold(set, g, load, false, true), bestFold(set, g, load, true, true)
-	if forward.pixels > 1 || backward.pixels > 1 {
-		// Such a layer has pixels that end in a partial vector, whose transforms take twice as long.
-		return fast+tiles*(inVectors+outVectors)*perTransform < 2*forward.cycles(set, load)+backward.cycles(set, load)
+	if fast >= 0.9*images*float64(g.outPixels()*g.taps())*filter*perMultiply {
+		return false
 	}
-	return fast < 0.9*images*float64(g.outPixels()*g.taps())*filter*perMultiply
+	// A layer that folds has pixels that end in a partial vector, whose transforms take twice as long.
+	forward, backward := bestFold(set, g, load, false, true), bestFold(set, g, load, true, true)
+	return forward.pixels == 1 && backward.pixels == 1 ||
+		fast+tiles*(inVectors+outVectors)*perTransform < 2*forward.cycles(set, load)+backward.cycles(set, load)
 }
 
 // winograd is a layer's forward pass. Its filter comes from winogradFilter.

@@ -131,6 +131,7 @@ func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Opera
 		}
 		args.pointers[i], args.strides[i] = Matrix{operand.Data, operand.Stride}.address(rows, width)
 	}
+	s = s.fitted(columns)
 	args.vectors, args.tail = s.split(columns)
 	s.runMap(key, &args)
 }

@@ -8,6 +8,9 @@ type transposeArgs struct {
 
 // Transpose writes src, which is rows by columns, into dst as columns by rows. They must not overlap.
 func (s *Set) Transpose(dst, src Matrix, rows, columns int) {
+	if s != &portable && min(rows, columns) < s.lanes {
+		s = s.fitted(s.lanes / 2)
+	}
 	if s == &portable || min(rows, columns) < s.lanes {
 		for column := range columns {
 			line := dst.Data[column*dst.Stride:][:rows]
