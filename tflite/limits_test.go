@@ -80,6 +80,14 @@ func TestInputsAndOutputsAreBounded(t *testing.T) {
 	assert.ErrorContains(t, loadError(m.Bytes(t)), "1 inputs and 1025 outputs, past the limit of 1024")
 }
 
+func TestTooManyTensorsAreRefusedUnread(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the model is long")
+	}
+	data := (&model{Tensors: make([]tensor, 1_000_001)}).Bytes(t)
+	assert.Less(t, allocated(func() { assert.ErrorContains(t, loadError(data), "1000000 tables") }), float64(1<<20))
+}
+
 func TestSharingIsBounded(t *testing.T) {
 	var m model
 	x := m.Input("x", 1, 512)

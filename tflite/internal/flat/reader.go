@@ -45,6 +45,8 @@ type Reader struct {
 // ErrTooLarge is the error for a file past [MaxSize].
 var ErrTooLarge = errors.New("the file is past the limit of 2 GiB")
 
+var errTables = fmt.Errorf("the file is past the limit of %d tables", maxTables)
+
 // NewReader returns a reader of data, which it never writes.
 func NewReader(data []byte) *Reader {
 	r := &Reader{data: data, budget: rereadFactor*int64(len(data)) + rereadSlack}
@@ -130,7 +132,7 @@ func (r *Reader) table(pos int) Table {
 		return r.Absent()
 	}
 	if r.tables++; r.tables > maxTables {
-		r.Fail(fmt.Errorf("the file is past the limit of %d tables", maxTables))
+		r.Fail(errTables)
 	}
 	start := int64(pos) - int64(int32(r.number(Span{pos, pos + wordSize})))
 	vtable := r.Locate(start, int64(r.number(r.Locate(start, 2))))

@@ -87,6 +87,9 @@ func (t Table) Ints(slot int) []int {
 func (t Table) Tables(slot int) iter.Seq[Table] {
 	return func(yield func(Table) bool) {
 		offsets := t.Vector(slot, wordSize)
+		if offsets.Len()/wordSize > maxTables-t.r.tables {
+			t.r.Fail(errTables)
+		}
 		for at := offsets.Start; at < offsets.End; at += wordSize {
 			table := t.r.table(t.r.follow(Span{at, at + wordSize}))
 			if t.r.err != nil || !yield(table) {
