@@ -11,6 +11,10 @@ import (
 // where all its inputs exist.
 func fuse(p *Plan) error {
 	g := p.Graph
+	// What reads a sum over the batch goes last, or a layer that adds to the sum could move past it.
+	readsSum := func(node ir.Node) bool { return g.Scope(node.In...) == ir.Summed }
+	last := slices.DeleteFunc(slices.Clone(g.Nodes), func(node ir.Node) bool { return !readsSum(node) })
+	g.Nodes = append(slices.DeleteFunc(g.Nodes, readsSum), last...)
 	producers, readers := g.Producers(), make([]int, len(g.Operands))
 	for id := range ir.Present(g.Results()) {
 		readers[id]++

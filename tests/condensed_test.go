@@ -87,6 +87,11 @@ func condensedCases() []opCase {
 		{name: "lstm", uses: "CellGrad", build: func(n *net) id { return n.kerasLSTM(n.x(9, 1, 14), 21) }},
 		{name: "lstm of many rows", uses: "CellGrad", build: func(n *net) id { return n.kerasLSTM(n.x(3, 31, 3), 19) }},
 		{name: "lstm gate by gate", uses: "CellGrad", build: func(n *net) id { return n.gatewiseLSTM(n.x(5, 2, 4), 18) }},
+		{name: "a derived filter after a clamp", build: func(n *net) id {
+			x := n.relu(n.dense(n.x(2, 5), 6))
+			filter := n.Concat(0, n.filter(6, 2, 6), n.filter(6, 4, 6))
+			return n.Apply(ir.FullyConnected{}, n.Apply(ir.FullyConnected{}, x, filter), filter)
+		}},
 		{name: "layer norm", uses: "NormalizeGrad", build: func(n *net) id { return n.Normalize(n.x(2, 40, 67), 1e-3, 2) }},
 		{name: "layer norm, folded", uses: "NormalizeGrad", build: func(n *net) id {
 			return n.kerasNorm(n.x(3, 21), func(mean, factor, offset id) id {
