@@ -37,15 +37,14 @@ func (m mixture) continues(taps []ir.Tap) bool {
 	return same
 }
 
-// picksOf returns the source of each output, or nil unless each is a copy of one.
-func picksOf(op ir.Resample) (sources []int32) {
+// onlyPicks reports whether each output is a copy of one input.
+func onlyPicks(op ir.Resample) bool {
 	for i, tap := range op.Taps {
-		if tap.To != i || tap.Weight != 1 || len(op.Taps) != op.Size {
-			return nil
+		if tap.To != i || tap.Weight != 1 {
+			return false
 		}
-		sources = append(sources, int32(tap.From))
 	}
-	return sources
+	return len(op.Taps) == op.Size
 }
 
 func pick(dst, src []float32, sources []int32) {
@@ -61,15 +60,21 @@ func bindResample(b *binding) []backend.Kernel {
 	inner, mixtures := in.Shape[op.Axis+1:].Size(), mixturesOf(op)
 	inLine, outLine := in.Shape[op.Axis:].Size(), out.Shape[op.Axis:].Size()
 	work := 3 * float64(out.Size/op.Size) * float64(max(len(op.Taps), op.Size))
-	if outLine < 2*len(mixtures) {
-		if sources := picksOf(op); sources != nil {
-			return []backend.Kernel{b.kernel(work*float64(set.Lanes())/4, func(r *backend.Run) {
-				from, to := r.Share(r.Live * out.Size / outLine)
-				for line := from; line < to; line++ {
-					pick(out.At(r)[line*outLine:], in.At(r)[line*inLine:], sources)
-				}
-			})}
+	// A row of a mixture costs as much as picking about 6 floats, and a call as much as 64.
+	if short := outLine < 6*len(mixtures) || out.Size*b.Samples < 64*len(mixtures); short && onlyPicks(op) {
+		sources := make([]int32, outLine)
+		for i := range sources {
+			sources[i] = int32(op.Taps[i/inner].From*inner + i%inner)
 		}
+		return []backend.Kernel{b.kernel(work*float64(set.Lanes())/4, func(r *backend.Run) {
+			dst, src := out.At(r), in.At(r)
+			from, to := r.Share(len(dst) / outLine)
+			for line := from; line < to; line++ {
+				pick(dst[line*outLine:], src[line*inLine:], sources)
+			}
+		})}
+	}
+	if outLine < 2*len(mixtures) {
 		return []backend.Kernel{b.kernel(work*float64(set.Lanes()), func(r *backend.Run) {
 			from, to := r.Share(r.Live * out.Size / outLine)
 			for line := from; line < to; line++ {

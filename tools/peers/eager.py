@@ -186,7 +186,7 @@ def record() -> None:
 
 def time_hone(only: str) -> dict[str, float]:
     pattern = f"Ops/^({only})$"
-    command = ["go", "test", "./tensor", "-run=^$", f"-bench={pattern}", "-benchtime=30ms"]
+    command = ["go", "test", "./tensor", "-run=^$", f"-bench={pattern}", "-benchtime=10ms"]
     text = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     rows = re.findall(r"BenchmarkOps/(\w+/\w+)\S*\s+\d+\s+([\d.]+) ns", text)
     return {key: float(nanoseconds) / 1e3 for key, nanoseconds in rows}
@@ -195,7 +195,7 @@ def time_hone(only: str) -> dict[str, float]:
 def time_torch(name: str, shapes: Shapes) -> float:
     timer = timeit.Timer(partial(CASES[name].function, *inputs_of(name, shapes)))
     with torch.inference_mode():
-        calls = max(3, int(0.03 / min(timer.repeat(3, 1))))
+        calls = max(3, int(0.01 / min(timer.repeat(3, 1))))
         return timer.timeit(calls) / calls * 1e6
 
 
@@ -222,7 +222,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=["record", "time"])
     parser.add_argument("--only", default=".*", help="a pattern for the names of the ops to time")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()
     if args.job == "record":
         record()
