@@ -18,7 +18,7 @@ type Window struct {
 
 // attributes gives each list after its length, then the groups, then the rest.
 func (w Window) attributes(rest ...int) []int {
-	ints := make([]int, 0, 16)
+	ints := make([]int, 0, 4+len(w.Stride)+len(w.Padding)+len(w.Dilation)+len(rest))
 	for _, list := range [][]int{w.Stride, w.Padding, w.Dilation} {
 		ints = append(append(ints, len(list)), list...)
 	}

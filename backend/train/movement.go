@@ -39,6 +39,24 @@ func (b *binding) clearing(t *backend.Tensor) backend.Kernel {
 	})
 }
 
+// maxPicked is the largest transpose that gets a table of its elements, where it is too narrow for vectors.
+const maxPicked = 256
+
+// picking fills each line of the output with the given elements of that line of the input.
+func (b *binding) picking(sources []int32, inLine int) []backend.Kernel {
+	in, out := b.In[0], b.Out[0]
+	return []backend.Kernel{b.kernel(float64(b.set.Lanes())*float64(out.Size), func(r *backend.Run) {
+		dst, src := out.At(r), in.At(r)
+		from, to := r.Share(len(dst) / len(sources))
+		for line := from; line < to; line++ {
+			picked, all := dst[line*len(sources):][:len(sources)], src[line*inLine:]
+			for i, source := range sources {
+				picked[i] = all[source]
+			}
+		}
+	})}
+}
+
 // bindTranspose copies runs where the last axis stays, and otherwise transposes the matrices that
 // the two last axes span.
 func bindTranspose(b *binding) []backend.Kernel {
@@ -50,6 +68,13 @@ func bindTranspose(b *binding) []backend.Kernel {
 		return []backend.Kernel{b.sweep(simd.Copy, simd.Params{}, out.Shape, cornerView(out, nil), source)}
 	}
 	rows, columns := loops[down], loops[across]
+	if out.Size <= maxPicked && min(rows.count, columns.count) < set.Lanes() {
+		sources := make([]int32, out.Size)
+		for i := range sources {
+			sources[i] = int32(offsets(loops, i)[1])
+		}
+		return b.picking(sources, in.Size)
+	}
 	outer := slices.Delete(loops[:down], across, across+1)
 	matrices := out.Size / (rows.count * columns.count)
 	return []backend.Kernel{b.kernel(4*float64(out.Size), func(r *backend.Run) {

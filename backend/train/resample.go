@@ -47,13 +47,6 @@ func onlyPicks(op ir.Resample) bool {
 	return len(op.Taps) == op.Size
 }
 
-func pick(dst, src []float32, sources []int32) {
-	dst = dst[:len(sources)]
-	for i, from := range sources {
-		dst[i] = src[from]
-	}
-}
-
 // bindResample reads the tensors as [lines, axis, inner]. A call covers a mixture in a block of lines.
 func bindResample(b *binding) []backend.Kernel {
 	op, set, in, out := b.Op.(ir.Resample), b.set, b.In[0], b.Out[0]
@@ -66,13 +59,7 @@ func bindResample(b *binding) []backend.Kernel {
 		for i := range sources {
 			sources[i] = int32(op.Taps[i/inner].From*inner + i%inner)
 		}
-		return []backend.Kernel{b.kernel(work*float64(set.Lanes())/4, func(r *backend.Run) {
-			dst, src := out.At(r), in.At(r)
-			from, to := r.Share(len(dst) / outLine)
-			for line := from; line < to; line++ {
-				pick(dst[line*outLine:], src[line*inLine:], sources)
-			}
-		})}
+		return b.picking(sources, inLine)
 	}
 	if outLine < 2*len(mixtures) {
 		return []backend.Kernel{b.kernel(work*float64(set.Lanes()), func(r *backend.Run) {
