@@ -240,6 +240,15 @@ func opCases() []opCase {
 		{name: "depthwise of 3 channels", build: depthwise(same(3, 1), 1, 1, 9, 23, 3)},
 		{name: "depthwise stride 2", build: depthwise(same(3, 2), 1, 2, 8, 7, 16)},
 		{name: "depthwise 5x5 valid", build: depthwise(valid(5, 1), 1, 1, 7, 9, 37)},
+		{name: "depthwise 7x7 in bands", build: func(n *net) id {
+			x := n.relu(n.x(1, 29, 17, 70))
+			return n.relu(n.Apply(ir.Add, x, n.depthwise(x, same(7, 1), 1)))
+		}},
+		{name: "depthwise wider than its image", build: depthwise(window{2, 6, 1, 1, true}, 1, 2, 3, 2, 8)},
+		{name: "depthwise strided down only", build: func(n *net) id {
+			op := ir.DepthwiseConv2D{Window: ir.Window{{Stride: 3, Dilation: 2, Before: 4}, {Stride: 1, Dilation: 1, Before: 3, After: 1}}}
+			return n.Apply(op, n.x(1, 11, 15, 19), n.filter(16, 1, 4, 4, 19))
+		}},
 		{name: "depthwise 1x1", build: depthwise(same(1, 1), 1, 1, 3, 4, 21)},
 		{name: "depthwise dilated", build: depthwise(window{3, 3, 1, 2, true}, 1, 1, 7, 6, 12)},
 		{name: "depthwise multiplier", build: depthwise(same(3, 2), 3, 1, 5, 6, 7)},

@@ -61,6 +61,8 @@ func (l *lowering) forward(b *ir.Builder, node ir.Node, op ir.FusedLayer) {
 	case free && !adjoint && winogradPays(l.set, g, l.load):
 		filter = l.derive(b, winogradFilter{l.set, g.variant(), g.in, g.out, g.filterLayout(l.set)}, filter)
 		b.Emit(winograd{layer}, []ir.OperandID{x, filter, bias, addend}, node.Out...)
+	case g.slides():
+		b.Emit(sliding{layer}, []ir.OperandID{x, filter, bias, addend}, node.Out...)
 	case free && f.pixels > 1:
 		l.emitFolded(b, f, layer.name, layer.clamp, x, filter, bias, addend, node.Out[0])
 	default:
@@ -138,7 +140,7 @@ func (l *lowering) backward(b *ir.Builder, node ir.Node, op ir.LayerGrad) {
 	switch {
 	case fast:
 		emitGrad(b, winogradGrad{layer}, layer.partials, nil, in, out)
-	case dx != ir.None && dFilter != ir.None && g.backprops():
+	case g.slides() || dx != ir.None && dFilter != ir.None && g.backprops():
 		emitGrad(b, depthwiseGrad{layer}, layer.partials, nil, in, out)
 	default:
 		emitGrad(b, directGrad{layer}, layer.partials, g.filterLayout(l.set), in, out)

@@ -26,14 +26,14 @@ func (a *Ahead) Add(memory []float32) {
 }
 
 // prefetching is the state of a kernel's prefetches: it moves at by step bytes at each of its steps,
-// and by burst lines at each tile.
+// and by burst lines at each run of steps.
 type prefetching struct {
 	at          uintptr
 	step, burst int
 }
 
 // take hands a kernel as much of the queue's head as it can fetch. idle is any address in cache.
-func (a *Ahead) take(idle *float32, steps, tiles int) prefetching {
+func (a *Ahead) take(idle *float32, steps, runs int) prefetching {
 	if a == nil || len(a.Urgent) == 0 && a.next == a.count {
 		return prefetching{at: uintptr(unsafe.Pointer(idle))}
 	}
@@ -46,11 +46,11 @@ func (a *Ahead) take(idle *float32, steps, tiles int) prefetching {
 		p.step = (4*lineFloats*lines + steps - 1) / steps
 	} else {
 		p.step = 4 * lineFloats
-		if tiles > 0 {
-			p.burst = min((lines-steps+tiles-1)/tiles, maxBurst)
+		if runs > 0 {
+			p.burst = min((lines-steps+runs-1)/runs, maxBurst)
 		}
 	}
-	if *head = (*head)[min(len(*head), lineFloats*(steps+tiles*p.burst)):]; head != &a.Urgent && len(*head) == 0 {
+	if *head = (*head)[min(len(*head), lineFloats*(steps+runs*p.burst)):]; head != &a.Urgent && len(*head) == 0 {
 		a.next++
 	}
 	return p

@@ -63,6 +63,14 @@ func (s *Set) runBackprop(key int, args *backpropArgs) {
 	}
 }
 
+func (s *Set) runSlide(key int, args *slideArgs) {
+	if s == &avx512 {
+		slideAVX512(key, args)
+	} else {
+		slideAVX2(key, args)
+	}
+}
+
 // fitted takes rows of half a vector to AVX2. A masked access counts as a whole vector when it is checked
 // against cache lines and earlier stores, so that neighbouring rows would stall each other.
 func (s *Set) fitted(columns int) *Set {

@@ -11,5 +11,6 @@ func (*Set) runReduce(key int, args *reduceArgs)       { reduceNEON(key, args) }
 func (*Set) runTranspose(key int, args *transposeArgs) { transposeNEON(key, args) }
 func (*Set) runWinograd(key int, args *winogradArgs)   { winogradNEON(key, args) }
 func (*Set) runBackprop(key int, args *backpropArgs)   { backpropNEON(key, args) }
+func (*Set) runSlide(key int, args *slideArgs)         { slideNEON(key, args) }
 
 func (s *Set) fitted(int) *Set { return s }

@@ -11,5 +11,6 @@ func (*Set) runReduce(int, *reduceArgs)       {}
 func (*Set) runTranspose(int, *transposeArgs) {}
 func (*Set) runWinograd(int, *winogradArgs)   {}
 func (*Set) runBackprop(int, *backpropArgs)   {}
+func (*Set) runSlide(int, *slideArgs)         {}
 
 func (s *Set) fitted(int) *Set { return s }

@@ -13,18 +13,6 @@ TEXT ·avx2_product_matrix_1x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -35,14 +23,27 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -60,8 +61,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -114,18 +115,6 @@ TEXT ·avx2_product_matrix_2x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -139,15 +128,28 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -167,8 +169,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -233,18 +235,6 @@ TEXT ·avx2_product_matrix_3x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -261,16 +251,29 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -292,8 +295,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -370,18 +373,6 @@ TEXT ·avx2_product_matrix_4x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -401,17 +392,30 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -435,8 +439,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -525,18 +529,6 @@ TEXT ·avx2_product_matrix_5x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -559,18 +551,31 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -596,8 +601,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -698,18 +703,6 @@ TEXT ·avx2_product_matrix_6x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -735,9 +728,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -745,9 +738,22 @@ skip4:
 	VMOVAPS Y1, Y6
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -775,8 +781,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -889,18 +895,6 @@ TEXT ·avx2_product_matrix_7x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -929,9 +923,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -940,9 +934,22 @@ skip4:
 	VMOVAPS Y1, Y7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -972,8 +979,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1097,18 +1104,6 @@ TEXT ·avx2_product_matrix_8x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1140,9 +1135,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -1152,9 +1147,22 @@ skip4:
 	VMOVAPS Y1, Y8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1186,8 +1194,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1322,18 +1330,6 @@ TEXT ·avx2_product_matrix_1x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1344,14 +1340,27 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1369,8 +1378,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1421,18 +1430,6 @@ TEXT ·avx2_product_matrix_2x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1446,15 +1443,28 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1474,8 +1484,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1538,18 +1548,6 @@ TEXT ·avx2_product_matrix_3x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1566,16 +1564,29 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1597,8 +1608,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1673,18 +1684,6 @@ TEXT ·avx2_product_matrix_4x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1704,17 +1703,30 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1738,8 +1750,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1826,18 +1838,6 @@ TEXT ·avx2_product_matrix_5x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1860,18 +1860,31 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1897,8 +1910,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1997,18 +2010,6 @@ TEXT ·avx2_product_matrix_6x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2034,9 +2035,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -2044,9 +2045,22 @@ skip4:
 	VMOVAPS Y0, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2074,8 +2088,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2186,18 +2200,6 @@ TEXT ·avx2_product_matrix_7x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2226,9 +2228,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -2237,9 +2239,22 @@ skip4:
 	VMOVAPS Y0, Y6
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2269,8 +2284,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2392,18 +2407,6 @@ TEXT ·avx2_product_matrix_8x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2435,9 +2438,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -2447,9 +2450,22 @@ skip4:
 	VMOVAPS Y0, Y7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2481,8 +2497,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2619,16 +2635,6 @@ TEXT ·avx2_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R10
 	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2640,15 +2646,26 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2670,8 +2687,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2735,16 +2752,6 @@ TEXT ·avx2_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R11
 	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R8)
-	ADDQ $64, R8
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2759,17 +2766,28 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2794,8 +2812,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2881,16 +2899,6 @@ TEXT ·avx2_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R12
 	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R9)
-	ADDQ $64, R9
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2908,19 +2916,30 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y1, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2948,8 +2967,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3057,16 +3076,6 @@ TEXT ·avx2_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R13
 	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R10)
-	ADDQ $64, R10
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3087,10 +3096,10 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -3099,9 +3108,20 @@ skip4:
 	VMOVAPS Y1, Y7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3132,8 +3152,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3263,16 +3283,6 @@ TEXT ·avx2_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R14
 	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R11)
-	ADDQ $64, R11
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3296,10 +3306,10 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -3310,9 +3320,20 @@ skip4:
 	VMOVAPS Y1, Y9
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3346,8 +3367,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3498,16 +3519,6 @@ TEXT ·avx2_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R12)
-	ADDQ $64, R12
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3534,10 +3545,10 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -3550,9 +3561,20 @@ skip4:
 	VMOVAPS Y1, Y11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3589,8 +3611,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3764,16 +3786,6 @@ TEXT ·avx2_product_matrix_1x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R10
 	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3786,16 +3798,27 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3819,8 +3842,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3894,16 +3917,6 @@ TEXT ·avx2_product_matrix_2x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R11
 	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R8)
-	ADDQ $64, R8
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3919,19 +3932,30 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3959,8 +3983,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4066,16 +4090,6 @@ TEXT ·avx2_product_matrix_3x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R12
 	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R9)
-	ADDQ $64, R9
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4094,11 +4108,11 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
@@ -4107,9 +4121,20 @@ skip4:
 	VMOVAPS Y2, Y8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4141,8 +4166,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4280,16 +4305,6 @@ TEXT ·avx2_product_matrix_4x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R13
 	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R10)
-	ADDQ $64, R10
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4311,11 +4326,11 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
@@ -4327,9 +4342,20 @@ skip4:
 	VMOVAPS Y2, Y11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4365,8 +4391,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4536,18 +4562,6 @@ TEXT ·avx2_product_lanewise_1x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4558,14 +4572,27 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4583,8 +4610,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4637,18 +4664,6 @@ TEXT ·avx2_product_lanewise_2x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4662,15 +4677,28 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4690,8 +4718,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4756,18 +4784,6 @@ TEXT ·avx2_product_lanewise_3x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4784,16 +4800,29 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4815,8 +4844,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4893,18 +4922,6 @@ TEXT ·avx2_product_lanewise_4x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4924,17 +4941,30 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4958,8 +4988,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5048,18 +5078,6 @@ TEXT ·avx2_product_lanewise_5x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5082,18 +5100,31 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5119,8 +5150,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5221,18 +5252,6 @@ TEXT ·avx2_product_lanewise_6x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5258,9 +5277,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -5268,9 +5287,22 @@ skip4:
 	VMOVAPS Y1, Y6
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5298,8 +5330,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5412,18 +5444,6 @@ TEXT ·avx2_product_lanewise_7x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5452,9 +5472,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -5463,9 +5483,22 @@ skip4:
 	VMOVAPS Y1, Y7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5495,8 +5528,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5620,18 +5653,6 @@ TEXT ·avx2_product_lanewise_8x0(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5663,9 +5684,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -5675,9 +5696,22 @@ skip4:
 	VMOVAPS Y1, Y8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5709,8 +5743,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5845,18 +5879,6 @@ TEXT ·avx2_product_lanewise_9x0(SB), NOSPLIT, $0-8
 	VPCMPGTD table0<>(SB), Y0, Y0
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5891,9 +5913,9 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMASKMOVPS (BX), Y0, Y1
-skip4:
+skip2:
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
@@ -5904,9 +5926,22 @@ skip4:
 	VMOVAPS Y1, Y9
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5940,8 +5975,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6088,18 +6123,6 @@ TEXT ·avx2_product_lanewise_1x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6110,14 +6133,27 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6135,8 +6171,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6187,18 +6223,6 @@ TEXT ·avx2_product_lanewise_2x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6212,15 +6236,28 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6240,8 +6277,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6304,18 +6341,6 @@ TEXT ·avx2_product_lanewise_3x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6332,16 +6357,29 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6363,8 +6401,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6439,18 +6477,6 @@ TEXT ·avx2_product_lanewise_4x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6470,17 +6496,30 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6504,8 +6543,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6592,18 +6631,6 @@ TEXT ·avx2_product_lanewise_5x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6626,18 +6653,31 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y4
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6663,8 +6703,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6763,18 +6803,6 @@ TEXT ·avx2_product_lanewise_6x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6800,9 +6828,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -6810,9 +6838,22 @@ skip4:
 	VMOVAPS Y0, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6840,8 +6881,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6952,18 +6993,6 @@ TEXT ·avx2_product_lanewise_7x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6992,9 +7021,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -7003,9 +7032,22 @@ skip4:
 	VMOVAPS Y0, Y6
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7035,8 +7077,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7158,18 +7200,6 @@ TEXT ·avx2_product_lanewise_8x8(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7201,9 +7231,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -7213,9 +7243,22 @@ skip4:
 	VMOVAPS Y0, Y7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7247,8 +7290,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7381,18 +7424,6 @@ TEXT ·avx2_product_lanewise_9x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7427,9 +7458,9 @@ skip2:
 	VXORPS Y0, Y0, Y0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
-skip4:
+skip2:
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
@@ -7440,9 +7471,22 @@ skip4:
 	VMOVAPS Y0, Y8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7476,8 +7520,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7624,18 +7668,6 @@ TEXT ·avx2_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7647,15 +7679,28 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7676,8 +7721,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7738,18 +7783,6 @@ TEXT ·avx2_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7764,17 +7797,30 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7799,8 +7845,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7883,18 +7929,6 @@ TEXT ·avx2_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7912,19 +7946,32 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
 	VMOVAPS Y1, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7953,8 +8000,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8059,18 +8106,6 @@ TEXT ·avx2_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8091,10 +8126,10 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -8103,9 +8138,22 @@ skip4:
 	VMOVAPS Y1, Y7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8138,8 +8186,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8266,18 +8314,6 @@ TEXT ·avx2_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8301,10 +8337,10 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -8315,9 +8351,22 @@ skip4:
 	VMOVAPS Y1, Y9
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8354,8 +8403,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8504,18 +8553,6 @@ TEXT ·avx2_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8542,10 +8579,10 @@ skip2:
 	VXORPS Y1, Y1, Y1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
-skip4:
+skip2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y0, Y4
@@ -8558,9 +8595,22 @@ skip4:
 	VMOVAPS Y1, Y11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8601,8 +8651,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8773,18 +8823,6 @@ TEXT ·avx2_product_lanewise_1x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8797,16 +8835,29 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8830,8 +8881,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8902,18 +8953,6 @@ TEXT ·avx2_product_lanewise_2x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8929,19 +8968,32 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8971,8 +9023,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9075,18 +9127,6 @@ TEXT ·avx2_product_lanewise_3x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9105,11 +9145,11 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
@@ -9118,9 +9158,22 @@ skip4:
 	VMOVAPS Y2, Y8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -9156,8 +9209,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9292,18 +9345,6 @@ TEXT ·avx2_product_lanewise_4x24(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9325,11 +9366,11 @@ skip2:
 	VXORPS Y2, Y2, Y2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
-skip4:
+skip2:
 	VMOVAPS Y0, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y2, Y5
@@ -9341,9 +9382,22 @@ skip4:
 	VMOVAPS Y2, Y11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -9385,8 +9439,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11157,6 +11211,4262 @@ skip7:
 	MOVQ backpropArgs_taps+64(DI), AX
 	VMASKMOVPS Y4, Y0, (BX)(AX*1)
 skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_4(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Y0
+skip3:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y7, Y11, Y0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y8, Y11, Y0
+	VFMADD231PS Y7, Y11, Y1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y9, Y11, Y0
+	VFMADD231PS Y8, Y11, Y1
+	VFMADD231PS Y7, Y11, Y2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y0
+	VFMADD231PS Y9, Y11, Y1
+	VFMADD231PS Y8, Y11, Y2
+	VFMADD231PS Y7, Y11, Y3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y9, Y11, Y2
+	VFMADD231PS Y8, Y11, Y3
+	VFMADD231PS Y7, Y11, Y4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y2
+	VFMADD231PS Y9, Y11, Y3
+	VFMADD231PS Y8, Y11, Y4
+	VFMADD231PS Y7, Y11, Y5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y3
+	VFMADD231PS Y9, Y11, Y4
+	VFMADD231PS Y8, Y11, Y5
+	VFMADD231PS Y7, Y11, Y6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y9, Y11, Y5
+	VFMADD231PS Y8, Y11, Y6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y5
+	VFMADD231PS Y9, Y11, Y6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y10, Y11, Y6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip16
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y0, Y0
+	CMPQ DX, $1
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y1, Y1
+	CMPQ DX, $2
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y2, Y2
+	CMPQ DX, $3
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y3, Y3
+	CMPQ DX, $4
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y4, Y4
+	CMPQ DX, $5
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y5, Y5
+	CMPQ DX, $6
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VADDPS Y14, Y6, Y6
+pixels17:
+skip16:
+	VBROADCASTSS slideArgs_bounds(DI), Y12
+	VBROADCASTSS slideArgs_bounds+4(DI), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y1, Y12, Y1
+	VMINPS Y1, Y13, Y1
+	VMAXPS Y2, Y12, Y2
+	VMINPS Y2, Y13, Y2
+	VMAXPS Y3, Y12, Y3
+	VMINPS Y3, Y13, Y3
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y5, Y12, Y5
+	VMINPS Y5, Y13, Y5
+	VMAXPS Y6, Y12, Y6
+	VMINPS Y6, Y13, Y6
+	VBROADCASTSS slideArgs_bounds+8(DI), Y12
+	VBROADCASTSS slideArgs_bounds+12(DI), Y13
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y0, Y15, Y0
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y0, Y15, Y0
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y1, Y15, Y1
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y1, Y15, Y1
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y2, Y15, Y2
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y2, Y15, Y2
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y3, Y15, Y3
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y3, Y15, Y3
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y4, Y15, Y4
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y4, Y15, Y4
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y5, Y15, Y5
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y5, Y15, Y5
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y14
+	VCMPPS $17, Y14, Y12, Y15
+	VANDPS Y6, Y15, Y6
+	VCMPPS $17, Y13, Y14, Y15
+	VANDPS Y6, Y15, Y6
+pixels19:
+skip18:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Y1, (AX)
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Y2, (AX)
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Y3, (AX)
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Y4, (AX)
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Y5, (AX)
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Y6, (AX)
+pixels20:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_4_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMASKMOVPS (AX), Y0, Y1
+skip3:
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y8, Y12, Y1
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	VFMADD231PS Y8, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	VFMADD231PS Y9, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y6
+	VFMADD231PS Y10, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y11, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip16
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y1, Y1
+	CMPQ DX, $1
+	JEQ pixels17
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y2, Y2
+	CMPQ DX, $2
+	JEQ pixels17
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y3, Y3
+	CMPQ DX, $3
+	JEQ pixels17
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y4, Y4
+	CMPQ DX, $4
+	JEQ pixels17
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y5, Y5
+	CMPQ DX, $5
+	JEQ pixels17
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y6, Y6
+	CMPQ DX, $6
+	JEQ pixels17
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VADDPS Y15, Y7, Y7
+pixels17:
+skip16:
+	VBROADCASTSS slideArgs_bounds(DI), Y13
+	VBROADCASTSS slideArgs_bounds+4(DI), Y14
+	VMAXPS Y1, Y13, Y1
+	VMINPS Y1, Y14, Y1
+	VMAXPS Y2, Y13, Y2
+	VMINPS Y2, Y14, Y2
+	VMAXPS Y3, Y13, Y3
+	VMINPS Y3, Y14, Y3
+	VMAXPS Y4, Y13, Y4
+	VMINPS Y4, Y14, Y4
+	VMAXPS Y5, Y13, Y5
+	VMINPS Y5, Y14, Y5
+	VMAXPS Y6, Y13, Y6
+	VMINPS Y6, Y14, Y6
+	VMAXPS Y7, Y13, Y7
+	VMINPS Y7, Y14, Y7
+	VBROADCASTSS slideArgs_bounds+8(DI), Y13
+	VBROADCASTSS slideArgs_bounds+12(DI), Y14
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y1, Y8, Y1
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y1, Y8, Y1
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y2, Y8, Y2
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y2, Y8, Y2
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y3, Y8, Y3
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y3, Y8, Y3
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y4, Y8, Y4
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y4, Y8, Y4
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y5, Y8, Y5
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y5, Y8, Y5
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y6, Y8, Y6
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y6, Y8, Y6
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y15
+	VCMPPS $17, Y15, Y13, Y8
+	VANDPS Y7, Y8, Y7
+	VCMPPS $17, Y14, Y15, Y8
+	VANDPS Y7, Y8, Y7
+pixels19:
+skip18:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS Y1, Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS Y2, Y0, (AX)
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS Y3, Y0, (AX)
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS Y4, Y0, (AX)
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS Y5, Y0, (AX)
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS Y6, Y0, (AX)
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS Y7, Y0, (AX)
+pixels20:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_4_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y0, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y0, Y11, Y8
+	VFMADD231PS Y1, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y0, Y11, Y9
+	VFMADD231PS Y1, Y11, Y8
+	VFMADD231PS Y2, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y0, Y11, Y10
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y2, Y11, Y8
+	VFMADD231PS Y3, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y1, Y11, Y10
+	VFMADD231PS Y2, Y11, Y9
+	VFMADD231PS Y3, Y11, Y8
+	VFMADD231PS Y4, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y2, Y11, Y10
+	VFMADD231PS Y3, Y11, Y9
+	VFMADD231PS Y4, Y11, Y8
+	VFMADD231PS Y5, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y3, Y11, Y10
+	VFMADD231PS Y4, Y11, Y9
+	VFMADD231PS Y5, Y11, Y8
+	VFMADD231PS Y6, Y11, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y4, Y11, Y10
+	VFMADD231PS Y5, Y11, Y9
+	VFMADD231PS Y6, Y11, Y8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y6, Y11, Y9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y6, Y11, Y10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Y7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y10, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_4_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y1
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y2
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y3
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y4
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y5
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y6
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y7
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y1, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y2, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y3, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y1, Y12, Y11
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y3, Y12, Y9
+	VFMADD231PS Y4, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y2, Y12, Y11
+	VFMADD231PS Y3, Y12, Y10
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y5, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y3, Y12, Y11
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y6, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y4, Y12, Y11
+	VFMADD231PS Y5, Y12, Y10
+	VFMADD231PS Y6, Y12, Y9
+	VFMADD231PS Y7, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y5, Y12, Y11
+	VFMADD231PS Y6, Y12, Y10
+	VFMADD231PS Y7, Y12, Y9
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y6, Y12, Y11
+	VFMADD231PS Y7, Y12, Y10
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y12
+	VFMADD231PS Y7, Y12, Y11
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	MOVQ CX, AX
+	VMASKMOVPS Y8, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y9, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y10, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y11, Y0, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_5(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Y0
+skip3:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	VMOVUPS (AX), Y11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y7, Y12, Y0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y8, Y12, Y0
+	VFMADD231PS Y7, Y12, Y1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y9, Y12, Y0
+	VFMADD231PS Y8, Y12, Y1
+	VFMADD231PS Y7, Y12, Y2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y10, Y12, Y0
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS Y8, Y12, Y2
+	VFMADD231PS Y7, Y12, Y3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y0
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y2
+	VFMADD231PS Y8, Y12, Y3
+	VFMADD231PS Y7, Y12, Y4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y1
+	VFMADD231PS Y10, Y12, Y2
+	VFMADD231PS Y9, Y12, Y3
+	VFMADD231PS Y8, Y12, Y4
+	VFMADD231PS Y7, Y12, Y5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y3
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS Y8, Y12, Y5
+	VFMADD231PS Y7, Y12, Y6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y3
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y5
+	VFMADD231PS Y8, Y12, Y6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y4
+	VFMADD231PS Y10, Y12, Y5
+	VFMADD231PS Y9, Y12, Y6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y11, Y12, Y6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip17
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y0, Y0
+	CMPQ DX, $1
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y1, Y1
+	CMPQ DX, $2
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y2, Y2
+	CMPQ DX, $3
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y3, Y3
+	CMPQ DX, $4
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y4, Y4
+	CMPQ DX, $5
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y5, Y5
+	CMPQ DX, $6
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VADDPS Y15, Y6, Y6
+pixels18:
+skip17:
+	VBROADCASTSS slideArgs_bounds(DI), Y13
+	VBROADCASTSS slideArgs_bounds+4(DI), Y14
+	VMAXPS Y0, Y13, Y0
+	VMINPS Y0, Y14, Y0
+	VMAXPS Y1, Y13, Y1
+	VMINPS Y1, Y14, Y1
+	VMAXPS Y2, Y13, Y2
+	VMINPS Y2, Y14, Y2
+	VMAXPS Y3, Y13, Y3
+	VMINPS Y3, Y14, Y3
+	VMAXPS Y4, Y13, Y4
+	VMINPS Y4, Y14, Y4
+	VMAXPS Y5, Y13, Y5
+	VMINPS Y5, Y14, Y5
+	VMAXPS Y6, Y13, Y6
+	VMINPS Y6, Y14, Y6
+	VBROADCASTSS slideArgs_bounds+8(DI), Y13
+	VBROADCASTSS slideArgs_bounds+12(DI), Y14
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y0, Y7, Y0
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y0, Y7, Y0
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y1, Y7, Y1
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y1, Y7, Y1
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y2, Y7, Y2
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y2, Y7, Y2
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y3, Y7, Y3
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y3, Y7, Y3
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y4, Y7, Y4
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y4, Y7, Y4
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y5, Y7, Y5
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y5, Y7, Y5
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y15
+	VCMPPS $17, Y15, Y13, Y7
+	VANDPS Y6, Y7, Y6
+	VCMPPS $17, Y14, Y15, Y7
+	VANDPS Y6, Y7, Y6
+pixels20:
+skip19:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Y1, (AX)
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Y2, (AX)
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Y3, (AX)
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Y4, (AX)
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Y5, (AX)
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Y6, (AX)
+pixels21:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_5_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMASKMOVPS (AX), Y0, Y1
+skip3:
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y8, Y13, Y1
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y9, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	VFMADD231PS Y8, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS Y9, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y11, Y13, Y6
+	VFMADD231PS Y10, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y6
+	VFMADD231PS Y11, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y12, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip17
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y1, Y1
+	CMPQ DX, $1
+	JEQ pixels18
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y2, Y2
+	CMPQ DX, $2
+	JEQ pixels18
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y3, Y3
+	CMPQ DX, $3
+	JEQ pixels18
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y4, Y4
+	CMPQ DX, $4
+	JEQ pixels18
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y5, Y5
+	CMPQ DX, $5
+	JEQ pixels18
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y6, Y6
+	CMPQ DX, $6
+	JEQ pixels18
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VADDPS Y8, Y7, Y7
+pixels18:
+skip17:
+	VBROADCASTSS slideArgs_bounds(DI), Y14
+	VBROADCASTSS slideArgs_bounds+4(DI), Y15
+	VMAXPS Y1, Y14, Y1
+	VMINPS Y1, Y15, Y1
+	VMAXPS Y2, Y14, Y2
+	VMINPS Y2, Y15, Y2
+	VMAXPS Y3, Y14, Y3
+	VMINPS Y3, Y15, Y3
+	VMAXPS Y4, Y14, Y4
+	VMINPS Y4, Y15, Y4
+	VMAXPS Y5, Y14, Y5
+	VMINPS Y5, Y15, Y5
+	VMAXPS Y6, Y14, Y6
+	VMINPS Y6, Y15, Y6
+	VMAXPS Y7, Y14, Y7
+	VMINPS Y7, Y15, Y7
+	VBROADCASTSS slideArgs_bounds+8(DI), Y14
+	VBROADCASTSS slideArgs_bounds+12(DI), Y15
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y1, Y9, Y1
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y1, Y9, Y1
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y2, Y9, Y2
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y2, Y9, Y2
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y3, Y9, Y3
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y3, Y9, Y3
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y4, Y9, Y4
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y4, Y9, Y4
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y5, Y9, Y5
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y5, Y9, Y5
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y6, Y9, Y6
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y6, Y9, Y6
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y8
+	VCMPPS $17, Y8, Y14, Y9
+	VANDPS Y7, Y9, Y7
+	VCMPPS $17, Y15, Y8, Y9
+	VANDPS Y7, Y9, Y7
+pixels20:
+skip19:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS Y1, Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS Y2, Y0, (AX)
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS Y3, Y0, (AX)
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS Y4, Y0, (AX)
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS Y5, Y0, (AX)
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS Y6, Y0, (AX)
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS Y7, Y0, (AX)
+pixels21:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_5_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	VMOVUPS (AX), Y11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y0, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y0, Y12, Y8
+	VFMADD231PS Y1, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y0, Y12, Y9
+	VFMADD231PS Y1, Y12, Y8
+	VFMADD231PS Y2, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y0, Y12, Y10
+	VFMADD231PS Y1, Y12, Y9
+	VFMADD231PS Y2, Y12, Y8
+	VFMADD231PS Y3, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y0, Y12, Y11
+	VFMADD231PS Y1, Y12, Y10
+	VFMADD231PS Y2, Y12, Y9
+	VFMADD231PS Y3, Y12, Y8
+	VFMADD231PS Y4, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y1, Y12, Y11
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y3, Y12, Y9
+	VFMADD231PS Y4, Y12, Y8
+	VFMADD231PS Y5, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y2, Y12, Y11
+	VFMADD231PS Y3, Y12, Y10
+	VFMADD231PS Y4, Y12, Y9
+	VFMADD231PS Y5, Y12, Y8
+	VFMADD231PS Y6, Y12, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y3, Y12, Y11
+	VFMADD231PS Y4, Y12, Y10
+	VFMADD231PS Y5, Y12, Y9
+	VFMADD231PS Y6, Y12, Y8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y4, Y12, Y11
+	VFMADD231PS Y5, Y12, Y10
+	VFMADD231PS Y6, Y12, Y9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y5, Y12, Y11
+	VFMADD231PS Y6, Y12, Y10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Y12
+	VFMADD231PS Y6, Y12, Y11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Y7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y10, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y11, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_5_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y1
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y2
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y3
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y4
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y5
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y6
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y7
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y1, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y1, Y13, Y9
+	VFMADD231PS Y2, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y1, Y13, Y10
+	VFMADD231PS Y2, Y13, Y9
+	VFMADD231PS Y3, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y1, Y13, Y11
+	VFMADD231PS Y2, Y13, Y10
+	VFMADD231PS Y3, Y13, Y9
+	VFMADD231PS Y4, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y1, Y13, Y12
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y3, Y13, Y10
+	VFMADD231PS Y4, Y13, Y9
+	VFMADD231PS Y5, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y2, Y13, Y12
+	VFMADD231PS Y3, Y13, Y11
+	VFMADD231PS Y4, Y13, Y10
+	VFMADD231PS Y5, Y13, Y9
+	VFMADD231PS Y6, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y3, Y13, Y12
+	VFMADD231PS Y4, Y13, Y11
+	VFMADD231PS Y5, Y13, Y10
+	VFMADD231PS Y6, Y13, Y9
+	VFMADD231PS Y7, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y4, Y13, Y12
+	VFMADD231PS Y5, Y13, Y11
+	VFMADD231PS Y6, Y13, Y10
+	VFMADD231PS Y7, Y13, Y9
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y5, Y13, Y12
+	VFMADD231PS Y6, Y13, Y11
+	VFMADD231PS Y7, Y13, Y10
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y6, Y13, Y12
+	VFMADD231PS Y7, Y13, Y11
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMASKMOVPS (AX), Y0, Y13
+	VFMADD231PS Y7, Y13, Y12
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	MOVQ CX, AX
+	VMASKMOVPS Y8, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y9, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y10, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y11, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y12, Y0, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_6(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Y0
+skip3:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	VMOVUPS (AX), Y11
+	ADDQ R12, AX
+	VMOVUPS (AX), Y12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y7, Y13, Y0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y8, Y13, Y0
+	VFMADD231PS Y7, Y13, Y1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y9, Y13, Y0
+	VFMADD231PS Y8, Y13, Y1
+	VFMADD231PS Y7, Y13, Y2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y10, Y13, Y0
+	VFMADD231PS Y9, Y13, Y1
+	VFMADD231PS Y8, Y13, Y2
+	VFMADD231PS Y7, Y13, Y3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y11, Y13, Y0
+	VFMADD231PS Y10, Y13, Y1
+	VFMADD231PS Y9, Y13, Y2
+	VFMADD231PS Y8, Y13, Y3
+	VFMADD231PS Y7, Y13, Y4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y0
+	VFMADD231PS Y11, Y13, Y1
+	VFMADD231PS Y10, Y13, Y2
+	VFMADD231PS Y9, Y13, Y3
+	VFMADD231PS Y8, Y13, Y4
+	VFMADD231PS Y7, Y13, Y5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS Y11, Y13, Y2
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS Y9, Y13, Y4
+	VFMADD231PS Y8, Y13, Y5
+	VFMADD231PS Y7, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y2
+	VFMADD231PS Y11, Y13, Y3
+	VFMADD231PS Y10, Y13, Y4
+	VFMADD231PS Y9, Y13, Y5
+	VFMADD231PS Y8, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y3
+	VFMADD231PS Y11, Y13, Y4
+	VFMADD231PS Y10, Y13, Y5
+	VFMADD231PS Y9, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS Y11, Y13, Y5
+	VFMADD231PS Y10, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y5
+	VFMADD231PS Y11, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y12, Y13, Y6
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y0, Y0
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y1, Y1
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y2, Y2
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y3, Y3
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y4, Y4
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y5, Y5
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VADDPS Y7, Y6, Y6
+pixels19:
+skip18:
+	VBROADCASTSS slideArgs_bounds(DI), Y14
+	VBROADCASTSS slideArgs_bounds+4(DI), Y15
+	VMAXPS Y0, Y14, Y0
+	VMINPS Y0, Y15, Y0
+	VMAXPS Y1, Y14, Y1
+	VMINPS Y1, Y15, Y1
+	VMAXPS Y2, Y14, Y2
+	VMINPS Y2, Y15, Y2
+	VMAXPS Y3, Y14, Y3
+	VMINPS Y3, Y15, Y3
+	VMAXPS Y4, Y14, Y4
+	VMINPS Y4, Y15, Y4
+	VMAXPS Y5, Y14, Y5
+	VMINPS Y5, Y15, Y5
+	VMAXPS Y6, Y14, Y6
+	VMINPS Y6, Y15, Y6
+	VBROADCASTSS slideArgs_bounds+8(DI), Y14
+	VBROADCASTSS slideArgs_bounds+12(DI), Y15
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip20
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y0, Y8, Y0
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y0, Y8, Y0
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y1, Y8, Y1
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y1, Y8, Y1
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y2, Y8, Y2
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y2, Y8, Y2
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y3, Y8, Y3
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y3, Y8, Y3
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y4, Y8, Y4
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y4, Y8, Y4
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y5, Y8, Y5
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y5, Y8, Y5
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Y7
+	VCMPPS $17, Y7, Y14, Y8
+	VANDPS Y6, Y8, Y6
+	VCMPPS $17, Y15, Y7, Y8
+	VANDPS Y6, Y8, Y6
+pixels21:
+skip20:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Y1, (AX)
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Y2, (AX)
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Y3, (AX)
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Y4, (AX)
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Y5, (AX)
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Y6, (AX)
+pixels22:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_6_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMASKMOVPS (AX), Y0, Y1
+skip3:
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y12
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y8, Y14, Y1
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	VFMADD231PS Y8, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	VFMADD231PS Y9, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	VFMADD231PS Y10, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y12, Y14, Y6
+	VFMADD231PS Y11, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y6
+	VFMADD231PS Y12, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y13, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y1, Y1
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y2, Y2
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y3, Y3
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y4, Y4
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y5, Y5
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y6, Y6
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VADDPS Y9, Y7, Y7
+pixels19:
+skip18:
+	VBROADCASTSS slideArgs_bounds(DI), Y15
+	VBROADCASTSS slideArgs_bounds+4(DI), Y8
+	VMAXPS Y1, Y15, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y15, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y15, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y15, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y15, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y15, Y6
+	VMINPS Y6, Y8, Y6
+	VMAXPS Y7, Y15, Y7
+	VMINPS Y7, Y8, Y7
+	VBROADCASTSS slideArgs_bounds+8(DI), Y15
+	VBROADCASTSS slideArgs_bounds+12(DI), Y8
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip20
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y1, Y10, Y1
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y1, Y10, Y1
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y2, Y10, Y2
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y2, Y10, Y2
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y3, Y10, Y3
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y3, Y10, Y3
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y4, Y10, Y4
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y4, Y10, Y4
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y5, Y10, Y5
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y5, Y10, Y5
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y6, Y10, Y6
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y6, Y10, Y6
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y9
+	VCMPPS $17, Y9, Y15, Y10
+	VANDPS Y7, Y10, Y7
+	VCMPPS $17, Y8, Y9, Y10
+	VANDPS Y7, Y10, Y7
+pixels21:
+skip20:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS Y1, Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS Y2, Y0, (AX)
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS Y3, Y0, (AX)
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS Y4, Y0, (AX)
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS Y5, Y0, (AX)
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS Y6, Y0, (AX)
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS Y7, Y0, (AX)
+pixels22:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_6_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	VMOVUPS (AX), Y11
+	ADDQ R12, AX
+	VMOVUPS (AX), Y12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y0, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y0, Y13, Y8
+	VFMADD231PS Y1, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y0, Y13, Y9
+	VFMADD231PS Y1, Y13, Y8
+	VFMADD231PS Y2, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y0, Y13, Y10
+	VFMADD231PS Y1, Y13, Y9
+	VFMADD231PS Y2, Y13, Y8
+	VFMADD231PS Y3, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y0, Y13, Y11
+	VFMADD231PS Y1, Y13, Y10
+	VFMADD231PS Y2, Y13, Y9
+	VFMADD231PS Y3, Y13, Y8
+	VFMADD231PS Y4, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y0, Y13, Y12
+	VFMADD231PS Y1, Y13, Y11
+	VFMADD231PS Y2, Y13, Y10
+	VFMADD231PS Y3, Y13, Y9
+	VFMADD231PS Y4, Y13, Y8
+	VFMADD231PS Y5, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y1, Y13, Y12
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y3, Y13, Y10
+	VFMADD231PS Y4, Y13, Y9
+	VFMADD231PS Y5, Y13, Y8
+	VFMADD231PS Y6, Y13, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y2, Y13, Y12
+	VFMADD231PS Y3, Y13, Y11
+	VFMADD231PS Y4, Y13, Y10
+	VFMADD231PS Y5, Y13, Y9
+	VFMADD231PS Y6, Y13, Y8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y3, Y13, Y12
+	VFMADD231PS Y4, Y13, Y11
+	VFMADD231PS Y5, Y13, Y10
+	VFMADD231PS Y6, Y13, Y9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y4, Y13, Y12
+	VFMADD231PS Y5, Y13, Y11
+	VFMADD231PS Y6, Y13, Y10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y5, Y13, Y12
+	VFMADD231PS Y6, Y13, Y11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Y13
+	VFMADD231PS Y6, Y13, Y12
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Y7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y10, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y11, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y12, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_6_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y1
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y2
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y3
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y4
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y5
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y6
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y7
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y12
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y1, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y1, Y14, Y9
+	VFMADD231PS Y2, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y1, Y14, Y10
+	VFMADD231PS Y2, Y14, Y9
+	VFMADD231PS Y3, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y1, Y14, Y11
+	VFMADD231PS Y2, Y14, Y10
+	VFMADD231PS Y3, Y14, Y9
+	VFMADD231PS Y4, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y1, Y14, Y12
+	VFMADD231PS Y2, Y14, Y11
+	VFMADD231PS Y3, Y14, Y10
+	VFMADD231PS Y4, Y14, Y9
+	VFMADD231PS Y5, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y1, Y14, Y13
+	VFMADD231PS Y2, Y14, Y12
+	VFMADD231PS Y3, Y14, Y11
+	VFMADD231PS Y4, Y14, Y10
+	VFMADD231PS Y5, Y14, Y9
+	VFMADD231PS Y6, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y2, Y14, Y13
+	VFMADD231PS Y3, Y14, Y12
+	VFMADD231PS Y4, Y14, Y11
+	VFMADD231PS Y5, Y14, Y10
+	VFMADD231PS Y6, Y14, Y9
+	VFMADD231PS Y7, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y3, Y14, Y13
+	VFMADD231PS Y4, Y14, Y12
+	VFMADD231PS Y5, Y14, Y11
+	VFMADD231PS Y6, Y14, Y10
+	VFMADD231PS Y7, Y14, Y9
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y5, Y14, Y12
+	VFMADD231PS Y6, Y14, Y11
+	VFMADD231PS Y7, Y14, Y10
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y5, Y14, Y13
+	VFMADD231PS Y6, Y14, Y12
+	VFMADD231PS Y7, Y14, Y11
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y6, Y14, Y13
+	VFMADD231PS Y7, Y14, Y12
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMASKMOVPS (AX), Y0, Y14
+	VFMADD231PS Y7, Y14, Y13
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	MOVQ CX, AX
+	VMASKMOVPS Y8, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y9, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y10, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y11, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y12, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y13, Y0, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_7(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Y0
+skip3:
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	VMOVUPS (AX), Y11
+	ADDQ R12, AX
+	VMOVUPS (AX), Y12
+	ADDQ R12, AX
+	VMOVUPS (AX), Y13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y7, Y14, Y0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y8, Y14, Y0
+	VFMADD231PS Y7, Y14, Y1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y9, Y14, Y0
+	VFMADD231PS Y8, Y14, Y1
+	VFMADD231PS Y7, Y14, Y2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y10, Y14, Y0
+	VFMADD231PS Y9, Y14, Y1
+	VFMADD231PS Y8, Y14, Y2
+	VFMADD231PS Y7, Y14, Y3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y11, Y14, Y0
+	VFMADD231PS Y10, Y14, Y1
+	VFMADD231PS Y9, Y14, Y2
+	VFMADD231PS Y8, Y14, Y3
+	VFMADD231PS Y7, Y14, Y4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y12, Y14, Y0
+	VFMADD231PS Y11, Y14, Y1
+	VFMADD231PS Y10, Y14, Y2
+	VFMADD231PS Y9, Y14, Y3
+	VFMADD231PS Y8, Y14, Y4
+	VFMADD231PS Y7, Y14, Y5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y0
+	VFMADD231PS Y12, Y14, Y1
+	VFMADD231PS Y11, Y14, Y2
+	VFMADD231PS Y10, Y14, Y3
+	VFMADD231PS Y9, Y14, Y4
+	VFMADD231PS Y8, Y14, Y5
+	VFMADD231PS Y7, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y1
+	VFMADD231PS Y12, Y14, Y2
+	VFMADD231PS Y11, Y14, Y3
+	VFMADD231PS Y10, Y14, Y4
+	VFMADD231PS Y9, Y14, Y5
+	VFMADD231PS Y8, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y2
+	VFMADD231PS Y12, Y14, Y3
+	VFMADD231PS Y11, Y14, Y4
+	VFMADD231PS Y10, Y14, Y5
+	VFMADD231PS Y9, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y3
+	VFMADD231PS Y12, Y14, Y4
+	VFMADD231PS Y11, Y14, Y5
+	VFMADD231PS Y10, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y4
+	VFMADD231PS Y12, Y14, Y5
+	VFMADD231PS Y11, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y5
+	VFMADD231PS Y12, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y13, Y14, Y6
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y0, Y0
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y1, Y1
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y2, Y2
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y3, Y3
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y4, Y4
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y5, Y5
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VADDPS Y8, Y6, Y6
+pixels20:
+skip19:
+	VBROADCASTSS slideArgs_bounds(DI), Y15
+	VBROADCASTSS slideArgs_bounds+4(DI), Y7
+	VMAXPS Y0, Y15, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y15, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y15, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y15, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y15, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y15, Y5
+	VMINPS Y5, Y7, Y5
+	VMAXPS Y6, Y15, Y6
+	VMINPS Y6, Y7, Y6
+	VBROADCASTSS slideArgs_bounds+8(DI), Y15
+	VBROADCASTSS slideArgs_bounds+12(DI), Y7
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip21
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y0, Y9, Y0
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y0, Y9, Y0
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y1, Y9, Y1
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y1, Y9, Y1
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y2, Y9, Y2
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y2, Y9, Y2
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y3, Y9, Y3
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y3, Y9, Y3
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y4, Y9, Y4
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y4, Y9, Y4
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y5, Y9, Y5
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y5, Y9, Y5
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Y8
+	VCMPPS $17, Y8, Y15, Y9
+	VANDPS Y6, Y9, Y6
+	VCMPPS $17, Y7, Y8, Y9
+	VANDPS Y6, Y9, Y6
+pixels22:
+skip21:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Y1, (AX)
+	CMPQ DX, $2
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Y2, (AX)
+	CMPQ DX, $3
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Y3, (AX)
+	CMPQ DX, $4
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Y4, (AX)
+	CMPQ DX, $5
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Y5, (AX)
+	CMPQ DX, $6
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Y6, (AX)
+pixels23:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_7_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMASKMOVPS (AX), Y0, Y1
+skip3:
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y12
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y13
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y14
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y8, Y15, Y1
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y9, Y15, Y1
+	VFMADD231PS Y8, Y15, Y2
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y10, Y15, Y1
+	VFMADD231PS Y9, Y15, Y2
+	VFMADD231PS Y8, Y15, Y3
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y11, Y15, Y1
+	VFMADD231PS Y10, Y15, Y2
+	VFMADD231PS Y9, Y15, Y3
+	VFMADD231PS Y8, Y15, Y4
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS Y11, Y15, Y2
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS Y9, Y15, Y4
+	VFMADD231PS Y8, Y15, Y5
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y13, Y15, Y1
+	VFMADD231PS Y12, Y15, Y2
+	VFMADD231PS Y11, Y15, Y3
+	VFMADD231PS Y10, Y15, Y4
+	VFMADD231PS Y9, Y15, Y5
+	VFMADD231PS Y8, Y15, Y6
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y1
+	VFMADD231PS Y13, Y15, Y2
+	VFMADD231PS Y12, Y15, Y3
+	VFMADD231PS Y11, Y15, Y4
+	VFMADD231PS Y10, Y15, Y5
+	VFMADD231PS Y9, Y15, Y6
+	VFMADD231PS Y8, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS Y13, Y15, Y3
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS Y11, Y15, Y5
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS Y9, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y3
+	VFMADD231PS Y13, Y15, Y4
+	VFMADD231PS Y12, Y15, Y5
+	VFMADD231PS Y11, Y15, Y6
+	VFMADD231PS Y10, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y4
+	VFMADD231PS Y13, Y15, Y5
+	VFMADD231PS Y12, Y15, Y6
+	VFMADD231PS Y11, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y5
+	VFMADD231PS Y13, Y15, Y6
+	VFMADD231PS Y12, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y6
+	VFMADD231PS Y13, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y14, Y15, Y7
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y1, Y1
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y2, Y2
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y3, Y3
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y4, Y4
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y5, Y5
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y6, Y6
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VADDPS Y10, Y7, Y7
+pixels20:
+skip19:
+	VBROADCASTSS slideArgs_bounds(DI), Y8
+	VBROADCASTSS slideArgs_bounds+4(DI), Y9
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+	VBROADCASTSS slideArgs_bounds+8(DI), Y8
+	VBROADCASTSS slideArgs_bounds+12(DI), Y9
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip21
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y1, Y11, Y1
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y1, Y11, Y1
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y2, Y11, Y2
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y2, Y11, Y2
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y3, Y11, Y3
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y3, Y11, Y3
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y4, Y11, Y4
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y4, Y11, Y4
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y5, Y11, Y5
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y5, Y11, Y5
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y6, Y11, Y6
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y6, Y11, Y6
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y10
+	VCMPPS $17, Y10, Y8, Y11
+	VANDPS Y7, Y11, Y7
+	VCMPPS $17, Y9, Y10, Y11
+	VANDPS Y7, Y11, Y7
+pixels22:
+skip21:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS Y1, Y0, (AX)
+	CMPQ DX, $1
+	JEQ pixels23
+	ADDQ R11, AX
+	VMASKMOVPS Y2, Y0, (AX)
+	CMPQ DX, $2
+	JEQ pixels23
+	ADDQ R11, AX
+	VMASKMOVPS Y3, Y0, (AX)
+	CMPQ DX, $3
+	JEQ pixels23
+	ADDQ R11, AX
+	VMASKMOVPS Y4, Y0, (AX)
+	CMPQ DX, $4
+	JEQ pixels23
+	ADDQ R11, AX
+	VMASKMOVPS Y5, Y0, (AX)
+	CMPQ DX, $5
+	JEQ pixels23
+	ADDQ R11, AX
+	VMASKMOVPS Y6, Y0, (AX)
+	CMPQ DX, $6
+	JEQ pixels23
+	ADDQ R11, AX
+	VMASKMOVPS Y7, Y0, (AX)
+pixels23:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_7_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y0, Y0, Y0
+	VMOVAPS Y0, Y1
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	VMOVAPS Y0, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Y0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Y6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Y7
+	ADDQ R12, AX
+	VMOVUPS (AX), Y8
+	ADDQ R12, AX
+	VMOVUPS (AX), Y9
+	ADDQ R12, AX
+	VMOVUPS (AX), Y10
+	ADDQ R12, AX
+	VMOVUPS (AX), Y11
+	ADDQ R12, AX
+	VMOVUPS (AX), Y12
+	ADDQ R12, AX
+	VMOVUPS (AX), Y13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y8
+	VFMADD231PS Y1, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y9
+	VFMADD231PS Y1, Y14, Y8
+	VFMADD231PS Y2, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y10
+	VFMADD231PS Y1, Y14, Y9
+	VFMADD231PS Y2, Y14, Y8
+	VFMADD231PS Y3, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y11
+	VFMADD231PS Y1, Y14, Y10
+	VFMADD231PS Y2, Y14, Y9
+	VFMADD231PS Y3, Y14, Y8
+	VFMADD231PS Y4, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y12
+	VFMADD231PS Y1, Y14, Y11
+	VFMADD231PS Y2, Y14, Y10
+	VFMADD231PS Y3, Y14, Y9
+	VFMADD231PS Y4, Y14, Y8
+	VFMADD231PS Y5, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y0, Y14, Y13
+	VFMADD231PS Y1, Y14, Y12
+	VFMADD231PS Y2, Y14, Y11
+	VFMADD231PS Y3, Y14, Y10
+	VFMADD231PS Y4, Y14, Y9
+	VFMADD231PS Y5, Y14, Y8
+	VFMADD231PS Y6, Y14, Y7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y1, Y14, Y13
+	VFMADD231PS Y2, Y14, Y12
+	VFMADD231PS Y3, Y14, Y11
+	VFMADD231PS Y4, Y14, Y10
+	VFMADD231PS Y5, Y14, Y9
+	VFMADD231PS Y6, Y14, Y8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y2, Y14, Y13
+	VFMADD231PS Y3, Y14, Y12
+	VFMADD231PS Y4, Y14, Y11
+	VFMADD231PS Y5, Y14, Y10
+	VFMADD231PS Y6, Y14, Y9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y3, Y14, Y13
+	VFMADD231PS Y4, Y14, Y12
+	VFMADD231PS Y5, Y14, Y11
+	VFMADD231PS Y6, Y14, Y10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y5, Y14, Y12
+	VFMADD231PS Y6, Y14, Y11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y5, Y14, Y13
+	VFMADD231PS Y6, Y14, Y12
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMOVUPS (AX), Y14
+	VFMADD231PS Y6, Y14, Y13
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Y7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y10, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y11, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y12, (AX)
+	ADDQ R12, AX
+	VMOVUPS Y13, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_slide_7_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	VPBROADCASTD slideArgs_tail(DI), Y0
+	VPCMPGTD table0<>(SB), Y0, Y0
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Y1, Y1, Y1
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMASKMOVPS (AX), Y0, Y1
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y2
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y3
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y4
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y5
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y6
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMASKMOVPS (AX), Y0, Y7
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMASKMOVPS (AX), Y0, Y8
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y9
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y10
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y11
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y12
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y13
+	ADDQ R12, AX
+	VMASKMOVPS (AX), Y0, Y14
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y9
+	VFMADD231PS Y2, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y10
+	VFMADD231PS Y2, Y15, Y9
+	VFMADD231PS Y3, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y11
+	VFMADD231PS Y2, Y15, Y10
+	VFMADD231PS Y3, Y15, Y9
+	VFMADD231PS Y4, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y12
+	VFMADD231PS Y2, Y15, Y11
+	VFMADD231PS Y3, Y15, Y10
+	VFMADD231PS Y4, Y15, Y9
+	VFMADD231PS Y5, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y13
+	VFMADD231PS Y2, Y15, Y12
+	VFMADD231PS Y3, Y15, Y11
+	VFMADD231PS Y4, Y15, Y10
+	VFMADD231PS Y5, Y15, Y9
+	VFMADD231PS Y6, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y1, Y15, Y14
+	VFMADD231PS Y2, Y15, Y13
+	VFMADD231PS Y3, Y15, Y12
+	VFMADD231PS Y4, Y15, Y11
+	VFMADD231PS Y5, Y15, Y10
+	VFMADD231PS Y6, Y15, Y9
+	VFMADD231PS Y7, Y15, Y8
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y2, Y15, Y14
+	VFMADD231PS Y3, Y15, Y13
+	VFMADD231PS Y4, Y15, Y12
+	VFMADD231PS Y5, Y15, Y11
+	VFMADD231PS Y6, Y15, Y10
+	VFMADD231PS Y7, Y15, Y9
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y3, Y15, Y14
+	VFMADD231PS Y4, Y15, Y13
+	VFMADD231PS Y5, Y15, Y12
+	VFMADD231PS Y6, Y15, Y11
+	VFMADD231PS Y7, Y15, Y10
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y4, Y15, Y14
+	VFMADD231PS Y5, Y15, Y13
+	VFMADD231PS Y6, Y15, Y12
+	VFMADD231PS Y7, Y15, Y11
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD231PS Y6, Y15, Y13
+	VFMADD231PS Y7, Y15, Y12
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y6, Y15, Y14
+	VFMADD231PS Y7, Y15, Y13
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMASKMOVPS (AX), Y0, Y15
+	VFMADD231PS Y7, Y15, Y14
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	MOVQ CX, AX
+	VMASKMOVPS Y8, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y9, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y10, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y11, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y12, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y13, Y0, (AX)
+	ADDQ R12, AX
+	VMASKMOVPS Y14, Y0, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
 	VZEROUPPER
 	RET
 

@@ -15,18 +15,6 @@ TEXT ·avx512_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -37,14 +25,27 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -61,8 +62,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -117,18 +118,6 @@ TEXT ·avx512_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -142,15 +131,28 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -168,8 +170,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -236,18 +238,6 @@ TEXT ·avx512_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -264,16 +254,29 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -292,8 +295,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -372,18 +375,6 @@ TEXT ·avx512_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -403,17 +394,30 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -433,8 +437,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -525,18 +529,6 @@ TEXT ·avx512_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -559,18 +551,31 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -591,8 +596,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -695,18 +700,6 @@ TEXT ·avx512_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -732,9 +725,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -742,9 +735,22 @@ skip4:
 	VMOVAPS Z0, Z5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -766,8 +772,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -882,18 +888,6 @@ TEXT ·avx512_product_matrix_7x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -922,9 +916,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -933,9 +927,22 @@ skip4:
 	VMOVAPS Z0, Z6
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -958,8 +965,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1085,18 +1092,6 @@ TEXT ·avx512_product_matrix_8x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1128,9 +1123,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -1140,9 +1135,22 @@ skip4:
 	VMOVAPS Z0, Z7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1166,8 +1174,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1308,16 +1316,6 @@ TEXT ·avx512_product_matrix_1x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R10
 	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1329,15 +1327,26 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1359,8 +1368,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1428,16 +1437,6 @@ TEXT ·avx512_product_matrix_2x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R11
 	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R8)
-	ADDQ $64, R8
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1452,17 +1451,28 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1487,8 +1497,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1578,16 +1588,6 @@ TEXT ·avx512_product_matrix_3x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R12
 	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R9)
-	ADDQ $64, R9
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1605,19 +1605,30 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1645,8 +1656,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1758,16 +1769,6 @@ TEXT ·avx512_product_matrix_4x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R13
 	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R10)
-	ADDQ $64, R10
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -1788,10 +1789,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -1800,9 +1801,20 @@ skip4:
 	VMOVAPS Z1, Z7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -1833,8 +1845,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -1968,16 +1980,6 @@ TEXT ·avx512_product_matrix_5x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R14
 	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R11)
-	ADDQ $64, R11
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2001,10 +2003,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2015,9 +2017,20 @@ skip4:
 	VMOVAPS Z1, Z9
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2051,8 +2064,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2207,16 +2220,6 @@ TEXT ·avx512_product_matrix_6x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R12)
-	ADDQ $64, R12
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2243,10 +2246,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2259,9 +2262,20 @@ skip4:
 	VMOVAPS Z1, Z11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2298,8 +2312,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2475,16 +2489,6 @@ TEXT ·avx512_product_matrix_7x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R13)
-	ADDQ $64, R13
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2514,10 +2518,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2532,9 +2536,20 @@ skip4:
 	VMOVAPS Z1, Z13
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R13)
+	ADDQ $64, R13
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2574,8 +2589,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -2772,16 +2787,6 @@ TEXT ·avx512_product_matrix_8x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_ahead+prefetching_at(DI), R14
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R14)
-	ADDQ $64, R14
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -2814,10 +2819,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -2834,9 +2839,20 @@ skip4:
 	VMOVAPS Z1, Z15
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R14)
+	ADDQ $64, R14
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -2879,8 +2895,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3102,16 +3118,6 @@ TEXT ·avx512_product_matrix_1x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R10
 	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3124,16 +3130,27 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3157,8 +3174,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3236,16 +3253,6 @@ TEXT ·avx512_product_matrix_2x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R11
 	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R8)
-	ADDQ $64, R8
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3261,19 +3268,30 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3301,8 +3319,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3412,16 +3430,6 @@ TEXT ·avx512_product_matrix_3x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R12
 	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R9)
-	ADDQ $64, R9
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3440,11 +3448,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -3453,9 +3461,20 @@ skip4:
 	VMOVAPS Z2, Z8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3487,8 +3506,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3630,16 +3649,6 @@ TEXT ·avx512_product_matrix_4x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R13
 	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R10)
-	ADDQ $64, R10
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3661,11 +3670,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -3677,9 +3686,20 @@ skip4:
 	VMOVAPS Z2, Z11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3715,8 +3735,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -3890,16 +3910,6 @@ TEXT ·avx512_product_matrix_5x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R14
 	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R11)
-	ADDQ $64, R11
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -3924,11 +3934,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -3943,9 +3953,20 @@ skip4:
 	VMOVAPS Z2, Z14
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -3985,8 +4006,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4191,16 +4212,6 @@ TEXT ·avx512_product_matrix_6x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R12)
-	ADDQ $64, R12
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4228,11 +4239,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -4250,9 +4261,20 @@ skip4:
 	VMOVAPS Z2, Z17
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4296,8 +4318,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4533,16 +4555,6 @@ TEXT ·avx512_product_matrix_7x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R13)
-	ADDQ $64, R13
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4573,11 +4585,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -4598,9 +4610,20 @@ skip4:
 	VMOVAPS Z2, Z20
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R13)
+	ADDQ $64, R13
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -4648,8 +4671,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -4916,16 +4939,6 @@ TEXT ·avx512_product_matrix_8x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_ahead+prefetching_at(DI), R14
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R14)
-	ADDQ $64, R14
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -4959,11 +4972,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -4987,9 +5000,20 @@ skip4:
 	VMOVAPS Z2, Z23
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R14)
+	ADDQ $64, R14
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5041,8 +5065,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5344,16 +5368,6 @@ TEXT ·avx512_product_matrix_1x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R10
 	MOVQ productArgs_ahead+prefetching_step(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5367,17 +5381,28 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5403,8 +5428,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5492,16 +5517,6 @@ TEXT ·avx512_product_matrix_2x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R11
 	MOVQ productArgs_ahead+prefetching_step(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R8)
-	ADDQ $64, R8
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5518,21 +5533,32 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
 	VMOVAPS Z3, Z7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5563,8 +5589,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5694,16 +5720,6 @@ TEXT ·avx512_product_matrix_3x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R12
 	MOVQ productArgs_ahead+prefetching_step(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R9)
-	ADDQ $64, R9
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5723,12 +5739,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -5739,9 +5755,20 @@ skip4:
 	VMOVAPS Z3, Z11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -5777,8 +5804,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -5950,16 +5977,6 @@ TEXT ·avx512_product_matrix_4x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R13
 	MOVQ productArgs_ahead+prefetching_step(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R10)
-	ADDQ $64, R10
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -5982,12 +5999,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -6002,9 +6019,20 @@ skip4:
 	VMOVAPS Z3, Z15
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6045,8 +6073,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6260,16 +6288,6 @@ TEXT ·avx512_product_matrix_5x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_segment(DI), R14
 	MOVQ productArgs_ahead+prefetching_step(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R11)
-	ADDQ $64, R11
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6295,12 +6313,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -6319,9 +6337,20 @@ skip4:
 	VMOVAPS Z3, Z19
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6367,8 +6396,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -6623,16 +6652,6 @@ TEXT ·avx512_product_matrix_6x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (R12)
-	ADDQ $64, R12
-	DECQ CX
-	JNE repeat3
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -6661,12 +6680,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -6689,9 +6708,20 @@ skip4:
 	VMOVAPS Z3, Z23
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (R12)
+	ADDQ $64, R12
+	DECQ CX
+	JNE repeat6
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -6742,8 +6772,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7039,18 +7069,6 @@ TEXT ·avx512_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7061,14 +7079,27 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7086,8 +7117,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7142,18 +7173,6 @@ TEXT ·avx512_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7167,15 +7186,28 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7195,8 +7227,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7263,18 +7295,6 @@ TEXT ·avx512_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7291,16 +7311,29 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7322,8 +7355,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7402,18 +7435,6 @@ TEXT ·avx512_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7433,17 +7454,30 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7467,8 +7501,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7559,18 +7593,6 @@ TEXT ·avx512_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7593,18 +7615,31 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7630,8 +7665,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7734,18 +7769,6 @@ TEXT ·avx512_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7771,9 +7794,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -7781,9 +7804,22 @@ skip4:
 	VMOVAPS Z0, Z5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -7811,8 +7847,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -7927,18 +7963,6 @@ TEXT ·avx512_product_lanewise_7x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -7967,9 +7991,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -7978,9 +8002,22 @@ skip4:
 	VMOVAPS Z0, Z6
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8010,8 +8047,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8137,18 +8174,6 @@ TEXT ·avx512_product_lanewise_8x16(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8180,9 +8205,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -8192,9 +8217,22 @@ skip4:
 	VMOVAPS Z0, Z7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8226,8 +8264,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8364,18 +8402,6 @@ TEXT ·avx512_product_lanewise_9x16(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8410,9 +8436,9 @@ skip2:
 	VXORPS Z0, Z0, Z0
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS.Z (BX), K1, Z0
-skip4:
+skip2:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
@@ -8423,9 +8449,22 @@ skip4:
 	VMOVAPS Z0, Z8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8459,8 +8498,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8611,18 +8650,6 @@ TEXT ·avx512_product_lanewise_1x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8634,15 +8661,28 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8663,8 +8703,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8729,18 +8769,6 @@ TEXT ·avx512_product_lanewise_2x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8755,17 +8783,30 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8790,8 +8831,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -8878,18 +8919,6 @@ TEXT ·avx512_product_lanewise_3x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -8907,19 +8936,32 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -8948,8 +8990,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9058,18 +9100,6 @@ TEXT ·avx512_product_lanewise_4x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9090,10 +9120,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9102,9 +9132,22 @@ skip4:
 	VMOVAPS Z1, Z7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -9137,8 +9180,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9269,18 +9312,6 @@ TEXT ·avx512_product_lanewise_5x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9304,10 +9335,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9318,9 +9349,22 @@ skip4:
 	VMOVAPS Z1, Z9
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -9357,8 +9401,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9511,18 +9555,6 @@ TEXT ·avx512_product_lanewise_6x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9549,10 +9581,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9565,9 +9597,22 @@ skip4:
 	VMOVAPS Z1, Z11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -9608,8 +9653,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -9784,18 +9829,6 @@ TEXT ·avx512_product_lanewise_7x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -9825,10 +9858,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -9843,9 +9876,22 @@ skip4:
 	VMOVAPS Z1, Z13
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -9890,8 +9936,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10087,18 +10133,6 @@ TEXT ·avx512_product_lanewise_8x32(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10131,10 +10165,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -10151,9 +10185,22 @@ skip4:
 	VMOVAPS Z1, Z15
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -10202,8 +10249,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10420,18 +10467,6 @@ TEXT ·avx512_product_lanewise_9x32(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10467,10 +10502,10 @@ skip2:
 	VXORPS Z1, Z1, Z1
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS.Z 64(BX), K1, Z1
-skip4:
+skip2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z1, Z3
 	VMOVAPS Z0, Z4
@@ -10489,9 +10524,22 @@ skip4:
 	VMOVAPS Z1, Z17
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -10544,8 +10592,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10786,18 +10834,6 @@ TEXT ·avx512_product_lanewise_1x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10810,16 +10846,29 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -10843,8 +10892,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -10919,18 +10968,6 @@ TEXT ·avx512_product_lanewise_2x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -10946,19 +10983,32 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -10988,8 +11038,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11096,18 +11146,6 @@ TEXT ·avx512_product_lanewise_3x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11126,11 +11164,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11139,9 +11177,22 @@ skip4:
 	VMOVAPS Z2, Z8
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -11177,8 +11228,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11317,18 +11368,6 @@ TEXT ·avx512_product_lanewise_4x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11350,11 +11389,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11366,9 +11405,22 @@ skip4:
 	VMOVAPS Z2, Z11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -11410,8 +11462,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11582,18 +11634,6 @@ TEXT ·avx512_product_lanewise_5x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11618,11 +11658,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11637,9 +11677,22 @@ skip4:
 	VMOVAPS Z2, Z14
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -11687,8 +11740,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -11891,18 +11944,6 @@ TEXT ·avx512_product_lanewise_6x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -11930,11 +11971,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -11952,9 +11993,22 @@ skip4:
 	VMOVAPS Z2, Z17
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -12008,8 +12062,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -12244,18 +12298,6 @@ TEXT ·avx512_product_lanewise_7x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R14
 	MOVQ productArgs_segment(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -12286,11 +12328,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -12311,9 +12353,22 @@ skip4:
 	VMOVAPS Z2, Z20
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R15
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R15, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -12373,8 +12428,8 @@ repeat7:
 	MOVQ R15, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -12640,18 +12695,6 @@ TEXT ·avx512_product_lanewise_8x48(SB), NOSPLIT, $0-8
 	MOVQ productArgs_aStep(DI), R14
 	MOVQ productArgs_bStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -12685,11 +12728,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -12713,9 +12756,22 @@ skip4:
 	VMOVAPS Z2, Z23
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -12781,8 +12837,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13079,18 +13135,6 @@ TEXT ·avx512_product_lanewise_9x48(SB), NOSPLIT, $0-8
 	KMOVW DX, K1
 	MOVQ productArgs_aStep(DI), R15
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13127,11 +13171,11 @@ skip2:
 	VXORPS Z2, Z2, Z2
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS.Z 128(BX), K1, Z2
-skip4:
+skip2:
 	VMOVAPS Z0, Z3
 	VMOVAPS Z1, Z4
 	VMOVAPS Z2, Z5
@@ -13158,9 +13202,22 @@ skip4:
 	VMOVAPS Z2, Z26
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, productArgs_segment(DI)
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ productArgs_segment(DI), CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -13232,8 +13289,8 @@ repeat7:
 	MOVQ productArgs_segment(DI), CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13564,18 +13621,6 @@ TEXT ·avx512_product_lanewise_1x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R8
 	MOVQ productArgs_segment(DI), R9
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13589,17 +13634,30 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R9
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R9, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -13626,8 +13684,8 @@ repeat7:
 	MOVQ R9, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13712,18 +13770,6 @@ TEXT ·avx512_product_lanewise_2x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R9
 	MOVQ productArgs_segment(DI), R10
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13740,21 +13786,34 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
 	VMOVAPS Z3, Z7
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R10
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R10, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -13789,8 +13848,8 @@ repeat7:
 	MOVQ R10, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -13917,18 +13976,6 @@ TEXT ·avx512_product_lanewise_3x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R10
 	MOVQ productArgs_segment(DI), R11
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -13948,12 +13995,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -13964,9 +14011,22 @@ skip4:
 	VMOVAPS Z3, Z11
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R11
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R11, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -14009,8 +14069,8 @@ repeat7:
 	MOVQ R11, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -14179,18 +14239,6 @@ TEXT ·avx512_product_lanewise_4x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R11
 	MOVQ productArgs_segment(DI), R12
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -14213,12 +14261,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -14233,9 +14281,22 @@ skip4:
 	VMOVAPS Z3, Z15
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R12
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R12, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -14286,8 +14347,8 @@ repeat7:
 	MOVQ R12, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -14498,18 +14559,6 @@ TEXT ·avx512_product_lanewise_5x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R12
 	MOVQ productArgs_segment(DI), R13
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -14535,12 +14584,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -14559,9 +14608,22 @@ skip4:
 	VMOVAPS Z3, Z19
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R13
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R13, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -14620,8 +14682,8 @@ repeat7:
 	MOVQ R13, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -14874,18 +14936,6 @@ TEXT ·avx512_product_lanewise_6x64(SB), NOSPLIT, $0-8
 	MOVQ productArgs_bStep(DI), R13
 	MOVQ productArgs_segment(DI), R14
 tile1:
-	MOVQ productArgs_ahead+prefetching_burst(DI), CX
-	CMPQ CX, $0
-	JEQ skip2
-	MOVQ productArgs_ahead+prefetching_at(DI), BX
-	MOVQ CX, CX
-repeat3:
-	PREFETCHT1 (BX)
-	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	MOVQ BX, productArgs_ahead+prefetching_at(DI)
-skip2:
 	MOVQ productArgs_aRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_aStride(DI), CX
@@ -14914,12 +14964,12 @@ skip2:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_bias(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip2
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS.Z 192(BX), K1, Z3
-skip4:
+skip2:
 	VMOVAPS Z0, Z4
 	VMOVAPS Z1, Z5
 	VMOVAPS Z2, Z6
@@ -14942,9 +14992,22 @@ skip4:
 	VMOVAPS Z3, Z23
 	MOVQ productArgs_segments(DI), CX
 	CMPQ CX, $0
-	JEQ skip6
-segment5:
+	JEQ skip4
+segment3:
 	MOVQ CX, R14
+	MOVQ productArgs_ahead+prefetching_burst(DI), CX
+	CMPQ CX, $0
+	JEQ skip5
+	MOVQ productArgs_ahead+prefetching_at(DI), BX
+	MOVQ CX, CX
+repeat6:
+	PREFETCHT1 (BX)
+	ADDQ $64, BX
+	DECQ CX
+	JNE repeat6
+	MOVQ BX, productArgs_ahead+prefetching_at(DI)
+skip5:
+	MOVQ R14, CX
 	MOVLQSX (CX), AX
 	MOVLQSX 4(CX), BX
 	IMULQ $4, AX
@@ -15011,8 +15074,8 @@ repeat7:
 	MOVQ R14, CX
 	ADDQ $8, CX
 	CMPQ CX, productArgs_lastSegment(DI)
-	JLE segment5
-skip6:
+	JLE segment3
+skip4:
 	MOVQ productArgs_cRows(DI), AX
 	ADDQ productArgs_position(DI), AX
 	MOVQ productArgs_cStride(DI), CX
@@ -16883,6 +16946,4278 @@ skip7:
 	MOVQ backpropArgs_taps+64(DI), AX
 	VMOVUPS Z21, K1, (BX)(AX*1)
 skip5:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_4(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z7, Z11, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z8, Z11, Z0
+	VFMADD231PS Z7, Z11, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z9, Z11, Z0
+	VFMADD231PS Z8, Z11, Z1
+	VFMADD231PS Z7, Z11, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z0
+	VFMADD231PS Z9, Z11, Z1
+	VFMADD231PS Z8, Z11, Z2
+	VFMADD231PS Z7, Z11, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z1
+	VFMADD231PS Z9, Z11, Z2
+	VFMADD231PS Z8, Z11, Z3
+	VFMADD231PS Z7, Z11, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z2
+	VFMADD231PS Z9, Z11, Z3
+	VFMADD231PS Z8, Z11, Z4
+	VFMADD231PS Z7, Z11, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z3
+	VFMADD231PS Z9, Z11, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z7, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z4
+	VFMADD231PS Z9, Z11, Z5
+	VFMADD231PS Z8, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z5
+	VFMADD231PS Z9, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z10, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip16
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VADDPS Z14, Z6, Z6
+pixels17:
+skip16:
+	VBROADCASTSS slideArgs_bounds(DI), Z12
+	VBROADCASTSS slideArgs_bounds+4(DI), Z13
+	VMAXPS Z0, Z12, Z0
+	VMINPS Z0, Z13, Z0
+	VMAXPS Z1, Z12, Z1
+	VMINPS Z1, Z13, Z1
+	VMAXPS Z2, Z12, Z2
+	VMINPS Z2, Z13, Z2
+	VMAXPS Z3, Z12, Z3
+	VMINPS Z3, Z13, Z3
+	VMAXPS Z4, Z12, Z4
+	VMINPS Z4, Z13, Z4
+	VMAXPS Z5, Z12, Z5
+	VMINPS Z5, Z13, Z5
+	VMAXPS Z6, Z12, Z6
+	VMINPS Z6, Z13, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z12
+	VBROADCASTSS slideArgs_bounds+12(DI), Z13
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels19:
+skip18:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, (AX)
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z1, (AX)
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z2, (AX)
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z3, (AX)
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z4, (AX)
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z5, (AX)
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z6, (AX)
+pixels20:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_4_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS.Z (AX), K1, Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z7, Z11, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z8, Z11, Z0
+	VFMADD231PS Z7, Z11, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z9, Z11, Z0
+	VFMADD231PS Z8, Z11, Z1
+	VFMADD231PS Z7, Z11, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z0
+	VFMADD231PS Z9, Z11, Z1
+	VFMADD231PS Z8, Z11, Z2
+	VFMADD231PS Z7, Z11, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z1
+	VFMADD231PS Z9, Z11, Z2
+	VFMADD231PS Z8, Z11, Z3
+	VFMADD231PS Z7, Z11, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z2
+	VFMADD231PS Z9, Z11, Z3
+	VFMADD231PS Z8, Z11, Z4
+	VFMADD231PS Z7, Z11, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z3
+	VFMADD231PS Z9, Z11, Z4
+	VFMADD231PS Z8, Z11, Z5
+	VFMADD231PS Z7, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z4
+	VFMADD231PS Z9, Z11, Z5
+	VFMADD231PS Z8, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z5
+	VFMADD231PS Z9, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z10, Z11, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip16
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels17
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VADDPS Z14, Z6, Z6
+pixels17:
+skip16:
+	VBROADCASTSS slideArgs_bounds(DI), Z12
+	VBROADCASTSS slideArgs_bounds+4(DI), Z13
+	VMAXPS Z0, Z12, Z0
+	VMINPS Z0, Z13, Z0
+	VMAXPS Z1, Z12, Z1
+	VMINPS Z1, Z13, Z1
+	VMAXPS Z2, Z12, Z2
+	VMINPS Z2, Z13, Z2
+	VMAXPS Z3, Z12, Z3
+	VMINPS Z3, Z13, Z3
+	VMAXPS Z4, Z12, Z4
+	VMINPS Z4, Z13, Z4
+	VMAXPS Z5, Z12, Z5
+	VMINPS Z5, Z13, Z5
+	VMAXPS Z6, Z12, Z6
+	VMINPS Z6, Z13, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z12
+	VBROADCASTSS slideArgs_bounds+12(DI), Z13
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z14
+	VCMPPS $17, Z14, Z12, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z13, Z14, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels19:
+skip18:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, K1, (AX)
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z1, K1, (AX)
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z2, K1, (AX)
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z3, K1, (AX)
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z4, K1, (AX)
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z5, K1, (AX)
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS Z6, K1, (AX)
+pixels20:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_4_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z0, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z0, Z11, Z8
+	VFMADD231PS Z1, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z0, Z11, Z9
+	VFMADD231PS Z1, Z11, Z8
+	VFMADD231PS Z2, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z0, Z11, Z10
+	VFMADD231PS Z1, Z11, Z9
+	VFMADD231PS Z2, Z11, Z8
+	VFMADD231PS Z3, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z1, Z11, Z10
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z3, Z11, Z8
+	VFMADD231PS Z4, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z2, Z11, Z10
+	VFMADD231PS Z3, Z11, Z9
+	VFMADD231PS Z4, Z11, Z8
+	VFMADD231PS Z5, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z3, Z11, Z10
+	VFMADD231PS Z4, Z11, Z9
+	VFMADD231PS Z5, Z11, Z8
+	VFMADD231PS Z6, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z4, Z11, Z10
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z6, Z11, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z5, Z11, Z10
+	VFMADD231PS Z6, Z11, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z11
+	VFMADD231PS Z6, Z11, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_4_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z0, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z0, Z11, Z8
+	VFMADD231PS Z1, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z0, Z11, Z9
+	VFMADD231PS Z1, Z11, Z8
+	VFMADD231PS Z2, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z0, Z11, Z10
+	VFMADD231PS Z1, Z11, Z9
+	VFMADD231PS Z2, Z11, Z8
+	VFMADD231PS Z3, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z1, Z11, Z10
+	VFMADD231PS Z2, Z11, Z9
+	VFMADD231PS Z3, Z11, Z8
+	VFMADD231PS Z4, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z2, Z11, Z10
+	VFMADD231PS Z3, Z11, Z9
+	VFMADD231PS Z4, Z11, Z8
+	VFMADD231PS Z5, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z3, Z11, Z10
+	VFMADD231PS Z4, Z11, Z9
+	VFMADD231PS Z5, Z11, Z8
+	VFMADD231PS Z6, Z11, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z4, Z11, Z10
+	VFMADD231PS Z5, Z11, Z9
+	VFMADD231PS Z6, Z11, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z5, Z11, Z10
+	VFMADD231PS Z6, Z11, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z11
+	VFMADD231PS Z6, Z11, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, K1, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_5(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	VMOVUPS (AX), Z11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z7, Z12, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z8, Z12, Z0
+	VFMADD231PS Z7, Z12, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z9, Z12, Z0
+	VFMADD231PS Z8, Z12, Z1
+	VFMADD231PS Z7, Z12, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z8, Z12, Z2
+	VFMADD231PS Z7, Z12, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z0
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+	VFMADD231PS Z8, Z12, Z3
+	VFMADD231PS Z7, Z12, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z7, Z12, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z7, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z8, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z11, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip17
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VADDPS Z15, Z6, Z6
+pixels18:
+skip17:
+	VBROADCASTSS slideArgs_bounds(DI), Z13
+	VBROADCASTSS slideArgs_bounds+4(DI), Z14
+	VMAXPS Z0, Z13, Z0
+	VMINPS Z0, Z14, Z0
+	VMAXPS Z1, Z13, Z1
+	VMINPS Z1, Z14, Z1
+	VMAXPS Z2, Z13, Z2
+	VMINPS Z2, Z14, Z2
+	VMAXPS Z3, Z13, Z3
+	VMINPS Z3, Z14, Z3
+	VMAXPS Z4, Z13, Z4
+	VMINPS Z4, Z14, Z4
+	VMAXPS Z5, Z13, Z5
+	VMINPS Z5, Z14, Z5
+	VMAXPS Z6, Z13, Z6
+	VMINPS Z6, Z14, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z13
+	VBROADCASTSS slideArgs_bounds+12(DI), Z14
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels20:
+skip19:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, (AX)
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z1, (AX)
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z2, (AX)
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z3, (AX)
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z4, (AX)
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z5, (AX)
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z6, (AX)
+pixels21:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_5_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS.Z (AX), K1, Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z7, Z12, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z8, Z12, Z0
+	VFMADD231PS Z7, Z12, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z9, Z12, Z0
+	VFMADD231PS Z8, Z12, Z1
+	VFMADD231PS Z7, Z12, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z10, Z12, Z0
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS Z8, Z12, Z2
+	VFMADD231PS Z7, Z12, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z0
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z2
+	VFMADD231PS Z8, Z12, Z3
+	VFMADD231PS Z7, Z12, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z1
+	VFMADD231PS Z10, Z12, Z2
+	VFMADD231PS Z9, Z12, Z3
+	VFMADD231PS Z8, Z12, Z4
+	VFMADD231PS Z7, Z12, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z3
+	VFMADD231PS Z9, Z12, Z4
+	VFMADD231PS Z8, Z12, Z5
+	VFMADD231PS Z7, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z3
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z5
+	VFMADD231PS Z8, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z4
+	VFMADD231PS Z10, Z12, Z5
+	VFMADD231PS Z9, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z11, Z12, Z6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip17
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels18
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VADDPS Z15, Z6, Z6
+pixels18:
+skip17:
+	VBROADCASTSS slideArgs_bounds(DI), Z13
+	VBROADCASTSS slideArgs_bounds+4(DI), Z14
+	VMAXPS Z0, Z13, Z0
+	VMINPS Z0, Z14, Z0
+	VMAXPS Z1, Z13, Z1
+	VMINPS Z1, Z14, Z1
+	VMAXPS Z2, Z13, Z2
+	VMINPS Z2, Z14, Z2
+	VMAXPS Z3, Z13, Z3
+	VMINPS Z3, Z14, Z3
+	VMAXPS Z4, Z13, Z4
+	VMINPS Z4, Z14, Z4
+	VMAXPS Z5, Z13, Z5
+	VMINPS Z5, Z14, Z5
+	VMAXPS Z6, Z13, Z6
+	VMINPS Z6, Z14, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z13
+	VBROADCASTSS slideArgs_bounds+12(DI), Z14
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z15
+	VCMPPS $17, Z15, Z13, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z14, Z15, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels20:
+skip19:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, K1, (AX)
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z1, K1, (AX)
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z2, K1, (AX)
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z3, K1, (AX)
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z4, K1, (AX)
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z5, K1, (AX)
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS Z6, K1, (AX)
+pixels21:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_5_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	VMOVUPS (AX), Z11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z0, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z0, Z12, Z8
+	VFMADD231PS Z1, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z0, Z12, Z9
+	VFMADD231PS Z1, Z12, Z8
+	VFMADD231PS Z2, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z0, Z12, Z10
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z2, Z12, Z8
+	VFMADD231PS Z3, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z0, Z12, Z11
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z3, Z12, Z8
+	VFMADD231PS Z4, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z1, Z12, Z11
+	VFMADD231PS Z2, Z12, Z10
+	VFMADD231PS Z3, Z12, Z9
+	VFMADD231PS Z4, Z12, Z8
+	VFMADD231PS Z5, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z2, Z12, Z11
+	VFMADD231PS Z3, Z12, Z10
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z12, Z8
+	VFMADD231PS Z6, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z3, Z12, Z11
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z6, Z12, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z4, Z12, Z11
+	VFMADD231PS Z5, Z12, Z10
+	VFMADD231PS Z6, Z12, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z5, Z12, Z11
+	VFMADD231PS Z6, Z12, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Z12
+	VFMADD231PS Z6, Z12, Z11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z11, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_5_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z11
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z0, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z0, Z12, Z8
+	VFMADD231PS Z1, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z0, Z12, Z9
+	VFMADD231PS Z1, Z12, Z8
+	VFMADD231PS Z2, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z0, Z12, Z10
+	VFMADD231PS Z1, Z12, Z9
+	VFMADD231PS Z2, Z12, Z8
+	VFMADD231PS Z3, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z0, Z12, Z11
+	VFMADD231PS Z1, Z12, Z10
+	VFMADD231PS Z2, Z12, Z9
+	VFMADD231PS Z3, Z12, Z8
+	VFMADD231PS Z4, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z1, Z12, Z11
+	VFMADD231PS Z2, Z12, Z10
+	VFMADD231PS Z3, Z12, Z9
+	VFMADD231PS Z4, Z12, Z8
+	VFMADD231PS Z5, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z2, Z12, Z11
+	VFMADD231PS Z3, Z12, Z10
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z12, Z8
+	VFMADD231PS Z6, Z12, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z3, Z12, Z11
+	VFMADD231PS Z4, Z12, Z10
+	VFMADD231PS Z5, Z12, Z9
+	VFMADD231PS Z6, Z12, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z4, Z12, Z11
+	VFMADD231PS Z5, Z12, Z10
+	VFMADD231PS Z6, Z12, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z5, Z12, Z11
+	VFMADD231PS Z6, Z12, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS.Z (AX), K1, Z12
+	VFMADD231PS Z6, Z12, Z11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z11, K1, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_6(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	VMOVUPS (AX), Z11
+	ADDQ R12, AX
+	VMOVUPS (AX), Z12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z7, Z13, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z8, Z13, Z0
+	VFMADD231PS Z7, Z13, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z9, Z13, Z0
+	VFMADD231PS Z8, Z13, Z1
+	VFMADD231PS Z7, Z13, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z10, Z13, Z0
+	VFMADD231PS Z9, Z13, Z1
+	VFMADD231PS Z8, Z13, Z2
+	VFMADD231PS Z7, Z13, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z11, Z13, Z0
+	VFMADD231PS Z10, Z13, Z1
+	VFMADD231PS Z9, Z13, Z2
+	VFMADD231PS Z8, Z13, Z3
+	VFMADD231PS Z7, Z13, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z0
+	VFMADD231PS Z11, Z13, Z1
+	VFMADD231PS Z10, Z13, Z2
+	VFMADD231PS Z9, Z13, Z3
+	VFMADD231PS Z8, Z13, Z4
+	VFMADD231PS Z7, Z13, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z1
+	VFMADD231PS Z11, Z13, Z2
+	VFMADD231PS Z10, Z13, Z3
+	VFMADD231PS Z9, Z13, Z4
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z7, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z2
+	VFMADD231PS Z11, Z13, Z3
+	VFMADD231PS Z10, Z13, Z4
+	VFMADD231PS Z9, Z13, Z5
+	VFMADD231PS Z8, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z3
+	VFMADD231PS Z11, Z13, Z4
+	VFMADD231PS Z10, Z13, Z5
+	VFMADD231PS Z9, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z4
+	VFMADD231PS Z11, Z13, Z5
+	VFMADD231PS Z10, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z5
+	VFMADD231PS Z11, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z12, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VADDPS Z16, Z6, Z6
+pixels19:
+skip18:
+	VBROADCASTSS slideArgs_bounds(DI), Z14
+	VBROADCASTSS slideArgs_bounds+4(DI), Z15
+	VMAXPS Z0, Z14, Z0
+	VMINPS Z0, Z15, Z0
+	VMAXPS Z1, Z14, Z1
+	VMINPS Z1, Z15, Z1
+	VMAXPS Z2, Z14, Z2
+	VMINPS Z2, Z15, Z2
+	VMAXPS Z3, Z14, Z3
+	VMINPS Z3, Z15, Z3
+	VMAXPS Z4, Z14, Z4
+	VMINPS Z4, Z15, Z4
+	VMAXPS Z5, Z14, Z5
+	VMINPS Z5, Z15, Z5
+	VMAXPS Z6, Z14, Z6
+	VMINPS Z6, Z15, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z14
+	VBROADCASTSS slideArgs_bounds+12(DI), Z15
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip20
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS (AX), Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels21:
+skip20:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, (AX)
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z1, (AX)
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z2, (AX)
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z3, (AX)
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z4, (AX)
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z5, (AX)
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z6, (AX)
+pixels22:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_6_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS.Z (AX), K1, Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z11
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z7, Z13, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z8, Z13, Z0
+	VFMADD231PS Z7, Z13, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z9, Z13, Z0
+	VFMADD231PS Z8, Z13, Z1
+	VFMADD231PS Z7, Z13, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z10, Z13, Z0
+	VFMADD231PS Z9, Z13, Z1
+	VFMADD231PS Z8, Z13, Z2
+	VFMADD231PS Z7, Z13, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z11, Z13, Z0
+	VFMADD231PS Z10, Z13, Z1
+	VFMADD231PS Z9, Z13, Z2
+	VFMADD231PS Z8, Z13, Z3
+	VFMADD231PS Z7, Z13, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z0
+	VFMADD231PS Z11, Z13, Z1
+	VFMADD231PS Z10, Z13, Z2
+	VFMADD231PS Z9, Z13, Z3
+	VFMADD231PS Z8, Z13, Z4
+	VFMADD231PS Z7, Z13, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z1
+	VFMADD231PS Z11, Z13, Z2
+	VFMADD231PS Z10, Z13, Z3
+	VFMADD231PS Z9, Z13, Z4
+	VFMADD231PS Z8, Z13, Z5
+	VFMADD231PS Z7, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z2
+	VFMADD231PS Z11, Z13, Z3
+	VFMADD231PS Z10, Z13, Z4
+	VFMADD231PS Z9, Z13, Z5
+	VFMADD231PS Z8, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z3
+	VFMADD231PS Z11, Z13, Z4
+	VFMADD231PS Z10, Z13, Z5
+	VFMADD231PS Z9, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z4
+	VFMADD231PS Z11, Z13, Z5
+	VFMADD231PS Z10, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z5
+	VFMADD231PS Z11, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z12, Z13, Z6
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip18
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels19
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VADDPS Z16, Z6, Z6
+pixels19:
+skip18:
+	VBROADCASTSS slideArgs_bounds(DI), Z14
+	VBROADCASTSS slideArgs_bounds+4(DI), Z15
+	VMAXPS Z0, Z14, Z0
+	VMINPS Z0, Z15, Z0
+	VMAXPS Z1, Z14, Z1
+	VMINPS Z1, Z15, Z1
+	VMAXPS Z2, Z14, Z2
+	VMINPS Z2, Z15, Z2
+	VMAXPS Z3, Z14, Z3
+	VMINPS Z3, Z15, Z3
+	VMAXPS Z4, Z14, Z4
+	VMINPS Z4, Z15, Z4
+	VMAXPS Z5, Z14, Z5
+	VMINPS Z5, Z15, Z5
+	VMAXPS Z6, Z14, Z6
+	VMINPS Z6, Z15, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z14
+	VBROADCASTSS slideArgs_bounds+12(DI), Z15
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip20
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels21
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z16
+	VCMPPS $17, Z16, Z14, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z15, Z16, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels21:
+skip20:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, K1, (AX)
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z1, K1, (AX)
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z2, K1, (AX)
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z3, K1, (AX)
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z4, K1, (AX)
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z5, K1, (AX)
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS Z6, K1, (AX)
+pixels22:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_6_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	VMOVUPS (AX), Z11
+	ADDQ R12, AX
+	VMOVUPS (AX), Z12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z0, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z0, Z13, Z8
+	VFMADD231PS Z1, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z0, Z13, Z9
+	VFMADD231PS Z1, Z13, Z8
+	VFMADD231PS Z2, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z0, Z13, Z10
+	VFMADD231PS Z1, Z13, Z9
+	VFMADD231PS Z2, Z13, Z8
+	VFMADD231PS Z3, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z0, Z13, Z11
+	VFMADD231PS Z1, Z13, Z10
+	VFMADD231PS Z2, Z13, Z9
+	VFMADD231PS Z3, Z13, Z8
+	VFMADD231PS Z4, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z0, Z13, Z12
+	VFMADD231PS Z1, Z13, Z11
+	VFMADD231PS Z2, Z13, Z10
+	VFMADD231PS Z3, Z13, Z9
+	VFMADD231PS Z4, Z13, Z8
+	VFMADD231PS Z5, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z1, Z13, Z12
+	VFMADD231PS Z2, Z13, Z11
+	VFMADD231PS Z3, Z13, Z10
+	VFMADD231PS Z4, Z13, Z9
+	VFMADD231PS Z5, Z13, Z8
+	VFMADD231PS Z6, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z2, Z13, Z12
+	VFMADD231PS Z3, Z13, Z11
+	VFMADD231PS Z4, Z13, Z10
+	VFMADD231PS Z5, Z13, Z9
+	VFMADD231PS Z6, Z13, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z3, Z13, Z12
+	VFMADD231PS Z4, Z13, Z11
+	VFMADD231PS Z5, Z13, Z10
+	VFMADD231PS Z6, Z13, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z4, Z13, Z12
+	VFMADD231PS Z5, Z13, Z11
+	VFMADD231PS Z6, Z13, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z5, Z13, Z12
+	VFMADD231PS Z6, Z13, Z11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Z13
+	VFMADD231PS Z6, Z13, Z12
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z11, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z12, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_6_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z11
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z12
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z0, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z0, Z13, Z8
+	VFMADD231PS Z1, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z0, Z13, Z9
+	VFMADD231PS Z1, Z13, Z8
+	VFMADD231PS Z2, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z0, Z13, Z10
+	VFMADD231PS Z1, Z13, Z9
+	VFMADD231PS Z2, Z13, Z8
+	VFMADD231PS Z3, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z0, Z13, Z11
+	VFMADD231PS Z1, Z13, Z10
+	VFMADD231PS Z2, Z13, Z9
+	VFMADD231PS Z3, Z13, Z8
+	VFMADD231PS Z4, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z0, Z13, Z12
+	VFMADD231PS Z1, Z13, Z11
+	VFMADD231PS Z2, Z13, Z10
+	VFMADD231PS Z3, Z13, Z9
+	VFMADD231PS Z4, Z13, Z8
+	VFMADD231PS Z5, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z1, Z13, Z12
+	VFMADD231PS Z2, Z13, Z11
+	VFMADD231PS Z3, Z13, Z10
+	VFMADD231PS Z4, Z13, Z9
+	VFMADD231PS Z5, Z13, Z8
+	VFMADD231PS Z6, Z13, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z2, Z13, Z12
+	VFMADD231PS Z3, Z13, Z11
+	VFMADD231PS Z4, Z13, Z10
+	VFMADD231PS Z5, Z13, Z9
+	VFMADD231PS Z6, Z13, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z3, Z13, Z12
+	VFMADD231PS Z4, Z13, Z11
+	VFMADD231PS Z5, Z13, Z10
+	VFMADD231PS Z6, Z13, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z4, Z13, Z12
+	VFMADD231PS Z5, Z13, Z11
+	VFMADD231PS Z6, Z13, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z5, Z13, Z12
+	VFMADD231PS Z6, Z13, Z11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS.Z (AX), K1, Z13
+	VFMADD231PS Z6, Z13, Z12
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z11, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z12, K1, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_7(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS (AX), Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	VMOVUPS (AX), Z11
+	ADDQ R12, AX
+	VMOVUPS (AX), Z12
+	ADDQ R12, AX
+	VMOVUPS (AX), Z13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z7, Z14, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z8, Z14, Z0
+	VFMADD231PS Z7, Z14, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z9, Z14, Z0
+	VFMADD231PS Z8, Z14, Z1
+	VFMADD231PS Z7, Z14, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z10, Z14, Z0
+	VFMADD231PS Z9, Z14, Z1
+	VFMADD231PS Z8, Z14, Z2
+	VFMADD231PS Z7, Z14, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z11, Z14, Z0
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+	VFMADD231PS Z8, Z14, Z3
+	VFMADD231PS Z7, Z14, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	VFMADD231PS Z8, Z14, Z4
+	VFMADD231PS Z7, Z14, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z0
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z7, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	VFMADD231PS Z8, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z12, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z13, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VADDPS Z17, Z6, Z6
+pixels20:
+skip19:
+	VBROADCASTSS slideArgs_bounds(DI), Z15
+	VBROADCASTSS slideArgs_bounds+4(DI), Z16
+	VMAXPS Z0, Z15, Z0
+	VMINPS Z0, Z16, Z0
+	VMAXPS Z1, Z15, Z1
+	VMINPS Z1, Z16, Z1
+	VMAXPS Z2, Z15, Z2
+	VMINPS Z2, Z16, Z2
+	VMAXPS Z3, Z15, Z3
+	VMINPS Z3, Z16, Z3
+	VMAXPS Z4, Z15, Z4
+	VMINPS Z4, Z16, Z4
+	VMAXPS Z5, Z15, Z5
+	VMINPS Z5, Z16, Z5
+	VMAXPS Z6, Z15, Z6
+	VMINPS Z6, Z16, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z15
+	VBROADCASTSS slideArgs_bounds+12(DI), Z16
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip21
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS (AX), Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels22:
+skip21:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, (AX)
+	CMPQ DX, $1
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z1, (AX)
+	CMPQ DX, $2
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z2, (AX)
+	CMPQ DX, $3
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z3, (AX)
+	CMPQ DX, $4
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z4, (AX)
+	CMPQ DX, $5
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z5, (AX)
+	CMPQ DX, $6
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z6, (AX)
+pixels23:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_7_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	MOVQ slideArgs_bias(DI), AX
+	CMPQ AX, $0
+	JEQ skip3
+	VMOVUPS.Z (AX), K1, Z0
+skip3:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z11
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z12
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z7, Z14, Z0
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z8, Z14, Z0
+	VFMADD231PS Z7, Z14, Z1
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z9, Z14, Z0
+	VFMADD231PS Z8, Z14, Z1
+	VFMADD231PS Z7, Z14, Z2
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z10, Z14, Z0
+	VFMADD231PS Z9, Z14, Z1
+	VFMADD231PS Z8, Z14, Z2
+	VFMADD231PS Z7, Z14, Z3
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z11, Z14, Z0
+	VFMADD231PS Z10, Z14, Z1
+	VFMADD231PS Z9, Z14, Z2
+	VFMADD231PS Z8, Z14, Z3
+	VFMADD231PS Z7, Z14, Z4
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z12, Z14, Z0
+	VFMADD231PS Z11, Z14, Z1
+	VFMADD231PS Z10, Z14, Z2
+	VFMADD231PS Z9, Z14, Z3
+	VFMADD231PS Z8, Z14, Z4
+	VFMADD231PS Z7, Z14, Z5
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z0
+	VFMADD231PS Z12, Z14, Z1
+	VFMADD231PS Z11, Z14, Z2
+	VFMADD231PS Z10, Z14, Z3
+	VFMADD231PS Z9, Z14, Z4
+	VFMADD231PS Z8, Z14, Z5
+	VFMADD231PS Z7, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z1
+	VFMADD231PS Z12, Z14, Z2
+	VFMADD231PS Z11, Z14, Z3
+	VFMADD231PS Z10, Z14, Z4
+	VFMADD231PS Z9, Z14, Z5
+	VFMADD231PS Z8, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z2
+	VFMADD231PS Z12, Z14, Z3
+	VFMADD231PS Z11, Z14, Z4
+	VFMADD231PS Z10, Z14, Z5
+	VFMADD231PS Z9, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z3
+	VFMADD231PS Z12, Z14, Z4
+	VFMADD231PS Z11, Z14, Z5
+	VFMADD231PS Z10, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z4
+	VFMADD231PS Z12, Z14, Z5
+	VFMADD231PS Z11, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z5
+	VFMADD231PS Z12, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z13, Z14, Z6
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	MOVQ slideArgs_addend(DI), BX
+	CMPQ BX, $0
+	JEQ skip19
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z0, Z0
+	CMPQ DX, $1
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z1, Z1
+	CMPQ DX, $2
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z2, Z2
+	CMPQ DX, $3
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z3, Z3
+	CMPQ DX, $4
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z4, Z4
+	CMPQ DX, $5
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z5, Z5
+	CMPQ DX, $6
+	JEQ pixels20
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VADDPS Z17, Z6, Z6
+pixels20:
+skip19:
+	VBROADCASTSS slideArgs_bounds(DI), Z15
+	VBROADCASTSS slideArgs_bounds+4(DI), Z16
+	VMAXPS Z0, Z15, Z0
+	VMINPS Z0, Z16, Z0
+	VMAXPS Z1, Z15, Z1
+	VMINPS Z1, Z16, Z1
+	VMAXPS Z2, Z15, Z2
+	VMINPS Z2, Z16, Z2
+	VMAXPS Z3, Z15, Z3
+	VMINPS Z3, Z16, Z3
+	VMAXPS Z4, Z15, Z4
+	VMINPS Z4, Z16, Z4
+	VMAXPS Z5, Z15, Z5
+	VMINPS Z5, Z16, Z5
+	VMAXPS Z6, Z15, Z6
+	VMINPS Z6, Z16, Z6
+	VBROADCASTSS slideArgs_bounds+8(DI), Z15
+	VBROADCASTSS slideArgs_bounds+12(DI), Z16
+	MOVQ slideArgs_gate(DI), BX
+	CMPQ BX, $0
+	JEQ skip21
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ BX, AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z0, K2, Z0
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z0, K2, Z0
+	CMPQ DX, $1
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z1, K2, Z1
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z1, K2, Z1
+	CMPQ DX, $2
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z2, K2, Z2
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z2, K2, Z2
+	CMPQ DX, $3
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z3, K2, Z3
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z3, K2, Z3
+	CMPQ DX, $4
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z4, K2, Z4
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z4, K2, Z4
+	CMPQ DX, $5
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z5, K2, Z5
+	CMPQ DX, $6
+	JEQ pixels22
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z17
+	VCMPPS $17, Z17, Z15, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VCMPPS $17, Z16, Z17, K2
+	VMOVAPS.Z Z6, K2, Z6
+pixels22:
+skip21:
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS Z0, K1, (AX)
+	CMPQ DX, $1
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z1, K1, (AX)
+	CMPQ DX, $2
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z2, K1, (AX)
+	CMPQ DX, $3
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z3, K1, (AX)
+	CMPQ DX, $4
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z4, K1, (AX)
+	CMPQ DX, $5
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z5, K1, (AX)
+	CMPQ DX, $6
+	JEQ pixels23
+	ADDQ R11, AX
+	VMOVUPS Z6, K1, (AX)
+pixels23:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_7_grad(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS (AX), Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS (AX), Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS (AX), Z7
+	ADDQ R12, AX
+	VMOVUPS (AX), Z8
+	ADDQ R12, AX
+	VMOVUPS (AX), Z9
+	ADDQ R12, AX
+	VMOVUPS (AX), Z10
+	ADDQ R12, AX
+	VMOVUPS (AX), Z11
+	ADDQ R12, AX
+	VMOVUPS (AX), Z12
+	ADDQ R12, AX
+	VMOVUPS (AX), Z13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z8
+	VFMADD231PS Z1, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z9
+	VFMADD231PS Z1, Z14, Z8
+	VFMADD231PS Z2, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z10
+	VFMADD231PS Z1, Z14, Z9
+	VFMADD231PS Z2, Z14, Z8
+	VFMADD231PS Z3, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z11
+	VFMADD231PS Z1, Z14, Z10
+	VFMADD231PS Z2, Z14, Z9
+	VFMADD231PS Z3, Z14, Z8
+	VFMADD231PS Z4, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z12
+	VFMADD231PS Z1, Z14, Z11
+	VFMADD231PS Z2, Z14, Z10
+	VFMADD231PS Z3, Z14, Z9
+	VFMADD231PS Z4, Z14, Z8
+	VFMADD231PS Z5, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z0, Z14, Z13
+	VFMADD231PS Z1, Z14, Z12
+	VFMADD231PS Z2, Z14, Z11
+	VFMADD231PS Z3, Z14, Z10
+	VFMADD231PS Z4, Z14, Z9
+	VFMADD231PS Z5, Z14, Z8
+	VFMADD231PS Z6, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z1, Z14, Z13
+	VFMADD231PS Z2, Z14, Z12
+	VFMADD231PS Z3, Z14, Z11
+	VFMADD231PS Z4, Z14, Z10
+	VFMADD231PS Z5, Z14, Z9
+	VFMADD231PS Z6, Z14, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z2, Z14, Z13
+	VFMADD231PS Z3, Z14, Z12
+	VFMADD231PS Z4, Z14, Z11
+	VFMADD231PS Z5, Z14, Z10
+	VFMADD231PS Z6, Z14, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z3, Z14, Z13
+	VFMADD231PS Z4, Z14, Z12
+	VFMADD231PS Z5, Z14, Z11
+	VFMADD231PS Z6, Z14, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z4, Z14, Z13
+	VFMADD231PS Z5, Z14, Z12
+	VFMADD231PS Z6, Z14, Z11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z5, Z14, Z13
+	VFMADD231PS Z6, Z14, Z12
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMOVUPS (AX), Z14
+	VFMADD231PS Z6, Z14, Z13
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z11, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z12, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z13, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512_slide_7_grad_partial(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ slideArgs_tail(DI), AX
+	MOVQ $-1, BX
+	BZHIQ AX, BX, BX
+	KMOVW BX, K1
+	MOVQ slideArgs_stretches(DI), R9
+	MOVQ slideArgs_ahead+prefetching_at(DI), R10
+	MOVQ slideArgs_pixel(DI), R11
+	MOVQ slideArgs_filterTap(DI), R12
+	MOVQ slideArgs_ahead+prefetching_step(DI), R13
+stretch1:
+	VXORPS Z0, Z0, Z0
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	MOVLQSX Stretch_Dst(R9), AX
+	IMULQ $4, AX
+	ADDQ slideArgs_dst(DI), AX
+	MOVLQSX Stretch_Count(R9), DX
+	VMOVUPS.Z (AX), K1, Z0
+	CMPQ DX, $1
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z1
+	CMPQ DX, $2
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z2
+	CMPQ DX, $3
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z3
+	CMPQ DX, $4
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z4
+	CMPQ DX, $5
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z5
+	CMPQ DX, $6
+	JEQ pixels3
+	ADDQ R11, AX
+	VMOVUPS.Z (AX), K1, Z6
+pixels3:
+	MOVLQSX Stretch_Src(R9), BX
+	IMULQ $4, BX
+	ADDQ slideArgs_src(DI), BX
+	MOVLQSX Stretch_Filter(R9), CX
+	IMULQ $4, CX
+	ADDQ slideArgs_filter(DI), CX
+	MOVLQSX Stretch_First(R9), SI
+	MOVLQSX Stretch_End(R9), R8
+	MOVLQSX Stretch_Rows(R9), DX
+	CMPQ DX, $0
+	JEQ summed2
+	MOVQ DX, DX
+repeat4:
+	MOVQ CX, AX
+	VMOVUPS.Z (AX), K1, Z7
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z8
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z9
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z10
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z11
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z12
+	ADDQ R12, AX
+	VMOVUPS.Z (AX), K1, Z13
+	ADDQ R12, AX
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	PREFETCHT1 (R10)
+	ADDQ R13, R10
+	MOVQ BX, AX
+	CMPQ SI, $1
+	JGE outside6
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $1
+	JEQ row5
+outside6:
+	CMPQ SI, $2
+	JGE outside7
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z8
+	VFMADD231PS Z1, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $2
+	JEQ row5
+outside7:
+	CMPQ SI, $3
+	JGE outside8
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z9
+	VFMADD231PS Z1, Z14, Z8
+	VFMADD231PS Z2, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $3
+	JEQ row5
+outside8:
+	CMPQ SI, $4
+	JGE outside9
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z10
+	VFMADD231PS Z1, Z14, Z9
+	VFMADD231PS Z2, Z14, Z8
+	VFMADD231PS Z3, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $4
+	JEQ row5
+outside9:
+	CMPQ SI, $5
+	JGE outside10
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z11
+	VFMADD231PS Z1, Z14, Z10
+	VFMADD231PS Z2, Z14, Z9
+	VFMADD231PS Z3, Z14, Z8
+	VFMADD231PS Z4, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $5
+	JEQ row5
+outside10:
+	CMPQ SI, $6
+	JGE outside11
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z12
+	VFMADD231PS Z1, Z14, Z11
+	VFMADD231PS Z2, Z14, Z10
+	VFMADD231PS Z3, Z14, Z9
+	VFMADD231PS Z4, Z14, Z8
+	VFMADD231PS Z5, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $6
+	JEQ row5
+outside11:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z0, Z14, Z13
+	VFMADD231PS Z1, Z14, Z12
+	VFMADD231PS Z2, Z14, Z11
+	VFMADD231PS Z3, Z14, Z10
+	VFMADD231PS Z4, Z14, Z9
+	VFMADD231PS Z5, Z14, Z8
+	VFMADD231PS Z6, Z14, Z7
+	ADDQ R11, AX
+	CMPQ R8, $7
+	JEQ row5
+outside12:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z1, Z14, Z13
+	VFMADD231PS Z2, Z14, Z12
+	VFMADD231PS Z3, Z14, Z11
+	VFMADD231PS Z4, Z14, Z10
+	VFMADD231PS Z5, Z14, Z9
+	VFMADD231PS Z6, Z14, Z8
+	ADDQ R11, AX
+	CMPQ R8, $8
+	JEQ row5
+outside13:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z2, Z14, Z13
+	VFMADD231PS Z3, Z14, Z12
+	VFMADD231PS Z4, Z14, Z11
+	VFMADD231PS Z5, Z14, Z10
+	VFMADD231PS Z6, Z14, Z9
+	ADDQ R11, AX
+	CMPQ R8, $9
+	JEQ row5
+outside14:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z3, Z14, Z13
+	VFMADD231PS Z4, Z14, Z12
+	VFMADD231PS Z5, Z14, Z11
+	VFMADD231PS Z6, Z14, Z10
+	ADDQ R11, AX
+	CMPQ R8, $10
+	JEQ row5
+outside15:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z4, Z14, Z13
+	VFMADD231PS Z5, Z14, Z12
+	VFMADD231PS Z6, Z14, Z11
+	ADDQ R11, AX
+	CMPQ R8, $11
+	JEQ row5
+outside16:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z5, Z14, Z13
+	VFMADD231PS Z6, Z14, Z12
+	ADDQ R11, AX
+	CMPQ R8, $12
+	JEQ row5
+outside17:
+	VMOVUPS.Z (AX), K1, Z14
+	VFMADD231PS Z6, Z14, Z13
+	ADDQ R11, AX
+	CMPQ R8, $13
+	JEQ row5
+outside18:
+row5:
+	MOVQ CX, AX
+	VMOVUPS Z7, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z8, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z9, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z10, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z11, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z12, K1, (AX)
+	ADDQ R12, AX
+	VMOVUPS Z13, K1, (AX)
+	ADDQ R12, AX
+	ADDQ slideArgs_srcRow(DI), BX
+	ADDQ slideArgs_filterRow(DI), CX
+	DECQ DX
+	JNE repeat4
+summed2:
+	ADDQ $28, R9
+	CMPQ R9, slideArgs_last(DI)
+	JLE stretch1
 	VZEROUPPER
 	RET
 

@@ -465,6 +465,93 @@ func neon_backprop_3x2(args *backpropArgs)
 //go:noescape
 func neon_backprop_3x3(args *backpropArgs)
 
+func slideNEON(key int, args *slideArgs) {
+	switch key {
+	case 4*slideKeys + 0:
+		neon_slide_4(args)
+	case 4*slideKeys + 1:
+		neon_slide_4_partial(args)
+	case 4*slideKeys + 2:
+		neon_slide_4_grad(args)
+	case 4*slideKeys + 3:
+		neon_slide_4_grad_partial(args)
+	case 5*slideKeys + 0:
+		neon_slide_5(args)
+	case 5*slideKeys + 1:
+		neon_slide_5_partial(args)
+	case 5*slideKeys + 2:
+		neon_slide_5_grad(args)
+	case 5*slideKeys + 3:
+		neon_slide_5_grad_partial(args)
+	case 6*slideKeys + 0:
+		neon_slide_6(args)
+	case 6*slideKeys + 1:
+		neon_slide_6_partial(args)
+	case 6*slideKeys + 2:
+		neon_slide_6_grad(args)
+	case 6*slideKeys + 3:
+		neon_slide_6_grad_partial(args)
+	case 7*slideKeys + 0:
+		neon_slide_7(args)
+	case 7*slideKeys + 1:
+		neon_slide_7_partial(args)
+	case 7*slideKeys + 2:
+		neon_slide_7_grad(args)
+	case 7*slideKeys + 3:
+		neon_slide_7_grad_partial(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func neon_slide_4(args *slideArgs)
+
+//go:noescape
+func neon_slide_4_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_4_grad(args *slideArgs)
+
+//go:noescape
+func neon_slide_4_grad_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_5(args *slideArgs)
+
+//go:noescape
+func neon_slide_5_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_5_grad(args *slideArgs)
+
+//go:noescape
+func neon_slide_5_grad_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_6(args *slideArgs)
+
+//go:noescape
+func neon_slide_6_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_6_grad(args *slideArgs)
+
+//go:noescape
+func neon_slide_6_grad_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_7(args *slideArgs)
+
+//go:noescape
+func neon_slide_7_partial(args *slideArgs)
+
+//go:noescape
+func neon_slide_7_grad(args *slideArgs)
+
+//go:noescape
+func neon_slide_7_grad_partial(args *slideArgs)
+
 func mapNEON(key int, args *mapArgs) {
 	switch key {
 	case int(Copy)*splatKeys + 0:

@@ -12,17 +12,6 @@ TEXT ·neon_product_matrix_1x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -33,23 +22,35 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -80,8 +81,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -164,17 +165,6 @@ TEXT ·neon_product_matrix_2x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -188,24 +178,36 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -238,8 +240,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -366,17 +368,6 @@ TEXT ·neon_product_matrix_3x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -393,25 +384,37 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -446,8 +449,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -618,17 +621,6 @@ TEXT ·neon_product_matrix_4x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -648,26 +640,38 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -704,8 +708,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -920,17 +924,6 @@ TEXT ·neon_product_matrix_5x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -953,27 +946,39 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -1012,8 +1017,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1272,17 +1277,6 @@ TEXT ·neon_product_matrix_6x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R12
 	MOVD productArgs_segment(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1308,28 +1302,40 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -1370,8 +1376,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1674,17 +1680,6 @@ TEXT ·neon_product_matrix_7x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -1713,19 +1708,19 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -1733,9 +1728,21 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -1778,8 +1785,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2126,17 +2133,6 @@ TEXT ·neon_product_matrix_8x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R14
 	MOVD productArgs_segment(R0), R19
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2168,19 +2164,19 @@ skip2:
 	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -2189,9 +2185,21 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R19
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R19, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -2236,8 +2244,8 @@ tail9:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2627,17 +2635,6 @@ TEXT ·neon_product_matrix_1x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R6
 	MOVD productArgs_segment(R0), R7
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2648,13 +2645,25 @@ skip2:
 	ADD R2, R4
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R7
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R7, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -2675,8 +2684,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2729,17 +2738,6 @@ TEXT ·neon_product_matrix_2x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2753,14 +2751,26 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -2783,8 +2793,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2852,17 +2862,6 @@ TEXT ·neon_product_matrix_3x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2879,15 +2878,27 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -2912,8 +2923,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -2996,17 +3007,6 @@ TEXT ·neon_product_matrix_4x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3026,16 +3026,28 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -3062,8 +3074,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3161,17 +3173,6 @@ TEXT ·neon_product_matrix_5x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3194,17 +3195,29 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -3233,8 +3246,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3347,17 +3360,6 @@ TEXT ·neon_product_matrix_6x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3383,18 +3385,30 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -3425,8 +3439,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3554,17 +3568,6 @@ TEXT ·neon_product_matrix_7x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R12
 	MOVD productArgs_segment(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3593,9 +3596,9 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3603,9 +3606,21 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -3638,8 +3653,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3782,17 +3797,6 @@ TEXT ·neon_product_matrix_8x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -3824,9 +3828,9 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -3835,9 +3839,21 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -3872,8 +3888,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4033,15 +4049,6 @@ TEXT ·neon_product_matrix_1x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4053,13 +4060,23 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -4083,8 +4100,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4149,15 +4166,6 @@ TEXT ·neon_product_matrix_2x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R6), PLDL2KEEP
-	ADD $64, R6
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4172,15 +4180,25 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -4207,8 +4225,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4297,15 +4315,6 @@ TEXT ·neon_product_matrix_3x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R7), PLDL2KEEP
-	ADD $64, R7
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4323,17 +4332,27 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -4363,8 +4382,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4477,15 +4496,6 @@ TEXT ·neon_product_matrix_4x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R8), PLDL2KEEP
-	ADD $64, R8
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4506,9 +4516,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4516,9 +4526,19 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -4551,8 +4571,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4689,15 +4709,6 @@ TEXT ·neon_product_matrix_5x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R9), PLDL2KEEP
-	ADD $64, R9
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4721,9 +4732,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4733,9 +4744,19 @@ skip4:
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -4771,8 +4792,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4933,15 +4954,6 @@ TEXT ·neon_product_matrix_6x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R10), PLDL2KEEP
-	ADD $64, R10
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -4968,9 +4980,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -4982,9 +4994,19 @@ skip4:
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R10), PLDL2KEEP
+	ADD $64, R10
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -5023,8 +5045,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5209,15 +5231,6 @@ TEXT ·neon_product_matrix_7x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 	MOVD productArgs_ahead+prefetching_step(R0), R19
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R11), PLDL2KEEP
-	ADD $64, R11
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5247,9 +5260,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5263,9 +5276,19 @@ skip4:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R11), PLDL2KEEP
+	ADD $64, R11
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -5307,8 +5330,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5517,15 +5540,6 @@ TEXT ·neon_product_matrix_8x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R19
 	MOVD productArgs_ahead+prefetching_step(R0), R20
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R12), PLDL2KEEP
-	ADD $64, R12
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5558,9 +5572,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -5576,9 +5590,19 @@ skip4:
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R19
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R12), PLDL2KEEP
+	ADD $64, R12
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R19, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -5623,8 +5647,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5857,15 +5881,6 @@ TEXT ·neon_product_matrix_1x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5878,14 +5893,24 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -5911,8 +5936,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -5987,15 +6012,6 @@ TEXT ·neon_product_matrix_2x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R6), PLDL2KEEP
-	ADD $64, R6
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6011,17 +6027,27 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -6051,8 +6077,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6161,15 +6187,6 @@ TEXT ·neon_product_matrix_3x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R7), PLDL2KEEP
-	ADD $64, R7
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6188,10 +6205,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -6199,9 +6216,19 @@ skip4:
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -6235,8 +6262,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6379,15 +6406,6 @@ TEXT ·neon_product_matrix_4x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R8), PLDL2KEEP
-	ADD $64, R8
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6409,10 +6427,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -6423,9 +6441,19 @@ skip4:
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -6463,8 +6491,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6641,15 +6669,6 @@ TEXT ·neon_product_matrix_5x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R9), PLDL2KEEP
-	ADD $64, R9
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6674,10 +6693,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -6691,9 +6710,19 @@ skip4:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -6735,8 +6764,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6947,15 +6976,6 @@ TEXT ·neon_product_matrix_6x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R10), PLDL2KEEP
-	ADD $64, R10
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -6983,10 +7003,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -7003,9 +7023,19 @@ skip4:
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R10), PLDL2KEEP
+	ADD $64, R10
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -7051,8 +7081,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7297,15 +7327,6 @@ TEXT ·neon_product_matrix_7x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R14
 	MOVD productArgs_ahead+prefetching_step(R0), R19
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R11), PLDL2KEEP
-	ADD $64, R11
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7336,10 +7357,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -7359,9 +7380,19 @@ skip4:
 	VMOV V1.B16, V19.B16
 	VMOV V2.B16, V20.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R11), PLDL2KEEP
+	ADD $64, R11
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -7411,8 +7442,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7691,15 +7722,6 @@ TEXT ·neon_product_matrix_8x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R19
 	MOVD productArgs_ahead+prefetching_step(R0), R20
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R12), PLDL2KEEP
-	ADD $64, R12
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -7733,10 +7755,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -7759,9 +7781,19 @@ skip4:
 	VMOV V1.B16, V22.B16
 	VMOV V2.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R19
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R12), PLDL2KEEP
+	ADD $64, R12
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R19, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -7815,8 +7847,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8129,15 +8161,6 @@ TEXT ·neon_product_matrix_1x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R8
 	MOVD productArgs_ahead+prefetching_step(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8151,14 +8174,24 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -8185,8 +8218,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8270,15 +8303,6 @@ TEXT ·neon_product_matrix_2x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R9
 	MOVD productArgs_ahead+prefetching_step(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R6), PLDL2KEEP
-	ADD $64, R6
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8295,18 +8319,28 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -8338,8 +8372,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8466,15 +8500,6 @@ TEXT ·neon_product_matrix_3x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R10
 	MOVD productArgs_ahead+prefetching_step(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R7), PLDL2KEEP
-	ADD $64, R7
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8494,10 +8519,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -8507,9 +8532,19 @@ skip4:
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -8546,8 +8581,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8717,15 +8752,6 @@ TEXT ·neon_product_matrix_4x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R11
 	MOVD productArgs_ahead+prefetching_step(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R8), PLDL2KEEP
-	ADD $64, R8
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -8748,10 +8774,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -8765,9 +8791,19 @@ skip4:
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -8809,8 +8845,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9023,15 +9059,6 @@ TEXT ·neon_product_matrix_5x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R12
 	MOVD productArgs_ahead+prefetching_step(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R9), PLDL2KEEP
-	ADD $64, R9
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9057,10 +9084,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -9078,9 +9105,19 @@ skip4:
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -9127,8 +9164,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9384,15 +9421,6 @@ TEXT ·neon_product_matrix_6x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_segment(R0), R13
 	MOVD productArgs_ahead+prefetching_step(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD R3, R3
-repeat3:
-	PRFM (R10), PLDL2KEEP
-	ADD $64, R10
-	SUBS $1, R3
-	BNE repeat3
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9421,10 +9449,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -9446,9 +9474,19 @@ skip4:
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD R3, R3
+repeat6:
+	PRFM (R10), PLDL2KEEP
+	ADD $64, R10
+	SUBS $1, R3
+	BNE repeat6
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -9500,8 +9538,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9799,17 +9837,6 @@ TEXT ·neon_product_lanewise_1x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9820,23 +9847,35 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -9878,8 +9917,8 @@ tail10:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9962,17 +10001,6 @@ TEXT ·neon_product_lanewise_2x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -9986,24 +10014,36 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -10058,8 +10098,8 @@ tail11:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10186,17 +10226,6 @@ TEXT ·neon_product_lanewise_3x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10213,25 +10242,37 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -10299,8 +10340,8 @@ tail12:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10471,17 +10512,6 @@ TEXT ·neon_product_lanewise_4x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10501,26 +10531,38 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -10601,8 +10643,8 @@ tail13:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10817,17 +10859,6 @@ TEXT ·neon_product_lanewise_5x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -10850,27 +10881,39 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -10964,8 +11007,8 @@ tail14:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11224,17 +11267,6 @@ TEXT ·neon_product_lanewise_6x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R12
 	MOVD productArgs_segment(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11260,28 +11292,40 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -11388,8 +11432,8 @@ tail15:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11692,17 +11736,6 @@ TEXT ·neon_product_lanewise_7x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -11731,19 +11764,19 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -11751,9 +11784,21 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -11873,8 +11918,8 @@ tail16:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12221,17 +12266,6 @@ TEXT ·neon_product_lanewise_8x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R14
 	MOVD productArgs_segment(R0), R19
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12263,19 +12297,19 @@ skip2:
 	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -12284,9 +12318,21 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R19
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R19, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -12419,8 +12465,8 @@ tail17:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12811,17 +12857,6 @@ TEXT ·neon_product_lanewise_9x0(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R19
 	MOVD productArgs_segment(R0), R20
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -12856,19 +12891,19 @@ skip2:
 	ADD R2, R13
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	VMOVI $0, V0.B16
 	VLD1 (R2), V0.S[0]
 	CMP $1, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $4(R2), R17
 	VLD1 (R17), V0.S[1]
 	CMP $2, R4
-	BEQ tail5
+	BEQ tail3
 	MOVD $8(R2), R17
 	VLD1 (R17), V0.S[2]
-tail5:
-skip4:
+tail3:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -12878,9 +12913,21 @@ skip4:
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip7
-segment6:
+	CBZ R3, skip5
+segment4:
 	MOVD R3, R20
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip6
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat7
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip6:
+	MOVD R20, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -13026,8 +13073,8 @@ tail18:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment6
-skip7:
+	BLE segment4
+skip5:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13461,17 +13508,6 @@ TEXT ·neon_product_lanewise_1x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R6
 	MOVD productArgs_segment(R0), R7
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13482,13 +13518,25 @@ skip2:
 	ADD R2, R4
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R7
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R7, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -13509,8 +13557,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13563,17 +13611,6 @@ TEXT ·neon_product_lanewise_2x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13587,14 +13624,26 @@ skip2:
 	ADD R2, R5
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -13617,8 +13666,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13686,17 +13735,6 @@ TEXT ·neon_product_lanewise_3x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13713,15 +13751,27 @@ skip2:
 	ADD R2, R6
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -13746,8 +13796,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13830,17 +13880,6 @@ TEXT ·neon_product_lanewise_4x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13860,16 +13899,28 @@ skip2:
 	ADD R2, R7
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -13896,8 +13947,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -13995,17 +14046,6 @@ TEXT ·neon_product_lanewise_5x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14028,17 +14068,29 @@ skip2:
 	ADD R2, R8
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -14067,8 +14119,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14181,17 +14233,6 @@ TEXT ·neon_product_lanewise_6x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14217,18 +14258,30 @@ skip2:
 	ADD R2, R9
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -14259,8 +14312,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14388,17 +14441,6 @@ TEXT ·neon_product_lanewise_7x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R12
 	MOVD productArgs_segment(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14427,9 +14469,9 @@ skip2:
 	ADD R2, R10
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -14437,9 +14479,21 @@ skip4:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -14472,8 +14526,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14616,17 +14670,6 @@ TEXT ·neon_product_lanewise_8x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14658,9 +14701,9 @@ skip2:
 	ADD R2, R11
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -14669,9 +14712,21 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -14706,8 +14761,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14865,17 +14920,6 @@ TEXT ·neon_product_lanewise_9x4(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R14
 	MOVD productArgs_segment(R0), R19
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -14910,9 +14954,9 @@ skip2:
 	ADD R2, R12
 	VMOVI $0, V0.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FMOVQ (R2), F0
-skip4:
+skip2:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
@@ -14922,9 +14966,21 @@ skip4:
 	VMOV V0.B16, V7.B16
 	VMOV V0.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R19
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R19, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -14961,8 +15017,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15135,17 +15191,6 @@ TEXT ·neon_product_lanewise_1x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R6
 	MOVD productArgs_segment(R0), R7
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15157,13 +15202,25 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R7
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R7, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -15186,8 +15243,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15249,17 +15306,6 @@ TEXT ·neon_product_lanewise_2x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15274,15 +15320,27 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -15309,8 +15367,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15396,17 +15454,6 @@ TEXT ·neon_product_lanewise_3x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15424,17 +15471,29 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -15465,8 +15524,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15576,17 +15635,6 @@ TEXT ·neon_product_lanewise_4x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15607,9 +15655,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15617,9 +15665,21 @@ skip4:
 	VMOV V0.B16, V6.B16
 	VMOV V1.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -15654,8 +15714,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15789,17 +15849,6 @@ TEXT ·neon_product_lanewise_5x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -15823,9 +15872,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -15835,9 +15884,21 @@ skip4:
 	VMOV V0.B16, V8.B16
 	VMOV V1.B16, V9.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -15876,8 +15937,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16035,17 +16096,6 @@ TEXT ·neon_product_lanewise_6x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16072,9 +16122,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -16086,9 +16136,21 @@ skip4:
 	VMOV V0.B16, V10.B16
 	VMOV V1.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -16131,8 +16193,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16314,17 +16376,6 @@ TEXT ·neon_product_lanewise_7x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R12
 	MOVD productArgs_segment(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16354,9 +16405,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -16370,9 +16421,21 @@ skip4:
 	VMOV V0.B16, V12.B16
 	VMOV V1.B16, V13.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -16419,8 +16482,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16626,17 +16689,6 @@ TEXT ·neon_product_lanewise_8x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16669,9 +16721,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -16687,9 +16739,21 @@ skip4:
 	VMOV V0.B16, V14.B16
 	VMOV V1.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -16740,8 +16804,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -16971,17 +17035,6 @@ TEXT ·neon_product_lanewise_9x8(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R14
 	MOVD productArgs_segment(R0), R19
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17017,9 +17070,9 @@ skip2:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
-skip4:
+skip2:
 	VMOV V0.B16, V2.B16
 	VMOV V1.B16, V3.B16
 	VMOV V0.B16, V4.B16
@@ -17037,9 +17090,21 @@ skip4:
 	VMOV V0.B16, V16.B16
 	VMOV V1.B16, V17.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R19
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R19, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -17094,8 +17159,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17349,17 +17414,6 @@ TEXT ·neon_product_lanewise_1x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R6
 	MOVD productArgs_segment(R0), R7
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17372,14 +17426,26 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R7
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R7, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -17405,8 +17471,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17478,17 +17544,6 @@ TEXT ·neon_product_lanewise_2x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17504,17 +17559,29 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -17546,8 +17613,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17653,17 +17720,6 @@ TEXT ·neon_product_lanewise_3x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17682,10 +17738,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -17693,9 +17749,21 @@ skip4:
 	VMOV V1.B16, V7.B16
 	VMOV V2.B16, V8.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -17733,8 +17801,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17874,17 +17942,6 @@ TEXT ·neon_product_lanewise_4x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -17906,10 +17963,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -17920,9 +17977,21 @@ skip4:
 	VMOV V1.B16, V10.B16
 	VMOV V2.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -17966,8 +18035,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18141,17 +18210,6 @@ TEXT ·neon_product_lanewise_5x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18176,10 +18234,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -18193,9 +18251,21 @@ skip4:
 	VMOV V1.B16, V13.B16
 	VMOV V2.B16, V14.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -18245,8 +18315,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18454,17 +18524,6 @@ TEXT ·neon_product_lanewise_6x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18492,10 +18551,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -18512,9 +18571,21 @@ skip4:
 	VMOV V1.B16, V16.B16
 	VMOV V2.B16, V17.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -18570,8 +18641,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18813,17 +18884,6 @@ TEXT ·neon_product_lanewise_7x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R12
 	MOVD productArgs_segment(R0), R13
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -18854,10 +18914,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -18877,9 +18937,21 @@ skip4:
 	VMOV V1.B16, V19.B16
 	VMOV V2.B16, V20.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R13
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R13, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -18941,8 +19013,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19218,17 +19290,6 @@ TEXT ·neon_product_lanewise_8x12(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R13
 	MOVD productArgs_segment(R0), R14
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19262,10 +19323,10 @@ skip2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FMOVQ 32(R2), F2
-skip4:
+skip2:
 	VMOV V0.B16, V3.B16
 	VMOV V1.B16, V4.B16
 	VMOV V2.B16, V5.B16
@@ -19288,9 +19349,21 @@ skip4:
 	VMOV V1.B16, V22.B16
 	VMOV V2.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R14
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R14, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -19358,8 +19431,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19669,17 +19742,6 @@ TEXT ·neon_product_lanewise_1x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R6
 	MOVD productArgs_segment(R0), R7
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19693,14 +19755,26 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R7
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R7, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -19727,8 +19801,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19809,17 +19883,6 @@ TEXT ·neon_product_lanewise_2x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R7
 	MOVD productArgs_segment(R0), R8
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -19836,18 +19899,30 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R8
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R8, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -19881,8 +19956,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20006,17 +20081,6 @@ TEXT ·neon_product_lanewise_3x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R8
 	MOVD productArgs_segment(R0), R9
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20036,10 +20100,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -20049,9 +20113,21 @@ skip4:
 	VMOV V2.B16, V10.B16
 	VMOV V3.B16, V11.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R9
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R9, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -20092,8 +20168,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20260,17 +20336,6 @@ TEXT ·neon_product_lanewise_4x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R9
 	MOVD productArgs_segment(R0), R10
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20293,10 +20358,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -20310,9 +20375,21 @@ skip4:
 	VMOV V2.B16, V14.B16
 	VMOV V3.B16, V15.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R10
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R10, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -20360,8 +20437,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20571,17 +20648,6 @@ TEXT ·neon_product_lanewise_5x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R10
 	MOVD productArgs_segment(R0), R11
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20607,10 +20673,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -20628,9 +20694,21 @@ skip4:
 	VMOV V2.B16, V18.B16
 	VMOV V3.B16, V19.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R11
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R11, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -20685,8 +20763,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20939,17 +21017,6 @@ TEXT ·neon_product_lanewise_6x16(SB), NOSPLIT, $0-8
 	MOVD productArgs_bStep(R0), R11
 	MOVD productArgs_segment(R0), R12
 tile1:
-	MOVD productArgs_ahead+prefetching_burst(R0), R3
-	CBZ R3, skip2
-	MOVD productArgs_ahead+prefetching_at(R0), R2
-	MOVD R3, R3
-repeat3:
-	PRFM (R2), PLDL2KEEP
-	ADD $64, R2
-	SUBS $1, R3
-	BNE repeat3
-	MOVD R2, productArgs_ahead+prefetching_at(R0)
-skip2:
 	MOVD productArgs_aRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -20978,10 +21045,10 @@ skip2:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD productArgs_bias(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
-skip4:
+skip2:
 	VMOV V0.B16, V4.B16
 	VMOV V1.B16, V5.B16
 	VMOV V2.B16, V6.B16
@@ -21003,9 +21070,21 @@ skip4:
 	VMOV V2.B16, V22.B16
 	VMOV V3.B16, V23.B16
 	MOVD productArgs_segments(R0), R3
-	CBZ R3, skip6
-segment5:
+	CBZ R3, skip4
+segment3:
 	MOVD R3, R12
+	MOVD productArgs_ahead+prefetching_burst(R0), R3
+	CBZ R3, skip5
+	MOVD productArgs_ahead+prefetching_at(R0), R2
+	MOVD R3, R3
+repeat6:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	SUBS $1, R3
+	BNE repeat6
+	MOVD R2, productArgs_ahead+prefetching_at(R0)
+skip5:
+	MOVD R12, R3
 	MOVW (R3), R1
 	MOVW 4(R3), R2
 	MOVD $4, R17
@@ -21067,8 +21146,8 @@ repeat7:
 	ADD $8, R3
 	MOVD productArgs_lastSegment(R0), R17
 	CMP R17, R3
-	BLE segment5
-skip6:
+	BLE segment3
+skip4:
 	MOVD productArgs_cRows(R0), R1
 	MOVD productArgs_position(R0), R17
 	ADD R17, R1
@@ -24827,6 +24906,7080 @@ tail45:
 	VST1 V21.S[2], (R17)
 tail46:
 skip5:
+	RET
+
+TEXT ·neon_slide_4(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	FMOVQ (R1), F0
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F11
+	VFMLA V7.S4, V11.S4, V0.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F11
+	VFMLA V8.S4, V11.S4, V0.S4
+	VFMLA V7.S4, V11.S4, V1.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F11
+	VFMLA V9.S4, V11.S4, V0.S4
+	VFMLA V8.S4, V11.S4, V1.S4
+	VFMLA V7.S4, V11.S4, V2.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V0.S4
+	VFMLA V9.S4, V11.S4, V1.S4
+	VFMLA V8.S4, V11.S4, V2.S4
+	VFMLA V7.S4, V11.S4, V3.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V1.S4
+	VFMLA V9.S4, V11.S4, V2.S4
+	VFMLA V8.S4, V11.S4, V3.S4
+	VFMLA V7.S4, V11.S4, V4.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V2.S4
+	VFMLA V9.S4, V11.S4, V3.S4
+	VFMLA V8.S4, V11.S4, V4.S4
+	VFMLA V7.S4, V11.S4, V5.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V3.S4
+	VFMLA V9.S4, V11.S4, V4.S4
+	VFMLA V8.S4, V11.S4, V5.S4
+	VFMLA V7.S4, V11.S4, V6.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V4.S4
+	VFMLA V9.S4, V11.S4, V5.S4
+	VFMLA V8.S4, V11.S4, V6.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V5.S4
+	VFMLA V9.S4, V11.S4, V6.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F11
+	VFMLA V10.S4, V11.S4, V6.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+row5:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	MOVD slideArgs_addend(R0), R2
+	CBZ R2, skip16
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F14
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	CMP $1, R4
+	BEQ pixels17
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	CMP $2, R4
+	BEQ pixels17
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	CMP $3, R4
+	BEQ pixels17
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	CMP $4, R4
+	BEQ pixels17
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	CMP $5, R4
+	BEQ pixels17
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x4e2ed4a5 // fadd v5.4s, v5.4s, v14.4s
+	CMP $6, R4
+	BEQ pixels17
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+pixels17:
+skip16:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V13.S4]
+	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
+	WORD $0x4e24f584 // fmax v4.4s, v12.4s, v4.4s
+	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
+	WORD $0x4e25f585 // fmax v5.4s, v12.4s, v5.4s
+	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+	WORD $0x4e26f586 // fmax v6.4s, v12.4s, v6.4s
+	WORD $0x4ea6f5a6 // fmin v6.4s, v13.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD slideArgs_gate(R0), R2
+	CBZ R2, skip18
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V0.B16, V15.B16, V0.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V0.B16, V15.B16, V0.B16
+	CMP $1, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V1.B16, V15.B16, V1.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V1.B16, V15.B16, V1.B16
+	CMP $2, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V2.B16, V15.B16, V2.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V2.B16, V15.B16, V2.B16
+	CMP $3, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V3.B16, V15.B16, V3.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V3.B16, V15.B16, V3.B16
+	CMP $4, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V4.B16, V15.B16, V4.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V4.B16, V15.B16, V4.B16
+	CMP $5, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V5.B16, V15.B16, V5.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V5.B16, V15.B16, V5.B16
+	CMP $6, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F14
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V6.B16, V15.B16, V6.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V6.B16, V15.B16, V6.B16
+pixels19:
+skip18:
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ F0, (R1)
+	CMP $1, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ F1, (R1)
+	CMP $2, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ F2, (R1)
+	CMP $3, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ F3, (R1)
+	CMP $4, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ F4, (R1)
+	CMP $5, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ F5, (R1)
+	CMP $6, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ F6, (R1)
+pixels20:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_4_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat5:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail6:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail8:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail9:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside11
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail12
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail12
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail12:
+	VFMLA V7.S4, V11.S4, V0.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row10
+outside11:
+	CMP $2, R6
+	BGE outside13
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail14
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail14
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail14:
+	VFMLA V8.S4, V11.S4, V0.S4
+	VFMLA V7.S4, V11.S4, V1.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row10
+outside13:
+	CMP $3, R6
+	BGE outside15
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail16
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail16
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail16:
+	VFMLA V9.S4, V11.S4, V0.S4
+	VFMLA V8.S4, V11.S4, V1.S4
+	VFMLA V7.S4, V11.S4, V2.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row10
+outside15:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail18
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail18
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail18:
+	VFMLA V10.S4, V11.S4, V0.S4
+	VFMLA V9.S4, V11.S4, V1.S4
+	VFMLA V8.S4, V11.S4, V2.S4
+	VFMLA V7.S4, V11.S4, V3.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row10
+outside17:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail20
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail20
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail20:
+	VFMLA V10.S4, V11.S4, V1.S4
+	VFMLA V9.S4, V11.S4, V2.S4
+	VFMLA V8.S4, V11.S4, V3.S4
+	VFMLA V7.S4, V11.S4, V4.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row10
+outside19:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail22
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail22
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail22:
+	VFMLA V10.S4, V11.S4, V2.S4
+	VFMLA V9.S4, V11.S4, V3.S4
+	VFMLA V8.S4, V11.S4, V4.S4
+	VFMLA V7.S4, V11.S4, V5.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row10
+outside21:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail24
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail24
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail24:
+	VFMLA V10.S4, V11.S4, V3.S4
+	VFMLA V9.S4, V11.S4, V4.S4
+	VFMLA V8.S4, V11.S4, V5.S4
+	VFMLA V7.S4, V11.S4, V6.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row10
+outside23:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail26
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail26
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail26:
+	VFMLA V10.S4, V11.S4, V4.S4
+	VFMLA V9.S4, V11.S4, V5.S4
+	VFMLA V8.S4, V11.S4, V6.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row10
+outside25:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail28
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail28
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail28:
+	VFMLA V10.S4, V11.S4, V5.S4
+	VFMLA V9.S4, V11.S4, V6.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row10
+outside27:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail30
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail30
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail30:
+	VFMLA V10.S4, V11.S4, V6.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row10
+outside29:
+row10:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat5
+summed2:
+	MOVD slideArgs_addend(R0), R3
+	CBZ R3, skip31
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail33
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail33
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail33:
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	CMP $1, R5
+	BEQ pixels32
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail34
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail34
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail34:
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	CMP $2, R5
+	BEQ pixels32
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail35
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail35
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail35:
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	CMP $3, R5
+	BEQ pixels32
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail36
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail36
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail36:
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	CMP $4, R5
+	BEQ pixels32
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail37
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail37
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail37:
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	CMP $5, R5
+	BEQ pixels32
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail38
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail38
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail38:
+	WORD $0x4e2ed4a5 // fadd v5.4s, v5.4s, v14.4s
+	CMP $6, R5
+	BEQ pixels32
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail39:
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+pixels32:
+skip31:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V13.S4]
+	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
+	WORD $0x4e24f584 // fmax v4.4s, v12.4s, v4.4s
+	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
+	WORD $0x4e25f585 // fmax v5.4s, v12.4s, v5.4s
+	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+	WORD $0x4e26f586 // fmax v6.4s, v12.4s, v6.4s
+	WORD $0x4ea6f5a6 // fmin v6.4s, v13.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V12.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD slideArgs_gate(R0), R3
+	CBZ R3, skip40
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail42
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail42
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail42:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V0.B16, V15.B16, V0.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V0.B16, V15.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail43
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail43
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail43:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V1.B16, V15.B16, V1.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V1.B16, V15.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail44
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail44
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail44:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V2.B16, V15.B16, V2.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V2.B16, V15.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail45
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail45
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail45:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V3.B16, V15.B16, V3.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V3.B16, V15.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail46
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail46
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail46:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V4.B16, V15.B16, V4.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V4.B16, V15.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail47
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail47
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail47:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V5.B16, V15.B16, V5.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V5.B16, V15.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail48
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail48
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail48:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V6.B16, V15.B16, V6.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V6.B16, V15.B16, V6.B16
+pixels41:
+skip40:
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VST1 V0.S[0], (R1)
+	CMP $1, R2
+	BEQ tail50
+	MOVD $4(R1), R17
+	VST1 V0.S[1], (R17)
+	CMP $2, R2
+	BEQ tail50
+	MOVD $8(R1), R17
+	VST1 V0.S[2], (R17)
+tail50:
+	CMP $1, R5
+	BEQ pixels49
+	ADD R10, R1
+	VST1 V1.S[0], (R1)
+	CMP $1, R2
+	BEQ tail51
+	MOVD $4(R1), R17
+	VST1 V1.S[1], (R17)
+	CMP $2, R2
+	BEQ tail51
+	MOVD $8(R1), R17
+	VST1 V1.S[2], (R17)
+tail51:
+	CMP $2, R5
+	BEQ pixels49
+	ADD R10, R1
+	VST1 V2.S[0], (R1)
+	CMP $1, R2
+	BEQ tail52
+	MOVD $4(R1), R17
+	VST1 V2.S[1], (R17)
+	CMP $2, R2
+	BEQ tail52
+	MOVD $8(R1), R17
+	VST1 V2.S[2], (R17)
+tail52:
+	CMP $3, R5
+	BEQ pixels49
+	ADD R10, R1
+	VST1 V3.S[0], (R1)
+	CMP $1, R2
+	BEQ tail53
+	MOVD $4(R1), R17
+	VST1 V3.S[1], (R17)
+	CMP $2, R2
+	BEQ tail53
+	MOVD $8(R1), R17
+	VST1 V3.S[2], (R17)
+tail53:
+	CMP $4, R5
+	BEQ pixels49
+	ADD R10, R1
+	VST1 V4.S[0], (R1)
+	CMP $1, R2
+	BEQ tail54
+	MOVD $4(R1), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R2
+	BEQ tail54
+	MOVD $8(R1), R17
+	VST1 V4.S[2], (R17)
+tail54:
+	CMP $5, R5
+	BEQ pixels49
+	ADD R10, R1
+	VST1 V5.S[0], (R1)
+	CMP $1, R2
+	BEQ tail55
+	MOVD $4(R1), R17
+	VST1 V5.S[1], (R17)
+	CMP $2, R2
+	BEQ tail55
+	MOVD $8(R1), R17
+	VST1 V5.S[2], (R17)
+tail55:
+	CMP $6, R5
+	BEQ pixels49
+	ADD R10, R1
+	VST1 V6.S[0], (R1)
+	CMP $1, R2
+	BEQ tail56
+	MOVD $4(R1), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R2
+	BEQ tail56
+	MOVD $8(R1), R17
+	VST1 V6.S[2], (R17)
+tail56:
+pixels49:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_4_grad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F0
+	CMP $1, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F1
+	CMP $2, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F2
+	CMP $3, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F3
+	CMP $4, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F4
+	CMP $5, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F5
+	CMP $6, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F6
+pixels3:
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F11
+	VFMLA V0.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F11
+	VFMLA V0.S4, V11.S4, V8.S4
+	VFMLA V1.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F11
+	VFMLA V0.S4, V11.S4, V9.S4
+	VFMLA V1.S4, V11.S4, V8.S4
+	VFMLA V2.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	FMOVQ (R1), F11
+	VFMLA V0.S4, V11.S4, V10.S4
+	VFMLA V1.S4, V11.S4, V9.S4
+	VFMLA V2.S4, V11.S4, V8.S4
+	VFMLA V3.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	FMOVQ (R1), F11
+	VFMLA V1.S4, V11.S4, V10.S4
+	VFMLA V2.S4, V11.S4, V9.S4
+	VFMLA V3.S4, V11.S4, V8.S4
+	VFMLA V4.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	FMOVQ (R1), F11
+	VFMLA V2.S4, V11.S4, V10.S4
+	VFMLA V3.S4, V11.S4, V9.S4
+	VFMLA V4.S4, V11.S4, V8.S4
+	VFMLA V5.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F11
+	VFMLA V3.S4, V11.S4, V10.S4
+	VFMLA V4.S4, V11.S4, V9.S4
+	VFMLA V5.S4, V11.S4, V8.S4
+	VFMLA V6.S4, V11.S4, V7.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F11
+	VFMLA V4.S4, V11.S4, V10.S4
+	VFMLA V5.S4, V11.S4, V9.S4
+	VFMLA V6.S4, V11.S4, V8.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F11
+	VFMLA V5.S4, V11.S4, V10.S4
+	VFMLA V6.S4, V11.S4, V9.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F11
+	VFMLA V6.S4, V11.S4, V10.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+row5:
+	MOVD R3, R1
+	FMOVQ F7, (R1)
+	ADD R10, R1
+	FMOVQ F8, (R1)
+	ADD R10, R1
+	FMOVQ F9, (R1)
+	ADD R10, R1
+	FMOVQ F10, (R1)
+	ADD R10, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_4_grad_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+	CMP $1, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V1.B16
+	VLD1 (R1), V1.S[0]
+	CMP $1, R2
+	BEQ tail5
+	MOVD $4(R1), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R2
+	BEQ tail5
+	MOVD $8(R1), R17
+	VLD1 (R17), V1.S[2]
+tail5:
+	CMP $2, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V2.B16
+	VLD1 (R1), V2.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V2.S[2]
+tail6:
+	CMP $3, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V3.B16
+	VLD1 (R1), V3.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V3.S[2]
+tail7:
+	CMP $4, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V4.B16
+	VLD1 (R1), V4.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V4.S[2]
+tail8:
+	CMP $5, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V5.B16
+	VLD1 (R1), V5.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V5.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V5.S[2]
+tail9:
+	CMP $6, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V6.B16
+	VLD1 (R1), V6.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V6.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V6.S[2]
+tail10:
+pixels3:
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat11:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail12
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail12
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail12:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail13
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail13
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail13:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail14
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail14
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail14:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail15
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail15
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail15:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside17
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail18
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail18
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail18:
+	VFMLA V0.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row16
+outside17:
+	CMP $2, R6
+	BGE outside19
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail20
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail20
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail20:
+	VFMLA V0.S4, V11.S4, V8.S4
+	VFMLA V1.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row16
+outside19:
+	CMP $3, R6
+	BGE outside21
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail22
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail22
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail22:
+	VFMLA V0.S4, V11.S4, V9.S4
+	VFMLA V1.S4, V11.S4, V8.S4
+	VFMLA V2.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row16
+outside21:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail24
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail24
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail24:
+	VFMLA V0.S4, V11.S4, V10.S4
+	VFMLA V1.S4, V11.S4, V9.S4
+	VFMLA V2.S4, V11.S4, V8.S4
+	VFMLA V3.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row16
+outside23:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail26
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail26
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail26:
+	VFMLA V1.S4, V11.S4, V10.S4
+	VFMLA V2.S4, V11.S4, V9.S4
+	VFMLA V3.S4, V11.S4, V8.S4
+	VFMLA V4.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row16
+outside25:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail28
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail28
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail28:
+	VFMLA V2.S4, V11.S4, V10.S4
+	VFMLA V3.S4, V11.S4, V9.S4
+	VFMLA V4.S4, V11.S4, V8.S4
+	VFMLA V5.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row16
+outside27:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail30
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail30
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail30:
+	VFMLA V3.S4, V11.S4, V10.S4
+	VFMLA V4.S4, V11.S4, V9.S4
+	VFMLA V5.S4, V11.S4, V8.S4
+	VFMLA V6.S4, V11.S4, V7.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row16
+outside29:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail32
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail32
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail32:
+	VFMLA V4.S4, V11.S4, V10.S4
+	VFMLA V5.S4, V11.S4, V9.S4
+	VFMLA V6.S4, V11.S4, V8.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row16
+outside31:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail34
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail34
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail34:
+	VFMLA V5.S4, V11.S4, V10.S4
+	VFMLA V6.S4, V11.S4, V9.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row16
+outside33:
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail36
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail36
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail36:
+	VFMLA V6.S4, V11.S4, V10.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row16
+outside35:
+row16:
+	MOVD R4, R1
+	VST1 V7.S[0], (R1)
+	CMP $1, R2
+	BEQ tail37
+	MOVD $4(R1), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R2
+	BEQ tail37
+	MOVD $8(R1), R17
+	VST1 V7.S[2], (R17)
+tail37:
+	ADD R11, R1
+	VST1 V8.S[0], (R1)
+	CMP $1, R2
+	BEQ tail38
+	MOVD $4(R1), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R2
+	BEQ tail38
+	MOVD $8(R1), R17
+	VST1 V8.S[2], (R17)
+tail38:
+	ADD R11, R1
+	VST1 V9.S[0], (R1)
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VST1 V9.S[2], (R17)
+tail39:
+	ADD R11, R1
+	VST1 V10.S[0], (R1)
+	CMP $1, R2
+	BEQ tail40
+	MOVD $4(R1), R17
+	VST1 V10.S[1], (R17)
+	CMP $2, R2
+	BEQ tail40
+	MOVD $8(R1), R17
+	VST1 V10.S[2], (R17)
+tail40:
+	ADD R11, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat11
+summed2:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_5(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	FMOVQ (R1), F0
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	FMOVQ (R1), F11
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F12
+	VFMLA V7.S4, V12.S4, V0.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F12
+	VFMLA V8.S4, V12.S4, V0.S4
+	VFMLA V7.S4, V12.S4, V1.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F12
+	VFMLA V9.S4, V12.S4, V0.S4
+	VFMLA V8.S4, V12.S4, V1.S4
+	VFMLA V7.S4, V12.S4, V2.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	CMP $4, R5
+	BGE outside9
+	FMOVQ (R1), F12
+	VFMLA V10.S4, V12.S4, V0.S4
+	VFMLA V9.S4, V12.S4, V1.S4
+	VFMLA V8.S4, V12.S4, V2.S4
+	VFMLA V7.S4, V12.S4, V3.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V0.S4
+	VFMLA V10.S4, V12.S4, V1.S4
+	VFMLA V9.S4, V12.S4, V2.S4
+	VFMLA V8.S4, V12.S4, V3.S4
+	VFMLA V7.S4, V12.S4, V4.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V1.S4
+	VFMLA V10.S4, V12.S4, V2.S4
+	VFMLA V9.S4, V12.S4, V3.S4
+	VFMLA V8.S4, V12.S4, V4.S4
+	VFMLA V7.S4, V12.S4, V5.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V2.S4
+	VFMLA V10.S4, V12.S4, V3.S4
+	VFMLA V9.S4, V12.S4, V4.S4
+	VFMLA V8.S4, V12.S4, V5.S4
+	VFMLA V7.S4, V12.S4, V6.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V3.S4
+	VFMLA V10.S4, V12.S4, V4.S4
+	VFMLA V9.S4, V12.S4, V5.S4
+	VFMLA V8.S4, V12.S4, V6.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V4.S4
+	VFMLA V10.S4, V12.S4, V5.S4
+	VFMLA V9.S4, V12.S4, V6.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V5.S4
+	VFMLA V10.S4, V12.S4, V6.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+	FMOVQ (R1), F12
+	VFMLA V11.S4, V12.S4, V6.S4
+	ADD R9, R1
+	CMP $11, R6
+	BEQ row5
+outside16:
+row5:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	MOVD slideArgs_addend(R0), R2
+	CBZ R2, skip17
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F15
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	CMP $1, R4
+	BEQ pixels18
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
+	CMP $2, R4
+	BEQ pixels18
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	CMP $3, R4
+	BEQ pixels18
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	CMP $4, R4
+	BEQ pixels18
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	CMP $5, R4
+	BEQ pixels18
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	CMP $6, R4
+	BEQ pixels18
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
+pixels18:
+skip17:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V14.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
+	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
+	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
+	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
+	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
+	WORD $0x4e26f5a6 // fmax v6.4s, v13.4s, v6.4s
+	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V14.S4]
+	MOVD slideArgs_gate(R0), R2
+	CBZ R2, skip19
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V0.B16, V16.B16, V0.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V0.B16, V16.B16, V0.B16
+	CMP $1, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V1.B16, V16.B16, V1.B16
+	CMP $2, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V2.B16, V16.B16, V2.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V2.B16, V16.B16, V2.B16
+	CMP $3, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V3.B16, V16.B16, V3.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V3.B16, V16.B16, V3.B16
+	CMP $4, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V4.B16, V16.B16, V4.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V4.B16, V16.B16, V4.B16
+	CMP $5, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V5.B16, V16.B16, V5.B16
+	CMP $6, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V6.B16, V16.B16, V6.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V6.B16, V16.B16, V6.B16
+pixels20:
+skip19:
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ F0, (R1)
+	CMP $1, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ F1, (R1)
+	CMP $2, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ F2, (R1)
+	CMP $3, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ F3, (R1)
+	CMP $4, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ F4, (R1)
+	CMP $5, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ F5, (R1)
+	CMP $6, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ F6, (R1)
+pixels21:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_5_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat5:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail6:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail8:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail9:
+	ADD R11, R1
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail10:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside12
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail13
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail13
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail13:
+	VFMLA V7.S4, V12.S4, V0.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row11
+outside12:
+	CMP $2, R6
+	BGE outside14
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail15
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail15
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail15:
+	VFMLA V8.S4, V12.S4, V0.S4
+	VFMLA V7.S4, V12.S4, V1.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row11
+outside14:
+	CMP $3, R6
+	BGE outside16
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail17
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail17
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail17:
+	VFMLA V9.S4, V12.S4, V0.S4
+	VFMLA V8.S4, V12.S4, V1.S4
+	VFMLA V7.S4, V12.S4, V2.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row11
+outside16:
+	CMP $4, R6
+	BGE outside18
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail19
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail19
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail19:
+	VFMLA V10.S4, V12.S4, V0.S4
+	VFMLA V9.S4, V12.S4, V1.S4
+	VFMLA V8.S4, V12.S4, V2.S4
+	VFMLA V7.S4, V12.S4, V3.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row11
+outside18:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail21
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail21
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail21:
+	VFMLA V11.S4, V12.S4, V0.S4
+	VFMLA V10.S4, V12.S4, V1.S4
+	VFMLA V9.S4, V12.S4, V2.S4
+	VFMLA V8.S4, V12.S4, V3.S4
+	VFMLA V7.S4, V12.S4, V4.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row11
+outside20:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail23
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail23
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail23:
+	VFMLA V11.S4, V12.S4, V1.S4
+	VFMLA V10.S4, V12.S4, V2.S4
+	VFMLA V9.S4, V12.S4, V3.S4
+	VFMLA V8.S4, V12.S4, V4.S4
+	VFMLA V7.S4, V12.S4, V5.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row11
+outside22:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail25
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail25
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail25:
+	VFMLA V11.S4, V12.S4, V2.S4
+	VFMLA V10.S4, V12.S4, V3.S4
+	VFMLA V9.S4, V12.S4, V4.S4
+	VFMLA V8.S4, V12.S4, V5.S4
+	VFMLA V7.S4, V12.S4, V6.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row11
+outside24:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail27
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail27
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail27:
+	VFMLA V11.S4, V12.S4, V3.S4
+	VFMLA V10.S4, V12.S4, V4.S4
+	VFMLA V9.S4, V12.S4, V5.S4
+	VFMLA V8.S4, V12.S4, V6.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row11
+outside26:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail29
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail29
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail29:
+	VFMLA V11.S4, V12.S4, V4.S4
+	VFMLA V10.S4, V12.S4, V5.S4
+	VFMLA V9.S4, V12.S4, V6.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row11
+outside28:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail31
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail31
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail31:
+	VFMLA V11.S4, V12.S4, V5.S4
+	VFMLA V10.S4, V12.S4, V6.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row11
+outside30:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail33
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail33
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail33:
+	VFMLA V11.S4, V12.S4, V6.S4
+	ADD R10, R1
+	CMP $11, R7
+	BEQ row11
+outside32:
+row11:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat5
+summed2:
+	MOVD slideArgs_addend(R0), R3
+	CBZ R3, skip34
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail36
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail36
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail36:
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	CMP $1, R5
+	BEQ pixels35
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail37
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail37
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail37:
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
+	CMP $2, R5
+	BEQ pixels35
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail38
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail38
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail38:
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	CMP $3, R5
+	BEQ pixels35
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail39:
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	CMP $4, R5
+	BEQ pixels35
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail40
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail40
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail40:
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	CMP $5, R5
+	BEQ pixels35
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail41
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail41
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail41:
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	CMP $6, R5
+	BEQ pixels35
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail42
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail42
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail42:
+	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
+pixels35:
+skip34:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V14.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
+	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
+	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
+	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
+	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
+	WORD $0x4e26f5a6 // fmax v6.4s, v13.4s, v6.4s
+	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V13.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V14.S4]
+	MOVD slideArgs_gate(R0), R3
+	CBZ R3, skip43
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail45
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail45
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail45:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V0.B16, V16.B16, V0.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V0.B16, V16.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels44
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail46
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail46
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail46:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V1.B16, V16.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels44
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail47
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail47
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail47:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V2.B16, V16.B16, V2.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V2.B16, V16.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels44
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail48
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail48
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail48:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V3.B16, V16.B16, V3.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V3.B16, V16.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels44
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail49
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail49
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail49:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V4.B16, V16.B16, V4.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V4.B16, V16.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels44
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail50
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail50
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail50:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V5.B16, V16.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels44
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail51
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail51
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail51:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V6.B16, V16.B16, V6.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V6.B16, V16.B16, V6.B16
+pixels44:
+skip43:
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VST1 V0.S[0], (R1)
+	CMP $1, R2
+	BEQ tail53
+	MOVD $4(R1), R17
+	VST1 V0.S[1], (R17)
+	CMP $2, R2
+	BEQ tail53
+	MOVD $8(R1), R17
+	VST1 V0.S[2], (R17)
+tail53:
+	CMP $1, R5
+	BEQ pixels52
+	ADD R10, R1
+	VST1 V1.S[0], (R1)
+	CMP $1, R2
+	BEQ tail54
+	MOVD $4(R1), R17
+	VST1 V1.S[1], (R17)
+	CMP $2, R2
+	BEQ tail54
+	MOVD $8(R1), R17
+	VST1 V1.S[2], (R17)
+tail54:
+	CMP $2, R5
+	BEQ pixels52
+	ADD R10, R1
+	VST1 V2.S[0], (R1)
+	CMP $1, R2
+	BEQ tail55
+	MOVD $4(R1), R17
+	VST1 V2.S[1], (R17)
+	CMP $2, R2
+	BEQ tail55
+	MOVD $8(R1), R17
+	VST1 V2.S[2], (R17)
+tail55:
+	CMP $3, R5
+	BEQ pixels52
+	ADD R10, R1
+	VST1 V3.S[0], (R1)
+	CMP $1, R2
+	BEQ tail56
+	MOVD $4(R1), R17
+	VST1 V3.S[1], (R17)
+	CMP $2, R2
+	BEQ tail56
+	MOVD $8(R1), R17
+	VST1 V3.S[2], (R17)
+tail56:
+	CMP $4, R5
+	BEQ pixels52
+	ADD R10, R1
+	VST1 V4.S[0], (R1)
+	CMP $1, R2
+	BEQ tail57
+	MOVD $4(R1), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R2
+	BEQ tail57
+	MOVD $8(R1), R17
+	VST1 V4.S[2], (R17)
+tail57:
+	CMP $5, R5
+	BEQ pixels52
+	ADD R10, R1
+	VST1 V5.S[0], (R1)
+	CMP $1, R2
+	BEQ tail58
+	MOVD $4(R1), R17
+	VST1 V5.S[1], (R17)
+	CMP $2, R2
+	BEQ tail58
+	MOVD $8(R1), R17
+	VST1 V5.S[2], (R17)
+tail58:
+	CMP $6, R5
+	BEQ pixels52
+	ADD R10, R1
+	VST1 V6.S[0], (R1)
+	CMP $1, R2
+	BEQ tail59
+	MOVD $4(R1), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R2
+	BEQ tail59
+	MOVD $8(R1), R17
+	VST1 V6.S[2], (R17)
+tail59:
+pixels52:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_5_grad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F0
+	CMP $1, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F1
+	CMP $2, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F2
+	CMP $3, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F3
+	CMP $4, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F4
+	CMP $5, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F5
+	CMP $6, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F6
+pixels3:
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	FMOVQ (R1), F11
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F12
+	VFMLA V0.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F12
+	VFMLA V0.S4, V12.S4, V8.S4
+	VFMLA V1.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F12
+	VFMLA V0.S4, V12.S4, V9.S4
+	VFMLA V1.S4, V12.S4, V8.S4
+	VFMLA V2.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	CMP $4, R5
+	BGE outside9
+	FMOVQ (R1), F12
+	VFMLA V0.S4, V12.S4, V10.S4
+	VFMLA V1.S4, V12.S4, V9.S4
+	VFMLA V2.S4, V12.S4, V8.S4
+	VFMLA V3.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	FMOVQ (R1), F12
+	VFMLA V0.S4, V12.S4, V11.S4
+	VFMLA V1.S4, V12.S4, V10.S4
+	VFMLA V2.S4, V12.S4, V9.S4
+	VFMLA V3.S4, V12.S4, V8.S4
+	VFMLA V4.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	FMOVQ (R1), F12
+	VFMLA V1.S4, V12.S4, V11.S4
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V3.S4, V12.S4, V9.S4
+	VFMLA V4.S4, V12.S4, V8.S4
+	VFMLA V5.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F12
+	VFMLA V2.S4, V12.S4, V11.S4
+	VFMLA V3.S4, V12.S4, V10.S4
+	VFMLA V4.S4, V12.S4, V9.S4
+	VFMLA V5.S4, V12.S4, V8.S4
+	VFMLA V6.S4, V12.S4, V7.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F12
+	VFMLA V3.S4, V12.S4, V11.S4
+	VFMLA V4.S4, V12.S4, V10.S4
+	VFMLA V5.S4, V12.S4, V9.S4
+	VFMLA V6.S4, V12.S4, V8.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F12
+	VFMLA V4.S4, V12.S4, V11.S4
+	VFMLA V5.S4, V12.S4, V10.S4
+	VFMLA V6.S4, V12.S4, V9.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F12
+	VFMLA V5.S4, V12.S4, V11.S4
+	VFMLA V6.S4, V12.S4, V10.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+	FMOVQ (R1), F12
+	VFMLA V6.S4, V12.S4, V11.S4
+	ADD R9, R1
+	CMP $11, R6
+	BEQ row5
+outside16:
+row5:
+	MOVD R3, R1
+	FMOVQ F7, (R1)
+	ADD R10, R1
+	FMOVQ F8, (R1)
+	ADD R10, R1
+	FMOVQ F9, (R1)
+	ADD R10, R1
+	FMOVQ F10, (R1)
+	ADD R10, R1
+	FMOVQ F11, (R1)
+	ADD R10, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_5_grad_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+	CMP $1, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V1.B16
+	VLD1 (R1), V1.S[0]
+	CMP $1, R2
+	BEQ tail5
+	MOVD $4(R1), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R2
+	BEQ tail5
+	MOVD $8(R1), R17
+	VLD1 (R17), V1.S[2]
+tail5:
+	CMP $2, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V2.B16
+	VLD1 (R1), V2.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V2.S[2]
+tail6:
+	CMP $3, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V3.B16
+	VLD1 (R1), V3.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V3.S[2]
+tail7:
+	CMP $4, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V4.B16
+	VLD1 (R1), V4.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V4.S[2]
+tail8:
+	CMP $5, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V5.B16
+	VLD1 (R1), V5.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V5.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V5.S[2]
+tail9:
+	CMP $6, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V6.B16
+	VLD1 (R1), V6.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V6.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V6.S[2]
+tail10:
+pixels3:
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat11:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail12
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail12
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail12:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail13
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail13
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail13:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail14
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail14
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail14:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail15
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail15
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail15:
+	ADD R11, R1
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail16
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail16
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail16:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside18
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail19
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail19
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail19:
+	VFMLA V0.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row17
+outside18:
+	CMP $2, R6
+	BGE outside20
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail21
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail21
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail21:
+	VFMLA V0.S4, V12.S4, V8.S4
+	VFMLA V1.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row17
+outside20:
+	CMP $3, R6
+	BGE outside22
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail23
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail23
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail23:
+	VFMLA V0.S4, V12.S4, V9.S4
+	VFMLA V1.S4, V12.S4, V8.S4
+	VFMLA V2.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row17
+outside22:
+	CMP $4, R6
+	BGE outside24
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail25
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail25
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail25:
+	VFMLA V0.S4, V12.S4, V10.S4
+	VFMLA V1.S4, V12.S4, V9.S4
+	VFMLA V2.S4, V12.S4, V8.S4
+	VFMLA V3.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row17
+outside24:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail27
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail27
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail27:
+	VFMLA V0.S4, V12.S4, V11.S4
+	VFMLA V1.S4, V12.S4, V10.S4
+	VFMLA V2.S4, V12.S4, V9.S4
+	VFMLA V3.S4, V12.S4, V8.S4
+	VFMLA V4.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row17
+outside26:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail29
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail29
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail29:
+	VFMLA V1.S4, V12.S4, V11.S4
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V3.S4, V12.S4, V9.S4
+	VFMLA V4.S4, V12.S4, V8.S4
+	VFMLA V5.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row17
+outside28:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail31
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail31
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail31:
+	VFMLA V2.S4, V12.S4, V11.S4
+	VFMLA V3.S4, V12.S4, V10.S4
+	VFMLA V4.S4, V12.S4, V9.S4
+	VFMLA V5.S4, V12.S4, V8.S4
+	VFMLA V6.S4, V12.S4, V7.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row17
+outside30:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail33
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail33
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail33:
+	VFMLA V3.S4, V12.S4, V11.S4
+	VFMLA V4.S4, V12.S4, V10.S4
+	VFMLA V5.S4, V12.S4, V9.S4
+	VFMLA V6.S4, V12.S4, V8.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row17
+outside32:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail35
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail35
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail35:
+	VFMLA V4.S4, V12.S4, V11.S4
+	VFMLA V5.S4, V12.S4, V10.S4
+	VFMLA V6.S4, V12.S4, V9.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row17
+outside34:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail37
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail37
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail37:
+	VFMLA V5.S4, V12.S4, V11.S4
+	VFMLA V6.S4, V12.S4, V10.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row17
+outside36:
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail39:
+	VFMLA V6.S4, V12.S4, V11.S4
+	ADD R10, R1
+	CMP $11, R7
+	BEQ row17
+outside38:
+row17:
+	MOVD R4, R1
+	VST1 V7.S[0], (R1)
+	CMP $1, R2
+	BEQ tail40
+	MOVD $4(R1), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R2
+	BEQ tail40
+	MOVD $8(R1), R17
+	VST1 V7.S[2], (R17)
+tail40:
+	ADD R11, R1
+	VST1 V8.S[0], (R1)
+	CMP $1, R2
+	BEQ tail41
+	MOVD $4(R1), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R2
+	BEQ tail41
+	MOVD $8(R1), R17
+	VST1 V8.S[2], (R17)
+tail41:
+	ADD R11, R1
+	VST1 V9.S[0], (R1)
+	CMP $1, R2
+	BEQ tail42
+	MOVD $4(R1), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R2
+	BEQ tail42
+	MOVD $8(R1), R17
+	VST1 V9.S[2], (R17)
+tail42:
+	ADD R11, R1
+	VST1 V10.S[0], (R1)
+	CMP $1, R2
+	BEQ tail43
+	MOVD $4(R1), R17
+	VST1 V10.S[1], (R17)
+	CMP $2, R2
+	BEQ tail43
+	MOVD $8(R1), R17
+	VST1 V10.S[2], (R17)
+tail43:
+	ADD R11, R1
+	VST1 V11.S[0], (R1)
+	CMP $1, R2
+	BEQ tail44
+	MOVD $4(R1), R17
+	VST1 V11.S[1], (R17)
+	CMP $2, R2
+	BEQ tail44
+	MOVD $8(R1), R17
+	VST1 V11.S[2], (R17)
+tail44:
+	ADD R11, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat11
+summed2:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_6(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	FMOVQ (R1), F0
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	FMOVQ (R1), F11
+	ADD R10, R1
+	FMOVQ (R1), F12
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F13
+	VFMLA V7.S4, V13.S4, V0.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F13
+	VFMLA V8.S4, V13.S4, V0.S4
+	VFMLA V7.S4, V13.S4, V1.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F13
+	VFMLA V9.S4, V13.S4, V0.S4
+	VFMLA V8.S4, V13.S4, V1.S4
+	VFMLA V7.S4, V13.S4, V2.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	CMP $4, R5
+	BGE outside9
+	FMOVQ (R1), F13
+	VFMLA V10.S4, V13.S4, V0.S4
+	VFMLA V9.S4, V13.S4, V1.S4
+	VFMLA V8.S4, V13.S4, V2.S4
+	VFMLA V7.S4, V13.S4, V3.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	CMP $5, R5
+	BGE outside10
+	FMOVQ (R1), F13
+	VFMLA V11.S4, V13.S4, V0.S4
+	VFMLA V10.S4, V13.S4, V1.S4
+	VFMLA V9.S4, V13.S4, V2.S4
+	VFMLA V8.S4, V13.S4, V3.S4
+	VFMLA V7.S4, V13.S4, V4.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V0.S4
+	VFMLA V11.S4, V13.S4, V1.S4
+	VFMLA V10.S4, V13.S4, V2.S4
+	VFMLA V9.S4, V13.S4, V3.S4
+	VFMLA V8.S4, V13.S4, V4.S4
+	VFMLA V7.S4, V13.S4, V5.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V1.S4
+	VFMLA V11.S4, V13.S4, V2.S4
+	VFMLA V10.S4, V13.S4, V3.S4
+	VFMLA V9.S4, V13.S4, V4.S4
+	VFMLA V8.S4, V13.S4, V5.S4
+	VFMLA V7.S4, V13.S4, V6.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V2.S4
+	VFMLA V11.S4, V13.S4, V3.S4
+	VFMLA V10.S4, V13.S4, V4.S4
+	VFMLA V9.S4, V13.S4, V5.S4
+	VFMLA V8.S4, V13.S4, V6.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V3.S4
+	VFMLA V11.S4, V13.S4, V4.S4
+	VFMLA V10.S4, V13.S4, V5.S4
+	VFMLA V9.S4, V13.S4, V6.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V4.S4
+	VFMLA V11.S4, V13.S4, V5.S4
+	VFMLA V10.S4, V13.S4, V6.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V5.S4
+	VFMLA V11.S4, V13.S4, V6.S4
+	ADD R9, R1
+	CMP $11, R6
+	BEQ row5
+outside16:
+	FMOVQ (R1), F13
+	VFMLA V12.S4, V13.S4, V6.S4
+	ADD R9, R1
+	CMP $12, R6
+	BEQ row5
+outside17:
+row5:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	MOVD slideArgs_addend(R0), R2
+	CBZ R2, skip18
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F16
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	CMP $1, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	CMP $2, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	CMP $3, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	CMP $4, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	CMP $5, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	CMP $6, R4
+	BEQ pixels19
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+pixels19:
+skip18:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V14.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V15.S4]
+	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
+	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
+	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
+	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
+	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
+	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
+	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
+	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
+	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
+	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
+	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
+	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
+	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V14.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD slideArgs_gate(R0), R2
+	CBZ R2, skip20
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V0.B16, V17.B16, V0.B16
+	CMP $1, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V1.B16, V17.B16, V1.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V1.B16, V17.B16, V1.B16
+	CMP $2, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V2.B16, V17.B16, V2.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V2.B16, V17.B16, V2.B16
+	CMP $3, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V3.B16, V17.B16, V3.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V3.B16, V17.B16, V3.B16
+	CMP $4, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V4.B16, V17.B16, V4.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V4.B16, V17.B16, V4.B16
+	CMP $5, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V5.B16, V17.B16, V5.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V5.B16, V17.B16, V5.B16
+	CMP $6, R4
+	BEQ pixels21
+	ADD R9, R1
+	FMOVQ (R1), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V6.B16, V17.B16, V6.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V6.B16, V17.B16, V6.B16
+pixels21:
+skip20:
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ F0, (R1)
+	CMP $1, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ F1, (R1)
+	CMP $2, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ F2, (R1)
+	CMP $3, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ F3, (R1)
+	CMP $4, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ F4, (R1)
+	CMP $5, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ F5, (R1)
+	CMP $6, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ F6, (R1)
+pixels22:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_6_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat5:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail6:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail8:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail9:
+	ADD R11, R1
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail10:
+	ADD R11, R1
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail11
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail11
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail11:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside13
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail14
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail14
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail14:
+	VFMLA V7.S4, V13.S4, V0.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row12
+outside13:
+	CMP $2, R6
+	BGE outside15
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail16
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail16
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail16:
+	VFMLA V8.S4, V13.S4, V0.S4
+	VFMLA V7.S4, V13.S4, V1.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row12
+outside15:
+	CMP $3, R6
+	BGE outside17
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail18
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail18
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail18:
+	VFMLA V9.S4, V13.S4, V0.S4
+	VFMLA V8.S4, V13.S4, V1.S4
+	VFMLA V7.S4, V13.S4, V2.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row12
+outside17:
+	CMP $4, R6
+	BGE outside19
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail20
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail20
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail20:
+	VFMLA V10.S4, V13.S4, V0.S4
+	VFMLA V9.S4, V13.S4, V1.S4
+	VFMLA V8.S4, V13.S4, V2.S4
+	VFMLA V7.S4, V13.S4, V3.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row12
+outside19:
+	CMP $5, R6
+	BGE outside21
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail22
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail22
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail22:
+	VFMLA V11.S4, V13.S4, V0.S4
+	VFMLA V10.S4, V13.S4, V1.S4
+	VFMLA V9.S4, V13.S4, V2.S4
+	VFMLA V8.S4, V13.S4, V3.S4
+	VFMLA V7.S4, V13.S4, V4.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row12
+outside21:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail24
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail24
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail24:
+	VFMLA V12.S4, V13.S4, V0.S4
+	VFMLA V11.S4, V13.S4, V1.S4
+	VFMLA V10.S4, V13.S4, V2.S4
+	VFMLA V9.S4, V13.S4, V3.S4
+	VFMLA V8.S4, V13.S4, V4.S4
+	VFMLA V7.S4, V13.S4, V5.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row12
+outside23:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail26
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail26
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail26:
+	VFMLA V12.S4, V13.S4, V1.S4
+	VFMLA V11.S4, V13.S4, V2.S4
+	VFMLA V10.S4, V13.S4, V3.S4
+	VFMLA V9.S4, V13.S4, V4.S4
+	VFMLA V8.S4, V13.S4, V5.S4
+	VFMLA V7.S4, V13.S4, V6.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row12
+outside25:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail28
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail28
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail28:
+	VFMLA V12.S4, V13.S4, V2.S4
+	VFMLA V11.S4, V13.S4, V3.S4
+	VFMLA V10.S4, V13.S4, V4.S4
+	VFMLA V9.S4, V13.S4, V5.S4
+	VFMLA V8.S4, V13.S4, V6.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row12
+outside27:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail30
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail30
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail30:
+	VFMLA V12.S4, V13.S4, V3.S4
+	VFMLA V11.S4, V13.S4, V4.S4
+	VFMLA V10.S4, V13.S4, V5.S4
+	VFMLA V9.S4, V13.S4, V6.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row12
+outside29:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail32
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail32
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail32:
+	VFMLA V12.S4, V13.S4, V4.S4
+	VFMLA V11.S4, V13.S4, V5.S4
+	VFMLA V10.S4, V13.S4, V6.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row12
+outside31:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail34
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail34
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail34:
+	VFMLA V12.S4, V13.S4, V5.S4
+	VFMLA V11.S4, V13.S4, V6.S4
+	ADD R10, R1
+	CMP $11, R7
+	BEQ row12
+outside33:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail36
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail36
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail36:
+	VFMLA V12.S4, V13.S4, V6.S4
+	ADD R10, R1
+	CMP $12, R7
+	BEQ row12
+outside35:
+row12:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat5
+summed2:
+	MOVD slideArgs_addend(R0), R3
+	CBZ R3, skip37
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail39:
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	CMP $1, R5
+	BEQ pixels38
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail40
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail40
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail40:
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	CMP $2, R5
+	BEQ pixels38
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail41
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail41
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail41:
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	CMP $3, R5
+	BEQ pixels38
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail42
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail42
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail42:
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	CMP $4, R5
+	BEQ pixels38
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail43
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail43
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail43:
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	CMP $5, R5
+	BEQ pixels38
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail44
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail44
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail44:
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	CMP $6, R5
+	BEQ pixels38
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail45
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail45
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail45:
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+pixels38:
+skip37:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V14.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V15.S4]
+	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
+	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
+	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
+	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
+	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
+	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
+	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
+	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
+	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
+	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
+	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
+	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
+	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V14.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD slideArgs_gate(R0), R3
+	CBZ R3, skip46
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail48
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail48
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail48:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V0.B16, V17.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels47
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail49
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail49
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail49:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V1.B16, V17.B16, V1.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V1.B16, V17.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels47
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail50
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail50
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail50:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V2.B16, V17.B16, V2.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V2.B16, V17.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels47
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail51
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail51
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail51:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V3.B16, V17.B16, V3.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V3.B16, V17.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels47
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail52
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail52
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail52:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V4.B16, V17.B16, V4.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V4.B16, V17.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels47
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail53
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail53
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail53:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V5.B16, V17.B16, V5.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V5.B16, V17.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels47
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail54
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail54
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail54:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V6.B16, V17.B16, V6.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V6.B16, V17.B16, V6.B16
+pixels47:
+skip46:
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VST1 V0.S[0], (R1)
+	CMP $1, R2
+	BEQ tail56
+	MOVD $4(R1), R17
+	VST1 V0.S[1], (R17)
+	CMP $2, R2
+	BEQ tail56
+	MOVD $8(R1), R17
+	VST1 V0.S[2], (R17)
+tail56:
+	CMP $1, R5
+	BEQ pixels55
+	ADD R10, R1
+	VST1 V1.S[0], (R1)
+	CMP $1, R2
+	BEQ tail57
+	MOVD $4(R1), R17
+	VST1 V1.S[1], (R17)
+	CMP $2, R2
+	BEQ tail57
+	MOVD $8(R1), R17
+	VST1 V1.S[2], (R17)
+tail57:
+	CMP $2, R5
+	BEQ pixels55
+	ADD R10, R1
+	VST1 V2.S[0], (R1)
+	CMP $1, R2
+	BEQ tail58
+	MOVD $4(R1), R17
+	VST1 V2.S[1], (R17)
+	CMP $2, R2
+	BEQ tail58
+	MOVD $8(R1), R17
+	VST1 V2.S[2], (R17)
+tail58:
+	CMP $3, R5
+	BEQ pixels55
+	ADD R10, R1
+	VST1 V3.S[0], (R1)
+	CMP $1, R2
+	BEQ tail59
+	MOVD $4(R1), R17
+	VST1 V3.S[1], (R17)
+	CMP $2, R2
+	BEQ tail59
+	MOVD $8(R1), R17
+	VST1 V3.S[2], (R17)
+tail59:
+	CMP $4, R5
+	BEQ pixels55
+	ADD R10, R1
+	VST1 V4.S[0], (R1)
+	CMP $1, R2
+	BEQ tail60
+	MOVD $4(R1), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R2
+	BEQ tail60
+	MOVD $8(R1), R17
+	VST1 V4.S[2], (R17)
+tail60:
+	CMP $5, R5
+	BEQ pixels55
+	ADD R10, R1
+	VST1 V5.S[0], (R1)
+	CMP $1, R2
+	BEQ tail61
+	MOVD $4(R1), R17
+	VST1 V5.S[1], (R17)
+	CMP $2, R2
+	BEQ tail61
+	MOVD $8(R1), R17
+	VST1 V5.S[2], (R17)
+tail61:
+	CMP $6, R5
+	BEQ pixels55
+	ADD R10, R1
+	VST1 V6.S[0], (R1)
+	CMP $1, R2
+	BEQ tail62
+	MOVD $4(R1), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R2
+	BEQ tail62
+	MOVD $8(R1), R17
+	VST1 V6.S[2], (R17)
+tail62:
+pixels55:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_6_grad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F0
+	CMP $1, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F1
+	CMP $2, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F2
+	CMP $3, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F3
+	CMP $4, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F4
+	CMP $5, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F5
+	CMP $6, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F6
+pixels3:
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	FMOVQ (R1), F11
+	ADD R10, R1
+	FMOVQ (R1), F12
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F13
+	VFMLA V0.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F13
+	VFMLA V0.S4, V13.S4, V8.S4
+	VFMLA V1.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F13
+	VFMLA V0.S4, V13.S4, V9.S4
+	VFMLA V1.S4, V13.S4, V8.S4
+	VFMLA V2.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	CMP $4, R5
+	BGE outside9
+	FMOVQ (R1), F13
+	VFMLA V0.S4, V13.S4, V10.S4
+	VFMLA V1.S4, V13.S4, V9.S4
+	VFMLA V2.S4, V13.S4, V8.S4
+	VFMLA V3.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	CMP $5, R5
+	BGE outside10
+	FMOVQ (R1), F13
+	VFMLA V0.S4, V13.S4, V11.S4
+	VFMLA V1.S4, V13.S4, V10.S4
+	VFMLA V2.S4, V13.S4, V9.S4
+	VFMLA V3.S4, V13.S4, V8.S4
+	VFMLA V4.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	FMOVQ (R1), F13
+	VFMLA V0.S4, V13.S4, V12.S4
+	VFMLA V1.S4, V13.S4, V11.S4
+	VFMLA V2.S4, V13.S4, V10.S4
+	VFMLA V3.S4, V13.S4, V9.S4
+	VFMLA V4.S4, V13.S4, V8.S4
+	VFMLA V5.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F13
+	VFMLA V1.S4, V13.S4, V12.S4
+	VFMLA V2.S4, V13.S4, V11.S4
+	VFMLA V3.S4, V13.S4, V10.S4
+	VFMLA V4.S4, V13.S4, V9.S4
+	VFMLA V5.S4, V13.S4, V8.S4
+	VFMLA V6.S4, V13.S4, V7.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F13
+	VFMLA V2.S4, V13.S4, V12.S4
+	VFMLA V3.S4, V13.S4, V11.S4
+	VFMLA V4.S4, V13.S4, V10.S4
+	VFMLA V5.S4, V13.S4, V9.S4
+	VFMLA V6.S4, V13.S4, V8.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F13
+	VFMLA V3.S4, V13.S4, V12.S4
+	VFMLA V4.S4, V13.S4, V11.S4
+	VFMLA V5.S4, V13.S4, V10.S4
+	VFMLA V6.S4, V13.S4, V9.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F13
+	VFMLA V4.S4, V13.S4, V12.S4
+	VFMLA V5.S4, V13.S4, V11.S4
+	VFMLA V6.S4, V13.S4, V10.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+	FMOVQ (R1), F13
+	VFMLA V5.S4, V13.S4, V12.S4
+	VFMLA V6.S4, V13.S4, V11.S4
+	ADD R9, R1
+	CMP $11, R6
+	BEQ row5
+outside16:
+	FMOVQ (R1), F13
+	VFMLA V6.S4, V13.S4, V12.S4
+	ADD R9, R1
+	CMP $12, R6
+	BEQ row5
+outside17:
+row5:
+	MOVD R3, R1
+	FMOVQ F7, (R1)
+	ADD R10, R1
+	FMOVQ F8, (R1)
+	ADD R10, R1
+	FMOVQ F9, (R1)
+	ADD R10, R1
+	FMOVQ F10, (R1)
+	ADD R10, R1
+	FMOVQ F11, (R1)
+	ADD R10, R1
+	FMOVQ F12, (R1)
+	ADD R10, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_6_grad_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+	CMP $1, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V1.B16
+	VLD1 (R1), V1.S[0]
+	CMP $1, R2
+	BEQ tail5
+	MOVD $4(R1), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R2
+	BEQ tail5
+	MOVD $8(R1), R17
+	VLD1 (R17), V1.S[2]
+tail5:
+	CMP $2, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V2.B16
+	VLD1 (R1), V2.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V2.S[2]
+tail6:
+	CMP $3, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V3.B16
+	VLD1 (R1), V3.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V3.S[2]
+tail7:
+	CMP $4, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V4.B16
+	VLD1 (R1), V4.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V4.S[2]
+tail8:
+	CMP $5, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V5.B16
+	VLD1 (R1), V5.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V5.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V5.S[2]
+tail9:
+	CMP $6, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V6.B16
+	VLD1 (R1), V6.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V6.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V6.S[2]
+tail10:
+pixels3:
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat11:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail12
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail12
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail12:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail13
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail13
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail13:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail14
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail14
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail14:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail15
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail15
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail15:
+	ADD R11, R1
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail16
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail16
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail16:
+	ADD R11, R1
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail17
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail17
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail17:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside19
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail20
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail20
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail20:
+	VFMLA V0.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row18
+outside19:
+	CMP $2, R6
+	BGE outside21
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail22
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail22
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail22:
+	VFMLA V0.S4, V13.S4, V8.S4
+	VFMLA V1.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row18
+outside21:
+	CMP $3, R6
+	BGE outside23
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail24
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail24
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail24:
+	VFMLA V0.S4, V13.S4, V9.S4
+	VFMLA V1.S4, V13.S4, V8.S4
+	VFMLA V2.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row18
+outside23:
+	CMP $4, R6
+	BGE outside25
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail26
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail26
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail26:
+	VFMLA V0.S4, V13.S4, V10.S4
+	VFMLA V1.S4, V13.S4, V9.S4
+	VFMLA V2.S4, V13.S4, V8.S4
+	VFMLA V3.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row18
+outside25:
+	CMP $5, R6
+	BGE outside27
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail28
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail28
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail28:
+	VFMLA V0.S4, V13.S4, V11.S4
+	VFMLA V1.S4, V13.S4, V10.S4
+	VFMLA V2.S4, V13.S4, V9.S4
+	VFMLA V3.S4, V13.S4, V8.S4
+	VFMLA V4.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row18
+outside27:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail30
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail30
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail30:
+	VFMLA V0.S4, V13.S4, V12.S4
+	VFMLA V1.S4, V13.S4, V11.S4
+	VFMLA V2.S4, V13.S4, V10.S4
+	VFMLA V3.S4, V13.S4, V9.S4
+	VFMLA V4.S4, V13.S4, V8.S4
+	VFMLA V5.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row18
+outside29:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail32
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail32
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail32:
+	VFMLA V1.S4, V13.S4, V12.S4
+	VFMLA V2.S4, V13.S4, V11.S4
+	VFMLA V3.S4, V13.S4, V10.S4
+	VFMLA V4.S4, V13.S4, V9.S4
+	VFMLA V5.S4, V13.S4, V8.S4
+	VFMLA V6.S4, V13.S4, V7.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row18
+outside31:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail34
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail34
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail34:
+	VFMLA V2.S4, V13.S4, V12.S4
+	VFMLA V3.S4, V13.S4, V11.S4
+	VFMLA V4.S4, V13.S4, V10.S4
+	VFMLA V5.S4, V13.S4, V9.S4
+	VFMLA V6.S4, V13.S4, V8.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row18
+outside33:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail36
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail36
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail36:
+	VFMLA V3.S4, V13.S4, V12.S4
+	VFMLA V4.S4, V13.S4, V11.S4
+	VFMLA V5.S4, V13.S4, V10.S4
+	VFMLA V6.S4, V13.S4, V9.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row18
+outside35:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail38
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail38
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail38:
+	VFMLA V4.S4, V13.S4, V12.S4
+	VFMLA V5.S4, V13.S4, V11.S4
+	VFMLA V6.S4, V13.S4, V10.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row18
+outside37:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail40
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail40
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail40:
+	VFMLA V5.S4, V13.S4, V12.S4
+	VFMLA V6.S4, V13.S4, V11.S4
+	ADD R10, R1
+	CMP $11, R7
+	BEQ row18
+outside39:
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail42
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail42
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail42:
+	VFMLA V6.S4, V13.S4, V12.S4
+	ADD R10, R1
+	CMP $12, R7
+	BEQ row18
+outside41:
+row18:
+	MOVD R4, R1
+	VST1 V7.S[0], (R1)
+	CMP $1, R2
+	BEQ tail43
+	MOVD $4(R1), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R2
+	BEQ tail43
+	MOVD $8(R1), R17
+	VST1 V7.S[2], (R17)
+tail43:
+	ADD R11, R1
+	VST1 V8.S[0], (R1)
+	CMP $1, R2
+	BEQ tail44
+	MOVD $4(R1), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R2
+	BEQ tail44
+	MOVD $8(R1), R17
+	VST1 V8.S[2], (R17)
+tail44:
+	ADD R11, R1
+	VST1 V9.S[0], (R1)
+	CMP $1, R2
+	BEQ tail45
+	MOVD $4(R1), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R2
+	BEQ tail45
+	MOVD $8(R1), R17
+	VST1 V9.S[2], (R17)
+tail45:
+	ADD R11, R1
+	VST1 V10.S[0], (R1)
+	CMP $1, R2
+	BEQ tail46
+	MOVD $4(R1), R17
+	VST1 V10.S[1], (R17)
+	CMP $2, R2
+	BEQ tail46
+	MOVD $8(R1), R17
+	VST1 V10.S[2], (R17)
+tail46:
+	ADD R11, R1
+	VST1 V11.S[0], (R1)
+	CMP $1, R2
+	BEQ tail47
+	MOVD $4(R1), R17
+	VST1 V11.S[1], (R17)
+	CMP $2, R2
+	BEQ tail47
+	MOVD $8(R1), R17
+	VST1 V11.S[2], (R17)
+tail47:
+	ADD R11, R1
+	VST1 V12.S[0], (R1)
+	CMP $1, R2
+	BEQ tail48
+	MOVD $4(R1), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R2
+	BEQ tail48
+	MOVD $8(R1), R17
+	VST1 V12.S[2], (R17)
+tail48:
+	ADD R11, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat11
+summed2:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_7(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	FMOVQ (R1), F0
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	FMOVQ (R1), F11
+	ADD R10, R1
+	FMOVQ (R1), F12
+	ADD R10, R1
+	FMOVQ (R1), F13
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F14
+	VFMLA V7.S4, V14.S4, V0.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F14
+	VFMLA V8.S4, V14.S4, V0.S4
+	VFMLA V7.S4, V14.S4, V1.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F14
+	VFMLA V9.S4, V14.S4, V0.S4
+	VFMLA V8.S4, V14.S4, V1.S4
+	VFMLA V7.S4, V14.S4, V2.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	CMP $4, R5
+	BGE outside9
+	FMOVQ (R1), F14
+	VFMLA V10.S4, V14.S4, V0.S4
+	VFMLA V9.S4, V14.S4, V1.S4
+	VFMLA V8.S4, V14.S4, V2.S4
+	VFMLA V7.S4, V14.S4, V3.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	CMP $5, R5
+	BGE outside10
+	FMOVQ (R1), F14
+	VFMLA V11.S4, V14.S4, V0.S4
+	VFMLA V10.S4, V14.S4, V1.S4
+	VFMLA V9.S4, V14.S4, V2.S4
+	VFMLA V8.S4, V14.S4, V3.S4
+	VFMLA V7.S4, V14.S4, V4.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	CMP $6, R5
+	BGE outside11
+	FMOVQ (R1), F14
+	VFMLA V12.S4, V14.S4, V0.S4
+	VFMLA V11.S4, V14.S4, V1.S4
+	VFMLA V10.S4, V14.S4, V2.S4
+	VFMLA V9.S4, V14.S4, V3.S4
+	VFMLA V8.S4, V14.S4, V4.S4
+	VFMLA V7.S4, V14.S4, V5.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V0.S4
+	VFMLA V12.S4, V14.S4, V1.S4
+	VFMLA V11.S4, V14.S4, V2.S4
+	VFMLA V10.S4, V14.S4, V3.S4
+	VFMLA V9.S4, V14.S4, V4.S4
+	VFMLA V8.S4, V14.S4, V5.S4
+	VFMLA V7.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V1.S4
+	VFMLA V12.S4, V14.S4, V2.S4
+	VFMLA V11.S4, V14.S4, V3.S4
+	VFMLA V10.S4, V14.S4, V4.S4
+	VFMLA V9.S4, V14.S4, V5.S4
+	VFMLA V8.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V2.S4
+	VFMLA V12.S4, V14.S4, V3.S4
+	VFMLA V11.S4, V14.S4, V4.S4
+	VFMLA V10.S4, V14.S4, V5.S4
+	VFMLA V9.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V3.S4
+	VFMLA V12.S4, V14.S4, V4.S4
+	VFMLA V11.S4, V14.S4, V5.S4
+	VFMLA V10.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V4.S4
+	VFMLA V12.S4, V14.S4, V5.S4
+	VFMLA V11.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $11, R6
+	BEQ row5
+outside16:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V5.S4
+	VFMLA V12.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $12, R6
+	BEQ row5
+outside17:
+	FMOVQ (R1), F14
+	VFMLA V13.S4, V14.S4, V6.S4
+	ADD R9, R1
+	CMP $13, R6
+	BEQ row5
+outside18:
+row5:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	MOVD slideArgs_addend(R0), R2
+	CBZ R2, skip19
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F17
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	CMP $1, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	CMP $2, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	CMP $3, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	CMP $4, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	CMP $5, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	CMP $6, R4
+	BEQ pixels20
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+pixels20:
+skip19:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V16.S4]
+	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
+	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
+	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
+	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V16.S4]
+	MOVD slideArgs_gate(R0), R2
+	CBZ R2, skip21
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R2, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V0.B16, V18.B16, V0.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V0.B16, V18.B16, V0.B16
+	CMP $1, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V1.B16, V18.B16, V1.B16
+	CMP $2, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V2.B16, V18.B16, V2.B16
+	CMP $3, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V3.B16, V18.B16, V3.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V3.B16, V18.B16, V3.B16
+	CMP $4, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V4.B16, V18.B16, V4.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V4.B16, V18.B16, V4.B16
+	CMP $5, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V5.B16, V18.B16, V5.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V5.B16, V18.B16, V5.B16
+	CMP $6, R4
+	BEQ pixels22
+	ADD R9, R1
+	FMOVQ (R1), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V6.B16, V18.B16, V6.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V6.B16, V18.B16, V6.B16
+pixels22:
+skip21:
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ F0, (R1)
+	CMP $1, R4
+	BEQ pixels23
+	ADD R9, R1
+	FMOVQ F1, (R1)
+	CMP $2, R4
+	BEQ pixels23
+	ADD R9, R1
+	FMOVQ F2, (R1)
+	CMP $3, R4
+	BEQ pixels23
+	ADD R9, R1
+	FMOVQ F3, (R1)
+	CMP $4, R4
+	BEQ pixels23
+	ADD R9, R1
+	FMOVQ F4, (R1)
+	CMP $5, R4
+	BEQ pixels23
+	ADD R9, R1
+	FMOVQ F5, (R1)
+	CMP $6, R4
+	BEQ pixels23
+	ADD R9, R1
+	FMOVQ F6, (R1)
+pixels23:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_7_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	MOVD slideArgs_bias(R0), R1
+	CBZ R1, skip3
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+skip3:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat5:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail6:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail7:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail8:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail9:
+	ADD R11, R1
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail10:
+	ADD R11, R1
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail11
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail11
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail11:
+	ADD R11, R1
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail12
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail12
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail12:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside14
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail15
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail15
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail15:
+	VFMLA V7.S4, V14.S4, V0.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row13
+outside14:
+	CMP $2, R6
+	BGE outside16
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail17
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail17
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail17:
+	VFMLA V8.S4, V14.S4, V0.S4
+	VFMLA V7.S4, V14.S4, V1.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row13
+outside16:
+	CMP $3, R6
+	BGE outside18
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail19
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail19
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail19:
+	VFMLA V9.S4, V14.S4, V0.S4
+	VFMLA V8.S4, V14.S4, V1.S4
+	VFMLA V7.S4, V14.S4, V2.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row13
+outside18:
+	CMP $4, R6
+	BGE outside20
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail21
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail21
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail21:
+	VFMLA V10.S4, V14.S4, V0.S4
+	VFMLA V9.S4, V14.S4, V1.S4
+	VFMLA V8.S4, V14.S4, V2.S4
+	VFMLA V7.S4, V14.S4, V3.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row13
+outside20:
+	CMP $5, R6
+	BGE outside22
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail23
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail23
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail23:
+	VFMLA V11.S4, V14.S4, V0.S4
+	VFMLA V10.S4, V14.S4, V1.S4
+	VFMLA V9.S4, V14.S4, V2.S4
+	VFMLA V8.S4, V14.S4, V3.S4
+	VFMLA V7.S4, V14.S4, V4.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row13
+outside22:
+	CMP $6, R6
+	BGE outside24
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail25
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail25
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail25:
+	VFMLA V12.S4, V14.S4, V0.S4
+	VFMLA V11.S4, V14.S4, V1.S4
+	VFMLA V10.S4, V14.S4, V2.S4
+	VFMLA V9.S4, V14.S4, V3.S4
+	VFMLA V8.S4, V14.S4, V4.S4
+	VFMLA V7.S4, V14.S4, V5.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row13
+outside24:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail27
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail27
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail27:
+	VFMLA V13.S4, V14.S4, V0.S4
+	VFMLA V12.S4, V14.S4, V1.S4
+	VFMLA V11.S4, V14.S4, V2.S4
+	VFMLA V10.S4, V14.S4, V3.S4
+	VFMLA V9.S4, V14.S4, V4.S4
+	VFMLA V8.S4, V14.S4, V5.S4
+	VFMLA V7.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row13
+outside26:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail29
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail29
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail29:
+	VFMLA V13.S4, V14.S4, V1.S4
+	VFMLA V12.S4, V14.S4, V2.S4
+	VFMLA V11.S4, V14.S4, V3.S4
+	VFMLA V10.S4, V14.S4, V4.S4
+	VFMLA V9.S4, V14.S4, V5.S4
+	VFMLA V8.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row13
+outside28:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail31
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail31
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail31:
+	VFMLA V13.S4, V14.S4, V2.S4
+	VFMLA V12.S4, V14.S4, V3.S4
+	VFMLA V11.S4, V14.S4, V4.S4
+	VFMLA V10.S4, V14.S4, V5.S4
+	VFMLA V9.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row13
+outside30:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail33
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail33
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail33:
+	VFMLA V13.S4, V14.S4, V3.S4
+	VFMLA V12.S4, V14.S4, V4.S4
+	VFMLA V11.S4, V14.S4, V5.S4
+	VFMLA V10.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row13
+outside32:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail35
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail35
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail35:
+	VFMLA V13.S4, V14.S4, V4.S4
+	VFMLA V12.S4, V14.S4, V5.S4
+	VFMLA V11.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $11, R7
+	BEQ row13
+outside34:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail37
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail37
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail37:
+	VFMLA V13.S4, V14.S4, V5.S4
+	VFMLA V12.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $12, R7
+	BEQ row13
+outside36:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail39:
+	VFMLA V13.S4, V14.S4, V6.S4
+	ADD R10, R1
+	CMP $13, R7
+	BEQ row13
+outside38:
+row13:
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat5
+summed2:
+	MOVD slideArgs_addend(R0), R3
+	CBZ R3, skip40
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail42
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail42
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail42:
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	CMP $1, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail43
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail43
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail43:
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	CMP $2, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail44
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail44
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail44:
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	CMP $3, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail45
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail45
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail45:
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	CMP $4, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail46
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail46
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail46:
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	CMP $5, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail47
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail47
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail47:
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	CMP $6, R5
+	BEQ pixels41
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail48
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail48
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail48:
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+pixels41:
+skip40:
+	MOVD $slideArgs_bounds(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD $slideArgs_bounds+4(R0), R17
+	VLD1R (R17), [V16.S4]
+	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
+	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
+	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
+	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
+	MOVD $slideArgs_bounds+8(R0), R17
+	VLD1R (R17), [V15.S4]
+	MOVD $slideArgs_bounds+12(R0), R17
+	VLD1R (R17), [V16.S4]
+	MOVD slideArgs_gate(R0), R3
+	CBZ R3, skip49
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	ADD R3, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail51
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail51
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail51:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V0.B16, V18.B16, V0.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V0.B16, V18.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels50
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail52
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail52
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail52:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V1.B16, V18.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels50
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail53
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail53
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail53:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V2.B16, V18.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels50
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail54
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail54
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail54:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V3.B16, V18.B16, V3.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V3.B16, V18.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels50
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail55
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail55
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail55:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V4.B16, V18.B16, V4.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V4.B16, V18.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels50
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail56
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail56
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail56:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V5.B16, V18.B16, V5.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V5.B16, V18.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels50
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail57
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail57
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail57:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V6.B16, V18.B16, V6.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V6.B16, V18.B16, V6.B16
+pixels50:
+skip49:
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VST1 V0.S[0], (R1)
+	CMP $1, R2
+	BEQ tail59
+	MOVD $4(R1), R17
+	VST1 V0.S[1], (R17)
+	CMP $2, R2
+	BEQ tail59
+	MOVD $8(R1), R17
+	VST1 V0.S[2], (R17)
+tail59:
+	CMP $1, R5
+	BEQ pixels58
+	ADD R10, R1
+	VST1 V1.S[0], (R1)
+	CMP $1, R2
+	BEQ tail60
+	MOVD $4(R1), R17
+	VST1 V1.S[1], (R17)
+	CMP $2, R2
+	BEQ tail60
+	MOVD $8(R1), R17
+	VST1 V1.S[2], (R17)
+tail60:
+	CMP $2, R5
+	BEQ pixels58
+	ADD R10, R1
+	VST1 V2.S[0], (R1)
+	CMP $1, R2
+	BEQ tail61
+	MOVD $4(R1), R17
+	VST1 V2.S[1], (R17)
+	CMP $2, R2
+	BEQ tail61
+	MOVD $8(R1), R17
+	VST1 V2.S[2], (R17)
+tail61:
+	CMP $3, R5
+	BEQ pixels58
+	ADD R10, R1
+	VST1 V3.S[0], (R1)
+	CMP $1, R2
+	BEQ tail62
+	MOVD $4(R1), R17
+	VST1 V3.S[1], (R17)
+	CMP $2, R2
+	BEQ tail62
+	MOVD $8(R1), R17
+	VST1 V3.S[2], (R17)
+tail62:
+	CMP $4, R5
+	BEQ pixels58
+	ADD R10, R1
+	VST1 V4.S[0], (R1)
+	CMP $1, R2
+	BEQ tail63
+	MOVD $4(R1), R17
+	VST1 V4.S[1], (R17)
+	CMP $2, R2
+	BEQ tail63
+	MOVD $8(R1), R17
+	VST1 V4.S[2], (R17)
+tail63:
+	CMP $5, R5
+	BEQ pixels58
+	ADD R10, R1
+	VST1 V5.S[0], (R1)
+	CMP $1, R2
+	BEQ tail64
+	MOVD $4(R1), R17
+	VST1 V5.S[1], (R17)
+	CMP $2, R2
+	BEQ tail64
+	MOVD $8(R1), R17
+	VST1 V5.S[2], (R17)
+tail64:
+	CMP $6, R5
+	BEQ pixels58
+	ADD R10, R1
+	VST1 V6.S[0], (R1)
+	CMP $1, R2
+	BEQ tail65
+	MOVD $4(R1), R17
+	VST1 V6.S[1], (R17)
+	CMP $2, R2
+	BEQ tail65
+	MOVD $8(R1), R17
+	VST1 V6.S[2], (R17)
+tail65:
+pixels58:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_7_grad(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_stretches(R0), R7
+	MOVD slideArgs_ahead+prefetching_at(R0), R8
+	MOVD slideArgs_pixel(R0), R9
+	MOVD slideArgs_filterTap(R0), R10
+	MOVD slideArgs_ahead+prefetching_step(R0), R11
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R7), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R7), R4
+	FMOVQ (R1), F0
+	CMP $1, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F1
+	CMP $2, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F2
+	CMP $3, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F3
+	CMP $4, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F4
+	CMP $5, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F5
+	CMP $6, R4
+	BEQ pixels3
+	ADD R9, R1
+	FMOVQ (R1), F6
+pixels3:
+	MOVW Stretch_Src(R7), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R7), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R7), R5
+	MOVW Stretch_End(R7), R6
+	MOVW Stretch_Rows(R7), R4
+	CBZ R4, summed2
+	MOVD R4, R4
+repeat4:
+	MOVD R3, R1
+	FMOVQ (R1), F7
+	ADD R10, R1
+	FMOVQ (R1), F8
+	ADD R10, R1
+	FMOVQ (R1), F9
+	ADD R10, R1
+	FMOVQ (R1), F10
+	ADD R10, R1
+	FMOVQ (R1), F11
+	ADD R10, R1
+	FMOVQ (R1), F12
+	ADD R10, R1
+	FMOVQ (R1), F13
+	ADD R10, R1
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	PRFM (R8), PLDL2KEEP
+	ADD R11, R8
+	MOVD R2, R1
+	CMP $1, R5
+	BGE outside6
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $1, R6
+	BEQ row5
+outside6:
+	CMP $2, R5
+	BGE outside7
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V8.S4
+	VFMLA V1.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $2, R6
+	BEQ row5
+outside7:
+	CMP $3, R5
+	BGE outside8
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V9.S4
+	VFMLA V1.S4, V14.S4, V8.S4
+	VFMLA V2.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $3, R6
+	BEQ row5
+outside8:
+	CMP $4, R5
+	BGE outside9
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V10.S4
+	VFMLA V1.S4, V14.S4, V9.S4
+	VFMLA V2.S4, V14.S4, V8.S4
+	VFMLA V3.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $4, R6
+	BEQ row5
+outside9:
+	CMP $5, R5
+	BGE outside10
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V11.S4
+	VFMLA V1.S4, V14.S4, V10.S4
+	VFMLA V2.S4, V14.S4, V9.S4
+	VFMLA V3.S4, V14.S4, V8.S4
+	VFMLA V4.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $5, R6
+	BEQ row5
+outside10:
+	CMP $6, R5
+	BGE outside11
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V12.S4
+	VFMLA V1.S4, V14.S4, V11.S4
+	VFMLA V2.S4, V14.S4, V10.S4
+	VFMLA V3.S4, V14.S4, V9.S4
+	VFMLA V4.S4, V14.S4, V8.S4
+	VFMLA V5.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $6, R6
+	BEQ row5
+outside11:
+	FMOVQ (R1), F14
+	VFMLA V0.S4, V14.S4, V13.S4
+	VFMLA V1.S4, V14.S4, V12.S4
+	VFMLA V2.S4, V14.S4, V11.S4
+	VFMLA V3.S4, V14.S4, V10.S4
+	VFMLA V4.S4, V14.S4, V9.S4
+	VFMLA V5.S4, V14.S4, V8.S4
+	VFMLA V6.S4, V14.S4, V7.S4
+	ADD R9, R1
+	CMP $7, R6
+	BEQ row5
+outside12:
+	FMOVQ (R1), F14
+	VFMLA V1.S4, V14.S4, V13.S4
+	VFMLA V2.S4, V14.S4, V12.S4
+	VFMLA V3.S4, V14.S4, V11.S4
+	VFMLA V4.S4, V14.S4, V10.S4
+	VFMLA V5.S4, V14.S4, V9.S4
+	VFMLA V6.S4, V14.S4, V8.S4
+	ADD R9, R1
+	CMP $8, R6
+	BEQ row5
+outside13:
+	FMOVQ (R1), F14
+	VFMLA V2.S4, V14.S4, V13.S4
+	VFMLA V3.S4, V14.S4, V12.S4
+	VFMLA V4.S4, V14.S4, V11.S4
+	VFMLA V5.S4, V14.S4, V10.S4
+	VFMLA V6.S4, V14.S4, V9.S4
+	ADD R9, R1
+	CMP $9, R6
+	BEQ row5
+outside14:
+	FMOVQ (R1), F14
+	VFMLA V3.S4, V14.S4, V13.S4
+	VFMLA V4.S4, V14.S4, V12.S4
+	VFMLA V5.S4, V14.S4, V11.S4
+	VFMLA V6.S4, V14.S4, V10.S4
+	ADD R9, R1
+	CMP $10, R6
+	BEQ row5
+outside15:
+	FMOVQ (R1), F14
+	VFMLA V4.S4, V14.S4, V13.S4
+	VFMLA V5.S4, V14.S4, V12.S4
+	VFMLA V6.S4, V14.S4, V11.S4
+	ADD R9, R1
+	CMP $11, R6
+	BEQ row5
+outside16:
+	FMOVQ (R1), F14
+	VFMLA V5.S4, V14.S4, V13.S4
+	VFMLA V6.S4, V14.S4, V12.S4
+	ADD R9, R1
+	CMP $12, R6
+	BEQ row5
+outside17:
+	FMOVQ (R1), F14
+	VFMLA V6.S4, V14.S4, V13.S4
+	ADD R9, R1
+	CMP $13, R6
+	BEQ row5
+outside18:
+row5:
+	MOVD R3, R1
+	FMOVQ F7, (R1)
+	ADD R10, R1
+	FMOVQ F8, (R1)
+	ADD R10, R1
+	FMOVQ F9, (R1)
+	ADD R10, R1
+	FMOVQ F10, (R1)
+	ADD R10, R1
+	FMOVQ F11, (R1)
+	ADD R10, R1
+	FMOVQ F12, (R1)
+	ADD R10, R1
+	FMOVQ F13, (R1)
+	ADD R10, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R2
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R3
+	SUBS $1, R4
+	BNE repeat4
+summed2:
+	ADD $28, R7
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R7
+	BLE stretch1
+	RET
+
+TEXT ·neon_slide_7_grad_partial(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slideArgs_tail(R0), R2
+	MOVD slideArgs_stretches(R0), R8
+	MOVD slideArgs_ahead+prefetching_at(R0), R9
+	MOVD slideArgs_pixel(R0), R10
+	MOVD slideArgs_filterTap(R0), R11
+	MOVD slideArgs_ahead+prefetching_step(R0), R12
+stretch1:
+	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	MOVW Stretch_Dst(R8), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slideArgs_dst(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Count(R8), R5
+	VMOVI $0, V0.B16
+	VLD1 (R1), V0.S[0]
+	CMP $1, R2
+	BEQ tail4
+	MOVD $4(R1), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R2
+	BEQ tail4
+	MOVD $8(R1), R17
+	VLD1 (R17), V0.S[2]
+tail4:
+	CMP $1, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V1.B16
+	VLD1 (R1), V1.S[0]
+	CMP $1, R2
+	BEQ tail5
+	MOVD $4(R1), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R2
+	BEQ tail5
+	MOVD $8(R1), R17
+	VLD1 (R17), V1.S[2]
+tail5:
+	CMP $2, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V2.B16
+	VLD1 (R1), V2.S[0]
+	CMP $1, R2
+	BEQ tail6
+	MOVD $4(R1), R17
+	VLD1 (R17), V2.S[1]
+	CMP $2, R2
+	BEQ tail6
+	MOVD $8(R1), R17
+	VLD1 (R17), V2.S[2]
+tail6:
+	CMP $3, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V3.B16
+	VLD1 (R1), V3.S[0]
+	CMP $1, R2
+	BEQ tail7
+	MOVD $4(R1), R17
+	VLD1 (R17), V3.S[1]
+	CMP $2, R2
+	BEQ tail7
+	MOVD $8(R1), R17
+	VLD1 (R17), V3.S[2]
+tail7:
+	CMP $4, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V4.B16
+	VLD1 (R1), V4.S[0]
+	CMP $1, R2
+	BEQ tail8
+	MOVD $4(R1), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R2
+	BEQ tail8
+	MOVD $8(R1), R17
+	VLD1 (R17), V4.S[2]
+tail8:
+	CMP $5, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V5.B16
+	VLD1 (R1), V5.S[0]
+	CMP $1, R2
+	BEQ tail9
+	MOVD $4(R1), R17
+	VLD1 (R17), V5.S[1]
+	CMP $2, R2
+	BEQ tail9
+	MOVD $8(R1), R17
+	VLD1 (R17), V5.S[2]
+tail9:
+	CMP $6, R5
+	BEQ pixels3
+	ADD R10, R1
+	VMOVI $0, V6.B16
+	VLD1 (R1), V6.S[0]
+	CMP $1, R2
+	BEQ tail10
+	MOVD $4(R1), R17
+	VLD1 (R17), V6.S[1]
+	CMP $2, R2
+	BEQ tail10
+	MOVD $8(R1), R17
+	VLD1 (R17), V6.S[2]
+tail10:
+pixels3:
+	MOVW Stretch_Src(R8), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slideArgs_src(R0), R17
+	ADD R17, R3
+	MOVW Stretch_Filter(R8), R4
+	MOVD $4, R17
+	MUL R17, R4
+	MOVD slideArgs_filter(R0), R17
+	ADD R17, R4
+	MOVW Stretch_First(R8), R6
+	MOVW Stretch_End(R8), R7
+	MOVW Stretch_Rows(R8), R5
+	CBZ R5, summed2
+	MOVD R5, R5
+repeat11:
+	MOVD R4, R1
+	VMOVI $0, V7.B16
+	VLD1 (R1), V7.S[0]
+	CMP $1, R2
+	BEQ tail12
+	MOVD $4(R1), R17
+	VLD1 (R17), V7.S[1]
+	CMP $2, R2
+	BEQ tail12
+	MOVD $8(R1), R17
+	VLD1 (R17), V7.S[2]
+tail12:
+	ADD R11, R1
+	VMOVI $0, V8.B16
+	VLD1 (R1), V8.S[0]
+	CMP $1, R2
+	BEQ tail13
+	MOVD $4(R1), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R2
+	BEQ tail13
+	MOVD $8(R1), R17
+	VLD1 (R17), V8.S[2]
+tail13:
+	ADD R11, R1
+	VMOVI $0, V9.B16
+	VLD1 (R1), V9.S[0]
+	CMP $1, R2
+	BEQ tail14
+	MOVD $4(R1), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R2
+	BEQ tail14
+	MOVD $8(R1), R17
+	VLD1 (R17), V9.S[2]
+tail14:
+	ADD R11, R1
+	VMOVI $0, V10.B16
+	VLD1 (R1), V10.S[0]
+	CMP $1, R2
+	BEQ tail15
+	MOVD $4(R1), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R2
+	BEQ tail15
+	MOVD $8(R1), R17
+	VLD1 (R17), V10.S[2]
+tail15:
+	ADD R11, R1
+	VMOVI $0, V11.B16
+	VLD1 (R1), V11.S[0]
+	CMP $1, R2
+	BEQ tail16
+	MOVD $4(R1), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R2
+	BEQ tail16
+	MOVD $8(R1), R17
+	VLD1 (R17), V11.S[2]
+tail16:
+	ADD R11, R1
+	VMOVI $0, V12.B16
+	VLD1 (R1), V12.S[0]
+	CMP $1, R2
+	BEQ tail17
+	MOVD $4(R1), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R2
+	BEQ tail17
+	MOVD $8(R1), R17
+	VLD1 (R17), V12.S[2]
+tail17:
+	ADD R11, R1
+	VMOVI $0, V13.B16
+	VLD1 (R1), V13.S[0]
+	CMP $1, R2
+	BEQ tail18
+	MOVD $4(R1), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R2
+	BEQ tail18
+	MOVD $8(R1), R17
+	VLD1 (R17), V13.S[2]
+tail18:
+	ADD R11, R1
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	PRFM (R9), PLDL2KEEP
+	ADD R12, R9
+	MOVD R3, R1
+	CMP $1, R6
+	BGE outside20
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail21
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail21
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail21:
+	VFMLA V0.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $1, R7
+	BEQ row19
+outside20:
+	CMP $2, R6
+	BGE outside22
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail23
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail23
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail23:
+	VFMLA V0.S4, V14.S4, V8.S4
+	VFMLA V1.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $2, R7
+	BEQ row19
+outside22:
+	CMP $3, R6
+	BGE outside24
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail25
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail25
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail25:
+	VFMLA V0.S4, V14.S4, V9.S4
+	VFMLA V1.S4, V14.S4, V8.S4
+	VFMLA V2.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $3, R7
+	BEQ row19
+outside24:
+	CMP $4, R6
+	BGE outside26
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail27
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail27
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail27:
+	VFMLA V0.S4, V14.S4, V10.S4
+	VFMLA V1.S4, V14.S4, V9.S4
+	VFMLA V2.S4, V14.S4, V8.S4
+	VFMLA V3.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $4, R7
+	BEQ row19
+outside26:
+	CMP $5, R6
+	BGE outside28
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail29
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail29
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail29:
+	VFMLA V0.S4, V14.S4, V11.S4
+	VFMLA V1.S4, V14.S4, V10.S4
+	VFMLA V2.S4, V14.S4, V9.S4
+	VFMLA V3.S4, V14.S4, V8.S4
+	VFMLA V4.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $5, R7
+	BEQ row19
+outside28:
+	CMP $6, R6
+	BGE outside30
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail31
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail31
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail31:
+	VFMLA V0.S4, V14.S4, V12.S4
+	VFMLA V1.S4, V14.S4, V11.S4
+	VFMLA V2.S4, V14.S4, V10.S4
+	VFMLA V3.S4, V14.S4, V9.S4
+	VFMLA V4.S4, V14.S4, V8.S4
+	VFMLA V5.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $6, R7
+	BEQ row19
+outside30:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail33
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail33
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail33:
+	VFMLA V0.S4, V14.S4, V13.S4
+	VFMLA V1.S4, V14.S4, V12.S4
+	VFMLA V2.S4, V14.S4, V11.S4
+	VFMLA V3.S4, V14.S4, V10.S4
+	VFMLA V4.S4, V14.S4, V9.S4
+	VFMLA V5.S4, V14.S4, V8.S4
+	VFMLA V6.S4, V14.S4, V7.S4
+	ADD R10, R1
+	CMP $7, R7
+	BEQ row19
+outside32:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail35
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail35
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail35:
+	VFMLA V1.S4, V14.S4, V13.S4
+	VFMLA V2.S4, V14.S4, V12.S4
+	VFMLA V3.S4, V14.S4, V11.S4
+	VFMLA V4.S4, V14.S4, V10.S4
+	VFMLA V5.S4, V14.S4, V9.S4
+	VFMLA V6.S4, V14.S4, V8.S4
+	ADD R10, R1
+	CMP $8, R7
+	BEQ row19
+outside34:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail37
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail37
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail37:
+	VFMLA V2.S4, V14.S4, V13.S4
+	VFMLA V3.S4, V14.S4, V12.S4
+	VFMLA V4.S4, V14.S4, V11.S4
+	VFMLA V5.S4, V14.S4, V10.S4
+	VFMLA V6.S4, V14.S4, V9.S4
+	ADD R10, R1
+	CMP $9, R7
+	BEQ row19
+outside36:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail39
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail39
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail39:
+	VFMLA V3.S4, V14.S4, V13.S4
+	VFMLA V4.S4, V14.S4, V12.S4
+	VFMLA V5.S4, V14.S4, V11.S4
+	VFMLA V6.S4, V14.S4, V10.S4
+	ADD R10, R1
+	CMP $10, R7
+	BEQ row19
+outside38:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail41
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail41
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail41:
+	VFMLA V4.S4, V14.S4, V13.S4
+	VFMLA V5.S4, V14.S4, V12.S4
+	VFMLA V6.S4, V14.S4, V11.S4
+	ADD R10, R1
+	CMP $11, R7
+	BEQ row19
+outside40:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail43
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail43
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail43:
+	VFMLA V5.S4, V14.S4, V13.S4
+	VFMLA V6.S4, V14.S4, V12.S4
+	ADD R10, R1
+	CMP $12, R7
+	BEQ row19
+outside42:
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail45
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail45
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail45:
+	VFMLA V6.S4, V14.S4, V13.S4
+	ADD R10, R1
+	CMP $13, R7
+	BEQ row19
+outside44:
+row19:
+	MOVD R4, R1
+	VST1 V7.S[0], (R1)
+	CMP $1, R2
+	BEQ tail46
+	MOVD $4(R1), R17
+	VST1 V7.S[1], (R17)
+	CMP $2, R2
+	BEQ tail46
+	MOVD $8(R1), R17
+	VST1 V7.S[2], (R17)
+tail46:
+	ADD R11, R1
+	VST1 V8.S[0], (R1)
+	CMP $1, R2
+	BEQ tail47
+	MOVD $4(R1), R17
+	VST1 V8.S[1], (R17)
+	CMP $2, R2
+	BEQ tail47
+	MOVD $8(R1), R17
+	VST1 V8.S[2], (R17)
+tail47:
+	ADD R11, R1
+	VST1 V9.S[0], (R1)
+	CMP $1, R2
+	BEQ tail48
+	MOVD $4(R1), R17
+	VST1 V9.S[1], (R17)
+	CMP $2, R2
+	BEQ tail48
+	MOVD $8(R1), R17
+	VST1 V9.S[2], (R17)
+tail48:
+	ADD R11, R1
+	VST1 V10.S[0], (R1)
+	CMP $1, R2
+	BEQ tail49
+	MOVD $4(R1), R17
+	VST1 V10.S[1], (R17)
+	CMP $2, R2
+	BEQ tail49
+	MOVD $8(R1), R17
+	VST1 V10.S[2], (R17)
+tail49:
+	ADD R11, R1
+	VST1 V11.S[0], (R1)
+	CMP $1, R2
+	BEQ tail50
+	MOVD $4(R1), R17
+	VST1 V11.S[1], (R17)
+	CMP $2, R2
+	BEQ tail50
+	MOVD $8(R1), R17
+	VST1 V11.S[2], (R17)
+tail50:
+	ADD R11, R1
+	VST1 V12.S[0], (R1)
+	CMP $1, R2
+	BEQ tail51
+	MOVD $4(R1), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R2
+	BEQ tail51
+	MOVD $8(R1), R17
+	VST1 V12.S[2], (R17)
+tail51:
+	ADD R11, R1
+	VST1 V13.S[0], (R1)
+	CMP $1, R2
+	BEQ tail52
+	MOVD $4(R1), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R2
+	BEQ tail52
+	MOVD $8(R1), R17
+	VST1 V13.S[2], (R17)
+tail52:
+	ADD R11, R1
+	MOVD slideArgs_srcRow(R0), R17
+	ADD R17, R3
+	MOVD slideArgs_filterRow(R0), R17
+	ADD R17, R4
+	SUBS $1, R5
+	BNE repeat11
+summed2:
+	ADD $28, R8
+	MOVD slideArgs_last(R0), R17
+	CMP R17, R8
+	BLE stretch1
 	RET
 
 TEXT ·neon_map_Copy(SB), NOSPLIT, $0-8

@@ -160,7 +160,7 @@ func (s *Set) Product(p *Product, ahead *Ahead) {
 	if width > 1 && !p.Lanewise { // other tiles have no loads to spare within a step
 		steps = tiles * p.Segments.Len() * p.Depth
 	}
-	args.ahead = ahead.take(args.c, steps*(p.Again+1), tiles*(p.Again+1))
+	args.ahead = ahead.take(args.c, steps*(p.Again+1), tiles*p.Segments.Len()*(p.Again+1))
 	for again := p.Again; ; again-- {
 		args.position = 0
 		if taller > 0 {

@@ -95,6 +95,35 @@ func TestBackprop(t *testing.T) {
 	})
 }
 
+func TestSlide(t *testing.T) {
+	eachNativeSet(t, func(c *comparer) {
+		for columns := 1; columns <= 3*c.set.lanes; columns++ {
+			for taps := LeastSlideTaps; taps <= MostSlideTaps; taps++ {
+				c.compare(1e-5, []int{columns, taps}, func(s *Set, b *bench) {
+					p := &Slide{Stretches: b.stretches(taps, columns+1), Columns: columns}
+					p.Src, p.Dst, p.Filter = b.floats(p.src+columns), b.floats(p.dst+columns), b.floats(p.filter+columns)
+					p.Bias, p.Epilogue = [][]float32{nil, b.floats(columns)}[b.random.IntN(2)], b.epilogue(p.Dst)
+					[]func(*Slide, *Ahead){s.Slide, s.SlideGrad}[b.random.IntN(2)](p, &Ahead{Urgent: p.Src})
+				})
+			}
+		}
+	})
+}
+
+func (b *bench) stretches(taps, pixel int) *Stretches {
+	spacing, corner := Spacing{taps, pixel, 3 * pixel, taps * pixel, pixel}, 0
+	if b.random.IntN(2) == 0 {
+		spacing.FilterRow, spacing.FilterTap, corner = -spacing.FilterRow, -pixel, (2*taps-1)*pixel
+	}
+	list := make([]Stretch, 4)
+	for i := range list {
+		count, first := 1+b.random.Int32N(StretchPixels), b.random.Int32N(int32(taps))
+		end := first + 1 + b.random.Int32N(count+int32(taps)-1-first)
+		list[i] = Stretch{int32(i * pixel), int32(i * StretchPixels * pixel), int32(corner), b.random.Int32N(3), first, end, count}
+	}
+	return NewStretches(list, spacing)
+}
+
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Keep: 3, Gate: 3, Leak: 3, Blend: 3,
 	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,

@@ -31,6 +31,7 @@ type kernel struct {
 var families = []family{
 	{"product", productKernels},
 	{"backprop", backpropKernels},
+	{"slide", slideKernels},
 	{"map", mapKernels},
 	{"reduce", reduceKernels},
 	{"transpose", transposeKernels},

@@ -74,7 +74,6 @@ func (t tile) emit(m machine) {
 	}
 	next := m.NewLabel("tile")
 	m.Place(next)
-	s.burst()
 	s.start()
 	s.accumulate()
 	s.finish()
@@ -143,6 +142,8 @@ func (s *tileState) accumulate() {
 	ifSet(m, s.count, m.Arg("segments"), func() {
 		m.Place(next)
 		assign(m, s.segment, s.count)
+		s.burst()
+		m.Set(s.count, s.segment)
 		m.SetInt32(s.aIndex, mem{base: s.count})
 		m.SetInt32(s.b, mem{base: s.count, offset: 4})
 		m.MulBy(s.aIndex, imm(4))
