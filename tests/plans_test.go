@@ -161,7 +161,7 @@ func randomNet(t *rapid.T) *net {
 	for range between(1, 9) {
 		x := images[max(0, len(images)-between(1, 3))]
 		w := window{between(1, 4), between(1, 4), between(1, 3), between(1, 2), true}
-		switch between(0, 8) {
+		switch between(0, 9) {
 		case 0:
 			x = n.conv(x, w, between(1, 70))
 		case 1:
@@ -178,6 +178,12 @@ func randomNet(t *rapid.T) *net {
 			x = n.Apply(ir.AveragePool2D{Pool: n.pool(x, same(w.height, w.stride))}, x)
 		case 7:
 			x = n.Apply(ir.Sub, n.weight(1, n.Shape(x)[3]), x)
+		case 8: // a filter that is derived and tied, as a recurrent layer's is
+			width := n.Shape(x)[3]
+			filter := n.Scale(n.filter(width, width, width), 0.9)
+			for range between(1, 4) {
+				x = n.relu(n.Apply(ir.FullyConnected{KeepDims: true}, x, filter))
+			}
 		default:
 			x = n.Reshape(x, ir.Shape{n.Shape(x)[0], n.Shape(x)[2], n.Shape(x)[1], n.Shape(x)[3]})
 		}

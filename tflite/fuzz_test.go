@@ -3,6 +3,7 @@ package tflite_test
 import (
 	"bytes"
 	"encoding/gob"
+	"hash/crc32"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -244,6 +245,9 @@ func exercise(t *testing.T, data []byte) bool {
 	opened.Summary()
 	const samples = 2
 	config := hone.Config{Optimizer: hone.SGD, Loss: hone.MSE, Train: "match:", BatchSize: samples, Threads: 1, MemoryLimit: 32 << 20}
+	if crc32.ChecksumIEEE(data)%2 == 0 { // these kernels check their bounds
+		config.ISA = "portable"
+	}
 	trainer, err := hone.NewTrainer(opened, config)
 	if err != nil {
 		return false
