@@ -168,7 +168,8 @@ func (s *cellState) gate(gate int) id {
 func (s *cellState) rnnStep() { s.h = s.activate(s.gate(0)) }
 
 func (s *cellState) lstmStep() {
-	forget, admit := s.Apply(ir.Logistic, s.gate(1)), ir.None
+	var admit id
+	forget := s.Apply(ir.Logistic, s.gate(1))
 	if s.fed[0] == ir.None {
 		admit = s.Apply(ir.Sub, s.Scalar(1), forget)
 	} else {

@@ -111,7 +111,8 @@ func NewSurvey(graph *ir.Graph, g *tflite.Graph, trainable []ir.OperandID, withS
 	var report []ir.OperandID
 	for _, node := range graph.Nodes {
 		q, ok := node.Op.(ir.Quantize)
-		if !ok || q.Range == tflite.NoRange || !live[q.Range] && !(withShares && inner[node.Out[0]] && varying[node.Out[0]]) {
+		watched := withShares && inner[node.Out[0]] && varying[node.Out[0]]
+		if !ok || q.Range == tflite.NoRange || !live[q.Range] && !watched {
 			continue
 		}
 		r, x := g.Ranges[q.Range], b.Reshape(node.In[0], ir.Shape{b.Shape(node.In[0]).Size()})
