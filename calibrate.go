@@ -27,20 +27,15 @@ type calibration struct {
 	biases map[string][]float32
 	// stale says that the weights have changed since moved and biases were worked out.
 	stale bool
-	// data is what Fit trains on. Without it, kept has some samples that Step was given.
+	// widenOnly keeps ranges from shrinking, as the data lacks some of what the model must still take.
+	widenOnly bool
+	// data is what Fit trains on. Without it, the samples kept from Step serve.
 	data samples
-	kept *reservoir
 }
 
-// remember keeps some of the batch's samples, if the model will need them.
-func (c *calibration) remember(f *feed) (err error) {
-	if c.kept == nil {
-		if !f.view.rounds || len(f.view.Ranges) == 0 && !slices.ContainsFunc(f.view.Constants, isInteger) {
-			return nil
-		}
-		c.kept = newReservoir(f.view, calibrationSamples)
-	}
-	return c.kept.offer(f)
+// calibrates reports whether saving needs samples.
+func (v *view) calibrates() bool {
+	return len(v.Ranges) > 0 || v.rounds && slices.ContainsFunc(v.Constants, isInteger)
 }
 
 func isInteger(c tflite.Constant) bool { return strings.Contains(c.Type, "int") }
@@ -86,8 +81,8 @@ func (t *Trainer) findClamps(shown samples) error {
 func (t *Trainer) calibrate() (err error) {
 	c := &t.calibration
 	shown := c.data
-	if shown.feed == nil && c.kept != nil {
-		shown = c.kept.samples()
+	if shown.feed == nil && t.stream.kept != nil {
+		shown = t.stream.kept.samples()
 	}
 	if !c.stale {
 		return nil
@@ -108,6 +103,10 @@ func (t *Trainer) calibrate() (err error) {
 	for _, index := range slices.Sorted(maps.Keys(seen)) {
 		r := v.Ranges[index]
 		bounds, moved := ranges.Refit(r, c.clamps[index], seen[index])
+		if c.widenOnly {
+			bounds = ir.Clamp{Min: min(bounds.Min, r.Bounds.Min), Max: max(bounds.Max, r.Bounds.Max)}
+			moved = bounds != r.Bounds
+		}
 		if moved {
 			c.moved[index] = bounds
 		}
@@ -129,14 +128,14 @@ func (t *Trainer) survey(graph *ir.Graph, shown samples, withShares bool) (map[i
 	if err != nil {
 		return nil, err
 	}
-	if err := t.observe(survey.Graph, shown, survey.Add); err != nil {
+	if err := t.observe(context.Background(), survey.Graph, shown, survey.Add); err != nil {
 		return nil, err
 	}
 	return survey.Seen(), survey.Saturation(v.Graph)
 }
 
 // observe calls visit with the one output that a graph gives for each of the samples' inputs, in order.
-func (t *Trainer) observe(graph *ir.Graph, shown samples, visit func(output []float32)) error {
+func (t *Trainer) observe(ctx context.Context, graph *ir.Graph, shown samples, visit func(output []float32)) error {
 	size := graph.Shape(graph.Outputs[0]).Size()
 	p, err := t.newProgram(shown.feed.view, graph, nil, nil)
 	if err != nil {
@@ -144,7 +143,7 @@ func (t *Trainer) observe(graph *ir.Graph, shown samples, visit func(output []fl
 	}
 	f := &feed{data: shown.feed.data, inputs: shown.feed.inputs, results: [][]float32{make([]float32, min(t.config.BatchSize, shown.count)*size)}}
 	shown.feed = f
-	err = t.eachBatch(context.Background(), shown, func() error {
+	err = t.eachBatch(ctx, shown, func() error {
 		_, err := p.Run(f, exec.Outputs)
 		for i := 0; err == nil && i < f.count; i++ {
 			visit(f.results[0][i*size:][:size])

@@ -68,7 +68,7 @@ func (t *Trainer) settings() (*tflite.Training, error) {
 	return &tflite.Training{
 		Optimizer: string(c.Optimizer), LearningRate: float32(c.LearningRate), Loss: loss, Reduction: string(c.Reduction),
 		Beta1: float32(c.adam.Beta1), Beta2: float32(c.adam.Beta2), Epsilon: float32(c.adam.Epsilon),
-		Epochs: t.statedEpochs, BatchSize: c.BatchSize, Operators: operators,
+		Epochs: t.stated.Epochs, BatchSize: c.BatchSize, Operators: operators,
 	}, err
 }
 

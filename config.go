@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"runtime"
-	"slices"
+	"time"
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/exec"
+	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
@@ -23,7 +23,7 @@ type Optimizer string
 
 // The optimizers. A named one is the textbook rule at a constant rate.
 const (
-	// AutoOptimizer is Adam, with the rate warmed up and then lowered along a cosine over a Fit.
+	// AutoOptimizer is the default recipe: it fits the head first, then runs Adam with steps scaled to each layer.
 	AutoOptimizer Optimizer = "auto"
 	SGD           Optimizer = "sgd"
 	Adam          Optimizer = "adam"
@@ -45,6 +45,57 @@ const (
 	BCE           = Loss(train.BCE)
 )
 
+// Reduction says how the losses of a batch's samples are combined for a step. [Metrics] always has their mean.
+type Reduction string
+
+// The reductions. Under Sum, a step's loss and gradient are those of the Mean times the number of samples.
+const (
+	Mean Reduction = "mean"
+	Sum  Reduction = "sum"
+)
+
+func (r Reduction) factor(samples int) float64 {
+	if r == Sum {
+		return float64(samples)
+	}
+	return 1
+}
+
+// Head says what becomes of a classifier's last layer.
+type Head string
+
+// The choices. AutoHead keeps a head that has all the data's classes, extends one that has at least half of them,
+// and replaces any other. A model that ends in an embedding gets a head added.
+const (
+	AutoHead    = Head(recipe.Auto)
+	KeepHead    = Head(recipe.Keep)
+	ReplaceHead = Head(recipe.Replace)
+	ExtendHead  = Head(recipe.Extend)
+)
+
+// Schedule names how the rate changes over a Fit.
+type Schedule string
+
+// The schedules. Cosine rises over a tenth of the steps and then falls along half a cosine.
+const (
+	// AutoSchedule is Cosine for AutoOptimizer, and Constant for the others.
+	AutoSchedule Schedule = "auto"
+	Constant     Schedule = "constant"
+	Cosine       Schedule = "cosine"
+)
+
+// Switch turns a part of the default recipe on or off. Left at zero, the part serves AutoOptimizer where it suits,
+// and no other optimizer.
+type Switch string
+
+// The positions of a switch.
+const (
+	On  Switch = "on"
+	Off Switch = "off"
+)
+
+func (s Switch) is(byDefault bool) bool { return s == On || s == "" && byDefault }
+
 // Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is circle+.
 type Config struct {
 	// Epochs is 10 by default, and BatchSize 16.
@@ -55,21 +106,49 @@ type Config struct {
 	Threads int
 
 	Optimizer Optimizer
-	// LearningRate is by default 3e-4 for AutoOptimizer, 1e-3 for Adam and AdamW, and 0.01 for SGD.
+	// LearningRate is by default 1e-3 for Adam and AdamW, and 0.01 for SGD and for AutoOptimizer, whose unit is
+	// the deviation of a layer's output.
 	LearningRate float64
 	// Momentum is SGD's.
 	Momentum float64
 	// WeightDecay is decoupled, as in Keras. It is 0.004 by default for AdamW, and none for the others.
 	WeightDecay float64
-	Loss        Loss
+	// ClipNorm, if positive, bounds the norm of all gradients together.
+	ClipNorm float64
+	Schedule Schedule
+	// Patience stops Fit after that many epochs in a row without a better validation score. By default it is 8, or a
+	// third of the epochs if that is more, for AutoOptimizer. The others do not stop early.
+	Patience int
+	// Augment varies photos, Balance weighs classes so that they count alike, and Protect keeps the classes of
+	// the head that the data lacks.
+	Augment, Balance, Protect Switch
+	// ClassWeights has a weight for each of the head's classes, in the place of Balance.
+	ClassWeights []float64
+	Loss         Loss
 	// CustomLoss takes the place of Loss, if it has a function.
 	CustomLoss CustomLoss
 	// Reduction is Mean by default.
 	Reduction Reduction
-	// Train is "all" weights, the "head", each "bias", "last:N" for the last N layers that have weights, or
-	// "match:REGEXP" for the constants whose names match, weights or not. As in onert, "last-ops:N" and "ops:3,7-9"
-	// select the weights of operators by their places in the file, where those without weights count too.
+	// Train is "all" weights, the "head", each "bias", "last:N" for the last N layers that have weights,
+	// "lora:RANK" for adapters and the head, or "match:REGEXP" for the constants whose names match, weights or not.
+	// As in onert, "last-ops:N" and "ops:3,7-9" select the weights of operators by their places in the file, where those
+	// without weights count too. A new head always trains. By default all weights do, or only the head where Protect acts.
 	Train string
+
+	Head Head
+	// Labels names the classes of a model that carries no names.
+	Labels []string
+	// Classes fixes the data's classes, in order, whichever of them some data has. The head is fitted to them at once,
+	// and class numbers in data count among them.
+	Classes []string
+	// Positive is the class that a single sigmoid output stands for.
+	Positive string
+
+	// InputRange is what the pixels 0 and 255 of a photo become. Or else a pixel from 0 to 255 becomes (pixel - Mean) / Std,
+	// each with one value or one a channel. SampleRate is that of a model that takes a waveform. They override the metadata.
+	InputRange [2]float32
+	Mean, Std  []float32
+	SampleRate int
 
 	// Signature is the key of the entry point to use. By default it is the first subgraph.
 	Signature string
@@ -90,6 +169,11 @@ type Config struct {
 	// NoShuffle trains on the samples in the order given.
 	NoShuffle bool
 
+	// Checkpoint is a directory for one Fit, or for a run of Steps. The state is saved there each CheckpointEvery
+	// (a minute by default) and when training ends or is cancelled, and the same program goes on from it.
+	Checkpoint      string
+	CheckpointEvery time.Duration
+
 	// MemoryLimit bounds the peak resident memory in bytes, of a process that does nothing else.
 	// By default it is four fifths of what is available.
 	MemoryLimit int64
@@ -109,7 +193,7 @@ type Config struct {
 
 	// Progress is called after each step of Fit. It may use the trainer, but not train or close it.
 	Progress func(Progress)
-	// Note is told what a user should know, such as a choice that was made for them.
+	// Note is told what a user should know, such as a choice that was made for them. It must not use the trainer.
 	Note func(string)
 
 	// adam has the constants that a circle+ model sets.
@@ -119,7 +203,7 @@ type Config struct {
 // ErrConfig is wrapped by each error about a Config's values.
 var ErrConfig = errors.New("bad setting")
 
-var defaultRates = map[Optimizer]float64{AutoOptimizer: 3e-4, SGD: 0.01, Adam: 1e-3, AdamW: 1e-3}
+var defaultRates = map[Optimizer]float64{AutoOptimizer: 0.01, SGD: 0.01, Adam: 1e-3, AdamW: 1e-3}
 
 // resolved returns c with its defaults filled in.
 func (c Config) resolved() Config {
@@ -127,7 +211,12 @@ func (c Config) resolved() Config {
 	c.Epochs, c.BatchSize, c.Threads = cmp.Or(c.Epochs, 10), cmp.Or(c.BatchSize, 16), min(cmp.Or(c.Threads, cores), cores)
 	c.Optimizer, c.Loss, c.Train = cmp.Or(c.Optimizer, AutoOptimizer), cmp.Or(c.Loss, AutoLoss), cmp.Or(c.Train, "all")
 	c.LearningRate, c.ISA = cmp.Or(c.LearningRate, defaultRates[c.Optimizer]), cmp.Or(c.ISA, os.Getenv("HONE_ISA"))
-	c.Reduction = cmp.Or(c.Reduction, Mean)
+	c.Reduction, c.Head, c.CheckpointEvery = cmp.Or(c.Reduction, Mean), cmp.Or(c.Head, AutoHead), cmp.Or(c.CheckpointEvery, time.Minute)
+	if c.Schedule = cmp.Or(c.Schedule, AutoSchedule); c.Schedule == AutoSchedule {
+		if c.Schedule = Constant; c.auto() {
+			c.Schedule = Cosine
+		}
+	}
 	if c.Optimizer == AdamW {
 		c.WeightDecay = cmp.Or(c.WeightDecay, 0.004)
 	}
@@ -137,42 +226,7 @@ func (c Config) resolved() Config {
 	return c
 }
 
-// check takes a resolved Config.
-func (c Config) check() error {
-	_, knownOptimizer := defaultRates[c.Optimizer]
-	_, badSelection := parseSelection(c.Train)
-	for _, rule := range []struct {
-		holds   bool
-		message string
-		value   any
-	}{
-		{c.Epochs > 0, "epochs must be positive, not %v", c.Epochs},
-		{c.BatchSize > 0 && c.BatchSize <= maxBatch, "the batch size must be from 1 to 16777216, not %v", c.BatchSize},
-		{c.Threads > 0, "threads must be positive, not %v", c.Threads},
-		{knownOptimizer, "the optimizer must be auto, sgd, adam or adamw, not %q", c.Optimizer},
-		{c.LearningRate > 0 && c.LearningRate < math.MaxFloat32, "the learning rate must be positive, not %v", c.LearningRate},
-		{c.Momentum >= 0 && c.Momentum < 1, "momentum must be at least 0 and below 1, not %v", c.Momentum},
-		{c.Momentum == 0 || c.Optimizer == SGD, "momentum is for the optimizer sgd, not %v", c.Optimizer},
-		{c.WeightDecay >= 0 && c.WeightDecay*c.LearningRate < 1, "weight decay must be at least 0 and below 1 / rate, not %v", c.WeightDecay},
-		{c.Loss == AutoLoss || slices.Contains(train.Losses(), train.Loss(c.Loss)), "the loss must be auto, mse, mae, huber, cce or bce, not %q", c.Loss},
-		{c.Reduction == Mean || c.Reduction == Sum, "the reduction must be mean or sum, not %q", c.Reduction},
-		{c.adam.Valid(), "the model's Adam needs betas from 0 to below 1 and a positive epsilon, not %v", c.adam},
-		{badSelection == nil, "%v", badSelection},
-		{c.CustomLoss.check() == nil, "%v", c.CustomLoss.check()},
-		{c.Steps >= 0, "steps must be positive, not %v", c.Steps},
-		{c.ValidationSplit >= 0 && c.ValidationSplit < 1, "the validation split must be at least 0 and below 1, not %v", c.ValidationSplit},
-		{c.ValidationSplit == 0 || c.Validation == nil && !c.NoValidation, "a validation split of %v contradicts the other validation settings", c.ValidationSplit},
-		{c.Validation == nil || !c.NoValidation, "validation data contradicts %v", "NoValidation"},
-		{c.MemoryLimit >= 0, "the memory limit must be positive, not %v", c.MemoryLimit},
-	} {
-		if !rule.holds {
-			return fmt.Errorf("%w: %s", ErrConfig, fmt.Sprintf(rule.message, rule.value))
-		}
-	}
-	return nil
-}
-
-const maxBatch = 1 << 24
+func (c Config) auto() bool { return c.Optimizer == AutoOptimizer }
 
 func (c Config) note(format string, args ...any) {
 	if c.Note != nil {
@@ -181,8 +235,12 @@ func (c Config) note(format string, args ...any) {
 }
 
 func (c Config) newOptimizer(set *simd.Set) *optimizer.Optimizer {
-	if c.Optimizer == SGD {
+	switch c.Optimizer {
+	case AutoOptimizer:
+		return optimizer.ScaledAdam(set, c.WeightDecay)
+	case SGD:
 		return optimizer.SGD(set, c.Momentum, c.WeightDecay)
+	default:
+		return optimizer.Adam(set, c.WeightDecay).With(c.adam)
 	}
-	return optimizer.Adam(set, c.WeightDecay).With(c.adam)
 }

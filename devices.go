@@ -7,6 +7,7 @@ import (
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/backend/builtin"
 	cpu "github.com/hone/hone/backend/train"
+	"github.com/hone/hone/exec"
 	"github.com/hone/hone/ir"
 )
 
@@ -25,3 +26,5 @@ func (t *Trainer) openDevices() error {
 	t.backends = slices.Concat(t.config.Backends, []backend.Backend{cpu.On(t.set).WithDevice(t.host), builtin.Backend{}})
 	return nil
 }
+
+func (t *Trainer) caches() backend.Allocator { return exec.Caches(t.host, t.config.Monitor) }

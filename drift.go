@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"context"
 	"slices"
 
 	"github.com/hone/hone/internal/drift"
@@ -32,7 +33,7 @@ func (t *Trainer) correctBiases(shown samples) (map[string][]float32, error) {
 	if survey == nil || err != nil {
 		return nil, err
 	}
-	if err := t.observe(survey.Graph.Clone(), shown.spread(driftSamples), survey.Add); err != nil {
+	if err := t.observe(context.Background(), survey.Graph.Clone(), shown.spread(driftSamples), survey.Add); err != nil {
 		return nil, err
 	}
 	weights := t.currentWeights()

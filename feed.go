@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -29,7 +30,23 @@ type feed struct {
 	cached bool
 	// results, if set, takes the batch's outputs.
 	results [][]float32
+	// each has what the last run made of the batch's samples.
+	each []Outcome
+	// training is set while Fit trains on the feed.
+	training *lessons
 }
+
+// fork returns a feed of the same data that counts its own hits.
+func (f *feed) fork() *feed {
+	other := &feed{view: f.view, data: f.data, inputs: f.inputs, targets: slices.Clone(f.targets), losses: f.losses, cached: f.cached}
+	for i := range other.targets {
+		other.targets[i].hits, other.targets[i].tries = new(atomic.Int64), new(atomic.Int64)
+	}
+	return other
+}
+
+// setCount sets the number of samples in the batch.
+func (f *feed) setCount(count int) { f.count, f.each = count, slices.Grow(f.each[:0], count)[:count] }
 
 // source is a field. One that holds a quantized tensor's stored integers has their scale and zero point.
 type source struct {
@@ -37,8 +54,12 @@ type source struct {
 	scale, zero float32
 }
 
-func (f *feed) read(s source, sample int, dst []float32) error {
-	err := f.data.Read(s.field, sample, dst)
+func (f *feed) read(s source, sample int, dst []float32) (err error) {
+	if l := f.training; l != nil && l.augmenter != nil && !l.madeUp(sample) {
+		err = l.augmenter.ReadAugmented(s.field, sample, l.draws.Uint64(sample)&l.mask, dst)
+	} else {
+		err = f.data.Read(s.field, sample, dst)
+	}
 	for i := 0; s.scale != 0 && i < len(dst); i++ {
 		dst[i] = (dst[i] - s.zero) * s.scale
 	}
@@ -51,6 +72,8 @@ type target struct {
 	source
 	// numbered says that the field holds class numbers.
 	numbered bool
+	// renumber, if set, has the model's class for each of the field's.
+	renumber []int
 	// classes is the length of a row of scores. It is 1 for independent labels, which count as set
 	// above threshold, and zero where there is no accuracy.
 	classes     int
@@ -80,8 +103,17 @@ func (f *feed) Input(i, input int, dst []float32) error {
 
 func (f *feed) Target(i, output int, dst []float32) error {
 	t, sample := &f.targets[output], f.sample(i)
+	if f.training.madeUp(sample) {
+		copy(dst, f.training.rehearsal.answer(sample))
+		return nil
+	}
 	if !t.numbered {
-		if err := f.read(t.source, sample, dst); err != nil || f.losses[output] != train.BCE {
+		if err := f.read(t.source, sample, dst); err != nil || f.losses[output] != train.BCE && t.renumber == nil {
+			return err
+		}
+		if t.renumber != nil {
+			class, err := t.class(sample, dst[0])
+			dst[0] = float32(class)
 			return err
 		}
 		if low, high := slices.Min(dst), slices.Max(dst); low < 0 || high > 1 {
@@ -95,56 +127,67 @@ func (f *feed) Target(i, output int, dst []float32) error {
 	}
 	// From the last row back, so that no number is overwritten before it is read.
 	for row := rows - 1; row >= 0; row-- {
-		class := dst[row]
-		if !(class >= 0 && class < float32(t.classes)) || class != float32(int(class)) {
-			return fmt.Errorf("%s, sample %d: %v is not a class number; the model has classes 0 to %d", t.name, sample, class, t.classes-1)
+		class, err := t.class(sample, dst[row])
+		if err != nil {
+			return err
 		}
 		clear(dst[row*t.classes:][:t.classes])
-		dst[row*t.classes+int(class)] = 1
+		dst[row*t.classes+class] = 1
 	}
 	return nil
+}
+
+// class returns the model's class for a number in the field.
+func (t *target) class(sample int, number float32) (int, error) {
+	count := cmp.Or(len(t.renumber), t.classes)
+	if !(number >= 0 && number < float32(count)) || number != float32(int(number)) {
+		return 0, fmt.Errorf("%s, sample %d: %v is not a class number; the model has classes 0 to %d", t.name, sample, number, count-1)
+	}
+	if t.renumber != nil {
+		return t.renumber[int(number)], nil
+	}
+	return int(number), nil
+}
+
+func (f *feed) Weight(i int) float32 { return f.training.weight(f.sample(i)) }
+
+func (f *feed) Lost(i int, loss float32) {
+	f.each[i] = Outcome{f.sample(i), float64(loss), NoClass, NoClass}
 }
 
 func (f *feed) Output(i, output int, values, wanted []float32) error {
 	if f.results != nil {
 		copy(f.results[output][i*len(values):], values)
 	}
-	if wanted != nil && f.targets[output].classes > 0 {
-		f.targets[output].score(values, wanted)
+	if wanted == nil || f.targets[output].classes == 0 || f.training.madeUp(f.sample(i)) {
+		return nil
 	}
-	return nil
-}
-
-func (t *target) score(values, wanted []float32) {
-	hits := 0
+	t, hits := &f.targets[output], 0
 	for at := 0; at < len(values); at += t.classes {
-		if t.classes == 1 && (values[at] > t.threshold) == (wanted[at] > 0.5) ||
-			t.classes > 1 && argMax(values[at:][:t.classes]) == argMax(wanted[at:][:t.classes]) {
+		right, given := t.best(wanted[at:][:t.classes], 0.5), t.best(values[at:][:t.classes], t.threshold)
+		if right == given {
 			hits++
+		}
+		if len(values) == t.classes && len(f.targets) == 1 {
+			f.each[i].Wanted, f.each[i].Predicted = right, given
 		}
 	}
 	t.hits.Add(int64(hits))
 	t.tries.Add(int64(len(values) / t.classes))
+	return nil
 }
 
-func argMax(values []float32) (best int) {
-	for i, x := range values {
-		if x > values[best] {
-			best = i
+// best returns the class of a row of scores. A single score stands for class 1 above the threshold.
+func (t *target) best(row []float32, threshold float32) (class int) {
+	if t.classes == 1 && row[0] > threshold {
+		return 1
+	}
+	for i, x := range row {
+		if x > row[class] {
+			class = i
 		}
 	}
-	return best
-}
-
-// Metrics scores a model on some samples.
-type Metrics struct {
-	Samples int
-	// Loss is the mean over the samples.
-	Loss float64
-	// Accuracy applies if Classifies. It is the share of the rows whose best class is the target's, or under
-	// BCE of the labels that fall on the target's side of one half. Several outputs give their mean.
-	Accuracy   float64
-	Classifies bool
+	return class
 }
 
 // metrics takes the sum of the samples' losses, and starts the count of hits again.

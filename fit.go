@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/hone/hone/dataset"
@@ -15,144 +14,109 @@ import (
 	"github.com/hone/hone/optimizer"
 )
 
-// History is what Fit did.
-type History struct {
-	Epochs []Epoch
-	// Kept is the number of the epoch whose weights the trainer has: the one with the lowest validation
-	// loss, or without validation the last.
-	Kept int
-	// Saved scores the model on the validation data as Save writes it: with the kept weights, rounded
-	// where the file has them quantized.
-	Saved Metrics
-}
-
-// Epoch is one pass over the training data.
-type Epoch struct {
-	// Number counts from 1.
-	Number int
-	// Train scores each sample before its step's update.
-	Train Metrics
-	// Validation is taken after the epoch. It has no samples if there is no validation data.
-	Validation Metrics
-	// StepTime is the mean time of a step, reading the data included.
-	StepTime time.Duration
-}
-
-// Progress is where Fit stands.
-type Progress struct {
-	// Epoch and Step count from 1. Step is within the epoch, of Steps.
-	Epoch, Epochs, Step, Steps int
-	// Loss is the mean of the epoch so far.
-	Loss float64
-	// Finished is set in one more call for each epoch, once it is validated.
-	Finished *Epoch
-}
-
 // Fit trains on data for the configured epochs. If it fails or ctx ends, it returns the finished epochs with
 // the error, and the trainer keeps the weights of its last step.
-func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (history History, err error) {
-	if t.fitting {
-		return History{}, errFitting
-	}
-	run, err := t.newFitting(data)
-	if err != nil {
+func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.idle(); err != nil {
 		return History{}, err
 	}
-	t.fitting = true
-	defer func() {
-		t.fitting, err = false, errors.Join(err, t.calibrate(), run.close())
-		t.calibration.data = samples{}
-	}()
-	if err := run.reserve(data); err != nil {
-		return History{}, err
-	}
-	for number := 1; number <= t.config.Epochs; number++ {
-		if err := run.epoch(ctx, number); err != nil {
-			return run.history, err
-		}
-	}
-	err = run.finish(ctx)
-	return run.history, err
+	t.fitting, t.stream.started = true, false
+	defer func() { t.fitting, t.calibration.data = false, samples{} }()
+	f := &fitting{Trainer: t, position: position{Best: math.MaxFloat64, BestEpoch: math.MaxFloat64}}
+	err := t.withDecoded(ctx, data, func(data dataset.Dataset) error {
+		return t.withDecoded(ctx, t.config.Validation, func(validation dataset.Dataset) error {
+			err := f.run(ctx, data, validation)
+			return errors.Join(err, t.calibrate(), f.close())
+		})
+	})
+	return f.History, err
 }
 
 // fitting is the state of one Fit.
 type fitting struct {
 	*Trainer
-	program *program
-	random  *rand.Rand
-	history History
-	// validation is nil without validation data. held is nil if that is a data set of its own.
-	train, validation *feed
-	order, held       []int32
-	heldCount         int
-	cache             *sampleCache
-	best              *exec.Snapshot
+	position
+	train   *feed
+	lessons lessons
+	census  census
+	// order has the samples that train, sorted. validation has none without validation data.
+	order, epochOrder []int32
+	validation        samples
+	// epochs is the number to run: one, which takes no steps, if fitting the head is all that there is to do.
+	epochs   int
+	headOnly bool
+	// fitted says that the head has been.
+	fitted bool
+	cache  *sampleCache
+	// best has the weights to keep. Without validation they are the last sound ones, and only AutoOptimizer needs them.
+	best *exec.Snapshot
+	// identity and found serve checkpoints.
+	identity identity
+	found    *fitState
 }
 
-func (t *Trainer) newFitting(data dataset.Dataset) (*fitting, error) {
-	train, err := t.match(data, true)
-	if err != nil {
-		return nil, err
-	}
-	if len(train.view.trainable) == 0 && t.config.Train != "last:0" {
-		return nil, fmt.Errorf("the model has no weights to train that %q selects", t.config.Train)
-	}
-	f := &fitting{Trainer: t, train: train, random: rand.New(rand.NewPCG(t.config.Seed, 0))}
-	f.split(data.Len())
-	if given := t.config.Validation; given != nil {
-		if f.validation, err = t.match(given, true); err != nil {
-			return nil, fmt.Errorf("validation data: %w", err)
-		}
-		if f.heldCount = given.Len(); !slices.Equal(f.validation.losses, train.losses) {
-			return nil, errors.New("the validation data does not have the same targets as the training data")
-		}
-	}
-	shown := samples{train, len(f.order), f.order}.spread(calibrationSamples)
-	if f.program, err = t.trainingProgram(train, shown); err == nil {
-		t.calibration.data = shown
-	}
-	return f, err
+// position is how far a Fit has come.
+type position struct {
+	History History
+	// Taken counts the steps of the epoch under way. Loss is the sum over its Samples so far.
+	Taken, Samples int
+	Loss           float64
+	Elapsed        time.Duration
+	// Best is the lowest validation score, and BestEpoch the lowest of an epoch, which was Waited epochs ago.
+	Best, BestEpoch float64
+	Waited          int
+	// Halvings counts the times that the rate has been halved.
+	Halvings int
 }
 
-// split holds out a random part of the samples, as data is often sorted by class. Both parts keep their order.
-func (f *fitting) split(count int) {
-	f.order = make([]int32, count)
-	for i := range f.order {
-		f.order[i] = int32(i)
+func (f *fitting) run(ctx context.Context, data, validation dataset.Dataset) error {
+	if err := f.survey(ctx, data, validation); err != nil {
+		return err
 	}
-	f.heldCount = min(int(math.Round(f.config.ValidationSplit*float64(count))), count-1)
-	if f.heldCount == 0 {
-		return
+	if f.onResult() && f.done() {
+		return f.conclude(ctx)
 	}
-	f.shuffle()
-	f.validation, f.held, f.order = f.train, f.order[:f.heldCount], f.order[f.heldCount:]
-	slices.Sort(f.held)
-	slices.Sort(f.order)
-}
-
-func (f *fitting) shuffle() {
-	f.random.Shuffle(len(f.order), func(i, j int) { f.order[i], f.order[j] = f.order[j], f.order[i] })
-}
-
-// reserve allocates the best weights and the caches.
-func (f *fitting) reserve(data dataset.Dataset) (err error) {
-	if f.validation != nil {
-		if f.best, err = f.program.NewSnapshot(); err != nil {
+	if err := f.prepare(ctx, data); err != nil {
+		return f.wholeNeed(err)
+	}
+	for !f.done() {
+		if err := f.epoch(ctx); err != nil {
+			if ctx.Err() != nil {
+				err = errors.Join(err, f.checkpoint(""))
+			}
 			return err
 		}
 	}
-	if fixed, ok := data.(dataset.Fixed); !ok || !fixed.Fixed() || f.config.Epochs == 1 {
-		return nil
+	if f.validation.count > 0 {
+		f.calibration.stale = true
+		if err := errors.Join(f.best.Restore(), closeProgram(&f.inference)); err != nil {
+			return err
+		}
 	}
-	if f.cache, err = newSampleCache(data, f.program.Caches(), f.program.spare); err != nil {
-		return err
+	if err := f.conclude(ctx); err != nil {
+		return errors.Join(err, f.checkpoint(""))
 	}
-	f.train.data, f.train.cached = f.cache, true
-	return f.program.StartCache(data.Len(), f.program.spare-f.cache.bytes())
+	return f.checkpointResult()
 }
 
-func (f *fitting) close() error {
-	err := f.program.DropCache()
+func (f *fitting) done() bool {
+	patience := f.config.Patience
+	if patience == 0 && f.config.auto() {
+		patience = max(8, f.epochs/3)
+	}
+	return len(f.History.Epochs) >= f.epochs || patience > 0 && f.Waited >= patience
+}
+
+func (f *fitting) random(stream int) *rand.Rand {
+	return rand.New(rand.NewPCG(f.config.Seed, uint64(stream)))
+}
+
+func (f *fitting) close() (err error) {
+	if f.training != nil {
+		err = f.training.DropCache()
+	}
 	if f.best != nil {
 		err = errors.Join(err, f.best.Close())
 	}
@@ -162,79 +126,137 @@ func (f *fitting) close() error {
 	return err
 }
 
-func (f *fitting) epoch(ctx context.Context, number int) error {
-	if !f.config.NoShuffle {
-		f.shuffle()
+func (f *fitting) epoch(ctx context.Context) error {
+	size, done := f.config.BatchSize, len(f.History.Epochs)
+	order := f.shuffled(done)
+	progress := Progress{Epoch: done + 1, Epochs: f.epochs, Steps: (len(order) + size - 1) / size}
+	if f.headOnly {
+		progress.Steps = 1
 	}
-	steps := (len(f.order) + f.config.BatchSize - 1) / f.config.BatchSize
-	progress, total, elapsed := Progress{Epoch: number, Epochs: f.config.Epochs, Steps: steps}, 0.0, time.Duration(0)
-	err := f.eachBatch(ctx, samples{f.train, len(f.order), f.order}, func() error {
-		rate, start := f.config.LearningRate, time.Now()
-		if f.config.Optimizer == AutoOptimizer {
-			rate *= optimizer.WarmCosine((number-1)*steps+progress.Step, f.config.Epochs*steps)
-		}
-		loss, err := f.step(f.program, f.train, rate)
-		if err != nil {
+	rest := order[min(f.Taken*size, len(order)):]
+	err := f.eachBatch(ctx, samples{f.train, len(rest), rest}, func() error {
+		if err := f.step(done*progress.Steps+f.Taken, f.epochs*progress.Steps); err != nil {
 			return err
 		}
-		total, elapsed = total+loss*float64(f.train.count), elapsed+time.Since(start)
-		progress.Step, progress.Loss = progress.Step+1, total/float64(f.train.first+f.train.count)
-		f.report(progress)
+		progress.Step, progress.Loss = min(f.Taken, progress.Steps), f.Loss/float64(max(f.Samples, 1))
+		if f.report(progress); f.keeper.due() {
+			return f.checkpoint("")
+		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	epoch := Epoch{Number: number, Train: f.train.metrics(len(f.order), total), StepTime: elapsed / time.Duration(steps)}
-	if f.validation != nil {
-		if epoch.Validation, err = f.validate(ctx, false); err != nil {
-			return err
-		}
+	validation, score, err := f.validate(ctx)
+	if err != nil {
+		return err
 	}
-	f.record(epoch)
-	progress.Finished = &epoch
+	epoch := Epoch{done + 1, f.train.metrics(f.Samples, f.Loss), validation, f.Elapsed / time.Duration(progress.Steps)}
+	f.record(epoch, score)
+	progress.Step, progress.Loss, progress.Finished = progress.Steps, epoch.Train.Loss, &epoch
 	f.report(progress)
 	return nil
 }
 
-func (f *fitting) validate(ctx context.Context, asSaved bool) (Metrics, error) {
-	metrics, err := f.evaluate(ctx, samples{f.validation, f.heldCount, f.held}, asSaved)
-	if err != nil && f.held == nil && ctx.Err() == nil {
-		err = fmt.Errorf("validation data: %w", err)
+// step trains on the selected batch, which is the given one of so many in all.
+func (f *fitting) step(number, steps int) (err error) {
+	rate, start := math.Ldexp(f.config.LearningRate, -f.Halvings), time.Now()
+	if f.config.Schedule == Cosine {
+		rate *= optimizer.WarmCosine(number, steps)
 	}
-	return metrics, err
-}
-
-// finish goes back to the best epoch, and makes sure that its last update did not wreck the model.
-func (f *fitting) finish(ctx context.Context) (err error) {
-	if f.validation == nil {
-		last, err := f.evaluate(ctx, samples{f.train, min(len(f.order), f.config.BatchSize), f.order}, false)
-		return cmp.Or(err, checkLoss(last.Loss, "after", f.steps))
+	loss, count := 0.0, f.train.count
+	if f.headOnly {
+		loss, err = f.training.Run(f.train, exec.MeanLoss)
+		loss *= float64(count)
+	} else {
+		loss, count, err = f.update(f.train, f.train, rate)
 	}
-	h := &f.history
-	h.Saved = h.Epochs[h.Kept-1].Validation
-	if err := errors.Join(checkLoss(h.Saved.Loss, "after", f.steps), f.best.Restore(), closeProgram(&f.inference)); err != nil {
-		return err
-	}
-	if f.calibration.stale = true; f.train.view.rounds {
-		h.Saved, err = f.validate(ctx, true)
+	if err = f.backOff(err); err == nil {
+		f.Taken, f.Samples, f.Loss, f.Elapsed = f.Taken+1, f.Samples+count, f.Loss+loss, f.Elapsed+time.Since(start)
 	}
 	return err
 }
 
-func (f *fitting) record(epoch Epoch) {
-	h := &f.history
-	h.Epochs = append(h.Epochs, epoch)
-	// Negated, so that cmp.Less counts NaN as the worst loss.
-	if f.best == nil || h.Kept == 0 || cmp.Less(-h.Epochs[h.Kept-1].Validation.Loss, -epoch.Validation.Loss) {
-		if h.Kept = epoch.Number; f.best != nil {
+// mostHalvings bounds AutoOptimizer's attempts to get over values that are not finite.
+const mostHalvings = 30
+
+// backOff lets AutoOptimizer go on after it has diverged: from the best weights, at an eighth of the rate.
+// It returns any other error.
+func (f *fitting) backOff(err error) error {
+	diverged, ok := errors.AsType[*DivergedError](err)
+	if !ok || !f.config.auto() || f.Halvings >= mostHalvings {
+		return err
+	}
+	f.config.note("%s at step %d: going back to the best weights, with a lower rate", diverged.What, diverged.Step)
+	f.Halvings, f.optimizer.Steps = f.Halvings+3, 0
+	for _, id := range f.training.masters {
+		zeros := f.training.Weight(id)
+		clear(zeros)
+		for moment := range optimizer.Scales {
+			f.training.SetMoment(id, moment, zeros)
+		}
+	}
+	return errors.Join(f.best.Restore(), closeProgram(&f.inference))
+}
+
+// validate also returns the score by which weights are picked: the loss, or for AutoOptimizer's classes the squared lack of
+// the right one's probability, on which a few mislabelled samples have no great hold. Without validation data,
+// it only makes sure that the last update did not wreck the model.
+func (f *fitting) validate(ctx context.Context) (metrics Metrics, score float64, err error) {
+	shown := f.validation
+	if shown.count == 0 {
+		shown = samples{f.train.fork(), min(len(f.order), f.config.BatchSize), f.order}
+	}
+	metrics, err = f.evaluate(ctx, shown, false, func(o Outcome) {
+		if !f.config.auto() || o.Wanted == NoClass {
+			score += o.Loss
+			return
+		}
+		miss := 1 - math.Exp(-o.Loss)
+		if f.lessons.weights != nil {
+			score += float64(f.lessons.weights[o.Wanted]) * miss * miss
+		} else {
+			score += miss * miss
+		}
+	})
+	if err == nil && !finite(metrics.Loss) {
+		if err = f.backOff(&DivergedError{fmt.Sprintf("%s is %v after the update", f.train.lossName(), metrics.Loss), f.steps}); err == nil {
+			return f.validate(ctx)
+		}
+	}
+	if f.validation.count == 0 {
+		metrics = Metrics{}
+	}
+	return metrics, score, err
+}
+
+func (f *fitting) record(epoch Epoch, score float64) {
+	f.History.Epochs = append(f.History.Epochs, epoch)
+	f.Taken, f.Samples, f.Loss, f.Elapsed = 0, 0, 0, 0
+	if f.Waited++; score < f.BestEpoch || f.validation.count == 0 {
+		f.BestEpoch, f.Waited = score, 0
+	}
+	if score < f.Best || f.validation.count == 0 || f.headOnly {
+		if f.Best, f.History.Kept = score, epoch.Number; f.best != nil {
 			f.best.Take()
 		}
 	}
 }
 
-func (f *fitting) report(progress Progress) {
-	if f.config.Progress != nil {
-		f.config.Progress(progress)
+// conclude scores the model as it will be saved.
+func (f *fitting) conclude(ctx context.Context) (err error) {
+	h, normal := &f.History, f.validation
+	if normal.count == 0 {
+		return f.setThreshold(ctx, samples{f.train, len(f.order), f.order})
 	}
+	h.Saved, err = f.evaluate(ctx, f.validation, true, func(o Outcome) { h.Outcomes = append(h.Outcomes, o) })
+	return cmp.Or(err, f.setThreshold(ctx, normal))
+}
+
+func (f *fitting) report(progress Progress) {
+	f.unlocked(func() {
+		if f.config.Progress != nil {
+			f.config.Progress(progress)
+		}
+	})
 }

@@ -34,6 +34,8 @@ func (t *Trainer) Save(path string) error { return t.SaveAs(path, AutoFormat) }
 // SaveAs writes the model with the current weights to path, which may be its own. It leaves either the whole new
 // file or what was there before. If the format cannot hold the model, the error names the operator or the tensor.
 func (t *Trainer) SaveAs(path string, format Format) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	changes, folder, err := t.destination(path, format)
 	if err != nil {
 		return err
@@ -50,6 +52,8 @@ func (t *Trainer) SaveAs(path string, format Format) error {
 
 // CheckSave finds out, before the work of training, why [Trainer.SaveAs] would fail. It writes nothing.
 func (t *Trainer) CheckSave(path string, format Format) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	changes, folder, err := t.destination(path, format)
 	if err == nil && (changes.Format != t.model.Summary().Format || changes.Training != nil) {
 		_, err = t.model.file.Save(changes)

@@ -17,13 +17,8 @@ const noField = -1
 
 // match finds the field of a data set for each of the model's inputs, and if asked for its outputs.
 func (t *Trainer) match(data dataset.Dataset, withTargets bool) (*feed, error) {
-	switch {
-	case t.closed:
-		return nil, ErrClosed
-	case data == nil || data.Len() < 1:
-		return nil, errors.New("the data has no samples")
-	case data.Len() > math.MaxInt32:
-		return nil, fmt.Errorf("the data has more than %d samples", math.MaxInt32)
+	if err := t.checkData(data); err != nil {
+		return nil, err
 	}
 	inputs, layout, err := t.matchInputs(data.Fields())
 	if err != nil {
@@ -41,6 +36,21 @@ func (t *Trainer) match(data dataset.Dataset, withTargets bool) (*feed, error) {
 	}
 	return f, f.checkRanges(data.Len())
 }
+
+func (t *Trainer) checkData(data dataset.Dataset) error {
+	switch {
+	case t.closed:
+		return ErrClosed
+	case data == nil || data.Len() < 1:
+		return errors.New("the data has no samples")
+	case data.Len() > maxSamples:
+		return fmt.Errorf("the data has more than %d samples", maxSamples)
+	}
+	return nil
+}
+
+// maxSamples leaves room in an int32 for those that a rehearsal adds.
+const maxSamples = 2_000_000_000
 
 // matchInputs also returns the layout that the fields' shapes call for.
 func (t *Trainer) matchInputs(fields []dataset.Field) (inputs []source, layout sampleLayout, err error) {
@@ -131,15 +141,20 @@ func (t *Trainer) matchTarget(f *feed, fields []dataset.Field, i int) error {
 	// Floats pass for class numbers only where something else shows that the model classifies.
 	classifies := field.Integer || v.heads[i].Activation != nil || t.config.Loss == CCE
 	switch {
-	case alike(field.Shape, shape) && shape.Size() == 1 && v.heads[i].Activation != nil: // 0 or 1, whatever its type
-		return t.setTarget(f, i, source{field: index}, name, false)
+	case alike(field.Shape, shape) && shape.Size() == 1 && (v.heads[i].Activation != nil || field.Classes != nil): // 0 or 1, whatever its type
+		err = t.setTarget(f, i, source{field: index}, name, false)
 	case alike(field.Shape, shape):
-		return t.setTarget(f, i, sourceOf(fields, index, v.Out[i]), name, false)
+		err = t.setTarget(f, i, sourceOf(fields, index, v.Out[i]), name, false)
 	case classifies && logits.Last() > 1 && alike(field.Shape, logits[:len(logits)-1]):
-		return t.setTarget(f, i, source{field: index}, name, true)
+		err = t.setTarget(f, i, source{field: index}, name, true)
+	default:
+		err = cmp.Or(v.failure(i),
+			fmt.Errorf("%s has samples of shape %v, but output %q has shape %v%s", name, ir.Shape(field.Shape), v.Out[i].Name, shape, v.advice(i)))
 	}
-	return cmp.Or(v.failure(i),
-		fmt.Errorf("%s has samples of shape %v, but output %q has shape %v%s", name, ir.Shape(field.Shape), v.Out[i].Name, shape, v.advice(i)))
+	if err != nil {
+		return err
+	}
+	return t.renumber(f, i, field.Classes)
 }
 
 // sourceOf reads an array of a quantized tensor's own type as stored values.

@@ -18,7 +18,7 @@ import (
 // Model is an opened model file. Nothing changes it, so any number of trainers and goroutines may share one.
 type Model struct {
 	file *tflite.File
-	size int64
+	data []byte
 	// folder is the package that the file came from, if any.
 	folder *nnpackage.Package
 }
@@ -57,7 +57,7 @@ func parse(data []byte) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Model{file: file, size: int64(len(data))}, nil
+	return &Model{file: file, data: data}, nil
 }
 
 // Summary gives the model's inputs, outputs and ops as the file states them.

@@ -3,11 +3,13 @@ package hone
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/machine"
+	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
@@ -22,6 +24,10 @@ type program struct {
 	spare int64
 	// joint is nil unless the loss is over the batch.
 	joint *jointLoss
+	// masters has what the optimizer moves, by name. scaling is nil for a named optimizer.
+	masters  map[string]ir.OperandID
+	scaling  *recipe.Scaling
+	strategy compiler.Strategy
 }
 
 // serves reports whether p, which may be nil, gives f's losses, or all outputs for a feed without targets.
@@ -32,12 +38,20 @@ func (p *program) serves(f *feed) bool {
 // weights returns those that p, which may be nil, trains. They last until it runs.
 func (p *program) weights() map[string][]float32 {
 	weights := map[string][]float32{}
-	for i := 0; p != nil && i < len(p.view.Constants); i++ {
-		if c := p.view.Constants[i]; p.Trains(c.Operand) {
-			weights[c.Name] = p.Weight(c.Operand)
+	if p != nil {
+		for name, id := range p.masters {
+			weights[name] = p.weight(id)
 		}
 	}
 	return weights
+}
+
+// weight returns a master as the model has it.
+func (p *program) weight(id ir.OperandID) []float32 {
+	if p.scaling == nil {
+		return p.Weight(id)
+	}
+	return p.scaling.Uncentre(id, p.Weight(id), p.Weight)
 }
 
 func closeProgram(p **program) error {
@@ -58,7 +72,7 @@ func (t *Trainer) newProgram(v *view, graph *ir.Graph, losses []train.Loss, trai
 		return nil, err
 	}
 	executor.Report(t.config.Monitor)
-	p := &program{executor, v, slices.Clone(losses), maxCacheBytes, t.newJointLoss(v)}
+	p := &program{Executor: executor, view: v, losses: slices.Clone(losses), spare: maxCacheBytes, joint: t.newJointLoss(v), strategy: plan.Strategy}
 	if usage.Limit > 0 {
 		p.spare = min(p.spare, usage.Limit-usage.Peak-marginBytes)
 	}
@@ -86,6 +100,12 @@ func (e *MemoryError) Error() string {
 
 // Usage predicts what training on all outputs will take, without allocating it.
 func (t *Trainer) Usage() (Usage, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.usage()
+}
+
+func (t *Trainer) usage() (Usage, error) {
 	if t.closed {
 		return Usage{}, ErrClosed
 	}
@@ -96,7 +116,16 @@ func (t *Trainer) Usage() (Usage, error) {
 			losses[i] = t.lossFor(v, i, false)
 		}
 	}
-	_, usage, err := t.compile(v, t.relaxed(v), losses, v.trainable)
+	return t.usageOf(v, losses)
+}
+
+func (t *Trainer) usageOf(v *view, losses []train.Loss) (Usage, error) {
+	graph := t.relaxed(v)
+	masters, err := t.attachAdapters(v, graph)
+	if err != nil {
+		return Usage{}, err
+	}
+	_, usage, err := t.compile(v, graph, losses, slices.Sorted(maps.Values(masters)))
 	return usage, err
 }
 
@@ -131,12 +160,12 @@ func (t *Trainer) compile(v *view, graph *ir.Graph, losses []train.Loss, trainab
 		Batch:    t.config.BatchSize, Threads: t.config.Threads, Uneven: machine.UnevenCores(),
 		Moments: t.config.newOptimizer(t.set).Moments(),
 	}
-	usage := Usage{Peak: t.overhead(v, trainableGraph), Limit: t.config.MemoryLimit}
-	if usage.Limit == 0 {
-		usage.Limit = machine.AvailableMemory() / 5 * 4
-	}
+	usage := Usage{Peak: t.overhead(v, trainableGraph), Limit: t.memoryLimit()}
 	if usage.Limit > 0 {
 		options.MemoryLimit = max(usage.Limit-usage.Peak-marginBytes, 1)
+	}
+	if len(trainable) > 0 {
+		options.Preferred = t.resumed
 	}
 	plan, err := compiler.Compile(trainableGraph, options)
 	if tight := (*compiler.MemoryError)(nil); errors.As(err, &tight) {
@@ -147,6 +176,14 @@ func (t *Trainer) compile(v *view, graph *ir.Graph, losses []train.Loss, trainab
 	}
 	usage.Peak, usage.Strategy = usage.Peak+plan.Bytes(), plan.Strategy
 	return plan, usage, nil
+}
+
+// memoryLimit is zero if there is none.
+func (t *Trainer) memoryLimit() int64 {
+	if t.config.MemoryLimit > 0 {
+		return t.config.MemoryLimit
+	}
+	return machine.AvailableMemory() / 5 * 4
 }
 
 // overhead is the memory beside the plan's. It is worked out, not measured, so that the same settings
@@ -161,12 +198,15 @@ func (t *Trainer) overhead(v *view, g *train.TrainableGraph) int64 {
 	for _, weight := range g.Weights {
 		trained += 4 * int64(g.Shape(weight.Value).Size())
 	}
-	heap := t.model.size + converted
+	heap := int64(len(t.model.data)) + converted
+	if t.model != t.source {
+		heap += int64(len(t.source.data))
+	}
 	heap += heap / 4 // the garbage that the command lets gather on it
-	bytes := processBytes + heap + nodeBytes*int64(len(g.Nodes)*t.config.Threads)
+	bytes := processBytes + heap + t.samplesBytes() + nodeBytes*int64(len(g.Nodes)*t.config.Threads)
 	if trained > 0 {
 		// Fit keeps the best weights, and lets go of them before Save copies the file.
-		bytes += max(trained, t.model.size)
+		bytes += max(trained, int64(len(t.model.data)))
 		if converted > 0 {
 			bytes += heap // it also opens the saved file, to score that
 		}

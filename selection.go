@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
 )
@@ -17,8 +19,10 @@ type selection struct {
 	// layers counts from the end.
 	layers     int
 	biasesOnly bool
-	pattern    *regexp.Regexp
-	operators  *operatorSet
+	// rank is that of the adapters, if the filters train through them.
+	rank      int
+	pattern   *regexp.Regexp
+	operators *operatorSet
 }
 
 func parseSelection(text string) (s selection, err error) {
@@ -31,6 +35,8 @@ func parseSelection(text string) (s selection, err error) {
 		return selection{layers: 1}, nil
 	case kind == "last" && notNumber == nil && number >= 0:
 		return selection{layers: number}, nil
+	case kind == "lora" && notNumber == nil && number > 0:
+		return selection{layers: math.MaxInt, rank: number}, nil
 	case kind == "last-ops" && notNumber == nil && number >= 0:
 		return selection{operators: &operatorSet{last: number}}, nil
 	case kind == "ops" && parseOperators(argument) != nil:
@@ -39,7 +45,7 @@ func parseSelection(text string) (s selection, err error) {
 		s.pattern, err = regexp.Compile(argument)
 		return s, err
 	}
-	return s, fmt.Errorf("what trains must be all, head, bias, last:N, last-ops:N, ops:LIST or match:REGEXP, not %q", text)
+	return s, fmt.Errorf("what trains must be all, head, bias, last:N, lora:RANK, last-ops:N, ops:LIST or match:REGEXP, not %q", text)
 }
 
 // of returns the operands that train, sorted.
@@ -59,4 +65,41 @@ func (s selection) of(g *tflite.Graph) (trainable []ir.OperandID, err error) {
 	}
 	slices.Sort(trainable)
 	return trainable, nil
+}
+
+// selectWeights settles what trains in a view. The head is among it if it is new, or if adapters train.
+func (t *Trainer) selectWeights(v *view) (err error) {
+	s := t.selected
+	if v.trainable, err = s.of(v.Graph); err != nil {
+		return err
+	}
+	head, _ := selection{layers: 1}.of(v.Graph) // only operators can be out of range
+	if v.adapters = nil; s.rank > 0 {
+		filters := slices.DeleteFunc(v.trainable, func(id ir.OperandID) bool { return slices.Contains(head, id) })
+		v.trainable, v.adapters = nil, recipe.Adapters(v.Graph, filters, s.rank)
+	}
+	for _, a := range v.adapters {
+		if v.trainable = append(v.trainable, a.Filter); t.changed[a.Down()] == nil {
+			t.changed[a.Down()], t.changed[a.Up()] = a.Start(t.config.Seed)
+		}
+	}
+	if s.rank > 0 || t.newRows != nil {
+		v.trainable = append(v.trainable, head...)
+	}
+	v.trainable = slices.Compact(slices.Sorted(slices.Values(v.trainable)))
+	return nil
+}
+
+// choose changes what trains.
+func (t *Trainer) choose(train string) error {
+	if train == t.chosen {
+		return nil
+	}
+	t.chosen, t.calibration.clamps = train, nil
+	t.selected, _ = parseSelection(train) // the configuration has been checked
+	err := t.retire()
+	for _, v := range t.views {
+		err = errors.Join(err, t.selectWeights(v))
+	}
+	return err
 }

@@ -57,7 +57,8 @@ func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bo
 			return nil, err
 		}
 	}
-	s.feed.count, s.feed.results = samples, nil
+	s.feed.setCount(samples)
+	s.feed.results = nil
 	return s.feed, nil
 }
 
@@ -88,6 +89,9 @@ func (s *sliceFeed) rebuild(t *Trainer, samples int, withTargets bool) error {
 			continue
 		}
 		if err := t.setTarget(s.feed, i, source{field: len(s.inputs) + i}, fmt.Sprint("target ", i), s.kinds[i] == numbered); err != nil {
+			return err
+		}
+		if err := t.renumber(s.feed, i, nil); err != nil {
 			return err
 		}
 	}

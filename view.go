@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/exec"
+	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/tflite"
@@ -27,8 +27,9 @@ type view struct {
 	layout   sampleLayout
 	heads    []train.Head
 	operands map[string]ir.OperandID
-	// trainable is sorted.
+	// trainable is sorted. It includes the filters that change through adapters.
 	trainable []ir.OperandID
+	adapters  []recipe.Adapter
 	// rounds says that saving rounds weights or moves ranges.
 	rounds bool
 }
@@ -68,8 +69,7 @@ func (t *Trainer) view(layout sampleLayout) (*view, error) {
 	for _, c := range v.Constants {
 		v.operands[c.Name], v.rounds = c.Operand, v.rounds || c.Type != "float32"
 	}
-	selection, _ := parseSelection(t.config.Train) // the configuration has been checked
-	if v.trainable, err = selection.of(graph); err != nil {
+	if err := t.selectWeights(v); err != nil {
 		return nil, err
 	}
 	if t.views = append(t.views, v); len(t.views) > 1+maxViews {
@@ -114,80 +114,3 @@ func (v *view) advice(output int) string {
 
 // classes is the length of an output's class axis, were it read as scores.
 func (v *view) classes(output int) int { return v.Shape(v.heads[output].Logits).Last() }
-
-// Tensor describes an input or output. Its shape is that of one sample, and nil for an output that cannot be computed.
-type Tensor struct {
-	Name  string
-	Shape []int
-	// Type is how the file stores it, such as "float32" or "int8".
-	Type string
-	// Scale is 0 unless it is quantized. A stored integer then stands for (integer - ZeroPoint) * Scale.
-	Scale     float32
-	ZeroPoint int
-	// Classes is the length of the class axis of an output that ends in a softmax, or that of the table which
-	// an input indexes. Otherwise it is zero.
-	Classes int
-}
-
-// Size is the number of values in one sample.
-func (t Tensor) Size() int { return ir.Shape(t.Shape).Size() }
-
-// Inputs describes the model's inputs.
-func (t *Trainer) Inputs() []Tensor {
-	v := t.base
-	inputs := v.tensors(v.Inputs, v.In)
-	for i, id := range v.Inputs {
-		if node, ok := v.firstUse(id); ok && node.Input(1) != ir.None && v.Scope(node.In[0]) == ir.Shared {
-			if gather, ok := node.Op.(ir.Gather); ok {
-				inputs[i].Classes = v.Shape(node.In[0])[gather.Axis]
-			}
-		}
-	}
-	return inputs
-}
-
-// firstUse returns the first node that does more with an operand than rearrange it.
-func (v *view) firstUse(id ir.OperandID) (ir.Node, bool) {
-	for _, node := range v.Nodes {
-		if !slices.Contains(node.In, id) {
-			continue
-		}
-		switch node.Op.(type) {
-		case ir.Reshape, ir.Transpose, ir.Crop:
-			id = node.Out[0]
-		default:
-			return node, true
-		}
-	}
-	return ir.Node{}, false
-}
-
-// Outputs describes the model's outputs.
-func (t *Trainer) Outputs() []Tensor { return t.base.outputs() }
-
-// OutputsFor describes them for a data set, whose samples may decide their shapes.
-func (t *Trainer) OutputsFor(data dataset.Dataset) ([]Tensor, error) {
-	f, err := t.match(data, false)
-	if err != nil {
-		return nil, err
-	}
-	return f.view.outputs(), nil
-}
-
-func (v *view) outputs() []Tensor {
-	outputs := v.tensors(v.Outputs, v.Out)
-	for i, head := range v.heads {
-		if _, ok := head.Activation.(ir.Softmax); ok {
-			outputs[i].Classes = v.classes(i)
-		}
-	}
-	return outputs
-}
-
-func (v *view) tensors(ids []ir.OperandID, ports []tflite.Port) []Tensor {
-	tensors := make([]Tensor, len(ids))
-	for i, port := range ports {
-		tensors[i] = Tensor{Name: port.Name, Shape: slices.Clone(v.Shape(ids[i])), Type: port.Type, Scale: port.Scale, ZeroPoint: port.ZeroPoint}
-	}
-	return tensors
-}

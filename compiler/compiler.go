@@ -24,6 +24,8 @@ type Options struct {
 	Moments int
 	// MemoryLimit bounds [Plan.Bytes], unless it is zero.
 	MemoryLimit int64
+	// Preferred, unless it is zero, is tried first: a run that goes on from a checkpoint needs the same rounding.
+	Preferred Strategy
 }
 
 // piecesPerThread is how much finer.
@@ -68,7 +70,11 @@ func Compile(g *train.TrainableGraph, options Options) (*Plan, error) {
 		return nil, errors.New("batch and threads must be positive")
 	}
 	var least int64
-	for _, strategy := range strategies(g, options) {
+	list := strategies(g, options)
+	if s := options.Preferred; s.suits(options) {
+		list = append([]Strategy{s}, list...)
+	}
+	for _, strategy := range list {
 		plan, err := CompileWith(g, options, strategy)
 		if err != nil || options.MemoryLimit == 0 || plan.Bytes() <= options.MemoryLimit {
 			return plan, err

@@ -119,3 +119,9 @@ func strategies(g *train.TrainableGraph, options Options) []Strategy {
 	}
 	return slices.Compact(list)
 }
+
+// suits reports whether s is one that [strategies] could give.
+func (s Strategy) suits(o Options) bool {
+	return s.MicroBatch >= 1 && s.MicroBatch <= o.Batch && (s.Arenas == 1 || s.Arenas == o.Threads) &&
+		s.Shards >= s.Arenas && s.Shards <= piecesPerThread*o.Threads && s.Segments >= 0
+}

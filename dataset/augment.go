@@ -49,7 +49,7 @@ func (c crop) at(i int) blend {
 	return blend{uint32(c.last - 1), 256}
 }
 
-// ReadAugmented flips half of the photos, crops each and scales it back, and shifts its brightness
+// ReadAugmented mirrors the photo for an odd seed, crops it and scales it back, and shifts its brightness
 // and contrast.
 func (p *photos) ReadAugmented(field, sample int, seed uint64, dst []float32) error {
 	if field != 0 {
@@ -78,7 +78,7 @@ func (p *photos) ReadAugmented(field, sample int, seed uint64, dst []float32) er
 		w.columns[x] = across.at(x)
 		w.columns[x].index *= uint32(channels)
 	}
-	if uniform() < 0.5 {
+	if seed&1 != 0 {
 		slices.Reverse(w.columns)
 	}
 

@@ -78,6 +78,7 @@ type Noted interface {
 // Augmenter is a Dataset that can vary its samples.
 type Augmenter interface {
 	// ReadAugmented is like Read, but gives the variation that seed picks. Targets do not vary.
+	// Only odd seeds may mirror a sample, so that training can leave that out where it changes the class.
 	ReadAugmented(field, sample int, seed uint64, dst []float32) error
 }
 

@@ -30,7 +30,7 @@ func (e *Executor) StartCache(samples int, limit int64) error {
 	if samples <= 0 || !e.prefixHasWeights() {
 		return nil
 	}
-	floats, err := e.Caches().Alloc(samples * int(stride))
+	floats, err := e.caches().Alloc(samples * int(stride))
 	if err == nil {
 		e.cache = prefixCache{floats, make([]bool, samples), int(stride)}
 	}
@@ -55,7 +55,7 @@ func (e *Executor) DropCache() error {
 	if e.cache = (prefixCache{}); floats == nil {
 		return nil
 	}
-	return e.Caches().Free(floats)
+	return e.caches().Free(floats)
 }
 
 // cacheKey returns a sample's key, and whether the cache has room for it.

@@ -58,8 +58,12 @@ func (e *Executor) uses() map[Use]int64 {
 }
 
 // Caches allocates on the host, and enters what it gives in the monitor's account as [ForCaches].
-func (e *Executor) Caches() backend.Allocator {
-	return caches{e.memory[ir.Host].device, e.watch.monitor}
+func Caches(host *backend.DeviceContext, monitor *Monitor) backend.Allocator {
+	return caches{host, monitor}
+}
+
+func (e *Executor) caches() backend.Allocator {
+	return Caches(e.memory[ir.Host].device, e.watch.monitor)
 }
 
 type caches struct {

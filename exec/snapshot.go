@@ -16,11 +16,11 @@ type Snapshot struct {
 
 // NewSnapshot allocates a snapshot, which holds nothing until it is taken.
 func (e *Executor) NewSnapshot() (*Snapshot, error) {
-	floats, err := e.Caches().Alloc(int(e.plan.WeightFloats()))
+	floats, err := e.caches().Alloc(int(e.plan.WeightFloats()))
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{e, e.Caches(), floats, map[ir.OperandID][]float32{}}
+	s := &Snapshot{e, e.caches(), floats, map[ir.OperandID][]float32{}}
 	for _, weight := range e.plan.Graph.Weights {
 		length := e.plan.Slots[weight.Value].Length
 		s.kept[weight.Value], floats = floats[:length], floats[length:]

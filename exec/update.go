@@ -151,6 +151,9 @@ func (t *tableRows) apply(optimizer Optimizer, r *backend.Run) bool {
 	return finite
 }
 
+// Parts bounds the numbers that an [Optimizer] is given.
+func (e *Executor) Parts() int { return e.plan.Parts() }
+
 // Visit hands the gradients of the last Run, whose goal must have been Gradients, to what leaves the weights as they are.
 func (e *Executor) Visit(visitor Optimizer) error {
 	e.update.optimizer = visitor

@@ -9,6 +9,9 @@ import (
 // Trains reports whether the plan updates a weight.
 func (e *Executor) Trains(weight ir.OperandID) bool { return e.update.gradients[weight] != nil }
 
+// Shape returns an operand's.
+func (e *Executor) Shape(id ir.OperandID) ir.Shape { return e.plan.Graph.Shape(id) }
+
 // Weight returns the row-major values of a weight that trains. They lie in its gradient's memory, so that
 // saving a model needs no more: they overwrite that gradient, and last until the next Run or call for that weight.
 func (e *Executor) Weight(weight ir.OperandID) []float32 {
@@ -29,14 +32,6 @@ func (e *Executor) Moment(weight ir.OperandID, moment int) []float32 {
 // SetMoment gives it row-major values.
 func (e *Executor) SetMoment(weight ir.OperandID, moment int, values []float32) {
 	packInto(e.update.moments[weight][moment], e.arenas[0].tensors[weight], values)
-}
-
-// Derived returns a row-major copy of an operand on the host that follows from the weights alone.
-func (e *Executor) Derived(id ir.OperandID) []float32 {
-	t := e.arenas[0].tensors[id]
-	values := make([]float32, t.Size)
-	unpack(t, values, t.Shard(0))
-	return values
 }
 
 // SetWeights gives weights that train new row-major values.

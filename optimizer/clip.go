@@ -36,16 +36,16 @@ func (c *Clip) Apply(part int, _ []float32, shards, _ [][]float32) bool {
 	return true
 }
 
-// Factor returns what brings the gradients within the limit, and starts again. A norm that is not finite
-// gives 1, and leaves the optimizer to find the gradient at fault.
-func (c *Clip) Factor() float64 {
+// Factor returns the given factor on the gradients, or less if that would take them past the limit, and starts again.
+// A norm that is not finite changes nothing, and leaves the optimizer to find the gradient at fault.
+func (c *Clip) Factor(wanted float64) float64 {
 	total := 0.0
 	for _, part := range c.squares {
 		total += part
 	}
 	clear(c.squares)
-	if norm := math.Sqrt(total); norm > c.limit && !math.IsInf(norm, 0) {
+	if norm := math.Sqrt(total); wanted*norm > c.limit && !math.IsInf(norm, 0) {
 		return c.limit / norm
 	}
-	return 1
+	return wanted
 }

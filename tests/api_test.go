@@ -169,11 +169,27 @@ func TestSetWeightBeforeAndDuringTraining(t *testing.T) {
 func TestStepAllocatesNothing(t *testing.T) {
 	for _, config := range []hone.Config{{BatchSize: 32}, {BatchSize: 1}, {BatchSize: 32, Threads: 1, Train: "last:1"}} {
 		x, y := stripeArrays(config.BatchSize)
+		config.Optimizer = hone.Adam
 		trainer, inputs, targets := newTrainer(t, stripes().Bytes(t), config), [][]float32{x.Floats}, [][]float32{floats(y.Ints)}
 		var err error
 		require.Zero(t, testing.AllocsPerRun(10, func() { _, err = trainer.Step(inputs, targets) }))
 		require.NoError(t, err)
 	}
+}
+
+func TestDefaultStepAllocatesOnlyToMeasure(t *testing.T) {
+	x, y := stripeArrays(1)
+	trainer, inputs, targets := newTrainer(t, stripes().Bytes(t), hone.Config{}), [][]float32{x.Floats}, [][]float32{floats(y.Ints)}
+	for range 64 {
+		must(trainer.Step(inputs, targets))(t)
+	}
+	var err error
+	require.Zero(t, testing.AllocsPerRun(1, func() {
+		for range 30 {
+			_, err = trainer.Step(inputs, targets)
+		}
+	}))
+	require.NoError(t, err)
 }
 
 func TestThreadsChangeOnlyRounding(t *testing.T) {
@@ -221,11 +237,12 @@ func (w *watched) Read(field, sample int, dst []float32) error {
 }
 
 func TestOnlyFixedDataIsCached(t *testing.T) {
-	file, config := stripes().Bytes(t), hone.Config{Train: "last:1", Epochs: 3}
+	file, config := stripes().Bytes(t), hone.Config{Train: "last:1", Epochs: 3, Optimizer: hone.Adam, NoValidation: true}
 	fixed, augmented := &watched{Dataset: stripeData(t, 20), fixed: true}, &watched{Dataset: stripeData(t, 20)}
 	cached, _ := fit(t, file, config, fixed)
 	uncached, _ := fit(t, file, config, augmented)
-	require.Equal(t, []int64{20, 60}, []int64{fixed.reads.Load(), augmented.reads.Load()})
+	// Fixed data is read to check it and to fill the cache; the other in each epoch, and for the batch that is scored after it.
+	require.Equal(t, []int64{2 * 20, 3 * (20 + 16)}, []int64{fixed.reads.Load(), augmented.reads.Load()})
 	require.Equal(t, must(uncached.Bytes())(t), must(cached.Bytes())(t))
 }
 
@@ -307,7 +324,7 @@ func TestDivergenceStopsTraining(t *testing.T) {
 	for _, noValidation := range []bool{false, true} {
 		config := hone.Config{Optimizer: hone.SGD, LearningRate: 1e30, Epochs: 1, NoValidation: noValidation}
 		_, err = newTrainer(t, stripes().Bytes(t), config).Fit(t.Context(), stripeData(t, 16))
-		require.ErrorContains(t, err, "after step 1")
+		require.ErrorContains(t, err, "after the update at step 1")
 	}
 }
 

@@ -149,7 +149,7 @@ func TestTrainEvalPredict(t *testing.T) {
 	require.InDeltaSlice(t, s.records("predict tuned.tflite --data data.npz")[39]["y0"], last, 1e-7)
 
 	_, progress := s.run(0, "train model.tflite --data data.npz --val-split 0 --epochs 1 --out model.tflite")
-	require.Regexp(t, `^epoch 1/1  loss \S+  accuracy \S+  \S+ ms/step\n$`, progress, "plain lines away from a terminal")
+	require.Regexp(t, `^head: kept, with its 3 classes\nepoch 1/1  loss \S+  accuracy \S+  \S+ ms/step\n$`, progress, "plain lines away from a terminal")
 	require.NotEqual(t, stripes().Bytes(t), s.read("model.tflite"))
 }
 
@@ -185,8 +185,8 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 		{1, train + "flat.npz", `shape [5], but input "image" has shape [1,8,8,1]`},
 		{1, train + "missing.npz", "missing.npz"},
 		{1, train + "data.npz --memory-limit 1MiB", "memory limit of at least"},
-		{1, train + "data.npz --optimizer sgd --lr 1e30", "the loss is"},
-		{1, train + "data.npz --optimizer sgd --lr 1e30 --out model.tflite", "the loss is"},
+		{1, train + "data.npz --optimizer sgd --lr 1e30", "is NaN at step 2"},
+		{1, train + "data.npz --optimizer sgd --lr 1e30 --out model.tflite", "is NaN at step 2"},
 		{1, train + "data.npz --out nowhere/out.tflite", "nowhere"},
 		{1, train + "data.npz --out data.npz", "would overwrite"},
 		{1, "train data.npz --out out.tflite --data data.npz", "data.npz"},
@@ -196,7 +196,7 @@ func TestFailuresLeaveNoOutput(t *testing.T) {
 		{2, train + "data.npz --epochs 0", "at least 1"},
 		{2, train + "data.npz --optimizer lion", "lion"},
 		{2, train + "data.npz --speed 3", "--speed"},
-		{2, "train model.tflite --data data.npz", `"out"`},
+		{2, "train model.tflite --data data.npz", "[out weights-out]"},
 		{2, "tune", "tune"},
 	} {
 		_, stderr := s.run(c.status, c.line)

@@ -3,12 +3,15 @@
 package atomicfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -108,8 +111,32 @@ func (f *File) Discard() {
 	}
 }
 
-// Write replaces the content of path with data.
-func Write(path string, data []byte) error { return WriteOn(OS{}, path, data) }
+// Write replaces the content of path with data. A file that has that content already stays as it is.
+func Write(path string, data []byte) error {
+	if holds(path, data) {
+		return nil
+	}
+	return WriteOn(OS{}, path, data)
+}
+
+// holds reports whether a file has the data, and durably so.
+func holds(path string, data []byte) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(data)) {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }() // only read
+	buffer := make([]byte, 1<<16)
+	for piece := range slices.Chunk(data, len(buffer)) {
+		if _, err := io.ReadFull(file, buffer[:len(piece)]); err != nil || !bytes.Equal(piece, buffer[:len(piece)]) {
+			return false
+		}
+	}
+	return file.Sync() == nil && OS{}.SyncDir(filepath.Dir(path)) == nil
+}
 
 // WriteOn is Write with the changes made through system.
 func WriteOn(system System, path string, data []byte) error {

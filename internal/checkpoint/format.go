@@ -52,7 +52,9 @@ func storedName(name string) string {
 // OnertError is the error for a checkpoint that onert wrote.
 type OnertError struct{ Path string }
 
-func (e *OnertError) Error() string { return e.Path + " is a checkpoint of onert's, not of hone's" }
+func (e *OnertError) Error() string {
+	return e.Path + " is a checkpoint of onert's, not of hone's. Its tensors have no defined order: carry the weights over with onert's --export_circle"
+}
 
 // laterVersionError is not damage, so an older generation does not stand in for the file.
 type laterVersionError struct{ version int }

@@ -65,17 +65,20 @@ var errMeasured = errors.New("measured")
 func benchCommand(out *output) *cobra.Command {
 	b := &benchmark{seen: -warmUpSteps}
 	// A low rate keeps a model from diverging on random targets.
-	config := hone.Config{LearningRate: 1e-5, Epochs: 1 << 16, NoValidation: true, NoShuffle: true, Progress: b.observe, Monitor: &b.monitor}
+	j := job{config: hone.Config{
+		LearningRate: 1e-5, Epochs: 1 << 20, NoValidation: true, NoShuffle: true, Head: hone.KeepHead, Protect: hone.Off,
+		Progress: b.observe, Monitor: &b.monitor,
+	}}
 	command := &cobra.Command{
 		Use:     "bench MODEL",
 		Short:   "Time a training step on random data",
 		Example: "  hone bench vww.tflite --batch-size 32 --profile",
 		Args:    oneModel,
 		RunE: work(func(ctx context.Context, args []string) error {
-			return withTrainer(args[0], config, func(trainer *hone.Trainer) error { return b.run(ctx, out, trainer) })
+			return j.withTrainer(args[0], func(trainer *hone.Trainer) error { return b.run(ctx, out, trainer) })
 		}),
 	}
-	stepFlags(command.Flags(), &config)
+	stepFlags(command, &j.config)
 	command.Flag("lr").Usage = "learning `RATE` (default 1e-5)"
 	countFlag(command.Flags(), &b.steps, "steps", "time `N` steps (default: as many as fit in 2 s)")
 	command.Flags().BoolVar(&b.profile, "profile", false, "also give the time of each op")
@@ -84,6 +87,7 @@ func benchCommand(out *output) *cobra.Command {
 
 func (b *benchmark) observe(p hone.Progress) {
 	if p.Finished != nil {
+		b.last = time.Now()
 		return
 	}
 	const mostSteps = 50000 // by default; their times take memory
@@ -109,8 +113,11 @@ func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer)
 	config := trainer.Config()
 	ctx, b.stop = context.WithCancelCause(ctx)
 	defer b.stop(nil)
-	const epochSamples = 1 << 14
-	data := newNoise(trainer, max(epochSamples/config.BatchSize, 1)*config.BatchSize)
+	batches := 128
+	if config.Optimizer == hone.AutoOptimizer { // which goes through the samples before its first step
+		batches = 8
+	}
+	data := newNoise(trainer, batches*config.BatchSize)
 	if _, err := trainer.Fit(ctx, data); err != nil && !errors.Is(err, errMeasured) {
 		return err
 	}

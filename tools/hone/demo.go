@@ -9,6 +9,7 @@ import (
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/tools/hone/demo"
 )
 
@@ -28,18 +29,18 @@ func runDemo(ctx context.Context, out *output, path string) error {
 	model, modelErr := hone.OpenBytes(demo.Model)
 	train, trainErr := dataset.OpenBytes(demo.Train)
 	test, testErr := dataset.OpenBytes(demo.Test)
-	if err := errors.Join(modelErr, trainErr, testErr, checkOutput(path)); err != nil {
+	if err := errors.Join(modelErr, trainErr, testErr, atomicfile.Check(path)); err != nil {
 		return err
 	}
 	out.notef("This CNN knows five Fashion-MNIST classes (Zalando Research): %s.", strings.Join(demo.OldClasses, ", "))
 	out.notef("It now learns the other five from %d images: %s.", train.Len(), strings.Join(demo.NewClasses, ", "))
 	progress := newReporter(out)
-	config := hone.Config{Epochs: 4, Optimizer: hone.Adam, Progress: progress.report}
+	config := hone.Config{Epochs: 4, Progress: progress.report}
 	err := withModel(model, config, func(trainer *hone.Trainer) error {
 		if err := evaluate(ctx, out, trainer, test, "before"); err != nil {
 			return err
 		}
-		if err := fitAndSave(ctx, progress, trainer, train, path); err != nil {
+		if _, err := fitAndSave(ctx, progress, trainer, train, results{model: path}); err != nil {
 			return err
 		}
 		return evaluate(ctx, out, trainer, test, "after")

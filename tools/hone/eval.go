@@ -19,24 +19,20 @@ type evalRecord struct {
 }
 
 func evalCommand(out *output) *cobra.Command {
-	var config hone.Config
-	var dataPath string
+	j := job{config: hone.Config{Note: out.note}}
 	command := &cobra.Command{
 		Use:     "eval MODEL --data PATH",
 		Short:   "Print a model's loss and accuracy on some data",
 		Example: "  hone eval kws-tuned.tflite --data test.npz",
 		Args:    oneModel,
 		RunE: work(func(ctx context.Context, args []string) error {
-			return withData(dataPath, func(data dataset.Dataset) error {
-				return withTrainer(args[0], config, func(trainer *hone.Trainer) error {
-					return evaluate(ctx, out, trainer, data, "")
-				})
-			})
+			return j.run(ctx, args[0], nil, func(trainer *hone.Trainer, data dataset.Dataset) error { return evaluate(ctx, out, trainer, data, "") })
 		}),
 	}
-	requiredPath(command, &dataPath, "data", "data with targets, an .npz `FILE`")
-	runFlags(command.Flags(), &config)
-	lossFlag(command.Flags(), &config)
+	j.dataFlags(command, "data with targets")
+	runFlags(command.Flags(), &j.config)
+	selectionFlags(command.Flags(), &j.config)
+	lossFlag(command, &j.config)
 	return command
 }
 

@@ -2,10 +2,10 @@ package main
 
 import (
 	"errors"
-	"math"
+	"fmt"
 	"strconv"
+	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -23,49 +23,39 @@ func countFlag(flags *pflag.FlagSet, into *int, name, usage string) {
 	})
 }
 
-// runFlags adds the flags of every command that runs a model.
-func runFlags(flags *pflag.FlagSet, config *hone.Config) {
-	countFlag(flags, &config.BatchSize, "batch-size", "`N` samples a step (default 16)")
-	countFlag(flags, &config.Threads, "threads", "at most `N` threads (default: the cores that the process may use)")
-	flags.StringVar(&config.Signature, "signature", "", "`KEY` of the entry point to use (default: the first)")
-	flags.StringArrayVar(&config.Outputs, "output", nil, "use an inner `TENSOR`, by name or index, in place of the model's outputs; may be repeated")
-	flags.Func("memory-limit", "peak resident memory, a `SIZE` such as 64MiB (default: 80% of what is available)", func(text string) error {
-		bytes, err := humanize.ParseBytes(text)
-		if err != nil || bytes == 0 || bytes > math.MaxInt64 {
-			return errors.New("it must be a size such as 64MiB")
-		}
-		config.MemoryLimit = int64(bytes)
-		return nil
-	})
+// choiceFlag takes one of some words, of which the first is the default. The trainer checks it.
+func choiceFlag(command *cobra.Command, into *string, name, usage string, choices ...string) {
+	command.Flags().StringVar(into, name, "", fmt.Sprintf("%s, a `CHOICE` of %s (default), %s", usage, choices[0], strings.Join(choices[1:], ", ")))
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-func lossFlag(flags *pflag.FlagSet, config *hone.Config) {
-	flags.StringVar((*string)(&config.Loss), "loss", "auto", "auto, mse, mae, huber, cce or bce")
+// switchFlags adds --name and --no-name.
+func switchFlags(flags *pflag.FlagSet, into *hone.Switch, name, usage string) {
+	set := func(on bool) func(string) error {
+		return func(text string) error {
+			given, err := strconv.ParseBool(text)
+			*into = map[bool]hone.Switch{true: hone.On, false: hone.Off}[given == on]
+			return err
+		}
+	}
+	flags.BoolFunc(name, usage+" (default for auto)", set(true))
+	flags.BoolFunc("no-"+name, "do not "+usage, set(false))
 }
 
-// stepFlags adds the flags that decide what a training step does.
-func stepFlags(flags *pflag.FlagSet, config *hone.Config) {
-	runFlags(flags, config)
-	lossFlag(flags, config)
-	flags.StringVar((*string)(&config.Optimizer), "optimizer", "auto", "auto, sgd, adam or adamw")
-	flags.Func("lr", "learning `RATE` (default 3e-4 for auto, 1e-3 for adam and adamw, 0.01 for sgd)", func(text string) (err error) {
-		if config.LearningRate, err = strconv.ParseFloat(text, 64); err != nil || config.LearningRate == 0 {
-			return errors.New("it must be a positive number")
+func parseList[T any](text, separator string, parse func(string) (T, error)) (list []T, err error) {
+	for item := range strings.SplitSeq(text, separator) {
+		value, err := parse(strings.TrimSpace(item))
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a number that fits here", item)
 		}
-		return nil
-	})
-	flags.Float64Var(&config.Momentum, "momentum", 0, "momentum of sgd")
-	flags.Func("weight-decay", "decoupled weight `DECAY` (default 0.004 for adamw, else 0)", func(text string) (err error) {
-		if config.WeightDecay, err = strconv.ParseFloat(text, 64); err != nil {
-			return errors.New("it must be a number")
-		}
-		if config.WeightDecay == 0 {
-			config.WeightDecay = math.SmallestNonzeroFloat64 // as good as none, yet not the default
-		}
-		return nil
-	})
-	flags.StringVar(&config.Train, "train", "all", "all, head, bias, last:N for the last N layers with weights, or match:REGEXP")
-	flags.Uint64Var(&config.Seed, "seed", 0, "seed of all random choices")
+		list = append(list, value)
+	}
+	return list, nil
+}
+
+func parseFloat32(text string) (float32, error) {
+	x, err := strconv.ParseFloat(text, 32)
+	return float32(x), err
 }
 
 // pathFlag refuses an empty path, such as an unset variable gives.

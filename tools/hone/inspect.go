@@ -32,6 +32,8 @@ type inspection struct {
 	// Constants are the tensors of real numbers that are not weights.
 	Constants  []tensorRecord `json:"constants,omitempty"`
 	Signatures []string       `json:"signatures,omitempty"`
+	Labels     []string       `json:"labels,omitempty"`
+	Threshold  float64        `json:"threshold,omitempty"`
 	PeakMiB    float64        `json:"peak_rss_mib,omitempty"`
 	// Problem says why the model cannot train.
 	Problem string `json:"cannot_train,omitempty"`
@@ -46,7 +48,7 @@ func inspectCommand(out *output) *cobra.Command {
 		Args:    oneModel,
 		RunE:    work(func(_ context.Context, args []string) error { return inspect(out, args[0], config) }),
 	}
-	stepFlags(command.Flags(), &config)
+	stepFlags(command, &config)
 	return command
 }
 
@@ -59,7 +61,8 @@ func inspect(out *output, path string, config hone.Config) error {
 	found := inspection{Inputs: tensorRecords(summary.Inputs), Outputs: tensorRecords(summary.Outputs), Ops: summary.Ops, Signatures: summary.Signatures}
 	var verdict string
 	err = withModel(model, config, func(trainer *hone.Trainer) error {
-		trained := 0
+		trained, first := 0, trainer.Outputs()[0]
+		found.Labels, found.Threshold = first.Labels, first.Threshold
 		if config.Signature != "" || config.Outputs != nil {
 			found.Inputs, found.Outputs = chosenRecords(trainer.Inputs()), chosenRecords(trainer.Outputs())
 		}
@@ -122,6 +125,17 @@ func (found inspection) text() string {
 	section("Outputs", tensorRows(found.Outputs))
 	if len(found.Signatures) > 1 {
 		section("Signatures", []string{"  " + strings.Join(found.Signatures, ", ")})
+	}
+	if labels := found.Labels; labels != nil {
+		const shown = 20
+		line := "  " + strings.Join(labels[:min(len(labels), shown)], ", ")
+		if len(labels) > shown {
+			line += fmt.Sprintf(", and %d more, which --json lists", len(labels)-shown)
+		}
+		section("Labels", []string{line})
+	}
+	if found.Threshold > 0 {
+		section("Threshold for anomalies", []string{fmt.Sprintf("  %.5g", found.Threshold)})
 	}
 	section("Ops", ops)
 	section("Weights", tensorRows(found.Weights))

@@ -46,13 +46,16 @@ func main() {
 func run(ctx context.Context) int {
 	root := &cobra.Command{
 		Use:           "hone",
-		Short:         "Fine-tune a .tflite model on the device",
+		Short:         "Fine-tune a .tflite or .circle model on the device",
+		Example:       "  hone demo\n  hone train mobilenet.tflite --data photos/ --out mine.tflite\n  hone predict mine.tflite --data photo.jpg",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	out := &output{stdout: os.Stdout, stderr: os.Stderr}
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "print JSON Lines on standard output")
-	root.AddCommand(demoCommand(out), inspectCommand(out), trainCommand(out), evalCommand(out), predictCommand(out), benchCommand(out))
+	root.AddCommand(demoCommand(out), inspectCommand(out), trainCommand(out), evalCommand(out), predictCommand(out), exportCommand(out), benchCommand(out), versionCommand(out))
+	root.SetHelpCommand(helpCommand(root))
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil && out.err != nil {
 		err = failure{out.err}
@@ -90,19 +93,17 @@ func oneModel(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-// withTrainer runs use on a trainer for the model file.
-func withTrainer(path string, config hone.Config, use func(*hone.Trainer) error) error {
-	model, err := hone.Open(path)
-	if err != nil {
-		return err
+// helpCommand is cobra's, but for an unknown topic being wrong usage.
+func helpCommand(root *cobra.Command) *cobra.Command {
+	return &cobra.Command{
+		Use:   "help [COMMAND]",
+		Short: "Show a command's flags and examples",
+		RunE: func(_ *cobra.Command, args []string) error {
+			command, _, err := root.Find(args)
+			if err != nil {
+				return err
+			}
+			return command.Help()
+		},
 	}
-	return withModel(model, config, use)
-}
-
-func withModel(model *hone.Model, config hone.Config, use func(*hone.Trainer) error) error {
-	trainer, err := hone.NewTrainer(model, config)
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(trainer), trainer.Close())
 }

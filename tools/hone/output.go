@@ -35,6 +35,8 @@ func (o *output) result(record any, text string) {
 	o.err = cmp.Or(o.err, err)
 }
 
+func (o *output) note(text string) { o.notef("%s", text) }
+
 func (o *output) notef(format string, args ...any) {
 	_, _ = fmt.Fprintln(o.stderr, printable(fmt.Sprintf(format, args...))) // there is nowhere left to report it
 }

@@ -27,6 +27,8 @@ type reporter struct {
 	// drawn is the width of the bar that is on the terminal.
 	drawn int
 	shown time.Time
+	// notes has all that were shown, for the report.
+	notes []string
 }
 
 // How often the bar is drawn, and how often a long epoch gets a line where there is no bar.
@@ -93,5 +95,6 @@ func (r *reporter) finish(p hone.Progress) {
 
 func (r *reporter) note(text string) {
 	r.clear()
-	r.notef("%s", text)
+	r.notes = append(r.notes, text)
+	r.output.note(text)
 }

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,41 +13,98 @@ import (
 	"github.com/hone/hone/internal/machine"
 )
 
-func trainCommand(out *output) *cobra.Command {
-	var config hone.Config
-	var dataPath, valPath, outPath string
-	command := &cobra.Command{
-		Use:     "train MODEL --data PATH --out TUNED",
-		Short:   "Fine-tune a model and save it",
-		Example: "  hone train kws.tflite --data train.npz --out kws-tuned.tflite\n  hone train vww.tflite --data train.npz --train last:2 --optimizer adam --lr 1e-3 --out mine.tflite",
-		Args:    oneModel,
+// results are the files that a command writes. Any may be empty.
+type results struct{ model, weights, report string }
+
+func (r *results) flags(command *cobra.Command) {
+	pathFlag(command.Flags(), &r.model, "out", "`FILE` to write the model to: .tflite, .circle, or a folder/ for an nnpackage")
+	pathFlag(command.Flags(), &r.weights, "weights-out", "write the weights that train to an .npz `FILE`")
+	command.MarkFlagsOneRequired("out", "weights-out")
+}
+
+// check finds out before the work that they can be written. Only the model may replace its source, and the weights theirs.
+func (r *results) check(trainer *hone.Trainer, source string, j *job, others ...string) error {
+	for _, err := range []error{
+		checkApart([]string{r.model, r.weights, r.report}, append(j.reads(), others...)...),
+		checkApart([]string{r.weights, r.report}, source), checkApart([]string{r.model, r.report}, j.weightsIn),
+	} {
+		if err != nil {
+			return err
+		}
 	}
-	flags := command.Flags()
-	requiredPath(command, &dataPath, "data", "training data, an .npz `FILE`")
-	requiredPath(command, &outPath, "out", "`FILE` to write the tuned model to")
-	stepFlags(flags, &config)
-	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10)")
-	pathFlag(flags, &valPath, "val", "validation data, an .npz `FILE`")
-	flags.Float64Var(&config.ValidationSplit, "val-split", 0.1, "share of the data held out for validation; with 0, the last weights are saved")
-	flags.BoolVar(&config.NoShuffle, "no-shuffle", false, "train on the samples in the order given")
+	for _, path := range []string{r.weights, r.report} {
+		if path != "" {
+			if err := atomicfile.Check(path); err != nil {
+				return err
+			}
+		}
+	}
+	if r.model == "" {
+		return nil
+	}
+	return trainer.CheckSave(r.model, hone.AutoFormat)
+}
+
+// save returns the paths written, for a message.
+func (r *results) save(trainer *hone.Trainer) (saved string, err error) {
+	if saved = r.model; r.model != "" {
+		err = trainer.Save(r.model)
+	}
+	if r.weights != "" && err == nil {
+		if err = trainer.ExportWeights(r.weights); saved != "" {
+			saved += " and "
+		}
+		saved += r.weights
+	}
+	return saved, err
+}
+
+func trainCommand(out *output) *cobra.Command {
+	var j job
+	var files results
+	var valPath, valTargets string
+	command := &cobra.Command{
+		Use:   "train MODEL --data PATH --out TUNED",
+		Short: "Fine-tune a model and save it",
+		Example: `  hone train mobilenet.tflite --data photos/ --out mine.tflite
+  hone train kws.tflite --data train.npz --head replace --checkpoint run/ --report run.html --out mine.tflite
+  hone train vww.tflite --data train.npz --train last:2 --optimizer adam --lr 1e-3 --out mine.tflite`,
+		Args: oneModel,
+	}
+	flags, config := command.Flags(), &j.config
+	j.dataFlags(command, "training data")
+	files.flags(command)
+	stepFlags(command, config)
+	fitFlags(command, config)
+	pathFlag(flags, &valPath, "val", "`PATH` of validation data")
+	pathFlag(flags, &valTargets, "val-targets", "raw `FILE` of targets for a raw file of validation inputs")
+	flags.Float64Var(&config.ValidationSplit, "val-split", 0.1, "`SHARE` of the data held out for validation; with 0, the last weights are saved")
+	pathFlag(flags, &files.report, "report", "write curves, the confusion matrix and the worst samples to an HTML `FILE`")
 	command.MarkFlagsMutuallyExclusive("val", "val-split")
 
 	command.RunE = work(func(ctx context.Context, args []string) error {
-		if err := checkOutput(outPath, dataPath, valPath); err != nil {
-			return err
-		}
+		progress := newReporter(out)
+		config.Progress, config.Note = progress.report, progress.note
+		check := func(trainer *hone.Trainer) error { return files.check(trainer, args[0], &j, valPath, valTargets) }
 		train := func(validation dataset.Dataset) error {
-			progress := newReporter(out)
-			config.Validation, config.Progress, config.Note = validation, progress.report, progress.note
-			return withData(dataPath, func(data dataset.Dataset) error {
-				return withTrainer(args[0], config, func(trainer *hone.Trainer) error {
-					return fitAndSave(ctx, progress, trainer, data, outPath)
+			config.Validation = validation
+			tell(validation, progress.note)
+			return j.run(ctx, args[0], check, func(trainer *hone.Trainer, data dataset.Dataset) error {
+				history, err := fitAndSave(ctx, progress, trainer, data, files)
+				if err != nil || files.report == "" {
+					return err
+				}
+				if validation != nil {
+					data = validation
+				}
+				return withDecoded(ctx, trainer, data, func(held dataset.Dataset) error {
+					return writeReport(files.report, args[0], j.data, trainer, history, held, progress.notes)
 				})
 			})
 		}
 		if valPath != "" {
 			config.ValidationSplit = 0
-			return withData(valPath, train)
+			return j.withData(valPath, valTargets, train)
 		}
 		config.NoValidation = config.ValidationSplit == 0
 		return train(nil)
@@ -57,53 +112,52 @@ func trainCommand(out *output) *cobra.Command {
 	return command
 }
 
-func withData(path string, use func(dataset.Dataset) error) error {
-	data, err := dataset.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(data), data.Close())
-}
-
-// checkOutput finds out before the work that its result can be written, and would replace none of the other files.
-func checkOutput(path string, others ...string) error {
-	for _, other := range others {
-		a, errA := os.Stat(path)
-		b, errB := os.Stat(other)
-		if errA == nil && errB == nil && os.SameFile(a, b) {
-			return fmt.Errorf("--out %s would overwrite %s, which this command reads", path, other)
-		}
-	}
-	return atomicfile.Check(path)
-}
-
 type doneRecord struct {
-	Event       string  `json:"event"`
-	Out         string  `json:"out"`
-	Epochs      int     `json:"epochs"`
-	KeptEpoch   int     `json:"kept_epoch"`
-	ValLoss     *number `json:"val_loss,omitempty"`
-	ValAccuracy *number `json:"val_accuracy,omitempty"`
-	Seconds     float64 `json:"seconds"`
-	PeakMiB     float64 `json:"peak_rss_mib"`
+	Event          string   `json:"event"`
+	Out            string   `json:"out,omitempty"`
+	Samples        int      `json:"samples"`
+	Epochs         int      `json:"epochs"`
+	KeptEpoch      int      `json:"kept_epoch"`
+	BeforeLoss     *number  `json:"before_val_loss,omitempty"`
+	BeforeAccuracy *number  `json:"before_val_accuracy,omitempty"`
+	ValLoss        *number  `json:"val_loss,omitempty"`
+	ValAccuracy    *number  `json:"val_accuracy,omitempty"`
+	Improved       *bool    `json:"improved,omitempty"`
+	Labels         []string `json:"labels,omitempty"`
+	Threshold      float64  `json:"threshold,omitempty"`
+	Seconds        float64  `json:"seconds"`
+	PeakMiB        float64  `json:"peak_rss_mib"`
 }
 
-func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, data dataset.Dataset, path string) error {
+const noBetter = "The model got no better on the validation data."
+
+func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, data dataset.Dataset, files results) (hone.History, error) {
 	start := time.Now()
 	history, err := trainer.Fit(ctx, data)
 	if progress.clear(); err != nil {
-		return err
+		return history, err
 	}
-	if err := trainer.Save(path); err != nil {
-		return err
+	saved, err := files.save(trainer)
+	if err != nil {
+		return history, err
 	}
-	record := doneRecord{Event: "done", Out: path, Epochs: len(history.Epochs), KeptEpoch: history.Kept, Seconds: time.Since(start).Seconds()}
-	record.PeakMiB = mebibytes(machine.PeakMemory())
-	text := fmt.Sprintf("saved %s after %.1f s, with the weights of epoch %d", path, record.Seconds, history.Kept)
-	if kept := history.Saved; kept.Samples > 0 {
-		record.ValLoss, record.ValAccuracy = scores(kept)
-		text += ": " + describe("val_", kept)
+	first := trainer.Outputs()[0]
+	record := doneRecord{
+		Event: "done", Out: files.model, Samples: history.Epochs[0].Train.Samples, Epochs: len(history.Epochs), KeptEpoch: history.Kept,
+		Labels: first.Labels, Threshold: first.Threshold, Seconds: time.Since(start).Seconds(), PeakMiB: mebibytes(machine.PeakMemory()),
+	}
+	text := fmt.Sprintf("saved %s after %.1f s, with the weights of epoch %d", saved, record.Seconds, history.Kept)
+	if history.Kept == 0 {
+		text = fmt.Sprintf("saved %s after %.1f s, with the weights from before epoch 1, which no epoch beat", saved, record.Seconds)
+	}
+	if history.Saved.Samples > 0 {
+		record.BeforeLoss, record.BeforeAccuracy = scores(history.Before)
+		record.ValLoss, record.ValAccuracy = scores(history.Saved)
+		text += fmt.Sprintf("\nbefore: %s\nafter:  %s  (%d samples)", describe("val_", history.Before), describe("val_", history.Saved), history.Saved.Samples)
+		if record.Improved = new(history.Improved()); !history.Improved() {
+			defer progress.note(noBetter)
+		}
 	}
 	progress.result(record, text)
-	return nil
+	return history, nil
 }

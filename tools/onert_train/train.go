@@ -10,6 +10,7 @@ import (
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/atomicfile"
 )
 
 // session is one run of the command.
@@ -96,26 +97,35 @@ func (s *session) eachExport(visit func(path string, format hone.Format) error) 
 }
 
 func (s *session) checkExport(path string, format hone.Format) error {
-	return cmp.Or(s.spareData(path), s.trainer.CheckSave(path, format))
+	return cmp.Or(spare(path, "data", s.inputs, s.targets), s.trainer.CheckSave(path, format))
 }
 
-// spareData refuses a path to write to that is one of the raw files.
-func (s *session) spareData(path string) error {
-	for _, data := range []string{s.inputs, s.targets} {
+// spare refuses a path to write to that is one of the files, which hold what is named.
+func spare(path, what string, files ...string) error {
+	for _, data := range files {
 		written, errWritten := os.Stat(path)
 		read, errRead := os.Stat(data)
 		if errWritten == nil && errRead == nil && os.SameFile(written, read) {
-			return fmt.Errorf("writing %s would destroy the data in %s", path, data)
+			return fmt.Errorf("writing %s would destroy the %s in %s", path, what, data)
 		}
 	}
 	return nil
 }
 
 func (s *session) prepare() error {
-	return nil
+	if s.checkpointOut != "" {
+		if err := cmp.Or(spare(s.checkpointOut, "data", s.inputs, s.targets), spare(s.checkpointOut, "model", s.model), atomicfile.Check(s.checkpointOut)); err != nil {
+			return err
+		}
+	}
+	if s.checkpointIn == "" {
+		return nil
+	}
+	return s.trainer.LoadCheckpoint(s.checkpointIn)
 }
 
 func (s *session) execute() error {
+	saved := time.Now()
 	for epoch := range s.epochs {
 		scores, elapsed, err := s.pass(s.data.train, "", s.trainer.Step)
 		if err != nil {
@@ -124,6 +134,12 @@ func (s *session) execute() error {
 		validation, _, err := s.pass(s.data.validation, "val_", s.trainer.EvalStep)
 		if err != nil {
 			return err
+		}
+		if s.checkpointOut != "" && s.data.train.steps > 0 && (epoch == s.epochs-1 || time.Since(saved) >= s.trainer.Config().CheckpointEvery) {
+			if err := s.trainer.SaveCheckpoint(s.checkpointOut); err != nil {
+				return err
+			}
+			saved = time.Now()
 		}
 		s.epochTimes = append(s.epochTimes, elapsed)
 		s.out.printf("Epoch %d/%d - time: %.3fms/step%s%s\n", epoch+1, s.epochs, milliseconds(elapsed)/float64(s.data.train.steps), scores, validation)

@@ -1,0 +1,79 @@
+package hone
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/hone/hone/dataset"
+)
+
+// Verdict is an autoencoder's judgement of a sample.
+type Verdict struct {
+	// Error is the mean squared difference between the input and what the model makes of it.
+	Error float64
+	// Anomalous says that it is above the threshold, which Fit sets to the 99th percentile of the held-out errors.
+	Anomalous bool
+}
+
+// Detect is [Trainer.PredictEach] for an autoencoder that has a threshold, with each sample's verdict.
+func (t *Trainer) Detect(ctx context.Context, data dataset.Dataset, visit func(sample int, outputs [][]float32, verdict Verdict) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.withDecoded(ctx, data, func(data dataset.Dataset) error {
+		f, err := t.match(data, false)
+		if err != nil {
+			return err
+		}
+		output := f.view.autoencodes()
+		if output < 0 || t.info.Outputs[output].Threshold == 0 {
+			return errors.New("the model has no threshold for anomalies: train it as an autoencoder, on normal data without targets")
+		}
+		threshold := t.info.Outputs[output].Threshold
+		return t.eachError(ctx, samples{f, data.Len(), nil}, func(i int, outputs [][]float32, miss float32) (err error) {
+			t.unlocked(func() { err = visit(f.sample(i), outputs, Verdict{float64(miss), !(miss <= threshold)}) })
+			return err
+		})
+	})
+}
+
+func (t *Trainer) eachError(ctx context.Context, s samples, visit func(i int, outputs [][]float32, miss float32) error) error {
+	v := s.feed.view
+	input, output := make([]float32, v.Shape(v.Inputs[0]).Size()), v.autoencodes()
+	return t.eachOutput(ctx, s, func(i int, outputs [][]float32) error {
+		if err := s.feed.Input(i, 0, input); err != nil {
+			return err
+		}
+		squares := 0.0
+		for j, x := range outputs[output] {
+			squares += float64(x-input[j]) * float64(x-input[j])
+		}
+		return visit(i, outputs, float32(squares/float64(len(input))))
+	})
+}
+
+// normalShare of the held-out samples lie at or below the threshold.
+const normalShare = 0.99
+
+// setThreshold does nothing unless the samples are their own targets.
+func (t *Trainer) setThreshold(ctx context.Context, normal samples) error {
+	f := normal.feed.fork()
+	output := f.view.autoencodes()
+	if output < 0 || f.losses[output] == "" || f.targets[output].source != f.inputs[0] {
+		return nil
+	}
+	var misses []float32
+	normal.feed = f
+	if err := t.eachError(ctx, normal, func(_ int, _ [][]float32, miss float32) error {
+		misses = append(misses, miss)
+		return nil
+	}); err != nil {
+		return err
+	}
+	slices.Sort(misses)
+	threshold := max(misses[int(math.Ceil(normalShare*float64(len(misses))))-1], math.SmallestNonzeroFloat32)
+	t.info.Outputs[output].Threshold, t.described = threshold, true
+	t.config.note("anomalies: the threshold is an error of %.5g, the 99th percentile of %d normal samples", threshold, len(misses))
+	return nil
+}

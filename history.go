@@ -1,0 +1,72 @@
+package hone
+
+import (
+	"math"
+	"time"
+)
+
+// History is what Fit did.
+type History struct {
+	// Epochs may be fewer than configured: Fit stops early, and a head that is fitted alone takes one.
+	Epochs []Epoch
+	// Kept is the number of the epoch whose weights the trainer has: the best by validation, or without that the last.
+	// It is zero if AutoOptimizer's epochs did not beat what they started from, which is the fitted head where there is one.
+	Kept int
+	// Before scores the model on the validation data before training; a new head then gives each class the same score.
+	// Saved scores it as Save writes it: with the kept weights, rounded where the file has them quantized.
+	Before, Saved Metrics
+	// Outcomes has the saved model's result for each validation sample.
+	Outcomes []Outcome `json:"-"`
+}
+
+// Improved reports whether the saved model is better on the validation data: its loss is at least 1% lower at no cost in
+// accuracy, or its accuracy at least five points higher.
+func (h History) Improved() bool {
+	gain := h.Saved.Accuracy - h.Before.Accuracy
+	return h.Saved.Loss < h.Before.Loss-0.01*math.Abs(h.Before.Loss) && gain >= 0 || gain >= 0.05
+}
+
+// Epoch is one pass over the training data.
+type Epoch struct {
+	// Number counts from 1.
+	Number int
+	// Train scores each sample before its step's update.
+	Train Metrics
+	// Validation is taken after the epoch. It has no samples if there is no validation data.
+	Validation Metrics
+	// StepTime is the mean time of a step, reading the data included.
+	StepTime time.Duration
+}
+
+// Progress is where Fit stands.
+type Progress struct {
+	// Epoch and Step count from 1. Step is within the epoch, of Steps.
+	Epoch, Epochs, Step, Steps int
+	// Loss is the mean of the epoch so far.
+	Loss float64
+	// Finished is set in one more call for each epoch, once it is validated.
+	Finished *Epoch
+}
+
+// Metrics scores a model on some samples.
+type Metrics struct {
+	Samples int
+	// Loss is the mean over the samples.
+	Loss float64
+	// Accuracy applies if Classifies. It is the share of the rows whose best class is the target's, or under
+	// BCE of the labels that fall on the target's side of one half. Several outputs give their mean.
+	Accuracy   float64
+	Classifies bool
+}
+
+// Outcome is what a model made of one sample.
+type Outcome struct {
+	// Sample is its number in its data set.
+	Sample int
+	Loss   float64
+	// Wanted and Predicted are NoClass unless the model gives one class for a sample. A single sigmoid gives 0 or 1.
+	Wanted, Predicted int
+}
+
+// NoClass stands where there is none.
+const NoClass = -1

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"image"
+	"image/color"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"github.com/hone/hone"
+	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/atomicfile"
+	"github.com/hone/hone/internal/report"
+	"github.com/hone/hone/ir"
+)
+
+// worstSamples is how many a report shows.
+const worstSamples = 24
+
+// writeReport takes the data that the history's outcomes refer to.
+func writeReport(path, model, data string, trainer *hone.Trainer, history hone.History, held dataset.Dataset, notes []string) error {
+	c, classes := trainer.Config(), trainer.Outputs()[0].Labels
+	if len(classes) == 1 {
+		classes = []string{"not " + classes[0], classes[0]}
+	}
+	r := report.Report{
+		Title: filepath.Base(model) + " on " + filepath.Base(data), Notes: notes, Kept: history.Kept, Classes: classes, Confusion: map[report.Outcome]int{},
+	}
+	for pair := range slices.Chunk([]any{
+		"Model", model, "Data", data, "Optimizer", c.Optimizer, "Learning rate", c.LearningRate, "Schedule", c.Schedule, "Epochs", c.Epochs,
+		"Batch size", c.BatchSize, "Loss", c.Loss, "What trains", c.Train, "Head", c.Head, "Seed", c.Seed, "Threads", c.Threads, "Kernels", c.ISA,
+	}, 2) {
+		r.Settings = append(r.Settings, report.Setting{Name: fmt.Sprint(pair[0]), Value: fmt.Sprint(pair[1])})
+	}
+	for _, epoch := range history.Epochs {
+		var e report.Epoch
+		e.Loss, e.Accuracy = measured(epoch.Train)
+		e.ValidationLoss, e.ValidationAccuracy = measured(epoch.Validation)
+		r.Epochs = append(r.Epochs, e)
+	}
+	if before, after := history.Before, history.Saved; after.Samples > 0 {
+		if r.Scores = []report.Score{{Name: "Validation loss", Before: before.Loss, After: after.Loss}}; after.Classifies {
+			r.Scores = append(r.Scores, report.Score{Name: "Validation accuracy", Before: before.Accuracy, After: after.Accuracy, Percent: true})
+		}
+	}
+	for _, o := range history.Outcomes {
+		if o.Wanted != hone.NoClass {
+			r.Confusion[report.Outcome{Wanted: o.Wanted, Predicted: o.Predicted}]++
+		}
+	}
+	worst := slices.SortedStableFunc(slices.Values(history.Outcomes), func(a, b hone.Outcome) int { return cmp.Compare(b.Loss, a.Loss) })
+	for _, o := range worst[:min(len(worst), worstSamples)] {
+		sample := report.Sample{Name: sampleName(held, o.Sample), Thumbnail: picture(held, o.Sample), Loss: o.Loss}
+		if o.Wanted != hone.NoClass {
+			sample.Wanted, sample.Predicted = className(classes, o.Wanted), className(classes, o.Predicted)
+		}
+		r.Worst = append(r.Worst, sample)
+	}
+	var page bytes.Buffer
+	if err := report.Write(&page, r); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, page.Bytes())
+}
+
+// measured gives NaN for what m lacks.
+func measured(m hone.Metrics) (loss, accuracy float64) {
+	loss, accuracy = math.NaN(), math.NaN()
+	if m.Samples > 0 {
+		loss = m.Loss
+	}
+	if m.Classifies {
+		accuracy = m.Accuracy
+	}
+	return loss, accuracy
+}
+
+// picture draws a sample's input from its lowest value to its highest, or returns nil if that is no image or spectrogram.
+func picture(data dataset.Dataset, sample int) image.Image {
+	field := slices.IndexFunc(data.Fields(), func(f dataset.Field) bool { return f.Name == "x" || f.Name == "x0" })
+	if field < 0 {
+		return nil
+	}
+	axes := slices.DeleteFunc(slices.Clone(data.Fields()[field].Shape), func(size int) bool { return size == 1 })
+	pixelStep, channelStep := 1, 0
+	switch {
+	case len(axes) == 3 && (axes[2] == 3 || axes[2] == 4):
+		pixelStep, channelStep = axes[2], 1
+	case len(axes) == 3 && (axes[0] == 3 || axes[0] == 4):
+		axes, channelStep = axes[1:], axes[1]*axes[2]
+	case len(axes) != 2 || min(axes[0], axes[1]) < 8:
+		return nil
+	}
+	values := make([]float32, ir.Shape(data.Fields()[field].Shape).Size())
+	if data.Read(field, sample, values) != nil {
+		return nil
+	}
+	low, high := slices.Min(values), slices.Max(values)
+	level := func(at int) uint8 { return uint8(255 * (values[at] - low) / cmp.Or(high-low, 1)) }
+	drawn := image.NewRGBA(image.Rect(0, 0, axes[1], axes[0]))
+	for pixel := range axes[0] * axes[1] {
+		at := pixel * pixelStep
+		drawn.SetRGBA(pixel%axes[1], pixel/axes[1], color.RGBA{level(at), level(at + channelStep), level(at + 2*channelStep), 255})
+	}
+	return drawn
+}
