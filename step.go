@@ -76,6 +76,20 @@ func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 	return total / float64(f.count) * t.config.Reduction.factor(f.count), err
 }
 
+// Prepare compiles for a batch like this one now, which the first [Trainer.Step] would otherwise do. It trains nothing.
+func (t *Trainer) Prepare(inputs, targets [][]float32) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := cmp.Or(t.idle(), t.keeper.servesSteps()); err != nil {
+		return err
+	}
+	f, err := t.bindStep(inputs, targets)
+	if err != nil {
+		return err
+	}
+	return t.prepareStep(f)
+}
+
 // prepareStep compiles for f if need be, and keeps the scales up to date.
 func (t *Trainer) prepareStep(f *feed) error {
 	s := &t.stream

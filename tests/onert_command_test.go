@@ -28,6 +28,10 @@ func TestCommandTakesOnertsFiles(t *testing.T) {
 	require.Equal(t, want[1].number("loss"), got[1].number("loss"))
 	require.Equal(t, "CIR0", string(s.read("a.circle")[4:8]))
 
+	summed := s.records("train plus.circle --reduction sum --lr 0.03125 --batch-size 9 --out c.circle" + data)
+	averaged := s.records("train plus.circle --lr 0.28125 --batch-size 9 --out c.circle" + data)
+	require.InEpsilon(t, averaged[1].number("loss"), summed[1].number("loss"), 1e-6)
+
 	_, notes := s.run(0, "train package --epochs 1 --optimizer adam --out b.tflite"+data)
 	require.Contains(t, notes, "own training settings: learning rate 0.25, loss mse, reduction mean, batch size 4, train last-ops:2\n")
 	require.Equal(t, "TFL3", string(s.read("b.tflite")[4:8]))

@@ -56,10 +56,11 @@ func mediaFlags(flags *pflag.FlagSet, config *hone.Config) {
 
 func lossFlag(command *cobra.Command, config *hone.Config) {
 	choiceFlag(command, (*string)(&config.Loss), "loss", "the loss", "auto", "mse", "mae", "huber", "cce", "bce")
+	choiceFlag(command, (*string)(&config.Reduction), "reduction", "how a batch's losses combine for a step", "mean", "sum")
 }
 
 func selectionFlags(flags *pflag.FlagSet, config *hone.Config) {
-	flags.StringVar(&config.Train, "train", "", "`WHICH` weights train: all (default), head, bias, last:N, lora:RANK or match:REGEXP")
+	flags.StringVar(&config.Train, "train", "", "`WHICH` weights train: all (default), head, bias, last:N, lora:RANK, match:REGEXP, or as in onert last-ops:N and ops:3,7-9")
 	flags.Uint64Var(&config.Seed, "seed", 0, "seed of all random choices")
 }
 

@@ -206,6 +206,12 @@ func TestCheckpointsContinueARun(t *testing.T) {
 	_, whole := opened(t, "whole.circle")
 	_, parts := opened(t, "parts.circle")
 	require.Equal(t, whole, parts)
+
+	require.Equal(t, want[:1], train(1, "--export_checkpoint other.ckpt"))
+	require.Equal(t, want[:1], train(1, "--export_checkpoint other.ckpt"), "only --checkpoint goes on")
+	require.Less(t, train(1, "--checkpoint c.ckpt --learning_rate 1e-9 --batch_size 4")[0], want[1])
+	_, stderr := execute(t, exitFailed, "m.tflite"+files+settings+"--checkpoint c.ckpt --optimizer 1")
+	require.Contains(t, stderr, "its optimizer is adam")
 }
 
 func TestErrors(t *testing.T) {

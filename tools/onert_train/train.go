@@ -118,10 +118,15 @@ func (s *session) prepare() error {
 			return err
 		}
 	}
-	if s.checkpointIn == "" {
-		return nil
+	if s.checkpointIn != "" {
+		if err := s.trainer.LoadCheckpoint(s.checkpointIn); err != nil {
+			return err
+		}
 	}
-	return s.trainer.LoadCheckpoint(s.checkpointIn)
+	if err := s.data.read(s.data.train, 0); err != nil {
+		return err
+	}
+	return s.trainer.Prepare(s.data.inputs, s.data.targets)
 }
 
 func (s *session) execute() error {
