@@ -131,7 +131,7 @@ func (t *Trainer) usageOf(v *view, losses []train.Loss) (Usage, error) {
 
 const (
 	// processBytes is the resident memory of the Go runtime, the code and a data set's buffers.
-	processBytes = 9 << 20
+	processBytes = 12 << 20
 	// marginBytes is kept free under the limit, for the error of the prediction.
 	marginBytes = 3 << 20
 	// nodeBytes is the Go heap that a node takes in each arena, bound to its tensors.
