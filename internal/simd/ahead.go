@@ -32,6 +32,18 @@ type prefetching struct {
 	step, burst int
 }
 
+// batch returns how many of some tiles, of that many steps each, should go by before the queue's next entry is taken.
+func (a *Ahead) batch(steps, tiles int) int {
+	if a == nil || steps == 0 || a.next == a.count {
+		return tiles
+	}
+	head := len(a.Urgent)
+	if head == 0 {
+		head = len(a.rest[a.next])
+	}
+	return min(tiles, 1+(head-1)/(lineFloats*steps))
+}
+
 // take hands a kernel as much of the queue's head as it can fetch. idle is any address in cache.
 func (a *Ahead) take(idle *float32, steps, runs int) prefetching {
 	if a == nil || len(a.Urgent) == 0 && a.next == a.count {

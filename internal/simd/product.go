@@ -156,19 +156,30 @@ func (s *Set) Product(p *Product, ahead *Ahead) {
 	key, tallest := form*formKeys+width*widthKeys, s.tileRows[form][width]
 	tiles := (rows + tallest - 1) / tallest
 	height, taller := rows/tiles, rows%tiles
-	steps := 0
+	runs, steps := p.Segments.Len(), 0
 	if width > 1 && !p.Lanewise { // other tiles have no loads to spare within a step
-		steps = tiles * p.Segments.Len() * p.Depth
+		steps = runs * p.Depth
 	}
-	args.ahead = ahead.take(args.c, steps*(p.Again+1), tiles*p.Segments.Len()*(p.Again+1))
+	// The tiles go in batches, each of which prefetches one stretch of memory.
+	batch := 0
 	for again := p.Again; ; again-- {
 		args.position = 0
-		if taller > 0 {
-			args.end = 4 * taller * (height + 1)
-			s.runProduct(key+height+1, &args)
+		for done := 0; done < tiles; {
+			if batch == 0 {
+				batch = ahead.batch(steps, again*tiles+tiles-done)
+				args.ahead = ahead.take(args.c, batch*steps, batch*runs)
+			}
+			end := min(done+batch, tiles)
+			if done < taller {
+				args.end = 4 * min(end, taller) * (height + 1)
+				s.runProduct(key+height+1, &args)
+			}
+			if end > taller {
+				args.end = 4 * (end*height + taller)
+				s.runProduct(key+height, &args)
+			}
+			done, batch = end, batch-(end-done)
 		}
-		args.end = 4 * rows
-		s.runProduct(key+height, &args)
 		if again == 0 {
 			return
 		}
