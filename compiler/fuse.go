@@ -7,8 +7,8 @@ import (
 )
 
 // fuse folds a residual addition and a clamp into the store of the layer before them, and their two
-// counterparts into the store of a layer's input gradient. The fused node takes the later one's position,
-// where all its inputs exist.
+// counterparts into the store of a layer's input gradient. It also spares a product that is only summed, and a
+// broadcast that its reader can do. The fused node takes the later one's position, where all its inputs exist.
 func fuse(p *Plan) error {
 	g := p.Graph
 	// What reads a sum over the batch goes last, or a layer that adds to the sum could move past it.
@@ -48,6 +48,9 @@ const addendInput = 3
 
 // merge returns one node that does the work of first and of next, the only reader of first's result.
 func merge(g *ir.Graph, first ir.Node, result ir.OperandID, next ir.Node) (ir.Node, bool) {
+	if _, broadcasts := first.Op.(ir.Broadcast); broadcasts || first.Op == ir.Mul {
+		return mergeElementwise(g, first, next)
+	}
 	if layer, ok := first.Op.(ir.Layer); ok {
 		first.Op = ir.FusedLayer{Layer: layer}
 	}
@@ -73,4 +76,19 @@ func merge(g *ir.Graph, first ir.Node, result ir.OperandID, next ir.Node) (ir.No
 		return first, isBackward && next.In[1] == first.In[0]
 	}
 	return first, false
+}
+
+// mergeElementwise is merge for a broadcast or a product.
+func mergeElementwise(g *ir.Graph, first, next ir.Node) (ir.Node, bool) {
+	shape := g.Shape(first.Out[0])
+	switch op := next.Op.(type) {
+	case ir.Sum:
+		next.Op, next.In = ir.Dot(op), first.In
+		return next, first.Op == ir.Mul && first.Pass == next.Pass && g.Shape(first.In[0]).Equal(shape) && g.Shape(first.In[1]).Equal(shape)
+	case ir.Binary:
+		at := slices.Index(next.In, first.Out[0])
+		next.In = slices.Replace(slices.Clone(next.In), at, at+1, first.In[0])
+		return next, first.Op != ir.Mul && g.Shape(next.In[1-at]).Equal(g.Shape(next.Out[0]))
+	}
+	return next, false
 }

@@ -61,7 +61,16 @@ func (op Contract) IsBatch(label int) bool {
 	return slices.Contains(op[0], label) && slices.Contains(op[1], label) && slices.Contains(op[2], label)
 }
 
-// contraction takes the transposes before a product into it.
+// contractOf returns the product that an op is, if it is one.
+func (s *simplifier) contractOf(op Op, in []OperandID) (Contract, bool) {
+	if product, ok := op.(MatMul); ok {
+		return product.Contraction(len(s.Shape(in[0]))), true
+	}
+	contract, ok := op.(Contract)
+	return contract, ok
+}
+
+// contraction takes the transposes before a product into it, and the rest of an attention.
 func (s *simplifier) contraction(product MatMul, in []OperandID) OperandID {
 	op, sources := product.Contraction(len(s.Shape(in[0]))), slices.Clone(in)
 	for i, id := range in {
@@ -71,8 +80,8 @@ func (s *simplifier) contraction(product MatMul, in []OperandID) OperandID {
 			}
 		}
 	}
-	if slices.Equal(sources, in) {
-		return None
+	if result := s.attention(op, sources[0], sources[1]); result != None || slices.Equal(sources, in) {
+		return result
 	}
 	return s.Apply(op, sources...)
 }
@@ -80,15 +89,19 @@ func (s *simplifier) contraction(product MatMul, in []OperandID) OperandID {
 // transposedProduct takes a transpose into the product before it.
 func (s *simplifier) transposedProduct(transpose Transpose, x OperandID) OperandID {
 	inner, in := s.only(x)
-	if product, ok := inner.(MatMul); ok {
-		inner = product.Contraction(len(s.Shape(x)))
+	attention, attends := inner.(Attention)
+	if attends {
+		inner = attention.Mix
 	}
-	op, ok := inner.(Contract)
+	op, ok := s.contractOf(inner, in)
 	if !ok {
 		return None
 	}
 	if op[2] = transpose.Of(op[2]); op.IsBatch(op[2][len(op[2])-1]) {
 		return None
+	}
+	if attention.Mix = op; attends {
+		return s.applyFor(2, attention, in...)[0]
 	}
 	return s.Apply(op, in...)
 }

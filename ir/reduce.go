@@ -29,6 +29,21 @@ func (op Sum) Infer(in []Shape) ([]Shape, error) {
 // Grad implements [Differentiable].
 func (Sum) Grad(c *GradContext) { c.Through(Broadcast{c.Shape(c.In[0])}) }
 
+// Dot is the [Sum] of the product of two operands of one shape. The compiler makes it.
+type Dot Sum
+
+// Name implements [Op].
+func (Dot) Name() string { return "Dot" }
+
+// Infer implements [Op].
+func (op Dot) Infer(in []Shape) ([]Shape, error) {
+	product, err := sameShape(in, 2)
+	if err != nil {
+		return nil, err
+	}
+	return Sum(op).Infer(product)
+}
+
 // unbroadcast sums x over the axes along which shape was broadcast to it.
 func unbroadcast(b *Builder, x OperandID, shape Shape) OperandID {
 	from := b.Shape(x)

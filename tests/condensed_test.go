@@ -73,10 +73,10 @@ func (n *net) kerasNorm(x id, shift func(mean, factor, offset id) id) id {
 }
 
 // attention takes queries, keys and values [1, length, heads, width].
-func (n *net) attention(queries, keys, values id, masked bool) id {
+func (n *net) attention(queries, keys, values id, mask id) id {
 	scores := n.Scale(n.Apply(ir.MatMul{}, n.Transpose(queries, 0, 2, 1, 3), n.Transpose(keys, 0, 2, 3, 1)), 0.3)
-	if masked {
-		scores = n.Apply(ir.Add, scores, n.Input("mask", n.Shape(scores)[2:]))
+	if mask != ir.None {
+		scores = n.Apply(ir.Add, scores, mask)
 	}
 	return n.Transpose(n.Apply(ir.MatMul{}, n.Apply(ir.Softmax{Beta: 1}, scores), n.Transpose(values, 0, 2, 1, 3)), 0, 2, 1, 3)
 }
@@ -110,8 +110,28 @@ func condensedCases() []opCase {
 			return n.Apply(ir.Div, x, n.Reshape(n.rootMeanSquare(x), ir.Shape{5}))
 		}},
 		{name: "norm of columns", build: func(n *net) id { return n.Normalize(n.x(5, 5), 1e-3, 0) }},
-		{name: "attention", build: func(n *net) id { return n.attention(n.x(1, 37, 3, 18), n.x(1, 70, 3, 18), n.x(1, 70, 3, 5), false) }},
-		{name: "masked attention", build: func(n *net) id { return n.attention(n.x(1, 4, 2, 3), n.x(1, 7, 2, 3), n.x(1, 7, 2, 17), true) }},
+		{name: "attention", uses: "AttentionGrad", build: func(n *net) id {
+			return n.attention(n.x(1, 37, 4, 18), n.x(1, 70, 4, 18), n.x(1, 70, 4, 5), ir.None)
+		}},
+		{name: "masked attention", uses: "AttentionGrad", build: func(n *net) id {
+			return n.attention(n.x(1, 4, 2, 3), n.x(1, 7, 2, 3), n.x(1, 7, 2, 17), n.Input("mask", ir.Shape{7}))
+		}},
+		{name: "attention with learned queries and offsets", uses: "AttentionGrad", build: func(n *net) id {
+			return n.attention(n.weight(1, 2, 4, 2, 3), n.x(2, 7, 2, 3), n.Input("v", ir.Shape{2, 7, 2, 6}), n.weight(1, 2, 4, 7))
+		}},
+		{name: "attention turned about", uses: "AttentionGrad", build: func(n *net) id {
+			scores := n.Transpose(n.Apply(ir.MatMul{TransposeA: true}, n.x(6, 5, 19), n.x(6, 5, 33)), 0, 2, 1)
+			weights := n.Reshape(n.Apply(ir.Softmax{Beta: 1}, n.Reshape(scores, ir.Shape{3, 2, 33, 19})), ir.Shape{2, 3, 33, 19})
+			return n.Transpose(n.Apply(ir.MatMul{TransposeB: true}, weights, n.x(2, 3, 4, 19)), 1, 3, 0, 2)
+		}},
+		{name: "attention over the queries", build: func(n *net) id {
+			weights := n.Apply(ir.Softmax{Beta: 1}, n.Apply(ir.MatMul{}, n.x(2, 6, 3), n.x(2, 3, 6)))
+			return n.Apply(ir.MatMul{TransposeA: true}, weights, n.x(2, 6, 4))
+		}},
+		{name: "attention whose scores broadcast", build: func(n *net) id {
+			scores := n.Apply(ir.Add, n.Apply(ir.MatMul{}, n.x(2, 1, 3), n.x(2, 3, 6)), n.x(5, 6))
+			return n.Apply(ir.MatMul{}, n.Apply(ir.Softmax{Beta: 1}, scores), n.x(2, 6, 4))
+		}},
 	}
 	for _, order := range [][]int{{0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}} {
 		cases = append(cases, opCase{name: fmt.Sprint("matmul between transposes ", order), build: func(n *net) id {
@@ -134,7 +154,7 @@ func countOps(g *ir.Graph, name string) int {
 
 func TestAttentionNeedsNoTransposes(t *testing.T) {
 	n := newNet(1)
-	n.Outputs = []id{n.attention(n.x(1, 4, 2, 3), n.x(1, 7, 2, 3), n.x(1, 7, 2, 5), false)}
+	n.Outputs = []id{n.attention(n.x(1, 4, 2, 3), n.x(1, 7, 2, 3), n.x(1, 7, 2, 5), ir.None)}
 	require.Zero(t, countOps(plainSetup.compile(t, n, train.MSE, n.weights).Graph.Graph, "Transpose"))
 }
 

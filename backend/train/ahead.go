@@ -9,8 +9,11 @@ import (
 // follows. So each block of a layer prefetches what the next one needs, each panel the next panel's weights,
 // and the last block the start of the next node's operands.
 
-// aheadFloats is how much of each of the next node's operands is prefetched.
-const aheadFloats = 64 << 10
+// aheadFloats is how much is prefetched of each of the next node's first aheadOperands.
+const (
+	aheadFloats   = 64 << 10
+	aheadOperands = 4
+)
 
 // images is a tensor that a layer goes through block by block: images of height rows of line floats.
 type images struct {
@@ -40,7 +43,7 @@ func (b *binding) lookAhead(queue *simd.Ahead, r *backend.Run, blocks blocking, 
 
 // lookToNext queues the start of the part's share of the next node's operands.
 func (b *binding) lookToNext(queue *simd.Ahead, r *backend.Run) {
-	for _, tensor := range b.Next {
+	for _, tensor := range b.Next[:min(len(b.Next), aheadOperands)] {
 		from, to := r.Share(len(tensor.At(r)))
 		queue.Add(tensor.At(r)[from:min(to, from+aheadFloats)])
 	}

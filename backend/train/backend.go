@@ -82,6 +82,10 @@ func implementationOf(op ir.Op) implementation {
 		return scatter(op)
 	case ir.MatMul, ir.Contract:
 		return matMul{}
+	case ir.Attention:
+		return attention(op)
+	case ir.AttentionGrad:
+		return attentionGrad(op.Attention)
 	case ir.Cell:
 		return cell(op)
 	case ir.CellGrad:
@@ -94,6 +98,8 @@ func implementationOf(op ir.Op) implementation {
 		return rowwise(softmax)
 	case ir.SoftmaxGrad:
 		return rowwise(softmaxGrad)
+	case ir.Dot:
+		return plain(bindDot)
 	case ir.Sum, ir.Max:
 		return plain(bindReduction)
 	case ir.Accumulate:
@@ -121,6 +127,14 @@ type binding struct {
 	tables indexCache
 	// passes lets the steps of a recurrent layer share one plan, which then stays in cache.
 	passes map[passKey]*gather
+}
+
+// inShapes returns those of the first count inputs.
+func (b *binding) inShapes(count int) (shapes []ir.Shape) {
+	for _, t := range b.In[:count] {
+		shapes = append(shapes, t.Shape)
+	}
+	return shapes
 }
 
 // kernel wraps run, split across the workers if its work pays for their meeting. Work counts the

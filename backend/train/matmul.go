@@ -8,151 +8,145 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// strided is a matrix with a distance between its rows and one between its columns.
-type strided struct {
-	data         []float32
-	down, across int
-}
-
-// multiplier computes products of matrices of one size.
-type multiplier struct {
-	set            *simd.Set
-	depth, columns int
-	panels         []simd.Panel
-	rows           simd.Index
-}
-
-func newMultiplier(set *simd.Set, rows, depth, columns int) *multiplier {
-	return &multiplier{set, depth, columns, set.Panels(columns), simd.Sequence(rows)}
-}
-
-// pitch is the distance between the rows of a right factor in scratch.
-func (m *multiplier) pitch() int { return roundUp(m.columns, m.set.Lanes()) }
-
-// byRows returns a right factor whose rows are runs, in scratch if it has to be transposed.
-func (m *multiplier) byRows(b strided, scratch []float32) strided {
-	if b.across == 1 {
-		return b
-	}
-	m.set.Transpose(simd.Matrix{Data: scratch, Stride: m.pitch()}, simd.Matrix{Data: b.data, Stride: b.across}, m.columns, m.depth)
-	return strided{scratch, m.pitch(), 1}
-}
-
-// multiply sets some rows of c to those of a times b. The rows of b and c are runs.
-func (m *multiplier) multiply(c, a, b strided, rows span, queue *simd.Ahead) {
-	index := m.rows.Slice(rows.from, rows.to)
-	product := simd.Product{
-		A: a.data, ARows: index, AStride: a.down, AStep: a.across, BStep: b.down, CRows: index, CStride: c.down,
-		Segments: oneSegment, Depth: m.depth,
-	}
-	for _, panel := range m.panels {
-		product.Columns, product.B, product.C = panel.Width, b.data[panel.Start:], c.data[panel.Start:]
-		m.set.Product(&product, queue)
-	}
-}
-
-// matrices is a tensor read as a batch of matrices.
+// matrices is how an operand holds a batch of matrices.
 type matrices struct {
-	tensor *backend.Tensor
 	// batch has the count and the distance of each of the batch's axes, the outermost first.
-	batch        [][2]int
-	down, across int
+	batch [][2]int
+	// count and size are the number of matrices in a sample, and the floats of one.
+	count, size int
+	// across is the length of the rows that are runs, down their number, and stride the distance between them.
+	down, across, stride int
+	// The labels of those two axes.
+	downLabel, acrossLabel int
 }
 
-// matricesOf reads a tensor with those labels as matrices of the two labels, in batches of the others in the given order.
-func matricesOf(t *backend.Tensor, labels, batch []int, down, across int) matrices {
-	strides := t.Shape.Strides()
-	m := matrices{tensor: t, down: strides[slices.Index(labels, down)], across: strides[slices.Index(labels, across)]}
-	for _, label := range batch {
-		axis := slices.Index(labels, label)
-		m.batch = append(m.batch, [2]int{t.Shape[axis], strides[axis]})
+// matricesOf describes one of a contraction's three operands. The batch is in the order of the labels of another.
+func matricesOf(op ir.Contract, operand int, shape ir.Shape, order int) matrices {
+	labels, strides := op[operand], shape.Strides()
+	down := slices.IndexFunc(labels, func(label int) bool { return !op.IsBatch(label) })
+	m := matrices{down: shape[down], across: shape.Last(), stride: strides[down], downLabel: labels[down], acrossLabel: labels[len(labels)-1]}
+	m.size, m.count = m.down*m.across, shape.Size()/(m.down*m.across)
+	for _, label := range op[order] {
+		if axis := slices.Index(labels, label); op.IsBatch(label) {
+			m.batch = append(m.batch, [2]int{shape[axis], strides[axis]})
+		}
 	}
 	return m
 }
 
-// at returns a matrix, counted through all of a run's samples.
-func (m *matrices) at(r *backend.Run, index int) strided {
+// at returns a tensor's floats from a matrix on. They are counted through all of a run's samples.
+func (m *matrices) at(t *backend.Tensor, r *backend.Run, index int) []float32 {
 	offset := 0
 	for _, axis := range slices.Backward(m.batch) {
 		offset, index = offset+index%axis[0]*axis[1], index/axis[0]
 	}
-	return strided{m.tensor.At(&backend.Run{First: r.First + index, Live: 1})[offset:], m.down, m.across}
+	return t.At(&backend.Run{First: r.First + index, Live: 1})[offset:]
 }
 
-// prefetch queues what follows a matrix's part of the tensor, where the tensor has count of them for each sample.
-// Matrices that lie interleaved are thus fetched a sample ahead.
-func (m *matrices) prefetch(queue *simd.Ahead, r *backend.Run, index, count int) {
-	data, size := m.tensor.At(r), m.tensor.Size/count
+// prefetch queues a matrix's worth of what follows one. Matrices that lie interleaved are fetched all together, a turn ahead.
+func (m *matrices) prefetch(queue *simd.Ahead, t *backend.Tensor, r *backend.Run, index int) {
 	lead := 1
-	if last := len(m.batch) - 1; last >= 0 && m.batch[last][1] < size {
+	if last := len(m.batch) - 1; last >= 0 && m.batch[last][1] < m.size {
 		lead = m.batch[last][0]
 	}
-	if from := (index + lead) * size; from < len(data) {
-		queue.Add(data[from:][:min(size, aheadFloats)])
+	if from, data := (index+lead)*m.size, t.At(r); from < len(data) {
+		queue.Add(data[from:][:min(m.size, aheadFloats)])
 	}
 }
 
-// labelsOf names the axes of a contraction whose second input has the output's last axis.
-func labelsOf(op ir.Contract) (batch []int, row, depth, column int) {
-	for _, label := range op[0] {
-		switch {
-		case op.IsBatch(label):
-			batch = append(batch, label)
-		case slices.Contains(op[2], label):
-			row = label
-		default:
-			depth = label
-		}
-	}
-	return batch, row, depth, op[2][len(op[2])-1]
+// multiplier computes one product of a contraction. The kernel reads the left factor in either order, and a right one
+// whose runs are not the result's goes through scratch.
+type multiplier struct {
+	set *simd.Set
+	// swapped says that the second input is the left factor, and turned that the right one must be transposed.
+	swapped, turned bool
+	result, right   matrices
+	product         simd.Product
+	panels          []simd.Panel
 }
 
-// matMul is one product for each matrix. The kernel reads the left factor in either order.
+func newMultiplier(set *simd.Set, left, right, result matrices) *multiplier {
+	m := &multiplier{set: set, result: result, panels: set.Panels(result.across)}
+	if m.swapped = left.acrossLabel == result.acrossLabel || left.downLabel == result.acrossLabel; m.swapped {
+		left, right = right, left
+	}
+	m.product = simd.Product{AStride: left.stride, AStep: 1, Depth: left.across, BStep: right.stride, CStride: result.stride, Segments: oneSegment}
+	if left.downLabel != result.downLabel {
+		m.product.AStride, m.product.AStep, m.product.Depth = 1, left.stride, left.down
+	}
+	if m.right, m.turned = right, right.acrossLabel != result.acrossLabel; m.turned {
+		m.product.BStep = roundUp(result.across, set.Lanes())
+	}
+	m.product.ARows = simd.Sequence(result.down)
+	return m
+}
+
+func (m *multiplier) scratch() int {
+	if m.turned {
+		return m.product.Depth * m.product.BStep
+	}
+	return 0
+}
+
+// multiply gives some rows of the result.
+func (m *multiplier) multiply(result, left, right []float32, rows span, scratch []float32, queue *simd.Ahead) {
+	if m.swapped {
+		left, right = right, left
+	}
+	product := m.product
+	if m.turned {
+		m.set.Transpose(simd.Matrix{Data: scratch, Stride: product.BStep}, simd.Matrix{Data: right, Stride: m.right.stride}, m.right.down, m.right.across)
+		right = scratch
+	}
+	product.A, product.ARows = left, product.ARows.Slice(rows.from, rows.to)
+	product.CRows = product.ARows
+	for _, panel := range m.panels {
+		product.Columns, product.B, product.C = panel.Width, right[panel.Start:], result[panel.Start:]
+		m.set.Product(&product, queue)
+	}
+}
+
+// all is the rows of the result.
+func (m *multiplier) all() span { return span{0, m.result.down} }
+
+// matMul is one product for each matrix.
 type matMul struct{}
 
-// contractionOf returns a product with the inputs in the order of the factors, and the input that is the left one.
-func contractionOf(product ir.Op, rank int) (op ir.Contract, left int) {
+func (matMul) plan(set *simd.Set, product ir.Op, shapes ...ir.Shape) (operands [3]matrices, m *multiplier) {
 	op, ok := product.(ir.Contract)
 	if !ok {
-		return product.(ir.MatMul).Contraction(rank), 0
+		op = product.(ir.MatMul).Contraction(len(shapes[0]))
 	}
-	if slices.Contains(op[0], op[2][rank-1]) {
-		return ir.Contract{op[1], op[0], op[2]}, 1
+	for i, shape := range shapes {
+		operands[i] = matricesOf(op, i, shape, 2)
 	}
-	return op, 0
+	return operands, newMultiplier(set, operands[0], operands[1], operands[2])
 }
 
-func (matMul) needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs {
-	out := g.Shape(node.Out[0])
-	op, left := contractionOf(node.Op, len(out))
-	if _, _, depth, _ := labelsOf(op); op[1][len(out)-1] == depth {
-		return backend.Needs{Scratch: g.Shape(node.In[1-left]).Last() * roundUp(out.Last(), set.Lanes())}
-	}
-	return backend.Needs{}
+func (op matMul) needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs {
+	_, m := op.plan(set, node.Op, g.Shapes(slices.Concat(node.In, node.Out))...)
+	return backend.Needs{Scratch: m.scratch()}
 }
 
-func (matMul) bind(b *binding) []backend.Kernel {
-	out := b.Out[0]
-	op, first := contractionOf(b.Op, len(out.Shape))
-	batch, row, depth, column := labelsOf(op)
-	left, right := matricesOf(b.In[first], op[0], batch, row, depth), matricesOf(b.In[1-first], op[1], batch, depth, column)
-	result, rows := matricesOf(out, op[2], batch, row, column), out.Shape[slices.Index(op[2], row)]
-	m := newMultiplier(b.set, rows, left.tensor.Shape[slices.Index(op[0], depth)], out.Shape.Last())
-	count := out.Size / (rows * m.columns)
-	return []backend.Kernel{b.kernel(float64(out.Size)*float64(m.depth), func(r *backend.Run) {
+func (op matMul) bind(b *binding) []backend.Kernel {
+	tensors := [3]*backend.Tensor{b.In[0], b.In[1], b.Out[0]}
+	operands, m := op.plan(b.set, b.Op, append(b.inShapes(2), b.Out[0].Shape)...)
+	return []backend.Kernel{b.kernel(float64(b.Out[0].Size)*float64(m.product.Depth), func(r *backend.Run) {
 		// Too few matrices are split by their rows.
-		own, all := span{0, rows}, span{0, r.Live * count}
+		own, all := m.all(), span{0, r.Live * m.result.count}
 		if splitsEvenly(all.to, r.Parts) {
 			all.from, all.to = r.Share(all.to)
 		} else {
-			own.from, own.to = r.Share(rows)
+			own.from, own.to = r.Share(own.to)
 		}
 		for i := all.from; i < all.to; i++ {
 			var queue simd.Ahead
-			for _, operand := range []*matrices{&right, &left, &result} {
-				operand.prefetch(&queue, r, i, count)
+			var data [3][]float32
+			for j, t := range tensors {
+				data[j] = operands[j].at(t, r, i)
+				operands[j].prefetch(&queue, t, r, i)
 			}
-			m.multiply(result.at(r, i), left.at(r, i), m.byRows(right.at(r, i), r.Scratch), own, &queue)
+			m.multiply(data[2], data[0], data[1], own, r.Scratch, &queue)
 		}
 	})}
 }

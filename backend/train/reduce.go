@@ -34,6 +34,25 @@ func bindReduction(b *binding) []backend.Kernel {
 	})}
 }
 
+func bindDot(b *binding) []backend.Kernel {
+	set, out := b.set, b.Out[0]
+	length, inner := b.In[0].Size/out.Size, b.In[0].Shape[b.Op.(ir.Dot).To:].Size()
+	return []backend.Kernel{b.samplesKernel(2*float64(b.In[0].Size), func(r *backend.Run) {
+		dst := out.At(r)
+		from, to := r.Share(len(dst) / inner)
+		rows := func(input, outer, stride int) simd.Matrix {
+			return simd.Matrix{Data: b.In[input].At(r)[outer*length*inner:], Stride: stride}
+		}
+		if inner == 1 && from < to {
+			set.RowDot(dst[from:to], rows(0, from, length), rows(1, from, length), length)
+			return
+		}
+		for outer := from; outer < to; outer++ {
+			set.ColumnDot(dst[outer*inner:][:inner], rows(0, outer, inner), rows(1, outer, inner), length)
+		}
+	})}
+}
+
 func bindAccumulate(b *binding) []backend.Kernel {
 	set, in, sum := b.set, b.In[0], b.Out[0]
 	return []backend.Kernel{b.kernel(float64(in.Size), func(r *backend.Run) {

@@ -32,9 +32,11 @@ func (k *rowBlock) whole(data []float32) simd.Operand {
 	return simd.Operand{Data: data, Stride: k.columns}
 }
 
+func splat(each []float32) simd.Operand { return simd.Operand{Data: each, Stride: 1, Splat: true} }
+
 // withEach applies op to the rows of x and the number that each has.
 func (k *rowBlock) withEach(op simd.MapOp, dst, x, each []float32) {
-	k.set.Map(op, nil, k.rows, k.columns, k.whole(dst), k.whole(x), simd.Operand{Data: each, Stride: 1, Splat: true})
+	k.set.Map(op, nil, k.rows, k.columns, k.whole(dst), k.whole(x), splat(each))
 }
 
 // adjust sets each row's number to op of a constant and itself.
@@ -81,20 +83,21 @@ func (op rowwise) bind(b *binding) []backend.Kernel {
 	})}
 }
 
-func softmax(k rowBlock, o rowOperands) {
-	x, y := o.in[0], o.out[0]
+func softmax(k rowBlock, o rowOperands)     { k.softmax(o.out[0], o.in[0], 1) }
+func softmaxGrad(k rowBlock, o rowOperands) { k.softmaxGrad(o.out[0], o.in[0], o.in[1], 1) }
+
+// softmax takes that of x times a positive scale.
+func (k *rowBlock) softmax(y, x []float32, scale float32) {
 	k.set.RowMax(k.first, k.matrix(x), k.columns)
-	k.withEach(simd.ExpSub, y, x, k.first)
+	k.set.Map(simd.ExpSub, &simd.Params{scale}, k.rows, k.columns, k.whole(y), k.whole(x), splat(k.first))
 	k.set.RowSum(k.first, k.matrix(y), k.columns)
 	k.adjust(k.first, simd.Div, 1)
 	k.withEach(simd.Mul, y, y, k.first)
 }
 
-func softmaxGrad(k rowBlock, o rowOperands) {
-	dy, y, dx := o.in[0], o.in[1], o.out[0]
+func (k *rowBlock) softmaxGrad(dx, dy, y []float32, scale float32) {
 	k.set.RowDot(k.first, k.matrix(dy), k.matrix(y), k.columns)
-	k.withEach(simd.Sub, dx, dy, k.first)
-	k.set.Map(simd.Mul, nil, 1, k.rows*k.columns, k.whole(dx), k.whole(dx), k.whole(y))
+	k.set.Map(simd.SubMul, &simd.Params{scale}, k.rows, k.columns, k.whole(dx), k.whole(dy), splat(k.first), k.whole(y))
 }
 
 type normalize ir.Normalize
@@ -120,7 +123,7 @@ func (op normalizeGrad) run(k rowBlock, o rowOperands) {
 	dy, y, factors, dx := o.in[0], o.in[1], o.in[2], o.out[0]
 	k.set.RowDot(k.second, k.matrix(dy), k.matrix(y), k.columns)
 	k.adjust(k.second, simd.Mul, -1/float32(k.columns))
-	k.set.Map(simd.MulAdd, nil, k.rows, k.columns, k.whole(dx), k.whole(y), simd.Operand{Data: k.second, Stride: 1, Splat: true}, k.whole(dy))
+	k.set.Map(simd.MulAdd, nil, k.rows, k.columns, k.whole(dx), k.whole(y), splat(k.second), k.whole(dy))
 	if op.Centre {
 		k.centre(dx, dx)
 	}

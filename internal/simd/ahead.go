@@ -13,7 +13,7 @@ const (
 type Ahead struct {
 	// Urgent goes before the rest.
 	Urgent      []float32
-	rest        [4][]float32
+	rest        [8][]float32
 	next, count int
 }
 

@@ -26,7 +26,7 @@ func (op MapOp) value(x, y float32, p *Params) float32 {
 	case Keep:
 		return where(y != 0, x, 0)
 	case ExpSub:
-		return flush(float32(math.Exp(float64(x-y))), tinyGradient)
+		return flush(float32(math.Exp(float64((x-y)*p[0]))), tinyGradient)
 	case ToInt32:
 		whole := min(max(where(math.IsNaN(float64(x)), 0, float64(x)), math.MinInt32), math.MaxInt32)
 		return math.Float32frombits(uint32(int32(whole)))

@@ -527,6 +527,12 @@ func mapAVX2(key int, args *mapArgs) {
 		avx2_map_MulAdd_splat1(args)
 	case int(MulAdd)*splatKeys + 2:
 		avx2_map_MulAdd_splat2(args)
+	case int(SubMul)*splatKeys + 0:
+		avx2_map_SubMul(args)
+	case int(SubMul)*splatKeys + 1:
+		avx2_map_SubMul_splat1(args)
+	case int(SubMul)*splatKeys + 2:
+		avx2_map_SubMul_splat2(args)
 	case int(ExpSub)*splatKeys + 0:
 		avx2_map_ExpSub(args)
 	case int(ExpSub)*splatKeys + 1:
@@ -726,6 +732,15 @@ func avx2_map_MulAdd_splat1(args *mapArgs)
 func avx2_map_MulAdd_splat2(args *mapArgs)
 
 //go:noescape
+func avx2_map_SubMul(args *mapArgs)
+
+//go:noescape
+func avx2_map_SubMul_splat1(args *mapArgs)
+
+//go:noescape
+func avx2_map_SubMul_splat2(args *mapArgs)
+
+//go:noescape
 func avx2_map_ExpSub(args *mapArgs)
 
 //go:noescape
@@ -798,6 +813,8 @@ func reduceAVX2(key int, args *reduceArgs) {
 	switch key {
 	case columnSumKey:
 		avx2_reduce_columnSum(args)
+	case columnDotKey:
+		avx2_reduce_columnDot(args)
 	case rowSumKey:
 		avx2_reduce_rowSum(args)
 	case rowDotKey:
@@ -811,6 +828,9 @@ func reduceAVX2(key int, args *reduceArgs) {
 
 //go:noescape
 func avx2_reduce_columnSum(args *reduceArgs)
+
+//go:noescape
+func avx2_reduce_columnDot(args *reduceArgs)
 
 //go:noescape
 func avx2_reduce_rowSum(args *reduceArgs)

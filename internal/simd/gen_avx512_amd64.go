@@ -572,6 +572,12 @@ func mapAVX512(key int, args *mapArgs) {
 		avx512_map_MulAdd_splat1(args)
 	case int(MulAdd)*splatKeys + 2:
 		avx512_map_MulAdd_splat2(args)
+	case int(SubMul)*splatKeys + 0:
+		avx512_map_SubMul(args)
+	case int(SubMul)*splatKeys + 1:
+		avx512_map_SubMul_splat1(args)
+	case int(SubMul)*splatKeys + 2:
+		avx512_map_SubMul_splat2(args)
 	case int(ExpSub)*splatKeys + 0:
 		avx512_map_ExpSub(args)
 	case int(ExpSub)*splatKeys + 1:
@@ -771,6 +777,15 @@ func avx512_map_MulAdd_splat1(args *mapArgs)
 func avx512_map_MulAdd_splat2(args *mapArgs)
 
 //go:noescape
+func avx512_map_SubMul(args *mapArgs)
+
+//go:noescape
+func avx512_map_SubMul_splat1(args *mapArgs)
+
+//go:noescape
+func avx512_map_SubMul_splat2(args *mapArgs)
+
+//go:noescape
 func avx512_map_ExpSub(args *mapArgs)
 
 //go:noescape
@@ -843,6 +858,8 @@ func reduceAVX512(key int, args *reduceArgs) {
 	switch key {
 	case columnSumKey:
 		avx512_reduce_columnSum(args)
+	case columnDotKey:
+		avx512_reduce_columnDot(args)
 	case rowSumKey:
 		avx512_reduce_rowSum(args)
 	case rowDotKey:
@@ -856,6 +873,9 @@ func reduceAVX512(key int, args *reduceArgs) {
 
 //go:noescape
 func avx512_reduce_columnSum(args *reduceArgs)
+
+//go:noescape
+func avx512_reduce_columnDot(args *reduceArgs)
 
 //go:noescape
 func avx512_reduce_rowSum(args *reduceArgs)

@@ -652,6 +652,12 @@ func mapNEON(key int, args *mapArgs) {
 		neon_map_MulAdd_splat1(args)
 	case int(MulAdd)*splatKeys + 2:
 		neon_map_MulAdd_splat2(args)
+	case int(SubMul)*splatKeys + 0:
+		neon_map_SubMul(args)
+	case int(SubMul)*splatKeys + 1:
+		neon_map_SubMul_splat1(args)
+	case int(SubMul)*splatKeys + 2:
+		neon_map_SubMul_splat2(args)
 	case int(ExpSub)*splatKeys + 0:
 		neon_map_ExpSub(args)
 	case int(ExpSub)*splatKeys + 1:
@@ -851,6 +857,15 @@ func neon_map_MulAdd_splat1(args *mapArgs)
 func neon_map_MulAdd_splat2(args *mapArgs)
 
 //go:noescape
+func neon_map_SubMul(args *mapArgs)
+
+//go:noescape
+func neon_map_SubMul_splat1(args *mapArgs)
+
+//go:noescape
+func neon_map_SubMul_splat2(args *mapArgs)
+
+//go:noescape
 func neon_map_ExpSub(args *mapArgs)
 
 //go:noescape
@@ -923,6 +938,8 @@ func reduceNEON(key int, args *reduceArgs) {
 	switch key {
 	case columnSumKey:
 		neon_reduce_columnSum(args)
+	case columnDotKey:
+		neon_reduce_columnDot(args)
 	case rowSumKey:
 		neon_reduce_rowSum(args)
 	case rowDotKey:
@@ -936,6 +953,9 @@ func reduceNEON(key int, args *reduceArgs) {
 
 //go:noescape
 func neon_reduce_columnSum(args *reduceArgs)
+
+//go:noescape
+func neon_reduce_columnDot(args *reduceArgs)
 
 //go:noescape
 func neon_reduce_rowSum(args *reduceArgs)

@@ -20,7 +20,9 @@ const (
 	Equal
 	// MulAdd is x * y plus a third operand.
 	MulAdd
-	// ExpSub is exp(x - y), flushed.
+	// SubMul is x - y, times the parameter and a third operand.
+	SubMul
+	// ExpSub is exp((x - y) times the parameter), flushed.
 	ExpSub
 	// Keep is x where y is not zero, else 0.
 	Keep
@@ -166,6 +168,8 @@ func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
 	switch op {
 	case MulAdd:
 		v[0] = v[1]*v[2] + v[3]
+	case SubMul:
+		v[0] = (v[1] - v[2]) * p[0] * v[3]
 	case Route:
 		if v[2] == v[3] {
 			v[0], v[1] = v[0]+v[1], 0

@@ -4,6 +4,7 @@ import "slices"
 
 const (
 	columnSumKey = iota
+	columnDotKey
 	rowSumKey
 	rowMaxKey
 	rowDotKey
@@ -38,6 +39,20 @@ func (s *Set) ColumnSum(dst []float32, src Matrix, rows int, accumulate bool) {
 		s.reduce(columnSumKey, reduceArgs{accumulate: 1}, dst, src, rows, len(dst))
 	default:
 		s.reduce(columnSumKey, reduceArgs{}, dst, src, rows, len(dst))
+	}
+}
+
+// ColumnDot sets each element of dst to the dot product of that column of a and of b.
+func (s *Set) ColumnDot(dst []float32, a, b Matrix, rows int) {
+	if s != &portable {
+		var args reduceArgs
+		args.other, args.otherStride = b.address(rows, len(dst))
+		s.reduce(columnDotKey, args, dst, a, rows, len(dst))
+		return
+	}
+	clear(dst)
+	for row := range rows {
+		addProducts(dst, a.Data[row*a.Stride:], b.Data[row*b.Stride:])
 	}
 }
 

@@ -127,7 +127,7 @@ func (b *bench) stretches(taps, pixel int) *Stretches {
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Keep: 3, Gate: 3, Leak: 3, Blend: 3,
 	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,
-	MulAdd: 4, ExpSub: 3, Route: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
+	MulAdd: 4, SubMul: 4, ExpSub: 3, Route: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
 }
 
 func TestMap(t *testing.T) {
@@ -236,6 +236,7 @@ func TestReductionsAndTranspose(t *testing.T) {
 					src := Matrix{b.floats((rows-1)*(columns+1) + columns), columns + 1}
 					s.ColumnSum(b.floats(columns), src, rows, false)
 					s.ColumnSum(b.floats(columns), src, rows, true)
+					s.ColumnDot(b.floats(columns), src, Matrix{b.floats(rows * columns), columns}, rows)
 					s.RowSum(b.floats(rows), src, columns)
 					s.RowDot(b.floats(rows), src, Matrix{b.floats(rows * columns), columns}, columns)
 					s.Transpose(Matrix{b.floats((columns-1)*(rows+2) + rows), rows + 2}, src, rows, columns)

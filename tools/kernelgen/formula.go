@@ -131,12 +131,7 @@ func (f *formula) release() { f.m.Release(slices.Sorted(maps.Values(f.hoisted)).
 
 // emit writes the formula for count consecutive vectors, with their instructions interleaved.
 func (f *formula) emit(count int, partial bool) {
-	lastUse := map[value]int{}
-	for i, s := range f.steps {
-		for _, operand := range s.operands {
-			lastUse[operand] = i
-		}
-	}
+	lastUse := f.lastUses()
 	held := map[value][]vec{zero: slices.Repeat([]vec{noVec}, count)}
 	for v, register := range f.hoisted {
 		held[v] = slices.Repeat([]vec{register}, count)
@@ -147,10 +142,11 @@ func (f *formula) emit(count int, partial bool) {
 		}
 		operands, dying := f.operands(s, held, count, func(v value) bool { return lastUse[v] == i })
 		var dst []vec
-		switch {
+		switch reusable := slices.IndexFunc(dying, func(v []vec) bool { return len(v) == count }); {
 		case !s.result:
-		case s.tied && len(dying) > 0 && dying[0][0] == operands[0][0], !s.fresh && len(dying) > 0:
-			dst, dying = dying[0], dying[1:]
+		case reusable >= 0 && (!s.fresh || s.tied && dying[reusable][0] == operands[0][0]):
+			dst = dying[reusable]
+			dying = slices.Delete(dying, reusable, reusable+1)
 		default:
 			dst = f.m.Vecs(count)
 			for j := 0; s.tied && j < count; j++ {
@@ -163,15 +159,44 @@ func (f *formula) emit(count int, partial bool) {
 	}
 }
 
+// peak is the most values that the formula has in registers at once, invariants aside.
+func (f *formula) peak() (most int) {
+	lastUse := f.lastUses()
+	for i := range f.steps {
+		live := 0
+		for v, s := range f.steps[:i+1] {
+			if s.result && !s.invariant && (v == i || lastUse[value(v)] >= i) {
+				live++
+			}
+		}
+		most = max(most, live)
+	}
+	return most
+}
+
+func (f *formula) lastUses() map[value]int {
+	lastUse := map[value]int{}
+	for i, s := range f.steps {
+		for _, operand := range s.operands {
+			lastUse[operand] = i
+		}
+	}
+	return lastUse
+}
+
 // operands returns the registers of a step's operands, and those of them that nothing needs afterwards.
 func (f *formula) operands(s step, held map[value][]vec, count int, last func(value) bool) (operands, dying [][]vec) {
 	for j, v := range s.operands {
 		registers, ok := held[v]
-		if !ok { // an invariant that found no register
-			registers = f.m.Vecs(count)
-			f.steps[v].emit(registers, nil, false)
-		}
-		if !ok || v != zero && !f.steps[v].invariant && last(v) && slices.Index(s.operands, v) == j {
+		switch {
+		case !ok: // an invariant that found no register. A sum that starts from it needs one for each vector.
+			loaded := f.m.Vecs(1)
+			if s.tied && j == 0 {
+				loaded = append(loaded, f.m.Vecs(count-1)...)
+			}
+			f.steps[v].emit(loaded, nil, false)
+			registers, dying = slices.Repeat(loaded, count/len(loaded)), append(dying, loaded)
+		case v != zero && !f.steps[v].invariant && last(v) && slices.Index(s.operands, v) == j:
 			dying = append(dying, registers)
 		}
 		operands = append(operands, registers)

@@ -38,15 +38,30 @@ func (f *formula) expFrom(x value, least float64) value {
 
 // boundedExp is 2^n * e^r with |r| <= ln(2)/2. It takes x to be at least -87.
 func (f *formula) boundedExp(x value) value {
-	// Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits, with the exponent's bias on top.
-	const round = 1.5*(1<<23) + 127
 	const ln2High = 0.693359375 // few bits, so that n * ln2High is exact
 	bounded := f.clamp(x, f.number(-87), f.number(88.9))
-	rounded := f.mulAdd(f.number(round), bounded, f.number(math.Log2E))
-	n := f.do(sub, rounded, f.number(round))
+	rounded := f.mulAdd(f.number(toExponent), bounded, f.number(math.Log2E))
+	n := f.do(sub, rounded, f.number(toExponent))
 	r := f.mulAdd(f.mulAdd(bounded, n, f.number(-ln2High)), n, f.number(ln2High-math.Ln2))
-	series := f.polynomial(r, 1, 0.9999997072, 0.4999914953, 0.166676362, 0.04189792934, 0.008290314633) // minimax, within 1e-7
-	return f.do(mul, series, f.shift(rounded, 23))
+	return f.power(rounded, r, 1)
+}
+
+// exp2 is 2^x, for x from -126 to 127.
+func (f *formula) exp2(x value) value {
+	rounded := f.do(add, x, f.number(toExponent))
+	return f.power(rounded, f.do(sub, x, f.do(sub, rounded, f.number(toExponent))), math.Ln2)
+}
+
+// Adding toExponent rounds to an integer, which lands in the low bits, with the exponent's bias on top.
+const toExponent = 1.5*(1<<23) + 127
+
+// power is 2^n * e^(unit * r), where rounded is n plus toExponent. The polynomial is minimax, within 1e-7 up to ln(2)/2.
+func (f *formula) power(rounded, r value, unit float64) value {
+	coefficients := []float64{1, 0.9999997072, 0.4999914953, 0.166676362, 0.04189792934, 0.008290314633}
+	for i := range coefficients {
+		coefficients[i] *= math.Pow(unit, float64(i))
+	}
+	return f.do(mul, f.polynomial(r, coefficients...), f.shift(rounded, 23))
 }
 
 // log1p is 2 * atanh(t / (2 + t)), by its series, for t from -0.3 to 1.
@@ -124,23 +139,24 @@ func (f *formula) hardSigmoid(x value) value {
 	return f.clamp(f.polynomial(x, 0.5, 1.0/6), f.number(0), f.number(1))
 }
 
-// normalTail gives the normal distribution's mass beyond |x|, within 1e-7 by formula 7.1.26 of Abramowitz and
-// Stegun, and exp(-x^2 / 2).
-func (f *formula) normalTail(x value) (tail, bell value) {
-	bell = f.exp(f.do(mul, f.do(mul, x, x), f.number(-0.5)))
-	t := f.do(div, f.number(1), f.polynomial(f.abs(x), 1, 0.3275911/math.Sqrt2))
-	series := f.polynomial(t, 0.254829592/2, -0.284496736/2, 1.421413741/2, -1.453152027/2, 1.061405429/2)
-	return f.do(mul, f.do(mul, t, series), bell), bell
+// geluReach is where the normal distribution's tail falls to 1e-9.
+const geluReach = 6
+
+// gelu is max(x, 0) less |x| times the normal distribution's mass beyond it. That mass's logarithm is a minimax
+// polynomial, which leaves an error within 2e-7.
+func (f *formula) gelu(x value) value {
+	size := f.do(minimum, f.number(geluReach), f.abs(x))
+	tail := f.exp2(f.polynomial(size, -0.9999995463, -1.151128872, -0.4590139159, -0.05307060232, 0.007854056053, -0.0006992655521, 2.504884814e-05))
+	return f.do(sub, f.do(maximum, f.number(0), x), f.do(mul, size, tail))
 }
 
-// reflect takes the mass beyond |x| to that below x.
-func (f *formula) reflect(tail, x value) value {
-	return f.choose(x, less, f.number(0), tail, f.do(sub, f.number(1), tail))
-}
-
-func (f *formula) normal(x value) value {
-	tail, _ := f.normalTail(x)
-	return f.reflect(tail, x)
+// geluSlope is, at -|x|, exp(-x^2 / 2) times a minimax polynomial, within 4e-7. At |x| it is 1 less that.
+func (f *formula) geluSlope(x value) value {
+	size := f.do(minimum, f.number(geluReach), f.abs(x))
+	bell := f.exp2(f.do(mul, f.do(mul, size, size), f.number(-math.Log2E/2)))
+	below := f.do(mul, bell, f.polynomial(size, 0.4999996229, -0.797857005, 0.2496686595, -0.1314402297, 0.05885160552,
+		-0.0215469008, 0.005968242033, -0.001128540958, 0.0001261536485, -6.167868914e-06))
+	return f.choose(x, less, f.number(0), below, f.do(sub, f.number(1), below))
 }
 
 // The polynomial inside the tanh form of GELU, doubled to suit the logistic function.

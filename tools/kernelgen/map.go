@@ -69,7 +69,7 @@ var mapOps = []mapOp{
 	unary("Sin", func(f *formula, x value) value { return f.sine(x, 0) }),
 	unary("Cos", func(f *formula, x value) value { return f.sine(x, 0.5) }),
 	gated("Swish", (*formula).logistic), gated("HardSwish", (*formula).hardSigmoid),
-	gated("Gelu", (*formula).normal), gated("GeluTanh", (*formula).nearNormal),
+	unary("Gelu", (*formula).gelu), gated("GeluTanh", (*formula).nearNormal),
 	gradient("SwishGrad", func(f *formula, x value) value {
 		s := f.logistic(x)
 		return f.mulAdd(s, f.do(mul, x, s), f.do(sub, f.number(1), s))
@@ -77,10 +77,7 @@ var mapOps = []mapOp{
 	gradient("HardSwishGrad", func(f *formula, x value) value {
 		return f.do(add, f.hardSigmoid(x), f.gate(f.do(mul, x, f.number(1.0/6)), x, f.number(-3), f.number(3)))
 	}),
-	gradient("GeluGrad", func(f *formula, x value) value {
-		tail, bell := f.normalTail(x)
-		return f.mulAdd(f.reflect(tail, x), f.do(mul, x, f.number(1/math.Sqrt(2*math.Pi))), bell)
-	}),
+	gradient("GeluGrad", (*formula).geluSlope),
 	gradient("GeluTanhGrad", func(f *formula, x value) value {
 		s := f.nearNormal(x)
 		slope := f.do(mul, x, f.polynomial(f.do(mul, x, x), geluLinear, 3*geluCubic))
@@ -95,7 +92,8 @@ var mapOps = []mapOp{
 		k.out(0, k.do(mul, k.floor(k.do(add, level, k.number(0.5))), k.param(3)))
 	}},
 	{"MulAdd", 4, []int{1, 2}, func(k mapping) { k.out(0, k.mulAdd(k.in(3), k.in(1), k.in(2))) }},
-	{"ExpSub", 3, []int{1, 2}, func(k mapping) { k.out(0, k.expFrom(k.do(sub, k.in(1), k.in(2)), math.Log(tinyGradient))) }},
+	{"SubMul", 4, []int{1, 2}, func(k mapping) { k.out(0, k.do(mul, k.scaledDifference(), k.in(3))) }},
+	{"ExpSub", 3, []int{1, 2}, func(k mapping) { k.out(0, k.expFrom(k.scaledDifference(), math.Log(tinyGradient))) }},
 	{"Blend", 3, nil, func(k mapping) { k.out(0, k.mulAdd(k.do(mul, k.in(1), k.param(0)), k.in(2), k.param(1))) }},
 	unary("Exp", (*formula).exp), unary("Log", (*formula).log), unary("Abs", (*formula).abs),
 	unary("Logistic", (*formula).logistic), unary("Tanh", (*formula).tanh), unary("Softplus", (*formula).softplus),
@@ -146,6 +144,8 @@ const (
 	tinyMoment   = 1e-30
 )
 
+func (k mapping) scaledDifference() value { return k.do(mul, k.do(sub, k.in(1), k.in(2)), k.param(0)) }
+
 // gradient and descend are the two ends of every optimizer's rule.
 func (k mapping) gradient() value { return k.do(mul, k.do(add, k.in(1), k.in(2)), k.param(0)) }
 
@@ -179,9 +179,13 @@ func (op mapOp) emit(m machine, splats int) {
 		strides = append(strides, m.Hold(m.Arg("strides").plus(8*i)))
 	}
 	op.body(k)
-	const registersPerVector = 7 // the most that a body needs
-	unroll := m.Target().vectors / 16
-	k.hoist(unroll * registersPerVector)
+	// Long chains need several vectors side by side to fill the pipelines. A step may load a few invariants.
+	const mostUnrolled, loadedInvariants = 2, 3
+	unroll := mostUnrolled
+	for unroll > 1 && unroll*k.peak()+loadedInvariants > m.FreeVecs() {
+		unroll /= 2
+	}
+	k.hoist(unroll*k.peak() + loadedInvariants)
 	repeat(m, rows, m.Arg("rows"), func() {
 		k.refresh()
 		m.Set(k.index, imm(0))

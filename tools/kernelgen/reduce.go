@@ -4,7 +4,8 @@ import "slices"
 
 func reduceKernels(target) []kernel {
 	return []kernel{
-		{"columnSum", "columnSumKey", columnSum},
+		{"columnSum", "columnSumKey", func(m machine) { columnSum(m, false) }},
+		{"columnDot", "columnDotKey", func(m machine) { columnSum(m, true) }},
 		{"rowSum", "rowSumKey", func(m machine) { rowReduce(m, add, false) }},
 		{"rowDot", "rowDotKey", func(m machine) { rowReduce(m, add, true) }},
 		{"rowMax", "rowMaxKey", func(m machine) { rowReduce(m, maximum, false) }},
@@ -14,12 +15,21 @@ func reduceKernels(target) []kernel {
 // chains is the number of independent sums that hide an addition's latency.
 const chains = 4
 
-// columnSum adds up the rows, a strip of columns at a time.
-func columnSum(m machine) {
-	column, left, row, rows := m.Reg(), m.Reg(), m.Reg(), m.Reg()
+// combine applies op to a sum and a value, or with dot adds the value times the factor.
+func combine(m machine, op arithmetic, dot bool, sum, value, factor vec) {
+	if dot {
+		m.MulAdd(sum, value, factor)
+	} else {
+		m.Do(op, sum, sum, value)
+	}
+}
+
+// columnSum adds up the rows, a strip of columns at a time. With dot, it multiplies them by those of another matrix.
+func columnSum(m machine, dot bool) {
+	column, left, row, other, rows := m.Reg(), m.Reg(), m.Reg(), m.Reg(), m.Reg()
 	m.SetTail(m.Arg("tail"), left)
 	dst, stride := loaded(m, m.Arg("dst")), m.Hold(m.Arg("stride"))
-	sums, values := m.Vecs(chains), m.Vecs(chains)
+	sums, values, factors := m.Vecs(chains), m.Vecs(chains), m.Vecs(chains)
 
 	// A narrow strip takes several rows at once instead.
 	strip := func(width int, partial bool) {
@@ -29,15 +39,19 @@ func columnSum(m machine) {
 		ifSet(m, row, m.Arg("accumulate"), func() { m.Load(sums[:width], m.At(dst, column), partial) })
 		m.Set(row, m.Arg("src"))
 		m.AddTo(row, column)
+		m.Sum(other, column, m.Arg("other"))
 		m.Set(rows, m.Arg("rows"))
 		for _, count := range slices.Compact([]int{chains / width, 1}) {
 			consume(m, rows, count, func() {
 				for i := range count {
 					m.Load(values[i*width:][:width], mem{base: row}, partial)
-					m.AddTo(row, stride)
+					if m.AddTo(row, stride); dot {
+						m.Load(factors[i*width:][:width], mem{base: other}, partial)
+						m.AddTo(other, m.Arg("otherStride"))
+					}
 				}
 				for i := range count * width {
-					m.Do(add, sums[i], sums[i], values[i])
+					combine(m, add, dot, sums[i], values[i], factors[i])
 				}
 			})
 		}
@@ -62,16 +76,12 @@ func rowReduce(m machine, op arithmetic, dot bool) {
 	row, other, dst := loaded(m, m.Arg("src")), loaded(m, m.Arg("other")), loaded(m, m.Arg("dst"))
 	sums, values, factors, neutral := m.Vecs(chains), m.Vecs(chains), m.Vecs(chains), m.Vec()
 	m.Constant(neutral, map[arithmetic]uint32{add: 0, maximum: 0xff800000}[op])
-	combine := func(count int, partial bool) {
+	take := func(count int, partial bool) {
 		if dot {
 			m.Load(factors[:count], m.At(other, at), partial)
 		}
 		for i := range count {
-			if dot {
-				m.MulAdd(sums[i], values[i], factors[i])
-			} else {
-				m.Do(op, sums[i], sums[i], values[i])
-			}
+			combine(m, op, dot, sums[i], values[i], factors[i])
 		}
 	}
 	repeat(m, rows, m.Arg("rows"), func() {
@@ -83,14 +93,14 @@ func rowReduce(m machine, op arithmetic, dot bool) {
 		for _, count := range []int{chains, 1} {
 			consume(m, left, count, func() {
 				m.Load(values[:count], m.At(row, at), false)
-				combine(count, false)
+				take(count, false)
 				m.AddTo(at, imm(count*m.Target().vectorBytes()))
 			})
 		}
 		ifSet(m, left, m.Arg("tail"), func() {
 			m.Move(values[0], neutral)
 			m.LoadOver(values[0], m.At(row, at))
-			combine(1, true)
+			take(1, true)
 		})
 		for _, sum := range sums[1:] {
 			m.Do(op, sums[0], sums[0], sum)
