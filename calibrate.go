@@ -61,12 +61,12 @@ func (t *Trainer) relaxed(v *view) *ir.Graph {
 }
 
 // findClamps runs once, on the model as it was shipped.
-func (t *Trainer) findClamps(shown samples) error {
+func (t *Trainer) findClamps(ctx context.Context, shown samples) error {
 	v := shown.feed.view
 	if t.calibration.clamps != nil {
 		return nil
 	}
-	seen, err := t.survey(v.Clone(), shown.spread(clampSamples), true)
+	seen, err := t.survey(ctx, v.Clone(), shown.spread(clampSamples), true)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (t *Trainer) findClamps(shown samples) error {
 }
 
 // calibrate fits the biases and the ranges to the current weights.
-func (t *Trainer) calibrate() (err error) {
+func (t *Trainer) calibrate(ctx context.Context) (err error) {
 	c := &t.calibration
 	shown := c.data
 	if shown.feed == nil && t.stream.kept != nil {
@@ -90,11 +90,11 @@ func (t *Trainer) calibrate() (err error) {
 	if c.biases = nil; shown.count == 0 {
 		return nil
 	}
-	if c.biases, err = t.correctBiases(shown); err != nil {
+	if c.biases, err = t.correctBiases(ctx, shown); err != nil {
 		return err
 	}
 	v := shown.feed.view
-	seen, err := t.survey(t.relaxed(v), shown, false)
+	seen, err := t.survey(ctx, t.relaxed(v), shown, false)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (t *Trainer) calibrate() (err error) {
 }
 
 // survey runs the samples through a copy of their view's graph, and reports on its live ranges.
-func (t *Trainer) survey(graph *ir.Graph, shown samples, withShares bool) (map[int]ranges.Seen, error) {
+func (t *Trainer) survey(ctx context.Context, graph *ir.Graph, shown samples, withShares bool) (map[int]ranges.Seen, error) {
 	v := shown.feed.view
 	if !slices.Contains(ranges.Live(v.Graph, v.trainable), true) {
 		return nil, nil
@@ -128,7 +128,7 @@ func (t *Trainer) survey(graph *ir.Graph, shown samples, withShares bool) (map[i
 	if err != nil {
 		return nil, err
 	}
-	if err := t.observe(context.Background(), survey.Graph, shown, survey.Add); err != nil {
+	if err := t.observe(ctx, survey.Graph, shown, survey.Add); err != nil {
 		return nil, err
 	}
 	return survey.Seen(), survey.Saturation(v.Graph)
@@ -136,6 +136,9 @@ func (t *Trainer) survey(graph *ir.Graph, shown samples, withShares bool) (map[i
 
 // observe calls visit with the one output that a graph gives for each of the samples' inputs, in order.
 func (t *Trainer) observe(ctx context.Context, graph *ir.Graph, shown samples, visit func(output []float32)) error {
+	if t.training != nil {
+		ctx = unshared(ctx)
+	}
 	size := graph.Shape(graph.Outputs[0]).Size()
 	p, err := t.newProgram(shown.feed.view, graph, nil, nil)
 	if err != nil {

@@ -23,7 +23,7 @@ func (t *Trainer) roundedFilters(v *view) map[ir.OperandID]string {
 }
 
 // correctBiases works out, by name, the biases that make up for the rounding of their filters.
-func (t *Trainer) correctBiases(shown samples) (map[string][]float32, error) {
+func (t *Trainer) correctBiases(ctx context.Context, shown samples) (map[string][]float32, error) {
 	v := shown.feed.view
 	filters := t.roundedFilters(v)
 	if len(filters) == 0 {
@@ -33,7 +33,7 @@ func (t *Trainer) correctBiases(shown samples) (map[string][]float32, error) {
 	if survey == nil || err != nil {
 		return nil, err
 	}
-	if err := t.observe(context.Background(), survey.Graph.Clone(), shown.spread(driftSamples), survey.Add); err != nil {
+	if err := t.observe(ctx, survey.Graph.Clone(), shown.spread(driftSamples), survey.Add); err != nil {
 		return nil, err
 	}
 	weights := t.currentWeights()

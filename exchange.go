@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ func (t *Trainer) exchanged() ([]Weight, error) {
 	if err := t.idle(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(t.calibrate(), t.choose(t.config.Train)); err != nil {
+	if err := errors.Join(t.calibrate(context.Background()), t.choose(t.config.Train)); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(t.listConstants(true), func(w Weight) bool { return !w.Trains }), nil

@@ -192,10 +192,10 @@ func (t *target) best(row []float32, threshold float32) (class int) {
 
 // metrics takes the sum of the samples' losses, and starts the count of hits again.
 func (f *feed) metrics(samples int, totalLoss float64) Metrics {
-	m, scored := Metrics{Samples: samples, Loss: totalLoss / float64(samples)}, 0
+	m, scored := Metrics{Samples: samples, Loss: totalLoss / float64(max(samples, 1))}, 0
 	for _, t := range f.targets {
 		if t.classes > 0 {
-			m.Accuracy += float64(t.hits.Swap(0)) / float64(t.tries.Swap(0))
+			m.Accuracy += float64(t.hits.Swap(0)) / float64(max(t.tries.Swap(0), 1))
 			scored++
 		}
 	}

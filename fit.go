@@ -22,13 +22,13 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 	if err := t.idle(); err != nil {
 		return History{}, err
 	}
-	t.fitting, t.stream.started = true, false
+	t.fitting, t.stream.started, ctx = true, false, context.WithValue(ctx, sharing{}, t)
 	defer func() { t.fitting, t.calibration.data = false, samples{} }()
 	f := &fitting{Trainer: t, position: position{Best: math.MaxFloat64, BestEpoch: math.MaxFloat64}}
 	err := t.withDecoded(ctx, data, func(data dataset.Dataset) error {
 		return t.withDecoded(ctx, t.config.Validation, func(validation dataset.Dataset) error {
 			err := f.run(ctx, data, validation)
-			return errors.Join(err, t.calibrate(), f.close())
+			return errors.Join(err, f.leaveCalibrated(ctx), f.close())
 		})
 	})
 	return f.History, err
@@ -98,7 +98,7 @@ func (f *fitting) run(ctx context.Context, data, validation dataset.Dataset) err
 	if err := f.conclude(ctx); err != nil {
 		return errors.Join(err, f.checkpoint(""))
 	}
-	return f.checkpointResult()
+	return f.checkpointResult(ctx)
 }
 
 func (f *fitting) done() bool {

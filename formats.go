@@ -69,6 +69,9 @@ func (t *Trainer) CheckSave(path string, format Format) error {
 
 // destination returns what a format changes in the model's file, and the package that the file goes in, if any.
 func (t *Trainer) destination(path string, format Format) (changes tflite.Changes, folder *nnpackage.Package, err error) {
+	if t.closed {
+		return changes, nil, ErrClosed
+	}
 	if format == AutoFormat {
 		format = t.model.formatFor(path)
 	}

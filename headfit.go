@@ -74,15 +74,16 @@ func (f *fitting) fitHead(ctx context.Context) error {
 		i++
 	})
 	if err = errors.Join(b.Err(), err, failure); err == nil {
-		f.adoptHead(&fit)
+		err = f.adoptHead(ctx, &fit)
 	}
 	return errors.Join(err, f.caches().Free(memory))
 }
 
-func (f *fitting) adoptHead(fit *recipe.HeadFit) {
-	filter, bias := fit.Solve(f.set, f.random(-1))
-	if f.fitted = true; filter == nil || !allFinite(filter) || !allFinite(bias) {
-		return
+func (f *fitting) adoptHead(ctx context.Context, fit *recipe.HeadFit) error {
+	var filter, bias []float32
+	f.unlocked(func() { filter, bias = fit.Solve(ctx, f.set, f.random(-1)) })
+	if f.fitted = true; ctx.Err() != nil || filter == nil || !allFinite(filter) || !allFinite(bias) {
+		return context.Cause(ctx)
 	}
 	for _, c := range f.train.view.Constants {
 		switch {
@@ -93,4 +94,5 @@ func (f *fitting) adoptHead(fit *recipe.HeadFit) {
 		}
 	}
 	f.touched, f.calibration.stale = true, true
+	return closeProgram(&f.inference)
 }

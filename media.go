@@ -64,7 +64,8 @@ func (t *Trainer) decode(ctx context.Context, media dataset.Media) (dataset.Sour
 		return nil, err
 	}
 	format.Mean, format.Std, format.SampleRate, format.Channels = input.Mean, input.Std, input.SampleRate, input.Channels
-	decoded, err := media.Decode(ctx, format)
+	var decoded dataset.Source
+	t.unlocked(func() { decoded, err = media.Decode(ctx, format) })
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func (t *Trainer) Predict(inputs [][]float32) ([][]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := t.inferenceProgram(f, false)
+	p, err := t.inferenceProgram(context.Background(), f, false)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (t *Trainer) eachOutput(ctx context.Context, s samples, visit func(i int, o
 	f.results = f.view.newResults(count)
 	outputs := make([][]float32, len(f.results))
 	return t.eachBatch(ctx, s, func() error {
-		p, err := t.inferenceProgram(f, true)
+		p, err := t.inferenceProgram(ctx, f, true)
 		if err == nil {
 			_, err = p.Run(f, exec.Outputs)
 		}
@@ -80,13 +80,12 @@ func (t *Trainer) Evaluate(ctx context.Context, data dataset.Dataset) (metrics M
 }
 
 func (t *Trainer) evaluate(ctx context.Context, s samples, asSaved bool, visit func(Outcome)) (Metrics, error) {
-	p, err := t.inferenceProgram(s.feed, asSaved)
-	if err != nil {
-		return Metrics{}, err
-	}
 	total := 0.0
-	err = t.eachBatch(ctx, s, func() error {
-		_, err := p.Run(s.feed, exec.MeanLoss)
+	err := t.eachBatch(ctx, s, func() error {
+		p, err := t.inferenceProgram(ctx, s.feed, asSaved)
+		if err == nil {
+			_, err = p.Run(s.feed, exec.MeanLoss)
+		}
 		for i := 0; err == nil && i < s.feed.count; i++ {
 			total += s.feed.each[i].Loss
 			visit(s.feed.each[i])
@@ -116,8 +115,8 @@ func (t *Trainer) eachBatch(ctx context.Context, s samples, run func() error) er
 		if f.setCount(min(t.config.BatchSize, s.count-f.first)); s.order != nil {
 			f.order = s.order[f.first:]
 		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		if err := t.pause(ctx); err != nil {
+			return err
 		}
 		if err := run(); err != nil {
 			return err

@@ -22,6 +22,7 @@ type Predictor struct {
 // NewPredictor compiles the model. Of the Config, what counts is the choice of signature, outputs and shapes, and
 // all that concerns ops, backends and memory but MemoryLimit. To serve a trainer's weights, open its [Trainer.Bytes].
 func NewPredictor(model *Model, config Config) (*Predictor, error) {
+	config.Checkpoint = ""
 	t, err := NewTrainer(model, config)
 	if err != nil {
 		return nil, err

@@ -88,9 +88,9 @@ func (f *fitting) prepare(ctx context.Context, data dataset.Dataset) (err error)
 	f.calibration.widenOnly = f.protects()
 	switch {
 	case f.config.auto() || f.protects():
-		err = errors.Join(f.retire(), f.findClamps(shown))
+		err = errors.Join(f.retire(), f.findClamps(ctx, shown))
 	case !f.train.view.rounds && !f.training.serves(f.train): // it can then score the model too
-		err = f.startTraining(f.train, shown, true)
+		err = f.startTraining(ctx, f.train, shown, true)
 	}
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func (f *fitting) prepare(ctx context.Context, data dataset.Dataset) (err error)
 		f.lessons.rehearsal = nil
 	}
 	if !f.training.serves(f.train) {
-		if err := f.startTraining(f.train, shown, true); err != nil {
+		if err := f.startTraining(ctx, f.train, shown, true); err != nil {
 			return err
 		}
 	}

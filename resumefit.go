@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash"
@@ -117,9 +118,12 @@ func (f *fitting) checkpoint(result string) error {
 }
 
 // checkpointResult comes before the model is saved, so that it is known again if it replaces its source.
-func (f *fitting) checkpointResult() error {
+func (f *fitting) checkpointResult(ctx context.Context) error {
 	if f.keeper == nil {
 		return nil
+	}
+	if err := f.calibrate(ctx); err != nil {
+		return errors.Join(err, f.checkpoint(""))
 	}
 	data, err := f.bytesAs(tflite.Changes{})
 	if err != nil {

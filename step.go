@@ -2,6 +2,7 @@ package hone
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math/bits"
 	"slices"
@@ -102,7 +103,7 @@ func (t *Trainer) prepareStep(f *feed) error {
 	if !t.config.auto() || bits.OnesCount(uint(t.optimizer.Steps+1)) > 1 || s.kept.offered == 0 {
 		return nil
 	}
-	scaling, err := t.measure(s.kept.samples(), false)
+	scaling, err := t.measure(context.Background(), s.kept.samples(), false)
 	if err == nil {
 		t.setScales(scaling, false)
 	}
@@ -114,14 +115,14 @@ func (t *Trainer) startStream(f *feed, shown samples) (err error) {
 	if err := t.choose(t.config.Train); err != nil {
 		return err
 	}
-	if s.kept != nil && !slices.Equal(s.kept.feed.losses, f.losses) {
+	if s.kept != nil && (s.kept.feed.view != f.view || !slices.Equal(s.kept.feed.losses, f.losses)) {
 		err, s.kept = s.kept.close(), nil
 	}
 	if err == nil && s.kept == nil && (t.config.auto() || f.view.calibrates()) {
 		s.kept, err = t.newReservoir(f)
 	}
 	if err == nil && (t.config.auto() || !t.training.serves(f)) {
-		err = t.startTraining(f, shown, false)
+		err = t.startTraining(context.Background(), f, shown, false)
 	}
 	if s.started = err == nil; s.started && t.config.auto() {
 		t.setScales(t.training.scaling, false)
@@ -137,7 +138,7 @@ func (t *Trainer) EvalStep(inputs, targets [][]float32) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	p, err := t.inferenceProgram(f, false)
+	p, err := t.inferenceProgram(context.Background(), f, false)
 	if err != nil {
 		return 0, err
 	}

@@ -16,7 +16,7 @@ import (
 
 // Trainer holds a model's weights as they train. It also evaluates and predicts with them.
 //
-// Goroutines may share one: calls take turns, and Fit lets others in between its steps, so that Predict answers
+// Goroutines may share one: calls take turns, and Fit lets others in between its batches, so that Predict answers
 // from the last completed step.
 type Trainer struct {
 	mu sync.Mutex

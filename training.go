@@ -24,15 +24,15 @@ func (t *Trainer) retire() error {
 
 // startTraining compiles for f, with a fresh optimizer. The samples show which of a quantized model's ranges act as
 // clamps. Under AutoOptimizer they also give the scales, and if they stand for all that follow, the centres.
-func (t *Trainer) startTraining(f *feed, shown samples, typical bool) error {
-	if err := errors.Join(t.retire(), t.findClamps(shown)); err != nil {
+func (t *Trainer) startTraining(ctx context.Context, f *feed, shown samples, typical bool) error {
+	if err := errors.Join(t.retire(), t.findClamps(ctx, shown)); err != nil {
 		return err
 	}
 	v := f.view
 	var scaling *recipe.Scaling
 	var err error
 	if t.config.auto() {
-		if scaling, err = t.measure(shown, typical && recipe.Tune("CENTRE", 1) > 0); err != nil {
+		if scaling, err = t.measure(ctx, shown, typical && recipe.Tune("CENTRE", 1) > 0); err != nil {
 			return err
 		}
 	}
@@ -78,12 +78,12 @@ func (t *Trainer) attachAdapters(v *view, graph *ir.Graph) (map[string]ir.Operan
 // scalingSamples show the size of what each layer takes and gives.
 const scalingSamples = 128
 
-func (t *Trainer) measure(shown samples, centre bool) (*recipe.Scaling, error) {
+func (t *Trainer) measure(ctx context.Context, shown samples, centre bool) (*recipe.Scaling, error) {
 	v := shown.feed.view
 	graph := t.relaxed(v)
 	scaling := recipe.NewScaling(graph, v.trainable, centre)
 	if survey := graph.Clone(); scaling.Survey(survey) {
-		return scaling, t.observe(context.Background(), survey, shown.spread(scalingSamples), scaling.Add)
+		return scaling, t.observe(ctx, survey, shown.spread(scalingSamples), scaling.Add)
 	}
 	return scaling, nil
 }
@@ -195,7 +195,7 @@ func allFinite(values []float32) bool {
 
 // inferenceProgram returns a program that serves f. With asSaved it has the weights and ranges that Save would
 // write; otherwise it may have the unrounded ones that are training.
-func (t *Trainer) inferenceProgram(f *feed, asSaved bool) (*program, error) {
+func (t *Trainer) inferenceProgram(ctx context.Context, f *feed, asSaved bool) (*program, error) {
 	switch {
 	case t.closed:
 		return nil, ErrClosed
@@ -207,7 +207,7 @@ func (t *Trainer) inferenceProgram(f *feed, asSaved bool) (*program, error) {
 	if err := closeProgram(&t.inference); err != nil {
 		return nil, err
 	}
-	graph, err := t.savedGraph(f.view)
+	graph, err := t.savedGraph(ctx, f.view)
 	if err == nil {
 		t.inference, err = t.newProgram(f.view, graph, f.losses, nil)
 	}

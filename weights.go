@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -161,7 +162,7 @@ func (t *Trainer) withChanges(changes tflite.Changes) ([]byte, error) {
 	if t.closed {
 		return nil, ErrClosed
 	}
-	if err := t.calibrate(); err != nil {
+	if err := t.calibrate(context.Background()); err != nil {
 		return nil, err
 	}
 	changes.Signature, changes.Values, changes.Ranges = t.config.Signature, t.currentWeights(), t.calibration.moved
@@ -181,9 +182,12 @@ func (t *Trainer) withWeights(v *view) *ir.Graph {
 }
 
 // savedGraph returns v's graph as it will be in the saved file.
-func (t *Trainer) savedGraph(v *view) (*ir.Graph, error) {
+func (t *Trainer) savedGraph(ctx context.Context, v *view) (*ir.Graph, error) {
 	if !v.rounds || !t.touched {
 		return t.withWeights(v), nil
+	}
+	if err := t.calibrate(ctx); err != nil {
+		return nil, err
 	}
 	data, err := t.withChanges(tflite.Changes{})
 	if err != nil {

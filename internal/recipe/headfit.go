@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -56,7 +57,7 @@ func (h *HeadFit) Add(features, logits, target []float32, weight float32, madeUp
 
 // Solve returns the head's new values, or nil for a regression that its features already serve well: what they lack
 // then lies deeper, and a head fitted without them would only be undone.
-func (h *HeadFit) Solve(set *simd.Set, random *rand.Rand) (filter, bias []float32) {
+func (h *HeadFit) Solve(ctx context.Context, set *simd.Set, random *rand.Rand) (filter, bias []float32) {
 	p, width := &h.problem, h.Head.Width
 	p.Loss, p.Width, p.Outputs, p.NoBias = h.Loss, width, len(h.Rows), h.NoBias
 	knows := h.knows()
@@ -79,7 +80,7 @@ func (h *HeadFit) Solve(set *simd.Set, random *rand.Rand) (filter, bias []float3
 		}
 	}
 	p.Features = h.Features
-	moreFilter, moreBias := p.Solve(set)
+	moreFilter, moreBias := p.Solve(ctx, set)
 	for i, row := range h.Rows {
 		bias[row] += moreBias[i]
 		for j, x := range moreFilter[i*width:][:width] {

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -34,12 +35,12 @@ const (
 	iterations = 100
 )
 
-// Solve returns what to add to the rows' filter, [Outputs, Width], and to their biases.
-func (p *Linear) Solve(set *simd.Set) (filter, bias []float32) {
+// Solve returns what to add to the rows' filter, [Outputs, Width], and to their biases. It gives up when ctx ends.
+func (p *Linear) Solve(ctx context.Context, set *simd.Set) (filter, bias []float32) {
 	mean, deviation := p.standardise()
-	s := newSolver(set, p)
+	s, status := newSolver(set, p), func() (optimize.Status, error) { return optimize.NotTerminated, ctx.Err() }
 	// The problem is convex, so even a search that fails at the limit of float32 has got near the optimum.
-	result, _ := optimize.Minimize(optimize.Problem{Func: s.loss, Grad: s.gradient}, make([]float64, (p.Width+1)*p.Outputs),
+	result, _ := optimize.Minimize(optimize.Problem{Func: s.loss, Grad: s.gradient, Status: status}, make([]float64, (p.Width+1)*p.Outputs),
 		&optimize.Settings{MajorIterations: iterations, Converger: &optimize.FunctionConverge{Relative: 1e-3, Iterations: 5}}, &optimize.LBFGS{Store: 10})
 	filter, bias = make([]float32, p.Outputs*p.Width), make([]float32, p.Outputs)
 	if result == nil || math.IsNaN(result.F) || math.IsInf(result.F, 0) {
