@@ -49,12 +49,19 @@ func (b *binding) picking(sources []int32, inLine int) []backend.Kernel {
 		dst, src := out.At(r), in.At(r)
 		from, to := r.Share(len(dst) / len(sources))
 		for line := from; line < to; line++ {
-			picked, all := dst[line*len(sources):][:len(sources)], src[line*inLine:]
-			for i, source := range sources {
-				picked[i] = all[source]
-			}
+			pick(dst[line*len(sources):], src[line*inLine:], sources)
 		}
 	})}
+}
+
+// pick is kept apart so that its loop has the registers to itself.
+//
+//go:noinline
+func pick(dst, src []float32, sources []int32) {
+	dst = dst[:len(sources)]
+	for i, source := range sources {
+		dst[i] = src[source]
+	}
 }
 
 // bindTranspose copies runs where the last axis stays, and otherwise transposes the matrices that
