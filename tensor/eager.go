@@ -168,11 +168,11 @@ func (k *core) run(o *op, in []*Tensor) (p *plan, out *Data, err error) {
 	case p.dtype != Float32:
 		err = runIntegers(p.function, o.types, out, in)
 	default:
-		arguments := k.cache.arguments[:0]
+		k.cache.arguments = k.cache.arguments[:0]
 		for _, t := range in {
-			arguments = append(arguments, elements[float32](t.data))
+			k.cache.arguments = append(k.cache.arguments, elements[float32](t.data))
 		}
-		k.cache.arguments = append(arguments, elements[float32](out))
+		k.cache.arguments = append(k.cache.arguments, elements[float32](out))
 		err = p.function.Call(k.cache.arguments)
 		clear(k.cache.arguments)
 	}

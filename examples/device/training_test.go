@@ -82,9 +82,7 @@ func Example() {
 			}
 		})
 		fmt.Println(tensor.Values[float32](c, c.Exp(c.Tanh(c.Zeros(tensor.Float32, 2)))))
-		if err := c.Close(); err != nil {
-			log.Fatal(err)
-		}
+		must(0, c.Close())
 	}
 	// Output:
 	// Tanh ran on example

@@ -184,31 +184,31 @@ def record() -> None:
     (ROOT / "tensor/testdata/pytorch.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
-def time_hone(only: str) -> dict[str, float]:
+def time_hone(only: str, ms: float) -> dict[str, float]:
     pattern = f"Ops/^({only})$"
-    command = ["go", "test", "./tensor", "-run=^$", f"-bench={pattern}", "-benchtime=10ms"]
+    command = ["go", "test", "./tensor", "-run=^$", f"-bench={pattern}", f"-benchtime={ms}ms"]
     text = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     rows = re.findall(r"BenchmarkOps/(\w+/\w+)\S*\s+\d+\s+([\d.]+) ns", text)
     return {key: float(nanoseconds) / 1e3 for key, nanoseconds in rows}
 
 
-def time_torch(name: str, shapes: Shapes) -> float:
+def time_torch(name: str, shapes: Shapes, ms: float) -> float:
     timer = timeit.Timer(partial(CASES[name].function, *inputs_of(name, shapes)))
     with torch.inference_mode():
-        calls = max(3, int(0.01 / min(timer.repeat(3, 1))))
+        calls = max(3, int(ms / 1e3 / min(timer.repeat(3, 1))))
         return timer.timeit(calls) / calls * 1e6
 
 
-def compare(only: str, rounds: int) -> None:
+def compare(only: str, rounds: int, ms: float) -> None:
     """Takes turns between the two, and keeps the best of each."""
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     timed = {n: (c.small, c.large) for n, c in CASES.items() if c.large and re.fullmatch(only, n)}
     best: dict[str, float] = {}
     for _ in range(rounds):
-        times = time_hone(only)
+        times = time_hone(only, ms)
         for name, (small, large) in timed.items():
-            times[f"{name}/torch small"] = time_torch(name, small)
-            times[f"{name}/torch large"] = time_torch(name, large)
+            times[f"{name}/torch small"] = time_torch(name, small, ms)
+            times[f"{name}/torch large"] = time_torch(name, large, ms)
         best = {key: min(value, best.get(key, value)) for key, value in times.items()}
     print("| Op | Small, µs | PyTorch | Large, µs | PyTorch | Ratio | Large, not released |")
     print("|---|--:|--:|--:|--:|--:|--:|")
@@ -223,11 +223,12 @@ def main() -> None:
     parser.add_argument("job", choices=["record", "time"])
     parser.add_argument("--only", default=".*", help="a pattern for the names of the ops to time")
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--ms", type=float, default=10, help="the length of each timing")
     args = parser.parse_args()
     if args.job == "record":
         record()
     else:
-        compare(args.only, args.rounds)
+        compare(args.only, args.rounds, args.ms)
 
 
 if __name__ == "__main__":
