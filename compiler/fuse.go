@@ -7,8 +7,9 @@ import (
 )
 
 // fuse folds a residual addition and a clamp into the store of the layer before them, and their two
-// counterparts into the store of a layer's input gradient. It also spares a product that is only summed, and a
-// broadcast that its reader can do. The fused node takes the later one's position, where all its inputs exist.
+// counterparts into the store of a layer's input gradient. It also spares a product that is only summed, a
+// broadcast that its reader can do, and a softmax that no gradient needs. The fused node takes the later one's position,
+// where all its inputs exist.
 func fuse(p *Plan) error {
 	g := p.Graph
 	// What reads a sum over the batch goes last, or a layer that adds to the sum could move past it.
@@ -25,6 +26,9 @@ func fuse(p *Plan) error {
 		}
 	}
 	for i, node := range g.Nodes {
+		if _, attends := node.Op.(ir.Attention); attends && readers[node.Out[1]] == 0 {
+			node.Out[1] = ir.None
+		}
 		// Of two layers that could take an addition, the later one has no need to wait.
 		inputs := slices.Collect(ir.Present(node.In))
 		slices.SortFunc(inputs, func(a, b ir.OperandID) int { return producers[b] - producers[a] })

@@ -33,8 +33,10 @@ func recompute(p *Plan) error {
 	dropped, start := map[ir.OperandID]ir.Node{}, from
 	for _, cut := range p.cuts(from, to, lastUse) {
 		for _, node := range g.Nodes[start:cut] {
-			if len(node.Out) == 1 && lastUse[node.Out[0]] < cut {
-				dropped[node.Out[0]] = node
+			for id := range ir.Present(node.Out) {
+				if lastUse[id] < cut {
+					dropped[id] = node
+				}
 			}
 		}
 		start = cut
@@ -96,8 +98,13 @@ func (c cloner) restore(b *ir.Builder, ids []ir.OperandID) []ir.OperandID {
 			continue
 		}
 		if _, done := c.clones[id]; !done {
-			c.clones[id] = b.Operand(b.Operands[id])
-			node.In, node.Out, node.Pass = c.restore(b, node.In), []ir.OperandID{c.clones[id]}, ir.Backward
+			node.In, node.Out, node.Pass = c.restore(b, node.In), slices.Clone(node.Out), ir.Backward
+			for j, out := range node.Out {
+				if out != ir.None {
+					node.Out[j] = b.Operand(b.Operands[out])
+					c.clones[out] = node.Out[j]
+				}
+			}
 			b.Nodes = append(b.Nodes, node)
 		}
 		restored[i] = c.clones[id]

@@ -6,7 +6,8 @@ import (
 )
 
 // Attention is softmax(Scale * queries x keys + mask) x values, a matrix at a time. It takes those three and optionally
-// the mask, which broadcasts to the scores. It gives the result, and the softmax, which has no gradient.
+// the mask, which broadcasts to the scores. It gives the result, and the softmax, which has no gradient
+// and may be None.
 type Attention struct {
 	// Scores gives matrices of queries by keys, and Mix takes those as its first input. Their batches may differ in shape.
 	Scores, Mix Contract

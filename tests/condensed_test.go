@@ -158,6 +158,18 @@ func TestAttentionNeedsNoTransposes(t *testing.T) {
 	require.Zero(t, countOps(plainSetup.compile(t, n, train.MSE, n.weights).Graph.Graph, "Transpose"))
 }
 
+func TestAttentionThatDoesNotTrainKeepsNoSoftmax(t *testing.T) {
+	n := newNet(1)
+	x := n.Input("x", ir.Shape{1, 50, 3, 4})
+	n.Outputs = []id{n.dense(n.attention(x, x, x, ir.None), 2)}
+	batch := n.samples(3)
+	for _, s := range setups {
+		plan := s.compile(t, n, train.MSE, n.weights)
+		require.Less(t, plan.Memory[ir.Host].Arena, int64(s.MicroBatch*3*50*50))
+		newOracle(n, train.MSE, batch).check(t, runPlan(t, plan, batch), "")
+	}
+}
+
 func TestRecurrentStepsShareTheirWeightGradients(t *testing.T) {
 	const steps = 24
 	n := newNet(1)

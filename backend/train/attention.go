@@ -35,19 +35,20 @@ func (h *heads) eachRowBlock(set *simd.Set, rows span, scratch []float32, visit 
 // attention takes each matrix of scores through both products and the softmax while it is in cache.
 type attention ir.Attention
 
-func (op attention) plan(set *simd.Set, in []ir.Shape) (h *heads, score, mix *multiplier) {
+func (op attention) plan(set *simd.Set, in []ir.Shape) (h *heads, score, mix *multiplier, scratch int) {
 	h = headsOf(ir.Attention(op), in[0], in[1], in[2])
-	return h, newMultiplier(set, h.queries, h.keys, h.scores), newMultiplier(set, h.weights, h.values, h.result)
+	score, mix = newMultiplier(set, h.queries, h.keys, h.scores), newMultiplier(set, h.weights, h.values, h.result)
+	return h, score, mix, roundUp(max(rowScratch, score.scratch(), mix.scratch()), lineFloats)
 }
 
 func (op attention) needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs {
-	_, score, mix := op.plan(set, g.Shapes(node.In))
-	return backend.Needs{Scratch: max(rowScratch, score.scratch(), mix.scratch())}
+	h, _, _, scratch := op.plan(set, g.Shapes(node.In))
+	return backend.Needs{Scratch: scratch + h.scores.size}
 }
 
 func (op attention) bind(b *binding) []backend.Kernel {
 	queries, keys, values, mask, result, weights := b.In[0], b.In[1], b.In[2], b.Input(3), b.Out[0], b.Out[1]
-	h, score, mix := op.plan(b.set, b.inShapes(3))
+	h, score, mix, scratch := op.plan(b.set, b.inShapes(3))
 	var masks matrices
 	if mask != nil {
 		strides, batch := broadcastView(mask, op.Softmax).strides, len(op.Softmax)-2
@@ -67,12 +68,15 @@ func (op attention) bind(b *binding) []backend.Kernel {
 		}
 		for i := all.from; i < all.to; i++ {
 			var queue simd.Ahead
-			h.scores.prefetch(&queue, weights, r, i)
+			scores := r.Scratch[scratch:]
+			if weights != nil {
+				scores = h.scores.at(weights, r, i)
+				h.scores.prefetch(&queue, weights, r, i)
+			}
 			h.queries.prefetch(&queue, queries, r, i)
 			h.keys.prefetch(&queue, keys, r, i)
 			h.values.prefetch(&queue, values, r, i)
 			h.result.prefetch(&queue, result, r, i)
-			scores := h.scores.at(weights, r, i)
 			score.multiply(scores, h.queries.at(queries, r, i), h.keys.at(keys, r, i), own, r.Scratch, &queue)
 			h.eachRowBlock(b.set, own, r.Scratch, func(k rowBlock, row int) {
 				rows, scale := scores[row*k.columns:], op.Scale
