@@ -1,9 +1,9 @@
 package ir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -88,45 +88,32 @@ func (TopK) Grad(*GradContext) {}
 
 // Bind implements [Func]. It keeps up to 2K candidates, and sorts them down to K when they fill up.
 func (op TopK) Bind(shapes []Shape) func(out []float32, in [][]float32) error {
-	length, room := shapes[0].Last(), make([]int, 0, 2*op.K)
-	if op.K == 1 {
-		return func(out []float32, in [][]float32) error {
-			for i := range out {
-				out[i] = float32(largestAt(in[0][i*length:][:length]))
-			}
-			return nil
-		}
-	}
+	length, room := shapes[0].Last(), make([]int64, 0, 2*op.K)
 	return func(out []float32, in [][]float32) error {
 		for start := 0; start < len(in[0]); start, out = start+length, out[op.K:] {
-			row, best := in[0][start:][:length], append(room, 0)
-			before := func(a, b int) int { return cmp.Or(cmp.Compare(row[b], row[a]), a-b) }
-			for i, floor := 1, row[0]; i < length; i++ {
-				if row[i] <= floor && i >= cap(room) {
-					continue
-				}
-				if best = append(best, i); len(best) == cap(room) {
-					slices.SortFunc(best, before)
-					best, floor = best[:op.K], row[best[op.K-1]]
+			row, best, worst := in[0][start:][:length], room, int64(math.MaxInt64)
+			for i, x := range row {
+				if rank := rankOf(x, i); rank < worst {
+					if best = append(best, rank); len(best) == cap(room) {
+						slices.Sort(best)
+						best, worst = best[:op.K], best[op.K-1]
+					}
 				}
 			}
-			slices.SortFunc(best, before)
-			for i, index := range best[:op.K] {
-				out[i] = float32(index)
+			slices.Sort(best)
+			for i, rank := range best[:op.K] {
+				out[i] = float32(int32(rank))
 			}
 		}
 		return nil
 	}
 }
 
-func largestAt(row []float32) (at int) {
-	largest := row[0]
-	for i, x := range row {
-		if !(x <= largest) {
-			at, largest = i, x
-		}
-	}
-	return at
+// rankOf is lower for a larger value, and then for an earlier index, which is its low half.
+func rankOf(x float32, index int) int64 {
+	bits := int32(math.Float32bits(x))
+	sign := bits >> 31
+	return int64(sign-(bits&math.MaxInt32^sign))<<32 | int64(index)
 }
 
 // Require passes its first input on, and fails with Message unless all of its second is zero.

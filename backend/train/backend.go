@@ -98,6 +98,10 @@ func implementationOf(op ir.Op) implementation {
 		return rowwise(softmax)
 	case ir.SoftmaxGrad:
 		return rowwise(softmaxGrad)
+	case ir.TopK:
+		if op.K == 1 {
+			return rowwise(argMax)
+		}
 	case ir.Dot:
 		return plain(bindDot)
 	case ir.Sum, ir.Max:

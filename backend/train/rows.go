@@ -1,6 +1,8 @@
 package train
 
 import (
+	"slices"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -65,9 +67,9 @@ func (rowwise) needs(*simd.Set, *ir.Graph, ir.Node) backend.Needs {
 }
 
 func (op rowwise) bind(b *binding) []backend.Kernel {
-	columns := b.Out[0].Shape.Last()
-	rows := b.Out[0].Size / columns
-	return []backend.Kernel{b.samplesKernel(8*float64(b.Out[0].Size), func(r *backend.Run) {
+	columns := b.In[0].Shape.Last()
+	rows := b.In[0].Size / columns
+	return []backend.Kernel{b.samplesKernel(8*float64(b.In[0].Size), func(r *backend.Run) {
 		for from, to := r.Share(r.Live * rows); from < to; {
 			var o rowOperands
 			for i, t := range b.In {
@@ -98,6 +100,14 @@ func (k *rowBlock) softmax(y, x []float32, scale float32) {
 func (k *rowBlock) softmaxGrad(dx, dy, y []float32, scale float32) {
 	k.set.RowDot(k.first, k.matrix(dy), k.matrix(y), k.columns)
 	k.set.Map(simd.SubMul, &simd.Params{scale}, k.rows, k.columns, k.whole(dx), k.whole(dy), splat(k.first), k.whole(y))
+}
+
+// argMax gives 0 for a row whose maximum is NaN.
+func argMax(k rowBlock, o rowOperands) {
+	k.set.RowMax(k.first, k.matrix(o.in[0]), k.columns)
+	for row, largest := range k.first {
+		o.out[0][row] = float32(max(slices.Index(o.in[0][row*k.columns:][:k.columns], largest), 0))
+	}
 }
 
 type normalize ir.Normalize

@@ -60,6 +60,24 @@ func (t *tiling) block(strips span, index int) span {
 	return span{strips.from + from, strips.from + to}
 }
 
+// lookAhead queues the rows of src and dst that go with the block after the given one, unless the two are small
+// enough to be in cache already.
+func (t *tiling) lookAhead(queue *simd.Ahead, strips span, index int, src, dst []float32) {
+	*queue = simd.Ahead{}
+	if len(src)+len(dst) <= 2*aheadFloats || index+1 == t.blocks(strips) {
+		return
+	}
+	next := t.block(strips, index+1)
+	rows := func(data []float32, m image, lead int) []float32 {
+		start := func(strip int) int {
+			return min((strip/t.tilesDown*m.height+min(strip%t.tilesDown*t.tile+lead, m.height))*m.line(), len(data))
+		}
+		return data[start(next.from):start(next.to)]
+	}
+	queue.Add(rows(src, t.src, max(patchSize-t.tile-t.top, 0)))
+	queue.Add(rows(dst, t.dst, 0))
+}
+
 // workspace is a worker's scratch. other is a result domain that is never the source's memory, and
 // between holds a strip between the two passes of a transform.
 type workspace struct{ source, result, other, between []float32 }
@@ -115,7 +133,7 @@ func (t *tiling) transform(kind simd.Transform, dst []float32, into domain, betw
 }
 
 // multiply takes the source domain to the result domain. bias may be nil.
-func (t *tiling) multiply(s *workspace, strips span, filter, bias []float32) {
+func (t *tiling) multiply(s *workspace, strips span, filter, bias []float32, queue *simd.Ahead) {
 	tiles := strips.len() * t.tilesAcross
 	product := simd.Product{
 		A: s.source, ARows: t.rows, AStride: t.source.tile, CRows: t.rows.Slice(0, tiles), CStride: t.result.tile,
@@ -125,8 +143,8 @@ func (t *tiling) multiply(s *workspace, strips span, filter, bias []float32) {
 	for _, panel := range t.dstPanels {
 		product.Columns, product.C = panel.width, s.result[panel.start:]
 		product.B, product.BStep, product.NextB = filter[panel.offset:], panel.stride, t.src.channels*panel.stride
-		queue := simd.Ahead{Urgent: nextPositions(product.B, product.NextB, positions)}
-		t.set.Product(&product, &queue)
+		queue.Urgent = nextPositions(product.B, product.NextB, positions)
+		t.set.Product(&product, queue)
 	}
 	if bias != nil {
 		// The output transform adds position (1, 1) to every pixel of a tile.
@@ -162,7 +180,7 @@ func (t *tiling) transformBack(s *workspace, strips span, dst []float32, epilogu
 
 // correlate adds to the given positions of the filter's gradient, or without adds overwrites them.
 // It takes x, which is shaped like dst, through the other domain.
-func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, adds bool) {
+func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, adds bool, queue *simd.Ahead) {
 	if own.len() == 0 {
 		return
 	}
@@ -176,11 +194,11 @@ func (t *tiling) correlate(s *workspace, strips, own span, grad, x []float32, ad
 		product.Columns, product.B = panel.width, s.source[own.from*t.source.position+panel.start:]
 		product.CStride, product.NextC = panel.stride, t.dst.channels*panel.stride
 		product.C = grad[panel.offset+own.from*product.NextC:]
-		queue := simd.Ahead{Urgent: nextPositions(product.C, product.NextC, own.len())}
+		queue.Urgent = nextPositions(product.C, product.NextC, own.len())
 		if adds {
 			product.Addend = product.C
 		}
-		t.set.Product(&product, &queue)
+		t.set.Product(&product, queue)
 	}
 }
 

@@ -1,6 +1,8 @@
 package train
 
 import (
+	"cmp"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -78,10 +80,12 @@ func (op winograd) bind(b *binding) []backend.Kernel {
 	return []backend.Kernel{b.kernel(op.work(), func(r *backend.Run) {
 		s, epilogue := t.carve(r.Scratch), op.forwardEpilogue(b, r)
 		from, to := r.Share(r.Live * op.images * t.tilesDown)
+		var queue simd.Ahead
 		for i := range t.blocks(span{from, to}) {
+			t.lookAhead(&queue, span{from, to}, i, b.In[inX].At(r), b.Out[0].At(r))
 			strips := t.block(span{from, to}, i)
 			t.transformSource(&s, strips, b.In[inX].At(r))
-			t.multiply(&s, strips, b.In[inFilter].At(r), b.In[inBias].At(r))
+			t.multiply(&s, strips, b.In[inFilter].At(r), b.In[inBias].At(r), &queue)
 			t.transformBack(&s, strips, b.Out[0].At(r), &epilogue)
 		}
 	})}
@@ -114,14 +118,16 @@ func (op winogradGrad) bind(b *binding) []backend.Kernel {
 				pixels := op.weightBlocks(r, len(dy)/op.out)
 				sums.sumBias(op.set, dy[pixels.from*op.out:pixels.to*op.out], op.out)
 			}
+			var queue simd.Ahead
 			for i := range t.blocks(own) {
+				t.lookAhead(&queue, own, i, dy, cmp.Or(b.In[inX], b.Out[outX]).At(r))
 				strips := t.block(own, i)
 				t.transformSource(&s, strips, dy)
 				if sums.filter != nil {
-					t.correlate(&s, strips, sums.share(positions), sums.filter, b.In[inX].At(r), i > 0 || sums.addsFilter)
+					t.correlate(&s, strips, sums.share(positions), sums.filter, b.In[inX].At(r), i > 0 || sums.addsFilter, &queue)
 				}
 				if input {
-					t.multiply(&s, strips, b.In[inFilter].At(r), nil)
+					t.multiply(&s, strips, b.In[inFilter].At(r), nil, &queue)
 					t.transformBack(&s, strips, b.Out[outX].At(r), &epilogue)
 				}
 			}

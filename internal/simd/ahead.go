@@ -32,16 +32,17 @@ type prefetching struct {
 	step, burst int
 }
 
-// batch returns how many of some tiles, of that many steps each, should go by before the queue's next entry is taken.
-func (a *Ahead) batch(steps, tiles int) int {
-	if a == nil || steps == 0 || a.next == a.count {
+// batch returns how many of some tiles, each of which can fetch that many lines, should go by before the queue's next
+// entry is taken.
+func (a *Ahead) batch(lines, tiles int) int {
+	if a == nil || lines == 0 || a.next == a.count {
 		return tiles
 	}
 	head := len(a.Urgent)
 	if head == 0 {
 		head = len(a.rest[a.next])
 	}
-	return min(tiles, 1+(head-1)/(lineFloats*steps))
+	return min(tiles, 1+(head-1)/(lineFloats*lines))
 }
 
 // take hands a kernel as much of the queue's head as it can fetch. idle is any address in cache.

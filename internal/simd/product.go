@@ -156,9 +156,13 @@ func (s *Set) Product(p *Product, ahead *Ahead) {
 	key, tallest := form*formKeys+width*widthKeys, s.tileRows[form][width]
 	tiles := (rows + tallest - 1) / tallest
 	height, taller := rows/tiles, rows%tiles
-	runs, steps := p.Segments.Len(), 0
-	if width > 1 && !p.Lanewise { // other tiles have no loads to spare within a step
-		steps = runs * p.Depth
+	runs, steps, lines := p.Segments.Len(), 0, 0
+	switch {
+	case p.Lanewise:
+	case width > 1: // other tiles have no loads to spare within a step
+		steps, lines = runs*p.Depth, runs*p.Depth
+	case p.Again > 0: // no later call would see to the rest of the queue
+		lines = runs * maxBurst / 2
 	}
 	// The tiles go in batches, each of which prefetches one stretch of memory.
 	batch := 0
@@ -166,7 +170,7 @@ func (s *Set) Product(p *Product, ahead *Ahead) {
 		args.position = 0
 		for done := 0; done < tiles; {
 			if batch == 0 {
-				batch = ahead.batch(steps, again*tiles+tiles-done)
+				batch = ahead.batch(lines, again*tiles+tiles-done)
 				args.ahead = ahead.take(args.c, batch*steps, batch*runs)
 			}
 			end := min(done+batch, tiles)
