@@ -5,36 +5,28 @@ package atomicfile
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 )
-
-const temporaryPrefix, temporarySuffix = ".hone-", ".tmp"
-
-// IsTemporary reports whether a file's name is that of new content which was never committed.
-func IsTemporary(name string) bool {
-	return strings.HasPrefix(name, temporaryPrefix) && strings.HasSuffix(name, temporarySuffix)
-}
 
 // File collects the new content of a destination, which changes only at Commit.
 type File struct {
 	system    System
 	file      Handle
-	path      string // the destination as the caller named it, for errors
-	target    string // what Commit renames file to; empty if file is a device or pipe, written directly
-	temporary string // where file lies until then
-	failed    error  // the first failed write, after which the content must not be committed
+	path      string   // the destination as the caller named it, for errors
+	target    string   // what Commit renames file to; empty if file is a device or pipe, written directly
+	temporary string   // where file lies until then
+	claim     *os.File // keeps other writers from taking it for a dead one's; may be nil
+	failed    error    // the first failed write, after which the content must not be committed
 }
 
 // Create starts to replace path. It opens a temporary file in the same directory, so a destination
-// that cannot be written is found now. An existing file keeps its permissions, and a symbolic link
+// that cannot be written is found now, and removes those that killed writers left there.
+// An existing file keeps its permissions, and a symbolic link
 // is written through. A device or a pipe is written directly, and never replaced.
 func Create(path string) (*File, error) { return CreateOn(OS{}, path) }
 
@@ -60,9 +52,8 @@ func (f *File) open() error {
 		return err
 	}
 	dir, _ := filepath.Split(f.target)
-	f.temporary = fmt.Sprintf("%s%s%016x%s", dir, temporaryPrefix, rand.Uint64(), temporarySuffix)
-	f.file, err = f.system.Create(f.temporary)
-	if err == nil && old != nil {
+	sweep(f.system, dir)
+	if err = f.createTemporary(dir); err == nil && old != nil {
 		_ = f.file.Chmod(old.Mode().Perm()) // FAT, common on SD cards, has no permissions to set
 	}
 	return err
@@ -109,6 +100,7 @@ func (f *File) Discard() {
 	if f.target != "" {
 		_ = f.system.Remove(f.temporary)
 	}
+	_ = f.claim.Close()
 }
 
 // Write replaces the content of path with data. A file that has that content already stays as it is.

@@ -3,12 +3,14 @@
 package atomicfile
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 )
 
 func modeOf(t *testing.T, path string) fs.FileMode {
@@ -55,4 +57,28 @@ func TestPipeIsNotReplaced(t *testing.T) {
 	require.NoError(t, Write("pipe", []byte("model")))
 	require.Equal(t, "model", string(<-received))
 	require.Equal(t, fs.ModeNamedPipe, modeOf(t, "pipe").Type())
+}
+
+func TestOnlyTheTemporaryFilesOfDeadWritersAreRemoved(t *testing.T) {
+	t.Chdir(t.TempDir())
+	living, err := Create("model")
+	require.NoError(t, err)
+	for _, name := range []string{".hone-0123456789abcdef.tmp", "notes.tmp"} {
+		require.NoError(t, os.WriteFile(name, []byte("half"), 0o400))
+	}
+	require.NoError(t, Check("other"))
+	require.NoFileExists(t, ".hone-0123456789abcdef.tmp")
+	require.FileExists(t, "notes.tmp")
+	require.NoError(t, living.Commit())
+
+	var writers errgroup.Group
+	for range 4 {
+		writers.Go(func() (err error) {
+			for i := 0; err == nil && i < 200; i++ {
+				err = Check("model")
+			}
+			return cmp.Or(err, WriteOn(OS{}, "model", []byte("whole")))
+		})
+	}
+	require.NoError(t, writers.Wait())
 }

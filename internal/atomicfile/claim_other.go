@@ -1,0 +1,17 @@
+//go:build !(linux || darwin || freebsd || netbsd || openbsd)
+
+package atomicfile
+
+import (
+	"errors"
+	"os"
+	"runtime"
+)
+
+// claim takes no lock. Windows needs none, as it does not remove a file that is open.
+func claim(string) (*os.File, error) {
+	if runtime.GOOS == "windows" {
+		return nil, nil
+	}
+	return nil, errors.ErrUnsupported
+}
