@@ -122,6 +122,7 @@ func (t *Trainer) importFrom(file *checkpoint.Snapshot, weights []Weight) error 
 	for name, array := range values {
 		t.changed[name] = array
 	}
+	t.stream.unsaved = true
 	t.touched, t.imported, t.calibration.moved, t.calibration.stale = true, true, moved, false
 	return nil
 }

@@ -23,7 +23,7 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 		return History{}, err
 	}
 	t.fitting, t.stream.started, ctx = true, false, context.WithValue(ctx, sharing{}, t)
-	defer func() { t.fitting, t.calibration.data = false, samples{} }()
+	defer func() { t.fitting, t.calibration.data, t.resuming = false, samples{}, nil }()
 	f := &fitting{Trainer: t, position: position{Best: math.MaxFloat64, BestEpoch: math.MaxFloat64}}
 	err := t.withDecoded(ctx, data, func(data dataset.Dataset) error {
 		return t.withDecoded(ctx, t.config.Validation, func(validation dataset.Dataset) error {

@@ -44,6 +44,9 @@ func (t *Trainer) singleHead() error {
 
 // choice is Config.Head, which is obeyed once.
 func (t *Trainer) choice() recipe.Choice {
+	if t.keeper.hasTuned() {
+		return recipe.Keep
+	}
 	if t.settled && t.config.Head == ReplaceHead {
 		return recipe.Auto
 	}

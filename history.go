@@ -17,6 +17,8 @@ type History struct {
 	Before, Saved Metrics
 	// Outcomes has the saved model's result for each validation sample.
 	Outcomes []Outcome `json:"-"`
+	// Unchanged says that Fit did nothing, as the model is already the result of the run in Config.Checkpoint.
+	Unchanged bool `json:"-"`
 }
 
 // Improved reports whether the saved model is better on the validation data: its loss is at least 1% lower at no cost in

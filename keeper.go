@@ -6,10 +6,11 @@ import (
 	"iter"
 	"time"
 
+	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/internal/checkpoint"
 )
 
-// keeper is a trainer's directory of checkpoints. Its methods take nil for none.
+// keeper is a trainer's directory of checkpoints. Its methods take nil for none, save and dropFound aside.
 type keeper struct {
 	*checkpoint.Store
 	every time.Duration
@@ -17,17 +18,22 @@ type keeper struct {
 	// found is the newest checkpoint until it has been used, and state that of the one which was last read or written.
 	found *checkpoint.Snapshot
 	state *state
+	// tuned says that the model came out of the checkpoint's Fit, as it does when the result replaces its source.
+	tuned bool
 }
 
 func (t *Trainer) refuse(reason string) error {
 	return fmt.Errorf("the checkpoint in %s does not fit: %s. To start afresh, use another directory", t.config.Checkpoint, reason)
 }
 
-func (t *Trainer) openCheckpoints() error {
+func (t *Trainer) openCheckpoints() error { return t.openCheckpointsOn(atomicfile.OS{}) }
+
+// openCheckpointsOn comes before any change to the head, which a tuned model has had already.
+func (t *Trainer) openCheckpointsOn(system atomicfile.System) error {
 	if t.config.Checkpoint == "" {
 		return nil
 	}
-	store, err := checkpoint.Open(t.config.Checkpoint)
+	store, err := checkpoint.OpenOn(system, t.config.Checkpoint)
 	if err != nil {
 		return err
 	}
@@ -37,22 +43,21 @@ func (t *Trainer) openCheckpoints() error {
 		return err
 	}
 	if k.found.Skipped != "" {
-		t.config.note("going back to an older checkpoint: %s", k.found.Skipped)
+		t.config.note("%s", k.found.Skipped)
 	}
 	if err := k.found.State(&k.state); err != nil {
 		return err
 	}
-	if k.state == nil || (k.state.Fit == nil) == (k.state.Stream == nil) {
+	s := k.state
+	if s == nil || (s.Fit == nil) == (s.Stream == nil) {
 		return t.refuse("it holds no state of training")
 	}
-	if k.state.Stream == nil {
-		return nil
-	}
-	if reason := k.state.Identity.differs(t.streamIdentity()); reason != "" {
-		return t.refuse(reason)
-	}
-	return errors.Join(t.restoreStream(k.found, k.state), k.dropFound())
+	model := digestOf(t.source.data)
+	k.tuned = s.Fit != nil && (s.Fit.Result == model || s.Fit.Later && s.Identity.Model == model)
+	return t.adoptDefaults(s.Identity.Defaults)
 }
+
+func (k *keeper) hasTuned() bool { return k != nil && k.tuned }
 
 // save is a [saver].
 func (k *keeper) save(s *state, arrays iter.Seq[checkpoint.Array]) error {

@@ -32,7 +32,7 @@ func (t *Trainer) readInfo() error {
 		t.described = true
 	}
 	labels := t.config.Labels
-	if labels == nil {
+	if labels == nil || t.keeper.hasTuned() { // they are those of the model before
 		return nil
 	}
 	for output := range v.Out {

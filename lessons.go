@@ -91,6 +91,9 @@ func (m mirroring) ReadAugmented(field, sample int, seed uint64, dst []float32) 
 
 // mirrorsAClass reports whether the model takes most mirror images of some class for one other class, as of left and right.
 func (f *fitting) mirrorsAClass(ctx context.Context, augmenter dataset.Augmenter) (bool, error) {
+	if f.found != nil {
+		return f.found.Unmirrored, nil
+	}
 	probe, probed, turned := f.train.fork(), map[int]int{}, map[[2]int]int{}
 	probe.cached = false
 	shown := samples{probe, len(f.order), f.order}.spread(mirrorProbes)

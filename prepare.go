@@ -2,10 +2,8 @@ package hone
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash"
 	"slices"
 
 	"github.com/hone/hone/dataset"
@@ -26,11 +24,7 @@ func (f *fitting) survey(ctx context.Context, data, validation dataset.Dataset) 
 	if f.train, err = f.match(data, true); err != nil {
 		return err
 	}
-	var digest hash.Hash
-	if f.keeper != nil {
-		digest = sha256.New()
-	}
-	if f.census, err = f.scan(ctx, f.train, data, digest); err != nil {
+	if f.census, f.identity.Data, err = f.scanned(ctx, f.train, data); err != nil {
 		return err
 	}
 	if counts := f.census.counts; counts != nil && f.train.view.binary(0) && slices.Contains(counts, 0) && !f.imported {
@@ -44,7 +38,7 @@ func (f *fitting) survey(ctx context.Context, data, validation dataset.Dataset) 
 	f.order, f.validation.order = recipe.Split(data.Len(), f.config.ValidationSplit, f.census.classes, group, f.random(0))
 	f.validation.feed, f.validation.count = f.train.fork(), len(f.validation.order)
 	if validation != nil {
-		if err := f.adoptValidation(ctx, validation, digest); err != nil {
+		if err := f.adoptValidation(ctx, validation); err != nil {
 			return fmt.Errorf("validation data: %w", err)
 		}
 	}
@@ -52,10 +46,10 @@ func (f *fitting) survey(ctx context.Context, data, validation dataset.Dataset) 
 	if f.headOnly {
 		f.epochs = 1
 	}
-	return errors.Join(f.weigh(), f.matchCheckpoint(data.Len(), digest))
+	return errors.Join(f.weigh(), f.matchCheckpoint(data.Len()))
 }
 
-func (f *fitting) adoptValidation(ctx context.Context, data dataset.Dataset, digest hash.Hash) error {
+func (f *fitting) adoptValidation(ctx context.Context, data dataset.Dataset) error {
 	feed, err := f.match(data, true)
 	if err != nil {
 		return err
@@ -64,12 +58,12 @@ func (f *fitting) adoptValidation(ctx context.Context, data dataset.Dataset, dig
 		return errors.New("it does not have the same targets as the training data")
 	}
 	f.validation = samples{feed, data.Len(), nil}
-	_, err = f.scan(ctx, feed, data, digest)
+	_, f.identity.Validation, err = f.scanned(ctx, feed, data)
 	return err
 }
 
-// prepare does all that comes before the first epoch. It follows from the data and the settings alone, so that a
-// run which goes on from a checkpoint can do it again.
+// prepare does all that comes before the first epoch. A run that goes on from a checkpoint does it again, but for fitting
+// the head: all else must follow from the data and the settings alone, or be in the checkpoint.
 func (f *fitting) prepare(ctx context.Context, data dataset.Dataset) (err error) {
 	train := f.config.Train
 	if f.headOnly {
@@ -78,7 +72,7 @@ func (f *fitting) prepare(ctx context.Context, data dataset.Dataset) (err error)
 	if err := f.choose(train); err != nil {
 		return err
 	}
-	if len(f.train.view.trainable) == 0 && train != "last:0" {
+	if f.follow(); len(f.train.view.trainable) == 0 && train != "last:0" {
 		return fmt.Errorf("the model has no weights to train that %q selects", train)
 	}
 	if _, err := f.describe(f.model.data); err != nil {
@@ -103,7 +97,7 @@ func (f *fitting) prepare(ctx context.Context, data dataset.Dataset) (err error)
 			return err
 		}
 	}
-	if f.config.auto() && !f.imported && f.canFitHead() {
+	if f.config.auto() && !f.imported && !f.restores() && f.canFitHead() {
 		if err := f.fitHead(ctx); err != nil {
 			return err
 		}
@@ -168,7 +162,7 @@ func (f *fitting) reserve(data dataset.Dataset) (err error) {
 
 // start goes on from the checkpoint, or else has AutoOptimizer's epochs compete with the weights that they start from.
 func (f *fitting) start(ctx context.Context) (err error) {
-	if f.found != nil && !f.onResult() {
+	if f.restores() {
 		return f.restore()
 	}
 	if f.config.auto() && f.validation.count > 0 && !f.headOnly || f.found != nil {

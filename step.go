@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/exec"
+	"github.com/hone/hone/ir/train"
 )
 
 // stream is the state of a run of Steps.
@@ -20,6 +21,8 @@ type stream struct {
 	kept *reservoir
 	// started says that the training program is the stream's, and unsaved that it has moved since its checkpoint.
 	started, unsaved bool
+	// losses are those that it started with.
+	losses []train.Loss
 	// halvings counts the times that AutoOptimizer has halved its rate.
 	halvings int
 }
@@ -124,7 +127,7 @@ func (t *Trainer) startStream(f *feed, shown samples) (err error) {
 	if err == nil && (t.config.auto() || !t.training.serves(f)) {
 		err = t.startTraining(context.Background(), f, shown, false)
 	}
-	if s.started = err == nil; s.started && t.config.auto() {
+	if s.started, s.losses = err == nil, slices.Clone(f.losses); s.started && t.config.auto() {
 		t.setScales(t.training.scaling, false)
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/internal/checkpoint"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/optimizer"
 	"github.com/hone/hone/tflite"
@@ -55,9 +56,10 @@ type Trainer struct {
 	// decoded is the memory that decoded photos and sounds may take.
 	decoded int64
 
-	// keeper is nil without checkpoints. resumed is the strategy of the run that wrote one.
-	keeper  *keeper
-	resumed compiler.Strategy
+	// keeper is nil without checkpoints. resumed is the strategy of the run that wrote one, and resuming its file until that is read.
+	keeper   *keeper
+	resuming *checkpoint.Snapshot
+	resumed  compiler.Strategy
 
 	fitting, closed bool
 }
@@ -85,7 +87,7 @@ func NewTrainer(model *Model, config Config) (*Trainer, error) {
 	t.config.ISA = t.set.Name()
 	for _, start := range []func() error{
 		t.openDevices, func() error { return t.choose(t.config.Train) }, func() error { return t.load(model) },
-		t.readInfo, t.adoptClasses, t.openCheckpoints,
+		t.openCheckpoints, t.readInfo, t.adoptClasses, t.resumeSteps,
 	} {
 		if err := start(); err != nil {
 			return nil, errors.Join(err, t.release())

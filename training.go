@@ -38,7 +38,7 @@ func (t *Trainer) startTraining(ctx context.Context, f *feed, shown samples, typ
 	}
 	graph := t.relaxed(v)
 	if scaling != nil {
-		err = scaling.Centre(graph)
+		err = errors.Join(t.recentre(scaling, v), scaling.Centre(graph))
 	}
 	masters, errAdapters := t.attachAdapters(v, graph)
 	if err := errors.Join(err, errAdapters); err != nil {

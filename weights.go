@@ -135,7 +135,7 @@ func (t *Trainer) SetWeight(name string, values []float32) error {
 		}
 		err = t.training.SetWeights(map[ir.OperandID][]float32{live: values})
 	}
-	t.touched, t.calibration.stale = true, true
+	t.touched, t.calibration.stale, t.stream.unsaved = true, true, true
 	return errors.Join(err, closeProgram(&t.inference))
 }
 

@@ -30,11 +30,9 @@ type Store struct {
 	sound int64
 }
 
-// Open makes the directory if need be, and locks it until Close or the end of the process.
-// It fails if it could not save there.
-func Open(dir string) (*Store, error) { return openOn(atomicfile.OS{}, dir) }
-
-func openOn(system atomicfile.System, dir string) (*Store, error) {
+// OpenOn makes the directory if need be, and locks it until Close or the end of the process.
+// It fails if it could not save there. All changes are made through system.
+func OpenOn(system atomicfile.System, dir string) (*Store, error) {
 	if err := checkDirectory(dir); err != nil {
 		return nil, err
 	}
@@ -92,19 +90,8 @@ func makeDurably(system atomicfile.System, dir string) error {
 	return system.SyncDir(parent)
 }
 
-// prepare clears away what a crash left, and tries a write, which a full disk refuses too.
+// prepare tries a write, which clears away what a crash left, and which a full disk refuses too.
 func (s *Store) prepare() error {
-	entries, err := os.ReadDir(s.dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if atomicfile.IsTemporary(entry.Name()) {
-			if err := s.system.Remove(filepath.Join(s.dir, entry.Name())); err != nil {
-				return err
-			}
-		}
-	}
 	trial, err := atomicfile.CreateOn(s.system, filepath.Join(s.dir, "checkpoint"))
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/internal/atomicfile/faulty"
 )
 
@@ -32,7 +33,7 @@ func arraysAt(step int) iter.Seq[Array] {
 }
 
 func open(t *testing.T, dir string) *Store {
-	s, err := Open(dir)
+	s, err := OpenOn(atomicfile.OS{}, dir)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s
@@ -86,7 +87,7 @@ func cut(content []byte) []byte { return content[:len(content)/2] }
 
 func TestNoFaultLosesACheckpoint(t *testing.T) {
 	faulty.Each(t, func(t *testing.T, d *faulty.Disk) {
-		s, err := openOn(d, filepath.Join(d.Root, "runs", "first"))
+		s, err := OpenOn(d, filepath.Join(d.Root, "runs", "first"))
 		if err != nil {
 			require.True(t, d.Faulted())
 			return
@@ -186,7 +187,7 @@ func TestBadSavesChangeNothing(t *testing.T) {
 
 func TestOneStoreAtATime(t *testing.T) {
 	first := open(t, t.TempDir())
-	_, err := Open(first.dir)
+	_, err := OpenOn(atomicfile.OS{}, first.dir)
 	require.ErrorContains(t, err, "another training run")
 	require.NoError(t, first.Close())
 	require.ErrorContains(t, first.Save(1, nil), "closed")
@@ -197,12 +198,12 @@ func TestOnertCheckpoint(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "model.ckpt")
 	require.NoError(t, os.WriteFile(path, append([]byte{0xad, 1, 1, 0}, make([]byte, 24)...), 0o666))
 	var onert *OnertError
-	_, err := Open(path)
+	_, err := OpenOn(atomicfile.OS{}, path)
 	require.ErrorAs(t, err, &onert)
 	_, err = ReadFile(path)
 	require.ErrorAs(t, err, &onert)
 
 	rewrite(t, path, bytes.ToUpper)
-	_, err = Open(path)
+	_, err = OpenOn(atomicfile.OS{}, path)
 	require.ErrorContains(t, err, "checkpoints need a directory")
 }

@@ -29,6 +29,8 @@ type scaledLayer struct {
 	channels [2]int
 	// centred says that the bias belongs to the filter alone, and both train.
 	centred bool
+	// centre is the mean input, once it has been asked for or given.
+	centre []float32
 }
 
 // mostProbes bounds the uses of a recurrent layer that are measured.
@@ -135,9 +137,8 @@ func (s *Scaling) Uncentre(weight ir.OperandID, values []float32, valuesOf func(
 
 // shift adds a multiple of the filter's response to the mean input.
 func (s *Scaling) shift(l *scaledLayer, bias, filter []float32, factor float64) []float32 {
-	mean, _ := l.in.describe(true)
-	response := make([]float64, len(bias))
-	s.eachWeight(l, func(i, from, to int) { response[to] += float64(filter[i]) * float64(float32(mean[from])) })
+	mean, response := l.meanInput(), make([]float64, len(bias))
+	s.eachWeight(l, func(i, from, to int) { response[to] += float64(filter[i]) * float64(mean[from]) })
 	for i := range bias {
 		bias[i] += float32(factor * response[i])
 	}
@@ -163,11 +164,7 @@ func (s *Scaling) eachWeight(l *scaledLayer, visit func(i, from, to int)) {
 
 // atMean applies the filter to one window of the mean input.
 func (l *scaledLayer) atMean(b *ir.Builder, op ir.Op) ir.OperandID {
-	mean, _ := l.in.describe(true)
-	pixel, shape := make([]float32, len(mean)), b.Shape(l.filter)
-	for i, x := range mean {
-		pixel[i] = float32(x)
-	}
+	pixel, shape := l.meanInput(), b.Shape(l.filter)
 	if _, dense := op.(ir.FullyConnected); dense {
 		return b.Apply(op, b.Constant(ir.Shape{1, len(pixel)}, pixel), l.filter)
 	}

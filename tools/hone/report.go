@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"image"
 	"image/color"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -63,7 +65,23 @@ func writeReport(path, model, data string, trainer *hone.Trainer, history hone.H
 	if err := report.Write(&page, r); err != nil {
 		return err
 	}
+	if c.Checkpoint != "" {
+		// The epochs' times tell one run from another. Running a finished command again has other notes, and leaves its report alone.
+		mark := fmt.Appendf(nil, "<!-- run %x -->\n", sha256.Sum256(fmt.Append(nil, history.Epochs)))
+		if endsIn(path, mark) {
+			return nil
+		}
+		page.Write(mark)
+	}
 	return atomicfile.Write(path, page.Bytes())
+}
+
+func endsIn(path string, end []byte) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	content, _ := os.ReadFile(path)
+	return bytes.HasSuffix(content, end)
 }
 
 // measured gives NaN for what m lacks.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,14 +48,15 @@ func (r *results) check(trainer *hone.Trainer, source string, j *job, others ...
 
 // save returns the paths written, for a message.
 func (r *results) save(trainer *hone.Trainer) (saved string, err error) {
-	if saved = r.model; r.model != "" {
-		err = trainer.Save(r.model)
-	}
-	if r.weights != "" && err == nil {
+	if saved = r.model; r.weights != "" {
 		if err = trainer.ExportWeights(r.weights); saved != "" {
 			saved += " and "
 		}
 		saved += r.weights
+	}
+	// Last, as the weights cannot be had again once the model has replaced its source.
+	if r.model != "" && err == nil {
+		err = trainer.Save(r.model)
 	}
 	return saved, err
 }
@@ -106,7 +108,9 @@ func trainCommand(out *output) *cobra.Command {
 			config.ValidationSplit = 0
 			return j.withData(valPath, valTargets, train)
 		}
-		config.NoValidation = config.ValidationSplit == 0
+		if config.NoValidation = config.ValidationSplit == 0; !flags.Changed("val-split") {
+			config.ValidationSplit = 0 // which a checkpoint knows as left open
+		}
 		return train(nil)
 	})
 	return command
@@ -136,6 +140,9 @@ func fitAndSave(ctx context.Context, progress *reporter, trainer *hone.Trainer, 
 	history, err := trainer.Fit(ctx, data)
 	if progress.clear(); err != nil {
 		return history, err
+	}
+	if _, missing := os.Stat(files.weights); history.Unchanged && missing == nil && files.model != "" {
+		files.weights = ""
 	}
 	saved, err := files.save(trainer)
 	if err != nil {
