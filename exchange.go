@@ -124,6 +124,7 @@ func (t *Trainer) importFrom(file *checkpoint.Snapshot, weights []Weight) error 
 	}
 	t.stream.unsaved = true
 	t.touched, t.imported, t.calibration.moved, t.calibration.stale = true, true, moved, false
+	t.calibration.biases = nil // they made up for other weights
 	return nil
 }
 

@@ -22,6 +22,10 @@ func TestRealModelsConform(t *testing.T) {
 	conform(t, "models.py", "--models", modeltest.Shared(t, "models"))
 }
 
+func TestQuantizedModelsTuneLikeTheirTwins(t *testing.T) {
+	conform(t, "twins.py", "--models", modeltest.Shared(t, "models"), "--data", modeltest.Shared(t, "data"))
+}
+
 func TestKerasConversionsConform(t *testing.T) { conform(t, "converted.py", "--cache", t.TempDir()) }
 
 func TestSamsungsToolsTakeOurFiles(t *testing.T) {

@@ -36,7 +36,8 @@ func TestBiasesMakeUpForRoundedFilters(t *testing.T) {
 				m.Output(m.Op("MEAN", nil, m.Op(op, window, x, filter, bias), ints(1, 2)))
 			}
 			inputs := [][]float32{slices.Repeat([]float32{1, 3}, 9)}
-			trainer := newTrainer(t, m.Bytes(t), hone.Config{Optimizer: hone.Adam, Loss: hone.MSE, LearningRate: 0.1})
+			// The convolutions' biases are frozen.
+			trainer := newTrainer(t, m.Bytes(t), hone.Config{Optimizer: hone.Adam, Loss: hone.MSE, LearningRate: 0.1, Train: []string{"all", "match:^w$"}[len(shape)/4]})
 			targets := [][]float32{{-50, 50}}
 			before := must(trainer.Step(inputs, targets))(t)
 			saved := newTrainer(t, must(trainer.Bytes())(t), hone.Config{Optimizer: hone.Adam, Loss: hone.MSE})

@@ -90,6 +90,7 @@ func TestBadModels(t *testing.T) {
 		`"x" is written`:               func(m *model) { m.Operators[0].Outputs[0], m.Outputs[0] = x, x },
 		`"w" has a zero point`:         quantize(3, 1),
 		"negative or non-finite scale": quantize(0, float32(math.NaN())),
+		`"w" is uint16`:                func(m *model) { m.Tensors[w].Type, m.Tensors[w].Scales = "uint16", ramp(1) },
 		"has 0 scales":                 quantize(0),
 		"has 3 scales":                 quantize(0, 1, 1, 1),
 		"has no outputs":               func(m *model) { m.Outputs = nil },

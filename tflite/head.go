@@ -255,7 +255,9 @@ func (h head) add(model *edit.Model, rows []int) error {
 	if len(embedding.signature) > 1 && embedding.signature[0] == -1 {
 		signature = []int{-1, classes}
 	}
-	add := func(name, typeName string) edit.Tensor { return model.AddTensor(embedding.subgraph, "head/"+name, typeName, nil) }
+	add := func(name, typeName string) edit.Tensor {
+		return model.AddTensor(embedding.subgraph, "head/"+name, typeName, nil)
+	}
 	logits, scores, filterType := add("logits", embedding.typeName), add("scores", embedding.typeName), embedding.typeName
 	var g *grid
 	versions := [2]int{1, 1}

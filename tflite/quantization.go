@@ -65,6 +65,8 @@ func newGrid(t *tensor, element elementType) (*grid, error) {
 		return nil, fmt.Errorf("%v has a negative or non-finite scale", t)
 	case float64(slices.Min(g.zeros)) < g.low || float64(slices.Max(g.zeros)) > g.high || t.hybrid && !allZero(g.zeros):
 		return nil, fmt.Errorf("%v has a zero point that its type or its layer cannot have", t)
+	case t.hybrid && !g.symmetric:
+		return nil, fmt.Errorf("%v is %s, which the filter of a float layer cannot be", t, t.typeName)
 	case len(g.scales) == 1:
 		return g, nil
 	case t.filterAxis != notFilter:

@@ -31,17 +31,17 @@ type layer struct {
 	channels int
 }
 
-// NewSurvey makes graph report on the layers with a filter that is rounded and a bias that trains. It is nil if there are none.
-func NewSurvey(graph *ir.Graph, rounded, trains func(ir.OperandID) bool) (*Survey, error) {
+// NewSurvey makes graph report on the layers whose stored filter and bias are wanted. It is nil if there are none.
+func NewSurvey(graph *ir.Graph, wanted func(filter, bias ir.OperandID) bool) (*Survey, error) {
 	s, b, first, producers := &Survey{Graph: graph}, ir.NewBuilder(graph), len(graph.Nodes), graph.Producers()
 	known, size := map[[2]ir.OperandID]*layer{}, 0
 	var means []ir.OperandID
 	for _, node := range graph.Nodes {
-		if _, ok := node.Op.(ir.Layer); !ok || node.Input(2) == ir.None || !trains(node.In[2]) || graph.Scope(node.In[0]) != ir.PerSample {
+		if _, ok := node.Op.(ir.Layer); !ok || node.Input(2) == ir.None || graph.Scope(node.In[0]) != ir.PerSample {
 			continue
 		}
 		l := newLayer(graph, node, producers[node.In[1]])
-		if !rounded(l.filter) {
+		if !wanted(l.filter, l.bias) {
 			continue
 		}
 		key := [2]ir.OperandID{l.filter, l.bias}
@@ -91,10 +91,10 @@ func (s *Survey) Add(output []float32) {
 	}
 }
 
-// Shifts returns what to add to each bias. lost gives a filter's values less the rounded ones, and fold computes a
+// Biases returns the new values of those that change. lost gives a filter's values less the rounded ones, and fold computes a
 // graph of constants. A bias that layers with different filters share gets the mean of their shifts.
-func (s *Survey) Shifts(lost func(filter ir.OperandID) []float32, fold func(*ir.Graph) ([][]float32, error)) (map[ir.OperandID][]float32, error) {
-	shifts, users := map[ir.OperandID][]float32{}, map[ir.OperandID]float32{}
+func (s *Survey) Biases(lost func(filter ir.OperandID) []float32, fold func(*ir.Graph) ([][]float32, error)) (map[ir.OperandID][]float32, error) {
+	biases, users := map[ir.OperandID][]float32{}, map[ir.OperandID]float32{}
 	for _, l := range s.layers {
 		users[l.bias]++
 	}
@@ -107,14 +107,14 @@ func (s *Survey) Shifts(lost func(filter ir.OperandID) []float32, fold func(*ir.
 		if err != nil {
 			return nil, err
 		}
-		if shifts[l.bias] == nil {
-			shifts[l.bias] = make([]float32, len(shift))
+		if biases[l.bias] == nil {
+			biases[l.bias] = slices.Clone(s.Graph.Operands[l.bias].Data)
 		}
 		for i, x := range shift {
-			shifts[l.bias][i] += x / users[l.bias]
+			biases[l.bias][i] += x / users[l.bias]
 		}
 	}
-	return shifts, nil
+	return biases, nil
 }
 
 // response is the mean of each channel that a filter makes of the layer's mean input. The layer itself

@@ -17,6 +17,7 @@ Array = NDArray[Any]
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 TIMEOUT_SECONDS = 300
+PLAIN = "--loss=mse", "--val-split=0", "--head=keep"
 
 
 class CheckError(Exception):
@@ -49,9 +50,9 @@ class Hone:
         *flags: str,
         out: str = "tuned.tflite",
     ) -> bytes:
-        """Trains on mse, with all the samples in each step, and returns the tuned file."""
+        """Returns the tuned file. By default it trains on mse, with all samples in each step."""
         arrays = _named("x", dict(enumerate(inputs))) | _named("y", targets)
-        flags = ("--loss=mse", "--val-split=0", f"--batch-size={len(inputs[0])}", *flags)
+        flags = (*PLAIN, f"--batch-size={len(inputs[0])}", *flags)
         self._run("train", model, arrays, out, flags)
         return (self.folder / out).read_bytes()
 
