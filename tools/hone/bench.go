@@ -117,6 +117,10 @@ func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer)
 	if config.Optimizer == hone.AutoOptimizer { // which goes through the samples before its first step
 		batches = 8
 	}
+	// A model states the size of a sample, which must fit before one is made.
+	if _, err := trainer.Usage(); errors.As(err, new(*hone.MemoryError)) {
+		return err
+	}
 	data := newNoise(trainer, batches*config.BatchSize)
 	if _, err := trainer.Fit(ctx, data); err != nil && !errors.Is(err, errMeasured) {
 		return err
