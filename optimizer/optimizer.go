@@ -84,32 +84,20 @@ func (o *Optimizer) Begin(rate, factor float64) {
 	o.params[2] = float32(-rate)
 }
 
-// hugeGradient bounds the sum of a run of gradients. Adam's square of a larger one would overflow.
-const hugeGradient = 1e18
-
 // Apply updates a run of weights and their moments. The gradient is the sum of the shards, which it may overwrite.
-// If that is not finite, it changes nothing and returns false.
+// Where that is not finite, or too large to square, it changes nothing and returns false.
 func (o *Optimizer) Apply(_ int, weights []float32, shards, moments [][]float32) bool {
 	first, last := sum(o.set, shards[:max(len(shards)-1, 1)]), len(shards)-1
-	// A sum is finite only if its terms are, and taking it brings them into cache.
-	var sums [2]float32
-	o.set.RowSum(sums[:1], simd.Matrix{Data: shards[0]}, len(weights))
 	// The kernel adds two gradients. A single one goes in twice, at half weight.
 	params := o.params
 	if last == 0 {
 		params[0] /= 2
-	} else {
-		o.set.RowSum(sums[1:], simd.Matrix{Data: shards[last]}, len(weights))
-	}
-	if total := sums[0] + sums[1]; !(max(total, -total) < hugeGradient) {
-		return false
 	}
 	operands := [6]simd.Operand{{Data: weights}, first, {Data: shards[last]}}
 	for i, moment := range moments {
 		operands[3+i].Data = moment
 	}
-	o.set.Map(o.op, &params, 1, len(weights), operands[:3+len(moments)]...)
-	return true
+	return o.set.Map(o.op, &params, 1, len(weights), operands[:3+len(moments)]...)
 }
 
 // sum adds the shards into the first.

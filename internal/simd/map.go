@@ -69,7 +69,7 @@ const (
 	Route
 	// SGD, Momentum and Adam take (weight, gradient, gradient, moments...). Their parameters are the factor
 	// on the two gradients' sum, the factor on the weight, and minus the rate. Momentum adds its decay;
-	// Adam adds 1 - beta1, 1 - beta2 and epsilon.
+	// Adam adds 1 - beta1, 1 - beta2 and epsilon. They leave an element as it is unless that sum is below hugeGradient.
 	SGD
 	Momentum
 	Adam
@@ -84,6 +84,9 @@ const (
 	tinyGradient = 1e-18
 	tinyMoment   = 1e-30
 )
+
+// hugeGradient is as large as Adam can square.
+const hugeGradient = 1e18
 
 // Params are an op's numbers.
 type Params [6]float32
@@ -107,20 +110,22 @@ type mapArgs struct {
 	strides             [maxOperands]int
 	rows, vectors, tail int
 	params              Params
+	// total is where an optimizer counts the elements that it has left.
+	total float32
 }
 
 // Map applies op to rows by columns elements. params may be nil for an op that has none.
-func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Operand) {
+// It returns false only if an optimizer has left an element for its gradient.
+func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Operand) bool {
 	if rows <= 0 || columns <= 0 {
-		return
+		return true
 	}
 	args := mapArgs{rows: rows}
 	if params != nil {
 		args.params = *params
 	}
 	if s == &portable {
-		op.portable(&args.params, rows, columns, operands)
-		return
+		return op.portable(&args.params, rows, columns, operands)
 	}
 	key := int(op) * splatKeys
 	for i := range operands {
@@ -136,14 +141,20 @@ func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Opera
 	s = s.fitted(columns)
 	args.vectors, args.tail = s.split(columns)
 	s.runMap(key, &args)
+	return args.total == 0
 }
 
-func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) {
+func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) bool {
 	var values [maxOperands]float32
+	complete := true
 	for row := range rows {
 		for column := range columns {
 			for i := range operands {
 				values[i] = *operands[i].at(row, column)
+			}
+			if sum := values[1] + values[2]; op >= SGD && !(-hugeGradient < sum && sum < hugeGradient) {
+				complete = false
+				continue
 			}
 			before := values
 			op.apply(&values, params)
@@ -154,6 +165,7 @@ func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) 
 			}
 		}
 	}
+	return complete
 }
 
 func (o *Operand) at(row, column int) *float32 {

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -224,6 +225,32 @@ func TestAdamMakesNoDenormals(t *testing.T) {
 		}
 		require.Zero(t, first[0], set.name)
 		require.GreaterOrEqual(t, second[0], float32(tinyMoment), set.name)
+	}
+}
+
+func TestOptimizersLeaveWhatHasNoSoundGradient(t *testing.T) {
+	const length = 53
+	for _, set := range Sets() {
+		for op := SGD; op <= ScaledAdam; op++ {
+			for at := range length {
+				operands := make([]Operand, operandCounts[op])
+				for i := range operands {
+					operands[i].Data = slices.Repeat([]float32{1}, length)
+				}
+				params := &Params{1, 0.9, -0.1, 0.1, 0.01, 1e-7}
+				require.True(t, set.Map(op, params, 1, length, operands...))
+				operands[1+at%2].Data[at] = []float32{nan, infinity, -2e18}[at%3]
+				before := make([]float32, len(operands))
+				for i, operand := range operands {
+					before[i] = operand.Data[at]
+				}
+				require.False(t, set.Map(op, params, 1, length, operands...), "%s, op %d at %d", set.name, op, at)
+				for i, operand := range operands {
+					require.Equal(t, math.Float32bits(before[i]), math.Float32bits(operand.Data[at]))
+				}
+				require.Less(t, operands[0].Data[(at+1)%length], before[0])
+			}
+		}
 	}
 }
 
