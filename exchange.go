@@ -20,6 +20,8 @@ const (
 	digestBytes      = 8
 	// rangesArray has the two ends of each of a quantized model's ranges.
 	rangesArray = "hone/ranges"
+	// averagingError is the share of a range's width by which float32 sums over thousands of files may move its ends.
+	averagingError = 0x1p-12
 )
 
 // exchanged lists what Config.Train selects, even if a Fit has narrowed that.
@@ -139,7 +141,7 @@ func (t *Trainer) readRanges(file *checkpoint.Snapshot) (map[int]ir.Clamp, error
 	}
 	for index, r := range t.base.Ranges {
 		bounds := ir.Clamp{Min: ends[2*index], Max: ends[2*index+1]}
-		if math.Abs(float64(bounds.Min-r.Bounds.Min))+math.Abs(float64(bounds.Max-r.Bounds.Max)) < float64(r.Step)/16 {
+		if math.Abs(float64(bounds.Min-r.Bounds.Min))+math.Abs(float64(bounds.Max-r.Bounds.Max)) <= averagingError*float64(r.Bounds.Max-r.Bounds.Min) {
 			continue
 		}
 		if r.Fixed || bounds.Min >= bounds.Max {

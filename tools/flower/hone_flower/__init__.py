@@ -1,0 +1,1 @@
+"""A Flower App whose boards train with the hone command."""

@@ -1,0 +1,84 @@
+"""Runs the hone command, and carries weights between its files and Flower's records."""
+
+import json
+import shlex
+import subprocess
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, UserConfig
+
+Argument = str | int | Path
+
+
+def hone(*arguments: Argument) -> list[dict[str, Any]]:
+    """Runs the hone on the PATH, and returns the records that it prints."""
+    done = subprocess.run(["hone", *map(str, arguments), "--json"], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise RuntimeError(f"hone {arguments[0]} ended with {done.returncode}: {done.stderr[-1000:]}")
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def required(config: UserConfig, key: str) -> str:
+    """Returns a setting that has no default."""
+    if not config.get(key):
+        raise ValueError(f"the setting {key!r} is missing: see docs/federated.md")
+    return str(config[key])
+
+
+def flags(config: UserConfig, key: str) -> list[str]:
+    """Splits a setting into words, as a shell would."""
+    return shlex.split(str(config.get(key, "")))
+
+
+def write_weights(path: Path, weights: ArrayRecord) -> None:
+    """Writes an .npz file. np.savez would take a tensor named "file" for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in weights.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array.numpy())
+
+
+def read_weights(path: Path) -> ArrayRecord:
+    """Reads an .npz file."""
+    with np.load(path) as arrays:
+        return ArrayRecord({name: Array(arrays[name]) for name in arrays})
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model's file, with the settings that the server and all boards must agree on."""
+
+    path: str
+    classes: Sequence[str]
+    flags: Sequence[str]
+
+    def run(
+        self, command: str, weights: ArrayRecord | None, *arguments: Argument
+    ) -> list[dict[str, Any]]:
+        """Runs a command on the model, with those weights in it."""
+        with TemporaryDirectory() as folder:
+            classes, start = Path(folder, "classes.txt"), Path(folder, "start.npz")
+            # Without a list of classes, each board would shape the head to its own data.
+            head: list[Argument] = ["--head", "keep"]
+            if self.classes:
+                classes.write_text("\n".join(self.classes), encoding="utf-8")
+                head = ["--classes", classes]
+            if weights is not None:
+                write_weights(start, weights)
+                arguments += ("--weights-in", start)
+            return hone(command, self.path, *head, *self.flags, *arguments)
+
+    def produce(
+        self, command: str, weights: ArrayRecord | None, *arguments: Argument
+    ) -> tuple[ArrayRecord, list[dict[str, Any]]]:
+        """Is run, and also returns the weights that the command ends with."""
+        with TemporaryDirectory() as folder:
+            end = Path(folder, "end.npz")
+            records = self.run(command, weights, *arguments, "--weights-out", end)
+            return read_weights(end), records
