@@ -85,20 +85,17 @@ func (t *Trainer) ImportWeights(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(t.importFrom(file, weights), file.Close()); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return errors.Join(t.importFrom(path, file, weights), file.Close())
 }
 
-func (t *Trainer) importFrom(file *checkpoint.Snapshot, weights []Weight) error {
+func (t *Trainer) importFrom(path string, file *checkpoint.Snapshot, weights []Weight) error {
 	found, wanted := make([]float32, 3*digestBytes), t.fingerprint(weights)
 	if err := file.Read(fingerprintArray, found); err != nil {
-		return fmt.Errorf("it has no fingerprint, so it is not a file of hone's weights: %w", err)
+		return fmt.Errorf("a file of hone's weights has a fingerprint: %w", err)
 	}
 	for i, x := range found {
 		if math.Round(float64(x)) != float64(wanted[i]) {
-			return fmt.Errorf("these weights are for %s", []string{"another model", "other classes or another head", "another choice of what trains"}[i/digestBytes])
+			return fmt.Errorf("%s: these weights are for %s", path, []string{"another model", "other classes or another head", "another choice of what trains"}[i/digestBytes])
 		}
 	}
 	values, shapes := map[string][]float32{}, map[string]ir.Shape{}
@@ -107,14 +104,14 @@ func (t *Trainer) importFrom(file *checkpoint.Snapshot, weights []Weight) error 
 	}
 	for _, w := range weights {
 		if shape, ok := shapes[w.Name]; ok && !shape.Equal(w.Shape) {
-			return fmt.Errorf("array %q has shape %v, not %v", w.Name, shape, ir.Shape(w.Shape))
+			return fmt.Errorf("%s: array %q has shape %v, not %v", path, w.Name, shape, ir.Shape(w.Shape))
 		}
 		values[w.Name] = make([]float32, ir.Shape(w.Shape).Size())
 		if err := file.Read(w.Name, values[w.Name]); err != nil {
 			return err
 		}
 	}
-	moved, err := t.readRanges(file)
+	moved, err := t.readRanges(path, file)
 	if err != nil {
 		return err
 	}
@@ -131,7 +128,7 @@ func (t *Trainer) importFrom(file *checkpoint.Snapshot, weights []Weight) error 
 }
 
 // readRanges returns those that have moved by more than averaging would round them.
-func (t *Trainer) readRanges(file *checkpoint.Snapshot) (map[int]ir.Clamp, error) {
+func (t *Trainer) readRanges(path string, file *checkpoint.Snapshot) (map[int]ir.Clamp, error) {
 	ends, moved := make([]float32, 2*len(t.base.Ranges)), map[int]ir.Clamp{}
 	if len(ends) == 0 {
 		return moved, nil
@@ -145,7 +142,7 @@ func (t *Trainer) readRanges(file *checkpoint.Snapshot) (map[int]ir.Clamp, error
 			continue
 		}
 		if r.Fixed || bounds.Min >= bounds.Max {
-			return nil, fmt.Errorf("the range of %q cannot be %v to %v", r.Name, bounds.Min, bounds.Max)
+			return nil, fmt.Errorf("%s: the range of %q cannot be %v to %v", path, r.Name, bounds.Min, bounds.Max)
 		}
 		moved[index] = bounds
 	}

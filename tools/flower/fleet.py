@@ -37,7 +37,7 @@ def settings(values: dict[str, str | int]) -> str:
 
 
 def kill_tree(process: psutil.Process) -> None:
-    """Kills a process and its descendants, some of which Flower takes out of their process group."""
+    """Kills a process and its descendants, which Flower spreads over process groups."""
     with contextlib.suppress(psutil.NoSuchProcess):
         process.suspend()  # so that it starts no more of them
         for child in process.children():
@@ -61,6 +61,7 @@ class Fleet:
             "FLWR_HOME": str(self.folder / name),
             "TMPDIR": str(self.folder),
             "PYTHONUNBUFFERED": "1",
+            "PYTHONDONTWRITEBYTECODE": "",  # each message starts Python anew
             "no_proxy": HOST,
         }
         with (self.folder / f"{name}.log").open("ab") as log:
@@ -150,4 +151,6 @@ class Fleet:
 
     def start_run(self, app: Path, config: dict[str, str | int]) -> None:
         """Starts an app, whose log is that of "flwr"."""
-        self.start("flwr", "flwr", "run", app, "fleet", "--stream", "--run-config", settings(config))
+        self.start(
+            "flwr", "flwr", "run", app, "fleet", "--stream", "--run-config", settings(config)
+        )

@@ -107,7 +107,9 @@ def check(fleet: Fleet, model: Path) -> dict[str, bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="try", description=__doc__)
-    parser.add_argument("model", nargs="?", type=Path, default=SHARED / "models/kws_dscnn_dr.tflite")
+    parser.add_argument(
+        "model", nargs="?", type=Path, default=SHARED / "models/kws_dscnn_dr.tflite"
+    )
     model = parser.parse_args().model.resolve()
     for path in model, DIGITS:
         if not path.exists():

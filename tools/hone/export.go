@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +20,9 @@ func exportCommand(out *output) *cobra.Command {
   hone export kws.tflite --classes words.txt --weights-in last.npz --out tuned.tflite`,
 		Args: oneModel,
 		RunE: work(func(_ context.Context, args []string) error {
+			if head := j.config.Head; j.classes == "" && (head == hone.ReplaceHead || head == hone.ExtendHead) {
+				return fmt.Errorf("%w: with no data, --head %s needs --classes", hone.ErrConfig, head)
+			}
 			return j.withTrainer(args[0], func(trainer *hone.Trainer) error {
 				err := files.check(trainer, args[0], &j)
 				if err == nil && j.weightsIn != "" {

@@ -21,8 +21,9 @@ def local_model(message: Message, context: Context) -> Model:
 
 def metrics(record: dict[str, Any], samples: int) -> MetricRecord:
     """Returns a record's scores. FedAvg weighs a board by its samples."""
-    scores = {key: float(record[key]) for key in ("loss", "accuracy") if key in record}
-    return MetricRecord({**scores, "num-examples": samples})
+    scores = MetricRecord({key: float(record[key]) for key in record.keys() & {"loss", "accuracy"}})
+    scores["num-examples"] = samples
+    return scores
 
 
 @app.train()

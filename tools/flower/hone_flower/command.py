@@ -20,7 +20,9 @@ def hone(*arguments: Argument) -> list[dict[str, Any]]:
     """Runs the hone on the PATH, and returns the records that it prints."""
     done = subprocess.run(["hone", *map(str, arguments), "--json"], capture_output=True, text=True)
     if done.returncode != 0:
-        raise RuntimeError(f"hone {arguments[0]} ended with {done.returncode}: {done.stderr[-1000:]}")
+        raise RuntimeError(
+            f"hone {arguments[0]} ended with {done.returncode}: {done.stderr[-1000:]}"
+        )
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
@@ -45,9 +47,11 @@ def write_weights(path: Path, weights: ArrayRecord) -> None:
 
 
 def read_weights(path: Path) -> ArrayRecord:
-    """Reads an .npz file."""
+    """Reads the arrays of an .npz file. hone finds them again without its JSON member."""
     with np.load(path) as arrays:
-        return ArrayRecord({name: Array(arrays[name]) for name in arrays})
+        return ArrayRecord(
+            {name: Array(arrays[name]) for name in arrays if name != "checkpoint.json"}
+        )
 
 
 @dataclass(frozen=True)
