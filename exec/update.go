@@ -18,7 +18,7 @@ type Optimizer interface {
 	Apply(part int, weights []float32, shards, moments [][]float32) bool
 }
 
-// GradientError says that a weight's gradient was not finite. That part of the weight has stayed as it was.
+// GradientError says that a weight's gradient was not finite. That part of it has counted as zero.
 type GradientError struct{ Weight string }
 
 func (e *GradientError) Error() string {

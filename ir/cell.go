@@ -161,7 +161,7 @@ func (s *simplifier) joinOps(parts [4]OperandID) OperandID {
 		return s.joinLayers(op, in[0], in[1], in[2])
 	}
 	crop, crops := first.(Crop)
-	if !(first == Add || isReshape(first) || crops && crop.Axis() < axis) || s.Shape(in[0][0]).Last() != shape.Last() {
+	if joins := first == Add || isReshape(first) || crops && crop.Before[axis]+crop.After[axis] == 0; !joins || s.Shape(in[0][0]).Last() != shape.Last() {
 		return None
 	}
 	switch x := s.join(in[0]); {

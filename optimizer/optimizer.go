@@ -85,7 +85,7 @@ func (o *Optimizer) Begin(rate, factor float64) {
 }
 
 // Apply updates a run of weights and their moments. The gradient is the sum of the shards, which it may overwrite.
-// Where that is not finite, or too large to square, it changes nothing and returns false.
+// Where that is not finite, or too large to square, it counts as zero, and the result is false.
 func (o *Optimizer) Apply(_ int, weights []float32, shards, moments [][]float32) bool {
 	first, last := sum(o.set, shards[:max(len(shards)-1, 1)]), len(shards)-1
 	// The kernel adds two gradients. A single one goes in twice, at half weight.

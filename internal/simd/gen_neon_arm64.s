@@ -40455,15 +40455,14 @@ TEXT ·neon_map_SGD(SB), NOSPLIT, $0-8
 	VLD1R (R17), [V1.S4]
 	MOVD $2147483647, R17
 	VDUP R17, V2.S4
-	MOVD $1566444395, R17
+	MOVD $563319535, R17
 	VDUP R17, V3.S4
-	VMOVI $0, V4.B16
-	MOVD $1065353216, R17
-	VDUP R17, V5.S4
+	MOVD $1566444395, R17
+	VDUP R17, V4.S4
 	MOVD $mapArgs_params+4(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $mapArgs_params+8(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V6.S4]
 	MOVD mapArgs_rows(R0), R2
 repeat1:
 	MOVD $0, R1
@@ -40472,33 +40471,33 @@ repeat1:
 	BLT done3
 consume2:
 	ADD R1, R6, R16
-	FLDPQ (R16), (F8, F9)
+	FLDPQ (R16), (F7, F8)
 	ADD R1, R7, R15
-	FLDPQ (R15), (F10, F11)
+	FLDPQ (R15), (F9, F10)
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
-	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
-	WORD $0x6e21dd0c // fmul v12.4s, v8.4s, v1.4s
-	WORD $0x6e21dd2d // fmul v13.4s, v9.4s, v1.4s
-	VAND V2.B16, V8.B16, V8.B16
-	VAND V2.B16, V9.B16, V9.B16
-	WORD $0x6ea8e46e // fcmgt v14.4s, v3.4s, v8.4s
-	VBSL V5.B16, V4.B16, V14.B16
-	WORD $0x6ea9e46f // fcmgt v15.4s, v3.4s, v9.4s
-	VBSL V5.B16, V4.B16, V15.B16
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	VAND V2.B16, V7.B16, V11.B16
+	VAND V2.B16, V8.B16, V12.B16
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x6ea3e56d // fcmgt v13.4s, v11.4s, v3.4s
+	VAND V7.B16, V13.B16, V13.B16
+	WORD $0x6ea3e58e // fcmgt v14.4s, v12.4s, v3.4s
+	VAND V8.B16, V14.B16, V14.B16
+	WORD $0x6eabe48f // fcmgt v15.4s, v4.4s, v11.4s
+	VAND V13.B16, V15.B16, V15.B16
+	WORD $0x6eace490 // fcmgt v16.4s, v4.4s, v12.4s
+	VAND V14.B16, V16.B16, V16.B16
 	ADD R1, R5, R16
-	FLDPQ (R16), (F16, F17)
-	WORD $0x6e26de12 // fmul v18.4s, v16.4s, v6.4s
-	WORD $0x6e26de33 // fmul v19.4s, v17.4s, v6.4s
-	VFMLA V7.S4, V12.S4, V18.S4
-	VFMLA V7.S4, V13.S4, V19.S4
-	WORD $0x6ea8e474 // fcmgt v20.4s, v3.4s, v8.4s
-	VBSL V16.B16, V18.B16, V20.B16
-	WORD $0x6ea9e475 // fcmgt v21.4s, v3.4s, v9.4s
-	VBSL V17.B16, V19.B16, V21.B16
+	FLDPQ (R16), (F17, F18)
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	VFMLA V6.S4, V15.S4, V17.S4
+	VFMLA V6.S4, V16.S4, V18.S4
 	ADD R1, R5, R15
-	FSTPQ (F20, F21), (R15)
+	FSTPQ (F17, F18), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -40507,20 +40506,20 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	WORD $0x3ce168d6 // ldr q22, [x6, x1]
-	WORD $0x3ce168f7 // ldr q23, [x7, x1]
-	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
-	WORD $0x6e21ded8 // fmul v24.4s, v22.4s, v1.4s
-	VAND V2.B16, V22.B16, V22.B16
-	WORD $0x6eb6e479 // fcmgt v25.4s, v3.4s, v22.4s
-	VBSL V5.B16, V4.B16, V25.B16
-	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
-	WORD $0x3ce168ba // ldr q26, [x5, x1]
-	WORD $0x6e26df5b // fmul v27.4s, v26.4s, v6.4s
-	VFMLA V7.S4, V24.S4, V27.S4
-	WORD $0x6eb6e47c // fcmgt v28.4s, v3.4s, v22.4s
-	VBSL V26.B16, V27.B16, V28.B16
-	WORD $0x3ca168bc // str q28, [x5, x1]
+	WORD $0x3ce168d3 // ldr q19, [x6, x1]
+	WORD $0x3ce168f4 // ldr q20, [x7, x1]
+	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	VAND V2.B16, V19.B16, V21.B16
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6ea3e6b6 // fcmgt v22.4s, v21.4s, v3.4s
+	VAND V19.B16, V22.B16, V22.B16
+	WORD $0x6eb5e497 // fcmgt v23.4s, v4.4s, v21.4s
+	VAND V22.B16, V23.B16, V23.B16
+	WORD $0x3ce168b8 // ldr q24, [x5, x1]
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	VFMLA V6.S4, V23.S4, V24.S4
+	WORD $0x3ca168b8 // str q24, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
@@ -40529,61 +40528,61 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CBZ R3, skip6
 	ADD R1, R6, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
 	CMP $1, R4
 	BEQ tail7
 	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail7
 	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V25.S[2]
 tail7:
 	ADD R1, R7, R15
-	VMOVI $0, V30.B16
-	VLD1 (R15), V30.S[0]
+	VMOVI $0, V26.B16
+	VLD1 (R15), V26.S[0]
 	CMP $1, R4
 	BEQ tail8
 	MOVD $4(R15), R17
-	VLD1 (R17), V30.S[1]
+	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail8
 	MOVD $8(R15), R17
-	VLD1 (R17), V30.S[2]
+	VLD1 (R17), V26.S[2]
 tail8:
-	WORD $0x4e3ed7bd // fadd v29.4s, v29.4s, v30.4s
-	WORD $0x6e21dfbf // fmul v31.4s, v29.4s, v1.4s
-	VAND V2.B16, V29.B16, V29.B16
-	WORD $0x6ebde46a // fcmgt v10.4s, v3.4s, v29.4s
-	VBSL V5.B16, V4.B16, V10.B16
-	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x6e21df39 // fmul v25.4s, v25.4s, v1.4s
+	VAND V2.B16, V25.B16, V27.B16
+	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
+	WORD $0x6ea3e77c // fcmgt v28.4s, v27.4s, v3.4s
+	VAND V25.B16, V28.B16, V28.B16
+	WORD $0x6ebbe49d // fcmgt v29.4s, v4.4s, v27.4s
+	VAND V28.B16, V29.B16, V29.B16
 	ADD R1, R5, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
 	CMP $1, R4
 	BEQ tail9
 	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
+	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail9
 	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V30.S[2]
 tail9:
-	WORD $0x6e26dd6e // fmul v14.4s, v11.4s, v6.4s
-	VFMLA V7.S4, V31.S4, V14.S4
-	WORD $0x6ebde46f // fcmgt v15.4s, v3.4s, v29.4s
-	VBSL V11.B16, V14.B16, V15.B16
+	WORD $0x6e25dfde // fmul v30.4s, v30.4s, v5.4s
+	VFMLA V6.S4, V29.S4, V30.S4
 	ADD R1, R5, R15
-	VST1 V15.S[0], (R15)
+	VST1 V30.S[0], (R15)
 	CMP $1, R4
 	BEQ tail10
 	MOVD $4(R15), R17
-	VST1 V15.S[1], (R17)
+	VST1 V30.S[1], (R17)
 	CMP $2, R4
 	BEQ tail10
 	MOVD $8(R15), R17
-	VST1 V15.S[2], (R17)
+	VST1 V30.S[2], (R17)
 tail10:
 skip6:
 	ADD R8, R5
@@ -40612,15 +40611,15 @@ TEXT ·neon_map_Momentum(SB), NOSPLIT, $0-8
 	VLD1R (R17), [V1.S4]
 	MOVD $2147483647, R17
 	VDUP R17, V2.S4
-	MOVD $1566444395, R17
+	MOVD $563319535, R17
 	VDUP R17, V3.S4
-	VMOVI $0, V4.B16
-	MOVD $1065353216, R17
-	VDUP R17, V5.S4
+	MOVD $1566444395, R17
+	VDUP R17, V4.S4
 	MOVD $mapArgs_params+12(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $228737632, R17
-	VDUP R17, V7.S4
+	VDUP R17, V6.S4
+	VMOVI $0, V7.B16
 	MOVD $mapArgs_params+4(R0), R17
 	VLD1R (R17), [V8.S4]
 	MOVD $mapArgs_params+8(R0), R17
@@ -40638,44 +40637,40 @@ consume2:
 	FLDPQ (R15), (F12, F13)
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
-	WORD $0x6e21dd4e // fmul v14.4s, v10.4s, v1.4s
-	WORD $0x6e21dd6f // fmul v15.4s, v11.4s, v1.4s
-	VAND V2.B16, V10.B16, V10.B16
-	VAND V2.B16, V11.B16, V11.B16
-	WORD $0x6eaae470 // fcmgt v16.4s, v3.4s, v10.4s
-	VBSL V5.B16, V4.B16, V16.B16
-	WORD $0x6eabe471 // fcmgt v17.4s, v3.4s, v11.4s
-	VBSL V5.B16, V4.B16, V17.B16
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	VAND V2.B16, V10.B16, V14.B16
+	VAND V2.B16, V11.B16, V15.B16
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	WORD $0x6ea3e5d0 // fcmgt v16.4s, v14.4s, v3.4s
+	VAND V10.B16, V16.B16, V16.B16
+	WORD $0x6ea3e5f1 // fcmgt v17.4s, v15.4s, v3.4s
+	VAND V11.B16, V17.B16, V17.B16
+	WORD $0x6eaee492 // fcmgt v18.4s, v4.4s, v14.4s
+	VAND V16.B16, V18.B16, V18.B16
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	VAND V17.B16, V19.B16, V19.B16
 	ADD R1, R8, R16
-	FLDPQ (R16), (F18, F19)
-	VFMLA V6.S4, V18.S4, V14.S4
-	VFMLA V6.S4, V19.S4, V15.S4
-	VAND V2.B16, V14.B16, V20.B16
-	VAND V2.B16, V15.B16, V21.B16
-	WORD $0x6eb4e4f6 // fcmgt v22.4s, v7.4s, v20.4s
-	VBSL V14.B16, V4.B16, V22.B16
-	WORD $0x6eb5e4f7 // fcmgt v23.4s, v7.4s, v21.4s
-	VBSL V15.B16, V4.B16, V23.B16
-	WORD $0x6eaae478 // fcmgt v24.4s, v3.4s, v10.4s
-	VBSL V18.B16, V22.B16, V24.B16
-	WORD $0x6eabe479 // fcmgt v25.4s, v3.4s, v11.4s
-	VBSL V19.B16, V23.B16, V25.B16
+	FLDPQ (R16), (F20, F21)
+	VFMLA V5.S4, V20.S4, V18.S4
+	VFMLA V5.S4, V21.S4, V19.S4
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	WORD $0x6eb6e4d8 // fcmgt v24.4s, v6.4s, v22.4s
+	VBSL V18.B16, V7.B16, V24.B16
+	WORD $0x6eb7e4d9 // fcmgt v25.4s, v6.4s, v23.4s
+	VBSL V19.B16, V7.B16, V25.B16
 	ADD R1, R8, R15
 	FSTPQ (F24, F25), (R15)
 	ADD R1, R5, R16
 	FLDPQ (R16), (F26, F27)
-	WORD $0x6e28df5c // fmul v28.4s, v26.4s, v8.4s
-	WORD $0x6e28df7d // fmul v29.4s, v27.4s, v8.4s
-	VFMLA V9.S4, V22.S4, V28.S4
-	VFMLA V9.S4, V23.S4, V29.S4
-	WORD $0x6eaae47e // fcmgt v30.4s, v3.4s, v10.4s
-	VBSL V26.B16, V28.B16, V30.B16
-	WORD $0x6eabe47f // fcmgt v31.4s, v3.4s, v11.4s
-	VBSL V27.B16, V29.B16, V31.B16
+	WORD $0x6e28df5a // fmul v26.4s, v26.4s, v8.4s
+	WORD $0x6e28df7b // fmul v27.4s, v27.4s, v8.4s
+	VFMLA V9.S4, V24.S4, V26.S4
+	VFMLA V9.S4, V25.S4, V27.S4
 	ADD R1, R5, R15
-	FSTPQ (F30, F31), (R15)
+	FSTPQ (F26, F27), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -40684,28 +40679,26 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	WORD $0x3ce168cc // ldr q12, [x6, x1]
-	WORD $0x3ce168ed // ldr q13, [x7, x1]
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x6e21dd90 // fmul v16.4s, v12.4s, v1.4s
-	VAND V2.B16, V12.B16, V12.B16
-	WORD $0x6eace471 // fcmgt v17.4s, v3.4s, v12.4s
-	VBSL V5.B16, V4.B16, V17.B16
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	WORD $0x3ce16914 // ldr q20, [x8, x1]
-	VFMLA V6.S4, V20.S4, V16.S4
-	VAND V2.B16, V16.B16, V21.B16
-	WORD $0x6eb5e4ee // fcmgt v14.4s, v7.4s, v21.4s
-	VBSL V16.B16, V4.B16, V14.B16
-	WORD $0x6eace46f // fcmgt v15.4s, v3.4s, v12.4s
-	VBSL V20.B16, V14.B16, V15.B16
-	WORD $0x3ca1690f // str q15, [x8, x1]
-	WORD $0x3ce168b2 // ldr q18, [x5, x1]
-	WORD $0x6e28de53 // fmul v19.4s, v18.4s, v8.4s
-	VFMLA V9.S4, V14.S4, V19.S4
-	WORD $0x6eace478 // fcmgt v24.4s, v3.4s, v12.4s
-	VBSL V18.B16, V19.B16, V24.B16
-	WORD $0x3ca168b8 // str q24, [x5, x1]
+	WORD $0x3ce168dc // ldr q28, [x6, x1]
+	WORD $0x3ce168fd // ldr q29, [x7, x1]
+	WORD $0x4e3dd79c // fadd v28.4s, v28.4s, v29.4s
+	WORD $0x6e21df9c // fmul v28.4s, v28.4s, v1.4s
+	VAND V2.B16, V28.B16, V30.B16
+	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
+	WORD $0x6ea3e7df // fcmgt v31.4s, v30.4s, v3.4s
+	VAND V28.B16, V31.B16, V31.B16
+	WORD $0x6ebee48c // fcmgt v12.4s, v4.4s, v30.4s
+	VAND V31.B16, V12.B16, V12.B16
+	WORD $0x3ce1690d // ldr q13, [x8, x1]
+	VFMLA V5.S4, V13.S4, V12.S4
+	VAND V2.B16, V12.B16, V10.B16
+	WORD $0x6eaae4cb // fcmgt v11.4s, v6.4s, v10.4s
+	VBSL V12.B16, V7.B16, V11.B16
+	WORD $0x3ca1690b // str q11, [x8, x1]
+	WORD $0x3ce168ae // ldr q14, [x5, x1]
+	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
+	VFMLA V9.S4, V11.S4, V14.S4
+	WORD $0x3ca168ae // str q14, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
@@ -40714,90 +40707,88 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CBZ R3, skip6
 	ADD R1, R6, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
 	CMP $1, R4
 	BEQ tail7
 	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail7
 	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
+	VLD1 (R17), V15.S[2]
 tail7:
 	ADD R1, R7, R15
-	VMOVI $0, V22.B16
-	VLD1 (R15), V22.S[0]
+	VMOVI $0, V16.B16
+	VLD1 (R15), V16.S[0]
 	CMP $1, R4
 	BEQ tail8
 	MOVD $4(R15), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R15), R17
+	VLD1 (R17), V16.S[2]
+tail8:
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	VAND V2.B16, V15.B16, V17.B16
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x6ea3e634 // fcmgt v20.4s, v17.4s, v3.4s
+	VAND V15.B16, V20.B16, V20.B16
+	WORD $0x6eb1e495 // fcmgt v21.4s, v4.4s, v17.4s
+	VAND V20.B16, V21.B16, V21.B16
+	ADD R1, R8, R16
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail8
-	MOVD $8(R15), R17
-	VLD1 (R17), V22.S[2]
-tail8:
-	WORD $0x4e36d739 // fadd v25.4s, v25.4s, v22.4s
-	WORD $0x6e21df37 // fmul v23.4s, v25.4s, v1.4s
-	VAND V2.B16, V25.B16, V25.B16
-	WORD $0x6eb9e46a // fcmgt v10.4s, v3.4s, v25.4s
-	VBSL V5.B16, V4.B16, V10.B16
-	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
-	ADD R1, R8, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
-	CMP $1, R4
-	BEQ tail9
-	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
-	CMP $2, R4
 	BEQ tail9
 	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V22.S[2]
 tail9:
-	VFMLA V6.S4, V11.S4, V23.S4
-	VAND V2.B16, V23.B16, V28.B16
-	WORD $0x6ebce4fd // fcmgt v29.4s, v7.4s, v28.4s
-	VBSL V23.B16, V4.B16, V29.B16
-	WORD $0x6eb9e47a // fcmgt v26.4s, v3.4s, v25.4s
-	VBSL V11.B16, V29.B16, V26.B16
+	VFMLA V5.S4, V22.S4, V21.S4
+	VAND V2.B16, V21.B16, V23.B16
+	WORD $0x6eb7e4d2 // fcmgt v18.4s, v6.4s, v23.4s
+	VBSL V21.B16, V7.B16, V18.B16
 	ADD R1, R8, R15
-	VST1 V26.S[0], (R15)
+	VST1 V18.S[0], (R15)
 	CMP $1, R4
 	BEQ tail10
 	MOVD $4(R15), R17
-	VST1 V26.S[1], (R17)
+	VST1 V18.S[1], (R17)
 	CMP $2, R4
 	BEQ tail10
 	MOVD $8(R15), R17
-	VST1 V26.S[2], (R17)
+	VST1 V18.S[2], (R17)
 tail10:
 	ADD R1, R5, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
 	CMP $1, R4
 	BEQ tail11
 	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail11
 	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V19.S[2]
 tail11:
-	WORD $0x6e28df7e // fmul v30.4s, v27.4s, v8.4s
-	VFMLA V9.S4, V29.S4, V30.S4
-	WORD $0x6eb9e47f // fcmgt v31.4s, v3.4s, v25.4s
-	VBSL V27.B16, V30.B16, V31.B16
+	WORD $0x6e28de73 // fmul v19.4s, v19.4s, v8.4s
+	VFMLA V9.S4, V18.S4, V19.S4
 	ADD R1, R5, R15
-	VST1 V31.S[0], (R15)
+	VST1 V19.S[0], (R15)
 	CMP $1, R4
 	BEQ tail12
 	MOVD $4(R15), R17
-	VST1 V31.S[1], (R17)
+	VST1 V19.S[1], (R17)
 	CMP $2, R4
 	BEQ tail12
 	MOVD $8(R15), R17
-	VST1 V31.S[2], (R17)
+	VST1 V19.S[2], (R17)
 tail12:
 skip6:
 	ADD R9, R5
@@ -40829,25 +40820,23 @@ TEXT ·neon_map_Adam(SB), NOSPLIT, $0-8
 	VLD1R (R17), [V1.S4]
 	MOVD $2147483647, R17
 	VDUP R17, V2.S4
-	MOVD $1566444395, R17
-	VDUP R17, V3.S4
-	VMOVI $0, V4.B16
-	MOVD $1065353216, R17
-	VDUP R17, V5.S4
 	MOVD $563319535, R17
-	VDUP R17, V6.S4
+	VDUP R17, V3.S4
+	MOVD $1566444395, R17
+	VDUP R17, V4.S4
 	MOVD $mapArgs_params+12(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $228737632, R17
-	VDUP R17, V8.S4
+	VDUP R17, V6.S4
+	VMOVI $0, V7.B16
 	MOVD $mapArgs_params+16(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $mapArgs_params+20(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V9.S4]
 	MOVD $mapArgs_params+4(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V10.S4]
 	MOVD $mapArgs_params+8(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD mapArgs_rows(R0), R2
 repeat1:
 	MOVD $0, R1
@@ -40856,83 +40845,65 @@ repeat1:
 	BLT done3
 consume2:
 	ADD R1, R6, R16
-	FLDPQ (R16), (F13, F14)
+	FLDPQ (R16), (F12, F13)
 	ADD R1, R7, R15
-	FLDPQ (R15), (F15, F16)
+	FLDPQ (R15), (F14, F15)
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
-	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
-	WORD $0x6e21ddb1 // fmul v17.4s, v13.4s, v1.4s
-	WORD $0x6e21ddd2 // fmul v18.4s, v14.4s, v1.4s
-	VAND V2.B16, V13.B16, V13.B16
-	VAND V2.B16, V14.B16, V14.B16
-	WORD $0x6eade473 // fcmgt v19.4s, v3.4s, v13.4s
-	VBSL V5.B16, V4.B16, V19.B16
-	WORD $0x6eaee474 // fcmgt v20.4s, v3.4s, v14.4s
-	VBSL V5.B16, V4.B16, V20.B16
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	VAND V2.B16, V17.B16, V21.B16
-	VAND V2.B16, V18.B16, V22.B16
-	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
-	VBSL V17.B16, V4.B16, V23.B16
-	WORD $0x6eb6e4d8 // fcmgt v24.4s, v6.4s, v22.4s
-	VBSL V18.B16, V4.B16, V24.B16
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	VAND V2.B16, V12.B16, V16.B16
+	VAND V2.B16, V13.B16, V17.B16
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x6ea3e612 // fcmgt v18.4s, v16.4s, v3.4s
+	VAND V12.B16, V18.B16, V18.B16
+	WORD $0x6ea3e633 // fcmgt v19.4s, v17.4s, v3.4s
+	VAND V13.B16, V19.B16, V19.B16
+	WORD $0x6eb0e494 // fcmgt v20.4s, v4.4s, v16.4s
+	VAND V18.B16, V20.B16, V20.B16
+	WORD $0x6eb1e495 // fcmgt v21.4s, v4.4s, v17.4s
+	VAND V19.B16, V21.B16, V21.B16
 	ADD R1, R8, R16
-	FLDPQ (R16), (F25, F26)
-	WORD $0x4eb9d6fb // fsub v27.4s, v23.4s, v25.4s
-	WORD $0x4ebad71c // fsub v28.4s, v24.4s, v26.4s
-	VMOV V25.B16, V29.B16
-	VMOV V26.B16, V30.B16
-	VFMLA V7.S4, V27.S4, V29.S4
-	VFMLA V7.S4, V28.S4, V30.S4
-	VAND V2.B16, V29.B16, V31.B16
-	VAND V2.B16, V30.B16, V15.B16
-	WORD $0x6ebfe510 // fcmgt v16.4s, v8.4s, v31.4s
-	VBSL V29.B16, V4.B16, V16.B16
-	WORD $0x6eafe513 // fcmgt v19.4s, v8.4s, v15.4s
-	VBSL V30.B16, V4.B16, V19.B16
-	WORD $0x6eade474 // fcmgt v20.4s, v3.4s, v13.4s
-	VBSL V25.B16, V16.B16, V20.B16
-	WORD $0x6eaee475 // fcmgt v21.4s, v3.4s, v14.4s
-	VBSL V26.B16, V19.B16, V21.B16
-	ADD R1, R8, R15
-	FSTPQ (F20, F21), (R15)
-	ADD R1, R9, R16
-	FLDPQ (R16), (F22, F17)
-	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
-	WORD $0x6e38df18 // fmul v24.4s, v24.4s, v24.4s
-	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb1d718 // fsub v24.4s, v24.4s, v17.4s
-	VMOV V22.B16, V18.B16
-	VMOV V17.B16, V27.B16
-	VFMLA V9.S4, V23.S4, V18.S4
-	VFMLA V9.S4, V24.S4, V27.S4
-	WORD $0x4e32f512 // fmax v18.4s, v8.4s, v18.4s
-	WORD $0x4e3bf51b // fmax v27.4s, v8.4s, v27.4s
-	WORD $0x6eade47c // fcmgt v28.4s, v3.4s, v13.4s
-	VBSL V22.B16, V18.B16, V28.B16
-	WORD $0x6eaee47f // fcmgt v31.4s, v3.4s, v14.4s
-	VBSL V17.B16, V27.B16, V31.B16
+	FLDPQ (R16), (F22, F23)
 	ADD R1, R9, R15
-	FSTPQ (F28, F31), (R15)
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
-	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
-	WORD $0x4e2ad77b // fadd v27.4s, v27.4s, v10.4s
-	WORD $0x6e32fe10 // fdiv v16.4s, v16.4s, v18.4s
-	WORD $0x6e3bfe73 // fdiv v19.4s, v19.4s, v27.4s
+	FLDPQ (R15), (F24, F25)
+	WORD $0x4eb6d69a // fsub v26.4s, v20.4s, v22.4s
+	WORD $0x4eb7d6bb // fsub v27.4s, v21.4s, v23.4s
+	VFMLA V5.S4, V26.S4, V22.S4
+	VFMLA V5.S4, V27.S4, V23.S4
+	VAND V2.B16, V22.B16, V28.B16
+	VAND V2.B16, V23.B16, V29.B16
+	WORD $0x6ebce4de // fcmgt v30.4s, v6.4s, v28.4s
+	VBSL V22.B16, V7.B16, V30.B16
+	WORD $0x6ebde4df // fcmgt v31.4s, v6.4s, v29.4s
+	VBSL V23.B16, V7.B16, V31.B16
+	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
+	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
+	WORD $0x4eb8d694 // fsub v20.4s, v20.4s, v24.4s
+	WORD $0x4eb9d6b5 // fsub v21.4s, v21.4s, v25.4s
+	VFMLA V8.S4, V20.S4, V24.S4
+	VFMLA V8.S4, V21.S4, V25.S4
+	WORD $0x4e38f4d8 // fmax v24.4s, v6.4s, v24.4s
+	WORD $0x4e39f4d9 // fmax v25.4s, v6.4s, v25.4s
+	ADD R1, R8, R16
+	FSTPQ (F30, F31), (R16)
+	ADD R1, R9, R15
+	FSTPQ (F24, F25), (R15)
+	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x4e29d718 // fadd v24.4s, v24.4s, v9.4s
+	WORD $0x4e29d739 // fadd v25.4s, v25.4s, v9.4s
+	WORD $0x6e38ffde // fdiv v30.4s, v30.4s, v24.4s
+	WORD $0x6e39ffff // fdiv v31.4s, v31.4s, v25.4s
 	ADD R1, R5, R16
-	FLDPQ (R16), (F15, F29)
-	WORD $0x6e2bddfe // fmul v30.4s, v15.4s, v11.4s
-	WORD $0x6e2bdfb9 // fmul v25.4s, v29.4s, v11.4s
-	VFMLA V12.S4, V16.S4, V30.S4
-	VFMLA V12.S4, V19.S4, V25.S4
-	WORD $0x6eade47a // fcmgt v26.4s, v3.4s, v13.4s
-	VBSL V15.B16, V30.B16, V26.B16
-	WORD $0x6eaee474 // fcmgt v20.4s, v3.4s, v14.4s
-	VBSL V29.B16, V25.B16, V20.B16
+	FLDPQ (R16), (F14, F15)
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	VFMLA V11.S4, V30.S4, V14.S4
+	VFMLA V11.S4, V31.S4, V15.S4
 	ADD R1, R5, R15
-	FSTPQ (F26, F20), (R15)
+	FSTPQ (F14, F15), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -40941,45 +40912,36 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	WORD $0x3ce168d5 // ldr q21, [x6, x1]
-	WORD $0x3ce168f7 // ldr q23, [x7, x1]
-	WORD $0x4e37d6b5 // fadd v21.4s, v21.4s, v23.4s
-	WORD $0x6e21deb8 // fmul v24.4s, v21.4s, v1.4s
-	VAND V2.B16, V21.B16, V21.B16
-	WORD $0x6eb5e476 // fcmgt v22.4s, v3.4s, v21.4s
-	VBSL V5.B16, V4.B16, V22.B16
-	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
-	VAND V2.B16, V24.B16, V17.B16
-	WORD $0x6eb1e4dc // fcmgt v28.4s, v6.4s, v17.4s
-	VBSL V24.B16, V4.B16, V28.B16
-	WORD $0x3ce1691f // ldr q31, [x8, x1]
-	WORD $0x4ebfd792 // fsub v18.4s, v28.4s, v31.4s
-	VMOV V31.B16, V27.B16
-	VFMLA V7.S4, V18.S4, V27.S4
-	VAND V2.B16, V27.B16, V16.B16
-	WORD $0x6eb0e513 // fcmgt v19.4s, v8.4s, v16.4s
-	VBSL V27.B16, V4.B16, V19.B16
-	WORD $0x6eb5e46d // fcmgt v13.4s, v3.4s, v21.4s
-	VBSL V31.B16, V19.B16, V13.B16
-	WORD $0x3ca1690d // str q13, [x8, x1]
-	WORD $0x3ce1692e // ldr q14, [x9, x1]
-	WORD $0x6e3cdf9c // fmul v28.4s, v28.4s, v28.4s
-	WORD $0x4eaed79c // fsub v28.4s, v28.4s, v14.4s
-	VMOV V14.B16, V30.B16
-	VFMLA V9.S4, V28.S4, V30.S4
-	WORD $0x4e3ef51e // fmax v30.4s, v8.4s, v30.4s
-	WORD $0x6eb5e479 // fcmgt v25.4s, v3.4s, v21.4s
-	VBSL V14.B16, V30.B16, V25.B16
-	WORD $0x3ca16939 // str q25, [x9, x1]
-	WORD $0x6ea1fbde // fsqrt v30.4s, v30.4s
-	WORD $0x4e2ad7de // fadd v30.4s, v30.4s, v10.4s
-	WORD $0x6e3efe73 // fdiv v19.4s, v19.4s, v30.4s
-	WORD $0x3ce168af // ldr q15, [x5, x1]
-	WORD $0x6e2bddfd // fmul v29.4s, v15.4s, v11.4s
-	VFMLA V12.S4, V19.S4, V29.S4
-	WORD $0x6eb5e47a // fcmgt v26.4s, v3.4s, v21.4s
-	VBSL V15.B16, V29.B16, V26.B16
-	WORD $0x3ca168ba // str q26, [x5, x1]
+	WORD $0x3ce168cc // ldr q12, [x6, x1]
+	WORD $0x3ce168ed // ldr q13, [x7, x1]
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	VAND V2.B16, V12.B16, V16.B16
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6ea3e611 // fcmgt v17.4s, v16.4s, v3.4s
+	VAND V12.B16, V17.B16, V17.B16
+	WORD $0x6eb0e492 // fcmgt v18.4s, v4.4s, v16.4s
+	VAND V17.B16, V18.B16, V18.B16
+	WORD $0x3ce16913 // ldr q19, [x8, x1]
+	WORD $0x3ce1693a // ldr q26, [x9, x1]
+	WORD $0x4eb3d65b // fsub v27.4s, v18.4s, v19.4s
+	VFMLA V5.S4, V27.S4, V19.S4
+	VAND V2.B16, V19.B16, V28.B16
+	WORD $0x6ebce4dd // fcmgt v29.4s, v6.4s, v28.4s
+	VBSL V19.B16, V7.B16, V29.B16
+	WORD $0x6e32de52 // fmul v18.4s, v18.4s, v18.4s
+	WORD $0x4ebad652 // fsub v18.4s, v18.4s, v26.4s
+	VFMLA V8.S4, V18.S4, V26.S4
+	WORD $0x4e3af4da // fmax v26.4s, v6.4s, v26.4s
+	WORD $0x3ca1691d // str q29, [x8, x1]
+	WORD $0x3ca1693a // str q26, [x9, x1]
+	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
+	WORD $0x4e29d75a // fadd v26.4s, v26.4s, v9.4s
+	WORD $0x6e3affbd // fdiv v29.4s, v29.4s, v26.4s
+	WORD $0x3ce168b6 // ldr q22, [x5, x1]
+	WORD $0x6e2aded6 // fmul v22.4s, v22.4s, v10.4s
+	VFMLA V11.S4, V29.S4, V22.S4
+	WORD $0x3ca168b6 // str q22, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
@@ -40988,128 +40950,119 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CBZ R3, skip6
 	ADD R1, R6, R16
-	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
 	CMP $1, R4
 	BEQ tail7
 	MOVD $4(R16), R17
-	VLD1 (R17), V20.S[1]
-	CMP $2, R4
-	BEQ tail7
-	MOVD $8(R16), R17
-	VLD1 (R17), V20.S[2]
-tail7:
-	ADD R1, R7, R15
-	VMOVI $0, V23.B16
-	VLD1 (R15), V23.S[0]
-	CMP $1, R4
-	BEQ tail8
-	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R16), R17
+	VLD1 (R17), V23.S[2]
+tail7:
+	ADD R1, R7, R15
+	VMOVI $0, V20.B16
+	VLD1 (R15), V20.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R15), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R4
 	BEQ tail8
 	MOVD $8(R15), R17
-	VLD1 (R17), V23.S[2]
+	VLD1 (R17), V20.S[2]
 tail8:
-	WORD $0x4e37d694 // fadd v20.4s, v20.4s, v23.4s
-	WORD $0x6e21de96 // fmul v22.4s, v20.4s, v1.4s
-	VAND V2.B16, V20.B16, V20.B16
-	WORD $0x6eb4e471 // fcmgt v17.4s, v3.4s, v20.4s
-	VBSL V5.B16, V4.B16, V17.B16
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	VAND V2.B16, V22.B16, V24.B16
-	WORD $0x6eb8e4d2 // fcmgt v18.4s, v6.4s, v24.4s
-	VBSL V22.B16, V4.B16, V18.B16
+	WORD $0x4e34d6f7 // fadd v23.4s, v23.4s, v20.4s
+	WORD $0x6e21def7 // fmul v23.4s, v23.4s, v1.4s
+	VAND V2.B16, V23.B16, V21.B16
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6ea3e6b8 // fcmgt v24.4s, v21.4s, v3.4s
+	VAND V23.B16, V24.B16, V24.B16
+	WORD $0x6eb5e499 // fcmgt v25.4s, v4.4s, v21.4s
+	VAND V24.B16, V25.B16, V25.B16
 	ADD R1, R8, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
 	CMP $1, R4
 	BEQ tail9
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail9
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V30.S[2]
 tail9:
-	WORD $0x4eb0d65b // fsub v27.4s, v18.4s, v16.4s
-	VMOV V16.B16, V31.B16
-	VFMLA V7.S4, V27.S4, V31.S4
-	VAND V2.B16, V31.B16, V13.B16
-	WORD $0x6eade51c // fcmgt v28.4s, v8.4s, v13.4s
-	VBSL V31.B16, V4.B16, V28.B16
-	WORD $0x6eb4e46e // fcmgt v14.4s, v3.4s, v20.4s
-	VBSL V16.B16, V28.B16, V14.B16
-	ADD R1, R8, R15
-	VST1 V14.S[0], (R15)
-	CMP $1, R4
-	BEQ tail10
-	MOVD $4(R15), R17
-	VST1 V14.S[1], (R17)
-	CMP $2, R4
-	BEQ tail10
-	MOVD $8(R15), R17
-	VST1 V14.S[2], (R17)
-tail10:
-	ADD R1, R9, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
-	CMP $1, R4
-	BEQ tail11
-	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
-	CMP $2, R4
-	BEQ tail11
-	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
-tail11:
-	WORD $0x6e32de52 // fmul v18.4s, v18.4s, v18.4s
-	WORD $0x4eb9d652 // fsub v18.4s, v18.4s, v25.4s
-	VMOV V25.B16, V30.B16
-	VFMLA V9.S4, V18.S4, V30.S4
-	WORD $0x4e3ef51e // fmax v30.4s, v8.4s, v30.4s
-	WORD $0x6eb4e473 // fcmgt v19.4s, v3.4s, v20.4s
-	VBSL V25.B16, V30.B16, V19.B16
 	ADD R1, R9, R15
-	VST1 V19.S[0], (R15)
+	VMOVI $0, V31.B16
+	VLD1 (R15), V31.S[0]
+	CMP $1, R4
+	BEQ tail10
+	MOVD $4(R15), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R4
+	BEQ tail10
+	MOVD $8(R15), R17
+	VLD1 (R17), V31.S[2]
+tail10:
+	WORD $0x4ebed72e // fsub v14.4s, v25.4s, v30.4s
+	VFMLA V5.S4, V14.S4, V30.S4
+	VAND V2.B16, V30.B16, V15.B16
+	WORD $0x6eafe4cd // fcmgt v13.4s, v6.4s, v15.4s
+	VBSL V30.B16, V7.B16, V13.B16
+	WORD $0x6e39df39 // fmul v25.4s, v25.4s, v25.4s
+	WORD $0x4ebfd739 // fsub v25.4s, v25.4s, v31.4s
+	VFMLA V8.S4, V25.S4, V31.S4
+	WORD $0x4e3ff4df // fmax v31.4s, v6.4s, v31.4s
+	ADD R1, R8, R16
+	VST1 V13.S[0], (R16)
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VST1 V13.S[1], (R17)
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VST1 V13.S[2], (R17)
+tail11:
+	ADD R1, R9, R15
+	VST1 V31.S[0], (R15)
 	CMP $1, R4
 	BEQ tail12
 	MOVD $4(R15), R17
-	VST1 V19.S[1], (R17)
+	VST1 V31.S[1], (R17)
 	CMP $2, R4
 	BEQ tail12
 	MOVD $8(R15), R17
-	VST1 V19.S[2], (R17)
+	VST1 V31.S[2], (R17)
 tail12:
-	WORD $0x6ea1fbde // fsqrt v30.4s, v30.4s
-	WORD $0x4e2ad7de // fadd v30.4s, v30.4s, v10.4s
-	WORD $0x6e3eff9c // fdiv v28.4s, v28.4s, v30.4s
+	WORD $0x6ea1fbff // fsqrt v31.4s, v31.4s
+	WORD $0x4e29d7ff // fadd v31.4s, v31.4s, v9.4s
+	WORD $0x6e3ffdad // fdiv v13.4s, v13.4s, v31.4s
 	ADD R1, R5, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
 	CMP $1, R4
 	BEQ tail13
 	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail13
 	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V12.S[2]
 tail13:
-	WORD $0x6e2bdebd // fmul v29.4s, v21.4s, v11.4s
-	VFMLA V12.S4, V28.S4, V29.S4
-	WORD $0x6eb4e46f // fcmgt v15.4s, v3.4s, v20.4s
-	VBSL V21.B16, V29.B16, V15.B16
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	VFMLA V11.S4, V13.S4, V12.S4
 	ADD R1, R5, R15
-	VST1 V15.S[0], (R15)
+	VST1 V12.S[0], (R15)
 	CMP $1, R4
 	BEQ tail14
 	MOVD $4(R15), R17
-	VST1 V15.S[1], (R17)
+	VST1 V12.S[1], (R17)
 	CMP $2, R4
 	BEQ tail14
 	MOVD $8(R15), R17
-	VST1 V15.S[2], (R17)
+	VST1 V12.S[2], (R17)
 tail14:
 skip6:
 	ADD R10, R5
@@ -41144,25 +41097,23 @@ TEXT ·neon_map_ScaledAdam(SB), NOSPLIT, $0-8
 	VLD1R (R17), [V1.S4]
 	MOVD $2147483647, R17
 	VDUP R17, V2.S4
-	MOVD $1566444395, R17
-	VDUP R17, V3.S4
-	VMOVI $0, V4.B16
-	MOVD $1065353216, R17
-	VDUP R17, V5.S4
 	MOVD $563319535, R17
-	VDUP R17, V6.S4
+	VDUP R17, V3.S4
+	MOVD $1566444395, R17
+	VDUP R17, V4.S4
 	MOVD $mapArgs_params+12(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $228737632, R17
-	VDUP R17, V8.S4
+	VDUP R17, V6.S4
+	VMOVI $0, V7.B16
 	MOVD $mapArgs_params+16(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $mapArgs_params+20(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V9.S4]
 	MOVD $mapArgs_params+4(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V10.S4]
 	MOVD $mapArgs_params+8(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD mapArgs_rows(R0), R2
 repeat1:
 	MOVD $0, R1
@@ -41171,87 +41122,69 @@ repeat1:
 	BLT done3
 consume2:
 	ADD R1, R6, R16
-	FLDPQ (R16), (F13, F14)
+	FLDPQ (R16), (F12, F13)
 	ADD R1, R7, R15
-	FLDPQ (R15), (F15, F16)
+	FLDPQ (R15), (F14, F15)
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
-	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
-	WORD $0x6e21ddb1 // fmul v17.4s, v13.4s, v1.4s
-	WORD $0x6e21ddd2 // fmul v18.4s, v14.4s, v1.4s
-	VAND V2.B16, V13.B16, V13.B16
-	VAND V2.B16, V14.B16, V14.B16
-	WORD $0x6eade473 // fcmgt v19.4s, v3.4s, v13.4s
-	VBSL V5.B16, V4.B16, V19.B16
-	WORD $0x6eaee474 // fcmgt v20.4s, v3.4s, v14.4s
-	VBSL V5.B16, V4.B16, V20.B16
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	VAND V2.B16, V17.B16, V21.B16
-	VAND V2.B16, V18.B16, V22.B16
-	WORD $0x6eb5e4d7 // fcmgt v23.4s, v6.4s, v21.4s
-	VBSL V17.B16, V4.B16, V23.B16
-	WORD $0x6eb6e4d8 // fcmgt v24.4s, v6.4s, v22.4s
-	VBSL V18.B16, V4.B16, V24.B16
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	VAND V2.B16, V12.B16, V16.B16
+	VAND V2.B16, V13.B16, V17.B16
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	WORD $0x6ea3e612 // fcmgt v18.4s, v16.4s, v3.4s
+	VAND V12.B16, V18.B16, V18.B16
+	WORD $0x6ea3e633 // fcmgt v19.4s, v17.4s, v3.4s
+	VAND V13.B16, V19.B16, V19.B16
+	WORD $0x6eb0e494 // fcmgt v20.4s, v4.4s, v16.4s
+	VAND V18.B16, V20.B16, V20.B16
+	WORD $0x6eb1e495 // fcmgt v21.4s, v4.4s, v17.4s
+	VAND V19.B16, V21.B16, V21.B16
 	ADD R1, R8, R16
-	FLDPQ (R16), (F25, F26)
-	WORD $0x4eb9d6fb // fsub v27.4s, v23.4s, v25.4s
-	WORD $0x4ebad71c // fsub v28.4s, v24.4s, v26.4s
-	VMOV V25.B16, V29.B16
-	VMOV V26.B16, V30.B16
-	VFMLA V7.S4, V27.S4, V29.S4
-	VFMLA V7.S4, V28.S4, V30.S4
-	VAND V2.B16, V29.B16, V31.B16
-	VAND V2.B16, V30.B16, V15.B16
-	WORD $0x6ebfe510 // fcmgt v16.4s, v8.4s, v31.4s
-	VBSL V29.B16, V4.B16, V16.B16
-	WORD $0x6eafe513 // fcmgt v19.4s, v8.4s, v15.4s
-	VBSL V30.B16, V4.B16, V19.B16
-	WORD $0x6eade474 // fcmgt v20.4s, v3.4s, v13.4s
-	VBSL V25.B16, V16.B16, V20.B16
-	WORD $0x6eaee475 // fcmgt v21.4s, v3.4s, v14.4s
-	VBSL V26.B16, V19.B16, V21.B16
-	ADD R1, R8, R15
-	FSTPQ (F20, F21), (R15)
-	ADD R1, R9, R16
-	FLDPQ (R16), (F22, F17)
-	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
-	WORD $0x6e38df18 // fmul v24.4s, v24.4s, v24.4s
-	WORD $0x4eb6d6f7 // fsub v23.4s, v23.4s, v22.4s
-	WORD $0x4eb1d718 // fsub v24.4s, v24.4s, v17.4s
-	VMOV V22.B16, V18.B16
-	VMOV V17.B16, V27.B16
-	VFMLA V9.S4, V23.S4, V18.S4
-	VFMLA V9.S4, V24.S4, V27.S4
-	WORD $0x4e32f512 // fmax v18.4s, v8.4s, v18.4s
-	WORD $0x4e3bf51b // fmax v27.4s, v8.4s, v27.4s
-	WORD $0x6eade47c // fcmgt v28.4s, v3.4s, v13.4s
-	VBSL V22.B16, V18.B16, V28.B16
-	WORD $0x6eaee47f // fcmgt v31.4s, v3.4s, v14.4s
-	VBSL V17.B16, V27.B16, V31.B16
+	FLDPQ (R16), (F22, F23)
 	ADD R1, R9, R15
-	FSTPQ (F28, F31), (R15)
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
-	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
-	WORD $0x4e2ad77b // fadd v27.4s, v27.4s, v10.4s
-	WORD $0x6e32fe10 // fdiv v16.4s, v16.4s, v18.4s
-	WORD $0x6e3bfe73 // fdiv v19.4s, v19.4s, v27.4s
+	FLDPQ (R15), (F24, F25)
+	WORD $0x4eb6d69a // fsub v26.4s, v20.4s, v22.4s
+	WORD $0x4eb7d6bb // fsub v27.4s, v21.4s, v23.4s
+	VFMLA V5.S4, V26.S4, V22.S4
+	VFMLA V5.S4, V27.S4, V23.S4
+	VAND V2.B16, V22.B16, V28.B16
+	VAND V2.B16, V23.B16, V29.B16
+	WORD $0x6ebce4de // fcmgt v30.4s, v6.4s, v28.4s
+	VBSL V22.B16, V7.B16, V30.B16
+	WORD $0x6ebde4df // fcmgt v31.4s, v6.4s, v29.4s
+	VBSL V23.B16, V7.B16, V31.B16
+	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
+	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
+	WORD $0x4eb8d694 // fsub v20.4s, v20.4s, v24.4s
+	WORD $0x4eb9d6b5 // fsub v21.4s, v21.4s, v25.4s
+	VFMLA V8.S4, V20.S4, V24.S4
+	VFMLA V8.S4, V21.S4, V25.S4
+	WORD $0x4e38f4d8 // fmax v24.4s, v6.4s, v24.4s
+	WORD $0x4e39f4d9 // fmax v25.4s, v6.4s, v25.4s
+	ADD R1, R8, R16
+	FSTPQ (F30, F31), (R16)
+	ADD R1, R9, R15
+	FSTPQ (F24, F25), (R15)
+	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x4e29d718 // fadd v24.4s, v24.4s, v9.4s
+	WORD $0x4e29d739 // fadd v25.4s, v25.4s, v9.4s
+	WORD $0x6e38ffde // fdiv v30.4s, v30.4s, v24.4s
+	WORD $0x6e39ffff // fdiv v31.4s, v31.4s, v25.4s
 	ADD R1, R10, R16
-	FLDPQ (R16), (F15, F29)
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x6e3dde73 // fmul v19.4s, v19.4s, v29.4s
+	FLDPQ (R16), (F14, F15)
+	WORD $0x6e2edfde // fmul v30.4s, v30.4s, v14.4s
+	WORD $0x6e2fdfff // fmul v31.4s, v31.4s, v15.4s
 	ADD R1, R5, R15
-	FLDPQ (R15), (F30, F25)
-	WORD $0x6e2bdfda // fmul v26.4s, v30.4s, v11.4s
-	WORD $0x6e2bdf34 // fmul v20.4s, v25.4s, v11.4s
-	VFMLA V12.S4, V16.S4, V26.S4
-	VFMLA V12.S4, V19.S4, V20.S4
-	WORD $0x6eade475 // fcmgt v21.4s, v3.4s, v13.4s
-	VBSL V30.B16, V26.B16, V21.B16
-	WORD $0x6eaee477 // fcmgt v23.4s, v3.4s, v14.4s
-	VBSL V25.B16, V20.B16, V23.B16
+	FLDPQ (R15), (F12, F13)
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	VFMLA V11.S4, V30.S4, V12.S4
+	VFMLA V11.S4, V31.S4, V13.S4
 	ADD R1, R5, R16
-	FSTPQ (F21, F23), (R16)
+	FSTPQ (F12, F13), (R16)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -41260,47 +41193,38 @@ done3:
 	CMP $1, R3
 	BLT done5
 consume4:
-	WORD $0x3ce168d8 // ldr q24, [x6, x1]
-	WORD $0x3ce168f6 // ldr q22, [x7, x1]
-	WORD $0x4e36d718 // fadd v24.4s, v24.4s, v22.4s
-	WORD $0x6e21df11 // fmul v17.4s, v24.4s, v1.4s
-	VAND V2.B16, V24.B16, V24.B16
-	WORD $0x6eb8e47c // fcmgt v28.4s, v3.4s, v24.4s
-	VBSL V5.B16, V4.B16, V28.B16
-	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	VAND V2.B16, V17.B16, V31.B16
-	WORD $0x6ebfe4d2 // fcmgt v18.4s, v6.4s, v31.4s
-	VBSL V17.B16, V4.B16, V18.B16
+	WORD $0x3ce168d0 // ldr q16, [x6, x1]
+	WORD $0x3ce168f1 // ldr q17, [x7, x1]
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	VAND V2.B16, V16.B16, V18.B16
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
+	VAND V16.B16, V19.B16, V19.B16
+	WORD $0x6eb2e49a // fcmgt v26.4s, v4.4s, v18.4s
+	VAND V19.B16, V26.B16, V26.B16
 	WORD $0x3ce1691b // ldr q27, [x8, x1]
-	WORD $0x4ebbd64f // fsub v15.4s, v18.4s, v27.4s
-	VMOV V27.B16, V29.B16
-	VFMLA V7.S4, V15.S4, V29.S4
-	VAND V2.B16, V29.B16, V16.B16
-	WORD $0x6eb0e513 // fcmgt v19.4s, v8.4s, v16.4s
-	VBSL V29.B16, V4.B16, V19.B16
-	WORD $0x6eb8e46d // fcmgt v13.4s, v3.4s, v24.4s
-	VBSL V27.B16, V19.B16, V13.B16
-	WORD $0x3ca1690d // str q13, [x8, x1]
-	WORD $0x3ce1692e // ldr q14, [x9, x1]
-	WORD $0x6e32de52 // fmul v18.4s, v18.4s, v18.4s
-	WORD $0x4eaed652 // fsub v18.4s, v18.4s, v14.4s
-	VMOV V14.B16, V26.B16
-	VFMLA V9.S4, V18.S4, V26.S4
-	WORD $0x4e3af51a // fmax v26.4s, v8.4s, v26.4s
-	WORD $0x6eb8e474 // fcmgt v20.4s, v3.4s, v24.4s
-	VBSL V14.B16, V26.B16, V20.B16
-	WORD $0x3ca16934 // str q20, [x9, x1]
-	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
-	WORD $0x4e2ad75a // fadd v26.4s, v26.4s, v10.4s
-	WORD $0x6e3afe73 // fdiv v19.4s, v19.4s, v26.4s
-	WORD $0x3ce1695e // ldr q30, [x10, x1]
-	WORD $0x6e3ede73 // fmul v19.4s, v19.4s, v30.4s
-	WORD $0x3ce168b9 // ldr q25, [x5, x1]
-	WORD $0x6e2bdf35 // fmul v21.4s, v25.4s, v11.4s
-	VFMLA V12.S4, V19.S4, V21.S4
-	WORD $0x6eb8e477 // fcmgt v23.4s, v3.4s, v24.4s
-	VBSL V25.B16, V21.B16, V23.B16
-	WORD $0x3ca168b7 // str q23, [x5, x1]
+	WORD $0x3ce1693c // ldr q28, [x9, x1]
+	WORD $0x4ebbd75d // fsub v29.4s, v26.4s, v27.4s
+	VFMLA V5.S4, V29.S4, V27.S4
+	VAND V2.B16, V27.B16, V22.B16
+	WORD $0x6eb6e4d7 // fcmgt v23.4s, v6.4s, v22.4s
+	VBSL V27.B16, V7.B16, V23.B16
+	WORD $0x6e3adf5a // fmul v26.4s, v26.4s, v26.4s
+	WORD $0x4ebcd75a // fsub v26.4s, v26.4s, v28.4s
+	VFMLA V8.S4, V26.S4, V28.S4
+	WORD $0x4e3cf4dc // fmax v28.4s, v6.4s, v28.4s
+	WORD $0x3ca16917 // str q23, [x8, x1]
+	WORD $0x3ca1693c // str q28, [x9, x1]
+	WORD $0x6ea1fb9c // fsqrt v28.4s, v28.4s
+	WORD $0x4e29d79c // fadd v28.4s, v28.4s, v9.4s
+	WORD $0x6e3cfef7 // fdiv v23.4s, v23.4s, v28.4s
+	WORD $0x3ce16954 // ldr q20, [x10, x1]
+	WORD $0x6e34def7 // fmul v23.4s, v23.4s, v20.4s
+	WORD $0x3ce168b5 // ldr q21, [x5, x1]
+	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
+	VFMLA V11.S4, V23.S4, V21.S4
+	WORD $0x3ca168b5 // str q21, [x5, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
@@ -41309,141 +41233,132 @@ done5:
 	MOVD mapArgs_tail(R0), R3
 	CBZ R3, skip6
 	ADD R1, R6, R15
-	VMOVI $0, V22.B16
-	VLD1 (R15), V22.S[0]
-	CMP $1, R4
-	BEQ tail7
-	MOVD $4(R15), R17
-	VLD1 (R17), V22.S[1]
-	CMP $2, R4
-	BEQ tail7
-	MOVD $8(R15), R17
-	VLD1 (R17), V22.S[2]
-tail7:
-	ADD R1, R7, R16
-	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
-	CMP $1, R4
-	BEQ tail8
-	MOVD $4(R16), R17
-	VLD1 (R17), V28.S[1]
-	CMP $2, R4
-	BEQ tail8
-	MOVD $8(R16), R17
-	VLD1 (R17), V28.S[2]
-tail8:
-	WORD $0x4e3cd6d6 // fadd v22.4s, v22.4s, v28.4s
-	WORD $0x6e21dedf // fmul v31.4s, v22.4s, v1.4s
-	VAND V2.B16, V22.B16, V22.B16
-	WORD $0x6eb6e471 // fcmgt v17.4s, v3.4s, v22.4s
-	VBSL V5.B16, V4.B16, V17.B16
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	VAND V2.B16, V31.B16, V15.B16
-	WORD $0x6eafe4d0 // fcmgt v16.4s, v6.4s, v15.4s
-	VBSL V31.B16, V4.B16, V16.B16
-	ADD R1, R8, R15
-	VMOVI $0, V29.B16
-	VLD1 (R15), V29.S[0]
-	CMP $1, R4
-	BEQ tail9
-	MOVD $4(R15), R17
-	VLD1 (R17), V29.S[1]
-	CMP $2, R4
-	BEQ tail9
-	MOVD $8(R15), R17
-	VLD1 (R17), V29.S[2]
-tail9:
-	WORD $0x4ebdd61b // fsub v27.4s, v16.4s, v29.4s
-	VMOV V29.B16, V13.B16
-	VFMLA V7.S4, V27.S4, V13.S4
-	VAND V2.B16, V13.B16, V18.B16
-	WORD $0x6eb2e50e // fcmgt v14.4s, v8.4s, v18.4s
-	VBSL V13.B16, V4.B16, V14.B16
-	WORD $0x6eb6e474 // fcmgt v20.4s, v3.4s, v22.4s
-	VBSL V29.B16, V14.B16, V20.B16
-	ADD R1, R8, R16
-	VST1 V20.S[0], (R16)
-	CMP $1, R4
-	BEQ tail10
-	MOVD $4(R16), R17
-	VST1 V20.S[1], (R17)
-	CMP $2, R4
-	BEQ tail10
-	MOVD $8(R16), R17
-	VST1 V20.S[2], (R17)
-tail10:
-	ADD R1, R9, R15
-	VMOVI $0, V26.B16
-	VLD1 (R15), V26.S[0]
-	CMP $1, R4
-	BEQ tail11
-	MOVD $4(R15), R17
-	VLD1 (R17), V26.S[1]
-	CMP $2, R4
-	BEQ tail11
-	MOVD $8(R15), R17
-	VLD1 (R17), V26.S[2]
-tail11:
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4ebad610 // fsub v16.4s, v16.4s, v26.4s
-	VMOV V26.B16, V30.B16
-	VFMLA V9.S4, V16.S4, V30.S4
-	WORD $0x4e3ef51e // fmax v30.4s, v8.4s, v30.4s
-	WORD $0x6eb6e473 // fcmgt v19.4s, v3.4s, v22.4s
-	VBSL V26.B16, V30.B16, V19.B16
-	ADD R1, R9, R16
-	VST1 V19.S[0], (R16)
-	CMP $1, R4
-	BEQ tail12
-	MOVD $4(R16), R17
-	VST1 V19.S[1], (R17)
-	CMP $2, R4
-	BEQ tail12
-	MOVD $8(R16), R17
-	VST1 V19.S[2], (R17)
-tail12:
-	WORD $0x6ea1fbde // fsqrt v30.4s, v30.4s
-	WORD $0x4e2ad7de // fadd v30.4s, v30.4s, v10.4s
-	WORD $0x6e3efdce // fdiv v14.4s, v14.4s, v30.4s
-	ADD R1, R10, R15
 	VMOVI $0, V24.B16
 	VLD1 (R15), V24.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail7
 	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail7
 	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
+tail7:
+	ADD R1, R7, R16
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V25.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V25.S[2]
+tail8:
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x6e21df18 // fmul v24.4s, v24.4s, v1.4s
+	VAND V2.B16, V24.B16, V14.B16
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	WORD $0x6ea3e5cf // fcmgt v15.4s, v14.4s, v3.4s
+	VAND V24.B16, V15.B16, V15.B16
+	WORD $0x6eaee49e // fcmgt v30.4s, v4.4s, v14.4s
+	VAND V15.B16, V30.B16, V30.B16
+	ADD R1, R8, R15
+	VMOVI $0, V31.B16
+	VLD1 (R15), V31.S[0]
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VLD1 (R17), V31.S[1]
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VLD1 (R17), V31.S[2]
+tail9:
+	ADD R1, R9, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R4
+	BEQ tail10
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R4
+	BEQ tail10
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail10:
+	WORD $0x4ebfd7cd // fsub v13.4s, v30.4s, v31.4s
+	VFMLA V5.S4, V13.S4, V31.S4
+	VAND V2.B16, V31.B16, V17.B16
+	WORD $0x6eb1e4d0 // fcmgt v16.4s, v6.4s, v17.4s
+	VBSL V31.B16, V7.B16, V16.B16
+	WORD $0x6e3edfde // fmul v30.4s, v30.4s, v30.4s
+	WORD $0x4eacd7de // fsub v30.4s, v30.4s, v12.4s
+	VFMLA V8.S4, V30.S4, V12.S4
+	WORD $0x4e2cf4cc // fmax v12.4s, v6.4s, v12.4s
+	ADD R1, R8, R15
+	VST1 V16.S[0], (R15)
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R15), R17
+	VST1 V16.S[1], (R17)
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R15), R17
+	VST1 V16.S[2], (R17)
+tail11:
+	ADD R1, R9, R16
+	VST1 V12.S[0], (R16)
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R16), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R16), R17
+	VST1 V12.S[2], (R17)
+tail12:
+	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
+	WORD $0x6e2cfe10 // fdiv v16.4s, v16.4s, v12.4s
+	ADD R1, R10, R15
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
+	CMP $1, R4
+	BEQ tail13
+	MOVD $4(R15), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R4
+	BEQ tail13
+	MOVD $8(R15), R17
+	VLD1 (R17), V18.S[2]
 tail13:
-	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
 	ADD R1, R5, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
 	CMP $1, R4
 	BEQ tail14
 	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail14
 	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V19.S[2]
 tail14:
-	WORD $0x6e2bdeb9 // fmul v25.4s, v21.4s, v11.4s
-	VFMLA V12.S4, V14.S4, V25.S4
-	WORD $0x6eb6e477 // fcmgt v23.4s, v3.4s, v22.4s
-	VBSL V21.B16, V25.B16, V23.B16
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	VFMLA V11.S4, V16.S4, V19.S4
 	ADD R1, R5, R15
-	VST1 V23.S[0], (R15)
+	VST1 V19.S[0], (R15)
 	CMP $1, R4
 	BEQ tail15
 	MOVD $4(R15), R17
-	VST1 V23.S[1], (R17)
+	VST1 V19.S[1], (R17)
 	CMP $2, R4
 	BEQ tail15
 	MOVD $8(R15), R17
-	VST1 V23.S[2], (R17)
+	VST1 V19.S[2], (R17)
 tail15:
 skip6:
 	ADD R11, R5

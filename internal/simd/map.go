@@ -69,7 +69,7 @@ const (
 	Route
 	// SGD, Momentum and Adam take (weight, gradient, gradient, moments...). Their parameters are the factor
 	// on the two gradients' sum, the factor on the weight, and minus the rate. Momentum adds its decay;
-	// Adam adds 1 - beta1, 1 - beta2 and epsilon. They leave an element as it is unless that sum is below hugeGradient.
+	// Adam adds 1 - beta1, 1 - beta2 and epsilon. A gradient that is tiny, huge or NaN counts as zero.
 	SGD
 	Momentum
 	Adam
@@ -110,12 +110,12 @@ type mapArgs struct {
 	strides             [maxOperands]int
 	rows, vectors, tail int
 	params              Params
-	// total is where an optimizer counts the elements that it has left.
+	// total is where an optimizer adds up the magnitudes of its gradients.
 	total float32
 }
 
 // Map applies op to rows by columns elements. params may be nil for an op that has none.
-// It returns false only if an optimizer has left an element for its gradient.
+// It returns false only if an optimizer's gradients are not finite, or are huge together.
 func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Operand) bool {
 	if rows <= 0 || columns <= 0 {
 		return true
@@ -141,20 +141,19 @@ func (s *Set) Map(op MapOp, params *Params, rows, columns int, operands ...Opera
 	s = s.fitted(columns)
 	args.vectors, args.tail = s.split(columns)
 	s.runMap(key, &args)
-	return args.total == 0
+	return args.total < hugeGradient
 }
 
 func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) bool {
 	var values [maxOperands]float32
-	complete := true
+	var total float32
 	for row := range rows {
 		for column := range columns {
 			for i := range operands {
 				values[i] = *operands[i].at(row, column)
 			}
-			if sum := values[1] + values[2]; op >= SGD && !(-hugeGradient < sum && sum < hugeGradient) {
-				complete = false
-				continue
+			if op >= SGD {
+				total += float32(math.Abs(float64((values[1] + values[2]) * params[0])))
 			}
 			before := values
 			op.apply(&values, params)
@@ -165,7 +164,7 @@ func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) 
 			}
 		}
 	}
-	return complete
+	return total < hugeGradient
 }
 
 func (o *Operand) at(row, column int) *float32 {
@@ -187,16 +186,22 @@ func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
 			v[0], v[1] = v[0]+v[1], 0
 		}
 	case SGD:
-		v[0] = v[0]*p[1] + (v[1]+v[2])*p[0]*p[2]
+		v[0] = v[0]*p[1] + gradient(v, p)*p[2]
 	case Momentum:
-		v[3] = flush((v[1]+v[2])*p[0]+v[3]*p[3], tinyMoment)
+		v[3] = flush(gradient(v, p)+v[3]*p[3], tinyMoment)
 		v[0] = v[0]*p[1] + v[3]*p[2]
 	case Adam, ScaledAdam:
-		g := flush((v[1]+v[2])*p[0], tinyGradient)
+		g := gradient(v, p)
 		v[3] = flush(v[3]+(g-v[3])*p[3], tinyMoment)
 		v[4] = max(v[4]+(g*g-v[4])*p[4], tinyMoment)
 		v[0] = v[0]*p[1] + v[3]/(float32(math.Sqrt(float64(v[4])))+p[5])*where(op == Adam, 1, v[5])*p[2]
 	default:
 		v[0] = op.value(v[1], v[2], p)
 	}
+}
+
+// gradient is the one that an optimizer follows.
+func gradient(v *[maxOperands]float32, p *Params) float32 {
+	g := (v[1] + v[2]) * p[0]
+	return gate(g, max(g, -g), Range{tinyGradient, hugeGradient})
 }

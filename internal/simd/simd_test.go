@@ -228,27 +228,25 @@ func TestAdamMakesNoDenormals(t *testing.T) {
 	}
 }
 
-func TestOptimizersLeaveWhatHasNoSoundGradient(t *testing.T) {
+func TestOptimizersTakeAnUnsoundGradientForZero(t *testing.T) {
 	const length = 53
 	for _, set := range Sets() {
 		for op := SGD; op <= ScaledAdam; op++ {
 			for at := range length {
-				operands := make([]Operand, operandCounts[op])
-				for i := range operands {
-					operands[i].Data = slices.Repeat([]float32{1}, length)
+				step := func(gradient float32) (kept []Operand, sound bool) {
+					operands := make([]Operand, operandCounts[op])
+					for i := range operands {
+						operands[i].Data = slices.Repeat([]float32{1}, length)
+					}
+					operands[1+at%2].Data[at] = gradient
+					sound = set.Map(op, &Params{1, 0.9, -0.1, 0.1, 0.01, 1e-7}, 1, length, operands...)
+					return slices.Delete(operands, 1, 3), sound
 				}
-				params := &Params{1, 0.9, -0.1, 0.1, 0.01, 1e-7}
-				require.True(t, set.Map(op, params, 1, length, operands...))
-				operands[1+at%2].Data[at] = []float32{nan, infinity, -2e18}[at%3]
-				before := make([]float32, len(operands))
-				for i, operand := range operands {
-					before[i] = operand.Data[at]
-				}
-				require.False(t, set.Map(op, params, 1, length, operands...), "%s, op %d at %d", set.name, op, at)
-				for i, operand := range operands {
-					require.Equal(t, math.Float32bits(before[i]), math.Float32bits(operand.Data[at]))
-				}
-				require.Less(t, operands[0].Data[(at+1)%length], before[0])
+				want, sound := step(-1)
+				require.True(t, sound)
+				got, sound := step([]float32{nan, infinity, -2e18}[at%3])
+				require.False(t, sound, "%s, op %d at %d", set.name, op, at)
+				require.Equal(t, want, got)
 			}
 		}
 	}

@@ -121,45 +121,35 @@ var mapOps = []mapOp{
 		k.out(0, k.do(add, k.in(0), taken))
 		k.out(1, k.do(sub, left, taken))
 	}},
-	optimizer("SGD", 3, func(u update) value { return u.gradient }),
-	optimizer("Momentum", 4, func(u update) value {
-		old := u.in(3)
-		return u.replace(3, old, u.flush(u.mulAdd(u.gradient, old, u.param(3)), tinyMoment))
-	}),
-	optimizer("Adam", 5, update.adam),
-	optimizer("ScaledAdam", 6, func(u update) value { return u.do(mul, u.adam(), u.in(5)) }),
+	{"SGD", 3, nil, func(k mapping) { k.descend(k.gradient()) }},
+	{"Momentum", 4, nil, func(k mapping) {
+		velocity := k.flush(k.mulAdd(k.gradient(), k.in(3), k.param(3)), tinyMoment)
+		k.out(3, velocity)
+		k.descend(velocity)
+	}},
+	{"Adam", 5, nil, func(k mapping) { k.descend(k.adam()) }},
+	{"ScaledAdam", 6, nil, func(k mapping) { k.descend(k.do(mul, k.adam(), k.in(5))) }},
 }
 
-// update is what an optimizer's rule works with.
-type update struct {
-	mapping
-	// size is the magnitude of the gradient before its factor.
-	gradient, size value
+func (k mapping) adam() value {
+	g, first, second := k.gradient(), k.in(3), k.in(4)
+	first = k.flush(k.mulAdd(first, k.do(sub, g, first), k.param(3)), tinyMoment)
+	second = k.do(maximum, k.number(tinyMoment), k.mulAdd(second, k.do(sub, k.do(mul, g, g), second), k.param(4)))
+	k.out(3, first)
+	k.out(4, second)
+	return k.do(div, first, k.do(add, k.do(sqrt, second), k.param(5)))
 }
 
-// optimizer moves the weight along the direction that a rule gives, and counts the elements that it leaves.
-func optimizer(name string, operands int, rule func(u update) value) mapOp {
-	return mapOp{name, operands, nil, func(k mapping) {
-		sum := k.do(add, k.in(1), k.in(2))
-		u := update{k, k.do(mul, sum, k.param(0)), k.abs(sum)}
-		k.count(k.choose(u.size, less, k.number(hugeGradient), k.number(0), k.number(1)))
-		direction, weight := rule(u), k.in(0)
-		u.replace(0, weight, k.mulAdd(k.do(mul, weight, k.param(1)), direction, k.param(2)))
-	}}
+// gradient and descend are the two ends of every optimizer's rule.
+func (k mapping) gradient() value {
+	g := k.do(mul, k.do(add, k.in(1), k.in(2)), k.param(0))
+	size := k.abs(g)
+	k.count(size)
+	return k.gate(g, size, k.number(tinyGradient), k.number(hugeGradient))
 }
 
-// replace stores and returns an operand's next value, unless the gradient is unsound.
-func (u update) replace(operand int, old, next value) value {
-	u.out(operand, u.choose(u.size, less, u.number(hugeGradient), next, old))
-	return next
-}
-
-func (u update) adam() value {
-	g, first := u.flush(u.gradient, tinyGradient), u.in(3)
-	first = u.replace(3, first, u.flush(u.mulAdd(first, u.do(sub, g, first), u.param(3)), tinyMoment))
-	second := u.in(4)
-	second = u.replace(4, second, u.do(maximum, u.number(tinyMoment), u.mulAdd(second, u.do(sub, u.do(mul, g, g), second), u.param(4))))
-	return u.do(div, first, u.do(add, u.do(sqrt, second), u.param(5)))
+func (k mapping) descend(direction value) {
+	k.out(0, k.mulAdd(k.do(mul, k.in(0), k.param(1)), direction, k.param(2)))
 }
 
 // As in package simd.
