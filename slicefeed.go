@@ -32,6 +32,9 @@ func (s *sliceFeed) Read(field, sample int, dst []float32) error {
 
 func (s *sliceFeed) bind(t *Trainer, inputs, targets [][]float32, withTargets bool) (*feed, error) {
 	g := t.base
+	if t.closed {
+		return nil, ErrClosed
+	}
 	if len(inputs) != len(g.Inputs) || len(targets) != 0 && len(targets) != len(g.Outputs) {
 		return nil, fmt.Errorf("the model has %d inputs and %d outputs, but was given %d inputs and %d targets",
 			len(g.Inputs), len(g.Outputs), len(inputs), len(targets))

@@ -90,7 +90,7 @@ func (f *folder) eachFile(ctx context.Context, threads int, visit func(file int,
 		})
 	}
 	workers.Wait()
-	if err := ctx.Err(); err != nil {
+	if err := context.Cause(ctx); err != nil {
 		return err
 	}
 	return failure
