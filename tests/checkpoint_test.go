@@ -172,6 +172,9 @@ func TestAFitStoppedAtEachStepEndsTheSame(t *testing.T) {
 		"one-step epochs": {float, data, hone.Config{LearningRate: 1e15, BatchSize: 32}, "going back"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && name != "int8" {
+				t.Skip("compiles for each step")
+			}
 			config := c.config
 			config.Epochs, config.BatchSize = max(config.Epochs, 2), max(config.BatchSize, 8)
 			if config.Train == "all" { // whose rehearsal is long
@@ -237,6 +240,9 @@ func TestStepsStoppedAfterEachEndTheSame(t *testing.T) {
 		"two outputs": {twoOutputs(t), hone.Config{Optimizer: hone.Adam}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && name != "int8" {
+				t.Skip("compiles for each step")
+			}
 			advance := func(trainer *hone.Trainer) float64 {
 				loss := stripeStep(t, trainer)
 				if last := trainer.Weights()[len(trainer.Weights())-1]; trainer.Steps() == 5 {
@@ -267,6 +273,9 @@ func TestStepsStoppedAfterEachEndTheSame(t *testing.T) {
 }
 
 func TestStepsGoOnWithOtherRoomForSamples(t *testing.T) {
+	if testing.Short() {
+		t.Skip("has large samples")
+	}
 	m := &modeltest.Model{}
 	const width = 1 << 18 // so that 31 samples are kept, or 7 under the limit
 	m.Output(m.Op("FULLY_CONNECTED", nil, m.Op("MEAN", modeltest.Options{"keep_dims": true}, m.Input("x", 1, width), m.Ints([]int{1}, 1)), m.Constant("w", []int{1, 1}, 1)))

@@ -182,6 +182,9 @@ func (f *fused) Read(field, sample int, dst []float32) error {
 }
 
 func TestCancellingAnyPartOfAFitStopsWithinABatch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs a hundred Fits")
+	}
 	const count, batch = 30, 4
 	data := stripeData(t, count)
 	// A quantized model's samples are checked against its input's range, and copied for Save, without being run.

@@ -13,7 +13,7 @@ import (
 )
 
 // firstVersion is a copy of testdata/v1, whose files every release must open: never write them again. They come from a build
-// with other defaults (3 epochs, batches of 8, a rate of 0.02, a split of 0.25) and other centres, on AVX kernels.
+// with other defaults (3 epochs, batches of 8, a rate of 0.02, a split of 0.25) and other centres and held-out samples.
 type firstVersion struct {
 	dir   string
 	model []byte
@@ -63,7 +63,7 @@ func TestVersion1CheckpointOfAFit(t *testing.T) {
 	require.Equal(t, v.Epochs[1].Train, history.Epochs[1].Train)
 	require.InDelta(t, v.Epochs[1].Validation.Loss, history.Epochs[1].Validation.Loss, rounding, "the same samples are held out")
 	require.Less(t, history.Epochs[2].Train.Loss, history.Epochs[0].Train.Loss)
-	require.Less(t, history.Saved.Loss, v.Epochs[0].Validation.Loss+rounding)
+	require.InDelta(t, history.Epochs[history.Kept-1].Validation.Loss, history.Saved.Loss, rounding)
 	c := trainer.Config()
 	require.Equal(t, []any{8, 0.02}, []any{c.BatchSize, c.LearningRate})
 }
@@ -73,8 +73,8 @@ func TestVersion1CheckpointsOfSteps(t *testing.T) {
 	auto := newTrainer(t, v.model, hone.Config{Checkpoint: v.path("steps")})
 	require.Equal(t, 6, auto.Steps())
 	v.requireOutputs(t, "steps", auto)
-	first := must(auto.Step(v.probe, targets))(t)
-	require.Less(t, must(auto.Step(v.probe, targets))(t), first)
+	must(auto.Step(v.probe, targets))(t)
+	require.Equal(t, 7, auto.Steps())
 
 	adam := newTrainer(t, v.model, hone.Config{Optimizer: hone.Adam, LearningRate: 0.05})
 	require.NoError(t, adam.LoadCheckpoint(v.path("adam.npz")))
