@@ -11,6 +11,7 @@ import (
 	"hash"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hone/hone/dataset"
@@ -86,7 +87,7 @@ func (t *Trainer) weightsDigest() string {
 	digest, weights := sha256.New(), t.currentWeights()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		if !slices.Equal(weights[name], t.valuesOf(name, nil)) {
-			fmt.Fprintf(digest, "%q", name)
+			digest.Write([]byte(strconv.Quote(name)))
 			_ = binary.Write(digest, binary.LittleEndian, weights[name]) // a hash takes all
 		}
 	}
@@ -105,7 +106,7 @@ func (f *fitting) scanned(ctx context.Context, matched *feed, data dataset.Datas
 	_ = binary.Write(digest, binary.LittleEndian, found.classes) // all that there is to know of data that is not fixed
 	for _, field := range data.Fields() {
 		for _, class := range field.Classes {
-			fmt.Fprintf(digest, "%q", class)
+			digest.Write([]byte(strconv.Quote(class)))
 		}
 	}
 	return found, fmt.Sprintf("%d samples with the digest %x", data.Len(), digest.Sum(nil)[:8]), nil

@@ -38,6 +38,9 @@ func (s *stream) close() error {
 // streamRate is the share of AutoOptimizer's rate that it keeps up for good.
 const streamRate = 0.2
 
+// recoverySteps undo one halving, or rare bad batches would end all learning in time.
+const recoverySteps = 256
+
 // Step trains on one batch, at a constant rate, and returns its loss from before the update.
 //
 // inputs and targets follow the model's inputs and outputs, and each holds its samples one after another.
@@ -65,14 +68,16 @@ func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 		batch, rate = s.kept.replay(f, t.config.BatchSize), streamRate*rate/float64(int(1)<<s.halvings)
 	}
 	total, _, err := t.update(f, batch, rate)
-	if _, diverged := errors.AsType[*DivergedError](err); diverged && t.config.auto() && s.halvings < mostHalvings {
+	if diverged, ok := errors.AsType[*DivergedError](err); ok && t.config.auto() && s.halvings < mostHalvings {
 		s.halvings, err = s.halvings+1, nil
-		t.config.note("step %d was left out, as its loss or a gradient was not finite; the rate is halved", t.steps)
+		t.config.note("%s at step %d: the rate is halved", diverged.What, diverged.Step)
 		for _, o := range f.each {
 			total += o.Loss
 		}
 	} else if err == nil && s.kept != nil {
-		err = s.kept.offer(f)
+		if err = s.kept.offer(f); t.steps%recoverySteps == 0 {
+			s.halvings = max(s.halvings-1, 0)
+		}
 	}
 	if s.unsaved = true; err == nil && t.keeper.due() {
 		err = t.checkpointSteps()

@@ -291,6 +291,19 @@ func TestWhatIsNotFiniteReachesNoWeight(t *testing.T) {
 	}
 }
 
+func TestStepsOutlastRareBadBatches(t *testing.T) {
+	trainer := newTrainer(t, line().Bytes(t), hone.Config{BatchSize: 1, Threads: 1})
+	must(trainer.Step([][]float32{{1, 1}}, [][]float32{{2}}))(t)
+	for range 40 { // more than the halvings at which it gives up
+		must(trainer.Step([][]float32{{1e25, 1e25}}, [][]float32{{0}}))(t)
+		for range 300 {
+			must(trainer.Step([][]float32{{1, 1}}, [][]float32{{2}}))(t)
+		}
+	}
+	require.Equal(t, 1+40*300, trainer.Steps())
+	require.Less(t, must(trainer.EvalStep([][]float32{{1, 1}}, [][]float32{{2}}))(t), 0.1)
+}
+
 func TestWeightsThatOverflowAreNotSaved(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	trainer := newTrainer(t, line().Bytes(t), hone.Config{Optimizer: hone.SGD, LearningRate: 1e38})
