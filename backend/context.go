@@ -39,8 +39,10 @@ type Scheduled struct {
 	Samples, MaxParts int
 	// Continues has a bit for each output that an earlier node has begun to sum into.
 	Continues uint
-	// Upcoming lists operands that the next node needs and this one does not touch, for prefetching.
+	// Upcoming lists operands that the next nodes need and this one does not touch, for prefetching.
 	Upcoming []ir.OperandID
+	// WarmFilter says that its second input is likely in cache already.
+	WarmFilter bool
 }
 
 // Binding is a node with its tensors. Absent operands are nil.

@@ -136,6 +136,7 @@ func (p *Plan) scheduled(position int, begun []bool) backend.Scheduled {
 	s := backend.Scheduled{Position: position, Samples: 1, MaxParts: p.Parts()}
 	if p.Steps[position].Section.PerSample() {
 		s.Samples, s.MaxParts, s.Upcoming = p.MicroBatch, p.sampleParts(), p.upcoming(position)
+		s.WarmFilter = p.warm(position, p.Graph.Nodes[position].Input(1))
 	}
 	for i, id := range p.Graph.Nodes[position].Out {
 		if id == ir.None {
@@ -154,28 +155,38 @@ func isView(node ir.Node) bool {
 	return ok
 }
 
+// warm reports whether a weight is small, and was read so lately that it is still in cache, as a recurrent layer's is.
+func (p *Plan) warm(position int, id ir.OperandID) bool {
+	const recentNodes, mostFloats = 48, 96 << 10
+	return id != ir.None && p.Graph.Scope(id) == ir.Shared && p.Slots[id].Length <= mostFloats &&
+		slices.ContainsFunc(p.Graph.Nodes[max(position-recentNodes, 0):position], func(node ir.Node) bool { return node.Input(1) == id })
+}
+
+// upcoming goes on past the next node while it has found little, as small ops have no time to prefetch for others.
 func (p *Plan) upcoming(position int) (ids []ir.OperandID) {
-	nodes, next := p.Graph.Nodes, position+1
-	for !isView(nodes[position]) && next < len(nodes) && isView(nodes[next]) {
-		next++
-	}
-	if next == len(nodes) || nodes[next].Backend != nodes[position].Backend || p.Steps[next].Section != p.Steps[position].Section {
-		return nil
-	}
+	const mostNodes, enoughFloats = 2, 16 << 10
 	// An operand that overwrites another in place has its slot.
 	type memory struct {
 		inArena bool
 		offset  int
 	}
-	touched := map[memory]bool{}
-	for i, node := range []ir.Node{nodes[position], nodes[next]} {
+	g, touched, nodes, floats := p.Graph, map[memory]bool{}, 0, 0
+	for i := position; i < len(g.Nodes) && nodes <= mostNodes && floats < enoughFloats; i++ {
+		node := g.Nodes[i]
+		if isView(node) && i > position {
+			continue
+		}
+		if node.Backend != g.Nodes[position].Backend || p.Steps[i].Section != p.Steps[position].Section || isView(node) {
+			break
+		}
 		for id := range ir.Present(slices.Concat(node.In, node.Out)) {
-			at := memory{p.Graph.Scope(id) == ir.PerSample, p.Slots[id].Offset}
-			if i == 1 && !touched[at] {
-				ids = append(ids, id)
+			at := memory{g.Scope(id) == ir.PerSample, p.Slots[id].Offset}
+			if !touched[at] && (nodes > 0 && at.inArena || nodes == 1 && !p.warm(i, id)) {
+				ids, floats = append(ids, id), floats+p.Slots[id].Length
 			}
 			touched[at] = true
 		}
+		nodes++
 	}
 	return ids
 }

@@ -12,7 +12,7 @@ import (
 // aheadFloats is how much is prefetched of each of the next node's first aheadOperands.
 const (
 	aheadFloats   = 64 << 10
-	aheadOperands = 4
+	aheadOperands = 6
 )
 
 // images is a tensor that a layer goes through block by block: images of height rows of line floats.

@@ -89,8 +89,9 @@ type pixelClass struct {
 
 // gather is a forward pass or an input gradient, ready to run block by block.
 type gather struct {
-	set                      *simd.Set
-	lanewise                 bool
+	set *simd.Set
+	// warm says that the filter needs no prefetching.
+	lanewise, warm           bool
 	srcChannels, dstChannels int
 	srcImage, dstImage       int
 	// fan is the number of source channels that a destination channel reads.
@@ -102,22 +103,22 @@ type gather struct {
 type passKey struct {
 	geometry
 	blocking
-	backward bool
+	backward, warm bool
 }
 
 func (b *binding) forwardGather(g geometry, blocks blocking) *gather {
-	key := passKey{g, blocks, false}
+	key := passKey{g, blocks, false, b.WarmFilter}
 	if b.passes[key] == nil {
-		b.passes[key] = &gather{set: b.set, lanewise: g.depthwise, srcChannels: g.in, dstChannels: g.out, fan: g.fanIn(), panels: g.outPanels(b.set)}
+		b.passes[key] = &gather{set: b.set, lanewise: g.depthwise, warm: key.warm, srcChannels: g.in, dstChannels: g.out, fan: g.fanIn(), panels: g.outPanels(b.set)}
 		b.passes[key].plan(b.tables, g.down.forward(), g.across.forward(), blocks)
 	}
 	return b.passes[key]
 }
 
 func (b *binding) backwardGather(g geometry, blocks blocking) *gather {
-	key := passKey{g, blocks, true}
+	key := passKey{g, blocks, true, b.WarmFilter}
 	if b.passes[key] == nil {
-		b.passes[key] = &gather{set: b.set, lanewise: g.depthwise, srcChannels: g.out, dstChannels: g.in, fan: g.fanOut(), panels: g.inPanels(b.set)}
+		b.passes[key] = &gather{set: b.set, lanewise: g.depthwise, warm: key.warm, srcChannels: g.out, dstChannels: g.in, fan: g.fanOut(), panels: g.inPanels(b.set)}
 		b.passes[key].plan(b.tables, g.down.backward(!g.depthwise), g.across.backward(!g.depthwise), blocks)
 	}
 	return b.passes[key]
@@ -180,7 +181,7 @@ func (p *gather) run(blk block, panels []panel, dst, src, filter, bias []float32
 			product.Again++
 		}
 		product.NextA, product.NextB, product.NextC = panel.width, panel.width, panel.width
-		if len(panels) > 0 && blk.leads() && !p.lanewise {
+		if len(panels) > 0 && blk.leads() && !p.lanewise && !p.warm {
 			queue.Urgent = panels[0].of(filter, p.dstChannels)
 		}
 		product.Columns, product.B, product.BStep = panel.width, filter[panel.offset:], panel.stride
