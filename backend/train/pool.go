@@ -113,13 +113,29 @@ type maxPoolGrad ir.MaxPool2DGrad
 
 func (op maxPoolGrad) needs(set *simd.Set, g *ir.Graph, node ir.Node) backend.Needs {
 	out := g.Shape(node.In[0])
-	return backend.Needs{Scratch: 2 * out[2] * poolPitch(set, op.Pool, out[3])}
+	needs := backend.Needs{Scratch: 2 * out[2] * poolPitch(set, op.Pool, out[3])}
+	if op.tiles(set, out[3]) {
+		needs.InPlace = []int{1}
+	}
+	return needs
+}
+
+// tiles reports whether the windows lie side by side from the corner on, and taps touch only their own pixels.
+// The gradient can then overwrite the input as it goes.
+func (op maxPoolGrad) tiles(set *simd.Set, channels int) bool {
+	down, across := op.Pool.Window[0], op.Pool.Window[1]
+	return down.Stride == op.Pool.Height && across.Stride == op.Pool.Width && down.Before+across.Before == 0 &&
+		poolPitch(set, op.Pool, channels) == channels
 }
 
 // bind offers each row's gradient to the taps in turn. The first that holds the maximum takes it.
 func (op maxPoolGrad) bind(b *binding) []backend.Kernel {
 	grad, in, out, result := b.In[0], b.In[1], b.In[2], b.Out[0]
 	p := newPooling(b.set, op.Pool, in.Shape, out.Shape)
+	tiles, route, line := op.tiles(b.set, p.channels), simd.Route, in.Shape[2:].Size()
+	if tiles {
+		route = simd.Claim
+	}
 	return []backend.Kernel{b.kernel(p.work(), func(r *backend.Run) {
 		left, best := r.Scratch[:p.width*p.pitch], r.Scratch[p.width*p.pitch:]
 		clear(left) // the gaps have no gradient to give
@@ -128,18 +144,23 @@ func (op maxPoolGrad) bind(b *binding) []backend.Kernel {
 			x, dx := in.At(r)[image*p.inSize:], result.At(r)[image*p.inSize:][:p.inSize]
 			cleared := 0 // just before it is needed, so that it is in cache
 			for y, taps := range p.rows {
-				end := p.inSize
-				if y+1 < len(p.rows) {
-					end = roundUp(taps[len(taps)-1].in+1, in.Shape[2:].Size())
+				end := roundUp(taps[len(taps)-1].in+1, line)
+				for ; tiles && cleared < end; cleared += line {
+					clear(dx[cleared:][min(p.width*p.step, line):line])
 				}
 				clear(dx[cleared:end])
 				cleared = end
 				p.copyRow(p.inScratch(left, 0), p.outRow(grad.At(r), image*len(p.rows)+y))
-				p.copyRow(p.inScratch(best, 0), p.outRow(out.At(r), image*len(p.rows)+y))
+				if p.pitch == p.channels {
+					best = p.outRow(out.At(r), image*len(p.rows)+y).Data
+				} else {
+					p.copyRow(p.inScratch(best, 0), p.outRow(out.At(r), image*len(p.rows)+y))
+				}
 				for _, tap := range taps {
-					p.offer(simd.Route, tap, p.inImage(dx, tap), p.inScratch(left, tap.first), p.inImage(x, tap), p.inScratch(best, tap.first))
+					p.offer(route, tap, p.inImage(dx, tap), p.inScratch(left, tap.first), p.inImage(x, tap), p.inScratch(best, tap.first))
 				}
 			}
+			clear(dx[cleared:])
 		}
 	})}
 }

@@ -571,6 +571,8 @@ func mapAVX2(key int, args *mapArgs) {
 		avx2_map_TanhGrad(args)
 	case int(Route)*splatKeys + 0:
 		avx2_map_Route(args)
+	case int(Claim)*splatKeys + 0:
+		avx2_map_Claim(args)
 	case int(SGD)*splatKeys + 0:
 		avx2_map_SGD(args)
 	case int(Momentum)*splatKeys + 0:
@@ -796,6 +798,9 @@ func avx2_map_TanhGrad(args *mapArgs)
 
 //go:noescape
 func avx2_map_Route(args *mapArgs)
+
+//go:noescape
+func avx2_map_Claim(args *mapArgs)
 
 //go:noescape
 func avx2_map_SGD(args *mapArgs)

@@ -616,6 +616,8 @@ func mapAVX512(key int, args *mapArgs) {
 		avx512_map_TanhGrad(args)
 	case int(Route)*splatKeys + 0:
 		avx512_map_Route(args)
+	case int(Claim)*splatKeys + 0:
+		avx512_map_Claim(args)
 	case int(SGD)*splatKeys + 0:
 		avx512_map_SGD(args)
 	case int(Momentum)*splatKeys + 0:
@@ -841,6 +843,9 @@ func avx512_map_TanhGrad(args *mapArgs)
 
 //go:noescape
 func avx512_map_Route(args *mapArgs)
+
+//go:noescape
+func avx512_map_Claim(args *mapArgs)
 
 //go:noescape
 func avx512_map_SGD(args *mapArgs)

@@ -696,6 +696,8 @@ func mapNEON(key int, args *mapArgs) {
 		neon_map_TanhGrad(args)
 	case int(Route)*splatKeys + 0:
 		neon_map_Route(args)
+	case int(Claim)*splatKeys + 0:
+		neon_map_Claim(args)
 	case int(SGD)*splatKeys + 0:
 		neon_map_SGD(args)
 	case int(Momentum)*splatKeys + 0:
@@ -921,6 +923,9 @@ func neon_map_TanhGrad(args *mapArgs)
 
 //go:noescape
 func neon_map_Route(args *mapArgs)
+
+//go:noescape
+func neon_map_Claim(args *mapArgs)
 
 //go:noescape
 func neon_map_SGD(args *mapArgs)

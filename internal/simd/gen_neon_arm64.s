@@ -40323,16 +40323,16 @@ consume2:
 	VAND V0.B16, V6.B16, V6.B16
 	WORD $0x4e23e4a7 // fcmeq v7.4s, v5.4s, v3.4s
 	VAND V1.B16, V7.B16, V7.B16
-	ADD R1, R5, R15
-	FLDPQ (R15), (F8, F9)
-	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
-	ADD R1, R5, R16
-	FSTPQ (F8, F9), (R16)
 	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
 	WORD $0x4ea7d421 // fsub v1.4s, v1.4s, v7.4s
 	ADD R1, R6, R15
 	FSTPQ (F0, F1), (R15)
+	ADD R1, R5, R16
+	FLDPQ (R16), (F8, F9)
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	ADD R1, R5, R15
+	FSTPQ (F8, F9), (R15)
 	ADD $32, R1
 	SUB $2, R3
 	CMP $2, R3
@@ -40346,11 +40346,11 @@ consume4:
 	WORD $0x3ce1690c // ldr q12, [x8, x1]
 	WORD $0x4e2be58d // fcmeq v13.4s, v12.4s, v11.4s
 	VAND V10.B16, V13.B16, V13.B16
+	WORD $0x4eadd54a // fsub v10.4s, v10.4s, v13.4s
+	WORD $0x3ca168ca // str q10, [x6, x1]
 	WORD $0x3ce168ae // ldr q14, [x5, x1]
 	WORD $0x4e2dd5ce // fadd v14.4s, v14.4s, v13.4s
 	WORD $0x3ca168ae // str q14, [x5, x1]
-	WORD $0x4eadd54a // fsub v10.4s, v10.4s, v13.4s
-	WORD $0x3ca168ca // str q10, [x6, x1]
 	ADD $16, R1
 	SUB $1, R3
 	CMP $1, R3
@@ -40396,42 +40396,169 @@ tail8:
 tail9:
 	WORD $0x4e30e632 // fcmeq v18.4s, v17.4s, v16.4s
 	VAND V15.B16, V18.B16, V18.B16
-	ADD R1, R5, R15
-	VMOVI $0, V19.B16
-	VLD1 (R15), V19.S[0]
-	CMP $1, R4
-	BEQ tail10
-	MOVD $4(R15), R17
-	VLD1 (R17), V19.S[1]
-	CMP $2, R4
-	BEQ tail10
-	MOVD $8(R15), R17
-	VLD1 (R17), V19.S[2]
-tail10:
-	WORD $0x4e32d673 // fadd v19.4s, v19.4s, v18.4s
-	ADD R1, R5, R16
-	VST1 V19.S[0], (R16)
-	CMP $1, R4
-	BEQ tail11
-	MOVD $4(R16), R17
-	VST1 V19.S[1], (R17)
-	CMP $2, R4
-	BEQ tail11
-	MOVD $8(R16), R17
-	VST1 V19.S[2], (R17)
-tail11:
 	WORD $0x4eb2d5ef // fsub v15.4s, v15.4s, v18.4s
 	ADD R1, R6, R15
 	VST1 V15.S[0], (R15)
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail10
 	MOVD $4(R15), R17
 	VST1 V15.S[1], (R17)
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail10
 	MOVD $8(R15), R17
 	VST1 V15.S[2], (R17)
+tail10:
+	ADD R1, R5, R16
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V19.S[2]
+tail11:
+	WORD $0x4e32d673 // fadd v19.4s, v19.4s, v18.4s
+	ADD R1, R5, R15
+	VST1 V19.S[0], (R15)
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R15), R17
+	VST1 V19.S[1], (R17)
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R15), R17
+	VST1 V19.S[2], (R17)
 tail12:
+skip6:
+	ADD R9, R5
+	ADD R10, R6
+	ADD R11, R7
+	ADD R12, R8
+	SUBS $1, R2
+	BNE repeat1
+	RET
+
+TEXT ·neon_map_Claim(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD mapArgs_tail(R0), R4
+	MOVD mapArgs_pointers(R0), R5
+	MOVD mapArgs_pointers+8(R0), R6
+	MOVD mapArgs_pointers+16(R0), R7
+	MOVD mapArgs_pointers+24(R0), R8
+	MOVD mapArgs_strides(R0), R9
+	MOVD mapArgs_strides+8(R0), R10
+	MOVD mapArgs_strides+16(R0), R11
+	MOVD mapArgs_strides+24(R0), R12
+	MOVD mapArgs_rows(R0), R2
+repeat1:
+	MOVD $0, R1
+	MOVD mapArgs_vectors(R0), R3
+	CMP $2, R3
+	BLT done3
+consume2:
+	ADD R1, R6, R16
+	FLDPQ (R16), (F0, F1)
+	ADD R1, R7, R15
+	FLDPQ (R15), (F2, F3)
+	ADD R1, R8, R16
+	FLDPQ (R16), (F4, F5)
+	WORD $0x4e22e486 // fcmeq v6.4s, v4.4s, v2.4s
+	VAND V0.B16, V6.B16, V6.B16
+	WORD $0x4e23e4a7 // fcmeq v7.4s, v5.4s, v3.4s
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
+	WORD $0x4ea7d421 // fsub v1.4s, v1.4s, v7.4s
+	ADD R1, R6, R15
+	FSTPQ (F0, F1), (R15)
+	ADD R1, R5, R16
+	FSTPQ (F6, F7), (R16)
+	ADD $32, R1
+	SUB $2, R3
+	CMP $2, R3
+	BGE consume2
+done3:
+	CMP $1, R3
+	BLT done5
+consume4:
+	WORD $0x3ce168c8 // ldr q8, [x6, x1]
+	WORD $0x3ce168e9 // ldr q9, [x7, x1]
+	WORD $0x3ce1690a // ldr q10, [x8, x1]
+	WORD $0x4e29e54b // fcmeq v11.4s, v10.4s, v9.4s
+	VAND V8.B16, V11.B16, V11.B16
+	WORD $0x4eabd508 // fsub v8.4s, v8.4s, v11.4s
+	WORD $0x3ca168c8 // str q8, [x6, x1]
+	WORD $0x3ca168ab // str q11, [x5, x1]
+	ADD $16, R1
+	SUB $1, R3
+	CMP $1, R3
+	BGE consume4
+done5:
+	MOVD mapArgs_tail(R0), R3
+	CBZ R3, skip6
+	ADD R1, R6, R15
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
+	CMP $1, R4
+	BEQ tail7
+	MOVD $4(R15), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R4
+	BEQ tail7
+	MOVD $8(R15), R17
+	VLD1 (R17), V12.S[2]
+tail7:
+	ADD R1, R7, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R4
+	BEQ tail8
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R4
+	BEQ tail8
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail8:
+	ADD R1, R8, R15
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
+	CMP $1, R4
+	BEQ tail9
+	MOVD $4(R15), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R4
+	BEQ tail9
+	MOVD $8(R15), R17
+	VLD1 (R17), V14.S[2]
+tail9:
+	WORD $0x4e2de5cf // fcmeq v15.4s, v14.4s, v13.4s
+	VAND V12.B16, V15.B16, V15.B16
+	WORD $0x4eafd58c // fsub v12.4s, v12.4s, v15.4s
+	ADD R1, R6, R16
+	VST1 V12.S[0], (R16)
+	CMP $1, R4
+	BEQ tail10
+	MOVD $4(R16), R17
+	VST1 V12.S[1], (R17)
+	CMP $2, R4
+	BEQ tail10
+	MOVD $8(R16), R17
+	VST1 V12.S[2], (R17)
+tail10:
+	ADD R1, R5, R15
+	VST1 V15.S[0], (R15)
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R15), R17
+	VST1 V15.S[1], (R17)
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R15), R17
+	VST1 V15.S[2], (R17)
+tail11:
 skip6:
 	ADD R9, R5
 	ADD R10, R6

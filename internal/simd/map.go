@@ -65,8 +65,9 @@ const (
 	HardSwishGrad
 	GeluGrad
 	GeluTanhGrad
-	// Route takes (sum, left, a, b), and moves left into sum where a equals b.
+	// Route takes (sum, left, a, b), and moves left into sum where a equals b. Claim starts from a sum of zero.
 	Route
+	Claim
 	// SGD, Momentum and Adam take (weight, gradient, gradient, moments...). Their parameters are the factor
 	// on the two gradients' sum, the factor on the weight, and minus the rate. Momentum adds its decay;
 	// Adam adds 1 - beta1, 1 - beta2 and epsilon. A gradient that is tiny, huge or NaN counts as zero.
@@ -181,7 +182,8 @@ func (op MapOp) apply(v *[maxOperands]float32, p *Params) {
 		v[0] = v[1]*v[2] + v[3]
 	case SubMul:
 		v[0] = (v[1] - v[2]) * p[0] * v[3]
-	case Route:
+	case Route, Claim:
+		v[0] = where(op == Route, v[0], 0)
 		if v[2] == v[3] {
 			v[0], v[1] = v[0]+v[1], 0
 		}

@@ -128,7 +128,7 @@ func (b *bench) stretches(taps, pixel int) *Stretches {
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Keep: 3, Gate: 3, Leak: 3, Blend: 3,
 	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,
-	MulAdd: 4, SubMul: 4, ExpSub: 3, Route: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
+	MulAdd: 4, SubMul: 4, ExpSub: 3, Route: 4, Claim: 4, SGD: 3, Momentum: 4, Adam: 5, ScaledAdam: 6,
 }
 
 func TestMap(t *testing.T) {
@@ -158,7 +158,7 @@ func TestMap(t *testing.T) {
 }
 
 func prepareOperands(op MapOp, operands []Operand) {
-	if op == Route {
+	if op == Route || op == Claim {
 		copy(operands[3].Data[:len(operands[3].Data)/2], operands[2].Data)
 	}
 	if op == Equal || op == Keep {

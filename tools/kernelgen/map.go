@@ -61,6 +61,18 @@ func gradient(name string, slope func(f *formula, x value) value) mapOp {
 	}}
 }
 
+// routing moves what is left into the result where two operands are equal. Without adds, the result starts as zero.
+func routing(name string, adds bool) mapOp {
+	return mapOp{name, 4, nil, func(k mapping) {
+		left := k.in(1)
+		taken := k.choose(k.in(2), equal, k.in(3), left, zero)
+		if k.out(1, k.do(sub, left, taken)); adds {
+			taken = k.do(add, k.in(0), taken)
+		}
+		k.out(0, taken)
+	}}
+}
+
 var mapOps = []mapOp{
 	{"Copy", 2, []int{1}, func(k mapping) { k.out(0, k.in(1)) }},
 	binary("Add", add), binary("Sub", sub), binary("Mul", mul), binary("Div", div), binary("Max", maximum),
@@ -115,12 +127,7 @@ var mapOps = []mapOp{
 	}},
 	gradient("LogisticGrad", func(f *formula, y value) value { return f.do(mul, y, f.do(sub, f.number(1), y)) }),
 	gradient("TanhGrad", func(f *formula, y value) value { return f.do(sub, f.number(1), f.do(mul, y, y)) }),
-	{"Route", 4, nil, func(k mapping) {
-		left := k.in(1)
-		taken := k.choose(k.in(2), equal, k.in(3), left, zero)
-		k.out(0, k.do(add, k.in(0), taken))
-		k.out(1, k.do(sub, left, taken))
-	}},
+	routing("Route", true), routing("Claim", false),
 	{"SGD", 3, nil, func(k mapping) { k.descend(k.gradient()) }},
 	{"Momentum", 4, nil, func(k mapping) {
 		velocity := k.flush(k.mulAdd(k.gradient(), k.in(3), k.param(3)), tinyMoment)
