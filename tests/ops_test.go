@@ -70,10 +70,6 @@ func opCases() []opCase {
 		{name: "large elementwise", build: func(n *net) id { return n.Apply(ir.Tanh, n.Apply(ir.Sub, n.x(301, 131), n.x(131))) }},
 
 		{name: "short rows", build: func(n *net) id { return n.Apply(ir.Sub, n.weight(1, 3), n.Apply(ir.Mul, n.x(2, 83, 3), n.x(2, 1, 3))) }},
-		{name: "max pool past the edges", build: func(n *net) id {
-			x := n.x(2, 5, 7, 32)
-			return n.Apply(ir.MaxPool2D{Pool: n.pool(x, same(2, 2))}, x)
-		}},
 		{name: "max pool of a clamp", build: func(n *net) id {
 			x := n.Apply(ir.Clamp{Min: -1, Max: 0.5}, n.x(1, 7, 9, 16))
 			return n.Apply(ir.MaxPool2D{Pool: n.pool(x, valid(2, 2))}, x)
@@ -314,7 +310,10 @@ func opCases() []opCase {
 			return n.Apply(ir.AveragePool2D{Pool: n.pool(x, w)}, x)
 		}})
 	}
-	return append(cases, condensedCases()...)
+	return append(append(cases, condensedCases()...), opCase{name: "max pool past the edges", build: func(n *net) id {
+		x := n.x(2, 5, 7, 32)
+		return n.Apply(ir.MaxPool2D{Pool: n.pool(x, same(2, 2))}, x)
+	}})
 }
 
 // setups take a batch of three through each way of running it.
