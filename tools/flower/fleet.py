@@ -21,7 +21,7 @@ openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-384 -noenc -days 3650 
   -subj /CN=fleet -addext keyUsage=critical,keyCertSign -keyout ca.key -out ca.crt
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-384 -noenc -days 825 \
   -subj /CN=server -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE \
-  -addext subjectAltName=IP:{HOST} -keyout server.key -out server.crt
+  -addext subjectAltName=DNS:localhost,IP:{HOST} -keyout server.key -out server.crt
 """
 
 
@@ -122,7 +122,7 @@ class Fleet:
             *("flower-superlink", "--host", HOST, "--port", str(self.port)),
             *("--ssl-ca-certfile", "ca.crt", "--ssl-certfile", "server.crt"),
             *("--ssl-keyfile", "server.key", "--enable-supernode-auth"),
-            *("--database", "fleet.db", "--disable-runtime-dependency-installation"),
+            "--disable-runtime-dependency-installation",
         )
         (self.folder / "flwr").mkdir()
         (self.folder / "flwr/config.toml").write_text(

@@ -1,6 +1,7 @@
 """Runs the hone command, and carries weights between its files and Flower's records."""
 
 import json
+import math
 import shlex
 import subprocess
 import zipfile
@@ -38,20 +39,27 @@ def flags(config: UserConfig, key: str) -> list[str]:
     return shlex.split(str(config.get(key, "")))
 
 
-def write_weights(path: Path, weights: ArrayRecord) -> None:
-    """Writes an .npz file. np.savez would take a tensor named "file" for its own argument."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in weights.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.save(member, array.numpy())
-
-
 def read_weights(path: Path) -> ArrayRecord:
-    """Reads the arrays of an .npz file. hone finds them again without its JSON member."""
-    with np.load(path) as arrays:
-        return ArrayRecord(
-            {name: Array(arrays[name]) for name in arrays if name != "checkpoint.json"}
-        )
+    """Joins the arrays of an .npz file into one, whose key is the JSON of their names and shapes.
+
+    Flower takes two requests for each array that it moves, however small.
+    """
+    with np.load(path) as file:
+        # hone finds its arrays again without this member.
+        arrays = {name: file[name] for name in file if name != "checkpoint.json"}
+    shapes = json.dumps({name: array.shape for name, array in arrays.items()})
+    return ArrayRecord({shapes: Array(np.concatenate(list(arrays.values()), axis=None))})
+
+
+def write_weights(path: Path, weights: ArrayRecord) -> None:
+    """Undoes read_weights. np.savez would take a tensor named "file" for its own argument."""
+    ((shapes, joined),) = weights.items()
+    rest = joined.numpy()
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, shape in json.loads(shapes).items():
+            values, rest = np.split(rest, [math.prod(shape)])
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, values.reshape(shape))
 
 
 @dataclass(frozen=True)
