@@ -30,12 +30,12 @@ def metrics(record: dict[str, Any], samples: int) -> MetricRecord:
 def train(message: Message, context: Context) -> Message:
     """Trains for a round."""
     server_round = cast(int, message.content.config_records["config"]["server-round"])
-    # A board that chose its best epoch by its own data would favour its own classes.
+    # A board's mix of classes is not the fleet's, so it neither picks a best epoch nor balances.
     weights, (*_, last_epoch, done) = local_model(message, context).produce(
         "train",
         message.content.array_records["arrays"],
         *("--data", required(context.node_config, "data")),
-        *("--val-split", 0, "--seed", server_round),
+        *("--val-split", 0, "--class-weights", "none", "--seed", server_round),
         *flags(context.run_config, "train-flags"),
     )
     content = RecordDict({"arrays": weights, "metrics": metrics(last_epoch, done["samples"])})
