@@ -31,7 +31,7 @@ func (op Conv3D) Infer(in []Shape) ([]Shape, error) {
 	if err := errors.Join(errPlanes, errDepths); err != nil {
 		return nil, err
 	}
-	out := append(depths[0][:2], planes[0][1:]...)
+	out := append(depths[0][:2].Clone(), planes[0][1:]...)
 	if x[4] != filter[3] || op.Size != nil && !out.Equal(in[0]) {
 		return nil, errors.New("the filter does not suit the volume")
 	}
