@@ -74,13 +74,15 @@ func whileServing(t *testing.T, train func(), serves ...func() error) {
 func TestServingChangesNoResult(t *testing.T) {
 	x, _ := stripeArrays(3)
 	photos, held := openedData(t, stripePhotos(t, t.TempDir(), "a", "b", "c")), stripeData(t, 5)
-	for _, m := range []*modeltest.Model{stripes(), stripesInIntegers()} {
+	models := []*modeltest.Model{stripesInIntegers(), stripes()}
+	if testing.Short() {
+		models = models[:1]
+	}
+	for _, m := range models {
 		for _, data := range []dataset.Dataset{stripeData(t, 20), photos} {
 			config := hone.Config{Epochs: 2, BatchSize: 8, InputRange: [2]float32{-0.3, 1.4}}
 			train := func(trainer *hone.Trainer) {
-				if data != nil {
-					must(trainer.Fit(t.Context(), data))(t)
-				}
+				must(trainer.Fit(t.Context(), data))(t)
 				for range 5 {
 					stripeStep(t, trainer)
 				}
