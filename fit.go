@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -47,9 +46,9 @@ type fitting struct {
 	// epochs is the number to run: one, which takes no steps, if fitting the head is all that there is to do.
 	epochs   int
 	headOnly bool
-	// fitted says that the head has been.
-	fitted bool
-	cache  *sampleCache
+	// pace is the factor on all steps that fitting the head has found, or zero if it was not fitted.
+	pace  float32
+	cache *sampleCache
 	// best has the weights to keep. Without validation they are the last sound ones, and only AutoOptimizer needs them.
 	best *exec.Snapshot
 	// identity and found serve checkpoints.
@@ -67,6 +66,8 @@ type position struct {
 	// Best is the lowest validation score, and BestEpoch the lowest of an epoch, which was Waited epochs ago.
 	Best, BestEpoch float64
 	Waited          int
+	// Blended says that the best weights have been drawn back towards the model's own, as far as that helps.
+	Blended bool
 	// Halvings counts the times that the rate has been halved.
 	Halvings int
 }
@@ -89,11 +90,8 @@ func (f *fitting) run(ctx context.Context, data, validation dataset.Dataset) err
 			return err
 		}
 	}
-	if f.validation.count > 0 {
-		f.calibration.stale = true
-		if err := errors.Join(f.best.Restore(), closeProgram(&f.inference)); err != nil {
-			return err
-		}
+	if err := f.settle(ctx); err != nil {
+		return errors.Join(err, f.checkpoint(""))
 	}
 	if err := f.conclude(ctx); err != nil {
 		return errors.Join(err, f.checkpoint(""))
@@ -197,50 +195,6 @@ func (f *fitting) backOff(err error) error {
 		}
 	}
 	return errors.Join(f.best.Restore(), closeProgram(&f.inference))
-}
-
-// validate also returns the score by which weights are picked: the loss, or for AutoOptimizer's classes the squared lack of
-// the right one's probability, on which a few mislabelled samples have no great hold. Without validation data,
-// it only makes sure that the last update did not wreck the model.
-func (f *fitting) validate(ctx context.Context) (metrics Metrics, score float64, err error) {
-	shown := f.validation
-	if shown.count == 0 {
-		shown = samples{f.train.fork(), min(len(f.order), f.config.BatchSize), f.order}
-	}
-	metrics, err = f.evaluate(ctx, shown, false, func(o Outcome) {
-		if !f.config.auto() || o.Wanted == NoClass {
-			score += o.Loss
-			return
-		}
-		miss := 1 - math.Exp(-o.Loss)
-		if f.lessons.weights != nil {
-			score += float64(f.lessons.weights[o.Wanted]) * miss * miss
-		} else {
-			score += miss * miss
-		}
-	})
-	if err == nil && !finite(metrics.Loss) {
-		if err = f.backOff(&DivergedError{fmt.Sprintf("%s is %v after the update", f.train.lossName(), metrics.Loss), f.steps}); err == nil {
-			return f.validate(ctx)
-		}
-	}
-	if f.validation.count == 0 {
-		metrics = Metrics{}
-	}
-	return metrics, score, err
-}
-
-func (f *fitting) record(epoch Epoch, score float64) {
-	f.History.Epochs = append(f.History.Epochs, epoch)
-	f.Taken, f.Samples, f.Loss, f.Elapsed = 0, 0, 0, 0
-	if f.Waited++; score < f.BestEpoch || f.validation.count == 0 {
-		f.BestEpoch, f.Waited = score, 0
-	}
-	if score < f.Best || f.validation.count == 0 || f.headOnly {
-		if f.Best, f.History.Kept = score, epoch.Number; f.best != nil {
-			f.best.Take()
-		}
-	}
 }
 
 // conclude scores the model as it will be saved.

@@ -51,6 +51,7 @@ func (f *fitting) fitHead(ctx context.Context) error {
 	b := ir.NewBuilder(graph)
 	graph.Outputs = []ir.OperandID{b.Concat(0, b.Reshape(head.Features, ir.Shape{head.Width}), b.Reshape(head.Logits, ir.Shape{head.Outputs}))}
 	fit := recipe.HeadFit{Head: head, Loss: f.train.losses[0], Rows: f.fittedRows(head), New: f.newRows, Filter: graph.Operands[head.Filter].Data}
+	fit.Start = slices.ContainsFunc(v.trainable, func(id ir.OperandID) bool { return id != head.Filter && id != head.Bias })
 	if fit.NoBias = !v.trains(head.Bias); head.Bias != ir.None {
 		fit.Bias = graph.Operands[head.Bias].Data
 	}
@@ -59,7 +60,7 @@ func (f *fitting) fitHead(ctx context.Context) error {
 	if r != nil {
 		shown = samples{r.samples(f.train).feed, shown.count + len(r.sources), slices.Concat(shown.order, r.numbers())}
 	}
-	memory, err := f.caches().Alloc(fit.Floats(shown.count))
+	memory, err := f.caches().Alloc(shown.count * head.Width)
 	if err != nil {
 		return err
 	}
@@ -81,8 +82,8 @@ func (f *fitting) fitHead(ctx context.Context) error {
 
 func (f *fitting) adoptHead(ctx context.Context, fit *recipe.HeadFit) error {
 	var filter, bias []float32
-	f.unlocked(func() { filter, bias = fit.Solve(ctx, f.set, f.random(-1)) })
-	if f.fitted = true; ctx.Err() != nil || filter == nil || !allFinite(filter) || !allFinite(bias) {
+	f.unlocked(func() { filter, bias = fit.Solve(ctx, f.set) })
+	if f.pace = fit.Pace(); ctx.Err() != nil || filter == nil || !allFinite(filter) || !allFinite(bias) {
 		return context.Cause(ctx)
 	}
 	for _, c := range f.train.view.Constants {

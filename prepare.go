@@ -42,7 +42,7 @@ func (f *fitting) survey(ctx context.Context, data, validation dataset.Dataset) 
 			return fmt.Errorf("validation data: %w", err)
 		}
 	}
-	f.epochs, f.headOnly = f.config.Epochs, f.protects() && f.config.auto() && f.stated.Train == "" && f.steps == 0 && f.canFitHead()
+	f.epochs, f.headOnly = f.config.Epochs, f.protects() && f.config.auto() && f.steps == 0 && (f.config.Train == "all" || 2*f.lacking() > len(f.census.counts)) && f.canFitHead()
 	if f.headOnly {
 		f.epochs = 1
 	}
@@ -111,7 +111,7 @@ func (f *fitting) prepare(ctx context.Context, data dataset.Dataset) (err error)
 		}
 	}
 	if f.calibration.data = shown; f.config.auto() {
-		f.setScales(f.training.scaling, f.fitted)
+		f.setScales(f.training.scaling, f.pace)
 	}
 	if err := f.augment(ctx, data); err != nil {
 		return err

@@ -21,15 +21,14 @@ type rehearsal struct {
 	draws   backend.Draws
 }
 
-// A rehearsal has as many samples as train, within these bounds.
-const fewestRehearsed, mostRehearsed = 128, 512
+const mostRehearsed = 512
 
 func (r *rehearsal) Read(field, sample int, dst []float32) error {
 	if sample < r.Len() {
 		return r.Dataset.Read(field, sample, dst)
 	}
 	err := r.Dataset.Read(field, int(r.sources[sample-r.Len()]), dst)
-	recipe.Scramble(dst, r.draws.Uint64(sample))
+	recipe.Scramble(dst, r.Fields()[field].Shape, r.draws.Uint64(sample))
 	return err
 }
 
@@ -76,7 +75,10 @@ func (f *fitting) rehearse(ctx context.Context, data dataset.Dataset) error {
 		f.config.note("protecting the %d classes that the data lacks, by rehearsing the model's answers to scrambled samples", f.lacking())
 	}
 	r := &rehearsal{Dataset: data, draws: backend.Draws{Seed: f.config.Seed + 3}}
-	count := min(max(len(f.order), fewestRehearsed), mostRehearsed)
+	count := mostRehearsed
+	if !f.headOnly { // they then go through every epoch
+		count = min(count, 4*len(f.order))
+	}
 	for i := range count {
 		r.sources = append(r.sources, f.order[int64(i)*int64(len(f.order))/int64(count)])
 	}

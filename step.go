@@ -113,7 +113,7 @@ func (t *Trainer) prepareStep(f *feed) error {
 	}
 	scaling, err := t.measure(context.Background(), s.kept.samples(), false)
 	if err == nil {
-		t.setScales(scaling, false)
+		t.setScales(scaling, 0)
 	}
 	return err
 }
@@ -133,7 +133,7 @@ func (t *Trainer) startStream(f *feed, shown samples) (err error) {
 		err = t.startTraining(context.Background(), f, shown, false)
 	}
 	if s.started, s.losses = err == nil, slices.Clone(f.losses); s.started && t.config.auto() {
-		t.setScales(t.training.scaling, false)
+		t.setScales(t.training.scaling, 0)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func (t *Trainer) startTraining(ctx context.Context, f *feed, shown samples, typ
 	var scaling *recipe.Scaling
 	var err error
 	if t.config.auto() {
-		if scaling, err = t.measure(ctx, shown, typical && recipe.Tune("CENTRE", 1) > 0); err != nil {
+		if scaling, err = t.measure(ctx, shown, typical); err != nil {
 			return err
 		}
 	}
@@ -89,18 +90,18 @@ func (t *Trainer) measure(ctx context.Context, shown samples, centre bool) (*rec
 }
 
 // The factors on the head's steps: a fitted one need only follow its features, and an empty one has far to go.
-const fittedHead, emptyHead = 0.1, 30
+const fittedHead, emptyHead = 0.3, 30
 
-// setScales gives each weight of the training program the factors on its steps.
-func (t *Trainer) setScales(scaling *recipe.Scaling, fitted bool) {
+// setScales gives each weight of the training program the factors on its steps. pace is zero unless the head has been fitted.
+func (t *Trainer) setScales(scaling *recipe.Scaling, pace float32) {
 	p := t.training
 	factors := map[ir.OperandID]float32{}
 	for _, output := range p.view.heads {
 		head, found := recipe.FindHead(p.view.Graph.Graph, output.Logits)
 		switch {
 		case !found || !p.Trains(head.Filter):
-		case fitted:
-			factors[head.Filter], factors[head.Bias] = float32(recipe.Tune("HEAD", fittedHead)), float32(recipe.Tune("HEAD", fittedHead))
+		case pace > 0:
+			factors[head.Filter], factors[head.Bias] = fittedHead, fittedHead
 		case !slices.ContainsFunc(p.Weight(head.Filter), func(x float32) bool { return x != 0 }):
 			factors[head.Filter], factors[head.Bias] = emptyHead, emptyHead
 		}
@@ -116,8 +117,9 @@ func (t *Trainer) setScales(scaling *recipe.Scaling, fitted bool) {
 		} else {
 			scaling.Fill(id, scales)
 		}
-		for i := 0; factors[id] != 0 && i < len(scales); i++ {
-			scales[i] *= factors[id]
+		factor := cmp.Or(factors[id], 1) * cmp.Or(pace, 1)
+		for i := range scales {
+			scales[i] *= factor
 		}
 		p.SetMoment(id, optimizer.Scales, scales)
 	}

@@ -9,7 +9,7 @@ import (
 
 // The extent of augmentation.
 const (
-	smallestCrop  = 0.75 // of each side
+	smallestCrop  = 0.7 // of each side
 	maxContrast   = 0.1  // either way, about mid-grey
 	maxBrightness = 12   // either way, in levels of 255
 )

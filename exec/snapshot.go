@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"slices"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
@@ -53,3 +55,20 @@ func (s *Snapshot) SetWeight(weight ir.OperandID, values []float32) {
 
 // Close frees the snapshot.
 func (s *Snapshot) Close() error { return s.source.Free(s.floats) }
+
+// Blend gives the executor weights that lie a share of the way from those it was made with to the snapshot's.
+// The excepted ones go all the way.
+func (s *Snapshot) Blend(share float32, except ...ir.OperandID) error {
+	for weight, kept := range s.kept {
+		t := s.e.arenas[0].tensors[weight]
+		if slices.Contains(except, weight) {
+			copy(t.Memory, kept)
+			continue
+		}
+		pack(t, t.Data)
+		for i, x := range kept {
+			t.Memory[i] += share * (x - t.Memory[i])
+		}
+	}
+	return s.e.runOnce(compiler.Derive)
+}

@@ -2,8 +2,6 @@ package recipe
 
 import (
 	"context"
-	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/hone/hone/internal/simd"
@@ -20,20 +18,16 @@ type HeadFit struct {
 	// Filter and Bias are the head's values. Bias may be nil, and NoBias says that it does not train.
 	Filter, Bias []float32
 	NoBias       bool
-	// Features is empty, with room for [HeadFit.Floats].
+	// Start says that the layers below will train on from the fit.
+	Start bool
+	// Features is empty, with room for all samples.
 	Features []float32
 
 	problem Linear
 	// real counts the samples that come before the made-up ones.
 	real int
-}
-
-// Floats is the room that the features of so many samples take.
-func (h *HeadFit) Floats(samples int) int {
-	if len(h.Rows) < h.Head.Outputs {
-		samples += inventedSamples
-	}
-	return samples * h.Head.Width
+	// peaks has each sample's highest logit among the other rows.
+	peaks []float64
 }
 
 // Add takes a sample. Those that are made up come last.
@@ -48,24 +42,28 @@ func (h *HeadFit) Add(features, logits, target []float32, weight float32, madeUp
 		}
 	}
 	if len(rest) > 0 && h.Loss == train.CCE {
-		p.Rest = append(p.Rest, LogSumExp(rest[0], rest[1:]...))
+		p.Rest, h.peaks = append(p.Rest, LogSumExp(rest[0], rest[1:]...)), append(h.peaks, slices.Max(rest))
 	}
 	if !madeUp {
 		h.real++
 	}
 }
 
+// The penalties on a head that is to be used as it is, and on one that training starts from. A timid head leaves every
+// sample a gradient, and passes on little of the noise in its features.
+const finalPenalty, startPenalty = 0.03, 1
+
 // Solve returns the head's new values, or nil for a regression that its features already serve well: what they lack
 // then lies deeper, and a head fitted without them would only be undone.
-func (h *HeadFit) Solve(ctx context.Context, set *simd.Set, random *rand.Rand) (filter, bias []float32) {
+func (h *HeadFit) Solve(ctx context.Context, set *simd.Set) (filter, bias []float32) {
 	p, width := &h.problem, h.Head.Width
 	p.Loss, p.Width, p.Outputs, p.NoBias = h.Loss, width, len(h.Rows), h.NoBias
 	knows := h.knows()
 	if knows && h.Loss != train.CCE && h.Loss != train.BCE {
 		return nil, nil
 	}
-	if len(h.Rows) < h.Head.Outputs {
-		h.invent(random)
+	if p.Penalty = tune("PEN", finalPenalty); h.Start {
+		p.Penalty = tune("SPEN", startPenalty)
 	}
 	filter, bias = slices.Clone(h.Filter), make([]float32, h.Head.Outputs)
 	if copy(bias, h.Bias); !knows {
@@ -82,7 +80,9 @@ func (h *HeadFit) Solve(ctx context.Context, set *simd.Set, random *rand.Rand) (
 	p.Features = h.Features
 	moreFilter, moreBias := p.Solve(ctx, set)
 	for i, row := range h.Rows {
-		bias[row] += moreBias[i]
+		if bias[row] += moreBias[i]; h.New != nil && h.New[row] && !h.NoBias && h.peaks != nil && 2*len(h.Rows) < h.Head.Outputs {
+			bias[row] -= h.excess(i)
+		}
 		for j, x := range moreFilter[i*width:][:width] {
 			filter[row*width+j] += x
 		}
@@ -119,82 +119,39 @@ func (h *HeadFit) knows() bool {
 	return missed <= spread/2
 }
 
-// inventedSamples stand for the classes whose rows stay.
-const inventedSamples = 512
-
-// invent adds features that the rows which stay would take for their own, with the head's present answers as targets.
-// Each is a real sample's, moved along one such row until that class is about as sure as the model usually is.
-func (h *HeadFit) invent(random *rand.Rand) {
-	width, outputs := h.Head.Width, h.Head.Outputs
-	var others []int
-	mean := make([]float32, width)
-	for row := range outputs {
-		if _, fitted := slices.BinarySearch(h.Rows, row); !fitted {
-			others = append(others, row)
-		}
-		for j, x := range h.Filter[row*width:][:width] {
-			mean[j] += x / float32(outputs)
+// Pace is a factor on the rate for the training that follows the fit. The more samples the head gets wrong, the more the
+// layers below have to learn, and the less they have to lose.
+func (h *HeadFit) Pace() float32 {
+	p, wrong := &h.problem, 0
+	if h.Loss != train.CCE && h.Loss != train.BCE {
+		return 1
+	}
+	for sample := range h.real {
+		logits, wanted := p.Logits[sample*p.Outputs:][:p.Outputs], p.Targets[sample*p.Outputs:][:p.Outputs]
+		given, right := slices.Max(logits), logits[slices.Index(wanted, slices.Max(wanted))]
+		if right < given || len(logits) == 1 && (given > 0) != (wanted[0] > 0.5) {
+			wrong++
 		}
 	}
-	gathered := len(h.problem.Weights)
-	floor := slices.Min(h.Features)
-	features, logits, target := make([]float32, width), make([]float32, outputs), make([]float32, outputs)
-	for range int(tune("INV", inventedSamples)) {
-		base, row := h.Features[random.IntN(gathered)*width:][:width], h.Filter[others[random.IntN(len(others))]*width:][:width]
-		other := h.Features[random.IntN(gathered)*width:][:width]
-		var size, length float64
-		for j, x := range base {
-			size, length = size+float64(x*x), length+float64((row[j]-mean[j])*(row[j]-mean[j]))
-		}
-		reach, share := float32(math.Sqrt(size/max(length, 1e-30))*tune("REACH", 0.5)), float32(tune("SHARE", 0.5))
-		order := random.Perm(width)
-		for j := range features {
-			features[j] = max((1-share)*base[j]+share*other[order[j]]+reach*(row[j]-mean[j]), floor)
-		}
-		h.answer(features, logits, target)
-		h.Add(features, logits, target, float32(tune("IW", 1)), true)
-	}
+	return float32(min(tune("P0", 0.3)+4*float64(wrong)/float64(h.real), tune("P1", 1.5)))
 }
 
-// answer fills in the logits for some features, and the probabilities that they give the old classes.
-func (h *HeadFit) answer(features, logits, target []float32) {
-	total := math.Inf(-1)
-	isNew := func(row int) bool { return h.New != nil && h.New[row] }
-	for row := range logits {
-		if logits[row] = 0; h.Bias != nil {
-			logits[row] = h.Bias[row]
-		}
-		for j, x := range h.Filter[row*len(features):][:len(features)] {
-			logits[row] += x * features[j]
-		}
-		if !isNew(row) {
-			total = LogSumExp(total, float64(logits[row]))
-		}
-	}
-	for row, z := range logits {
-		if h.Loss == train.BCE {
-			total = LogSumExp(0, float64(z))
-		}
-		if target[row] = float32(math.Exp(float64(z) - total)); isNew(row) {
-			target[row] = 0
-		}
-	}
-}
+// lostShare of a new class's own samples go to the classes whose rows stay. Made-up samples cannot show how near those
+// come to it, so it claims no more than it needs for the others.
+const lostShare = 0.08
 
-// Scramble makes a sample into one of no class, with the same values or their mirror image: it turns them round by some
-// way, which also mixes up channels, and may reverse and invert them.
-func Scramble(values []float32, seed uint64) {
-	size := len(values)
-	cut := size/4 + int(seed>>8%uint64(size/2+1))
-	slices.Reverse(values[:cut])
-	slices.Reverse(values[cut:])
-	if seed&1 == 0 {
-		slices.Reverse(values)
-	}
-	if seed&2 == 0 {
-		ends := slices.Min(values) + slices.Max(values)
-		for i, x := range values {
-			values[i] = ends - x
+// excess returns what to take off the bias of one of the rows for that, after the fit.
+func (h *HeadFit) excess(row int) float32 {
+	p := &h.problem
+	var margins []float64
+	for sample := range h.real {
+		if at := sample*p.Outputs + row; p.Targets[at] > 0.5 {
+			margins = append(margins, float64(p.Logits[at])-h.peaks[sample])
 		}
 	}
+	if margins == nil {
+		return 0
+	}
+	slices.Sort(margins)
+	return float32(max(margins[int(lostShare*float64(len(margins)))]-0.1, 0))
 }

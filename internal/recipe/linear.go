@@ -18,7 +18,7 @@ type Linear struct {
 	Width, Outputs int
 	// Features is [samples, Width]. Solve standardises it in place.
 	Features []float32
-	// Logits is [samples, Outputs]: what the rows give before the fit, which adds to them.
+	// Logits is [samples, Outputs]: what the rows give. Solve adds to them.
 	Logits []float32
 	// Rest has, under CCE, the logarithm of the sum of exp over the head's other rows, or is nil.
 	Rest []float64
@@ -27,13 +27,11 @@ type Linear struct {
 	Weights []float32
 	// NoBias says that the head has none.
 	NoBias bool
+	// Penalty times the number of features over the number of samples weighs the squares of the standardised weights.
+	Penalty float64
 }
 
-const (
-	// penalty times the number of features over the number of samples weighs the squares of the standardised weights.
-	penalty    = 0.01
-	iterations = 100
-)
+const iterations = 100
 
 // Solve returns what to add to the rows' filter, [Outputs, Width], and to their biases. It gives up when ctx ends.
 func (p *Linear) Solve(ctx context.Context, set *simd.Set) (filter, bias []float32) {
@@ -45,6 +43,11 @@ func (p *Linear) Solve(ctx context.Context, set *simd.Set) (filter, bias []float
 	filter, bias = make([]float32, p.Outputs*p.Width), make([]float32, p.Outputs)
 	if result == nil || math.IsNaN(result.F) || math.IsInf(result.F, 0) {
 		return filter, bias
+	}
+	s.loss(result.X)
+	s.multiply(s.errors, s.weights, s.samples, s.Width, s.Width, 1)
+	for i, more := range s.errors {
+		p.Logits[i] += float32((float64(more) + result.X[len(s.weights)+i%p.Outputs]) * s.unit)
 	}
 	for out := range p.Outputs {
 		shift := result.X[p.Width*p.Outputs+out]
@@ -115,7 +118,7 @@ func (s *solver) multiply(dst, factor []float32, rows, stride, depth, step int) 
 }
 
 func (s *solver) penalty() float64 {
-	return tune("PEN", penalty) * float64(s.Width) / float64(s.samples) / 10
+	return s.Penalty * float64(s.Width) / float64(s.samples)
 }
 
 func (s *solver) loss(x []float64) float64 {

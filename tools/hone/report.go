@@ -15,6 +15,7 @@ import (
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/atomicfile"
+	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/report"
 	"github.com/hone/hone/ir"
 )
@@ -102,14 +103,8 @@ func picture(data dataset.Dataset, sample int) image.Image {
 	if field < 0 {
 		return nil
 	}
-	axes := slices.DeleteFunc(slices.Clone(data.Fields()[field].Shape), func(size int) bool { return size == 1 })
-	pixelStep, channelStep := 1, 0
-	switch {
-	case len(axes) == 3 && (axes[2] == 3 || axes[2] == 4):
-		pixelStep, channelStep = axes[2], 1
-	case len(axes) == 3 && (axes[0] == 3 || axes[0] == 4):
-		axes, channelStep = axes[1:], axes[1]*axes[2]
-	case len(axes) != 2 || min(axes[0], axes[1]) < 8:
+	p, ok := recipe.PictureOf(data.Fields()[field].Shape)
+	if !ok || min(p.Height, p.Width) < 8 {
 		return nil
 	}
 	values := make([]float32, ir.Shape(data.Fields()[field].Shape).Size())
@@ -117,11 +112,12 @@ func picture(data dataset.Dataset, sample int) image.Image {
 		return nil
 	}
 	low, high := slices.Min(values), slices.Max(values)
-	level := func(at int) uint8 { return uint8(255 * (values[at] - low) / cmp.Or(high-low, 1)) }
-	drawn := image.NewRGBA(image.Rect(0, 0, axes[1], axes[0]))
-	for pixel := range axes[0] * axes[1] {
-		at := pixel * pixelStep
-		drawn.SetRGBA(pixel%axes[1], pixel/axes[1], color.RGBA{level(at), level(at + channelStep), level(at + 2*channelStep), 255})
+	drawn := image.NewRGBA(image.Rect(0, 0, p.Width, p.Height))
+	for pixel := range p.Height * p.Width {
+		level := func(c int) uint8 {
+			return uint8(255 * (values[pixel*p.PixelStep+c%p.Channels*p.ChannelStep] - low) / cmp.Or(high-low, 1))
+		}
+		drawn.SetRGBA(pixel%p.Width, pixel/p.Width, color.RGBA{level(0), level(1), level(2), 255})
 	}
 	return drawn
 }
