@@ -59,7 +59,7 @@ func (f *fitting) record(epoch Epoch, score float64) {
 }
 
 // scoreNoise is about the deviation of the difference between two like models' scores for a sample.
-const scoreNoise = 0.2
+const scoreNoise = 0.3
 
 // noise is what chance makes of a difference in the validation score. Within it, AutoOptimizer takes the later weights,
 // which the falling rate has settled further.

@@ -76,12 +76,15 @@ const (
 // Schedule names how the rate changes over a Fit.
 type Schedule string
 
-// The schedules. Cosine rises over a tenth of the steps and then falls along half a cosine.
+// The schedules.
 const (
-	// AutoSchedule is Cosine for AutoOptimizer, and Constant for the others.
+	// AutoSchedule is Trapezoid for AutoOptimizer, and Constant for the others.
 	AutoSchedule Schedule = "auto"
 	Constant     Schedule = "constant"
-	Cosine       Schedule = "cosine"
+	// Cosine rises over a tenth of the steps, and then falls along half a cosine.
+	Cosine Schedule = "cosine"
+	// Trapezoid rises over a fifth of the steps, and falls in a line over the last half.
+	Trapezoid Schedule = "trapezoid"
 )
 
 // Switch turns a part of the default recipe on or off. Left at zero, the part serves AutoOptimizer where it suits,
@@ -106,7 +109,7 @@ type Config struct {
 	Threads int
 
 	Optimizer Optimizer
-	// LearningRate is by default 1e-3 for Adam and AdamW, and 0.01 for SGD and for AutoOptimizer, whose unit is
+	// LearningRate is by default 1e-3 for Adam and AdamW, 0.01 for SGD, and 0.008 for AutoOptimizer, whose unit is
 	// the deviation of a layer's output.
 	LearningRate float64
 	// Momentum is SGD's.
@@ -203,7 +206,7 @@ type Config struct {
 // ErrConfig is wrapped by each error about a Config's values.
 var ErrConfig = errors.New("bad setting")
 
-var defaultRates = map[Optimizer]float64{AutoOptimizer: 0.01, SGD: 0.01, Adam: 1e-3, AdamW: 1e-3}
+var defaultRates = map[Optimizer]float64{AutoOptimizer: 0.008, SGD: 0.01, Adam: 1e-3, AdamW: 1e-3}
 
 // resolved returns c with its defaults filled in.
 func (c Config) resolved() Config {
@@ -214,7 +217,7 @@ func (c Config) resolved() Config {
 	c.Reduction, c.Head, c.CheckpointEvery = cmp.Or(c.Reduction, Mean), cmp.Or(c.Head, AutoHead), cmp.Or(c.CheckpointEvery, time.Minute)
 	if c.Schedule = cmp.Or(c.Schedule, AutoSchedule); c.Schedule == AutoSchedule {
 		if c.Schedule = Constant; c.auto() {
-			c.Schedule = Cosine
+			c.Schedule = Trapezoid
 		}
 	}
 	if c.Optimizer == AdamW {
@@ -237,7 +240,7 @@ func (c Config) note(format string, args ...any) {
 func (c Config) newOptimizer(set *simd.Set) *optimizer.Optimizer {
 	switch c.Optimizer {
 	case AutoOptimizer:
-		return optimizer.ScaledAdam(set, c.WeightDecay).With(optimizer.AdamConstants{Beta1: recipe.Tune("B1", 0.7), Beta2: 0.99}) // short memories, for short runs
+		return optimizer.ScaledAdam(set, c.WeightDecay).With(optimizer.AdamConstants{Beta1: 0.7, Beta2: 0.99}) // short memories, for short runs
 	case SGD:
 		return optimizer.SGD(set, c.Momentum, c.WeightDecay)
 	default:

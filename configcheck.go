@@ -31,7 +31,7 @@ func (c Config) check() error {
 		{c.adam.Valid(), "the model's Adam needs betas from 0 to below 1 and a positive epsilon, not %v", c.adam},
 		{badSelection == nil, "%v", badSelection},
 		{c.ClipNorm >= 0, "the norm to clip to must be positive, not %v", c.ClipNorm},
-		{c.Schedule == Constant || c.Schedule == Cosine, "the schedule must be auto, constant or cosine, not %q", c.Schedule},
+		{schedules[c.Schedule] != nil, "the schedule must be auto, constant, cosine or trapezoid, not %q", c.Schedule},
 		{c.Patience >= 0, "patience must be positive, not %v", c.Patience},
 		{c.Patience == 0 || !c.NoValidation, "a patience of %v needs validation data", c.Patience},
 		{!slices.ContainsFunc(switches, func(s Switch) bool { return s != "" && s != On && s != Off }), "a switch must be on, off or empty, not one of %q", switches},

@@ -156,12 +156,14 @@ func (f *fitting) epoch(ctx context.Context) error {
 	return nil
 }
 
+var schedules = map[Schedule]func(step, total int) float64{
+	Constant: func(int, int) float64 { return 1 }, Cosine: optimizer.WarmCosine, Trapezoid: optimizer.Trapezoid,
+}
+
 // step trains on the selected batch, which is the given one of so many in all.
 func (f *fitting) step(number, steps int) (err error) {
 	rate, start := math.Ldexp(f.config.LearningRate, -f.Halvings), time.Now()
-	if f.config.Schedule == Cosine {
-		rate *= optimizer.WarmCosine(number, steps)
-	}
+	rate *= schedules[f.config.Schedule](number, steps)
 	loss, count := 0.0, f.train.count
 	if f.headOnly {
 		loss, err = f.training.Run(f.train, exec.MeanLoss)

@@ -36,7 +36,7 @@ func (s *stream) close() error {
 }
 
 // streamRate is the share of AutoOptimizer's rate that it keeps up for good.
-const streamRate = 0.2
+const streamRate = 0.25
 
 // recoverySteps undo one halving, or rare bad batches would end all learning in time.
 const recoverySteps = 256

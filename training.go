@@ -117,7 +117,7 @@ func (t *Trainer) setScales(scaling *recipe.Scaling, pace float32) {
 		} else {
 			scaling.Fill(id, scales)
 		}
-		factor := cmp.Or(factors[id], 1) * cmp.Or(pace, 1)
+		factor := cmp.Or(factors[id], 1) * scaling.Pace(id, cmp.Or(pace, 1))
 		for i := range scales {
 			scales[i] *= factor
 		}

@@ -11,3 +11,9 @@ func WarmCosine(step, total int) float64 {
 	}
 	return (1 + math.Cos(math.Pi*float64(step-warm)/float64(total-warm))) / 2
 }
+
+// Trapezoid is such a factor that rises over the first fifth of the steps, and falls in a line over the last half.
+func Trapezoid(step, total int) float64 {
+	done := float64(step+1) / float64(total+1)
+	return min(5*done, 1, 2*(1-done))
+}

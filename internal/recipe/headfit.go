@@ -62,8 +62,8 @@ func (h *HeadFit) Solve(ctx context.Context, set *simd.Set) (filter, bias []floa
 	if knows && h.Loss != train.CCE && h.Loss != train.BCE {
 		return nil, nil
 	}
-	if p.Penalty = tune("PEN", finalPenalty); h.Start {
-		p.Penalty = tune("SPEN", startPenalty)
+	if p.Penalty = finalPenalty; h.Start {
+		p.Penalty = startPenalty
 	}
 	filter, bias = slices.Clone(h.Filter), make([]float32, h.Head.Outputs)
 	if copy(bias, h.Bias); !knows {
@@ -133,7 +133,7 @@ func (h *HeadFit) Pace() float32 {
 			wrong++
 		}
 	}
-	return float32(min(tune("P0", 0.3)+4*float64(wrong)/float64(h.real), tune("P1", 1.5)))
+	return min(0.3+4*float32(wrong)/float32(h.real), 1.5)
 }
 
 // lostShare of a new class's own samples go to the classes whose rows stay. Made-up samples cannot show how near those

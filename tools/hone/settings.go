@@ -71,7 +71,7 @@ func stepFlags(command *cobra.Command, config *hone.Config) {
 	selectionFlags(flags, config)
 	lossFlag(command, config)
 	choiceFlag(command, (*string)(&config.Optimizer), "optimizer", "the optimizer", "auto", "sgd", "adam", "adamw")
-	flags.Func("lr", "learning `RATE` (default 0.01 for auto and sgd, 1e-3 for adam and adamw)", func(text string) (err error) {
+	flags.Func("lr", "learning `RATE` (default 0.008 for auto, 0.01 for sgd, 1e-3 for adam and adamw)", func(text string) (err error) {
 		if config.LearningRate, err = strconv.ParseFloat(text, 64); err != nil || config.LearningRate == 0 {
 			return errors.New("it must be a positive number")
 		}
@@ -95,7 +95,7 @@ func fitFlags(command *cobra.Command, config *hone.Config) {
 	flags := command.Flags()
 	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10)")
 	countFlag(flags, &config.Patience, "patience", "stop after `N` epochs without a better validation score (default: for auto, 8 or a third of the epochs)")
-	choiceFlag(command, (*string)(&config.Schedule), "schedule", "how the rate changes", "auto", "constant", "cosine")
+	choiceFlag(command, (*string)(&config.Schedule), "schedule", "how the rate changes", "auto", "constant", "cosine", "trapezoid")
 	flags.BoolVar(&config.NoShuffle, "no-shuffle", false, "train on the samples in the order given")
 	switchFlags(flags, &config.Augment, "augment", "vary the photos")
 	switchFlags(flags, &config.Protect, "protect", "keep the head's classes that the data lacks")
