@@ -72,7 +72,7 @@ func (f *fitting) noise() float64 {
 
 // blends are the shares of the way from the model's own weights to the best that are tried at the end. With good features
 // and little data, going only part of the way generalises better.
-var blends = []float32{1, 0.8, 0.6}
+var blends = []float32{1, 0.75, 0.5}
 
 // settle leaves the trainer with the weights to keep.
 func (f *fitting) settle(ctx context.Context) (err error) {

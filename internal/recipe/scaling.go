@@ -231,11 +231,11 @@ func fill(values []float32, x float64) {
 }
 
 // Pace shares the factor of [HeadFit.Pace] out among the weights. One below 1 means that the features are good as they are,
-// and that holds most of the first layers: they get its square, and the last ones 1.
+// and that holds most of the first layers: they get its cube, and the last ones its root.
 func (s *Scaling) Pace(weight ir.OperandID, pace float32) float32 {
 	index := slices.Index(s.layers, s.of[weight])
 	if pace >= 1 || index < 0 || len(s.layers) == 1 {
 		return pace
 	}
-	return float32(math.Pow(float64(pace), 2-2*float64(index)/float64(len(s.layers)-1)))
+	return float32(math.Pow(float64(pace), 3-2.5*float64(index)/float64(len(s.layers)-1)))
 }
