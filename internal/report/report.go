@@ -1,12 +1,11 @@
 // Package report writes the outcome of a training run as one HTML page, with no scripts and no requests.
 //
-// Only the command imports it: html/template makes the linker keep much code that is otherwise dead.
+// It runs no template: one that looks methods up by name makes the linker keep 4 MB of dead code.
 package report
 
 import (
-	_ "embed"
+	"bufio"
 	"fmt"
-	"html/template"
 	"image"
 	"io"
 	"math"
@@ -58,21 +57,20 @@ type Sample struct {
 // Setting is one that the run used.
 type Setting struct{ Name, Value string }
 
-//go:embed page.html
-var source string
-
 // Write writes the page.
 func Write(w io.Writer, r Report) error {
-	page, err := template.New("report").
-		Funcs(template.FuncMap{"number": number, "percent": percent, "thumbnail": thumbnail}).Parse(source)
-	if err != nil {
+	thumbnails := make([]string, len(r.Worst))
+	for i, sample := range r.Worst {
+		var err error
+		if thumbnails[i], err = thumbnail(sample.Thumbnail); err != nil {
+			return err
+		}
+	}
+	buffered := bufio.NewWriter(w)
+	if err := document(r, thumbnails).Render(buffered); err != nil {
 		return err
 	}
-	return page.Execute(w, struct {
-		Report
-		Charts []chart
-		Matrix *matrix
-	}{r, charts(r.Epochs, r.Kept), newMatrix(r.Classes, r.Confusion)})
+	return buffered.Flush()
 }
 
 func number(value float64) string {

@@ -3,7 +3,6 @@ package report
 import (
 	"bytes"
 	"encoding/base64"
-	"html/template"
 	"image"
 	"image/png"
 
@@ -14,7 +13,7 @@ import (
 const thumbnailSize = 128
 
 // thumbnail returns an image as a data URL, which is empty for one with no pixels.
-func thumbnail(picture image.Image) (template.URL, error) {
+func thumbnail(picture image.Image) (string, error) {
 	if picture == nil || picture.Bounds().Empty() {
 		return "", nil
 	}
@@ -27,5 +26,5 @@ func thumbnail(picture image.Image) (template.URL, error) {
 	}
 	var file bytes.Buffer
 	err := png.Encode(&file, picture)
-	return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(file.Bytes())), err
+	return "data:image/png;base64," + base64.StdEncoding.EncodeToString(file.Bytes()), err
 }
