@@ -1,6 +1,6 @@
 """Runs a .tflite model in stock LiteRT on the array x of an .npz file, one sample at a time.
 
-Writes its first output as y0 of another .npz file. Run it in the torch environment.
+Writes its first output, as stored, to y0 of another .npz file. Run it in the torch environment.
 """
 
 import argparse
@@ -20,9 +20,16 @@ def main() -> None:
     interpreter = Interpreter(model_path=args.model)
     interpreter.allocate_tensors()
     source, result = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+    scale, zero = source["quantization"]
     outputs = []
     for sample in np.load(args.data)["x"]:
-        interpreter.set_tensor(source["index"], sample.astype(np.float32).reshape(source["shape"]))
+        stored = sample.astype(np.float32)
+        if scale:
+            ends = np.iinfo(source["dtype"])
+            stored = np.clip(np.rint(stored / scale) + zero, ends.min, ends.max)
+        interpreter.set_tensor(
+            source["index"], stored.astype(source["dtype"]).reshape(source["shape"])
+        )
         interpreter.invoke()
         outputs.append(interpreter.get_tensor(result["index"]).ravel())
     with args.out.open("wb") as file:
