@@ -12,7 +12,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
-from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward
+from graph import FILTERED, Floats, Graph, Pair, Shape, Tensor, Window, forward
 from job import BETA1, BETA2, EPSILON, Job, Step, adam, adam_rate
 
 FILTER_AXES = dict.fromkeys(FILTERED, (3, 0, 1, 2)) | {"CONV_2D": (0, 3, 1, 2)}
@@ -112,14 +112,19 @@ def _pool(pool: Callable[..., Tensor], x: Tensor, window: Window) -> Tensor:
     return y.permute(0, 2, 3, 1)[:, skip_rows:, skip_columns:]
 
 
+def initial_weights(graph: Graph, lib: Torch) -> Weights:
+    weights = {}
+    for i, value in graph.weights(FILTER_AXES).items():
+        layout = torch.channels_last if value.ndim == 4 else torch.contiguous_format
+        weights[i] = lib.constant(value).clone(memory_format=layout)
+    return weights
+
+
 def build(job: Job, variant: str) -> Step:
     torch.set_num_threads(job.threads)
     torch.set_flush_denormal(True)
     lib = Torch(torch.float64 if variant == "float64" else torch.float32)
-    weights = {}
-    for i, value in job.graph.weights(FILTER_AXES).items():
-        layout = torch.channels_last if value.ndim == 4 else torch.contiguous_format
-        weights[i] = lib.constant(value).clone(memory_format=layout)
+    weights = initial_weights(job.graph, lib)
     x, y = lib.constant(job.x), lib.constant(job.y)
 
     def loss_of(weights: Weights, x: Tensor, y: Tensor) -> Tensor:
