@@ -38,7 +38,7 @@ func profileOf(g *train.TrainableGraph) profile {
 		}
 	}
 	for _, node := range g.Nodes {
-		if _, ok := node.Op.(ir.Layer); !ok {
+		if _, ok := node.Op.(ir.Layer); !ok || g.Scope(node.Out[0]) != ir.PerSample {
 			continue
 		}
 		out, filter := g.Shape(node.Out[0]), float64(g.Shape(node.In[1]).Size())
