@@ -121,6 +121,11 @@ func (t *Trainer) usage() (Usage, error) {
 
 func (t *Trainer) usageOf(v *view, losses []train.Loss) (Usage, error) {
 	graph := t.relaxed(v)
+	if t.config.auto() {
+		if err := recipe.NewScaling(graph, v.trainable, true).Unmeasured().Centre(graph); err != nil {
+			return Usage{}, err
+		}
+	}
 	masters, err := t.attachAdapters(v, graph)
 	if err != nil {
 		return Usage{}, err
@@ -131,7 +136,7 @@ func (t *Trainer) usageOf(v *view, losses []train.Loss) (Usage, error) {
 
 const (
 	// processBytes is the resident memory of the Go runtime, the code and a data set's buffers.
-	processBytes = 12 << 20
+	processBytes = 13 << 20
 	// marginBytes is kept free under the limit, for the error of the prediction.
 	marginBytes = 3 << 20
 	// nodeBytes is the Go heap that a node takes in each arena, bound to its tensors.

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ func TestPeakMemory(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the peak is read from /proc")
 	}
+	const adam = "--optimizer adam --lr 1e-6 "
 	var ampleLoss float64
 	for _, c := range []struct {
 		model   string
@@ -21,10 +23,14 @@ func TestPeakMemory(t *testing.T) {
 		flags   string
 		mostMiB float64
 	}{
+		{"resnet8_cifar_f32", 32, adam + "--batch-size 32", 28},
+		{"vww_mbv1_f32", 96, adam + "--batch-size 32", 36},
+		{"vww_mbv1_f32", 96, adam + "--batch-size 320", 36},
+		{"mobilenet_v2_random", 224, adam + "--batch-size 8", 170},
+		{"mobilenet_v2_random", 224, adam + "--batch-size 32", 170},
+		{"mobilenet_v2_random", 224, adam + "--batch-size 32 --memory-limit 96MiB", 96},
 		{"resnet8_cifar_f32", 32, "--batch-size 32", 28},
 		{"vww_mbv1_f32", 96, "--batch-size 32", 36},
-		{"vww_mbv1_f32", 96, "--batch-size 320", 36},
-		{"mobilenet_v2_random", 224, "--batch-size 8", 170},
 		{"mobilenet_v2_random", 224, "--batch-size 32", 170},
 		{"mobilenet_v2_random", 224, "--batch-size 32 --memory-limit 96MiB", 96},
 	} {
@@ -32,9 +38,9 @@ func TestPeakMemory(t *testing.T) {
 		s, model := newShell(t), realModel(t, c.model)
 		s.writeArrays("data.npz",
 			dataset.Array{Name: "x", Shape: []int{samples, c.side, c.side, 3}, Floats: newNet(5).uniform(samples*c.side*c.side*3, 0, 1)},
-			dataset.Array{Name: "y", Shape: []int{samples}, Floats: make([]float32, samples)})
-		flags := " --threads 2 --optimizer adam --lr 1e-6 " + c.flags
-		records := s.records("train --data data.npz --epochs 2 --out out.tflite"+flags, model)
+			dataset.Array{Name: "y", Shape: []int{samples}, Floats: slices.Repeat([]float32{0, 1}, samples/2)})
+		flags := " --threads 2 " + c.flags
+		records := s.records("train --data data.npz --epochs 2 --no-protect --out out.tflite"+flags, model)
 		peak := records[2].number("peak_rss_mib")
 		require.LessOrEqual(t, peak, c.mostMiB, "%+v", c)
 		require.InEpsilon(t, peak, s.records("inspect"+flags, model)[0].number("peak_rss_mib"), 0.15, "%+v", c)

@@ -15,9 +15,9 @@ import (
 
 // partialsFor returns the number of such copies for a filter's gradient of that size, or zero for none.
 func partialsFor(g geometry, filterFloats int, load backend.Workload) int {
-	const leastPerPart = 4096
+	const leastPerPart, mostWhenLean = 4096, 16 << 10
 	activations := float64(load.MicroBatch) * float64(g.images) * float64(g.inPixels()*g.in+g.outPixels()*g.out)
-	if load.Parts == 1 || activations < float64(load.Parts)*max(float64(filterFloats), leastPerPart) {
+	if load.Parts == 1 || load.Lean && filterFloats > mostWhenLean || activations < float64(load.Parts)*max(float64(filterFloats), leastPerPart) {
 		return 0
 	}
 	return load.Parts

@@ -7,12 +7,17 @@ import (
 )
 
 // transposes reports whether a dense layer's input gradient should come from transposing its few rows,
-// rather than from flipping its large filter after each update.
+// rather than from flipping its large filter after each update. That also saves the flipped copy.
 func (g geometry) transposes(set *simd.Set, load backend.Workload) bool {
-	const mostRows = 256
+	const mostRows, leastWhenLean = 256, 64 << 10
 	rows := g.images * load.MicroBatch
-	return !g.depthwise && g.groups == 1 && g.taps()*g.inPixels()*g.outPixels() == 1 &&
-		rows <= mostRows && 8*rows >= 7*roundUp(rows, set.Lanes()) &&
+	if g.depthwise || g.groups > 1 || g.taps()*g.inPixels()*g.outPixels() > 1 || rows > mostRows {
+		return false
+	}
+	if load.Lean && g.in*g.out >= leastWhenLean {
+		return true
+	}
+	return 8*rows >= 7*roundUp(rows, set.Lanes()) &&
 		1.5*float64(g.images)*float64(load.Batch)*float64(g.in+g.out) < float64(g.in*g.out)
 }
 

@@ -21,6 +21,14 @@ func (s *Scaling) Recentre(read func(bias ir.OperandID, centre []float32) bool) 
 	}
 }
 
+// Unmeasured sets all centres to zero, and returns s. [Scaling.Centre] then gives a graph of the size that will train.
+func (s *Scaling) Unmeasured() *Scaling {
+	for _, l := range s.layers {
+		l.centre = make([]float32, l.channels[0])
+	}
+	return s
+}
+
 func (l *scaledLayer) meanInput() []float32 {
 	if l.centre == nil {
 		mean, _ := l.in.describe(true)
