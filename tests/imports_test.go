@@ -1,17 +1,73 @@
 package tests
 
 import (
+	"errors"
 	"go/build"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
+// layers has every package of the module. One may import only from the layers before its own.
+var layers = []string{
+	"ir internal/simd internal/machine internal/atomicfile internal/report tflite/schema tflite/internal/flat",
+	"dataset/internal/delimited dataset/internal/photo dataset/internal/wav tools/hone/demo tools/kernelgen",
+	"ir/train optimizer internal/drift internal/atomicfile/faulty internal/modeltest tflite/internal/edit",
+	"backend tflite tflite/metadata",
+	"backend/builtin backend/train compiler dataset internal/ranges internal/recipe tflite/nnpackage tflite/internal/opdoc",
+	"exec internal/checkpoint",
+	"tensor backend/conformance",
+	".",
+	"tools/hone tools/onert_train examples/fashion tests",
+}
+
+// importsOfPackages returns, by folder, what each package imports of this module.
+func importsOfPackages(t *testing.T) map[string][]string {
+	imports := map[string][]string{}
+	require.NoError(t, fs.WalkDir(os.DirFS(".."), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		if name != "." && entry.Name()[0] == '.' || entry.Name() == "testdata" || name == "examples/device" {
+			return fs.SkipDir
+		}
+		found, err := build.ImportDir("../"+name, 0)
+		if _, empty := errors.AsType[*build.NoGoError](err); empty {
+			return nil
+		}
+		imports[name] = nil
+		for _, imported := range found.Imports {
+			if ours, ok := strings.CutPrefix(imported, "github.com/hone/hone"); ok {
+				imports[name] = append(imports[name], path.Clean("."+ours))
+			}
+		}
+		return err
+	}))
+	return imports
+}
+
 func TestImportsRunOneWay(t *testing.T) {
-	contracts := []string{"ir", "ir/train", "backend"}
+	imports := importsOfPackages(t)
+	require.ElementsMatch(t, strings.Fields(strings.Join(layers, " ")), slices.Collect(maps.Keys(imports)))
+	layerOf := func(name string) int {
+		return slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), name) })
+	}
+	for name, list := range imports {
+		for _, imported := range list {
+			require.Less(t, layerOf(imported), layerOf(name), "%s imports %s", name, imported)
+		}
+	}
+}
+
+func TestTheCoreKnowsNoBackendAndNoFormat(t *testing.T) {
+	imports, contracts := importsOfPackages(t), []string{"ir", "ir/train", "backend"}
 	for name, allowed := range map[string][]string{
-		"ir":                  nil,
 		"ir/train":            {"ir"},
 		"backend":             {"ir", "ir/train"},
 		"backend/builtin":     contracts,
@@ -20,14 +76,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		"compiler":            contracts,
 		"exec":                append([]string{"compiler", "internal/machine"}, contracts...),
 		"optimizer":           {"internal/simd"},
-		"internal/simd":       nil,
 		"dataset":             {"backend", "internal/machine", "internal/simd", "dataset/internal/delimited", "dataset/internal/photo", "dataset/internal/wav"},
 		"tflite":              {"ir", "tflite/schema", "tflite/internal/flat", "tflite/internal/edit"},
 	} {
-		for _, path := range must(build.ImportDir("../"+name, 0))(t).Imports {
-			if ours, ok := strings.CutPrefix(path, "github.com/hone/hone/"); ok {
-				require.Contains(t, allowed, ours, "imported by %s", name)
-			}
-		}
+		require.Subset(t, allowed, imports[name], "imported by %s", name)
 	}
 }

@@ -16,10 +16,11 @@ import (
 func demoCommand(out *output) *cobra.Command {
 	var outPath string
 	command := &cobra.Command{
-		Use:   "demo",
-		Short: "Fine-tune an embedded model on embedded data",
-		Args:  cobra.NoArgs,
-		RunE:  work(func(ctx context.Context, _ []string) error { return runDemo(ctx, out, outPath) }),
+		Use:     "demo",
+		Short:   "Fine-tune an embedded model on embedded data",
+		Example: "  hone demo --out /tmp/tuned.tflite",
+		Args:    cobra.NoArgs,
+		RunE:    work(func(ctx context.Context, _ []string) error { return runDemo(ctx, out, outPath) }),
 	}
 	command.Flags().StringVar(&outPath, "out", "demo-tuned.tflite", "`FILE` to write the tuned model to")
 	return command

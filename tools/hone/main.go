@@ -55,7 +55,7 @@ func run(ctx context.Context) int {
 	out := &output{stdout: os.Stdout, stderr: os.Stderr}
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "print JSON Lines on standard output")
 	root.AddCommand(demoCommand(out), inspectCommand(out), trainCommand(out), evalCommand(out), predictCommand(out), exportCommand(out), benchCommand(out), versionCommand(out))
-	root.SetHelpCommand(helpCommand(root))
+	addHelp(root)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil && out.err != nil {
 		err = failure{out.err}
@@ -91,19 +91,4 @@ func oneModel(_ *cobra.Command, args []string) error {
 		return fmt.Errorf("expected one model file, and got %d arguments", len(args))
 	}
 	return nil
-}
-
-// helpCommand is cobra's, but for an unknown topic being wrong usage.
-func helpCommand(root *cobra.Command) *cobra.Command {
-	return &cobra.Command{
-		Use:   "help [COMMAND]",
-		Short: "Show a command's flags and examples",
-		RunE: func(_ *cobra.Command, args []string) error {
-			command, _, err := root.Find(args)
-			if err != nil {
-				return err
-			}
-			return command.Help()
-		},
-	}
 }

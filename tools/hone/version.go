@@ -19,9 +19,10 @@ func version() string {
 
 func versionCommand(out *output) *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  hone version --json",
+		Args:    cobra.NoArgs,
 		RunE: work(func(context.Context, []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			record := map[string]string{"version": version(), "go": runtime.Version(), "platform": platform}
