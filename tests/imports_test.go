@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// layers has every package of the module. One may import only from the layers before its own.
-var layers = []string{
+// importLayers has every package of the module. One may import only from the layers before its own.
+var importLayers = []string{
 	"ir internal/simd internal/machine internal/atomicfile internal/report tflite/schema tflite/internal/flat",
 	"dataset/internal/delimited dataset/internal/photo dataset/internal/wav tools/hone/demo tools/kernelgen",
 	"ir/train optimizer internal/drift internal/atomicfile/faulty internal/modeltest tflite/internal/edit",
@@ -54,9 +54,9 @@ func importsOfPackages(t *testing.T) map[string][]string {
 
 func TestImportsRunOneWay(t *testing.T) {
 	imports := importsOfPackages(t)
-	require.ElementsMatch(t, strings.Fields(strings.Join(layers, " ")), slices.Collect(maps.Keys(imports)))
+	require.ElementsMatch(t, strings.Fields(strings.Join(importLayers, " ")), slices.Collect(maps.Keys(imports)))
 	layerOf := func(name string) int {
-		return slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), name) })
+		return slices.IndexFunc(importLayers, func(layer string) bool { return slices.Contains(strings.Fields(layer), name) })
 	}
 	for name, list := range imports {
 		for _, imported := range list {
