@@ -60,10 +60,21 @@ func (f *feed) read(s source, sample int, dst []float32) (err error) {
 	} else {
 		err = f.data.Read(s.field, sample, dst)
 	}
-	for i := 0; s.scale != 0 && i < len(dst); i++ {
-		dst[i] = (dst[i] - s.zero) * s.scale
+	if s.scale != 0 {
+		s.dequantize(dst)
 	}
 	return err
+}
+
+// dequantize is unrolled, as it sees every value that a quantized model is given.
+func (s source) dequantize(values []float32) {
+	for ; len(values) >= 4; values = values[4:] {
+		values[0], values[1] = (values[0]-s.zero)*s.scale, (values[1]-s.zero)*s.scale
+		values[2], values[3] = (values[2]-s.zero)*s.scale, (values[3]-s.zero)*s.scale
+	}
+	for i, x := range values {
+		values[i] = (x - s.zero) * s.scale
+	}
 }
 
 // target is where an output's target comes from, and how the two are scored.

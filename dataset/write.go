@@ -102,7 +102,7 @@ func (w *Writer) addArray(name string, shape []int) (err error) {
 		a.waiting, err = w.scratch.allocate(a.size)
 		out = io.NewOffsetWriter(a.waiting, 0)
 	}
-	a.out = bufio.NewWriter(out)
+	a.out = bufio.NewWriterSize(out, 64<<10)
 	w.arrays = append(w.arrays, a)
 	return err
 }

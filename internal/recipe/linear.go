@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/optimize"
 
 	"github.com/hone/hone/internal/simd"
@@ -79,21 +80,32 @@ type solver struct {
 	*Linear
 	set     *simd.Set
 	samples int
-	// unit is the size of a regression's errors, and total the sum of the samples' weights.
-	unit, total float64
-	rows        simd.Index
+	// unit is the size of a regression's errors.
+	unit, penalty float64
+	rows          simd.Index
 	// at is the x that value and errors belong to. errors has the gradient of each logit.
 	at                     []float64
 	value                  float64
 	weights, errors, slope []float32
+	// biases has a value for each output, and the others one for each sample. wanted is the sum of its targets.
+	biases, shares, wanted, losses, peaks, sums []float32
 }
 
 func newSolver(set *simd.Set, p *Linear) *solver {
 	s := &solver{Linear: p, set: set, samples: len(p.Weights), unit: 1, rows: simd.Sequence(max(len(p.Weights), p.Width))}
 	s.weights, s.slope, s.errors = make([]float32, p.Width*p.Outputs), make([]float32, p.Width*p.Outputs), make([]float32, len(p.Logits))
-	for _, weight := range p.Weights {
-		s.total += float64(weight)
+	s.biases, s.penalty = make([]float32, p.Outputs), p.Penalty*float64(p.Width)/float64(s.samples)
+	for _, column := range []*[]float32{&s.shares, &s.wanted, &s.losses, &s.peaks, &s.sums} {
+		*column = make([]float32, s.samples)
 	}
+	total := 0.0
+	for _, weight := range p.Weights {
+		total += float64(weight)
+	}
+	for i, weight := range p.Weights {
+		s.shares[i] = float32(float64(weight) / total)
+	}
+	set.RowSum(s.wanted, s.matrix(p.Targets), p.Outputs)
 	if p.Loss != train.CCE && p.Loss != train.BCE {
 		squares := 0.0
 		for i, y := range p.Targets {
@@ -117,59 +129,92 @@ func (s *solver) multiply(dst, factor []float32, rows, stride, depth, step int) 
 	}
 }
 
-func (s *solver) penalty() float64 {
-	return s.Penalty * float64(s.Width) / float64(s.samples)
-}
-
 func (s *solver) loss(x []float64) float64 {
 	if slices.Equal(x, s.at) {
 		return s.value
 	}
-	s.at, s.value = append(s.at[:0], x...), 0
+	s.at = append(s.at[:0], x...)
 	for i := range s.weights {
-		s.weights[i], s.value = float32(x[i]), s.value+s.penalty()*x[i]*x[i]/2
+		s.weights[i] = float32(x[i])
+	}
+	s.value = s.penalty * floats.Dot(x[:len(s.weights)], x[:len(s.weights)]) / 2
+	for out := range s.biases {
+		s.biases[out] = float32(x[len(s.weights)+out])
 	}
 	s.multiply(s.errors, s.weights, s.samples, s.Width, s.Width, 1)
-	logits := make([]float64, s.Outputs)
-	for sample := range s.samples {
-		first := sample * s.Outputs
-		for out := range logits {
-			logits[out] = float64(s.errors[first+out]) + x[len(s.weights)+out] + float64(s.Logits[first+out])/s.unit
+	s.apply(simd.Add, simd.Operand{Data: s.biases})
+	s.add(s.Logits, 1/s.unit)
+	switch s.Loss {
+	case train.CCE:
+		s.softmaxLosses()
+	case train.BCE:
+		s.logisticLosses()
+	default:
+		s.add(s.Targets, -1/s.unit)
+		s.set.RowDot(s.losses, s.matrix(s.errors), s.matrix(s.errors), s.Outputs)
+		for i := range s.losses {
+			s.losses[i] /= 2
 		}
-		share := float64(s.Weights[sample]) / s.total
-		s.value += share * s.sampleLoss(sample, logits)
-		for out, slope := range logits {
-			s.errors[first+out] = float32(share * slope)
-		}
+	}
+	s.apply(simd.Mul, perSample(s.shares))
+	for i, loss := range s.losses {
+		s.value += float64(s.shares[i]) * float64(loss)
 	}
 	return s.value
 }
 
-// sampleLoss replaces the logits by their gradients.
-func (s *solver) sampleLoss(sample int, logits []float64) (loss float64) {
-	targets, rest := s.Targets[sample*s.Outputs:], math.Inf(-1)
-	if s.Loss == train.CCE {
+// softmaxLosses sets the losses, and replaces the logits in errors by their gradients.
+func (s *solver) softmaxLosses() {
+	logits := s.matrix(s.errors)
+	s.set.RowMax(s.peaks, logits, s.Outputs)
+	for i, rest := range s.Rest {
+		s.peaks[i] = max(s.peaks[i], float32(rest))
+	}
+	s.apply(simd.Sub, perSample(s.peaks))
+	s.set.RowDot(s.losses, logits, s.matrix(s.Targets), s.Outputs)
+	s.apply(simd.ExpSub, simd.Operand{Data: []float32{0}, Splat: true}, 1)
+	s.set.RowSum(s.sums, logits, s.Outputs)
+	for i := range s.losses {
+		sum, wanted, earned := float64(s.sums[i]), float64(s.wanted[i]), float64(s.losses[i])
 		if s.Rest != nil {
-			rest = s.Rest[sample]
+			rest := s.Rest[i] - float64(s.peaks[i])
+			sum, wanted, earned = sum+math.Exp(rest), 1, earned+(1-wanted)*rest
 		}
-		rest = LogSumExp(rest, logits...)
+		s.losses[i], s.sums[i] = float32(wanted*math.Log(sum)-earned), float32(1/sum)
 	}
-	left := 1.0
-	for out, z := range logits {
-		switch y := float64(targets[out]); s.Loss {
-		case train.CCE:
-			loss, left, logits[out] = loss+y*(rest-z), left-y, math.Exp(z-rest)-y
-		case train.BCE:
-			loss, logits[out] = loss+LogSumExp(0, z)-y*z, 1/(1+math.Exp(-z))-y
-		default:
-			miss := z - y/s.unit
-			loss, logits[out] = loss+miss*miss/2, miss
-		}
+	s.apply(simd.Mul, perSample(s.sums))
+	s.add(s.Targets, -1)
+}
+
+// logisticLosses does the same for independent labels.
+func (s *solver) logisticLosses() {
+	clear(s.losses)
+	for i, logit := range s.errors {
+		z, y := float64(logit), float64(s.Targets[i])
+		s.losses[i/s.Outputs] += float32(LogSumExp(0, z) - y*z)
+		s.errors[i] = float32(1/(1+math.Exp(-z)) - y)
 	}
-	if s.Loss == train.CCE && s.Rest != nil {
-		loss += left * (rest - s.Rest[sample])
-	}
-	return loss
+}
+
+func (s *solver) matrix(values []float32) simd.Matrix {
+	return simd.Matrix{Data: values, Stride: s.Outputs}
+}
+
+func perSample(values []float32) simd.Operand {
+	return simd.Operand{Data: values, Stride: 1, Splat: true}
+}
+
+// apply combines errors with another operand, in place.
+func (s *solver) apply(op simd.MapOp, other simd.Operand, numbers ...float32) {
+	var params simd.Params
+	copy(params[:], numbers)
+	errors := simd.Operand{Data: s.errors, Stride: s.Outputs}
+	s.set.Map(op, &params, s.samples, s.Outputs, errors, errors, other)
+}
+
+// add adds a multiple of a matrix to errors.
+func (s *solver) add(values []float32, factor float64) {
+	s.apply(simd.Blend, simd.Operand{Data: values, Stride: s.Outputs}, 1, float32(factor))
 }
 
 func (s *solver) gradient(dst, x []float64) {
@@ -177,10 +222,14 @@ func (s *solver) gradient(dst, x []float64) {
 	s.multiply(s.slope, s.errors, s.Width, 1, s.samples, s.Width)
 	clear(dst)
 	for i, slope := range s.slope {
-		dst[i] = float64(slope) + s.penalty()*x[i]
+		dst[i] = float64(slope) + s.penalty*x[i]
 	}
-	for i := 0; !s.NoBias && i < len(s.errors); i++ {
-		dst[len(s.slope)+i%s.Outputs] += float64(s.errors[i])
+	if s.NoBias {
+		return
+	}
+	s.set.ColumnSum(s.biases, s.matrix(s.errors), s.samples, false)
+	for out, slope := range s.biases {
+		dst[len(s.slope)+out] = float64(slope)
 	}
 }
 

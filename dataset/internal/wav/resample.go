@@ -3,6 +3,8 @@ package wav
 import (
 	"math"
 	"slices"
+
+	"github.com/hone/hone/internal/simd"
 )
 
 // The filter is a sinc under a Blackman window. It is flat to 82% of the lower of the two Nyquist
@@ -14,13 +16,16 @@ const (
 	blockFrames = 1 << 15
 )
 
+var kernels = simd.Sets()[0]
+
 // Resampler reads recordings at another rate, in bounded memory. The zero value is ready to use.
 type Resampler struct {
-	from, to     int64 // the rates that filter is for
-	phases, taps int
-	filter       []float32 // [phases, taps]
-	frames       []float32
-	buffer       [32 << 10]byte
+	from, to       int64 // the rates that filter is for
+	phases, taps   int
+	filter         []float32 // [phases, taps]
+	period, stride int       // the fewest new and old frames that take the same time
+	frames, sums   []float32
+	buffer         [32 << 10]byte
 }
 
 // Read fills dst with one channel of f, or their Mix, at the given rate from frame first on. After
@@ -39,9 +44,14 @@ func (r *Resampler) Read(dst []float32, f *File, channel, rate int, first int64)
 		if err := f.read(frames, channel, start-int64(r.taps/2-1), r.buffer[:]); err != nil {
 			return err
 		}
-		for i := range block {
+		// The frames that are a period apart share a phase, and are filtered together.
+		for i := range min(r.period, len(block)) {
 			frame, phase := r.place(first + int64(i))
-			block[i] = dot(r.filter[phase*r.taps:][:r.taps], frames[frame-start:])
+			sums := r.sums[:(len(block)-i-1)/r.period+1]
+			kernels.RowDot(sums, simd.Matrix{Data: frames[frame-start:], Stride: r.stride}, simd.Matrix{Data: r.filter[phase*r.taps:]}, r.taps)
+			for j, sum := range sums {
+				block[i+j*r.period] = sum
+			}
 		}
 		first += int64(len(block))
 	}
@@ -64,7 +74,8 @@ func (r *Resampler) prepare(from, to int64) {
 	}
 	stretch := max(float64(from)/float64(to), 1)
 	reach := filterReach * stretch
-	r.from, r.to = from, to
+	r.from, r.to, r.period, r.stride = from, to, int(to/common), int(from/common)
+	r.sums = make([]float32, blockFrames/r.period+1)
 	r.phases = int(min(to/common, int64(math.Ceil(finestPhase/stretch))))
 	r.taps = 4 * int(math.Ceil(reach/2))
 	r.filter, r.frames = make([]float32, r.phases*r.taps), make([]float32, blockFrames+r.taps)
@@ -80,15 +91,4 @@ func (r *Resampler) prepare(from, to int64) {
 		cos := math.Cos(math.Pi * distance / reach)
 		r.filter[i] = float32(sinc * (0.34 + 0.5*cos + 0.16*cos*cos))
 	}
-}
-
-// dot takes a filter whose length is a multiple of 4.
-func dot(filter, frames []float32) float32 {
-	frames = frames[:len(filter)]
-	var a, b, c, d float32
-	for i := 0; i+4 <= len(filter); i += 4 {
-		w, x := filter[i:i+4:i+4], frames[i:i+4:i+4]
-		a, b, c, d = a+w[0]*x[0], b+w[1]*x[1], c+w[2]*x[2], d+w[3]*x[3]
-	}
-	return a + b + c + d
 }
