@@ -1,8 +1,10 @@
 package dataset
 
 import (
+	"encoding/csv"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +17,7 @@ import (
 const maxLabelBytes = 16 << 20
 
 // ReadLabels reads a text file that has a class's name on each line. Blank lines do not count. If every line
-// starts with its own number from 0, and a space, the numbers are left out.
+// starts with its own number from 0, and a space, the numbers are left out. A file named .csv is a table of one column.
 func ReadLabels(path string) ([]string, error) {
 	file, content, err := openRegular(path)
 	if err != nil {
@@ -34,6 +36,11 @@ func ReadLabels(path string) ([]string, error) {
 	}
 	var lines, unnumbered []string
 	for line := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if strings.EqualFold(filepath.Ext(path), ".csv") {
+			if line, err = onlyCell(line); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
+			}
+		}
 		if line = strings.TrimSpace(line); line != "" {
 			name, _ := strings.CutPrefix(line, strconv.Itoa(len(lines))+" ")
 			if lines = append(lines, line); name != line {
@@ -48,4 +55,13 @@ func ReadLabels(path string) ([]string, error) {
 		lines = unnumbered
 	}
 	return slices.Clip(lines), nil
+}
+
+// onlyCell returns the first cell of a row whose others are empty.
+func onlyCell(row string) (string, error) {
+	cells, err := csv.NewReader(strings.NewReader(strings.TrimRight(row, ",; \t") + ",")).Read()
+	if err != nil || len(cells) != 2 {
+		return "", fmt.Errorf("the row %.60q is not one name: keep one column, and quote names that have commas", row)
+	}
+	return cells[0], nil
 }

@@ -1,0 +1,45 @@
+package dataset
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func readLabels(t *testing.T, name, text string) ([]string, error) {
+	path := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return ReadLabels(path)
+}
+
+func TestFormsOfLabels(t *testing.T) {
+	for _, c := range []struct {
+		name, text string
+		want       []string
+	}{
+		{"plain.txt", "cat\ntench, Tinca tinca", []string{"cat", "tench, Tinca tinca"}},
+		{"windows.txt", "\ufeffcat \r\n\r\n dög\r\n", []string{"cat", "dög"}},
+		{"utf16.txt", "\xff\xfea\x00\r\x00\n\x00b\x00", []string{"a", "b"}},
+		{"numbered.txt", "0 cat\n1  big dog\n", []string{"cat", "big dog"}},
+		{"counts.txt", "0 fingers\n2 fingers\n", []string{"0 fingers", "2 fingers"}},
+		{"digits.txt", "0\n1\n", []string{"0", "1"}},
+		{"sheet.CSV", "\"cat\",\n,\n\"dog, big\";\n", []string{"cat", "dog, big"}},
+	} {
+		labels, err := readLabels(t, c.name, c.text)
+		require.NoError(t, err, c.name)
+		require.Equal(t, c.want, labels, c.name)
+	}
+}
+
+func TestLabelsThatAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		" \n\n": "lists no names", "caf\xe9\n": "not text in UTF-8", "a\x00b": "not text in UTF-8", "cat\ndog,big\n": `the row "dog,big" is not one name`,
+	} {
+		_, err := readLabels(t, "labels.csv", text)
+		require.ErrorContains(t, err, want)
+	}
+	_, err := ReadLabels(t.TempDir())
+	require.Error(t, err)
+}
