@@ -17,6 +17,9 @@ type Verdict struct {
 	Anomalous bool
 }
 
+var errLabelledAnomalies = errors.New("the model detects anomalies, and has no classes: give it normal samples without labels, " +
+	"or make a classifier of it with --head replace")
+
 // Detect is [Trainer.PredictEach] for an autoencoder that has a threshold, with each sample's verdict.
 func (t *Trainer) Detect(ctx context.Context, data dataset.Dataset, visit func(sample int, outputs [][]float32, verdict Verdict) error) error {
 	t.mu.Lock()
@@ -53,8 +56,12 @@ func (t *Trainer) eachError(ctx context.Context, s samples, visit func(i int, ou
 	})
 }
 
-// normalShare of the held-out samples lie at or below the threshold.
-const normalShare = 0.99
+const (
+	// normalShare of the held-out samples lie at or below the threshold.
+	normalShare = 0.99
+	// Fewer than fewNormal samples cannot show that percentile.
+	fewNormal = 100
+)
 
 // setThreshold does nothing unless the samples are their own targets.
 func (t *Trainer) setThreshold(ctx context.Context, normal samples) error {
@@ -75,5 +82,9 @@ func (t *Trainer) setThreshold(ctx context.Context, normal samples) error {
 	threshold := max(misses[int(math.Ceil(normalShare*float64(len(misses))))-1], math.SmallestNonzeroFloat32)
 	t.info.Outputs[output].Threshold, t.described = threshold, true
 	t.config.note("anomalies: the threshold is an error of %.5g, the 99th percentile of %d normal samples", threshold, len(misses))
+	if len(misses) < fewNormal {
+		t.config.note("anomalies: that is just the highest of their errors, which about 1 in %d new normal samples will pass; "+
+			"hold out %d or more, with --val or --val-split", len(misses)+1, fewNormal)
+	}
 	return nil
 }

@@ -142,7 +142,7 @@ type Config struct {
 	// Labels names the classes of a model that carries no names.
 	Labels []string
 	// Classes fixes the data's classes, in order, whichever of them some data has. The head is fitted to them at once,
-	// and class numbers in data count among them.
+	// and class numbers in data count among them, unless they are numbers themselves, such as 10, 20 and 30.
 	Classes []string
 	// Positive is the class that a single sigmoid output stands for.
 	Positive string

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -84,7 +85,11 @@ type target struct {
 	// numbered says that the field holds class numbers.
 	numbered bool
 	// renumber, if set, has the model's class for each of the field's.
+	// byName says that the field's numbers are labels; renumber then has NoClass for those that are not.
 	renumber []int
+	byName   bool
+	// untaught, if set, marks the classes that the model cannot have meant.
+	untaught []bool
 	// classes is the length of a row of scores. It is 1 for independent labels, which count as set
 	// above threshold, and zero where there is no accuracy.
 	classes     int
@@ -123,12 +128,12 @@ func (f *feed) Target(i, output int, dst []float32) error {
 			return err
 		}
 		if t.renumber != nil {
-			class, err := t.class(sample, dst[0])
+			class, err := f.class(t, sample, dst[0])
 			dst[0] = float32(class)
 			return err
 		}
 		if low, high := slices.Min(dst), slices.Max(dst); low < 0 || high > 1 {
-			return fmt.Errorf("%s, sample %d: the loss bce takes targets from 0 to 1, not %v to %v", t.name, sample, low, high)
+			return fmt.Errorf("%s: the loss bce takes targets from 0 to 1, not %v to %v", placeOf(f.data, t.name, sample), low, high)
 		}
 		return nil
 	}
@@ -138,7 +143,7 @@ func (f *feed) Target(i, output int, dst []float32) error {
 	}
 	// From the last row back, so that no number is overwritten before it is read.
 	for row := rows - 1; row >= 0; row-- {
-		class, err := t.class(sample, dst[row])
+		class, err := f.class(t, sample, dst[row])
 		if err != nil {
 			return err
 		}
@@ -149,15 +154,25 @@ func (f *feed) Target(i, output int, dst []float32) error {
 }
 
 // class returns the model's class for a number in the field.
-func (t *target) class(sample int, number float32) (int, error) {
+func (f *feed) class(t *target, sample int, number float32) (int, error) {
 	count := cmp.Or(len(t.renumber), t.classes)
-	if !(number >= 0 && number < float32(count)) || number != float32(int(number)) {
-		return 0, fmt.Errorf("%s, sample %d: %v is not a class number; the model has classes 0 to %d", t.name, sample, number, count-1)
-	}
-	if t.renumber != nil {
+	switch inRange := number >= 0 && number < float32(count) && number == float32(int(number)); {
+	case inRange && t.renumber == nil:
+		return int(number), nil
+	case inRange && t.renumber[int(number)] != NoClass:
 		return t.renumber[int(number)], nil
+	case t.byName:
+		return 0, fmt.Errorf("%s: %v is not among the labels of the classes", placeOf(f.data, t.name, sample), number)
 	}
-	return int(number), nil
+	return 0, fmt.Errorf("%s: %v is not a class number; the model has classes 0 to %d", placeOf(f.data, t.name, sample), number, count-1)
+}
+
+// placeOf says where a sample of a field came from, for an error.
+func placeOf(data reader, field string, sample int) string {
+	if named, ok := data.(dataset.Named); ok {
+		return named.Name(sample)
+	}
+	return fmt.Sprintf("%s, sample %d", field, sample)
 }
 
 func (f *feed) Weight(i int) float32 { return f.training.weight(f.sample(i)) }
@@ -175,7 +190,7 @@ func (f *feed) Output(i, output int, values, wanted []float32) error {
 	}
 	t, hits := &f.targets[output], 0
 	for at := 0; at < len(values); at += t.classes {
-		right, given := t.best(wanted[at:][:t.classes], 0.5), t.best(values[at:][:t.classes], t.threshold)
+		right, given := t.best(wanted[at:][:t.classes], 0.5), t.answer(values[at:][:t.classes])
 		if right == given {
 			hits++
 		}
@@ -195,6 +210,20 @@ func (t *target) best(row []float32, threshold float32) (class int) {
 	}
 	for i, x := range row {
 		if x > row[class] {
+			class = i
+		}
+	}
+	return class
+}
+
+// answer is the class that the model gives with a row of scores.
+func (t *target) answer(row []float32) int {
+	class := slices.Index(t.untaught, false)
+	if class < 0 || len(row) != len(t.untaught) {
+		return t.best(row, t.threshold)
+	}
+	for i, x := range row {
+		if !t.untaught[i] && x > row[class] {
 			class = i
 		}
 	}

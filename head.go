@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hone/hone/dataset"
@@ -72,15 +73,31 @@ func (t *Trainer) adaptHead(data dataset.Dataset) error {
 	switch {
 	case field.Classes != nil:
 		return t.adaptToNames(field.Classes)
+	case t.config.Positive != "" && !asked: // 1 is that class
+		return t.adaptToNames([]string{t.config.Positive})
+	case !asked && (single || byPlace) && t.oldHead().ByNumeral() != nil: // which matching checks
+		return t.changeHead(recipe.Plan{Choice: recipe.Keep}, nil, nil)
 	case !single && !byPlace && choice == recipe.Replace: // vectors
 		plan, err := t.oldHead().ForNumbers(choice, slices.Repeat([]int{1}, ir.Shape(field.Shape).Last()))
 		return t.changeHead(plan, nil, err)
 	case !asked && (choice == recipe.Keep || !single || logits.Size() == 1 || !field.Integer && v.heads[0].Activation == nil), !single && !byPlace:
 		return nil
 	}
+	if choice != recipe.Replace && t.info.Outputs[0].Threshold > 0 {
+		return errLabelledAnomalies
+	}
 	counts, err := countClasses(data, index)
 	if err != nil {
 		return err
+	}
+	if old := t.oldHead(); choice == recipe.Extend && old.ByNumeral() != nil {
+		var names []string
+		for number, count := range counts {
+			if count > 0 {
+				names = append(names, strconv.Itoa(number))
+			}
+		}
+		return t.adaptToNames(names)
 	}
 	plan, err := t.oldHead().ForNumbers(choice, counts)
 	return t.changeHead(plan, nil, err)
@@ -95,7 +112,7 @@ func countClasses(data dataset.Dataset, field int) (counts []int, err error) {
 		}
 		for _, number := range numbers {
 			if !(number >= 0 && number < ir.MaxElements) || number != float32(int(number)) {
-				return nil, fmt.Errorf("array %q, sample %d: %v is not a class number", data.Fields()[field].Name, sample, number)
+				return nil, fmt.Errorf("%s: %v is not a class number", placeOf(data, fmt.Sprintf("array %q", data.Fields()[field].Name), sample), number)
 			}
 			class := min(int(number), recipe.MaxClasses) // which is past any new head
 			counts = append(counts, make([]int, max(class+1-len(counts), 0))...)
@@ -121,6 +138,9 @@ func (v *view) binary(output int) bool {
 
 func (t *Trainer) adaptToNames(names []string) error {
 	old := t.oldHead()
+	if t.choice() != recipe.Replace && t.info.Outputs[0].Threshold > 0 {
+		return errLabelledAnomalies
+	}
 	if t.choice() == recipe.Replace || !t.base.binary(0) {
 		if t.config.Positive != "" {
 			return fmt.Errorf("%w: a positive class is for a head that is one sigmoid", ErrConfig)
@@ -168,8 +188,10 @@ func (t *Trainer) changeHead(plan recipe.Plan, names []string, failure error) er
 		t.config.note("head: kept, with its %d classes", old.Count)
 	}
 	var listed []string
-	for i, class := range t.classes(t.base, 0).Find(names) {
-		listed = append(listed, fmt.Sprint(class, " ", names[i]))
+	classes := t.classes(t.base, 0)
+	labels := classes.Names()
+	for _, class := range slices.Sorted(slices.Values(classes.Find(names))) {
+		listed = append(listed, fmt.Sprint(class, " ", labels[class]))
 	}
 	if listed != nil {
 		t.config.note("classes: %s", strings.Join(listed, ", "))
@@ -199,9 +221,31 @@ func (t *Trainer) swapHead(plan recipe.Plan) error {
 	if err != nil {
 		return err
 	}
+	if output := &t.info.Outputs[0]; output.Threshold != 0 { // it is an autoencoder no more
+		output.Threshold, t.described = 0, true
+	}
 	model.folder, t.newRows, t.touched = t.model.folder, nil, true
 	for _, row := range plan.Rows {
 		t.newRows = append(t.newRows, row == tflite.NewClass)
 	}
 	return t.load(model)
+}
+
+// untaught marks the new classes whose weights are still zero. Their score is an accident, which can beat the old classes'.
+func (t *Trainer) untaught() []bool {
+	if t.newRows == nil {
+		return nil
+	}
+	v := t.base
+	head, found := recipe.FindHead(v.Graph.Graph, v.heads[0].Logits)
+	filter := slices.IndexFunc(v.Constants, func(c tflite.Constant) bool { return c.Operand == head.Filter })
+	if !found || filter < 0 {
+		return nil
+	}
+	weights, _ := t.weight(v.Constants[filter].Name) // which the model has
+	marks := slices.Clone(t.newRows)
+	for i, weight := range weights {
+		marks[i/head.Width] = marks[i/head.Width] && weight == 0
+	}
+	return marks
 }

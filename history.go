@@ -12,7 +12,8 @@ type History struct {
 	// Kept is the number of the epoch whose weights the trainer has: the best by validation, or without that the last.
 	// It is zero if AutoOptimizer's epochs did not beat what they started from, which is the fitted head where there is one.
 	Kept int
-	// Before scores the model on the validation data before training; a new head then gives each class the same score.
+	// Before scores the model on the validation data before training; a new head then gives each class the same score,
+	// and an extended one answers with its old classes only.
 	// Saved scores it as Save writes it: with the kept weights, rounded where the file has them quantized.
 	Before, Saved Metrics
 	// Outcomes has the saved model's result for each validation sample.

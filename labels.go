@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/metadata"
@@ -83,6 +84,15 @@ func (t *Trainer) classes(v *view, output int) recipe.Classes {
 // renumber maps the classes of a target's field to the model's by their names, if they have any.
 func (t *Trainer) renumber(f *feed, output int, names []string) (err error) {
 	target, classes := &f.targets[output], t.classes(f.view, output)
+	if target.numbered && t.info.Outputs[output].Threshold > 0 {
+		return errLabelledAnomalies
+	}
+	if _, stored := f.data.(dataset.Dataset); stored && names == nil && target.numbered { // Step's numbers are always places
+		if target.renumber = classes.ByNumeral(); target.renumber != nil {
+			target.byName = true
+			return nil
+		}
+	}
 	if names == nil && len(f.targets) == 1 && (target.numbered || f.view.binary(output)) {
 		names = t.config.Classes
 	}

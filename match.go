@@ -20,7 +20,12 @@ func (t *Trainer) match(data dataset.Dataset, withTargets bool) (*feed, error) {
 	if err := t.checkData(data); err != nil {
 		return nil, err
 	}
+	_, named := data.(dataset.Named)
 	inputs, layout, err := t.matchInputs(data.Fields())
+	if fields := data.Fields(); err != nil && named && len(fields) == 1 && len(t.base.In) == 1 &&
+		slices.Equal(fields[0].Shape, []int{t.base.Shape(t.base.Inputs[0]).Size() + 1}) {
+		err = fmt.Errorf("%w: if one column holds the labels, name it with --label-column", err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +131,9 @@ func (t *Trainer) matchOutputs(data dataset.Dataset, inputs []source, layout sam
 	}
 	if f.hasTargets() || lookalikes == 1 && v.autoencodes() >= 0 {
 		return f, t.autoencode(f)
+	}
+	if _, named := data.(dataset.Named); named {
+		return nil, fmt.Errorf("%w: photos and sounds need a folder for each class, and a table a column headed label, or --label-column", errNoTargets)
 	}
 	return nil, fmt.Errorf("%w: name their array %s%s", errNoTargets, arrayName("y", 0, len(v.Outputs)), listing(fields))
 }

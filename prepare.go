@@ -126,7 +126,10 @@ func (f *fitting) scoreBefore(ctx context.Context) (err error) {
 	if f.validation.count == 0 || f.found != nil {
 		return nil
 	}
-	before, err := f.evaluate(ctx, f.validation, true, func(Outcome) {})
+	held := f.validation
+	held.feed = held.feed.fork()
+	held.feed.targets[0].untaught = f.untaught()
+	before, err := f.evaluate(ctx, held, true, func(Outcome) {})
 	if err == nil && !finite(before.Loss) {
 		return fmt.Errorf("%s is %v before any training: check the range of the data", f.train.lossName(), before.Loss)
 	}

@@ -72,6 +72,24 @@ func (c Classes) Find(names []string) []int {
 	return found
 }
 
+// ByNumeral returns the class that each whole number labels, or -1. It is nil unless all labels are such numbers, and some
+// lies beyond the head, so that they cannot be taken for places in it.
+func (c Classes) ByNumeral() []int {
+	var classes []int
+	for class, label := range c.Labels {
+		number, err := strconv.ParseUint(label, 10, 16)
+		if err != nil {
+			return nil
+		}
+		classes = append(classes, slices.Repeat([]int{-1}, max(int(number)+1-len(classes), 0))...)
+		classes[number] = class
+	}
+	if len(classes) <= c.Count {
+		return nil
+	}
+	return classes
+}
+
 // ForNames plans for data whose classes have names.
 func (c Classes) ForNames(choice Choice, names []string) (Plan, error) {
 	var unknown []string

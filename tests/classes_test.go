@@ -1,0 +1,209 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone"
+	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/modeltest"
+)
+
+// corners classifies four inputs by which of the first three is highest. Its logits are all negative.
+func corners(t *testing.T) []byte {
+	m := &modeltest.Model{}
+	logits := m.Op("FULLY_CONNECTED", nil, m.Input("x", 1, 4),
+		m.Constant("head", []int{3, 4}, 4, 0, 0, 0, 0, 4, 0, 0, 0, 0, 4, 0), m.Constant("bias", []int{3}, -6, -6, -6))
+	m.Output(m.Op("SOFTMAX", modeltest.Options{"beta": 1}, logits))
+	return m.Bytes(t)
+}
+
+func openedTable(t *testing.T, text string) dataset.Dataset {
+	path := filepath.Join(t.TempDir(), "table.csv")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return openedData(t, path)
+}
+
+// cornerRows has ten rows for each label that is not empty, in which the input of that place is high.
+func cornerRows(labels ...string) string {
+	var text strings.Builder
+	text.WriteString("a,b,c,d,label\n")
+	noise := newNet(1)
+	for i := range 10 * len(labels) {
+		row := noise.uniform(4, -0.1, 0.1)
+		if row[i%len(labels)]++; labels[i%len(labels)] != "" {
+			fmt.Fprintf(&text, "%f,%f,%f,%f,%s\n", row[0], row[1], row[2], row[3], labels[i%len(labels)])
+		}
+	}
+	return text.String()
+}
+
+func cornerTable(t *testing.T, labels ...string) dataset.Dataset {
+	return openedTable(t, cornerRows(labels...))
+}
+
+// tuned returns the saved model, and the notes on the way.
+func tuned(t *testing.T, file []byte, config hone.Config, data dataset.Dataset) ([]byte, string) {
+	var notes strings.Builder
+	config.Note = func(note string) { fmt.Fprintln(&notes, note) }
+	trainer, _ := fit(t, file, config, data)
+	return must(trainer.Bytes())(t), notes.String()
+}
+
+func fitError(t *testing.T, file []byte, config hone.Config, data dataset.Dataset) error {
+	_, err := newTrainer(t, file, config).Fit(t.Context(), data)
+	return err
+}
+
+func accuracyOf(t *testing.T, file []byte, data dataset.Dataset) float64 {
+	return must(newTrainer(t, file, hone.Config{}).Evaluate(t.Context(), data))(t).Accuracy
+}
+
+var pets = []string{"dog", "cat", "guinea pig"}
+
+func TestTheHeadSuitsTheData(t *testing.T) {
+	for _, c := range []struct {
+		config             hone.Config
+		data, note, labels string
+	}{
+		{hone.Config{Labels: pets}, "Dog,cat,guinea_pig", "head: kept, with its 3 classes\nclasses: 0 dog, 1 cat, 2 guinea pig", "dog,cat,guinea pig"},
+		{hone.Config{Labels: pets}, "dog,,,ant", "extended from 3 classes to 4; no old class is dropped\nclasses: 0 dog, 3 ant", "dog,cat,guinea pig,ant"},
+		{hone.Config{Labels: pets}, "dog,ant,Bee", "3 old classes are dropped\nclasses: 0 Bee, 1 ant, 2 dog", "Bee,ant,dog"},
+		{hone.Config{Labels: pets, Head: hone.ReplaceHead}, "dog,cat", "replaced by one with 2", "cat,dog"},
+		{hone.Config{Labels: pets, Head: hone.ExtendHead}, ",,,ant", "extended", "dog,cat,guinea pig,ant"},
+		{hone.Config{Labels: pets}, "0,1,2", "kept", "dog,cat,guinea pig"},
+		{hone.Config{Labels: pets, Head: hone.ExtendHead}, "0,1,2,3", "extended", "dog,cat,guinea pig,3"},
+		{hone.Config{Labels: pets}, "0,1,2,3", "replaced by one with 4", ""},
+		{hone.Config{}, "dog,cat", "replaced by one with 2", "cat,dog"},
+		{hone.Config{Head: hone.KeepHead}, "a,b,c", "kept", "a,b,c"},
+		{hone.Config{Head: hone.ReplaceHead}, "1,0", "replaced by one with 2", ""},
+		{hone.Config{Classes: []string{"z", "y", "x", "w"}}, "z,x", "classes: 0 z, 1 y, 2 x, 3 w", "z,y,x,w"},
+		{hone.Config{Classes: []string{"z", "y"}}, "1,0", "replaced by one with 2", "z,y"},
+		{hone.Config{Classes: []string{"3", "1", "2"}}, "1,2,3", "classes: 0 3, 1 1, 2 2", "3,1,2"},
+		{hone.Config{Labels: []string{"10", "20", "30"}}, "10,20,30", "kept", "10,20,30"},
+		{hone.Config{Labels: []string{"10", "20", "30"}, Head: hone.ExtendHead}, "10,20,30,5", "extended", "10,20,30,5"},
+	} {
+		t.Run(c.data+" "+string(c.config.Head), func(t *testing.T) {
+			data := cornerTable(t, strings.Split(c.data, ",")...)
+			c.config.Protect = hone.Off // scrambling turns these samples into each other
+			saved, notes := tuned(t, corners(t), c.config, data)
+			require.Contains(t, notes, c.note)
+			require.Equal(t, c.labels, strings.Join(newTrainer(t, saved, hone.Config{}).Outputs()[0].Labels, ","))
+			require.InDelta(t, 1, accuracyOf(t, saved, data), 0)
+		})
+	}
+}
+
+func TestClassesThatAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		config     hone.Config
+		rows, want string
+	}{
+		{hone.Config{Labels: pets}, cornerRows("ant"), "cannot be replaced with one class"},
+		{hone.Config{Labels: pets, Head: hone.KeepHead}, cornerRows("dog", "ant"), `class "ant", which is not among the model's 3 labels`},
+		{hone.Config{Head: hone.KeepHead}, cornerRows("dog", "ant"), "give them with --labels"},
+		{hone.Config{Head: hone.ReplaceHead}, cornerRows("1", "2"), "no sample of class 0"},
+		{hone.Config{Classes: []string{"1", "3"}}, cornerRows("1", "2"), "line 3: 2 is not among the labels"},
+		{hone.Config{}, cornerRows("0", "1", "2") + "0,0,0,0,3\n", "line 32: 3 is not a class number; the model has classes 0 to 2"},
+		{hone.Config{}, cornerRows("0", "-1"), "line 3: -1 is not a class number"},
+		{hone.Config{Positive: "dog"}, cornerRows("dog", "cat"), "is for a head that is one sigmoid"},
+		{hone.Config{Positive: "dog"}, cornerRows("0", "1"), "is for a head that is one sigmoid"},
+		{hone.Config{}, "1,0,0,0,0\n0,1,0,0,1\n", "name it with --label-column"},
+		{hone.Config{}, "1,0,0,0\n0,1,0,0\n", "a column headed label"},
+	} {
+		require.ErrorContains(t, fitError(t, corners(t), c.config, openedTable(t, c.rows)), c.want)
+	}
+}
+
+func TestATunedModelIsTunedAgain(t *testing.T) {
+	first, _ := tuned(t, corners(t), hone.Config{}, cornerTable(t, "dog", "cat"))
+	second, notes := tuned(t, first, hone.Config{}, cornerTable(t, "dog", "cat", "ant"))
+	require.Contains(t, notes, "classes: 0 cat, 1 dog, 2 ant")
+	require.InDelta(t, 1, accuracyOf(t, second, cornerTable(t, "dog", "", "ant")), 0, "a subset of the classes")
+	_, err := newTrainer(t, first, hone.Config{}).Evaluate(t.Context(), cornerTable(t, "dog", "ant"))
+	require.ErrorContains(t, err, `class "ant"`)
+}
+
+func TestBeforeAnExtendedHeadAnswersWithOldClasses(t *testing.T) {
+	data := cornerTable(t, "dog", "cat", "guinea pig", "ant")
+	trainer, history := fit(t, corners(t), hone.Config{Labels: pets, Validation: data}, data)
+	require.InDelta(t, 0.75, history.Before.Accuracy, 0, "though the new class's zero beats every old logit")
+	require.InDelta(t, 1, history.Saved.Accuracy, 0)
+	require.True(t, history.Improved())
+	require.InDelta(t, 1, must(trainer.Fit(t.Context(), data))(t).Before.Accuracy, 0, "now it knows the class")
+}
+
+func TestAnEmbeddingGetsAHead(t *testing.T) {
+	m, data := &modeltest.Model{}, cornerTable(t, "dog", "cat")
+	m.Output(m.Op("TANH", nil, m.Input("x", 1, 4)))
+	m.Tensors[1].Shape = []int{1, 4}
+	saved, notes := tuned(t, m.Bytes(t), hone.Config{}, data)
+	require.Contains(t, notes, "head: added to the model's embedding, with 2 classes")
+	require.InDelta(t, 1, accuracyOf(t, saved, data), 0)
+	require.ErrorContains(t, fitError(t, m.Bytes(t), hone.Config{Head: hone.ExtendHead}, data), "no classes to extend")
+}
+
+func TestOneSigmoid(t *testing.T) {
+	m := &modeltest.Model{}
+	m.Output(m.Op("LOGISTIC", nil, m.Op("FULLY_CONNECTED", nil, m.Input("x", 1, 4), m.Constant("head", []int{1, 4}, 1, -1, 1, 1), m.Constant("bias", []int{1}, 0))))
+	file, words := m.Bytes(t), cornerTable(t, "noise", "hey", "speech")
+	for _, data := range []dataset.Dataset{words, cornerTable(t, "0", "1", "0")} {
+		saved, notes := tuned(t, file, hone.Config{Positive: "hey"}, data)
+		require.Contains(t, notes, `Its one output stands for "hey"`)
+		trainer := newTrainer(t, saved, hone.Config{})
+		require.Equal(t, []string{"hey"}, trainer.Outputs()[0].Labels)
+		require.Greater(t, must(trainer.Predict([][]float32{{0, 1, 0, 0}}))(t)[0][0], float32(0.5))
+		require.InDelta(t, 1, accuracyOf(t, saved, words), 0)
+		require.InDelta(t, 1, accuracyOf(t, saved, cornerTable(t, "noise")), 0, "negatives alone can be scored")
+	}
+	require.ErrorContains(t, fitError(t, file, hone.Config{}, words), "with --positive")
+	require.ErrorContains(t, fitError(t, file, hone.Config{Positive: "hi"}, words), "none of the classes")
+	require.ErrorContains(t, fitError(t, file, hone.Config{Positive: "hey"}, cornerTable(t, "hey")), "no negative samples")
+}
+
+func TestAnomalyThreshold(t *testing.T) {
+	m, n := &modeltest.Model{}, newNet(1)
+	code := m.Op("FULLY_CONNECTED", nil, m.Input("x", 1, 4), m.Constant("encoder", []int{1, 4}, n.uniform(4, 0.1, 0.5)...))
+	m.Output(m.Op("FULLY_CONNECTED", nil, code, m.Constant("decoder", []int{4, 1}, n.uniform(4, 0.1, 0.5)...)))
+	level := func(count int) dataset.Dataset { // all four inputs move together
+		x := n.uniform(4*count, -0.05, 0.05)
+		for sample, common := range n.uniform(count, -1, 1) {
+			for i := range 4 {
+				x[4*sample+i] += common
+			}
+		}
+		return arrays(t, dataset.Array{Name: "x", Shape: []int{count, 4}, Floats: x})
+	}
+	held := level(200)
+	saved, notes := tuned(t, m.Bytes(t), hone.Config{Validation: held}, level(300))
+	require.NotContains(t, notes, "just the highest")
+	alarms := func(file []byte, data dataset.Dataset) (count int, err error) {
+		err = newTrainer(t, file, hone.Config{}).Detect(t.Context(), data, func(_ int, _ [][]float32, v hone.Verdict) error {
+			if v.Anomalous {
+				count++
+			}
+			return nil
+		})
+		return count, err
+	}
+	faults := cornerTable(t, "0", "1")
+	require.Equal(t, 2, must(alarms(saved, held))(t), "one in a hundred")
+	require.Equal(t, 20, must(alarms(saved, faults))(t))
+	_, err := alarms(m.Bytes(t), held)
+	require.ErrorContains(t, err, "no threshold")
+
+	_, notes = tuned(t, saved, hone.Config{}, level(30))
+	require.Contains(t, notes, "about 1 in 4 new normal samples")
+	_, err = newTrainer(t, saved, hone.Config{}).Evaluate(t.Context(), faults)
+	for _, err := range []error{err, fitError(t, saved, hone.Config{}, faults), fitError(t, saved, hone.Config{}, cornerTable(t, "good", "bad"))} {
+		require.ErrorContains(t, err, "detects anomalies, and has no classes")
+	}
+	classifier, _ := tuned(t, saved, hone.Config{Head: hone.ReplaceHead}, faults)
+	require.False(t, slices.ContainsFunc(newTrainer(t, classifier, hone.Config{}).Outputs(), func(o hone.Tensor) bool { return o.Threshold > 0 }))
+}

@@ -1,0 +1,70 @@
+package tests
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone"
+	"github.com/hone/hone/internal/modeltest"
+	"github.com/hone/hone/tflite/metadata"
+)
+
+// quantizedInput is a classifier of 8x8 photos whose input is int8.
+func quantizedInput(t *testing.T, scale float32, zeroPoint int) []byte {
+	m := &modeltest.Model{}
+	x := m.Op("DEQUANTIZE", nil, m.As(m.Input("image", 1, 8, 8, 1), "int8", scale, zeroPoint))
+	m.Output(m.Op("SOFTMAX", modeltest.Options{"beta": 1}, m.Op("FULLY_CONNECTED", nil, x, m.Constant("head", []int{2, 64}, make([]float32, 128)...))))
+	return m.Bytes(t)
+}
+
+func TestSourcesOfPixelScaling(t *testing.T) {
+	photos := openedData(t, stripePhotos(t, t.TempDir(), "across", "down", "plain"))
+	unit := quantizedInput(t, 1./255, -128)
+	described := must(metadata.Write(unit, metadata.Info{
+		Inputs: []metadata.Input{{Kind: metadata.Image, Mean: []float32{0}, Std: []float32{510}}}, Outputs: make([]metadata.Output, 1),
+	}))(t)
+	for _, c := range []struct {
+		file      []byte
+		config    hone.Config
+		note      string
+		mean, std float32
+	}{
+		{unit, hone.Config{}, "0:1, from the input's quantization", 0, 255},
+		{quantizedInput(t, 1./128, 0), hone.Config{}, "-1:1, from the input's quantization", 127.5, 127.5},
+		{quantizedInput(t, 1, -128), hone.Config{}, "0:255, from the input's quantization", 0, 1},
+		{described, hone.Config{}, "0:0.5, from the model's metadata", 0, 510},
+		{described, hone.Config{InputRange: [2]float32{0, 0.25}}, "0:0.25, as given", 0, 1020},
+		{stripes().Bytes(t), hone.Config{Mean: []float32{51}, Std: []float32{102}}, "-0.5:2, as given", 51, 102},
+	} {
+		c.config.Epochs = 1
+		saved, notes := tuned(t, c.file, c.config, photos)
+		require.Contains(t, notes, "pixels: scaled to "+c.note)
+		info := must(metadata.Read(saved))(t)
+		require.Equal(t, [][]float32{{c.mean}, {c.std}}, [][]float32{info.Inputs[0].Mean, info.Inputs[0].Std})
+		require.Equal(t, []string{"across", "down", "plain"}, info.Outputs[0].Labels)
+	}
+	for _, file := range [][]byte{stripes().Bytes(t), quantizedInput(t, 0.0186, -14)} {
+		require.ErrorContains(t, fitError(t, file, hone.Config{}, photos), "pass --input-range")
+	}
+	require.ErrorContains(t, fitError(t, unit, hone.Config{InputRange: [2]float32{0, 255}}, photos), "lies mostly outside")
+}
+
+func TestBadPhotosAreNamedBeforeTraining(t *testing.T) {
+	root := stripePhotos(t, t.TempDir(), "across", "down")
+	config := hone.Config{InputRange: [2]float32{0, 1}, Progress: func(hone.Progress) { t.Error("it trains") }}
+	require.ErrorContains(t, fitError(t, stripes().Bytes(t), config, openedData(t, filepath.Join(root, "down"))), "need a folder for each class")
+	path := filepath.Join(root, "down", "1.png")
+	require.NoError(t, os.Truncate(path, 60))
+	require.ErrorContains(t, fitError(t, stripes().Bytes(t), config, openedData(t, root)), path)
+}
+
+func TestSoundsNeedARate(t *testing.T) {
+	file, words := wakeModel().Bytes(t), openedData(t, writeTones(t, t.TempDir(), "hey", "other"))
+	require.ErrorContains(t, fitError(t, file, hone.Config{Positive: "hey"}, words), "It may take features")
+	saved, notes := tuned(t, file, hone.Config{Positive: "hey", SampleRate: 16000}, words)
+	require.Contains(t, notes, "sound: resampled to 16000 Hz, as given")
+	require.InDelta(t, 1, accuracyOf(t, saved, words), 0, "the saved model has its rate and its word")
+}
