@@ -74,7 +74,11 @@ func (a Adapter) Merge(filter, down, up []float32) []float32 {
 	return merged
 }
 
-// Attach gives the adapted layers a thin branch, so that no gradient of a whole filter is ever made. values has
+// mostMerged is the most outputs of a convolution whose adapter is added to its filter at each step. A thin branch takes
+// three products that are each a whole vector wide, which up to there is more than the filter's own gradient does.
+const mostMerged = 64
+
+// Attach gives the adapted layers a thin branch, so that no gradient of a large filter is ever made. values has
 // the matrices by name; so has the result their operands.
 func Attach(g *ir.Graph, adapters []Adapter, values map[string][]float32) (map[string]ir.OperandID, error) {
 	operands, of, b := map[string]ir.OperandID{}, map[ir.OperandID]Adapter{}, ir.NewBuilder(g)
@@ -89,6 +93,13 @@ func Attach(g *ir.Graph, adapters []Adapter, values map[string][]float32) (map[s
 	return operands, g.Rewrite(func(b *ir.Builder, node ir.Node) {
 		a, ok := of[node.Input(1)]
 		if !ok {
+			b.Keep(node)
+			return
+		}
+		if _, convolves := node.Op.(ir.Conv2D); convolves && a.Shape[0] <= mostMerged {
+			down := b.Reshape(operands[a.Down()], ir.Shape{a.Rank, a.Shape[1:].Size()})
+			node.In = slices.Clone(node.In)
+			node.In[1] = b.Apply(ir.Add, a.Filter, b.Reshape(b.Apply(ir.MatMul{}, operands[a.Up()], down), a.Shape))
 			b.Keep(node)
 			return
 		}
