@@ -3,7 +3,6 @@ module github.com/hone/hone
 go 1.26.0
 
 require (
-	github.com/bep/imagemeta v1.2.1
 	github.com/dustin/go-humanize v1.1.0
 	github.com/gofrs/flock v0.13.2
 	github.com/google/flatbuffers v25.12.19+incompatible

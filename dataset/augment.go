@@ -10,8 +10,8 @@ import (
 // The extent of augmentation.
 const (
 	smallestCrop  = 0.7 // of each side
-	maxContrast   = 0.1  // either way, about mid-grey
-	maxBrightness = 12   // either way, in levels of 255
+	maxContrast   = 0.1 // either way, about mid-grey
+	maxBrightness = 12  // either way, in levels of 255
 )
 
 // Blends work on four bytes at once, each in its own 16 bits of a word, with weights out of 256.

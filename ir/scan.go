@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// MaxScanTurns bounds the turns of a [Scan].
-const MaxScanTurns = 1 << 16
+// maxScanTurns bounds the turns of a [Scan].
+const maxScanTurns = 1 << 16
 
 // Scan is a loop over chunks of sequences. It is unrolled as it is built, so it trains like any other nodes.
 type Scan struct {
@@ -80,8 +80,8 @@ func (s Scan) turns(b *Builder) (turns int, err error) {
 		}
 		turns = own
 	}
-	if turns > MaxScanTurns {
-		return 0, fmt.Errorf("%d turns are past the limit of %d", turns, MaxScanTurns)
+	if turns > maxScanTurns {
+		return 0, fmt.Errorf("%d turns are past the limit of %d", turns, maxScanTurns)
 	}
 	return turns, nil
 }

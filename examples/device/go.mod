@@ -5,7 +5,6 @@ go 1.26.0
 require github.com/hone/hone v0.0.0
 
 require (
-	github.com/bep/imagemeta v1.2.1 // indirect
 	github.com/gofrs/flock v0.13.2 // indirect
 	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f // indirect
 	github.com/x448/float16 v0.8.4 // indirect

@@ -127,13 +127,13 @@ func (s *Snapshot) readManifest(content *io.SectionReader) error {
 	return json.Unmarshal(text, &s.manifest)
 }
 
-// ErrNoState is what [Snapshot.State] returns for a file that has only arrays.
-var ErrNoState = errors.New("the file holds arrays, but no state of training")
+// errNoState is what [Snapshot.State] returns for a file that has only arrays.
+var errNoState = errors.New("the file holds arrays, but no state of training")
 
 // State decodes the state that was saved, as [json.Unmarshal] does.
 func (s *Snapshot) State(into any) error {
 	if s.manifest.State == nil {
-		return s.describe(ErrNoState)
+		return s.describe(errNoState)
 	}
 	return s.describe(json.Unmarshal(s.manifest.State, into))
 }

@@ -46,7 +46,7 @@ func TestAnyNameAndShapeComesBack(t *testing.T) {
 		want[i].Floats = nil
 	}
 	require.Equal(t, want, s.Arrays())
-	require.ErrorIs(t, s.State(new(int)), ErrNoState)
+	require.ErrorIs(t, s.State(new(int)), errNoState)
 	require.ErrorContains(t, s.Read("missing", nil), `no array of numbers is named "missing"`)
 	require.ErrorContains(t, s.Read("ключ", make([]float32, 5)), "shape [2 3], which is not 5 values")
 

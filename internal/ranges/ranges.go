@@ -146,9 +146,6 @@ func feedsWeights(graph *ir.Graph, trainable []ir.OperandID) []bool {
 	return feeds
 }
 
-// Size is the length of the graph's output.
-func (s *Survey) Size() int { return probeSize * len(s.probes) }
-
 // Add takes one sample's output.
 func (s *Survey) Add(output []float32) {
 	s.samples++

@@ -74,7 +74,7 @@ func TestASurveySeesValuesBeforeTheyAreClamped(t *testing.T) {
 		constant.Operands[g.Inputs[0]].Data, constant.Inputs = sample, nil
 		outputs, err := exec.Fold(constant, []backend.Backend{portable, builtin.Backend{}})
 		require.NoError(t, err)
-		require.Len(t, outputs[0], survey.Size())
+		require.Len(t, outputs[0], survey.Graph.Shape(survey.Graph.Outputs[0]).Size())
 		survey.Add(outputs[0])
 	}
 	assert.Equal(t, map[int]ranges.Seen{

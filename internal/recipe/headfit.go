@@ -42,7 +42,7 @@ func (h *HeadFit) Add(features, logits, target []float32, weight float32, madeUp
 		}
 	}
 	if len(rest) > 0 && h.Loss == train.CCE {
-		p.Rest, h.peaks = append(p.Rest, LogSumExp(rest[0], rest[1:]...)), append(h.peaks, slices.Max(rest))
+		p.Rest, h.peaks = append(p.Rest, logSumExp(rest[0], rest[1:]...)), append(h.peaks, slices.Max(rest))
 	}
 	if !madeUp {
 		h.real++

@@ -191,7 +191,7 @@ func (s *solver) logisticLosses() {
 	clear(s.losses)
 	for i, logit := range s.errors {
 		z, y := float64(logit), float64(s.Targets[i])
-		s.losses[i/s.Outputs] += float32(LogSumExp(0, z) - y*z)
+		s.losses[i/s.Outputs] += float32(logSumExp(0, z) - y*z)
 		s.errors[i] = float32(1/(1+math.Exp(-z)) - y)
 	}
 }
@@ -233,8 +233,8 @@ func (s *solver) gradient(dst, x []float64) {
 	}
 }
 
-// LogSumExp is the logarithm of the sum of the exponentials of its arguments.
-func LogSumExp(first float64, others ...float64) float64 {
+// logSumExp is the logarithm of the sum of the exponentials of its arguments.
+func logSumExp(first float64, others ...float64) float64 {
 	peak := first
 	for _, x := range others {
 		peak = max(peak, x)

@@ -13,7 +13,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/bep/imagemeta"
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/webp"
 )
@@ -34,16 +33,16 @@ type format struct {
 	magic  string // '?' matches any byte
 	config func(io.Reader) (image.Config, error)
 	decode func(io.Reader) (image.Image, error)
-	exif   imagemeta.ImageFormat // zero if it has no orientation
+	exif   func(*io.SectionReader) int64 // nil if it has no orientation
 }
 
 // formats is ours, not package image's register, to which the program may have added anything.
 var formats = []format{
-	{"JPEG", "\xff\xd8\xff", jpeg.DecodeConfig, jpeg.Decode, imagemeta.JPEG},
-	{"PNG", "\x89PNG\r\n\x1a\n", png.DecodeConfig, png.Decode, imagemeta.PNG},
-	{"WebP", "RIFF????WEBP", webp.DecodeConfig, webp.Decode, imagemeta.WebP},
-	{"BMP", "BM????\x00\x00\x00\x00", bmp.DecodeConfig, bmp.Decode, 0},
-	{"GIF", "GIF8?a", gif.DecodeConfig, gif.Decode, 0},
+	{"JPEG", "\xff\xd8\xff", jpeg.DecodeConfig, jpeg.Decode, jpegExif},
+	{"PNG", "\x89PNG\r\n\x1a\n", png.DecodeConfig, png.Decode, pngExif},
+	{"WebP", "RIFF????WEBP", webp.DecodeConfig, webp.Decode, webpExif},
+	{"BMP", "BM????\x00\x00\x00\x00", bmp.DecodeConfig, bmp.Decode, nil},
+	{"GIF", "GIF8?a", gif.DecodeConfig, gif.Decode, nil},
 }
 
 func formatOf(start []byte) int {
@@ -95,7 +94,7 @@ func Open(content *io.SectionReader) (*File, error) {
 	if max(width, height) > maxSide || f.pixels() > maxPixels {
 		return nil, fmt.Errorf("it has %d×%d pixels, over the limit of %d in all or %d a side", width, height, maxPixels, maxSide)
 	}
-	if f.exif == imagemeta.JPEG && f.progressive() {
+	if f.name == "JPEG" && f.progressive() {
 		if scans := f.scans(); scans*f.pixels() > maxScanned {
 			return nil, fmt.Errorf("it has %d scans, over the limit of %d for its size; save it as a baseline JPEG", scans, maxScanned/f.pixels())
 		}
@@ -127,7 +126,7 @@ func (f *File) Memory() int64 {
 	const decoder = 128 << 10
 	perPixel := int64(8) // RGBA, and as much for interlacing or conversion
 	switch model := f.header.ColorModel; {
-	case f.exif == imagemeta.JPEG:
+	case f.name == "JPEG":
 		planes := int64(4)
 		switch model {
 		case color.GrayModel:
@@ -149,15 +148,12 @@ func (f *File) Memory() int64 {
 // progressive reports whether a JPEG's segments lead to anything but a sequential frame.
 func (f *File) progressive() bool {
 	const baseline, extended = 0xc0, 0xc1
-	var segment [4]byte // 0xff, a marker and a length
-	for offset := int64(2); ; offset += 2 + int64(segment[2])<<8 + int64(segment[3]) {
-		if n, _ := f.content.ReadAt(segment[:], offset); n < len(segment) || segment[0] != 0xff || segment[1] == scanMarker {
-			return true
-		}
-		if segment[1] == baseline || segment[1] == extended {
+	for marker := range jpegSegments(f.content) {
+		if marker == baseline || marker == extended {
 			return false
 		}
 	}
+	return true
 }
 
 // Decode fills dst with the photo, upright and stretched to size. Without an alpha channel, what
@@ -172,25 +168,6 @@ func (f *File) Decode(dst []byte, size Size) error {
 		return f.damaged(err)
 	}
 	canvas := image.Rect(0, 0, f.header.Width, f.header.Height)
-	render(dst, size, decoded, canvas, f.orientation(), f.exif == imagemeta.WebP)
+	render(dst, size, decoded, canvas, f.orientation(), f.name == "WebP")
 	return nil
-}
-
-// orientation returns the EXIF orientation. Like a viewer, it takes damaged metadata for none.
-func (f *File) orientation() orientation {
-	found := upright
-	if f.exif == 0 {
-		return found
-	}
-	_, _ = imagemeta.Decode(imagemeta.Options{
-		R: f.reader(), ImageFormat: f.exif, Sources: imagemeta.EXIF,
-		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == "Orientation" && tag.Namespace == "IFD0" },
-		HandleTag: func(tag imagemeta.TagInfo) error {
-			if number, ok := tag.Value.(uint16); ok && int(number) < len(orientations) {
-				found = orientations[number]
-			}
-			return imagemeta.ErrStopWalking
-		},
-	})
-	return found
 }
