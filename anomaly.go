@@ -63,15 +63,37 @@ const (
 	fewNormal = 100
 )
 
-// setThreshold does nothing unless the samples are their own targets.
+// ownTargets reports whether each sample's target for an output is its input, be it for want of another or as a copy.
+func (t *Trainer) ownTargets(ctx context.Context, s samples, output int) (bool, error) {
+	f := s.feed
+	if f.targets[output].source == f.inputs[0] {
+		return true, nil
+	}
+	input, target := make([]float32, f.view.Shape(f.view.Inputs[0]).Size()), make([]float32, t.targetShape(f.view, output).Size())
+	same := true
+	err := t.eachBatch(ctx, s, func() (err error) {
+		for i := 0; same && i < f.count; i++ {
+			err = errors.Join(f.Input(i, 0, input), f.Target(i, output, target))
+			same = err == nil && slices.Equal(input, target)
+		}
+		return err
+	})
+	return same, err
+}
+
+// setThreshold sets one if the samples are their own targets. Training towards others voids an old one.
 func (t *Trainer) setThreshold(ctx context.Context, normal samples) error {
 	f := normal.feed.fork()
 	output := f.view.autoencodes()
-	if output < 0 || f.losses[output] == "" || f.targets[output].source != f.inputs[0] {
+	if output < 0 || f.losses[output] == "" {
 		return nil
 	}
-	var misses []float32
 	normal.feed = f
+	if own, err := t.ownTargets(ctx, normal, output); !own || err != nil {
+		t.dropThreshold(output)
+		return err
+	}
+	var misses []float32
 	if err := t.eachError(ctx, normal, func(_ int, _ [][]float32, miss float32) error {
 		misses = append(misses, miss)
 		return nil
@@ -87,4 +109,19 @@ func (t *Trainer) setThreshold(ctx context.Context, normal samples) error {
 			"hold out %d or more, with --val or --val-split", len(misses)+1, fewNormal)
 	}
 	return nil
+}
+
+func (t *Trainer) dropThreshold(output int) {
+	if info := &t.info.Outputs[output]; info.Threshold != 0 {
+		info.Threshold, t.described = 0, true
+	}
+}
+
+// labelsNormality reports whether labels of 0 and 1 meet what looks like an autoencoder, which they would turn into a
+// classifier with a class for each of its inputs.
+func (t *Trainer) labelsNormality(counts []int) bool {
+	const fewestInputs = 8 // a classifier may well have as few classes as inputs
+	v, head := t.base, t.oldHead()
+	return t.config.Loss == AutoLoss && v.autoencodes() == 0 && v.heads[0].Activation == nil && head.Labels == nil &&
+		head.Count >= fewestInputs && len(counts) <= 2
 }

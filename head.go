@@ -90,6 +90,10 @@ func (t *Trainer) adaptHead(data dataset.Dataset) error {
 	if err != nil {
 		return err
 	}
+	if choice == recipe.Auto && t.labelsNormality(counts) {
+		return errors.New("the model looks like an autoencoder, which learns from normal samples without labels: " +
+			"remove them, or make a classifier of it with --head replace or keep")
+	}
 	if old := t.oldHead(); choice == recipe.Extend && old.ByNumeral() != nil {
 		var names []string
 		for number, count := range counts {
@@ -221,9 +225,7 @@ func (t *Trainer) swapHead(plan recipe.Plan) error {
 	if err != nil {
 		return err
 	}
-	if output := &t.info.Outputs[0]; output.Threshold != 0 { // it is an autoencoder no more
-		output.Threshold, t.described = 0, true
-	}
+	t.dropThreshold(0)
 	model.folder, t.newRows, t.touched = t.model.folder, nil, true
 	for _, row := range plan.Rows {
 		t.newRows = append(t.newRows, row == tflite.NewClass)

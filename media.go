@@ -55,6 +55,8 @@ func (t *Trainer) decode(ctx context.Context, media dataset.Media) (dataset.Sour
 	input, said, err := t.info.Inputs[0], "", error(nil)
 	switch {
 	case len(v.In) > 1: // which decoding refuses
+	case media.Kind() == dataset.Images && input.Kind == metadata.Audio:
+		err = errors.New("the data is photos, but the model takes sound")
 	case media.Kind() == dataset.Images:
 		input, said, err = t.pixelScaling(input)
 	case media.Kind() == dataset.Sounds:

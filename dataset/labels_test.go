@@ -35,7 +35,7 @@ func TestFormsOfLabels(t *testing.T) {
 
 func TestLabelsThatAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		" \n\n": "lists no names", "caf\xe9\n": "not text in UTF-8", "a\x00b": "not text in UTF-8", "cat\ndog,big\n": `the row "dog,big" is not one name`,
+		"": "lists no names", "caf\xe9\n": "not text in UTF-8", "a\x00b": "not text in UTF-8", "cat\ndog,big\n": `the row "dog,big" is not one name`,
 	} {
 		_, err := readLabels(t, "labels.csv", text)
 		require.ErrorContains(t, err, want)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -205,5 +204,19 @@ func TestAnomalyThreshold(t *testing.T) {
 		require.ErrorContains(t, err, "detects anomalies, and has no classes")
 	}
 	classifier, _ := tuned(t, saved, hone.Config{Head: hone.ReplaceHead}, faults)
-	require.False(t, slices.ContainsFunc(newTrainer(t, classifier, hone.Config{}).Outputs(), func(o hone.Tensor) bool { return o.Threshold > 0 }))
+	require.Zero(t, newTrainer(t, classifier, hone.Config{}).Outputs()[0].Threshold)
+}
+
+func TestWhatAnAutoencodersTargetsMean(t *testing.T) {
+	m, n := &modeltest.Model{}, newNet(1)
+	m.Output(m.Op("FULLY_CONNECTED", nil, m.Input("x", 1, 8), m.Constant("w", []int{8, 8}, n.uniform(64, -1, 1)...)))
+	x := dataset.Array{Name: "x", Shape: []int{20, 8}, Floats: n.uniform(160, -1, 1)}
+	copied, _ := tuned(t, m.Bytes(t), hone.Config{}, arrays(t, x, dataset.Array{Name: "y", Shape: x.Shape, Floats: x.Floats}))
+	require.Positive(t, newTrainer(t, copied, hone.Config{}).Outputs()[0].Threshold)
+	other, _ := tuned(t, copied, hone.Config{}, arrays(t, x, dataset.Array{Name: "y", Shape: x.Shape, Floats: n.uniform(160, -1, 1)}))
+	require.Zero(t, newTrainer(t, other, hone.Config{}).Outputs()[0].Threshold)
+
+	labelled := arrays(t, x, dataset.Array{Name: "y", Shape: []int{20}, Ints: make([]int, 20)})
+	require.ErrorContains(t, fitError(t, m.Bytes(t), hone.Config{}, labelled), "looks like an autoencoder")
+	require.NoError(t, fitError(t, m.Bytes(t), hone.Config{Head: hone.KeepHead}, labelled))
 }

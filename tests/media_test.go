@@ -67,4 +67,5 @@ func TestSoundsNeedARate(t *testing.T) {
 	saved, notes := tuned(t, file, hone.Config{Positive: "hey", SampleRate: 16000}, words)
 	require.Contains(t, notes, "sound: resampled to 16000 Hz, as given")
 	require.InDelta(t, 1, accuracyOf(t, saved, words), 0, "the saved model has its rate and its word")
+	require.ErrorContains(t, fitError(t, saved, hone.Config{}, openedData(t, stripePhotos(t, t.TempDir(), "hey", "other"))), "the model takes sound")
 }
