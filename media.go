@@ -93,6 +93,10 @@ func (t *Trainer) roomToDecode() int64 {
 		return maxCacheBytes
 	}
 	usage, _ := t.usage() // a failure leaves no room, and shows again when the model runs
+	if t.model == t.source {
+		// The data may call for a new head and new metadata, each of which takes a copy of the file.
+		usage.Peak += withGarbage(2 * int64(len(t.model.data)))
+	}
 	return max(min((usage.Limit-usage.Peak-marginBytes)/2, maxCacheBytes), 1)
 }
 

@@ -191,6 +191,9 @@ func (t *Trainer) memoryLimit() int64 {
 	return machine.AvailableMemory() / 5 * 4
 }
 
+// withGarbage adds what the command lets gather on a heap.
+func withGarbage(heap int64) int64 { return heap + heap/4 }
+
 // overhead is the memory beside the plan's. It is worked out, not measured, so that the same settings
 // always give the same plan.
 func (t *Trainer) overhead(v *view, g *train.TrainableGraph) int64 {
@@ -207,11 +210,14 @@ func (t *Trainer) overhead(v *view, g *train.TrainableGraph) int64 {
 	if t.model != t.source {
 		heap += int64(len(t.source.data))
 	}
-	heap += heap / 4 // the garbage that the command lets gather on it
+	heap = withGarbage(heap)
 	bytes := processBytes + heap + t.samplesBytes() + nodeBytes*int64(len(g.Nodes)*t.config.Threads)
 	if trained > 0 {
 		// Fit keeps the best weights, and lets go of them before Save copies the file.
 		bytes += max(trained, int64(len(t.model.data)))
+		if t.described {
+			bytes += int64(len(t.model.data)) // new metadata takes a second copy
+		}
 		if converted > 0 {
 			bytes += heap // it also opens the saved file, to score that
 		}

@@ -1,4 +1,4 @@
-// Api imports only the training API, to show what that adds to a program: api MODEL DATA TUNED.
+// Api imports only the training API, to show what that adds to a program: api MODEL TUNED.
 package main
 
 import (
@@ -12,21 +12,22 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 4 {
-		log.Fatal("usage: api MODEL DATA TUNED")
+	if len(os.Args) != 3 {
+		log.Fatal("usage: api MODEL TUNED")
 	}
-	if err := tune(os.Args[1], os.Args[2], os.Args[3]); err != nil {
+	if err := tune(os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func tune(modelPath, dataPath, tunedPath string) error {
+func tune(modelPath, tunedPath string) error {
 	model, modelErr := hone.Open(modelPath)
-	data, dataErr := dataset.Open(dataPath)
+	data, dataErr := dataset.FromArrays(
+		dataset.Array{Name: "x", Shape: []int{2, 1}, Floats: []float32{0, 1}},
+		dataset.Array{Name: "y", Shape: []int{2, 1}, Floats: []float32{1, 0}})
 	if err := errors.Join(modelErr, dataErr); err != nil {
 		return err
 	}
-	defer data.Close()
 	trainer, err := hone.NewTrainer(model, hone.Config{})
 	if err != nil {
 		return err
