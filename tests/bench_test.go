@@ -170,7 +170,7 @@ func (l *layers) add(name, op string, options modeltest.Options, x, channels int
 			filter.Data[i] = float32(int(x / step))
 		}
 	}
-	return l.activation(l.Op(op, options, x, l.Model.Add(filter), l.Model.Add(bias)))
+	return l.activation(l.Op(op, options, x, l.Add(filter), l.Add(bias)))
 }
 
 func (l *layers) classify(x, width int) *modeltest.Model {
@@ -178,13 +178,13 @@ func (l *layers) classify(x, width int) *modeltest.Model {
 	if l.quantized {
 		l.As(y, "int8", 1./256, -128)
 	}
-	l.Model.Output(y)
+	l.Output(y)
 	return &l.Model
 }
 
 func perceptron(inputs, width int) *modeltest.Model {
 	l := &layers{net: newNet(1)}
-	return l.classify(l.add("hidden", "FULLY_CONNECTED", modeltest.Options{"fused_activation": "RELU"}, l.Model.Input("x", 1, inputs), width, width, inputs), width)
+	return l.classify(l.add("hidden", "FULLY_CONNECTED", modeltest.Options{"fused_activation": "RELU"}, l.Input("x", 1, inputs), width, width, inputs), width)
 }
 
 // separable is a small MobileNet.
@@ -193,10 +193,10 @@ func separable(quantized bool) *modeltest.Model {
 	slide := func(stride int) modeltest.Options {
 		return modeltest.Options{"padding": "SAME", "stride_w": stride, "stride_h": stride, "fused_activation": "RELU"}
 	}
-	x := l.add("stem", "CONV_2D", slide(2), l.activation(l.Model.Input("x", 1, benchSide, benchSide, 3)), channels, channels, 3, 3, 3)
-	for stride := range 3 {
-		x = l.add(fmt.Sprint("deep", stride), "DEPTHWISE_CONV_2D", slide(min(stride+1, 2)), x, channels, 1, 3, 3, channels)
-		x = l.add(fmt.Sprint("wide", stride), "CONV_2D", slide(1), x, 2*channels, 2*channels, 1, 1, channels)
+	x := l.add("stem", "CONV_2D", slide(2), l.activation(l.Input("x", 1, benchSide, benchSide, 3)), channels, channels, 3, 3, 3)
+	for block := range 3 {
+		x = l.add(fmt.Sprint("deep", block), "DEPTHWISE_CONV_2D", slide(min(block+1, 2)), x, channels, 1, 3, 3, channels)
+		x = l.add(fmt.Sprint("wide", block), "CONV_2D", slide(1), x, 2*channels, 2*channels, 1, 1, channels)
 		channels *= 2
 	}
 	return l.classify(l.activation(l.Op("MEAN", nil, x, l.Ints([]int{2}, 1, 2))), channels)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -108,11 +109,19 @@ func withDecoded(ctx context.Context, trainer *hone.Trainer, data dataset.Datase
 	if !ok {
 		return use(data)
 	}
-	decoded, err := trainer.Decode(ctx, media)
+	decoded, err := decode(ctx, trainer, media)
 	if err != nil {
 		return err
 	}
 	return errors.Join(use(decoded), decoded.Close())
+}
+
+func decode(ctx context.Context, trainer *hone.Trainer, media dataset.Media) (dataset.Source, error) {
+	if trainer.Config().MemoryLimit == 0 {
+		// Each photo is garbage at once, and at the command's own setting every few would start a collection.
+		defer debug.SetGCPercent(debug.SetGCPercent(100))
+	}
+	return trainer.Decode(ctx, media)
 }
 
 // tell passes on what a data set has to say, such as which files it left out.
