@@ -164,7 +164,8 @@ var schedules = map[Schedule]func(step, total int) float64{
 func (f *fitting) step(number, steps int) (err error) {
 	rate, start := math.Ldexp(f.config.LearningRate, -f.Halvings), time.Now()
 	rate *= schedules[f.config.Schedule](number, steps)
-	loss, count := 0.0, f.train.count
+	var loss float64
+	count := f.train.count
 	if f.headOnly {
 		loss, err = f.training.Run(f.train, exec.MeanLoss)
 		loss *= float64(count)

@@ -35,9 +35,9 @@ func firstOutputs(t *testing.T, trainer *hone.Trainer, data dataset.Dataset) (al
 	return all
 }
 
-func requireWeight(t *testing.T, want float32, trainer *hone.Trainer, name string) {
+func requireWeight(t *testing.T, want float32, trainer *hone.Trainer) {
 	t.Helper()
-	require.InDeltaSlice(t, []float32{want}, must(trainer.Weight(name))(t), 1e-6)
+	require.InDeltaSlice(t, []float32{want}, must(trainer.Weight("w"))(t), 1e-6)
 }
 
 func TestADynamicDimensionComesFromTheData(t *testing.T) {
@@ -46,7 +46,7 @@ func TestADynamicDimensionComesFromTheData(t *testing.T) {
 	m.Tensors[x].Signature = []int{-1, -1, 1}
 	m.Output(m.Op("RESHAPE", nil, doubled(m, x), m.As(m.Op("SHAPE", nil, x), "int32", 0, 0)))
 	trainer, _ := fit(t, m.Bytes(t), oneStep, arrays(t, samplesNamed("x", []int{1, 2, 1}, 1, 3), samplesNamed("y", []int{1, 2}, 0, 0)))
-	requireWeight(t, 1.8, trainer, "w") // the gradient is the mean of 4 x²
+	requireWeight(t, 1.8, trainer) // the gradient is the mean of 4 x²
 	require.InDeltaSlice(t, []float32{1.8, 3.6, 5.4}, firstOutputs(t, trainer, arrays(t, samplesNamed("x", []int{1, 3}, 1, 2, 3))), 1e-5)
 
 	trainer = newTrainer(t, m.Bytes(t), hone.Config{InputShapes: [][]int{{1, 4, 1}}})
@@ -98,7 +98,7 @@ func TestAnInnerTensorTakesTheLoss(t *testing.T) {
 			config := oneStep
 			config.Outputs = []string{name}
 			trainer, _ := fit(t, m.Bytes(t), config, data)
-			requireWeight(t, 2.1, trainer, "w")
+			requireWeight(t, 2.1, trainer)
 			require.Equal(t, 1, must(tflite.Parse(must(trainer.Bytes())(t)))(t).Summary().Ops[tail])
 		}
 	}
@@ -111,9 +111,9 @@ func TestSequencesRunThroughAStreamingModel(t *testing.T) {
 
 	// With a target of 0, the gradient at step n is 4 n².
 	trainer, _ := fit(t, m.Bytes(t), oneStep, arrays(t, x, samplesNamed("y", []int{2, 3, 1}, 0, 0, 0, 0, 0, 0)))
-	requireWeight(t, 2-0.01*(4+16+36)/3.0, trainer, "w")
+	requireWeight(t, 2-0.01*(4+16+36)/3.0, trainer)
 	trainer, _ = fit(t, m.Bytes(t), oneStep, arrays(t, x, samplesNamed("y", []int{2, 1}, 0, 0)))
-	requireWeight(t, 2-0.01*36, trainer, "w")
+	requireWeight(t, 2-0.01*36, trainer)
 }
 
 func TestAQuantizedInputTakesStoredOrRealValues(t *testing.T) {

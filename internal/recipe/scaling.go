@@ -7,9 +7,9 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// Folding a batch normalisation away leaves layers whose scales differ wildly, so that no one rate suits them.
-// Scaling gives back what the normalisation did for training: each weight moves in units that change its layer's
-// output by about its own deviation, and the filter's steps leave the output's mean alone.
+// Scaling gives back what a batch normalisation did for training. Folding it away leaves layers whose scales differ
+// wildly, so that no one rate suits them. Each weight therefore moves in units that change its layer's output by
+// about its own deviation, and the filter's steps leave the output's mean alone.
 type Scaling struct {
 	// layers is in the order of the graph.
 	layers []*scaledLayer
