@@ -125,7 +125,9 @@ func grid(rows []row) g.Node {
 	}
 	return h.Div(h.Class("scroll"), h.TabIndex("0"), h.Table(h.Class(class),
 		h.THead(h.Tr(h.Th(), g.Map(rows, func(r row) g.Node { return heading("col", r) }), recall("right"))),
-		g.Map(rows, func(r row) g.Node { return h.Tr(heading("row", r), g.Map(r.Cells, gridCell), recall(percent(r.Recall))) }),
+		g.Map(rows, func(r row) g.Node {
+			return h.Tr(heading("row", r), g.Map(r.Cells, gridCell), recall(percent(r.Recall)))
+		}),
 	))
 }
 
