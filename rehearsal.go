@@ -69,10 +69,10 @@ func (f *fitting) protects() bool {
 
 func (f *fitting) rehearse(ctx context.Context, data dataset.Dataset) error {
 	if f.headOnly {
-		f.config.note("protecting the %d classes that the data lacks: only the head's rows for the others train. "+
+		f.config.note("protecting the classes that the data lacks (%d): only the head's rows for the others train. "+
 			"If they are not needed, --head replace or --no-protect learns more", f.lacking())
 	} else {
-		f.config.note("protecting the %d classes that the data lacks, by rehearsing the model's answers to scrambled samples", f.lacking())
+		f.config.note("protecting the classes that the data lacks (%d), by rehearsing the model's answers to scrambled samples", f.lacking())
 	}
 	r := &rehearsal{Dataset: data, draws: backend.Draws{Seed: f.config.Seed + 3}}
 	count := mostRehearsed
