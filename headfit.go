@@ -27,8 +27,12 @@ func (f *fitting) fitRoom() int64 {
 
 // fittedRows lists the outputs that fitting the head changes.
 func (f *fitting) fittedRows(head recipe.Head) []int {
-	return slices.DeleteFunc(ir.Count(head.Outputs), func(row int) bool { return f.protects() && f.census.counts[row] == 0 && !f.isNew(row) })
+	protects := f.protects()
+	return slices.DeleteFunc(ir.Count(head.Outputs), func(row int) bool { return protects && f.census.counts[row] == 0 && !f.isNew(row) })
 }
+
+// activationFor turns logits into the probabilities that a loss works from.
+var activationFor = map[train.Loss]ir.Op{train.CCE: ir.Softmax{Beta: 1}, train.BCE: ir.Logistic}
 
 // canFitHead reports whether the only loss is that of a plain head which trains and is not too large.
 func (f *fitting) canFitHead() bool {
@@ -38,9 +42,8 @@ func (f *fitting) canFitHead() bool {
 	}
 	head, found := recipe.FindHead(v.Graph.Graph, v.heads[0].Logits)
 	activation, loss := v.heads[0].Activation, f.train.losses[0]
-	suits := map[train.Loss]ir.Op{train.CCE: ir.Softmax{Beta: 1}, train.BCE: ir.Logistic}
 	return found && head.Plain && v.trains(head.Filter) && v.Operands[head.Filter].Data != nil && loss != train.Custom &&
-		(activation == nil || activation == suits[loss]) && fitBytes*int64(head.Width+1)*int64(len(f.fittedRows(head))) <= 4*f.fitRoom()
+		(activation == nil || activation == activationFor[loss]) && fitBytes*int64(head.Width+1)*int64(len(f.fittedRows(head))) <= 4*f.fitRoom()
 }
 
 // fitHead solves for the head with all else fixed.

@@ -93,7 +93,7 @@ func (f *fitting) rehearse(ctx context.Context, data dataset.Dataset) error {
 	logits := b.Apply(ir.Add, b.Reshape(v.heads[0].Logits, ir.Shape{len(absent)}), b.Constant(ir.Shape{len(absent)}, absent))
 	activation := v.heads[0].Activation
 	if activation == nil {
-		activation = map[train.Loss]ir.Op{train.CCE: ir.Softmax{Beta: 1}, train.BCE: ir.Logistic}[f.train.losses[0]]
+		activation = activationFor[f.train.losses[0]]
 	}
 	if graph.Outputs = []ir.OperandID{b.Apply(activation, logits)}; b.Err() != nil {
 		return b.Err()
