@@ -71,7 +71,7 @@ func (p *placer) layOutConstants() {
 	for _, node := range g.Nodes {
 		needs := p.plan.needs(node)
 		for i, id := range node.In {
-			if id == ir.None || g.Operands[id].Data == nil {
+			if id == ir.None || !g.Operands[id].IsConstant() {
 				continue
 			}
 			layout := layoutAt(needs.In, i)

@@ -73,8 +73,8 @@ func (e *Executor) build() error {
 	}
 	e.prepareUpdate()
 	for _, tensor := range e.arenas[0].tensors {
-		if tensor != nil && tensor.Data != nil {
-			pack(tensor, tensor.Data)
+		if tensor != nil && tensor.IsConstant() {
+			pack(tensor, tensor.Values())
 		}
 	}
 	if err := e.runOnce(compiler.Setup); err != nil {

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/hone/hone/dtype"
 )
 
 // OperandID is an index into [Graph.Operands].
@@ -52,11 +54,14 @@ type Operand struct {
 	Name  string
 	Shape Shape
 	Scope Scope
-	// Layout and Place say how and where the elements lie. The compiler sets them.
+	// Type, Layout and Place say as what, how and where the elements lie. The compiler sets them.
+	Type   dtype.Type
 	Layout Layout
 	Place  Place
-	// Data holds a constant's row-major values. Graphs share it, so it is never written.
-	Data []float32
+	// Data holds a constant's row-major values. Graphs share it, so it is never written. A constant that a file has in
+	// a narrower type may have Stored instead. [Operand.Values] reads either.
+	Data   []float32
+	Stored *Stored
 	// Weight marks a constant that training may change.
 	Weight bool
 	// Fed marks an operand that the caller fills although it is not among the graph's inputs: a loss's target,
@@ -71,6 +76,9 @@ func (o Operand) checkSize() error {
 	}
 	if o.Data != nil && len(o.Data) != o.Shape.Size() {
 		return fmt.Errorf("%d values do not fill shape %v", len(o.Data), o.Shape)
+	}
+	if o.Stored != nil {
+		return o.Stored.check(o.Shape.Size())
 	}
 	return nil
 }

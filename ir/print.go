@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/hone/hone/dtype"
 )
 
 // maxPrinted is the most elements of a constant or of an attribute that are printed.
@@ -34,7 +36,7 @@ func (s Scope) String() string {
 //	output %4
 //
 // %n is the operand with ID n, and _ is None. After its shape, a node's output has its scope unless that is
-// PerSample, and its place and layout if it has any. The lines "loss:" and "backward:" mark a change of [Pass].
+// PerSample, and its type, place and layout if it has any. The lines "loss:" and "backward:" mark a change of [Pass].
 // An op is printed as its type and its exported fields that are not zero, or by its own String method.
 func (g *Graph) String() string {
 	var text strings.Builder
@@ -45,7 +47,7 @@ func (g *Graph) String() string {
 		switch operand := g.Operands[id]; {
 		case operand.Weight:
 			fmt.Fprintf(&text, "weight %s\n", g.formatDefinition(id))
-		case len(operand.Data) > maxPrinted:
+		case len(operand.Data) > maxPrinted || operand.Stored != nil:
 			fmt.Fprintf(&text, "const %s\n", g.formatDefinition(id))
 		case operand.Data != nil:
 			fmt.Fprintf(&text, "const %s = %v\n", g.formatDefinition(id), operand.Data)
@@ -115,8 +117,11 @@ func (g *Graph) formatDefinition(id OperandID) string {
 		words = append(words, fmt.Sprintf("%q", operand.Name))
 	}
 	words = append(words, operand.Shape.String())
-	if operand.Scope != PerSample && operand.Data == nil {
+	if operand.Scope != PerSample && !operand.IsConstant() {
 		words = append(words, operand.Scope.String())
+	}
+	if operand.Type != dtype.Float32 {
+		words = append(words, operand.Type.String())
 	}
 	if operand.Place != Host {
 		words = append(words, "on", string(operand.Place))

@@ -75,7 +75,7 @@ func verifyOperand(operand Operand) error {
 		return errors.New("its shape is nil, which stands for an absent operand")
 	case operand.Scope > PerSample:
 		return fmt.Errorf("%d is not a scope", operand.Scope)
-	case operand.Data != nil && operand.Scope != Shared:
+	case operand.IsConstant() && operand.Scope != Shared:
 		return fmt.Errorf("a constant is %v, and must be shared", operand.Scope)
 	}
 	return nil
@@ -93,7 +93,7 @@ type verifier struct {
 func newVerifier(g *Graph) *verifier {
 	given := g.mark(g.Inputs)
 	for id, operand := range g.Operands {
-		if operand.Data != nil || operand.Fed {
+		if operand.IsConstant() || operand.Fed {
 			given[id] = true
 		}
 	}

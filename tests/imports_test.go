@@ -21,6 +21,7 @@ const module = "github.com/hone/hone"
 // import only from the layers before its own. A name may be a pattern of [path.Match].
 var layers = []string{
 	// Utilities.
+	"dtype",
 	"internal/atomicfile internal/hostmem internal/imagelayout internal/loop internal/machine internal/npz " +
 		"internal/rng internal/seq internal/setting internal/simd exec/internal/pool tflite/schema",
 	"internal/atomicfile/faulty internal/npz/npztest internal/modeltest internal/checkpoint optimizer " +
@@ -31,7 +32,7 @@ var layers = []string{
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",
 	// Compiling and running.
-	"backend/builtin backend/train compiler tflite/nnpackage tflite/tuning tflite/internal/opdoc",
+	"backend/builtin backend/train backend/integer compiler tflite/nnpackage tflite/tuning tflite/internal/opdoc",
 	"exec",
 	"tensor backend/conformance",
 	// Training.
@@ -49,16 +50,16 @@ var layers = []string{
 	"tools/* examples/fashion tests",
 }
 
-// onlyImports narrows that for the packages whose ignorance is the point.
+// onlyImports narrows that for the packages whose ignorance is the point. All may know the element types.
 var onlyImports = map[string]string{
 	// The core knows no backend and no file format.
 	"ir":              "internal/seq",
 	"ir/rewrite":      "ir",
 	"ir/train":        "ir ir/rewrite",
 	"backend":         "ir ir/train internal/hostmem internal/rng",
-	"backend/builtin": "ir ir/train backend",
+	"backend/builtin": "ir ir/train backend internal/simd",
 	"backend/train":   "ir ir/train backend internal/simd",
-	"compiler":        "ir ir/train backend",
+	"compiler":        "ir ir/rewrite ir/train backend",
 	"exec":            "ir ir/train backend compiler exec/internal/pool internal/machine",
 	"optimizer":       "internal/simd",
 	// Files and data know nothing of running a model.
@@ -137,7 +138,7 @@ func TestEachPackageKnowsOnlyWhatItMust(t *testing.T) {
 	for name, allowed := range onlyImports {
 		require.Contains(t, all, name)
 		for _, imported := range ownImports(all[name]) {
-			require.True(t, matches(allowed, imported), "%s imports %s", name, imported)
+			require.True(t, matches(allowed+" dtype", imported), "%s imports %s", name, imported)
 		}
 	}
 }

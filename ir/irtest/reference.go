@@ -18,7 +18,7 @@ type operandValues map[ir.OperandID][]float64
 func evaluate(g *ir.Graph, inputs [][]float32, overrides operandValues) []array {
 	arrays := make([]array, len(g.Operands))
 	for i, operand := range g.Operands {
-		arrays[i] = array{operand.Shape, Widen(operand.Data)}
+		arrays[i] = array{operand.Shape, Widen(operand.Values())}
 	}
 	for operand, values := range overrides {
 		arrays[operand].values = values

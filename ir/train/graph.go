@@ -38,6 +38,10 @@ func NewWith(model *ir.Graph, losses []Loss, trainable []ir.OperandID, custom Lo
 		return nil, fmt.Errorf("%d losses for %d outputs", len(losses), len(model.Outputs))
 	}
 	t := forwardOnly(model.Clone())
+	for _, id := range trainable {
+		weight := &t.Operands[id]
+		weight.SetValues(weight.Values()) // what stays stored is frozen
+	}
 	for _, pass := range t.passes(losses, trainable, custom) {
 		if err := pass.run(); err != nil {
 			return nil, err
