@@ -171,13 +171,13 @@ type counting struct {
 	bytes atomic.Int64
 }
 
-func (c *counting) Alloc(floats int) ([]float32, error) {
-	c.bytes.Add(4 * int64(floats))
-	return c.Host.Alloc(floats)
+func (c *counting) Alloc(bytes int) ([]byte, error) {
+	c.bytes.Add(int64(bytes))
+	return c.Host.Alloc(bytes)
 }
 
-func (c *counting) Free(memory []float32) error {
-	c.bytes.Add(-4 * int64(len(memory)))
+func (c *counting) Free(memory []byte) error {
+	c.bytes.Add(-int64(len(memory)))
 	return c.Host.Free(memory)
 }
 

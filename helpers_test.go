@@ -205,13 +205,13 @@ type countingAllocator struct {
 	bytes atomic.Int64
 }
 
-func (a *countingAllocator) Alloc(floats int) ([]float32, error) {
-	a.bytes.Add(4 * int64(floats))
-	return a.Heap.Alloc(floats)
+func (a *countingAllocator) Alloc(bytes int) ([]byte, error) {
+	a.bytes.Add(int64(bytes))
+	return a.Heap.Alloc(bytes)
 }
 
-func (a *countingAllocator) Free(memory []float32) error {
-	a.bytes.Add(-4 * int64(len(memory)))
+func (a *countingAllocator) Free(memory []byte) error {
+	a.bytes.Add(-int64(len(memory)))
 	return nil
 }
 

@@ -30,7 +30,7 @@ type Needs struct {
 	In, Out []ir.Layout
 	// InPlace lists the inputs whose memory the first output may take, if nothing else needs them.
 	InPlace []int
-	// Scratch is the number of floats that the kernels use of [Run.Scratch].
+	// Scratch is the number of bytes that the kernels use of [Run.Scratch].
 	Scratch int
 	// MarksRows says that the kernels add to whole rows of a Summed output, and can keep [Tensor.Touched].
 	MarksRows bool
@@ -93,7 +93,7 @@ type Timeline struct {
 	// End is the position after the last node that runs straight after the one being planned. Other work, such as
 	// loading the targets, may come before the node at End.
 	End int
-	// Slot returns where an operand lies, in floats. The offsets of PerSample operands count from the start of the
+	// Slot returns where an operand lies, in bytes. The offsets of PerSample operands count from the start of the
 	// arena, and the others from the start of the memory that all arenas share.
 	Slot func(id ir.OperandID) (offset, length int)
 }

@@ -10,12 +10,12 @@ import (
 // verbose is an allocator that tells what it does.
 type verbose string
 
-func (v verbose) Alloc(floats int) ([]float32, error) {
-	fmt.Println(v, "gives", floats)
-	return backend.Heap{}.Alloc(floats)
+func (v verbose) Alloc(bytes int) ([]byte, error) {
+	fmt.Println(v, "gives", bytes)
+	return backend.Heap{}.Alloc(bytes)
 }
 
-func (v verbose) Free(memory []float32) error {
+func (v verbose) Free(memory []byte) error {
 	fmt.Println(v, "takes back", len(memory))
 	return nil
 }
@@ -27,8 +27,8 @@ func ExampleDeviceContext() {
 	}
 	var buffer backend.Buffer
 	defer buffer.Free() //nolint:errcheck // verbose cannot fail
-	for _, floats := range []int{0, 100, 60, 100} {
-		if _, err := device.Reserve(&buffer, floats); err != nil {
+	for _, bytes := range []int{0, 100, 60, 100} {
+		if _, err := device.Reserve(&buffer, bytes); err != nil {
 			log.Panic(err)
 		}
 	}

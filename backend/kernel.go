@@ -1,5 +1,7 @@
 package backend
 
+import "github.com/hone/hone/dtype"
+
 // Run is the state that a kernel is called with. Each worker has its own.
 type Run struct {
 	// First and Count give the samples of the micro-batch to work on. A kernel that does not run once a
@@ -15,9 +17,13 @@ type Run struct {
 	StepSeed uint64
 	// Sample is the index in the batch of the micro-batch's first sample.
 	Sample int
-	// Scratch is the worker's own host memory, which keeps nothing from one call to the next.
-	Scratch []float32
+	// Scratch is the worker's own host memory, which keeps nothing from one call to the next. It starts on a
+	// cache line.
+	Scratch []byte
 }
+
+// FloatScratch returns the scratch as floats.
+func (r *Run) FloatScratch() []float32 { return dtype.View[float32](r.Scratch) }
 
 // Range returns the half-open range of count items that belongs to this run's partition.
 func (r *Run) Range(count int) (from, to int) {

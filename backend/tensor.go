@@ -1,6 +1,9 @@
 package backend
 
-import "github.com/hone/hone/ir"
+import (
+	"github.com/hone/hone/dtype"
+	"github.com/hone/hone/ir"
+)
 
 // Tensor is an operand with memory.
 type Tensor struct {
@@ -8,10 +11,12 @@ type Tensor struct {
 	// Device owns the memory.
 	Device *DeviceContext
 	// Memory holds a micro-batch of a PerSample operand, one sample after another, or the shards of a Summed one.
-	Memory []float32
-	// Size is the number of floats in one sample, and ShardStride the distance between shards:
-	// zero where there is only one.
-	Size, ShardStride int
+	Memory []byte
+	// Size is the number of elements in one sample.
+	Size int
+	// Stride is the distance in bytes between samples, which is [ir.Operand.SampleBytes]. ShardStride is that between
+	// shards: zero where there is only one.
+	Stride, ShardStride int
 	// Touched is set for the gradient of a large table, and has for each shard the rows that hold a value.
 	// The others are zero, whatever their memory holds.
 	Touched []*Rows
@@ -19,20 +24,25 @@ type Tensor struct {
 	accumulates bool
 }
 
-// At returns the floats that a kernel works on in this run, or nil for a nil tensor.
-func (t *Tensor) At(r *Run) []float32 {
+// Bytes returns the memory that a kernel works on in this run, or nil for a nil tensor.
+func (t *Tensor) Bytes(r *Run) []byte {
 	switch {
 	case t == nil:
 		return nil
 	case t.Scope == ir.PerSample:
-		return t.Memory[r.First*t.Size:][:r.Count*t.Size]
+		return t.Memory[r.First*t.Stride:][:r.Count*t.Stride]
 	default:
-		return t.Shard(r.Shard)
+		return t.Memory[r.Shard*t.ShardStride:][:t.Stride]
 	}
 }
 
-// Shard returns one partial sum of a Summed operand.
-func (t *Tensor) Shard(shard int) []float32 { return t.Memory[shard*t.ShardStride:][:t.Size] }
+// At is [Tensor.Bytes] for a tensor of floats.
+func (t *Tensor) At(r *Run) []float32 { return dtype.View[float32](t.Bytes(r)) }
+
+// Shard returns one partial sum of a Summed operand, or with 0 the floats of a Shared one.
+func (t *Tensor) Shard(shard int) []float32 {
+	return dtype.View[float32](t.Memory[shard*t.ShardStride:][:t.Stride])
+}
 
 // Shards returns how many partial sums the operand has, in a step that used that many shards.
 func (t *Tensor) Shards(used int) int {

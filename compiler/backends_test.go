@@ -12,6 +12,7 @@ import (
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/backend/conformance"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/irtest"
@@ -69,9 +70,9 @@ type negated struct{}
 
 func (negated) Wait() error { return nil }
 
-func (negated) Copy(dst, src []float32) error {
-	for i, x := range src {
-		dst[i] = -x
+func (negated) Copy(dst, src []byte) error {
+	for i, x := range dtype.View[float32](src) {
+		dtype.View[float32](dst)[i] = -x
 	}
 	return nil
 }
@@ -81,12 +82,16 @@ var negatedDevice = &backend.DeviceContext{Place: "accelerator", Stream: negated
 // reversed is the layout of the first input and the result. The second input is row-major.
 type reversed struct{}
 
-func (reversed) Pack(dst, src []float32, _ ir.Shape) {
-	copy(dst, src)
-	slices.Reverse(dst)
+func (reversed) Bytes(shape ir.Shape, elements dtype.Type) int {
+	return int(elements.Bytes(shape.Size()))
 }
 
-func (r reversed) Unpack(dst, src []float32, shape ir.Shape) { r.Pack(dst, src, shape) }
+func (reversed) Pack(dst, src []byte, _ ir.Shape) {
+	copy(dst, src)
+	slices.Reverse(dtype.View[float32](dst))
+}
+
+func (r reversed) Unpack(dst, src []byte, shape ir.Shape) { r.Pack(dst, src, shape) }
 
 var acceleratedOps = map[ir.Op]func(x, y float32) float32{
 	ir.Tanh:               func(x, _ float32) float32 { return float32(math.Tanh(float64(x))) },

@@ -9,16 +9,24 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// wholeLines rounds floats up to cache lines, on which every slot starts.
-func wholeLines(floats int64) int64 { return (floats + 15) &^ 15 }
+// wholeLines rounds bytes up to cache lines, on which every slot starts.
+func wholeLines(bytes int64) int64 { return (bytes + 63) &^ 63 }
 
 // buffer is the memory of an operand, its views, and the operands that overwrite it in place.
 // Node i runs at time 2i+1; the executor loads and stores at the even times between.
 type buffer struct {
 	first, last int
-	// offset and length count floats.
+	// offset and length count bytes.
 	offset, length int64
 	place          ir.Place
+	// external marks the stored bytes of a constant, which lie outside the plan.
+	external bool
+}
+
+// newBuffer returns the buffer of an operand whose life begins at that time.
+func newBuffer(o *ir.Operand, time int) *buffer {
+	asStored := o.Stored != nil && o.Type == o.Stored.Type && o.Layout == nil
+	return &buffer{first: time, length: int64(o.SampleBytes()), place: o.Place, external: asStored && o.Place == ir.Host}
 }
 
 // planMemory gives each operand a slot. PerSample operands share an arena by lifetime; the others keep their memory
@@ -46,7 +54,7 @@ func (p *Plan) allocate(buffers []*buffer) {
 	seen := map[*buffer]bool{}
 	inArena := map[ir.Place][]*buffer{}
 	for id, b := range buffers {
-		if b == nil || seen[b] {
+		if b == nil || seen[b] || b.external {
 			continue
 		}
 		seen[b] = true
@@ -73,6 +81,7 @@ func (p *Plan) allocate(buffers []*buffer) {
 		if b != nil {
 			slot := &p.Slots[id]
 			slot.Used = true
+			slot.External = b.external
 			slot.Offset, slot.Length = int(b.offset), int(b.length)
 		}
 	}
@@ -88,7 +97,7 @@ func (p *Plan) lifetimes() []*buffer {
 	touch := func(time int, ids ...ir.OperandID) {
 		for id := range ir.Present(ids) {
 			if buffers[id] == nil {
-				buffers[id] = &buffer{first: time, length: int64(g.Shape(id).Size()), place: g.Operands[id].Place}
+				buffers[id] = newBuffer(&g.Operands[id], time)
 			}
 			buffers[id].last = max(buffers[id].last, time)
 		}
@@ -147,7 +156,7 @@ func (p *Plan) overwriteInPlace(buffers []*buffer) {
 	}
 }
 
-// firstFit places each buffer, as its life begins, in the lowest gap that holds it. It returns the floats that all
+// firstFit places each buffer, as its life begins, in the lowest gap that holds it. It returns the bytes that all
 // of them need.
 func firstFit(buffers []*buffer) (size int64) {
 	free := freeList{{0, math.MaxInt64}}
@@ -165,13 +174,13 @@ func firstFit(buffers []*buffer) (size int64) {
 	return size
 }
 
-// gap is a half-open range of unused floats.
+// gap is a half-open range of unused bytes.
 type gap struct{ from, to int64 }
 
 // freeList has gaps in ascending order, none of which touch. The last has no end.
 type freeList []gap
 
-// take removes length floats from the lowest gap that holds them, and returns their offset.
+// take removes length bytes from the lowest gap that holds them, and returns their offset.
 func (list *freeList) take(length int64) int64 {
 	gaps := *list
 	at := slices.IndexFunc(gaps, func(g gap) bool { return g.to-g.from >= length })

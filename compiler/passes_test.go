@@ -270,33 +270,33 @@ backward:
   %22, %23, _ = cpu.FullyConnectedGrad(%5, %26, %21, _)
   %24 = cpu.TanhGrad(%22, %5)
   _, %25, _ = cpu.FullyConnectedGrad(%2, _, %24, _)
-memory: state 624, arena 128, scratch 1024
-  %0 [1,4] arena 0+16
-  %1 [20,4] state 0+80
-  %2 [1,20] arena 16+32
-  %3 [6,20] state 80+128
-  %4 [1,6] arena 0+16
-  %5 [1,6] arena 0+16
-  %6 [3,6] state 208+32
-  %7 [1,3] arena 48+16
-  %8 [1,3] arena 64+16
-  %9 [1,3] arena 80+16
-  %11 [1,1] arena 96+16
-  %12 [] state 240+16
-  %13 [1,1] arena 96+16
-  %14 [] arena 96+16
-  %15 [] arena 112+16
-  %16 [1,1] arena 112+16
-  %17 [1,1] arena 112+16
-  %18 [1,3] arena 48+16
-  %19 [] state 256+16
-  %20 [1,3] arena 48+16
-  %21 [1,3] arena 48+16
-  %22 [1,6] arena 64+16
-  %23 [3,6] state 272+64 sharded
-  %24 [1,6] arena 64+16
-  %25 [6,20] state 336+256 sharded
-  %26 [3,6] state 592+32
+memory: state 2496, arena 512, scratch 4096
+  %0 [1,4] arena 0+64
+  %1 [20,4] state 0+320
+  %2 [1,20] arena 64+128
+  %3 [6,20] state 320+512
+  %4 [1,6] arena 0+64
+  %5 [1,6] arena 0+64
+  %6 [3,6] state 832+128
+  %7 [1,3] arena 192+64
+  %8 [1,3] arena 256+64
+  %9 [1,3] arena 320+64
+  %11 [1,1] arena 384+64
+  %12 [] state 960+64
+  %13 [1,1] arena 384+64
+  %14 [] arena 384+64
+  %15 [] arena 448+64
+  %16 [1,1] arena 448+64
+  %17 [1,1] arena 448+64
+  %18 [1,3] arena 192+64
+  %19 [] state 1024+64
+  %20 [1,3] arena 192+64
+  %21 [1,3] arena 192+64
+  %22 [1,6] arena 256+64
+  %23 [3,6] state 1088+256 sharded
+  %24 [1,6] arena 256+64
+  %25 [6,20] state 1344+1024 sharded
+  %26 [3,6] state 2368+128
 `, plan.String())
 }
 
@@ -312,13 +312,13 @@ frozen backbone:
   %1 = npu.Tanh(%3)
   %4 = builtin.Copy(%1)
   %2 = cpu.Exp(%4)
-memory: state 0, arena 16, scratch 1024
-  %0 [4] arena 0+16
-  %2 [4] arena 0+16
-  %4 [4] arena 0+16
-memory on npu: state 0, arena 32
-  %1 [4] arena 16+16
-  %3 [4] arena 0+16
+memory: state 0, arena 64, scratch 4096
+  %0 [4] arena 0+64
+  %2 [4] arena 0+64
+  %4 [4] arena 0+64
+memory on npu: state 0, arena 128
+  %1 [4] arena 64+64
+  %3 [4] arena 0+64
 `, plan.String())
 }
 

@@ -52,7 +52,7 @@ type Plan struct {
 	Slots []Slot
 	// Memory gives what each place needs.
 	Memory map[ir.Place]*Memory
-	// Scratch is the number of floats that each worker needs.
+	// Scratch is the number of bytes that each worker needs.
 	Scratch int
 }
 
@@ -68,39 +68,42 @@ type Step struct {
 type Slot struct {
 	// Used is false for an operand that nothing reads or writes, and that has no memory.
 	Used bool
-	// Offset, Length and ShardStride count floats.
+	// Offset, Length and ShardStride count bytes.
 	Offset, Length, ShardStride int
+	// External marks a constant that is read in its own [ir.Stored.Bytes], or a view of one. It takes no memory of the
+	// plan, and has no offset.
+	External bool
 	// Sparse marks a weight's gradient of which a step touches few rows. Only those are updated.
 	Sparse bool
 }
 
-// Memory counts the floats of one place: State for the operands that all arenas share, and Arena for each arena.
+// Memory counts the bytes of one place: State for the operands that all arenas share, and Arena for each arena.
 type Memory struct{ State, Arena int64 }
 
-// Floats is what an executor of the plan allocates in a place. The host also has the workers' scratch
+// BytesIn is what an executor of the plan allocates in a place. The host also has the workers' scratch
 // and the optimizer's moments.
-func (p *Plan) Floats(place ir.Place) int64 {
-	floats := p.Memory[place].State + int64(p.Arenas)*p.Memory[place].Arena
+func (p *Plan) BytesIn(place ir.Place) int64 {
+	bytes := p.Memory[place].State + int64(p.Arenas)*p.Memory[place].Arena
 	if place == ir.Host {
-		floats += int64(p.Threads)*int64(p.Scratch) + int64(p.Moments)*p.WeightFloats()
+		bytes += int64(p.Threads)*int64(p.Scratch) + int64(p.Moments)*p.WeightBytes()
 	}
-	return floats
+	return bytes
 }
 
 // Bytes is the memory of all places.
 func (p *Plan) Bytes() (bytes int64) {
 	for place := range p.Memory {
-		bytes += 4 * p.Floats(place)
+		bytes += p.BytesIn(place)
 	}
 	return bytes
 }
 
-// WeightFloats is the size of the trainable weights, each rounded up to whole cache lines.
-func (p *Plan) WeightFloats() (floats int64) {
+// WeightBytes is the size of the trainable weights, each rounded up to whole cache lines.
+func (p *Plan) WeightBytes() (bytes int64) {
 	for _, weight := range p.Graph.Weights {
-		floats += int64(p.Slots[weight.Value].Length)
+		bytes += int64(p.Slots[weight.Value].Length)
 	}
-	return floats
+	return bytes
 }
 
 // placeOf returns the place of the backend that runs a node.

@@ -20,15 +20,15 @@ var sectionNames = [Sections]string{
 }
 
 // String returns the plan as text: its strategy, its nodes by section, and its memory. Operands are numbered as in
-// [ir.Graph.String], and sizes count floats.
+// [ir.Graph.String], and sizes count bytes.
 //
 //	micro-batch 2, arenas 1, shards 1
 //	forward:
 //	  %2 = cpu.FullyConnected(%0, %1, _, _)
-//	memory: state 16, arena 32, scratch 0
-//	  %0 [1,4] arena 0+16
-//	  %1 [3,4] state 0+16
-//	  %2 [1,3] arena 16+16
+//	memory: state 64, arena 128, scratch 0
+//	  %0 [1,4] arena 0+64
+//	  %1 [3,4] state 0+64
+//	  %2 [1,3] arena 64+64
 //
 // A node is shown with its backend, and outside the micro-batch with its level. A slot is shown as its offset and
 // length.
@@ -79,6 +79,9 @@ func (p *Plan) printMemory(text *strings.Builder, place ir.Place) {
 		block := "state"
 		if operand.Scope == ir.PerSample {
 			block = "arena"
+		}
+		if slot.External {
+			block = "external"
 		}
 		fmt.Fprintf(text, "  %%%d %v %s %d+%d", id, operand.Shape, block, slot.Offset, slot.Length)
 		if slot.ShardStride > 0 && p.Shards > 1 {

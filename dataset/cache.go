@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/hone/hone/internal/hostmem"
-	"github.com/hone/hone/internal/npz"
 )
 
 // maxDecoded bounds the bytes of a folder's decoded samples.
@@ -17,7 +16,7 @@ const maxDecoded = 64 << 30
 // The memory is off the Go heap, where the collector would let as much garbage gather again.
 type cache struct {
 	open    sync.RWMutex // held for writing by Close, so that nothing touches memory that is gone
-	memory  []float32    // nil once closed
+	memory  []byte       // nil once closed
 	inFile  region
 	scratch scratch
 }
@@ -28,13 +27,12 @@ func newCache(samples, sampleBytes int, memoryLimit int64) (*cache, error) {
 		return nil, fmt.Errorf("the decoded samples would take %d GiB, over the limit of %d", size>>30, maxDecoded>>30)
 	}
 	const addressable = 1 << 30 // safe with 32 bits; beyond it, the page cache does as well
-	floats := min(size+float32Size-1, memoryLimit, addressable) / float32Size
-	memory, err := hostmem.Alloc(int(floats))
+	memory, err := hostmem.Alloc(int(min(size, memoryLimit, addressable)))
 	if err != nil {
 		return nil, err
 	}
 	c := &cache{memory: memory}
-	rest := size - float32Size*int64(len(memory))
+	rest := size - int64(len(memory))
 	if rest <= 0 {
 		return c, nil
 	}
@@ -64,7 +62,7 @@ func (c *cache) transfer(
 	if c.memory == nil {
 		return 0, os.ErrClosed
 	}
-	memory := npz.Bytes(c.memory)
+	memory := c.memory
 	done, err := withMemory(memory, p, min(offset, int64(len(memory))))
 	if done == len(p) {
 		return done, err

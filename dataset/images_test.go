@@ -188,7 +188,7 @@ func TestImagesBeyondTheMemoryLimit(t *testing.T) {
 	for _, limit := range []int64{1, 500} {
 		source, err := tryDecode(t, root, Format{Inputs: inputOf(7, 7, 3), MemoryLimit: limit, Threads: 3})
 		require.NoError(t, err)
-		require.LessOrEqual(t, int64(4*len(source.(*imageSource).cache.memory)), limit)
+		require.LessOrEqual(t, int64(len(source.(*imageSource).cache.memory)), limit)
 		require.Equal(t, readAll(t, whole, 0), readAll(t, source, 0))
 		requireNote(t, source, "one at a time: 9")
 

@@ -67,12 +67,12 @@ func (m *Monitor) Memory() MemoryInfo {
 	return MemoryInfo{Held: maps.Clone(m.held), Used: m.used, Peak: m.peak, Total: total}
 }
 
-// floatsByUse divides all that the executor has allocated, but for its caches.
-func (e *Executor) floatsByUse() map[Use]int64 {
+// bytesByUse divides all that the executor has allocated, but for its caches.
+func (e *Executor) bytesByUse() map[Use]int64 {
 	p := e.plan
 	scratch := int64(p.Threads) * int64(p.Scratch)
-	moments := int64(p.Moments) * p.WeightFloats()
-	gradients := gradientFloats(p)
+	moments := int64(p.Moments) * p.WeightBytes()
+	gradients := gradientBytes(p)
 	var activations, blocks int64
 	for _, memory := range p.Memory {
 		activations += int64(p.Arenas) * memory.Arena
@@ -81,7 +81,7 @@ func (e *Executor) floatsByUse() map[Use]int64 {
 		blocks += int64(len(b.whole))
 	}
 	return map[Use]int64{
-		ForScratch:     scratch + e.memory.stagingFloats(),
+		ForScratch:     scratch + e.memory.stagingBytes(),
 		ForOptimizer:   moments,
 		ForGradients:   gradients,
 		ForActivations: activations,
@@ -89,17 +89,17 @@ func (e *Executor) floatsByUse() map[Use]int64 {
 	}
 }
 
-// gradientFloats is the size of the plan's Summed operands.
-func gradientFloats(p *compiler.Plan) (floats int64) {
+// gradientBytes is the size of the plan's Summed operands.
+func gradientBytes(p *compiler.Plan) (bytes int64) {
 	counted := map[compiler.Slot]bool{}
 	for id, slot := range p.Slots {
 		slot.ShardStride = 0 // a view has its source's slot but for this
 		if p.Graph.Operands[id].Scope == ir.Summed && !counted[slot] {
 			counted[slot] = true
-			floats += int64(slot.Length)
+			bytes += int64(slot.Length)
 		}
 	}
-	return floats
+	return bytes
 }
 
 // NewCacheAllocator allocates on the host, and enters what it gives in the monitor's account as [ForCaches].
@@ -118,13 +118,13 @@ type cacheAllocator struct {
 	monitor *Monitor
 }
 
-func (c cacheAllocator) Alloc(floats int) ([]float32, error) {
-	memory, err := c.host.Alloc(floats)
-	c.monitor.Hold(ForCaches, bytesOf(memory))
+func (c cacheAllocator) Alloc(bytes int) ([]byte, error) {
+	memory, err := c.host.Alloc(bytes)
+	c.monitor.Hold(ForCaches, int64(len(memory)))
 	return memory, err
 }
 
-func (c cacheAllocator) Free(memory []float32) error {
-	c.monitor.Hold(ForCaches, -bytesOf(memory))
+func (c cacheAllocator) Free(memory []byte) error {
+	c.monitor.Hold(ForCaches, -int64(len(memory)))
 	return c.host.Free(memory)
 }

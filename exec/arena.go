@@ -83,7 +83,7 @@ func (e *Executor) sideBySide(nodes [][]backend.Kernel) []stage {
 // newTensors makes the tensors of one more arena. The PerSample ones get memory of their own, and the others lie in
 // the state that all arenas share.
 func (e *Executor) newTensors() []*backend.Tensor {
-	own := map[ir.Place][]float32{}
+	own := map[ir.Place][]byte{}
 	for place, memory := range e.plan.Memory {
 		own[place] = e.memory.take(place, memory.Arena)
 	}
@@ -93,19 +93,30 @@ func (e *Executor) newTensors() []*backend.Tensor {
 			continue
 		}
 		operand := e.plan.Graph.Operands[id]
-		region := e.memory[operand.Place].state
-		if operand.Scope == ir.PerSample {
-			region = own[operand.Place]
+		var memory []byte
+		switch {
+		case operand.Scope == ir.PerSample:
+			memory = own[operand.Place][slot.Offset:][:slot.Length:slot.Length]
+		case !slot.External:
+			memory = e.memory[operand.Place].state[slot.Offset:][:slot.Length:slot.Length]
+		case operand.Stored != nil:
+			memory = operand.Stored.Bytes
 		}
 		tensors[id] = &backend.Tensor{
 			Operand:     operand,
 			Device:      e.memory[operand.Place].device,
-			Memory:      region[slot.Offset:][:slot.Length:slot.Length],
+			Memory:      memory,
 			Size:        operand.Shape.Size(),
+			Stride:      operand.SampleBytes(),
 			ShardStride: slot.ShardStride,
 		}
 		if slot.Sparse {
 			tensors[id].Touched = e.touchedRows(ir.OperandID(id))
+		}
+	}
+	for _, node := range e.plan.Graph.Nodes {
+		if _, isView := node.Op.(ir.View); isView && e.plan.Slots[node.Out[0]].External {
+			tensors[node.Out[0]].Memory = tensors[node.In[0]].Memory
 		}
 	}
 	return tensors

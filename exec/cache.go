@@ -4,14 +4,15 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hone/hone/backend"
 	"github.com/hone/hone/ir"
 )
 
 // prefixCache keeps the outputs of the frozen backbone, the plan's Prefix, for each sample that has a key.
 type prefixCache struct {
-	floats []float32
+	memory []byte
 	filled []bool
-	// stride is the number of floats that one sample has in the plan's Frontier.
+	// stride is the number of bytes that one sample has in the plan's Frontier.
 	stride int
 }
 
@@ -25,18 +26,18 @@ func (e *Executor) StartCache(samples int, limit int64) error {
 		if g.Operands[id].Place != ir.Host {
 			return nil
 		}
-		stride += int64(g.Shape(id).Size())
+		stride += int64(g.Operands[id].SampleBytes())
 	}
-	sampleBytes := floatBytes*stride + 1 // and one for its entry of filled
+	sampleBytes := stride + 1 // and one for its entry of filled
 	samples = int(min(int64(samples), min(limit, math.MaxInt)/sampleBytes))
 	if samples <= 0 || !e.prefixHasWeights() {
 		return nil
 	}
-	floats, err := e.caches().Alloc(samples * int(stride))
+	memory, err := e.caches().Alloc(samples * int(stride))
 	if err != nil {
 		return err
 	}
-	e.cache = prefixCache{floats: floats, filled: make([]bool, samples), stride: int(stride)}
+	e.cache = prefixCache{memory: memory, filled: make([]bool, samples), stride: int(stride)}
 	return nil
 }
 
@@ -53,32 +54,32 @@ func (e *Executor) prefixHasWeights() bool {
 }
 
 // CacheBytes is the memory that the cache takes.
-func (e *Executor) CacheBytes() int64 { return bytesOf(e.cache.floats) + int64(len(e.cache.filled)) }
+func (e *Executor) CacheBytes() int64 { return int64(len(e.cache.memory) + len(e.cache.filled)) }
 
 // DropCache frees the cache, if there is one.
 func (e *Executor) DropCache() error {
-	floats := e.cache.floats
+	memory := e.cache.memory
 	e.cache = prefixCache{}
-	if floats == nil {
+	if memory == nil {
 		return nil
 	}
-	return e.caches().Free(floats)
+	return e.caches().Free(memory)
 }
 
 // cacheKey returns a sample's key, and whether the cache has room for it.
 func (e *Executor) cacheKey(a *arena, sample int) (int, bool) {
-	if e.cache.floats == nil {
+	if e.cache.memory == nil {
 		return 0, false
 	}
 	key := e.pass.batch.Key(a.first + sample)
 	return key, key >= 0 && key < len(e.cache.filled)
 }
 
-// eachCached pairs the cached floats of a sample's frontier with the arena's.
-func (e *Executor) eachCached(a *arena, sample, key int, visit func(cached, inArena []float32)) {
-	rest := e.cache.floats[key*e.cache.stride:]
+// eachCached pairs the cached bytes of a sample's frontier with the arena's.
+func (e *Executor) eachCached(a *arena, sample, key int, visit func(cached, inArena []byte)) {
+	rest := e.cache.memory[key*e.cache.stride:]
 	for _, id := range e.plan.Frontier {
-		inArena := a.sample(id, sample)
+		inArena := a.tensors[id].Bytes(&backend.Run{First: sample, Count: 1})
 		visit(rest[:len(inArena)], inArena)
 		rest = rest[len(inArena):]
 	}
@@ -91,7 +92,7 @@ func (e *Executor) restorePrefix(a *arena, samples int) bool {
 		if !ok || !e.cache.filled[key] {
 			return false
 		}
-		e.eachCached(a, sample, key, func(cached, inArena []float32) { copy(inArena, cached) })
+		e.eachCached(a, sample, key, func(cached, inArena []byte) { copy(inArena, cached) })
 	}
 	return true
 }
@@ -100,7 +101,7 @@ func (e *Executor) restorePrefix(a *arena, samples int) bool {
 func (e *Executor) savePrefix(a *arena, samples int) {
 	for sample := range samples {
 		if key, ok := e.cacheKey(a, sample); ok && !e.cache.filled[key] {
-			e.eachCached(a, sample, key, func(cached, inArena []float32) { copy(cached, inArena) })
+			e.eachCached(a, sample, key, func(cached, inArena []byte) { copy(cached, inArena) })
 			e.cache.filled[key] = true
 		}
 	}

@@ -19,7 +19,7 @@ type Eager struct {
 	pool    *pool.Pool
 	// buffer holds the workspace.
 	buffer    backend.Buffer
-	workspace []float32
+	workspace []byte
 	functions []*Function
 }
 
@@ -65,7 +65,7 @@ func (e *Eager) Bind(g *train.TrainableGraph) (*Function, error) {
 
 // Bytes returns the size of the memory that the function has to itself.
 func (f *Function) Bytes() int64 {
-	return f.executor.plan.Bytes() + floatBytes*f.executor.memory.stagingFloats()
+	return f.executor.plan.Bytes() + f.executor.memory.stagingBytes()
 }
 
 // Backend returns the first of the backends that runs some of the function.
@@ -83,7 +83,7 @@ func (f *Function) Transfers() (bytes []int64) {
 	g := f.executor.plan.Graph
 	for i, node := range g.Nodes {
 		if _, ok := node.Op.(ir.Copy); ok && f.executor.plan.Steps[i].Section.PerSample() {
-			bytes = append(bytes, floatBytes*int64(g.Shape(node.Out[0]).Size()))
+			bytes = append(bytes, int64(g.Operands[node.Out[0]].SampleBytes()))
 		}
 	}
 	return bytes
@@ -93,7 +93,7 @@ func (f *Function) Transfers() (bytes []int64) {
 // size. It writes only the outputs, which may hold anything before. Random ops act as in training.
 func (f *Function) Call(arguments [][]float32) error {
 	e := f.executor
-	if err := f.eager.growWorkspace(e.memory[ir.Host].device, f.bindings.workspaceFloats); err != nil {
+	if err := f.eager.growWorkspace(e.memory[ir.Host].device, f.bindings.workspaceBytes); err != nil {
 		return err
 	}
 	f.bindings.attach(f.eager.workspace, arguments)
@@ -104,13 +104,13 @@ func (f *Function) Call(arguments [][]float32) error {
 }
 
 // growWorkspace makes the workspace at least that large. It keeps no values.
-func (e *Eager) growWorkspace(host *backend.DeviceContext, floats int) (err error) {
-	if floats <= len(e.workspace) {
+func (e *Eager) growWorkspace(host *backend.DeviceContext, bytes int) (err error) {
+	if bytes <= len(e.workspace) {
 		return nil
 	}
-	e.monitor.Hold(ForActivations, -bytesOf(e.workspace))
-	e.workspace, err = host.Reserve(&e.buffer, floats)
-	e.monitor.Hold(ForActivations, bytesOf(e.workspace))
+	e.monitor.Hold(ForActivations, -int64(len(e.workspace)))
+	e.workspace, err = host.Reserve(&e.buffer, bytes)
+	e.monitor.Hold(ForActivations, int64(len(e.workspace)))
 	return err
 }
 
@@ -130,7 +130,7 @@ func (e *Eager) Split(count int, work func(from, to int)) {
 // Forget frees the workspace and all functions.
 func (e *Eager) Forget() error {
 	err := e.buffer.Free()
-	e.monitor.Hold(ForActivations, -bytesOf(e.workspace))
+	e.monitor.Hold(ForActivations, -int64(len(e.workspace)))
 	for _, f := range e.functions {
 		e.monitor.Hold(ForScratch, -f.Bytes())
 		err = errors.Join(err, f.executor.memory.free())

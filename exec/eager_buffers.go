@@ -5,6 +5,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
@@ -12,9 +13,9 @@ import (
 type bufferBindings struct {
 	// inArguments has the tensors that lie in one of the call's arguments, each with that argument's index.
 	inArguments []bufferBinding
-	// inWorkspace has the others, each with its offset. workspaceFloats is how much of the workspace they take.
-	inWorkspace     []bufferBinding
-	workspaceFloats int
+	// inWorkspace has the others, each with its offset. workspaceBytes is how much of the workspace they take.
+	inWorkspace    []bufferBinding
+	workspaceBytes int
 	// copiedOutputs has the outputs that are a constant, an input or another output, and so cannot be computed in their
 	// argument, each with that argument's index.
 	copiedOutputs []bufferBinding
@@ -27,19 +28,19 @@ type bufferBinding struct {
 }
 
 // attach gives the tensors their memory for one call.
-func (b *bufferBindings) attach(workspace []float32, arguments [][]float32) {
+func (b *bufferBindings) attach(workspace []byte, arguments [][]float32) {
 	for _, binding := range b.inWorkspace {
 		binding.tensor.Memory = workspace[binding.at:]
 	}
 	for _, binding := range b.inArguments {
-		binding.tensor.Memory = arguments[binding.at]
+		binding.tensor.Memory = dtype.AsBytes(arguments[binding.at])
 	}
 }
 
 // detach ends a call: it fills the copied outputs, and lets go of the caller's memory so that it can be collected.
 func (b *bufferBindings) detach(arguments [][]float32) {
 	for _, binding := range b.copiedOutputs {
-		copy(arguments[binding.at], binding.tensor.Memory)
+		copy(dtype.AsBytes(arguments[binding.at]), binding.tensor.Memory)
 	}
 	for _, binding := range b.inArguments {
 		binding.tensor.Memory = nil
@@ -72,7 +73,7 @@ func bindBuffers(plan *compiler.Plan, slots []compiler.Slot, tensors []*backend.
 			continue
 		}
 		b.inWorkspace = append(b.inWorkspace, bufferBinding{tensor, slots[id].Offset})
-		b.workspaceFloats = max(b.workspaceFloats, slots[id].Offset+slots[id].Length)
+		b.workspaceBytes = max(b.workspaceBytes, slots[id].Offset+slots[id].Length)
 	}
 	return b
 }

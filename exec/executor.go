@@ -72,10 +72,8 @@ func (e *Executor) build() error {
 		return err
 	}
 	e.prepareUpdate()
-	for _, tensor := range e.arenas[0].tensors {
-		if tensor != nil && tensor.IsConstant() {
-			pack(tensor, tensor.Values())
-		}
+	if err := e.loadConstants(); err != nil {
+		return err
 	}
 	if err := e.runOnce(compiler.Setup); err != nil {
 		return err

@@ -13,9 +13,9 @@ import (
 type block struct {
 	device *backend.DeviceContext
 	// whole is the allocation, and rest the part of it that has not been handed out.
-	whole, rest []float32
+	whole, rest []byte
 	// state holds the operands that outlast a micro-batch: constants, weights and their gradients.
-	state []float32
+	state []byte
 	// staging is nil unless the device has a host allocator and the plan has transfers to or from it.
 	staging *stagingBuffer
 }
@@ -36,7 +36,7 @@ func (m *memory) allocate(plan *compiler.Plan) error {
 		case place != ir.Host && earlier != nil && earlier.device != device:
 			return fmt.Errorf("backend %s has a second context for the place %q", b.Name(), place)
 		case plan.Memory[place] != nil && earlier == nil:
-			if err := m.addBlock(plan, device, plan.Floats(place)); err != nil {
+			if err := m.addBlock(plan, device, plan.BytesIn(place)); err != nil {
 				return err
 			}
 			(*m)[place].state = m.take(place, plan.Memory[place].State)
@@ -52,7 +52,7 @@ func (m *memory) allocate(plan *compiler.Plan) error {
 func (m *memory) allocateBeside(other memory, plan *compiler.Plan) error {
 	*m = memory{}
 	for place, b := range other {
-		if err := m.addBlock(plan, b.device, plan.Floats(place)-plan.Memory[place].State); err != nil {
+		if err := m.addBlock(plan, b.device, plan.BytesIn(place)-plan.Memory[place].State); err != nil {
 			return err
 		}
 		(*m)[place].state = b.state
@@ -60,14 +60,14 @@ func (m *memory) allocateBeside(other memory, plan *compiler.Plan) error {
 	return nil
 }
 
-// addBlock allocates floats on a device, and the staging buffer for its transfers.
-func (m memory) addBlock(plan *compiler.Plan, device *backend.DeviceContext, floats int64) error {
-	whole, err := device.Alloc(int(floats))
+// addBlock allocates bytes on a device, and the staging buffer for its transfers.
+func (m memory) addBlock(plan *compiler.Plan, device *backend.DeviceContext, bytes int64) error {
+	whole, err := device.Alloc(int(bytes))
 	if err != nil {
 		return err
 	}
-	if len(whole) != int(floats) {
-		wrongSize := fmt.Errorf("the allocator gave %d floats for %d", len(whole), floats)
+	if len(whole) != int(bytes) {
+		wrongSize := fmt.Errorf("the allocator gave %d bytes for %d", len(whole), bytes)
 		return errors.Join(wrongSize, device.Free(whole))
 	}
 	b := &block{device: device, whole: whole, rest: whole}
@@ -76,14 +76,14 @@ func (m memory) addBlock(plan *compiler.Plan, device *backend.DeviceContext, flo
 	return err
 }
 
-// stagingFloats is the size of all staging buffers, which the plan does not count.
-func (m memory) stagingFloats() (floats int64) {
+// stagingBytes is the size of all staging buffers, which the plan does not count.
+func (m memory) stagingBytes() (bytes int64) {
 	for _, b := range m {
 		if b.staging != nil {
-			floats += int64(len(b.staging.floats))
+			bytes += int64(len(b.staging.memory))
 		}
 	}
-	return floats
+	return bytes
 }
 
 // wait returns when no device has work queued. The host's results need no wait, as copies bring them.
@@ -97,11 +97,11 @@ func (m memory) wait() (err error) {
 	return err
 }
 
-// take hands out the next floats of a device's block.
-func (m memory) take(place ir.Place, floats int64) []float32 {
+// take hands out the next bytes of a device's block.
+func (m memory) take(place ir.Place, bytes int64) []byte {
 	b := m[place]
-	taken := b.rest[:floats:floats]
-	b.rest = b.rest[floats:]
+	taken := b.rest[:bytes:bytes]
+	b.rest = b.rest[bytes:]
 	return taken
 }
 
@@ -115,27 +115,4 @@ func (m memory) free() error {
 		}
 	}
 	return err
-}
-
-// floatBytes is the size of an element of any operand.
-const floatBytes = 4
-
-func bytesOf(floats []float32) int64 { return floatBytes * int64(len(floats)) }
-
-// pack fills a tensor on the host with row-major values.
-func pack(t *backend.Tensor, values []float32) {
-	if t.Layout == nil {
-		copy(t.Shard(0), values)
-	} else {
-		t.Layout.Pack(t.Shard(0), values, t.Shape)
-	}
-}
-
-// unpack takes values in a tensor's layout to row-major order.
-func unpack(t *backend.Tensor, dst, src []float32) {
-	if t.Layout == nil {
-		copy(dst, src)
-	} else {
-		t.Layout.Unpack(dst, src, t.Shape)
-	}
 }

@@ -45,7 +45,7 @@ type Event struct {
 	In    []ir.Shape
 	Shape ir.Shape
 	// Values has the float result of a layer or an eager op, or at LayerBegan an eager layer's input.
-	// It is nil where that is not row-major in the host's memory.
+	// It is nil where that is not row-major float32 in the host's memory.
 	Values []float32
 	// Bytes is the memory that was taken or copied. A tensor that borrows its values takes none.
 	Bytes int64

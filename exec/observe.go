@@ -6,6 +6,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
@@ -31,9 +32,9 @@ func (e *Executor) Report(m *Monitor) {
 	if m == e.reporter.monitor {
 		return
 	}
-	for use, floats := range e.floatsByUse() {
-		e.reporter.monitor.Hold(use, -floatBytes*floats)
-		m.Hold(use, floatBytes*floats)
+	for use, bytes := range e.bytesByUse() {
+		e.reporter.monitor.Hold(use, -bytes)
+		m.Hold(use, bytes)
 	}
 	e.reporter.monitor = m
 }
@@ -89,9 +90,10 @@ func (e *Executor) observeTask(t *task, r *backend.Run) error {
 	event.Elapsed = time.Since(start)
 	e.raise(OpEnded, event)
 	if t.Node >= 0 && t.part == 0 && event.Err == nil {
-		switch e.plan.Graph.Nodes[t.Node].Op.(type) {
+		node := e.plan.Graph.Nodes[t.Node]
+		switch node.Op.(type) {
 		case ir.Copy, ir.Permute:
-			event.Bytes = floatBytes * int64(r.Count) * int64(event.Shape.Size())
+			event.Bytes = int64(r.Count) * int64(e.tensor(node.Out[0]).Stride)
 			e.raise(Copied, event)
 		}
 	}
@@ -129,7 +131,7 @@ func (e *Executor) observeLayer(w *worker, a *arena, at position, stages []stage
 	ended.Elapsed = time.Since(start)
 
 	out := a.tensors[e.plan.Graph.Nodes[ended.Node].Out[0]]
-	if ended.Err == nil && out.Place == ir.Host && out.Layout == nil {
+	if ended.Err == nil && out.Place == ir.Host && out.Layout == nil && out.Type == dtype.Float32 {
 		ended.Values = out.At(&w.run)
 	}
 	e.raise(LayerEnded, ended)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec/internal/pool"
 	"github.com/hone/hone/ir"
 )
@@ -168,7 +169,7 @@ func (e *Executor) runLoss(w *worker, a *arena, at position) (float64, error) {
 		return 0, err
 	}
 	total := 0.0
-	for sample, loss := range a.tensors[e.plan.Graph.Loss].Memory[:at.count] {
+	for sample, loss := range dtype.View[float32](a.tensors[e.plan.Graph.Loss].Memory)[:at.count] {
 		total += float64(loss)
 		if e.pass.weighted != nil {
 			e.pass.weighted.RecordLoss(a.first+sample, loss)
@@ -179,7 +180,7 @@ func (e *Executor) runLoss(w *worker, a *arena, at position) (float64, error) {
 
 // runBackward adds the micro-batch's part of the mean loss's gradients to its shard.
 func (e *Executor) runBackward(w *worker, a *arena, at position) error {
-	weights := a.tensors[e.plan.Graph.SampleWeight].Memory
+	weights := dtype.View[float32](a.tensors[e.plan.Graph.SampleWeight].Memory)
 	for sample := range at.count {
 		weight := float32(1)
 		if e.pass.weighted != nil {

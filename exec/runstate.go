@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec/internal/pool"
 	"github.com/hone/hone/ir"
 )
@@ -15,7 +16,7 @@ type RunState struct {
 	executor *Executor
 	sample   oneSample
 	// memory has the state, and as much again for a run to write, so that one which fails changes nothing.
-	memory []float32
+	memory []byte
 }
 
 // NewRunState returns a run state whose next run is its first.
@@ -54,17 +55,18 @@ func (s *RunState) allocateState() error {
 	for _, shape := range shapes {
 		floats += shape.Size()
 	}
-	memory, err := e.memory[ir.Host].device.Alloc(2 * floats)
+	memory, err := e.memory[ir.Host].device.Alloc(int(dtype.Float32.Bytes(2 * floats)))
 	if err != nil {
 		return err
 	}
 	s.memory = memory
-	e.reporter.monitor.Hold(ForActivations, bytesOf(memory))
+	e.reporter.monitor.Hold(ForActivations, int64(len(memory)))
+	rest := dtype.View[float32](memory)
 	for _, shape := range shapes {
 		size := shape.Size()
-		s.sample.state = append(s.sample.state, memory[:size])
-		s.sample.next = append(s.sample.next, memory[size:2*size])
-		memory = memory[2*size:]
+		s.sample.state = append(s.sample.state, rest[:size])
+		s.sample.next = append(s.sample.next, rest[size:2*size])
+		rest = rest[2*size:]
 	}
 	return nil
 }
@@ -129,7 +131,7 @@ func (s *RunState) Close() error {
 
 func (s *RunState) free() (err error) {
 	if s.memory != nil {
-		s.executor.reporter.monitor.Hold(ForActivations, -bytesOf(s.memory))
+		s.executor.reporter.monitor.Hold(ForActivations, -int64(len(s.memory)))
 		err = s.executor.memory[ir.Host].device.Free(s.memory)
 	}
 	s.memory = nil

@@ -3,6 +3,7 @@ package exec
 import (
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
@@ -10,17 +11,17 @@ import (
 type Snapshot struct {
 	executor  *Executor
 	allocator backend.Allocator
-	memory    []float32
-	weights   map[ir.OperandID][]float32
+	memory    []byte
+	weights   map[ir.OperandID][]byte
 }
 
 // NewSnapshot allocates a snapshot, which holds nothing until it is taken.
 func (e *Executor) NewSnapshot() (*Snapshot, error) {
-	memory, err := e.caches().Alloc(int(e.plan.WeightFloats()))
+	memory, err := e.caches().Alloc(int(e.plan.WeightBytes()))
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{executor: e, allocator: e.caches(), memory: memory, weights: map[ir.OperandID][]float32{}}
+	s := &Snapshot{executor: e, allocator: e.caches(), memory: memory, weights: map[ir.OperandID][]byte{}}
 	for _, weight := range e.plan.Graph.Weights {
 		length := e.plan.Slots[weight.Value].Length
 		s.weights[weight.Value] = memory[:length]
@@ -46,12 +47,12 @@ func (s *Snapshot) Restore() error {
 
 // ReadWeight fills dst with the snapshot's row-major values of a weight.
 func (s *Snapshot) ReadWeight(weight ir.OperandID, dst []float32) {
-	s.executor.unpackLike(weight, dst, s.weights[weight])
+	unpack(s.executor.tensor(weight), dtype.AsBytes(dst), s.weights[weight])
 }
 
 // SetWeight gives a weight of the snapshot new row-major values.
 func (s *Snapshot) SetWeight(weight ir.OperandID, values []float32) {
-	s.executor.packLike(weight, s.weights[weight], values)
+	pack(s.executor.tensor(weight), s.weights[weight], dtype.AsBytes(values))
 }
 
 // Close frees the snapshot.

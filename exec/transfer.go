@@ -9,17 +9,17 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// maxStagingFloats bounds a staging buffer at 1 MiB, as pinned memory is scarce. Larger transfers go in pieces.
-const maxStagingFloats = 1 << 18
+// maxStagingBytes bounds a staging buffer, as pinned memory is scarce. Larger transfers go in pieces.
+const maxStagingBytes = 1 << 20
 
 // stagingBuffer is the host memory, from a device's HostAllocator, that all transfers to and from the device go
 // through. The device's stream then sees no other host memory, so it may require pinned or mapped pages.
 type stagingBuffer struct {
 	device *backend.DeviceContext
 	buffer backend.Buffer
-	// mutex guards floats, as workers run independent transfers side by side.
+	// mutex guards memory, as workers run independent transfers side by side.
 	mutex  sync.Mutex
-	floats []float32
+	memory []byte
 }
 
 // transferDevice returns the device that a node copies to or from, or [ir.Host] if the node is no transfer.
@@ -46,21 +46,21 @@ func newStagingBuffer(plan *compiler.Plan, device *backend.DeviceContext) (*stag
 		if transferDevice(g, node) != device.Place {
 			continue
 		}
-		floats := int64(g.Shape(node.In[0]).Size())
+		bytes := int64(g.Operands[node.In[0]].SampleBytes())
 		if g.Scope(node.In[0]) == ir.PerSample {
-			floats *= int64(plan.MicroBatch)
+			bytes *= int64(plan.MicroBatch)
 		}
-		largest = max(largest, floats)
+		largest = max(largest, bytes)
 	}
 	if largest == 0 {
 		return nil, nil
 	}
 	s := &stagingBuffer{device: device}
-	floats, err := device.HostReserve(&s.buffer, int(min(largest, maxStagingFloats)))
+	memory, err := device.HostReserve(&s.buffer, int(min(largest, maxStagingBytes)))
 	if err != nil {
 		return nil, fmt.Errorf("host memory for transfers with %q: %w", device.Place, err)
 	}
-	s.floats = floats
+	s.memory = memory
 	return s, nil
 }
 
@@ -78,18 +78,18 @@ func (e *Executor) stageTransfers(a *arena, kernels [][]backend.Kernel) {
 		if dst.Place == ir.Host {
 			transfer = staging.download
 		}
-		run := func(r *backend.Run) error { return transfer(dst.At(r), src.At(r)) }
+		run := func(r *backend.Run) error { return transfer(dst.Bytes(r), src.Bytes(r)) }
 		kernels[position] = []backend.Kernel{{Node: position, Run: run}}
 	}
 }
 
 // upload copies from the host to the device.
-func (s *stagingBuffer) upload(dst, src []float32) error {
+func (s *stagingBuffer) upload(dst, src []byte) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for done := 0; done < len(src); done += len(s.floats) {
-		count := copy(s.floats, src[done:])
-		if err := s.device.Copy(dst[done:][:count], s.floats[:count]); err != nil {
+	for done := 0; done < len(src); done += len(s.memory) {
+		count := copy(s.memory, src[done:])
+		if err := s.device.Copy(dst[done:][:count], s.memory[:count]); err != nil {
 			return err
 		}
 	}
@@ -97,15 +97,15 @@ func (s *stagingBuffer) upload(dst, src []float32) error {
 }
 
 // download copies from the device to the host.
-func (s *stagingBuffer) download(dst, src []float32) error {
+func (s *stagingBuffer) download(dst, src []byte) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for done := 0; done < len(src); done += len(s.floats) {
-		count := min(len(s.floats), len(src)-done)
-		if err := s.device.Copy(s.floats[:count], src[done:][:count]); err != nil {
+	for done := 0; done < len(src); done += len(s.memory) {
+		count := min(len(s.memory), len(src)-done)
+		if err := s.device.Copy(s.memory[:count], src[done:][:count]); err != nil {
 			return err
 		}
-		copy(dst[done:], s.floats[:count])
+		copy(dst[done:], s.memory[:count])
 	}
 	return nil
 }

@@ -15,25 +15,25 @@ import (
 
 // pinnedPages is a host allocator, and a stream that copies only to and from the start of its blocks.
 type pinnedPages struct {
-	blocks [][]float32
+	blocks [][]byte
 	// allocErr and copyErr, if set, make those calls fail.
 	allocErr, copyErr error
 }
 
-func (p *pinnedPages) Alloc(floats int) ([]float32, error) {
+func (p *pinnedPages) Alloc(bytes int) ([]byte, error) {
 	if p.allocErr != nil {
 		return nil, p.allocErr
 	}
-	block := make([]float32, floats)
+	block := make([]byte, bytes)
 	p.blocks = append(p.blocks, block)
 	return block, nil
 }
 
-func (p *pinnedPages) find(memory []float32) int {
-	return slices.IndexFunc(p.blocks, func(block []float32) bool { return &block[0] == &memory[0] })
+func (p *pinnedPages) find(memory []byte) int {
+	return slices.IndexFunc(p.blocks, func(block []byte) bool { return &block[0] == &memory[0] })
 }
 
-func (p *pinnedPages) Free(memory []float32) error {
+func (p *pinnedPages) Free(memory []byte) error {
 	i := p.find(memory)
 	p.blocks = slices.Delete(p.blocks, i, i+1)
 	return nil
@@ -41,14 +41,14 @@ func (p *pinnedPages) Free(memory []float32) error {
 
 func (p *pinnedPages) bytes() (bytes int64) {
 	for _, block := range p.blocks {
-		bytes += 4 * int64(len(block))
+		bytes += int64(len(block))
 	}
 	return bytes
 }
 
 func (*pinnedPages) Wait() error { return nil }
 
-func (p *pinnedPages) Copy(dst, src []float32) error {
+func (p *pinnedPages) Copy(dst, src []byte) error {
 	if p.find(dst) < 0 && p.find(src) < 0 {
 		return errors.New("the host's memory is not pinned")
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
@@ -44,8 +45,8 @@ type weightChunk struct {
 const (
 	// chunkFloats keeps a chunk's shards in cache while they are summed.
 	chunkFloats = 4096
-	// floatsPerPart is about a microsecond of updates, below which a part is not worth handing over.
-	floatsPerPart = 2048
+	// bytesPerPart is about a microsecond of updates, below which a part is not worth handing over.
+	bytesPerPart = 8 << 10
 )
 
 // updatePart is the work of one partition of the update.
@@ -59,7 +60,7 @@ type updatePart struct {
 func (e *Executor) prepareUpdate() {
 	e.update.gradients = map[ir.OperandID]*backend.Tensor{}
 	e.update.moments = map[ir.OperandID][][]float32{}
-	parts := make([]updatePart, max(1, min(int64(e.plan.Parts()), e.plan.WeightFloats()/floatsPerPart)))
+	parts := make([]updatePart, max(1, min(int64(e.plan.Parts()), e.plan.WeightBytes()/bytesPerPart)))
 	// rotation spreads the weights that have too few chunks for all parts.
 	rotation := 0
 	for _, weight := range e.plan.Graph.Weights {
@@ -96,7 +97,8 @@ func (e *Executor) allocateMoments(value, grad *backend.Tensor) weightChunk {
 		whole.shards = append(whole.shards, grad.Shard(shard))
 	}
 	for range e.plan.Moments {
-		whole.moments = append(whole.moments, e.memory.take(ir.Host, int64(len(value.Memory))))
+		moment := e.memory.take(ir.Host, int64(len(value.Memory)))
+		whole.moments = append(whole.moments, dtype.View[float32](moment))
 	}
 	return whole
 }

@@ -37,10 +37,12 @@ const (
 // Layout is an order of an operand's elements in memory; nil is row-major.
 // Implementations are comparable values.
 type Layout interface {
-	// Pack writes the row-major src into dst in this layout.
-	Pack(dst, src []float32, shape Shape)
+	// Bytes is the size of one sample in this layout, with any padding.
+	Bytes(shape Shape, elements dtype.Type) int
+	// Pack writes the row-major src into dst in this layout. It writes the padding too.
+	Pack(dst, src []byte, shape Shape)
 	// Unpack writes src, which is in this layout, into the row-major dst.
-	Unpack(dst, src []float32, shape Shape)
+	Unpack(dst, src []byte, shape Shape)
 }
 
 // Place names a device, and so the memory that an operand lies in.
@@ -67,6 +69,14 @@ type Operand struct {
 	// Fed marks an operand that the caller fills although it is not among the graph's inputs: a loss's target,
 	// or the sample weight.
 	Fed bool
+}
+
+// SampleBytes is the memory that one sample of the operand takes, in its type and layout.
+func (o *Operand) SampleBytes() int {
+	if o.Layout != nil {
+		return o.Layout.Bytes(o.Shape, o.Type)
+	}
+	return int(o.Type.Bytes(o.Shape.Size()))
 }
 
 // checkSize reports a shape past the limits, or data that does not fill the shape.

@@ -20,28 +20,28 @@ import (
 	"github.com/hone/hone/tensor"
 )
 
-// ledger is an allocator that knows the bytes that are out, and refuses more floats at once than its limit.
+// ledger is an allocator that knows the bytes that are out, and refuses more bytes at once than its limit.
 type ledger struct {
 	backend.Heap
 	limit int
 	out   atomic.Int64
 }
 
-func (l *ledger) Alloc(floats int) ([]float32, error) {
-	if floats > l.limit {
+func (l *ledger) Alloc(bytes int) ([]byte, error) {
+	if bytes > l.limit {
 		return nil, errors.New("out of memory")
 	}
-	l.out.Add(4 * int64(floats))
-	return l.Heap.Alloc(floats)
+	l.out.Add(int64(bytes))
+	return l.Heap.Alloc(bytes)
 }
 
-func (l *ledger) Free(memory []float32) error {
-	l.out.Add(-4 * int64(len(memory)))
+func (l *ledger) Free(memory []byte) error {
+	l.out.Add(-int64(len(memory)))
 	return nil
 }
 
 func TestTheAllocatorSeesEachByteOfTheAccount(t *testing.T) {
-	memory := &ledger{limit: 1 << 20}
+	memory := &ledger{limit: 4 << 20}
 	c := newContext(t, tensor.Options{Allocator: memory})
 	x := c.Ones(tensor.Float32, 1, 4, 9, 9)
 	filter := c.HeNormal(5, 4, 3, 3)
@@ -57,7 +57,7 @@ func TestTheAllocatorSeesEachByteOfTheAccount(t *testing.T) {
 }
 
 func TestCollectedTensorsLeaveTheAccount(t *testing.T) {
-	for _, allocator := range []backend.Allocator{nil, &ledger{limit: 1 << 20}} {
+	for _, allocator := range []backend.Allocator{nil, &ledger{limit: 4 << 20}} {
 		c := newContext(t, tensor.Options{Allocator: allocator})
 		c.Ones(tensor.Float32, 1000)
 		require.EqualValues(t, 4000, c.Memory().Peak)

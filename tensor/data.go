@@ -26,14 +26,14 @@ type Data struct {
 
 // block is an allocation. It does not refer to its Data, so it can be freed once that is collected.
 type block struct {
-	floats int
+	size int
 	// memory and allocator are nil on the Go heap, whose memory must go in the same collection as its Data.
-	memory    []float32
+	memory    []byte
 	allocator backend.Allocator
 	monitor   *exec.Monitor
 }
 
-func (b *block) bytes() int64 { return 4 * int64(b.floats) }
+func (b *block) bytes() int64 { return int64(b.size) }
 
 // free takes the block out of the account, where it stands under use, and returns it to its allocator.
 func (b *block) free(use exec.Use) error {

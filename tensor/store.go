@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// countedFloats is the size from which tensors on the Go heap are counted and reused. Below it, hearing from
+	// countedBytes is the size from which tensors on the Go heap are counted and reused. Below it, hearing from
 	// the garbage collector would cost more than the op.
-	countedFloats = 256
+	countedBytes = 1 << 10
+	// wordBytes is what sizes are rounded up to, so that memory suits any type that reuses it.
+	wordBytes = 4
 	// maxIdleBytes bounds the memory of released tensors that waits for reuse.
 	maxIdleBytes = 64 << 20
 )
@@ -23,21 +25,21 @@ type store struct {
 	// allocator is nil for the Go heap.
 	allocator backend.Allocator
 	monitor   *exec.Monitor
-	// idle has the data of released tensors by its size in floats.
+	// idle has the data of released tensors by its size in bytes.
 	idle      map[int][]*Data
 	idleBytes int64
 }
 
 // take returns data that may hold anything, with one holder.
 func (s *store) take(dtype DType, count int) (d *Data, err error) {
-	floats := (count*elementTypes[dtype].bytes + 3) / 4
+	size := (count*elementTypes[dtype].bytes + wordBytes - 1) / wordBytes * wordBytes
 	switch {
-	case floats < countedFloats && s.allocator == nil && !s.monitor.Observed():
-		d = &Data{first: unsafe.Pointer(&make([]float32, floats)[0])}
-	case len(s.idle[floats]) > 0:
-		d = s.takeIdle(floats)
+	case size < countedBytes && s.allocator == nil && !s.monitor.Observed():
+		d = &Data{first: onHeap(size)}
+	case len(s.idle[size]) > 0:
+		d = s.takeIdle(size)
 	default:
-		d, err = s.allocate(floats)
+		d, err = s.allocate(size)
 		if err != nil {
 			return nil, err
 		}
@@ -47,31 +49,34 @@ func (s *store) take(dtype DType, count int) (d *Data, err error) {
 	return d, nil
 }
 
+// onHeap returns aligned memory of the Go heap.
+func onHeap(size int) unsafe.Pointer { return unsafe.Pointer(&make([]float32, size/wordBytes)[0]) }
+
 // takeIdle returns the data of that size that was released last, and so is likeliest to be in cache.
-func (s *store) takeIdle(floats int) *Data {
-	list := s.idle[floats]
+func (s *store) takeIdle(size int) *Data {
+	list := s.idle[size]
 	last := len(list) - 1
 	d := list[last]
 	list[last] = nil
-	s.idle[floats] = list[:last]
+	s.idle[size] = list[:last]
 	s.idleBytes -= d.block.bytes()
 	s.move(d.block, exec.ForReuse, exec.ForTensors)
 	return d
 }
 
 // allocate returns new data, which stays in the account until it is released or collected.
-func (s *store) allocate(floats int) (*Data, error) {
-	b := &block{floats: floats, allocator: s.allocator, monitor: s.monitor}
+func (s *store) allocate(size int) (*Data, error) {
+	b := &block{size: size, allocator: s.allocator, monitor: s.monitor}
 	d := &Data{block: b}
 	if s.allocator == nil {
-		d.first = unsafe.Pointer(&make([]float32, floats)[0])
+		d.first = onHeap(size)
 	} else {
-		memory, err := s.allocator.Alloc(floats)
+		memory, err := s.allocator.Alloc(size)
 		if err != nil {
 			return nil, err
 		}
-		if len(memory) != floats {
-			return nil, fmt.Errorf("the allocator gave %d floats for %d", len(memory), floats)
+		if len(memory) != size {
+			return nil, fmt.Errorf("the allocator gave %d bytes for %d", len(memory), size)
 		}
 		b.memory = memory
 		d.first = unsafe.Pointer(&memory[0])
@@ -102,7 +107,7 @@ func (s *store) release(d *Data, keep bool) (err error) {
 		err = s.dropIdle()
 	}
 	s.move(d.block, exec.ForTensors, exec.ForReuse)
-	s.idle[d.block.floats] = append(s.idle[d.block.floats], d)
+	s.idle[d.block.size] = append(s.idle[d.block.size], d)
 	s.idleBytes += d.block.bytes()
 	return err
 }

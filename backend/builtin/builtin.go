@@ -56,21 +56,21 @@ func bindCopy(dst, src *backend.Tensor) func(*backend.Run) error {
 	if dst.Place == ir.Host {
 		device = src.Device
 	}
-	return func(r *backend.Run) error { return device.Copy(dst.At(r), src.At(r)) }
+	return func(r *backend.Run) error { return device.Copy(dst.Bytes(r), src.Bytes(r)) }
 }
 
 // bindPermute converts each sample between row-major order and a backend's layout.
 func bindPermute(dst, src *backend.Tensor) func(*backend.Run) error {
-	var permute func(dst, src []float32, shape ir.Shape)
+	var permute func(dst, src []byte, shape ir.Shape)
 	if dst.Layout != nil {
 		permute = dst.Layout.Pack
 	} else {
 		permute = src.Layout.Unpack
 	}
 	return func(r *backend.Run) error {
-		to, from := dst.At(r), src.At(r)
-		for at := 0; at < len(to); at += dst.Size {
-			permute(to[at:][:dst.Size], from[at:][:dst.Size], dst.Shape)
+		to, from := dst.Bytes(r), src.Bytes(r)
+		for sample := range len(to) / dst.Stride {
+			permute(to[sample*dst.Stride:][:dst.Stride], from[sample*src.Stride:][:src.Stride], dst.Shape)
 		}
 		return nil
 	}

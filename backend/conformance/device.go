@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/backend"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir/irtest"
 )
 
@@ -15,22 +16,22 @@ func checkDevice(b backend.Backend) (err error) {
 	if device == nil || device != b.Device() {
 		return errors.New("each call must return the same context")
 	}
-	const floats, from, to = 1000, 100, 300
-	memory, err := device.Alloc(floats)
+	const bytes, from, to = 4000, 400, 1200
+	memory, err := device.Alloc(bytes)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, device.Wait(), device.Free(memory)) }()
-	if len(memory) != floats {
-		return fmt.Errorf("it allocates %d floats for %d", len(memory), floats)
+	if len(memory) != bytes {
+		return fmt.Errorf("it allocates %d bytes for %d", len(memory), bytes)
 	}
 
-	want := make([]float32, floats)
-	copy(want[from:to], irtest.NewRandom(0).Uniform(to-from, 1, 2))
+	want := make([]byte, bytes)
+	copy(want[from:to], dtype.AsBytes(irtest.NewRandom(0).Uniform(to-from, 1, 2)))
 	if err := device.Copy(memory[from:to], want[from:to]); err != nil {
 		return err
 	}
-	got := make([]float32, floats)
+	got := make([]byte, bytes)
 	if err := device.Copy(got, memory); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hone/hone/backend/builtin"
 	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/irtest"
@@ -102,10 +103,11 @@ func HostBackends(t T) []backend.Backend {
 // nanAllocator gives host memory that is filled with NaN.
 type nanAllocator struct{ backend.Host }
 
-func (a nanAllocator) Alloc(floats int) ([]float32, error) {
-	memory, err := a.Host.Alloc(floats)
-	for i := range memory {
-		memory[i] = float32(math.NaN())
+func (a nanAllocator) Alloc(bytes int) ([]byte, error) {
+	memory, err := a.Host.Alloc(bytes)
+	floats := dtype.View[float32](memory)
+	for i := range floats {
+		floats[i] = float32(math.NaN())
 	}
 	return memory, err
 }

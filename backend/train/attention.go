@@ -66,7 +66,7 @@ func (op attention) plan(isa *simd.ISA, in []ir.Shape) (h *attentionLayout, scor
 
 func (op attention) needs(isa *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs {
 	h, _, _, scratch := op.plan(isa, g.Shapes(node.In))
-	return backend.Needs{Scratch: scratch + h.scores.size}
+	return backend.Needs{Scratch: floatBytes(scratch + h.scores.size)}
 }
 
 // maskLayout says how a mask, which may be nil, is broadcast over the heads and the queries.
@@ -90,6 +90,7 @@ func (op attention) bind(b *binding) []backend.Kernel {
 	h, score, weigh, scratch := op.plan(b.isa, b.inShapes(valueSlot+1))
 	masks := op.maskLayout(mask)
 	return []backend.Kernel{b.kernel(h.work(), func(r *backend.Run) {
+		space := r.FloatScratch()
 		// Too few heads are split by their queries instead, if those are the rows of the result.
 		heads := span{0, r.Count * h.scores.count}
 		scoreRows, resultRows := score.allRows(), weigh.allRows()
@@ -101,7 +102,7 @@ func (op attention) bind(b *binding) []backend.Kernel {
 		}
 		for i := heads.from; i < heads.to; i++ {
 			var queue simd.PrefetchQueue
-			scores := r.Scratch[scratch:]
+			scores := space[scratch:]
 			if weights != nil {
 				scores = h.scores.at(weights, r, i)
 				h.scores.prefetch(&queue, weights, r, i)
@@ -110,8 +111,8 @@ func (op attention) bind(b *binding) []backend.Kernel {
 			h.keys.prefetch(&queue, keys, r, i)
 			h.values.prefetch(&queue, values, r, i)
 			h.result.prefetch(&queue, result, r, i)
-			score.multiply(scores, h.queries.at(queries, r, i), h.keys.at(keys, r, i), scoreRows, r.Scratch, &queue)
-			h.eachRowBlock(b.isa, scoreRows, r.Scratch, func(k rowBlock, row int) {
+			score.multiply(scores, h.queries.at(queries, r, i), h.keys.at(keys, r, i), scoreRows, space, &queue)
+			h.eachRowBlock(b.isa, scoreRows, space, func(k rowBlock, row int) {
 				rows := scores[row*k.columns:]
 				scale := op.Scale
 				if mask != nil {
@@ -122,7 +123,7 @@ func (op attention) bind(b *binding) []backend.Kernel {
 				}
 				k.softmax(rows, rows, scale)
 			})
-			weigh.multiply(h.result.at(result, r, i), scores, h.values.at(values, r, i), resultRows, r.Scratch, &queue)
+			weigh.multiply(h.result.at(result, r, i), scores, h.values.at(values, r, i), resultRows, space, &queue)
 		}
 	})}
 }
@@ -149,7 +150,7 @@ func (op attentionGrad) plan(isa *simd.ISA, in []ir.Shape) (*attentionLayout, [4
 
 func (op attentionGrad) needs(isa *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs {
 	h, _, scratch := op.plan(isa, g.Shapes(node.In))
-	return backend.Needs{Scratch: scratch + h.scores.size}
+	return backend.Needs{Scratch: floatBytes(scratch + h.scores.size)}
 }
 
 func (op attentionGrad) bind(b *binding) []backend.Kernel {
@@ -159,6 +160,7 @@ func (op attentionGrad) bind(b *binding) []backend.Kernel {
 	layouts := [3]*matrixBatch{querySlot: &h.queries, keySlot: &h.keys, valueSlot: &h.values}
 	toWeights := products[maskSlot]
 	return []backend.Kernel{b.kernel(2*h.work(), func(r *backend.Run) {
+		space := r.FloatScratch()
 		from, to := r.Range(r.Count * h.scores.count)
 		for i := from; i < to; i++ {
 			var queue simd.PrefetchQueue
@@ -174,18 +176,18 @@ func (op attentionGrad) bind(b *binding) []backend.Kernel {
 			gradient := func(slot int, left, right []float32) {
 				if b.Out[slot] != nil {
 					dst := layouts[slot].at(b.Out[slot], r, i)
-					products[slot].multiply(dst, left, right, products[slot].allRows(), r.Scratch, &queue)
+					products[slot].multiply(dst, left, right, products[slot].allRows(), space, &queue)
 				}
 			}
 			softmax := h.scores.at(weights, r, i)
 			dy := h.result.at(upstream, r, i)
-			dScores := r.Scratch[scratch:]
+			dScores := space[scratch:]
 			if b.Out[maskSlot] != nil {
 				dScores = h.scores.at(b.Out[maskSlot], r, i)
 			}
 			gradient(valueSlot, softmax, dy)
-			toWeights.multiply(dScores, dy, h.values.at(values, r, i), toWeights.allRows(), r.Scratch, &queue)
-			h.eachRowBlock(b.isa, toWeights.allRows(), r.Scratch, func(k rowBlock, row int) {
+			toWeights.multiply(dScores, dy, h.values.at(values, r, i), toWeights.allRows(), space, &queue)
+			h.eachRowBlock(b.isa, toWeights.allRows(), space, func(k rowBlock, row int) {
 				k.softmaxGrad(dScores[row*k.columns:], dScores[row*k.columns:], softmax[row*k.columns:], op.Scale)
 			})
 			gradient(querySlot, dScores, h.keys.at(keys, r, i))

@@ -4,9 +4,13 @@ import (
 	"slices"
 
 	"github.com/hone/hone/backend"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
 )
+
+// floatBytes is the size of that many floats.
+func floatBytes(floats int) int { return int(dtype.Float32.Bytes(floats)) }
 
 // binding is a node being bound to its kernels.
 type binding struct {

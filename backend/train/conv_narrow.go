@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/backend"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
 )
@@ -195,7 +196,7 @@ func (op packWeights) sources() []float32 {
 	}
 	layout := op.layer.filterLayout(op.isa)
 	offsetOf := make([]float32, len(offsets))
-	layout.Unpack(offsetOf, offsets, unpacked)
+	layout.Unpack(dtype.AsBytes(offsetOf), dtype.AsBytes(offsets), unpacked)
 
 	g := op.packed()
 	rowMajor := slices.Repeat([]float32{-1}, packed.Size())
@@ -206,7 +207,7 @@ func (op packWeights) sources() []float32 {
 		}
 	}
 	sources := make([]float32, len(rowMajor))
-	layout.Pack(sources, rowMajor, packed)
+	layout.Pack(dtype.AsBytes(sources), dtype.AsBytes(rowMajor), packed)
 	return sources
 }
 

@@ -2,6 +2,7 @@ package train
 
 import (
 	"github.com/hone/hone/backend"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
 )
@@ -69,8 +70,12 @@ func (g geometry) filterLayout(isa *simd.ISA) ir.Layout {
 	return panelLayout{isa, g.groups}
 }
 
+// Bytes implements [ir.Layout].
+func (panelLayout) Bytes(shape ir.Shape, _ dtype.Type) int { return floatBytes(shape.Size()) }
+
 // Pack implements [ir.Layout].
-func (l panelLayout) Pack(dst, src []float32, shape ir.Shape) {
+func (l panelLayout) Pack(dstBytes, srcBytes []byte, shape ir.Shape) {
+	dst, src := dtype.View[float32](dstBytes), dtype.View[float32](srcBytes)
 	l.eachPanel(shape, func(offset, width, rows int) {
 		packed := simd.Matrix{Data: dst[offset:], Stride: width}
 		l.isa.Transpose(packed, simd.Matrix{Data: src[offset:], Stride: rows}, width, rows)
@@ -78,7 +83,8 @@ func (l panelLayout) Pack(dst, src []float32, shape ir.Shape) {
 }
 
 // Unpack implements [ir.Layout].
-func (l panelLayout) Unpack(dst, src []float32, shape ir.Shape) {
+func (l panelLayout) Unpack(dstBytes, srcBytes []byte, shape ir.Shape) {
+	dst, src := dtype.View[float32](dstBytes), dtype.View[float32](srcBytes)
 	l.eachPanel(shape, func(offset, width, rows int) {
 		packed := simd.Matrix{Data: src[offset:], Stride: width}
 		l.isa.Transpose(simd.Matrix{Data: dst[offset:], Stride: rows}, packed, rows, width)

@@ -45,7 +45,7 @@ func (op transposedGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{
 		In:      []ir.Layout{ir.LayerGradFilter: op.filterLayout(op.isa)},
 		InPlace: []int{ir.LayerGradInput, ir.LayerGradResidual},
-		Scratch: op.pitch * (op.out + 2*op.in),
+		Scratch: floatBytes(op.pitch * (op.out + 2*op.in)),
 	}
 }
 
@@ -60,8 +60,8 @@ func (op transposedGrad) bind(b *binding) []backend.Kernel {
 		}
 		rows := r.Count * op.images
 		filter := b.In[ir.LayerGradFilter].At(r)
-		dy := simd.Matrix{Data: r.Scratch, Stride: op.pitch}
-		dx := simd.Matrix{Data: r.Scratch[op.pitch*op.out:], Stride: op.pitch}
+		dy := simd.Matrix{Data: r.FloatScratch(), Stride: op.pitch}
+		dx := simd.Matrix{Data: r.FloatScratch()[op.pitch*op.out:], Stride: op.pitch}
 		op.isa.Transpose(dy, simd.Matrix{Data: b.In[ir.LayerGradUpstream].At(r), Stride: op.out}, rows, op.out)
 		var queue simd.PrefetchQueue
 		b.prefetchUpcoming(&queue, r)
@@ -85,7 +85,7 @@ func (op transposedGrad) bind(b *binding) []backend.Kernel {
 				op.isa.IndirectGEMM(&gemm, &queue)
 			}
 		}
-		result := simd.Matrix{Data: r.Scratch[op.pitch*(op.out+op.in):], Stride: op.in}
+		result := simd.Matrix{Data: r.FloatScratch()[op.pitch*(op.out+op.in):], Stride: op.in}
 		op.isa.Transpose(result, dx, to-from, rows)
 		op.store(b, r, simd.Operand{Data: result.Data, Stride: op.in}, rows, span{from, to})
 	})}

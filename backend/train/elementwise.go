@@ -55,7 +55,7 @@ func elementwiseOf(op ir.Op) implementation {
 }
 
 func (elementwise) needs(_ *simd.ISA, _ *ir.Graph, node ir.Node) backend.Needs {
-	return backend.Needs{InPlace: []int{0, 1}[:len(node.In)], Scratch: repeatScratch}
+	return backend.Needs{InPlace: []int{0, 1}[:len(node.In)], Scratch: floatBytes(repeatScratch)}
 }
 
 func (e elementwise) bind(b *binding) []backend.Kernel {

@@ -27,7 +27,7 @@ const (
 
 func lstmNeeds(g *ir.Graph, node ir.Node) backend.Needs {
 	units := g.Shape(node.In[lstmPreviousState]).Last()
-	return backend.Needs{InPlace: []int{lstmGates}, Scratch: 2 * max(lstmBlockFloats, units)}
+	return backend.Needs{InPlace: []int{lstmGates}, Scratch: floatBytes(2 * max(lstmBlockFloats, units))}
 }
 
 // do applies a map op without parameters to the block.
@@ -109,8 +109,8 @@ func (op lstmCellGrad) bind(b *binding) []backend.Kernel {
 		dInput, dForget, dCandidate, dOutput := k.gates(b.Out[0], op.Positions)
 		state, dState := k.of(b.In[lstmState]), k.of(b.Out[1])
 		dh := k.of(b.In[lstmOutputGrad])
-		one := simd.Operand{Data: k.run.Scratch, Stride: k.units}
-		other := simd.Operand{Data: k.run.Scratch[k.rows*k.units:], Stride: k.units}
+		one := simd.Operand{Data: k.run.FloatScratch(), Stride: k.units}
+		other := simd.Operand{Data: k.run.FloatScratch()[k.rows*k.units:], Stride: k.units}
 
 		// The new state's gradient comes through the output, and from the next time step.
 		k.do(simd.Tanh, one, state)

@@ -160,7 +160,7 @@ func (matMul) plan(isa *simd.ISA, op ir.Op, shapes ...ir.Shape) (operands [3]mat
 
 func (op matMul) needs(isa *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs {
 	_, m := op.plan(isa, node.Op, g.Shapes(slices.Concat(node.In, node.Out))...)
-	return backend.Needs{Scratch: m.scratch()}
+	return backend.Needs{Scratch: floatBytes(m.scratch())}
 }
 
 func (op matMul) bind(b *binding) []backend.Kernel {
@@ -182,7 +182,7 @@ func (op matMul) bind(b *binding) []backend.Kernel {
 				data[j] = operands[j].at(t, r, i)
 				operands[j].prefetch(&queue, t, r, i)
 			}
-			m.multiply(data[einsumResult], data[einsumLeft], data[einsumRight], rows, r.Scratch, &queue)
+			m.multiply(data[einsumResult], data[einsumLeft], data[einsumRight], rows, r.FloatScratch(), &queue)
 		}
 	})}
 }

@@ -85,7 +85,7 @@ type maxPool ir.MaxPool2D
 
 func (op maxPool) needs(isa *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs {
 	out := g.Shape(node.Out[0])
-	return backend.Needs{Scratch: out[2] * poolPitch(isa, op.Pool, out[3])}
+	return backend.Needs{Scratch: floatBytes(out[2] * poolPitch(isa, op.Pool, out[3]))}
 }
 
 func (op maxPool) bind(b *binding) []backend.Kernel {
@@ -97,7 +97,7 @@ func (op maxPool) bind(b *binding) []backend.Kernel {
 		for row := from; row < to; row++ {
 			x := in.At(r)[row/len(p.rows)*p.inSize:]
 			taps := p.rows[row%len(p.rows)]
-			line := r.Scratch
+			line := r.FloatScratch()
 			if p.pitch == p.channels {
 				line = p.outRow(out.At(r), row).Data
 			}
@@ -122,7 +122,7 @@ type maxPoolGrad ir.MaxPool2DGrad
 
 func (op maxPoolGrad) needs(isa *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs {
 	out := g.Shape(node.In[0])
-	needs := backend.Needs{Scratch: 2 * out[2] * poolPitch(isa, op.Pool, out[3])}
+	needs := backend.Needs{Scratch: floatBytes(2 * out[2] * poolPitch(isa, op.Pool, out[3]))}
 	if op.tiles(isa, out[3]) {
 		needs.InPlace = []int{1}
 	}
@@ -150,7 +150,7 @@ func (op maxPoolGrad) bind(b *binding) []backend.Kernel {
 	}
 	return []backend.Kernel{b.kernel(p.work(), func(r *backend.Run) {
 		// unrouted is the gradient of an output row that no tap has taken yet, and best the row itself.
-		unrouted, best := r.Scratch[:p.width*p.pitch], r.Scratch[p.width*p.pitch:]
+		unrouted, best := r.FloatScratch()[:p.width*p.pitch], r.FloatScratch()[p.width*p.pitch:]
 		clear(unrouted) // the gaps have no gradient to give
 		from, to := r.Range(r.Count * in.Shape[0])
 		for image := from; image < to; image++ {

@@ -48,7 +48,7 @@ func isCached(timeline backend.Timeline, position int, id ir.OperandID) bool {
 	if id == ir.None || timeline.Graph.Scope(id) != ir.Shared {
 		return false
 	}
-	if _, length := timeline.Slot(id); length > cachedFilterFloats {
+	if _, length := timeline.Slot(id); length > floatBytes(cachedFilterFloats) {
 		return false
 	}
 	recent := timeline.Graph.Nodes[max(position-cachedFilterNodes, 0):position]
@@ -65,8 +65,8 @@ func upcomingOperands(timeline backend.Timeline, position int) (ids []ir.Operand
 	}
 	g := timeline.Graph
 	touched := map[address]bool{}
-	distance, floats := 0, 0
-	for i := position; i < timeline.End && distance <= lookaheadNodes && floats < lookaheadFloats; i++ {
+	distance, bytes := 0, 0
+	for i := position; i < timeline.End && distance <= lookaheadNodes && bytes < floatBytes(lookaheadFloats); i++ {
 		node := g.Nodes[i]
 		if _, isView := node.Op.(ir.View); isView {
 			continue
@@ -84,7 +84,7 @@ func upcomingOperands(timeline backend.Timeline, position int) (ids []ir.Operand
 			}
 			if at.inArena || distance == 1 && !isCached(timeline, i, id) {
 				ids = append(ids, id)
-				floats += length
+				bytes += length
 			}
 		}
 		distance++

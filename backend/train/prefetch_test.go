@@ -12,7 +12,7 @@ import (
 
 // timelineOf gives each operand a slot of its own, and makes all the nodes one section.
 func timelineOf(g *ir.Graph) backend.Timeline {
-	slot := func(id ir.OperandID) (offset, length int) { return int(id), g.Shape(id).Size() }
+	slot := func(id ir.OperandID) (offset, length int) { return int(id), g.Operands[id].SampleBytes() }
 	return backend.Timeline{Graph: g, End: len(g.Nodes), Slot: slot}
 }
 

@@ -66,7 +66,7 @@ type rowOperands struct {
 type rowwise func(k rowBlock, o rowOperands)
 
 func (rowwise) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{InPlace: []int{0}, Scratch: rowScratch}
+	return backend.Needs{InPlace: []int{0}, Scratch: floatBytes(rowScratch)}
 }
 
 func (op rowwise) bind(b *binding) []backend.Kernel {
@@ -81,7 +81,7 @@ func (op rowwise) bind(b *binding) []backend.Kernel {
 			for i, t := range b.Out {
 				o.out[i] = t.At(r)[from*(t.Size/rows):]
 			}
-			k := nextRowBlock(b.isa, to-from, columns, r.Scratch)
+			k := nextRowBlock(b.isa, to-from, columns, r.FloatScratch())
 			op(k, o)
 			from += k.rows
 		}

@@ -147,7 +147,7 @@ func (s *stridedLoop) run(r *backend.Run) {
 	for i, v := range s.views {
 		data[i] = v.tensor.At(r)[v.offset+from*s.loops[0].strides[i]:]
 	}
-	s.walk(s.loops, to-from, data, r.Scratch)
+	s.walk(s.loops, to-from, data, r.FloatScratch())
 }
 
 // walk runs count iterations of loops[0]. The kernel takes the last two loops.

@@ -101,13 +101,13 @@ func (op winograd) tiling() *tiling {
 }
 
 func (op winograd) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{InPlace: []int{ir.LayerResidual}, Scratch: op.tiling().scratch()}
+	return backend.Needs{InPlace: []int{ir.LayerResidual}, Scratch: floatBytes(op.tiling().scratch())}
 }
 
 func (op winograd) bind(b *binding) []backend.Kernel {
 	t := op.tiling()
 	return []backend.Kernel{b.kernel(op.work(), func(r *backend.Run) {
-		s := t.workspace(r.Scratch)
+		s := t.workspace(r.FloatScratch())
 		x, y := b.In[ir.LayerInput].At(r), b.Out[0].At(r)
 		filter, bias := b.In[ir.LayerFilter].At(r), b.In[ir.LayerBias].At(r)
 		epilogue := op.forwardEpilogue(b, r)
@@ -139,7 +139,8 @@ func (op winogradGrad) tiling() *tiling {
 }
 
 func (op winogradGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{InPlace: []int{ir.LayerGradInput, ir.LayerGradResidual}, Scratch: op.tiling().scratch()}
+	inPlace := []int{ir.LayerGradInput, ir.LayerGradResidual}
+	return backend.Needs{InPlace: inPlace, Scratch: floatBytes(op.tiling().scratch())}
 }
 
 // bind makes two kernels for several workers without partial sums: they split the filter's gradient by position,
@@ -160,7 +161,7 @@ func (op winogradGrad) kernel(b *binding, t *tiling, weights, input bool) backen
 	x, dx := b.In[ir.LayerGradInput], b.Out[ir.InputGradient]
 	prefetched := cmp.Or(x, dx)
 	return op.gradKernel(b, func(r *backend.Run) {
-		s := t.workspace(r.Scratch)
+		s := t.workspace(r.FloatScratch())
 		dy := b.In[ir.LayerGradUpstream].At(r)
 		epilogue := op.backwardEpilogue(b, r)
 		allStrips := r.Count * op.images * t.tilesDown

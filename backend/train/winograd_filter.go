@@ -36,7 +36,7 @@ func (op winogradFilter) Infer(in []ir.Shape) ([]ir.Shape, error) {
 }
 
 func (op winogradFilter) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: patchSize * op.taps * filterRun}
+	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: floatBytes(patchSize * op.taps * filterRun)}
 }
 
 // weightRun is length consecutive weights of the first tap. They start at plain in the filter, and at transformed in
@@ -68,7 +68,7 @@ func (op winogradFilter) kernel(b *binding, transform func(r *backend.Run, run w
 func (op winogradFilter) bind(b *binding) []backend.Kernel {
 	return op.kernel(b, func(r *backend.Run, run weightRun) {
 		src, dst := b.In[0].At(r)[run.plain:], b.Out[0].At(r)[run.transformed:]
-		transformSquare(op.isa, op.filter, dst, run.apart, src, run.apart, run.length, r.Scratch)
+		transformSquare(op.isa, op.filter, dst, run.apart, src, run.apart, run.length, r.FloatScratch())
 	})
 }
 
@@ -82,13 +82,14 @@ func (op winogradFilterGrad) Infer(in []ir.Shape) ([]ir.Shape, error) {
 }
 
 func (op winogradFilterGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: (op.taps*op.taps + patchSize*op.taps) * filterRun}
+	scratch := (op.taps*op.taps + patchSize*op.taps) * filterRun
+	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: floatBytes(scratch)}
 }
 
 func (op winogradFilterGrad) bind(b *binding) []backend.Kernel {
 	taps := op.taps * op.taps
 	return winogradFilter(op).kernel(b, func(r *backend.Run, run weightRun) {
-		flipped, between := r.Scratch[:taps*filterRun], r.Scratch[taps*filterRun:]
+		flipped, between := r.FloatScratch()[:taps*filterRun], r.FloatScratch()[taps*filterRun:]
 		sum := b.In[0].At(r)[run.transformed:]
 		transformSquare(op.isa, op.filterGrad, flipped, filterRun, sum, run.apart, run.length, between)
 		grad := b.Out[0].At(r)[run.plain:]

@@ -5,6 +5,7 @@ package device
 
 import (
 	"github.com/hone/hone/backend"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
@@ -88,7 +89,7 @@ func (b *Backend) matrices(tensors []*backend.Tensor, r *backend.Run) []*matrice
 			continue
 		}
 		found[i] = &matrices{
-			values:      b.stream.memory.resolve(t.At(r)),
+			values:      dtype.View[float32](b.stream.memory.resolve(t.Bytes(r))),
 			rows:        t.Size / t.Shape.Last(),
 			columns:     t.Shape.Last(),
 			accumulates: t.Adds(r),

@@ -2,32 +2,31 @@ package device
 
 import (
 	"errors"
-	"math"
 	"slices"
 	"sync"
 	"unsafe"
 )
 
-// memory is the device's own. What it hands out are addresses: slices of NaN that stand for its real blocks,
-// so any code but the device's that reads or writes one gets wrong results.
+// memory is the device's own. What it hands out are addresses: slices that stand for its real blocks, and
+// read as NaN, so any code but the device's that reads or writes one gets wrong results.
 type memory struct {
 	mu     sync.Mutex
 	blocks []block
 }
 
-type block struct{ address, values []float32 }
+type block struct{ address, values []byte }
 
 // Alloc implements backend.Allocator.
-func (m *memory) Alloc(floats int) ([]float32, error) {
+func (m *memory) Alloc(bytes int) ([]byte, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	b := block{slices.Repeat([]float32{float32(math.NaN())}, floats), make([]float32, floats)}
+	b := block{slices.Repeat([]byte{0xff}, bytes), make([]byte, bytes)}
 	m.blocks = append(m.blocks, b)
 	return b.address, nil
 }
 
 // Free implements backend.Allocator.
-func (m *memory) Free(address []float32) error {
+func (m *memory) Free(address []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	i := slices.IndexFunc(m.blocks, func(b block) bool { return &b.address[0] == &address[0] })
@@ -39,12 +38,12 @@ func (m *memory) Free(address []float32) error {
 }
 
 // resolve returns the values behind an address of the device's, and any other slice as it is.
-func (m *memory) resolve(address []float32) []float32 {
+func (m *memory) resolve(address []byte) []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, b := range m.blocks {
 		// An address below the block wraps round to a huge offset.
-		offset := (startOf(address) - startOf(b.address)) / 4
+		offset := startOf(address) - startOf(b.address)
 		if offset < uintptr(len(b.values)) {
 			return b.values[offset:][:len(address)]
 		}
@@ -52,4 +51,4 @@ func (m *memory) resolve(address []float32) []float32 {
 	return address
 }
 
-func startOf(floats []float32) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(floats))) }
+func startOf(bytes []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(bytes))) }

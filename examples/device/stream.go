@@ -36,7 +36,7 @@ func (s *stream) Wait() error {
 }
 
 // Copy implements backend.Stream.
-func (s *stream) Copy(dst, src []float32) error {
+func (s *stream) Copy(dst, src []byte) error {
 	s.enqueue(func() error {
 		copy(s.memory.resolve(dst), s.memory.resolve(src))
 		return nil

@@ -3,6 +3,7 @@ package feed
 import (
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
@@ -43,10 +44,11 @@ func (l *Loader) StartCache(data dataset.Dataset, allocator backend.Allocator, l
 	}
 	room := int(max(0, min(limit, maxCacheBytes)))
 	samples := min(data.Len(), room/(bytesPerCachedValue*max(sampleSize, 1)))
-	memory, err := allocator.Alloc(samples * sampleSize)
+	bytes, err := allocator.Alloc(int(dtype.Float32.Bytes(samples * sampleSize)))
 	if err != nil {
 		return nil, err
 	}
+	memory := dtype.View[float32](bytes)
 	c := &Cache{data: data, columns: make([]cachedColumn, len(sizes)), memory: memory, allocator: allocator}
 	for i, size := range sizes {
 		if size > 0 {
@@ -80,4 +82,4 @@ func (c *Cache) Read(field, sample int, dst []float32) error {
 }
 
 // Close frees the cache.
-func (c *Cache) Close() error { return c.allocator.Free(c.memory) }
+func (c *Cache) Close() error { return c.allocator.Free(dtype.AsBytes(c.memory)) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/backend"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec"
 )
 
@@ -51,10 +52,11 @@ func NewReplay(like *Loader, options ReplayOptions) (*Replay, error) {
 	}
 	r.capacity = max(min(options.MaxSamples, int(options.MaxBytes/4)/sampleSize), 1)
 
-	memory, err := r.allocator.Alloc(r.capacity * sampleSize)
+	bytes, err := r.allocator.Alloc(int(dtype.Float32.Bytes(r.capacity * sampleSize)))
 	if err != nil {
 		return nil, err
 	}
+	memory := dtype.View[float32](bytes)
 	r.memory = memory
 	for _, size := range sizes {
 		r.fields = append(r.fields, memory[:r.capacity*size])
@@ -64,7 +66,7 @@ func NewReplay(like *Loader, options ReplayOptions) (*Replay, error) {
 }
 
 // Close frees the buffer.
-func (r *Replay) Close() error { return r.allocator.Free(r.memory) }
+func (r *Replay) Close() error { return r.allocator.Free(dtype.AsBytes(r.memory)) }
 
 // Bytes is the memory that the buffer takes.
 func (r *Replay) Bytes() int64 { return 4 * int64(len(r.memory)) }

@@ -9,45 +9,47 @@ import (
 )
 
 const (
-	// lineFloats is the floats in a cache line of 64 bytes.
-	lineFloats = 16
-	// mappedFloats is the size from which a mapping is worth its system calls.
-	mappedFloats = 1 << 14
+	// lineBytes is the size of a cache line.
+	lineBytes = 64
+	// mappedBytes is the size from which a mapping is worth its system calls.
+	mappedBytes = 1 << 16
+	// maxBytes leaves room to align a block.
+	maxBytes = math.MaxInt - lineBytes
 )
 
 // OnHeap allocates on the Go heap, so the memory need not be freed.
-func OnHeap(floats int) ([]float32, error) {
-	if err := checkSize(floats); err != nil {
+func OnHeap(bytes int) ([]byte, error) {
+	if err := checkSize(bytes); err != nil {
 		return nil, err
 	}
-	memory := make([]float32, floats+lineFloats-1)
-	skip := int(-uintptr(unsafe.Pointer(&memory[0])) / 4 % lineFloats)
-	return memory[skip:][:floats:floats], nil
+	memory := make([]byte, bytes+lineBytes-1)
+	skip := int(-uintptr(unsafe.Pointer(&memory[0])) % lineBytes)
+	return memory[skip:][:bytes:bytes], nil
 }
 
 // Alloc maps large blocks outside the Go heap where the system allows. They then do not move the garbage
 // collector's target, and go back to the system at [Free].
-func Alloc(floats int) ([]float32, error) {
-	if floats < mappedFloats {
-		return OnHeap(floats)
+func Alloc(bytes int) ([]byte, error) {
+	if bytes < mappedBytes {
+		return OnHeap(bytes)
 	}
-	if err := checkSize(floats); err != nil {
+	if err := checkSize(bytes); err != nil {
 		return nil, err
 	}
-	return mapPages(floats)
+	return mapPages(bytes)
 }
 
 // Free releases a slice just as [Alloc] returned it.
-func Free(memory []float32) error {
-	if cap(memory) < mappedFloats {
+func Free(memory []byte) error {
+	if cap(memory) < mappedBytes {
 		return nil
 	}
 	return unmapPages(memory)
 }
 
-func checkSize(floats int) error {
-	if floats < 0 || floats > math.MaxInt/4-lineFloats {
-		return fmt.Errorf("cannot allocate %d floats", floats)
+func checkSize(bytes int) error {
+	if bytes < 0 || bytes > maxBytes {
+		return fmt.Errorf("cannot allocate %d bytes", bytes)
 	}
 	return nil
 }

@@ -2,6 +2,6 @@
 
 package hostmem
 
-func mapPages(floats int) ([]float32, error) { return OnHeap(floats) }
+func mapPages(bytes int) ([]byte, error) { return OnHeap(bytes) }
 
-func unmapPages([]float32) error { return nil }
+func unmapPages([]byte) error { return nil }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
@@ -65,12 +66,12 @@ func (r *Run) linearProbe(control loop.Control) (multiplier float32, err error) 
 	release := n.Engine.Hold(size.problemBytes())
 	defer release()
 	n.Engine.MakeRoom(size.problemBytes())
-	features, err := n.Engine.Caches().Alloc(samples.Count * head.Width)
+	features, err := n.Engine.Caches().Alloc(int(dtype.Float32.Bytes(samples.Count * head.Width)))
 	if err != nil {
 		return notProbed, err
 	}
 	defer func() { err = errors.Join(err, n.Engine.Caches().Free(features)) }()
-	problem.reserve(features, samples.Count)
+	problem.reserve(dtype.View[float32](features), samples.Count)
 	if err := r.collectFeatures(control, graph, samples, problem); err != nil {
 		return notProbed, err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hone/hone/backend/conformance"
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/irtest"
 	"github.com/hone/hone/ir/train"
@@ -33,7 +34,7 @@ func TestAttentionThatDoesNotTrainKeepsNoSoftmax(t *testing.T) {
 	reference := irtest.NewReference(n, train.MSE, batch)
 	for _, setup := range conformance.Setups() {
 		plan := setup.Compile(t, n, train.MSE, n.Weights)
-		require.Less(t, plan.Memory[ir.Host].Arena, int64(setup.MicroBatch*heads*length*length))
+		require.Less(t, plan.Memory[ir.Host].Arena, dtype.Float32.Bytes(setup.MicroBatch*heads*length*length))
 		require.NoError(t, reference.Check(conformance.Run(t, plan, batch)))
 	}
 }
