@@ -7,7 +7,8 @@ import (
 )
 
 // Graph is a model's computation for one sample. Loops are unrolled, state starts afresh, and all values are real:
-// each quantized tensor passes through an [ir.Quantize], which is fake quantization.
+// each quantized tensor passes through an [ir.Quantize], which is fake quantization. Matrices and filters of a
+// narrow type stay in the file's own bytes, as an [ir.Stored]; [ir.Operand.Values] reads any constant.
 type Graph struct {
 	*ir.Graph
 	// In and Out describe the graph's inputs and outputs.

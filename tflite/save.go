@@ -1,6 +1,8 @@
 package tflite
 
 import (
+	"maps"
+
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/model"
 	"github.com/hone/hone/tflite/internal/writer"
@@ -12,6 +14,9 @@ type Changes struct {
 	Signature string
 	// Values has new row-major values, by [Constant.Name].
 	Values map[string][]float32
+	// Computed has more, and takes the place of Values where both have a name. Saving may call each function several
+	// times, and keeps one result at a time, so the values of a large model need never exist all at once.
+	Computed map[string]func() []float32
 	// Ranges has new bounds, by the index in [Graph.Ranges].
 	Ranges map[int]ir.Clamp
 	// Format converts the file, and Training makes it circle+. By default both stay as they are.
@@ -22,9 +27,14 @@ type Changes struct {
 // Save returns a new file with the changes, stored in the file's own types. Biases are requantized to suit.
 // All else is kept, such as metadata and fields that hone does not know, and with no change so is every byte.
 func (f *File) Save(changes Changes) ([]byte, error) {
+	values := map[string]func() []float32{}
+	for name, given := range changes.Values {
+		values[name] = func() []float32 { return given }
+	}
+	maps.Copy(values, changes.Computed)
 	return writer.Save(f.parsed(), writer.Changes{
 		Signature: changes.Signature,
-		Values:    changes.Values,
+		Values:    values,
 		Ranges:    changes.Ranges,
 		Format:    model.Format(changes.Format),
 		Training:  (*model.Training)(changes.Training),

@@ -53,11 +53,11 @@ func Digest(data []byte) string {
 }
 
 // WeightsDigest identifies some weights, by their names and values.
-func WeightsDigest(weights map[string][]float32) string {
+func WeightsDigest(weights map[string]func() []float32) string {
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
 		digest.Write([]byte(strconv.Quote(name)))
-		_ = binary.Write(digest, binary.LittleEndian, weights[name]) // a hash takes all
+		_ = binary.Write(digest, binary.LittleEndian, weights[name]()) // a hash takes all
 	}
 	return hex.EncodeToString(digest.Sum(nil))
 }

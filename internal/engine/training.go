@@ -34,7 +34,7 @@ type Training struct {
 	operands map[string]ir.OperandID
 	names    []string
 	// initial has the values that the program was compiled with.
-	initial map[ir.OperandID][]float32
+	initial map[ir.OperandID]ir.Operand
 	// centring may be nil.
 	centring Centring
 
@@ -46,8 +46,8 @@ type Training struct {
 	cacheBytes int64
 }
 
-// StartTraining compiles a copy of a loader's graph, which it changes, with a fresh optimizer. The engine must be
-// stopped before that copy is made. centring may be nil.
+// StartTraining compiles a copy of a loader's graph that has no adapters yet, with a fresh optimizer. It changes the
+// graph. The engine must be stopped before that copy is made. centring may be nil.
 func (e *Engine) StartTraining(l *feed.Loader, graph *ir.Graph, centring Centring) error {
 	operands, err := e.prepareGraph(l.Variant, graph, centring)
 	if err != nil {
@@ -61,10 +61,10 @@ func (e *Engine) StartTraining(l *feed.Loader, graph *ir.Graph, centring Centrin
 	maps.DeleteFunc(operands, func(_ string, id ir.OperandID) bool { return !program.executor.Trains(id) })
 	t := &Training{
 		program: program, store: e.weights, centring: centring, optimizer: e.options.NewOptimizer(),
-		operands: operands, names: slices.Sorted(maps.Keys(operands)), initial: map[ir.OperandID][]float32{},
+		operands: operands, names: slices.Sorted(maps.Keys(operands)), initial: map[ir.OperandID]ir.Operand{},
 	}
 	for _, id := range operands {
-		t.initial[id] = graph.Operands[id].Data
+		t.initial[id] = graph.Operands[id]
 	}
 	if e.options.ClipNorm > 0 {
 		t.clip = optimizer.NewClip(e.options.ISA, e.options.ClipNorm, program.executor.Parts())
@@ -83,7 +83,7 @@ func (e *Engine) prepareGraph(
 			return nil, err
 		}
 	}
-	return e.weights.Unmerge(v, graph)
+	return e.weights.Adapt(v, graph)
 }
 
 // Program returns the program, which can also predict and score with the unrounded weights.
@@ -183,7 +183,10 @@ func (t *Training) Variable(id ir.OperandID) []float32 {
 }
 
 // Initial returns the values that a variable had when the program was compiled. They must not be written.
-func (t *Training) Initial(id ir.OperandID) []float32 { return t.initial[id] }
+func (t *Training) Initial(id ir.OperandID) []float32 {
+	operand := t.initial[id]
+	return operand.Values()
+}
 
 // SetVariables gives variables new row-major values.
 func (t *Training) SetVariables(values map[ir.OperandID][]float32) error {

@@ -3,14 +3,16 @@ package network
 import (
 	"slices"
 
+	"github.com/hone/hone/internal/params"
 	"github.com/hone/hone/ir"
 )
 
 // Baseline is the network as it would have been saved at some moment, to go back to.
 type Baseline struct {
 	// weights has those that differ from the file's, and rounded those that are saved in their place.
-	weights, rounded map[string][]float32
-	ranges           map[int]ir.Clamp
+	weights map[string][]float32
+	rounded params.Computed
+	ranges  map[int]ir.Clamp
 }
 
 // NewBaseline notes the network as it would be saved now. The engine must be stopped, so that nothing is copied.

@@ -133,10 +133,10 @@ func (n *Network) StartTraining(l *feed.Loader, centring engine.Centring) error 
 	if err := n.Engine.Stop(); err != nil { // another goroutine may have compiled for inference since
 		return err
 	}
-	return n.Engine.StartTraining(l, n.Quant.TrainingGraph(l.Variant), centring)
+	return n.Engine.StartTraining(l, n.Quant.UnadaptedGraph(l.Variant), centring)
 }
 
 // Usage predicts what training a variant would take. centring may be nil.
 func (n *Network) Usage(v *modelfile.Variant, losses []train.Loss, centring engine.Centring) (engine.Usage, error) {
-	return n.Engine.Usage(v, n.Quant.TrainingGraph(v), losses, centring)
+	return n.Engine.Usage(v, n.Quant.UnadaptedGraph(v), losses, centring)
 }

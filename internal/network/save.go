@@ -31,8 +31,8 @@ func (n *Network) encodeWeights(control loop.Control, changes tflite.Changes) ([
 		return nil, err
 	}
 	n.Engine.MakeRoomToCopy()
-	changes.Values = n.Weights.Merged()
-	maps.Copy(changes.Values, n.Quant.RoundedWeights())
+	changes.Computed = n.Weights.Merged()
+	maps.Copy(changes.Computed, n.Quant.RoundedWeights())
 	changes.Ranges = n.Quant.MovedRanges()
 	return n.Model.Encode(changes)
 }

@@ -56,8 +56,7 @@ type Adapter struct {
 	Name   string
 	Rank   int
 
-	shape  ir.Shape
-	frozen []float32
+	frozen ir.Operand
 	scale  float32
 }
 
@@ -67,9 +66,9 @@ func (a Adapter) Down() string { return a.Name + "/lora_down" }
 // Up names the matrix that adds to the layer's output. It starts at zero.
 func (a Adapter) Up() string { return a.Name + "/lora_up" }
 
-func (a Adapter) downShape() ir.Shape { return a.shape.With(0, a.Rank) }
+func (a Adapter) downShape() ir.Shape { return a.frozen.Shape.With(0, a.Rank) }
 
-func (a Adapter) upShape() ir.Shape { return ir.Shape{a.shape[0], a.Rank} }
+func (a Adapter) upShape() ir.Shape { return ir.Shape{a.frozen.Shape[0], a.Rank} }
 
 // adapters gives one to each of the sorted filters that only dense layers and ungrouped convolutions use,
 // where it has at most half the filter's values.
@@ -93,7 +92,7 @@ func (l lora) adapters(g *tflite.Graph, filters []ir.OperandID) (adapters []Adap
 		if l.rank <= maxRank {
 			adapters = append(adapters, Adapter{
 				Filter: c.Operand, Name: c.Name, Rank: l.rank,
-				shape: filter.Shape, frozen: filter.Data, scale: l.scale(),
+				frozen: filter, scale: l.scale(),
 			})
 		}
 	}
@@ -112,8 +111,8 @@ func takesAdapter(g *ir.Graph, node ir.Node) bool {
 
 // initialValues returns a down that keeps the size of its input, and an up of zeros.
 func (a Adapter) initialValues(seed uint64) (down, up []float32) {
-	random := rand.New(rand.NewPCG(seed, uint64(a.shape.Size())))
-	fanIn := a.shape[1:].Size()
+	random := rand.New(rand.NewPCG(seed, uint64(a.frozen.Shape.Size())))
+	fanIn := a.frozen.Shape[1:].Size()
 	down = make([]float32, a.Rank*fanIn)
 	for i := range down {
 		down[i] = float32(random.NormFloat64() / math.Sqrt(float64(fanIn)))
@@ -123,7 +122,10 @@ func (a Adapter) initialValues(seed uint64) (down, up []float32) {
 
 // merge returns the filter with the adapter's change added.
 func (a Adapter) merge(down, up []float32) []float32 {
-	merged := slices.Clone(a.frozen)
+	merged := a.frozen.Values()
+	if a.frozen.Stored == nil {
+		merged = slices.Clone(merged)
+	}
 	fanIn := len(down) / a.Rank
 	for i, entry := range up {
 		factor := a.scale * entry
@@ -168,9 +170,9 @@ func (a Adapter) emit(b *ir.Builder, layer ir.Node, down, up ir.OperandID) {
 	if a.scale != 1 {
 		up = b.Scale(up, a.scale)
 	}
-	if _, convolves := layer.Op.(ir.Conv2D); convolves && a.shape[0] <= maxMergedOutputs {
-		rows := b.Reshape(down, ir.Shape{a.Rank, a.shape[1:].Size()})
-		change := b.Reshape(b.Apply(ir.MatMul{}, up, rows), a.shape)
+	if _, convolves := layer.Op.(ir.Conv2D); convolves && a.frozen.Shape[0] <= maxMergedOutputs {
+		rows := b.Reshape(down, ir.Shape{a.Rank, a.frozen.Shape[1:].Size()})
+		change := b.Reshape(b.Apply(ir.MatMul{}, up, rows), a.frozen.Shape)
 		layer.In = slices.Clone(layer.In)
 		layer.In[ir.LayerFilter] = b.Apply(ir.Add, a.Filter, change)
 		b.Keep(layer)

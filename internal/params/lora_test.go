@@ -32,7 +32,7 @@ func TestAdaptedConvolutionsActAsMerged(t *testing.T) {
 		filter := merged.Weights[0]
 		a := Adapter{
 			Filter: filter, Name: "w", Rank: rank,
-			shape: merged.Shape(filter), frozen: merged.Operands[filter].Data, scale: c.scale,
+			frozen: merged.Operands[filter], scale: c.scale,
 		}
 		merged.Operands[filter].Data = a.merge(down, up)
 		batch := merged.Samples(3)

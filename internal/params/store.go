@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/hone/hone/internal/modelfile"
-	"github.com/hone/hone/ir"
 )
 
 // Version tells one state of a [Store] from all its others. Whatever is derived from the weights, such as a compiled
@@ -111,11 +110,17 @@ func (s *Store) Copy(name string) ([]float32, error) {
 
 func unknownWeight(name string) error { return fmt.Errorf("the model has no weight %q", name) }
 
+// has reports whether [Store.Get] knows a name.
+func (s *Store) has(name string) bool {
+	_, inFile := s.model.Base().Operand(name)
+	return inFile || s.changed[name] != nil
+}
+
 // inFile returns the values that the model's file has for a constant, or nil.
 func (s *Store) inFile(name string) []float32 {
 	base := s.model.Base()
 	if id, ok := base.Operand(name); ok {
-		return base.Operands[id].Data
+		return base.Operands[id].Values()
 	}
 	return nil
 }
@@ -149,40 +154,6 @@ func (s *Store) Unheld() map[string][]float32 {
 		}
 	}
 	return weights
-}
-
-// Merged returns the weights that may differ from the file's, with each adapter added to its filter.
-func (s *Store) Merged() map[string][]float32 {
-	weights := maps.Clone(s.changed)
-	if s.holder != nil {
-		for _, name := range s.holder.Names() {
-			weights[name] = s.holder.Weight(name)
-		}
-	}
-	for name, a := range s.adapters {
-		weights[name] = a.merge(weights[a.Down()], weights[a.Up()])
-		delete(weights, a.Down())
-		delete(weights, a.Up())
-	}
-	return weights
-}
-
-// Differing returns the merged weights that do differ from the file's. Fresh adapters make no difference.
-func (s *Store) Differing() map[string][]float32 {
-	weights := s.Merged()
-	maps.DeleteFunc(weights, func(name string, values []float32) bool { return slices.Equal(values, s.inFile(name)) })
-	return weights
-}
-
-// Graph returns a copy of a variant's graph that has the merged weights.
-func (s *Store) Graph(v *modelfile.Variant) *ir.Graph {
-	graph := v.Clone()
-	for name, values := range s.Merged() {
-		if id, ok := v.Operand(name); ok {
-			graph.Operands[id].Data = values
-		}
-	}
-	return graph
 }
 
 // AllFinite reports whether no value is NaN or infinite.

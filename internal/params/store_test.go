@@ -89,7 +89,8 @@ func TestAdaptersAreMergedWithTheirScale(t *testing.T) {
 	require.NoError(t, s.Set("wide/lora_down", filled(16, 3)))
 	require.NoError(t, s.Set("wide/lora_up", filled(16, 2)))
 	require.Equal(t, filled(64, 1), s.Get("wide"))
-	require.Equal(t, map[string][]float32{"wide": filled(64, 1+0.5*2*3*2)}, s.Merged())
+	require.Len(t, s.Merged(), 1)
+	require.Equal(t, filled(64, 1+0.5*2*3*2), s.Merged()["wide"]())
 }
 
 func TestWhatASelectionTrains(t *testing.T) {

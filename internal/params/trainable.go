@@ -92,9 +92,9 @@ func isLookedUp(g *ir.Graph, constant ir.OperandID) bool {
 	})
 }
 
-// Unmerge turns a copy of v's graph that has the merged weights into one whose adapters are apart from their filters.
-// It returns the operands that an optimizer moves, by name.
-func (s *Store) Unmerge(v *modelfile.Variant, graph *ir.Graph) (map[string]ir.OperandID, error) {
+// Adapt gives all its adapters to a result of [Store.UnadaptedGraph]. It returns the operands that an optimizer moves,
+// by name.
+func (s *Store) Adapt(v *modelfile.Variant, graph *ir.Graph) (map[string]ir.OperandID, error) {
 	trainable := s.Trainable(v)
 	s.startAdapters(trainable.Adapters) // the base variant may lack layers that others have
 	moved, err := attach(graph, trainable.Adapters, s.Get)
@@ -108,7 +108,6 @@ func (s *Store) Unmerge(v *modelfile.Variant, graph *ir.Graph) (map[string]ir.Op
 	}
 	for _, a := range trainable.Adapters {
 		delete(moved, a.Name)
-		graph.Operands[a.Filter].Data = a.frozen
 	}
 	return moved, nil
 }
@@ -147,7 +146,7 @@ func (s *Store) List() (weights, others []Info) {
 
 // CheckValues says why a user may not give a weight these values, or returns nil.
 func (s *Store) CheckValues(name string, values []float32) error {
-	if s.Get(name) == nil {
+	if !s.has(name) {
 		return unknownWeight(name)
 	}
 	weights, _ := s.List()

@@ -110,6 +110,8 @@ func newObservedLayer(graph *ir.Graph, node ir.Node, producers []int) *observedL
 		l.transpose = before.Op
 	case before.Op == ir.Mask: // pruned weights are zero, and have no rounding error
 		l.filter = before.In[0]
+	case before.Op == ir.Add: // an adapter's change
+		l.filter = before.In[0]
 	}
 	return l
 }
@@ -148,7 +150,7 @@ func (o *inputObserver) correctedBiases(
 			return nil, err
 		}
 		if biases[l.bias] == nil {
-			biases[l.bias] = slices.Clone(o.graph.Operands[l.bias].Data)
+			biases[l.bias] = slices.Clone(o.graph.Operands[l.bias].Values())
 		}
 		for i, x := range shift {
 			biases[l.bias][i] += x / users[l.bias]

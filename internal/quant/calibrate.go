@@ -43,7 +43,7 @@ type Calibrator struct {
 	// moved has the new bounds of the ranges that have moved, and rounded, by name, the weights that are saved in the
 	// place of the trained ones. Both were worked out for the weights of version.
 	moved   map[int]ir.Clamp
-	rounded map[string][]float32
+	rounded params.Computed
 	version params.Version
 	// adopted says that the weights of version were imported with their ranges, and that no sample has been run through them.
 	adopted bool
@@ -107,7 +107,15 @@ func (c *Calibrator) FindClamps(control loop.Control, samples feed.Subset) error
 // TrainingGraph returns a copy of a variant's graph as it trains: with the current weights, and without the fake
 // quantization of what follows a trainable one.
 func (c *Calibrator) TrainingGraph(v *modelfile.Variant) *ir.Graph {
-	graph := c.weights.Graph(v)
+	return c.unrounded(v, c.weights.Graph(v))
+}
+
+// UnadaptedGraph is [Calibrator.TrainingGraph] with no adapters, for the program that trains them.
+func (c *Calibrator) UnadaptedGraph(v *modelfile.Variant) *ir.Graph {
+	return c.unrounded(v, c.weights.UnadaptedGraph(v))
+}
+
+func (c *Calibrator) unrounded(v *modelfile.Variant, graph *ir.Graph) *ir.Graph {
 	if len(v.Ranges) > 0 {
 		removeFakeQuantization(graph, v.Graph, c.weights.Trainable(v).Operands, c.Clamps())
 	}
@@ -193,7 +201,7 @@ func (c *Calibrator) MovedRanges() map[int]ir.Clamp { return c.moved }
 
 // RoundedWeights has, by name, the values that are saved in the place of the trained ones: corrected biases, and the
 // filters that the last calibration has rounded with them.
-func (c *Calibrator) RoundedWeights() map[string][]float32 {
+func (c *Calibrator) RoundedWeights() params.Computed {
 	if c.adopted {
 		// With no samples to try anything on, the filters move as far along their updates as the weights did.
 		base := c.model.Base()
@@ -209,7 +217,7 @@ func (c *Calibrator) AdoptRanges(moved map[int]ir.Clamp) {
 }
 
 // Restore takes the results of an earlier calibration of the current weights.
-func (c *Calibrator) Restore(moved map[int]ir.Clamp, rounded map[string][]float32) {
+func (c *Calibrator) Restore(moved map[int]ir.Clamp, rounded params.Computed) {
 	c.moved = moved
 	c.rounded = rounded
 	c.adopted = false

@@ -53,6 +53,7 @@ func newRangeObserver(
 ) (*rangeObserver, error) {
 	o := &rangeObserver{graph: graph}
 	b := ir.NewBuilder(graph)
+	firstAdded := len(graph.Nodes)
 	live := liveRanges(g, trainable)
 	inner := feedsWeights(graph, trainable)
 	logits := findLogits(graph)
@@ -72,7 +73,7 @@ func newRangeObserver(
 		})
 	}
 	graph.Outputs = []ir.OperandID{b.Concat(0, entries...)}
-	graph.Hoist(len(g.Nodes))
+	graph.Hoist(firstAdded)
 	return o, b.Err()
 }
 

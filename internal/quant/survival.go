@@ -9,6 +9,7 @@ import (
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
+	"github.com/hone/hone/internal/params"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
 	"github.com/hone/hone/tflite/tuning"
@@ -38,7 +39,7 @@ type rounder struct {
 // if the nearest quantized values lose too much on the samples, filters that are rounded in a better way.
 func (c *Calibrator) roundWeights(
 	control loop.Control, samples feed.Subset, ranges map[int]ir.Clamp,
-) (map[string][]float32, error) {
+) (params.Computed, error) {
 	r := &rounder{
 		Calibrator: c,
 		control:    control.Exclusive(), // another goroutine would replace the engine's program
@@ -55,7 +56,7 @@ func (c *Calibrator) roundWeights(
 	if err != nil {
 		return nil, err
 	}
-	nearest, err := r.withCorrectedBiases(map[string][]float32{})
+	nearest, err := r.withCorrectedBiases(params.Computed{})
 	if err != nil || samples.Loader.Losses == nil {
 		return nearest, err
 	}
@@ -97,8 +98,8 @@ func (r *rounder) goal() (goal float64, fell bool, err error) {
 }
 
 // search tries the shares until one reaches the goal. It returns the values of the best, or nil if none has less than
-// the lowest loss. It keeps one set of values at a time, as each is as large as the model.
-func (r *rounder) search(sketched feed.Subset, goal, lowest float64) (map[string][]float32, error) {
+// the lowest loss. It keeps one set of values at a time, as each is as large as the model's file.
+func (r *rounder) search(sketched feed.Subset, goal, lowest float64) (params.Computed, error) {
 	sketches, err := r.sketchInputs(r.control, sketched, r.filters)
 	if err != nil {
 		return nil, err
@@ -124,7 +125,7 @@ func (r *rounder) search(sketched feed.Subset, goal, lowest float64) (map[string
 }
 
 // round returns the filters as [roundFilter] gives them, with their corrected biases.
-func (r *rounder) round(sketches map[string]*inputSketch, share float32) (map[string][]float32, error) {
+func (r *rounder) round(sketches map[string]*inputSketch, share float32) (params.Computed, error) {
 	if err := r.control.Err(); err != nil {
 		return nil, err
 	}
@@ -135,19 +136,20 @@ func (r *rounder) round(sketches map[string]*inputSketch, share float32) (map[st
 // roundFilters applies [roundFilter] to each of some filters of a variant that has a grid.
 func (c *Calibrator) roundFilters(
 	v *modelfile.Variant, filters map[ir.OperandID]string, sketches map[string]*inputSketch, share float32,
-) map[string][]float32 {
+) params.Computed {
 	trained := c.weights.Merged()
-	rounded := map[string][]float32{}
+	rounded := params.Computed{}
 	for id, name := range filters {
-		if grid := tuning.GridOf(v.File.Parsed, name, trained[name]); grid != nil {
-			rounded[name] = roundFilter(grid, v.Operands[id].Data, trained[name], sketches[name], share)
+		values := trained[name]()
+		if grid := tuning.GridOf(v.File.Parsed, name, values); grid != nil {
+			rounded[name] = grid.Store(roundFilter(grid, v.Operands[id].Values(), values, sketches[name], share)).Values
 		}
 	}
 	return rounded
 }
 
 // withCorrectedBiases adds the biases to some rounded filters. The other filters get their nearest values.
-func (r *rounder) withCorrectedBiases(rounded map[string][]float32) (map[string][]float32, error) {
+func (r *rounder) withCorrectedBiases(rounded params.Computed) (params.Computed, error) {
 	if r.means == nil {
 		return rounded, nil
 	}
@@ -155,24 +157,24 @@ func (r *rounder) withCorrectedBiases(rounded map[string][]float32) (map[string]
 	roundingError := func(filter ir.OperandID) []float32 {
 		name := r.filters[filter]
 		if rounded[name] == nil {
-			return tuning.RoundingError(r.variant.File.Parsed, name, trained[name])
+			return tuning.RoundingError(r.variant.File.Parsed, name, trained[name]())
 		}
-		difference := slices.Clone(trained[name])
-		addScaled(difference, -1, rounded[name])
+		difference := slices.Clone(trained[name]())
+		addScaled(difference, -1, rounded[name]())
 		return difference
 	}
 	biases, err := r.means.correctedBiases(roundingError, r.model.Fold)
 	for id, values := range biases {
-		rounded[r.variant.NameOf(id)] = values
+		rounded[r.variant.NameOf(id)] = params.Given(values)
 	}
 	return rounded, err
 }
 
 // savedLoss is the loss of the file that has some values in the place of the trained ones.
-func (r *rounder) savedLoss(values map[string][]float32) (float64, error) {
+func (r *rounder) savedLoss(values params.Computed) (float64, error) {
 	r.engine.MakeRoomToCopy()
-	changes := tflite.Changes{Values: r.weights.Merged(), Ranges: r.ranges}
-	maps.Copy(changes.Values, values)
+	changes := tflite.Changes{Computed: r.weights.Merged(), Ranges: r.ranges}
+	maps.Copy(changes.Computed, values)
 	data, err := r.model.Encode(changes)
 	if err != nil {
 		return 0, err

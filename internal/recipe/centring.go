@@ -21,9 +21,9 @@ func (s *scaling) centredBy(bias ir.OperandID) *scaledLayer {
 func (s *scaling) Centre(g *ir.Graph) error {
 	for _, l := range s.layers {
 		if l.centred {
-			bias := slices.Clone(g.Operands[l.bias].Data)
-			s.addResponse(l, bias, g.Operands[l.filter].Data, 1)
-			g.Operands[l.bias].Data = bias
+			bias := slices.Clone(g.Operands[l.bias].Values())
+			s.addResponse(l, bias, g.Operands[l.filter].Values(), 1)
+			g.Operands[l.bias].SetValues(bias)
 		}
 	}
 	modelBiases := map[ir.OperandID]ir.OperandID{}

@@ -35,7 +35,7 @@ func (r *Run) probeableHead() (modelfile.Head, bool) {
 	if !found || !head.Linear {
 		return head, false
 	}
-	trains := r.trainable().Has(head.Filter) && v.Operands[head.Filter].Data != nil
+	trains := r.trainable().Has(head.Filter) && v.Operands[head.Filter].IsConstant()
 	activation := v.Final[0].Activation
 	isConvex := activation == nil || activation == loss.Activation()
 	size := probeSize{head: head, rows: len(r.probedRows(head))}
@@ -95,7 +95,7 @@ func (r *Run) newHeadProblem(head modelfile.Head, graph *ir.Graph) *headProblem 
 		head:       head,
 		rows:       r.probedRows(head),
 		newClasses: r.histogram.Untrained,
-		filter:     graph.Operands[head.Filter].Data,
+		filter:     graph.Operands[head.Filter].Values(),
 	}
 	p.linear = linearProblem{
 		loss:    r.train.Loader.Losses[0],
@@ -108,7 +108,7 @@ func (r *Run) newHeadProblem(head modelfile.Head, graph *ir.Graph) *headProblem 
 		p.linear.penalty = startPenalty
 	}
 	if head.Bias != ir.None {
-		p.bias = graph.Operands[head.Bias].Data
+		p.bias = graph.Operands[head.Bias].Values()
 	}
 	return p
 }

@@ -143,7 +143,7 @@ func (s *scaling) emitStatistics(g *ir.Graph) (measured []*scaledLayer, err erro
 	}
 	for _, l := range s.layers {
 		for i := 0; i < len(l.nodes); i += (len(l.nodes)-1)/maxMeasuredUses + 1 {
-			node := g.Nodes[l.nodes[i]]
+			node := s.graph.Nodes[l.nodes[i]]
 			emit(node.In[ir.LayerInput], l.inChannels)
 			emit(node.Out[0], l.outChannels)
 			measured = append(measured, l)

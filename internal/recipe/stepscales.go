@@ -77,12 +77,12 @@ func (s *scaling) scaleLimit(variable ir.OperandID, a params.Adapter) float32 {
 	}
 	fanIn := float64(s.graph.Shape(l.filter).Size() / l.outChannels)
 	// gain is the size of an output for inputs of size 1. A new layer has none yet.
-	gain := cmp.Or(rootMeanSquare(s.graph.Operands[l.filter].Data)*math.Sqrt(fanIn), 1)
+	gain := cmp.Or(rootMeanSquare(s.graph.Operands[l.filter].Values())*math.Sqrt(fanIn), 1)
 	switch {
 	case a.Rank > 0:
 		return float32(maxOnlineScale * max(gain/math.Sqrt(float64(a.Rank)), 1/math.Sqrt(fanIn)))
 	case variable == l.bias:
-		return float32(maxOnlineScale * max(gain, rootMeanSquare(s.graph.Operands[l.bias].Data)))
+		return float32(maxOnlineScale * max(gain, rootMeanSquare(s.graph.Operands[l.bias].Values())))
 	}
 	return float32(maxOnlineScale * gain / math.Sqrt(fanIn))
 }

@@ -26,7 +26,8 @@ func RoundingError(f *tflite.File, name string, values []float32) []float32 {
 }
 
 // Grid is the real values that a quantized constant can be saved with. Step gives their spacing at a row-major
-// position, and Round the nearest one to the new value there plus an offset. Saving stores what Round returns as it is.
+// position, and Round the nearest one to the new value there plus an offset. Saving stores what Round returns as it is,
+// and Store keeps that at its size in the file.
 type Grid = model.Grid
 
 // GridOf returns the grid that saving would fit to a constant's new values. It is nil unless the constant

@@ -68,7 +68,7 @@ func WeightsOf(graph *tflite.Graph) map[string][]float32 {
 	weights := values{}
 	for _, c := range graph.Constants {
 		if c.Layer != tflite.NoLayer {
-			weights[c.Name] = slices.Clone(graph.Operands[c.Operand].Data)
+			weights[c.Name] = slices.Clone(graph.Operands[c.Operand].Values())
 		}
 	}
 	return weights

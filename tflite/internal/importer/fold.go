@@ -44,7 +44,12 @@ func (im *importer) valuesAtHand(x id) []float32 {
 	if values, ok := im.folded[x]; ok {
 		return values
 	}
-	return im.Operands[x].Data
+	operand := &im.Operands[x]
+	if operand.Stored == nil {
+		return operand.Data
+	}
+	im.folded[x] = operand.Values()
+	return im.folded[x]
 }
 
 // staticValues returns the values of a static operand. They are computed only now that they are needed, and

@@ -87,10 +87,10 @@ func (im *importer) readConstant(c *model.Constant) value {
 	if err != nil {
 		return failedValue(err)
 	}
-	x := im.Operand(ir.Operand{Name: c.Name, Shape: c.Tensor.Shape, Data: stored.Values})
+	x := im.Operand(c.Operand())
 	im.constantOf[x] = c
 	if stored.Positions != nil { // pruned weights stay zero
-		x = im.Apply(ir.Mask, x, im.Constant(c.Tensor.Shape, stored.Values))
+		x = im.Apply(ir.Mask, x, im.Constant(c.Tensor.Shape, stored.Values()))
 	}
 	im.operandOf[c] = x
 	return valueOf(x)

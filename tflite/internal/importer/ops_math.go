@@ -3,6 +3,7 @@ package importer
 import (
 	"math"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/model"
 )
@@ -269,19 +270,21 @@ func convertCast(c *call) id {
 	if from.Quantized {
 		x = c.Apply(ir.Round, c.reinterpret(x, from, nil))
 	}
-	source, target := model.ElementTypes[from.Type], model.ElementTypes[to.Type]
+	source, _ := dtype.Named(from.Type)
+	target, _ := dtype.Named(to.Type)
+	sourceLow, sourceHigh := source.Range()
+	low, high := target.Range()
 	switch {
 	case to.Type == "complex64":
 		c.setOutputValues(value{id: x, imaginary: c.Full(c.Shape(x), 0)})
 	case to.Type == "bool":
 		x = c.Not(c.Not(x))
-	case target.Float:
-	case source.Float:
-		x = c.Truncate(c.Apply(ir.Clamp{Min: float32(target.Low), Max: float32(target.High)}, x))
-	case target.Bits <= 16 && (source.Low < target.Low || source.High > target.High): // it wraps around
-		low := float32(target.Low)
-		wrapped := modulo(c, c.Offset(x, -low), c.Scalar(float32(target.High-target.Low+1)))
-		x = c.Offset(wrapped, low)
+	case target.IsFloat():
+	case source.IsFloat():
+		x = c.Truncate(c.Apply(ir.Clamp{Min: float32(low), Max: float32(high)}, x))
+	case target.Bits() <= 16 && (sourceLow < low || sourceHigh > high): // it wraps around
+		wrapped := modulo(c, c.Offset(x, float32(-low)), c.Scalar(float32(high-low+1)))
+		x = c.Offset(wrapped, float32(low))
 	}
 	return c.reinterpret(x, nil, to)
 }

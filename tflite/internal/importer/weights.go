@@ -224,7 +224,7 @@ func (im *importer) isWeight(use constantUse, flow []operandFlow, roots []id) bo
 	if !placedAsWeight || len(roots) != 1 || !im.isPerChannel(use, flow) {
 		return false
 	}
-	values := im.Operands[roots[0]].Data
+	values := im.valuesAtHand(roots[0])
 	if im.constantOf[roots[0]].Uniform { // not an epsilon, the ones of 1 - x, or an initial state
 		return (values[0] == 0) == (use.role == offsetRole)
 	}

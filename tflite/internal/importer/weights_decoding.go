@@ -17,7 +17,7 @@ func (im *importer) withoutDecoding(uses []constantUse, sources *constantSources
 	for _, use := range uses {
 		roots := sources.roots[use.static]
 		weighsBins := flow[use.data].squashed && !use.isBias && use.role != tableRole
-		if weighsBins && len(roots) == 1 && holdsPositions(im.Operands[roots[0]]) {
+		if weighsBins && len(roots) == 1 && holdsPositions(im.valuesAtHand(roots[0]), im.Shape(roots[0])) {
 			decoded[use.result] = true
 		}
 	}
@@ -40,12 +40,11 @@ const (
 
 // holdsPositions reports whether a constant has the positions of bins, or the coordinates of a grid, along its last
 // axis or the one before.
-func holdsPositions(constant ir.Operand) bool {
-	values := constant.Data
+func holdsPositions(values []float32, shape ir.Shape) bool {
 	if len(values) < minUnevenBins {
 		return len(values) >= minBins && isEvenlySpaced(values)
 	}
-	return isOrdered(values, 1) || isOrdered(values, constant.Shape.Last())
+	return isOrdered(values, 1) || isOrdered(values, shape.Last())
 }
 
 func isEvenlySpaced(values []float32) bool {

@@ -79,6 +79,8 @@ type Tensor struct {
 	DynamicRange bool
 	// filterAxis is the axis of output channels of a layer's filter, or notFilter.
 	filterAxis int
+	// inputs is how the operators that have the tensor as a filter round their inputs, or nil if there are none.
+	inputs *ir.InputRounding
 	// RangeGroup is nil for floats, filters and biases.
 	RangeGroup *RangeGroup
 	// Constant is nil for a tensor without data.
@@ -104,7 +106,7 @@ func (t *Tensor) nameOrIndex() string {
 }
 
 // IsReal reports whether the tensor holds real numbers, as opposed to counts, indices or truth values.
-func (t *Tensor) IsReal() bool { return t.Quantized || ElementTypes[t.Type].Float }
+func (t *Tensor) IsReal() bool { return t.Quantized || t.isFloat() }
 
 // IsFilter reports whether the tensor is a layer's constant filter.
 func (t *Tensor) IsFilter() bool { return t.filterAxis != notFilter }

@@ -3,19 +3,22 @@ package model
 import (
 	"math"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
 // Grid is the real values that a quantized constant can be saved with, once it has some new values.
 type Grid struct {
 	values       []float32
+	element      dtype.Type
 	quantization *Quantization
 	extents      []ir.Clamp
 }
 
 // NewGrid returns the grid that saving would fit to values, which it keeps.
-func NewGrid(stored *Quantization, values []float32) *Grid {
-	g := &Grid{values: values, quantization: stored.Fit(values), extents: stored.Extents(values)}
+func NewGrid(storage *Storage, values []float32) *Grid {
+	stored := storage.Quantization
+	g := &Grid{values: values, element: storage.Type, quantization: stored.Fit(values), extents: stored.Extents(values)}
 	if stored.symmetric { // only the largest magnitude bears on the scale
 		for channel, extent := range g.extents {
 			largest := max(-extent.Min, extent.Max)
@@ -43,4 +46,12 @@ func (g *Grid) Round(position int, offset float32) float32 {
 	}
 	scale := float64(g.quantization.Scales[channel])
 	return float32(math.Round(float64(x)/scale) * scale)
+}
+
+// Store returns the nearest values on the grid, at the size that they have in a file.
+func (g *Grid) Store(values []float32) *ir.Operand {
+	storage := Storage{Type: g.element, Quantization: g.quantization, Count: len(values)}
+	data := make([]byte, storage.Bytes())
+	storage.Write(data, values)
+	return &ir.Operand{Shape: ir.Shape{len(values)}, Stored: storage.Stored(data)}
 }

@@ -15,11 +15,12 @@ func (f *File) link() {
 	for t := range f.Tensors() {
 		// So far Quantized says that an operator takes the tensor for quantized. Without that, the scales of wide
 		// integers mean nothing.
-		narrow := ElementTypes[t.Type].isNarrowInteger()
+		narrow := t.isNarrowInteger()
 		scalesApply := (t.Quantized || narrow) && !allZero(t.quantization.scales)
 		t.Quantized = scalesApply || narrow && t.IsFilter()
 	}
 	f.findConstants()
+	f.findInputRoundings()
 	f.copySharedConstants()
 	f.groupRanges()
 }
@@ -74,7 +75,8 @@ func (f *File) scanUniform(t *Tensor, uniform map[flat.Span]bool) {
 	if err := f.charge(len(data)); err != nil {
 		return
 	}
-	size := min(max(ElementTypes[t.Type].Bits/8, 1), len(data))
+	element, _ := t.ElementType()
+	size := min(int(element.Bytes(1)), len(data))
 	uniform[t.Data] = bytes.Equal(data[size:], data[:len(data)-size])
 }
 

@@ -18,7 +18,7 @@ func TestFloatsAliasTheFileWhenAligned(t *testing.T) {
 	shifted := append([]byte{0}, aligned...)[1:]
 	for _, data := range [][]byte{aligned, shifted} {
 		_, graph := filetest.Load(t, data)
-		w := graph.Operands[graph.Constants[0].Operand].Data
+		w := graph.Operands[graph.Constants[0].Operand].Values()
 		assert.Equal(t, filetest.Ramp(4), w)
 		inside := uintptr(unsafe.Pointer(&w[0]))-uintptr(unsafe.Pointer(&data[0])) < uintptr(len(data))
 		assert.Equal(t, &data[0] == &aligned[0], inside)

@@ -7,6 +7,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/flat"
 	"github.com/hone/hone/tflite/schema"
@@ -17,6 +18,8 @@ type quantizationTable struct {
 	scales     []float32
 	zeroPoints []int64
 	axis       int
+	// scalesDiffer says that there are several scales, and that they are not all equal.
+	scalesDiffer bool
 	// custom marks a scheme other than scales and zero points, such as a blockwise one.
 	custom bool
 }
@@ -27,6 +30,7 @@ func parseQuantization(table flat.Table) quantizationTable {
 		axis:   int(table.Int32(schema.QuantizationDimension, 0)),
 		custom: table.Byte(schema.QuantizationDetailsType) != 0,
 	}
+	q.scalesDiffer = slices.ContainsFunc(q.scales, func(scale float32) bool { return scale != q.scales[0] })
 	for zeroPoint := range slices.Chunk(table.Elements(schema.QuantizationZeroPoint, 8), 8) {
 		q.zeroPoints = append(q.zeroPoints, flatbuffers.GetInt64(zeroPoint))
 	}
@@ -56,19 +60,17 @@ type Quantization struct {
 
 // newQuantization checks a tensor's quantization. Like LiteRT's kernels, it applies a filter's scales to the output
 // channels and a vector's to its elements, whatever quantized_dimension says.
-func newQuantization(t *Tensor, element ElementType) (*Quantization, error) {
+func newQuantization(t *Tensor, element dtype.Type) (*Quantization, error) {
 	stated := t.quantization
-	q := &Quantization{
-		Scales: stated.scales, ZeroPoints: stated.zeroPoints, Run: math.MaxInt,
-		low: element.Low, high: element.High,
-	}
+	q := &Quantization{Scales: stated.scales, ZeroPoints: stated.zeroPoints, Run: math.MaxInt}
+	q.low, q.high = element.Range()
 	switch len(stated.zeroPoints) {
 	case 0:
 		q.ZeroPoints = make([]int64, len(q.Scales))
 	case 1:
 		q.ZeroPoints = slices.Repeat(stated.zeroPoints, len(q.Scales))
 	}
-	q.symmetric = element.Low < 0 && allZero(q.ZeroPoints) && (t.Constant != nil || element.Bits > 8)
+	q.symmetric = q.low < 0 && allZero(q.ZeroPoints) && (t.Constant != nil || element.Bits() > 8)
 	if err := q.checkParameters(t); err != nil {
 		return nil, err
 	}

@@ -60,7 +60,7 @@ func newRangeGroup(t *Tensor) *RangeGroup {
 	if err != nil || s.Quantization == nil || len(s.Quantization.Scales) != 1 {
 		return nil
 	}
-	wide := s.Bits > 16
+	wide := s.Type.Bits() > 16
 	isBias := wide && t.Constant != nil
 	if t.IsFilter() || isBias {
 		return nil

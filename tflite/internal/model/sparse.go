@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/seq"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/flat"
@@ -46,11 +47,11 @@ var indexTypes = schema.Enum{1: "int32", "uint16", "uint8"}
 
 // parseIndexVector reads a SparseIndexVector. One of an unknown type has no indices.
 func parseIndexVector(level flat.Table, tagSlot int) []int {
-	element, known := ElementTypes[indexTypes.Name(int(level.Byte(tagSlot)))]
+	element, known := dtype.Named(indexTypes.Name(int(level.Byte(tagSlot))))
 	if !known {
 		return nil
 	}
-	size := element.Bits / 8
+	size := element.Bits() / 8
 	data := level.Table(tagSlot+1).Elements(0, size)
 	indices := make([]int, len(data)/size)
 	for i := range indices {

@@ -3,11 +3,14 @@ package model
 import (
 	"fmt"
 	"math"
+
+	"github.com/hone/hone/dtype"
+	"github.com/hone/hone/ir"
 )
 
 // Storage is how a tensor's values lie in its bytes.
 type Storage struct {
-	ElementType
+	Type dtype.Type
 	// Quantization is nil unless the tensor is quantized.
 	Quantization *Quantization
 	// Positions is nil unless the tensor is sparse. It has the row-major position of each stored element.
@@ -16,26 +19,18 @@ type Storage struct {
 	Count int
 }
 
-// ElementTypeName returns the type that kernels read the tensor's data as. The first converter marked the filters of
-// dynamic-range quantized layers uint8, and LiteRT reads them as int8.
-func (t *Tensor) ElementTypeName() string {
-	if t.DynamicRange && t.Type == "uint8" {
-		return "int8"
-	}
-	return t.Type
-}
-
 // Storage checks a tensor's type and quantization, and returns them. Only [File.Decode] finds Positions and Count.
 func (t *Tensor) Storage() (*Storage, error) {
-	s := &Storage{ElementType: ElementTypes[t.ElementTypeName()]}
-	if s.Bits == 0 {
+	element, known := t.ElementType()
+	if !known {
 		return nil, fmt.Errorf("%v is %s, which is not supported", t, t.Type)
 	}
 	if t.quantization.custom {
 		return nil, fmt.Errorf("%v has blockwise or custom quantization, which is not supported", t)
 	}
-	if t.Quantized && !s.Float {
-		q, err := newQuantization(t, s.ElementType)
+	s := &Storage{Type: element}
+	if t.Quantized && !element.IsFloat() {
+		q, err := newQuantization(t, element)
 		if err != nil {
 			return nil, err
 		}
@@ -61,10 +56,23 @@ func (t *Tensor) ScaleAndZeroPoint() (scale float32, zeroPoint int) {
 }
 
 // Bytes is the length of the stored data.
-func (s *Storage) Bytes() int { return int(s.bytes64()) }
+func (s *Storage) Bytes() int { return int(s.Type.Bytes(s.Count)) }
 
-// bytes64 cannot overflow on a 32-bit machine, whatever shape a file states.
-func (s *Storage) bytes64() int64 { return (int64(s.Count)*int64(s.Bits) + 7) / 8 }
+// Stored describes the data of a dense tensor to a graph.
+func (s *Storage) Stored(data []byte) *ir.Stored {
+	stored := &ir.Stored{Type: s.Type, Bytes: data}
+	q := s.Quantization
+	if q == nil {
+		return stored
+	}
+	stored.Quantization = &ir.Quantization{Scales: q.Scales, Run: min(q.Run, s.Count)}
+	if !allZero(q.ZeroPoints) {
+		for _, zeroPoint := range q.ZeroPoints {
+			stored.Quantization.ZeroPoints = append(stored.Quantization.ZeroPoints, int32(zeroPoint))
+		}
+	}
+	return stored
+}
 
 // eachElement visits the stored elements, with the row-major position, the scale and the zero point of each.
 func (s *Storage) eachElement(visit func(stored, position int, scale, zeroPoint float64)) {
@@ -89,22 +97,23 @@ func (s *Storage) eachElement(visit func(stored, position int, scale, zeroPoint 
 func (s *Storage) Read(data []byte, size int) []float32 {
 	values := make([]float32, size)
 	s.eachElement(func(stored, position int, scale, zeroPoint float64) {
-		values[position] = float32((s.Get(data, stored) - zeroPoint) * scale)
+		values[position] = float32((s.Type.Get(data, stored) - zeroPoint) * scale)
 	})
 	return values
 }
 
 // Write rounds values to what can be stored, and writes them to data.
 func (s *Storage) Write(data []byte, values []float32) {
-	low := s.Low
+	low, high := s.Type.Range()
 	if s.Quantization != nil && s.Quantization.symmetric {
-		low = -s.High // LiteRT's kernels overflow on -128
+		low = -high // LiteRT's kernels overflow on -128
 	}
+	isFloat := s.Type.IsFloat()
 	s.eachElement(func(stored, position int, scale, zeroPoint float64) {
 		x := float64(values[position])
-		if !s.Float && x != 0 { // the scale of a channel of zeros may be zero
+		if !isFloat && x != 0 { // the scale of a channel of zeros may be zero
 			x = math.Round(x / scale)
 		}
-		s.Put(data, stored, min(max(x+zeroPoint, low), s.High))
+		s.Type.Put(data, stored, min(max(x+zeroPoint, low), high))
 	})
 }

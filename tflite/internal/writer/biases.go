@@ -40,8 +40,8 @@ func (s *saver) eachIntegerBias(visit func(integerBias)) error {
 			if err != nil {
 				return err
 			}
-			suitsFilter := len(filter.Scales) == 1 || len(filter.Scales) == len(stored.Values)
-			if stored.Quantization != nil && stored.Bits >= 32 && suitsFilter {
+			suitsFilter := len(filter.Scales) == 1 || len(filter.Scales) == stored.Size()
+			if stored.Quantization != nil && stored.Type.Bits() >= 32 && suitsFilter {
 				visit(b)
 			}
 		}
@@ -62,7 +62,7 @@ func (s *saver) inputScale(b integerBias) float64 {
 // channel may not.
 func (s *saver) makeRoomForBias(b integerBias) {
 	s.markChanged(b.constant) // so that the next pass visits all its layers
-	if b.filter.Constant == nil || b.constant.Original().Bits > 32 {
+	if b.filter.Constant == nil || b.constant.Original().Type.Bits() > 32 {
 		return
 	}
 	q := s.quantizationOf(b.filter).Clone()

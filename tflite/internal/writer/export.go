@@ -8,6 +8,7 @@ import (
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/model"
@@ -119,13 +120,13 @@ func (e *exporter) tensorOf(x id) int {
 	}
 	operand := e.Operands[x]
 	name := cmp.Or(e.Source.Name, "tensor")
-	if operand.Data == nil {
+	if !operand.IsConstant() {
 		e.tensors[x] = e.addTensor(name, "float32", operand.Shape)
 		return e.tensors[x]
 	}
 	e.tensors[x] = e.addTensor(cmp.Or(operand.Name, name+"/constant"), "float32", operand.Shape)
 	at := edit.Tensor{Index: e.tensors[x]}
-	e.out.SetData(at, 4*len(operand.Data), func(dst []byte) { copy(dst, model.AsBytes(operand.Data)) })
+	e.out.SetData(at, 4*operand.Shape.Size(), func(dst []byte) { copy(dst, dtype.AsBytes(operand.Values())) })
 	e.roles = model.AppendRole(e.roles, e.out.Name(at), operand.Weight)
 	return e.tensors[x]
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/model"
@@ -109,8 +110,8 @@ func WithHead(file *model.File, signature string, rows []int) ([]byte, error) {
 
 // tensorData is the whole content of a constant tensor that is to be written.
 type tensorData struct {
-	typeName string
-	shape    ir.Shape
+	element dtype.Type
+	shape   ir.Shape
 	// quantization is nil for floats and plain integers. Its channels lie along the first axis.
 	quantization *model.Quantization
 	values       []float32
@@ -122,23 +123,23 @@ func (d tensorData) writeTo(out *edit.Model, at edit.Tensor) {
 	if q != nil {
 		out.SetQuantization(at, q.Scales, q.ZeroPoints, 0)
 	}
-	storage := model.Storage{ElementType: model.ElementTypes[d.typeName], Quantization: q, Count: len(d.values)}
+	storage := model.Storage{Type: d.element, Quantization: q, Count: len(d.values)}
 	out.SetData(at, storage.Bytes(), func(dst []byte) { storage.Write(dst, d.values) })
 }
 
 // biasData returns a bias in the type and the scales that a layer's kernel takes. filter is nil for floats.
 func biasData(input *model.Tensor, filter *model.Quantization, values []float32) tensorData {
-	bias := tensorData{typeName: "float32", shape: ir.Shape{len(values)}, values: values}
+	bias := tensorData{element: dtype.Float32, shape: ir.Shape{len(values)}, values: values}
 	if input.RangeGroup != nil && filter != nil {
 		q := &model.Quantization{ZeroPoints: make([]int64, len(filter.Scales)), Run: 1}
 		for _, scale := range filter.Scales {
 			q.Scales = append(q.Scales, scale*input.RangeGroup.Scale)
 		}
-		bias.typeName = "int32"
+		bias.element = dtype.Int32
 		bias.quantization = q
 	}
 	if input.Type == "int16" {
-		bias.typeName = "int64"
+		bias.element = dtype.Int64
 	}
 	return bias
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/model"
@@ -11,17 +12,17 @@ import (
 
 // headKernels is what LiteRT's dense and softmax kernels for one type of embedding require.
 type headKernels struct {
-	filterType                   string
+	filter                       dtype.Type
 	denseVersion, softmaxVersion int
 	// scoreScale and scoreZeroPoint are the quantization that the softmax prescribes.
 	scoreScale     float32
 	scoreZeroPoint int64
 }
 
-var quantizedHeads = map[string]headKernels{
-	"int8":  {filterType: "int8", denseVersion: 4, softmaxVersion: 2, scoreScale: 0x1p-8, scoreZeroPoint: -128},
-	"uint8": {filterType: "uint8", denseVersion: 1, softmaxVersion: 1, scoreScale: 0x1p-8},
-	"int16": {filterType: "int8", denseVersion: 7, softmaxVersion: 3, scoreScale: 0x1p-15},
+var quantizedHeads = map[dtype.Type]headKernels{
+	dtype.Int8:  {filter: dtype.Int8, denseVersion: 4, softmaxVersion: 2, scoreScale: 0x1p-8, scoreZeroPoint: -128},
+	dtype.Uint8: {filter: dtype.Uint8, denseVersion: 1, softmaxVersion: 1, scoreScale: 0x1p-8},
+	dtype.Int16: {filter: dtype.Int8, denseVersion: 7, softmaxVersion: 3, scoreScale: 0x1p-15},
 }
 
 // The quantization that an added head has until it has trained.
@@ -42,32 +43,33 @@ func addHead(out *edit.Model, graph *model.Subgraph, rows []int) error {
 	if len(embedding.Shape) > 1 {
 		batch, width = embedding.Shape[0], embedding.Shape[1:].Size()
 	}
-	kernels, quantized := quantizedHeads[embedding.Type]
+	element, _ := embedding.ElementType()
+	kernels, quantized := quantizedHeads[element]
 	if !quantized {
-		kernels = headKernels{filterType: embedding.Type, denseVersion: 1, softmaxVersion: 1}
+		kernels = headKernels{filter: element, denseVersion: 1, softmaxVersion: 1}
 	}
 
 	subgraph := embedding.Subgraph
 	logits := out.AddTensor(subgraph, "head/logits", embedding.Type, nil)
 	scores := out.AddTensor(subgraph, "head/scores", embedding.Type, nil)
 	weights := tensorData{
-		typeName: kernels.filterType,
-		shape:    ir.Shape{classes, width},
-		values:   make([]float32, classes*width),
+		element: kernels.filter,
+		shape:   ir.Shape{classes, width},
+		values:  make([]float32, classes*width),
 	}
 	if quantized {
-		element := model.ElementTypes[embedding.Type]
-		middle := []int64{int64(element.Low+element.High+1) / 2}
+		low, high := element.Range()
+		middle := []int64{int64(low+high+1) / 2}
 		weights.quantization = &model.Quantization{
 			Scales: []float32{initialFilterScale}, ZeroPoints: middle, Run: classes * width,
 		}
-		out.SetQuantization(logits, []float32{initialLogitSpan / float32(element.High-element.Low+1)}, middle, 0)
+		out.SetQuantization(logits, []float32{initialLogitSpan / float32(high-low+1)}, middle, 0)
 		out.SetQuantization(scores, []float32{kernels.scoreScale}, []int64{kernels.scoreZeroPoint}, 0)
 	}
-	filter := out.AddTensor(subgraph, "head/filter", weights.typeName, nil)
+	filter := out.AddTensor(subgraph, "head/filter", weights.element.String(), nil)
 	weights.writeTo(out, filter)
 	biases := biasData(embedding, weights.quantization, make([]float32, classes))
-	bias := out.AddTensor(subgraph, "head/bias", biases.typeName, nil)
+	bias := out.AddTensor(subgraph, "head/bias", biases.element.String(), nil)
 	biases.writeTo(out, bias)
 
 	var signature []int

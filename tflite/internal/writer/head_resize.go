@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/model"
@@ -33,7 +34,11 @@ func (h *classifierHead) resize(out *edit.Model, rows []int) error {
 	if err != nil {
 		return err
 	}
-	filter := tensorData{typeName: old.ElementTypeName(), shape: shape, values: weights}
+	element, known := old.ElementType()
+	if !known {
+		return fmt.Errorf("the head's filter is %s, which is not supported", old.Type)
+	}
+	filter := tensorData{element: element, shape: shape, values: weights}
 	if old.Quantized {
 		filter.quantization = pickScales(constantBehind(old).Quantization, rows) // pickRows has decoded it
 	}
@@ -59,12 +64,13 @@ func (h *classifierHead) pickRows(input, width int, rows []int) ([]float32, erro
 	if err != nil {
 		return nil, err
 	}
+	old := c.Values()
 	for i, row := range rows {
-		if row >= len(c.Values)/width {
+		if row >= len(old)/width {
 			return nil, fmt.Errorf("the head has no class %d", row)
 		}
 		if row != NewClass {
-			copy(values[i*width:][:width], c.Values[row*width:])
+			copy(values[i*width:][:width], old[row*width:])
 		}
 	}
 	return values, nil
@@ -88,10 +94,10 @@ func pickScales(old *model.Quantization, rows []int) *model.Quantization {
 // be, so that a model which is tuned again and again does not grow. Otherwise it is a new one with the given name.
 func replaceInput(out *edit.Model, op *model.Operator, input int, name string, data tensorData) edit.Tensor {
 	var at edit.Tensor
-	if old := op.Input(input); isOwnDenseConstant(old) && old.Type == data.typeName {
+	if old := op.Input(input); isOwnDenseConstant(old) && old.Type == data.element.String() {
 		at = placeOf(old)
 	} else {
-		at = out.AddTensor(op.Subgraph, name, data.typeName, nil)
+		at = out.AddTensor(op.Subgraph, name, data.element.String(), nil)
 		out.SetInput(op.Subgraph, op.Index, input, at.Index)
 	}
 	data.writeTo(out, at)
@@ -140,7 +146,7 @@ func rewriteReshape(out *edit.Model, op *model.Operator, shape, signature ir.Sha
 	if len(signature) > 0 {
 		dims[0] = float32(signature[0])
 	}
-	data := tensorData{typeName: "int32", shape: ir.Shape{len(dims)}, values: dims}
+	data := tensorData{element: dtype.Int32, shape: ir.Shape{len(dims)}, values: dims}
 	at := replaceInput(out, op, reshapeShape, "head/shape", data)
 	// The operator's options may state the old shape too.
 	out.RemoveOperator(op.Subgraph, op.Index)

@@ -27,7 +27,7 @@ func (s *saver) quantizationOfConstant(c *model.Constant) *model.Quantization {
 	}
 	group := c.Tensor.RangeGroup
 	if c.CopyFor != nil && (group == nil || !group.Fixed) {
-		return stored.Fit(s.values[c])
+		return stored.Fit(s.valuesOf(c))
 	}
 	return s.quantizationOf(c.Tensor)
 }
@@ -87,7 +87,7 @@ func (s *saver) fitRange(group *model.RangeGroup, bounds ir.Clamp, asked bool) e
 func (s *saver) fitWeights() {
 	for c, values := range s.values {
 		if ownsQuantization(c) {
-			s.quantization[c.Tensor] = c.Quantization.Fit(values)
+			s.quantization[c.Tensor] = c.Quantization.Fit(values())
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (s *saver) fitWeights() {
 // ownsQuantization reports whether a decoded constant is stored as narrow integers, with scales that follow its own
 // values alone.
 func ownsQuantization(c *model.Constant) bool {
-	if c != c.Original() || c.Quantization == nil || c.Bits >= 32 {
+	if c != c.Original() || c.Quantization == nil || c.Type.Bits() >= 32 {
 		return false
 	}
 	group := c.Tensor.RangeGroup

@@ -17,7 +17,7 @@ func IsQuantized(file *model.File, name string) bool {
 // [IsQuantized] and has that many values.
 func RoundingError(file *model.File, name string, values []float32) []float32 {
 	c := file.Constants[name]
-	if !IsQuantized(file, name) || len(values) != len(c.Values) {
+	if !IsQuantized(file, name) || len(values) != c.Size() {
 		return nil
 	}
 	storage := *c.Storage
@@ -35,8 +35,8 @@ func RoundingError(file *model.File, name string, values []float32) []float32 {
 // [IsQuantized], is dense and has that many values.
 func GridOf(file *model.File, name string, values []float32) *model.Grid {
 	c := file.Constants[name]
-	if !IsQuantized(file, name) || len(values) != len(c.Values) || c.Positions != nil {
+	if !IsQuantized(file, name) || len(values) != c.Size() || c.Positions != nil {
 		return nil
 	}
-	return model.NewGrid(c.Quantization, values)
+	return model.NewGrid(c.Storage, values)
 }

@@ -2,7 +2,6 @@
 package writer
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/flat"
@@ -20,10 +20,11 @@ import (
 // Changes is what training did to a model. tflite.Changes documents its fields.
 type Changes struct {
 	Signature string
-	Values    map[string][]float32
-	Ranges    map[int]ir.Clamp
-	Format    model.Format
-	Training  *model.Training
+	// Values may be called several times each, so that no more than one constant's need to exist at a time.
+	Values   map[string]func() []float32
+	Ranges   map[int]ir.Clamp
+	Format   model.Format
+	Training *model.Training
 }
 
 // Save returns a copy of the file with the changes, stored in the file's own types.
@@ -35,7 +36,7 @@ func Save(file *model.File, changes Changes) ([]byte, error) {
 	s := &saver{
 		file:         file,
 		out:          out,
-		values:       map[*model.Constant][]float32{},
+		values:       map[*model.Constant]func() []float32{},
 		quantization: map[*model.Tensor]*model.Quantization{},
 		leaders:      map[*model.Constant]*model.Constant{},
 		written:      map[*model.Constant]*writtenConstant{},
@@ -92,7 +93,7 @@ type saver struct {
 	file *model.File
 	out  *edit.Model
 	// values has the constants that change, and quantization the tensors whose parameters do.
-	values       map[*model.Constant][]float32
+	values       map[*model.Constant]func() []float32
 	quantization map[*model.Tensor]*model.Quantization
 	// leaders maps a constant of another signature to the trained one that it follows.
 	leaders map[*model.Constant]*model.Constant
@@ -111,7 +112,7 @@ type writtenConstant struct {
 func placeOf(t *model.Tensor) edit.Tensor { return edit.Tensor{Subgraph: t.Subgraph, Index: t.Index} }
 
 // acceptValues checks new values of constants, and records those that differ from the file's.
-func (s *saver) acceptValues(values map[string][]float32) error {
+func (s *saver) acceptValues(values map[string]func() []float32) error {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if err := s.acceptConstant(name, values[name]); err != nil {
 			return fmt.Errorf("weight %q: %w", name, err)
@@ -125,7 +126,7 @@ func (s *saver) acceptValues(values map[string][]float32) error {
 	return nil
 }
 
-func (s *saver) acceptConstant(name string, values []float32) error {
+func (s *saver) acceptConstant(name string, compute func() []float32) error {
 	c := s.file.Constants[name]
 	if c == nil || !c.Tensor.IsReal() {
 		return errors.New("the model has no such constant")
@@ -134,23 +135,23 @@ func (s *saver) acceptConstant(name string, values []float32) error {
 	if err != nil {
 		return err
 	}
-	if len(values) != len(stored.Values) {
+	values := compute()
+	if len(values) != stored.Size() {
 		return fmt.Errorf("%d values do not fill shape %v", len(values), c.Tensor.Shape)
 	}
-	// Equal bytes cover a NaN that the file came with, and equal values a zero that changed its sign.
-	if bytes.Equal(model.AsBytes(values), model.AsBytes(stored.Values)) || slices.Equal(values, stored.Values) {
+	if stored.Has(values) {
 		return nil
 	}
 	limit := float32(math.MaxFloat32)
-	if stored.Float {
-		limit = float32(stored.High)
+	if _, high := stored.Type.Range(); stored.Type.IsFloat() {
+		limit = float32(high)
 	}
 	for i, x := range values {
 		if fits := max(x, -x) <= limit; !fits { // as NaN does not
 			return fmt.Errorf("element %d is %g, and only values that are finite as %s are saved", i, x, c.Tensor.Type)
 		}
 	}
-	s.values[c] = values
+	s.values[c] = compute
 	return nil
 }
 
@@ -215,13 +216,17 @@ func (s *saver) changedConstants() []*model.Constant {
 // valuesOf returns the values that a decoded constant has in the new file, before rounding.
 func (s *saver) valuesOf(c *model.Constant) []float32 {
 	if values, changed := s.values[c]; changed {
-		return values
+		return values()
 	}
-	return c.Original().Values
+	return c.Values()
 }
 
 // markChanged has a decoded constant written again, even if its values stay.
-func (s *saver) markChanged(c *model.Constant) { s.values[c] = s.valuesOf(c) }
+func (s *saver) markChanged(c *model.Constant) {
+	if s.values[c] == nil {
+		s.values[c] = c.Values
+	}
+}
 
 // writeRest writes the constants that change, apart from the integer biases, and the other tensors' quantization.
 func (s *saver) writeRest() {
@@ -263,9 +268,9 @@ func (s *saver) writeConstant(c *model.Constant, q *model.Quantization, inputs [
 	storage := *c.Original().Storage
 	if inputs != nil {
 		typeName := t.Type
-		if read := inputs[0].Op.Input(inputs[0].Input); read.Type != t.Type && !storage.Float {
+		if read := inputs[0].Op.Input(inputs[0].Input); read.Type != t.Type && !storage.Type.IsFloat() {
 			typeName = read.Type // integers that came through a DEQUANTIZE have no scale that would suit new values
-			storage.ElementType = model.ElementTypes[typeName]
+			storage.Type, _ = read.ElementType()
 			q = nil
 		}
 		at = s.addTensorFor(inputs, c, typeName)
@@ -274,10 +279,10 @@ func (s *saver) writeConstant(c *model.Constant, q *model.Quantization, inputs [
 	s.written[c] = &writtenConstant{at, q}
 	s.writeQuantization(at, t, q)
 
-	values := s.valuesOf(c)
 	s.out.SetData(at, storage.Bytes(), func(dst []byte) {
-		if storage.Bits == 32 && storage.Float && storage.Positions == nil {
-			copy(dst, model.AsBytes(values))
+		values := s.valuesOf(c)
+		if storage.Type == dtype.Float32 && storage.Positions == nil {
+			copy(dst, dtype.AsBytes(values))
 		} else {
 			storage.Write(dst, values)
 		}

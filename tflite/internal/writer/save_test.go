@@ -132,7 +132,7 @@ func TestRepeatedSaves(t *testing.T) {
 // layerValues lists the weights by their place in the graph, since a bias that gets its own copy can change its name.
 func layerValues(graph *tflite.Graph) (list [][]float32) {
 	for _, c := range graph.Constants {
-		list = append(list, slices.Clone(graph.Operands[c.Operand].Data))
+		list = append(list, slices.Clone(graph.Operands[c.Operand].Values()))
 	}
 	return list
 }
