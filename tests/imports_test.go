@@ -23,9 +23,9 @@ var layers = []string{
 	// Utilities.
 	"dtype",
 	"internal/atomicfile internal/hostmem internal/imagelayout internal/loop internal/machine internal/npz " +
-		"internal/rng internal/seq internal/setting internal/simd exec/internal/pool tflite/schema",
+		"internal/rng internal/seq internal/setting internal/simd internal/simd/guardtest exec/internal/pool tflite/schema",
 	"internal/atomicfile/faulty internal/npz/npztest internal/modeltest internal/checkpoint optimizer " +
-		"dataset/internal/* tflite/internal/flat",
+		"dataset/internal/* tflite/internal/flat internal/simd/quantized",
 	// Graphs, and the files and data that they come from.
 	"ir dataset tflite/internal/edit",
 	"ir/rewrite tflite/internal/model tflite/metadata",
@@ -57,7 +57,8 @@ var onlyImports = map[string]string{
 	"ir/rewrite":      "ir",
 	"ir/train":        "ir ir/rewrite",
 	"backend":         "ir ir/train internal/hostmem internal/rng",
-	"backend/builtin": "ir ir/train backend internal/simd",
+	"backend/builtin": "ir ir/train backend internal/simd/quantized",
+	"backend/integer": "ir ir/train backend internal/simd internal/simd/quantized",
 	"backend/train":   "ir ir/train backend internal/simd",
 	"compiler":        "ir ir/rewrite ir/train backend",
 	"exec":            "ir ir/train backend compiler exec/internal/pool internal/machine",

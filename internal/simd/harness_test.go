@@ -6,6 +6,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/hone/hone/dtype"
+	"github.com/hone/hone/internal/simd/guardtest"
 )
 
 // bench hands out operands that lie against a guard page, at one end or the other, with a sentinel at the far end.
@@ -55,7 +58,8 @@ func eachNativeISA(t *testing.T, test func(c *comparer)) {
 			c := &comparer{t: t, isa: isa}
 			for range 10 {
 				for i := range c.benches {
-					c.benches[i].regions = append(c.benches[i].regions, guarded(t, regionFloats))
+					region := dtype.View[float32](guardtest.Memory(t, 4*regionFloats))
+					c.benches[i].regions = append(c.benches[i].regions, region)
 				}
 			}
 			test(c)

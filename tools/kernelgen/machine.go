@@ -67,6 +67,7 @@ const (
 	minimum // gives NaN where its second operand is NaN
 	maximum // likewise
 	bitAnd
+	bitXor
 	intSub
 	sqrt    // one operand
 	toFloat // one operand

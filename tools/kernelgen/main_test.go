@@ -15,7 +15,9 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	require.NoError(t, err)
 	committed, err := filepath.Glob(dir + "/gen_*")
 	require.NoError(t, err)
-	require.Len(t, committed, len(files))
+	inner, err := filepath.Glob(dir + "/*/gen_*")
+	require.NoError(t, err)
+	require.Len(t, append(committed, inner...), len(files))
 	for name, want := range files {
 		got, err := os.ReadFile(filepath.Join(dir, name))
 		require.NoError(t, err)

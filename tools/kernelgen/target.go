@@ -16,12 +16,39 @@ type target struct {
 	// freeTail says that partial loads and stores cost no more than whole ones.
 	freeTail bool
 	machine  func(*emitter) machine
+
+	// dot and loadsAhead are those of an integer target. A tile loads that many rows' values ahead of their use.
+	dot        dotProduct
+	loadsAhead int
 }
 
-var targets = []target{
+var floatTargets = []target{
 	{name: "avx512", arch: "amd64", lanes: 16, vectors: 32, maxWidth: 4, spare: 2, freeTail: true, machine: newAVX512},
 	{name: "avx2", arch: "amd64", lanes: 8, vectors: 16, maxWidth: 3, spare: 1, machine: newAVX2},
 	{name: "neon", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 4, machine: newNEON},
+}
+
+var integerTargets = []target{
+	{
+		name: "avx512vnni", arch: "amd64", lanes: 16, vectors: 32, maxWidth: 4, spare: 2,
+		machine: newAVX512VNNI, dot: dotProduct{4, stagedUnsigned},
+	},
+	{
+		name: "avxvnni", arch: "amd64", lanes: 8, vectors: 16, maxWidth: 2, spare: 2,
+		machine: newAVXVNNI, dot: dotProduct{4, stagedUnsigned},
+	},
+	{
+		name: "avx2", arch: "amd64", lanes: 8, vectors: 16, maxWidth: 2, spare: 2,
+		machine: newAVX2Integer, dot: dotProduct{2, stagedWide},
+	},
+	{
+		name: "neondot", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 4,
+		machine: newNEONDot, dot: dotProduct{4, stagedSigned}, loadsAhead: 3,
+	},
+	{
+		name: "neon", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 6,
+		machine: newNEONPlain, dot: dotProduct{2, stagedSigned}, loadsAhead: 1,
+	},
 }
 
 func (t target) vectorBytes() int { return 4 * t.lanes }

@@ -86,7 +86,8 @@ func (m x86) Constant(dst vec, bits uint32) {
 
 var x86Mnemonics = map[arithmetic]string{
 	add: "VADDPS", sub: "VSUBPS", mul: "VMULPS", div: "VDIVPS", minimum: "VMINPS", maximum: "VMAXPS",
-	bitAnd: "VANDPS", intSub: "VPSUBD", sqrt: "VSQRTPS", toFloat: "VCVTDQ2PS", toInt: "VCVTTPS2DQ",
+	bitAnd: "VANDPS", bitXor: "VXORPS", intSub: "VPSUBD",
+	sqrt: "VSQRTPS", toFloat: "VCVTDQ2PS", toInt: "VCVTTPS2DQ",
 }
 
 func (m x86) Do(op arithmetic, dst, a, b vec) {

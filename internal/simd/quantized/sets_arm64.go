@@ -1,0 +1,16 @@
+//go:build !purego
+
+package quantized
+
+import (
+	"sync"
+
+	"golang.org/x/sys/cpu"
+)
+
+var nativeSets = sync.OnceValue(func() []*Set {
+	if cpu.ARM64.HasASIMDDP {
+		return []*Set{&neondot, &neon}
+	}
+	return []*Set{&neon}
+})

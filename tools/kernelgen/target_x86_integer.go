@@ -1,0 +1,130 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+)
+
+// x86Integer is the part of an integerMachine that all of x86's share.
+type x86Integer struct {
+	machine
+	x x86
+}
+
+func quad(v vec) string { return fmt.Sprint("X", int(v)) }
+
+func (m x86Integer) LoadWeights(dst []vec, src mem)      { m.Load(dst, src, false) }
+func (m x86Integer) LoadValues(dst vec, base, index reg) { m.Element(dst, base, index) }
+func (m x86Integer) LoadQuad(dst vec, src mem)           { m.x.emit("VMOVUPS", src, quad(dst)) }
+func (m x86Integer) StoreQuad(dst mem, src vec)          { m.x.emit("VMOVUPS", quad(src), dst) }
+
+// Stager returns nil, as VNNI takes activations as they lie.
+func (x86Integer) Stager() func(dst, src mem) { return nil }
+
+func (m x86Integer) LoadBytes(dst []vec, src mem) {
+	for i, v := range dst {
+		m.x.emit("VPMOVZXBD", src.plus(i*m.Target().lanes), m.x.name(v))
+	}
+}
+
+func (m x86Integer) MulAddLoad(sums, factors []vec, others mem) {
+	for i, sum := range sums {
+		m.x.emit("VFMADD231PS", others.plus(i*m.Target().vectorBytes()), m.x.name(factors[i]), m.x.name(sum))
+	}
+}
+
+func (m x86Integer) ZipQuads(unit int, low, high, a, b vec) {
+	suffix := map[int]string{1: "BW", 2: "WD", 4: "DQ"}[unit]
+	m.x.emit("VPUNPCKL"+suffix, quad(b), quad(a), quad(low))
+	m.x.emit("VPUNPCKH"+suffix, quad(b), quad(a), quad(high))
+}
+
+// avx512VNNI has VPDPBUSD on 512 bits.
+type avx512VNNI struct{ x86Integer }
+
+func newAVX512VNNI(e *emitter) machine { return avx512VNNI{x86Integer{newAVX512(e), x86{e, "Z"}}} }
+
+func (m avx512VNNI) DotAdd(sums, weights []vec, values vec) {
+	for i, sum := range sums {
+		m.x.emit("VPDPBUSD", m.x.name(weights[i]), m.x.name(values), m.x.name(sum))
+	}
+}
+
+func (m avx512VNNI) StoreBytes(dst mem, src []vec) {
+	for i, v := range src {
+		m.x.emit("VPMAXSD.BCST", m.x.tables.symbol(0), m.x.name(v), m.x.name(v))
+		m.x.emit("VPMOVUSDB", m.x.name(v), dst.plus(i*m.Target().lanes))
+	}
+}
+
+// ymmInteger is what the two targets of 256 bits share.
+type ymmInteger struct{ x86Integer }
+
+func newYMMInteger(e *emitter) ymmInteger { return ymmInteger{x86Integer{newAVX2(e), x86{e, "Y"}}} }
+
+// StoreBytes packs two vectors at a time. The packs work within each half, so the quarters are put in order last.
+func (m ymmInteger) StoreBytes(dst mem, src []vec) {
+	const middleSwapped = imm(0xd8)
+	upper := m.Vec()
+	for pair := range slices.Chunk(src, 2) {
+		first, last := pair[0], pair[len(pair)-1]
+		m.x.emit("VPACKSSDW", m.x.name(last), m.x.name(first), m.x.name(first))
+		m.x.emit("VEXTRACTI128", imm(1), m.x.name(first), quad(upper))
+		m.x.emit("VPACKUSWB", quad(upper), quad(first), quad(first))
+		m.x.emit("VPSHUFD", middleSwapped, quad(first), quad(first))
+		if len(pair) == 2 {
+			m.StoreQuad(dst, first)
+		} else {
+			m.x.emit("VMOVQ", quad(first), dst)
+		}
+		dst = dst.plus(quadBytes)
+	}
+	m.Release(upper)
+}
+
+// avxVNNI has VPDPBUSD on 256 bits.
+type avxVNNI struct{ ymmInteger }
+
+func newAVXVNNI(e *emitter) machine { return avxVNNI{newYMMInteger(e)} }
+
+// DotAdd emits bytes, as Go's assembler has only the encoding that needs AVX-512. A VEX prefix holds register numbers
+// inverted.
+func (m avxVNNI) DotAdd(sums, weights []vec, values vec) {
+	const vex, map0F38, wide66, opcode, registers = 0xc4, 0x02, 0x05, 0x50, 0xc0
+	for i, sum := range sums {
+		dst, unsigned, signed := int(sum), int(values), int(weights[i])
+		extensions := (^dst>>3&1)<<7 | 1<<6 | (^signed>>3&1)<<5
+		prefix := vex | (extensions|map0F38)<<8 | ((^unsigned&15)<<3|wide66)<<16
+		text := fmt.Sprintf("vpdpbusd ymm%d, ymm%d, ymm%d", dst, unsigned, signed)
+		m.x.emit("LONG", fmt.Sprintf("$0x%02x%06x; BYTE $0x%02x // %s",
+			opcode, prefix, registers|dst&7<<3|signed&7, text))
+	}
+}
+
+// avx2Integer multiplies pairs of int16. VPMADDUBSW would take bytes, but its sums saturate.
+type avx2Integer struct{ ymmInteger }
+
+func newAVX2Integer(e *emitter) machine { return avx2Integer{newYMMInteger(e)} }
+
+func (m avx2Integer) LoadWeights(dst []vec, src mem) {
+	for i, v := range dst {
+		m.x.emit("VPMOVSXBW", src.plus(i*quadBytes), m.x.name(v))
+	}
+}
+
+func (m avx2Integer) DotAdd(sums, weights []vec, values vec) {
+	products := m.Vec()
+	for i, sum := range sums {
+		m.x.emit("VPMADDWD", m.x.name(weights[i]), m.x.name(values), m.x.name(products))
+		m.x.emit("VPADDD", m.x.name(products), m.x.name(sum), m.x.name(sum))
+	}
+	m.Release(products)
+}
+
+func (m avx2Integer) Stager() func(dst, src mem) {
+	wide := m.Vecs(1)
+	return func(dst, src mem) {
+		m.x.emit("VPMOVZXBW", src, m.x.name(wide[0]))
+		m.Store(dst, wide, false)
+	}
+}
