@@ -95,7 +95,7 @@ func (f numpyField) describe() Field {
 	if f.unusable != nil {
 		return Field{Name: a.Name, Err: f.unusable}
 	}
-	field := Field{Name: a.Name, Integer: a.Type.Integer, Type: a.Type.Name}
+	field := Field{Name: a.Name, Integer: !a.Type.IsFloat(), Type: a.Type.String()}
 	if len(a.Shape) > 1 {
 		field.Shape = a.IntShape()[1:]
 	}

@@ -84,7 +84,7 @@ func newRawTensor(tensor Field) (rawTensor, error) {
 	return rawTensor{shape: slices.Clone(tensor.Shape), dtype: dtype, width: width}, err
 }
 
-func (t rawTensor) bytes() int64 { return int64(t.width) * int64(t.dtype.Size) }
+func (t rawTensor) bytes() int64 { return t.dtype.Bytes(t.width) }
 
 // load adds a field for each tensor in one file, named by the prefix and the tensor's index.
 func (s *rawSource) load(path, prefix string, tensors []Field) error {
@@ -113,7 +113,7 @@ func (s *rawSource) load(path, prefix string, tensors []Field) error {
 	var offset int64
 	for i, t := range stored {
 		size := int64(s.samples) * t.bytes()
-		field := Field{Name: fmt.Sprint(prefix, i), Shape: t.shape, Integer: t.dtype.Integer, Type: t.dtype.Name}
+		field := Field{Name: fmt.Sprint(prefix, i), Shape: t.shape, Integer: !t.dtype.IsFloat(), Type: t.dtype.String()}
 		s.add(field, storedColumn(io.NewSectionReader(content, offset, size), t.dtype, t.width))
 		offset += size
 	}

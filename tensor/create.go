@@ -36,7 +36,7 @@ func (c *Context) create(name string, dtype DType, shape ir.Shape, fill func(*Da
 
 // take returns data for a tensor, which may hold anything.
 func (k *core) take(dtype DType, shape ir.Shape) (*Data, error) {
-	if err := dtype.check(); err != nil {
+	if err := checkType(dtype); err != nil {
 		return nil, err
 	}
 	if err := shape.Check(); err != nil {
@@ -125,7 +125,7 @@ func (c *Context) Full(dtype DType, value float64, shape ...int) *Tensor {
 	case Int8:
 		return full[int8](c, value, shape)
 	}
-	if err := dtype.check(); err != nil {
+	if err := checkType(dtype); err != nil {
 		return failed(fmt.Errorf("Full: %w", err))
 	}
 	return full[float32](c, value, shape)

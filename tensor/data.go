@@ -47,25 +47,25 @@ func (b *block) free(use exec.Use) error {
 // elements returns d's memory as a slice, which lasts as long as d is alive and held.
 func elements[T Element](d *Data) []T { return unsafe.Slice((*T)(d.first), d.count) }
 
-func (d *Data) bytes() int64 { return int64(d.count) * int64(elementTypes[d.dtype].bytes) }
+func (d *Data) bytes() int64 { return d.dtype.Bytes(d.count) }
 
 // part borrows a range of the elements.
 func (d *Data) part(from, to int) *Data {
 	if to-from == d.count {
 		return d
 	}
-	return &Data{first: unsafe.Add(d.first, from*elementTypes[d.dtype].bytes), count: to - from, dtype: d.dtype}
+	return &Data{first: unsafe.Add(d.first, d.dtype.Bytes(from)), count: to - from, dtype: d.dtype}
 }
 
 // floats returns a copy of the elements, or an error for integers that float32 would round.
 func (d *Data) floats() ([]float32, error) {
 	values := make([]float32, d.count)
-	elementTypes[d.dtype].load(values, d)
+	conversions[d.dtype].load(values, d)
 	runtime.KeepAlive(d)
 	if d.dtype == Float32 {
 		return values, nil
 	}
-	return values, d.dtype.checkExact(values)
+	return values, checkExact(d.dtype, values)
 }
 
 // Release says that the tensors will not be used again, so that later results can take their memory while it is

@@ -73,12 +73,12 @@ func convert(isa *simd.ISA, dst, src *Data) {
 		to, from := simd.Operand{Data: elements[float32](dst)}, simd.Operand{Data: elements[float32](src)}
 		isa.Map(simd.ToInt32, nil, 1, dst.count, to, from)
 	case dst.dtype == Float32:
-		elementTypes[src.dtype].load(elements[float32](dst), src)
+		conversions[src.dtype].load(elements[float32](dst), src)
 	case src.dtype == Float32:
-		elementTypes[dst.dtype].store(dst, elements[float32](src))
+		conversions[dst.dtype].store(dst, elements[float32](src))
 	default:
 		values, _ := src.floats() // what float32 rounds is saturated in a narrower type anyway
-		elementTypes[dst.dtype].store(dst, values)
+		conversions[dst.dtype].store(dst, values)
 	}
 }
 
@@ -97,8 +97,8 @@ func runIntegers(function *exec.Function, rule typeRule, out *Data, in []*Tensor
 	if err := function.Call(arguments); err != nil {
 		return err
 	}
-	elementTypes[out.dtype].store(out, result)
-	rangeErr := out.dtype.checkExact(result)
+	conversions[out.dtype].store(out, result)
+	rangeErr := checkExact(out.dtype, result)
 	if rule == accumulates {
 		if err := checkPartialSums(function, arguments); err != nil {
 			return err

@@ -97,7 +97,7 @@ func (o *op) resultType(in []*Tensor) (DType, error) {
 	case len(in) == 0:
 		return 0, errMissing
 	case o.types == converts:
-		return DType(o.ints[0]), DType(o.ints[0]).check()
+		return DType(o.ints[0]), checkType(DType(o.ints[0]))
 	case o.types == floatsOnly && dtype != Float32:
 		return 0, fmt.Errorf("it takes float32, not %v: use Convert", dtype)
 	}

@@ -32,7 +32,7 @@ type store struct {
 
 // take returns data that may hold anything, with one holder.
 func (s *store) take(dtype DType, count int) (d *Data, err error) {
-	size := (count*elementTypes[dtype].bytes + wordBytes - 1) / wordBytes * wordBytes
+	size := (int(dtype.Bytes(count)) + wordBytes - 1) / wordBytes * wordBytes
 	switch {
 	case size < countedBytes && s.allocator == nil && !s.monitor.Observed():
 		d = &Data{first: onHeap(size)}

@@ -109,7 +109,7 @@ func (t *Trace) operand(x *Tensor) (id, error) {
 	if err != nil {
 		return ir.None, err
 	}
-	t.context.raiseCopied("Trace", 4*int64(len(values)))
+	t.context.raiseCopied("Trace", Float32.Bytes(len(values)))
 	trains := x.parameter != ""
 	t.captured[x] = t.builder.Operand(ir.Operand{Name: x.parameter, Shape: x.shape, Data: values, Weight: trains})
 	if trains {

@@ -66,7 +66,7 @@ func (a *Array) readHeader() error {
 		a.TypeErr = fmt.Errorf("array %q %w", a.Name, err)
 		return nil
 	}
-	valueSize := int64(a.Type.Size)
+	valueSize := int64(a.Type.Size())
 	values, ok := Count(a.Shape, math.MaxInt64/valueSize)
 	if !ok || values*valueSize != a.DataSize() {
 		return fmt.Errorf("the file is cut short or damaged: %d bytes do not make the shape %v of type %s",

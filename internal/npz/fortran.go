@@ -23,9 +23,9 @@ func (a *Array) ToRowMajor(dst io.WriterAt, src io.ReaderAt) error {
 		rows:      rows,
 		columns:   columns,
 		rowShape:  shape[1:],
-		valueSize: a.Type.Size,
-		column:    make([]byte, tileRows*a.Type.Size),
-		buffer:    make([]byte, tileRows*tileColumns*a.Type.Size),
+		valueSize: a.Type.Size(),
+		column:    make([]byte, tileRows*a.Type.Size()),
+		buffer:    make([]byte, tileRows*tileColumns*a.Type.Size()),
 	}
 	for left := 0; left < columns; left += tileColumns {
 		for top := 0; top < rows; top += min(tileRows, rows-top) {

@@ -11,7 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unsafe"
+
+	"github.com/hone/hone/dtype"
 )
 
 // Count returns the number of values in shape, or false if a size is negative or the count passes limit.
@@ -28,15 +29,7 @@ func Count[T int | int64](shape []T, limit int64) (int64, bool) {
 }
 
 // Bytes returns the memory of values, without copying it. That is how the type [Float32] stores them.
-func Bytes(values []float32) []byte { return reinterpret[byte](values) }
-
-// reinterpret returns the memory of s as a slice of To. s must be aligned for To.
-func reinterpret[To, From any](s []From) []To {
-	var from From
-	var to To
-	size := uintptr(len(s)) * unsafe.Sizeof(from)
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), size/unsafe.Sizeof(to))
-}
+func Bytes(values []float32) []byte { return dtype.AsBytes(values) }
 
 // Names is the set of the names of a file's arrays.
 type Names map[string]bool

@@ -46,8 +46,8 @@ func TestEveryTypeOrderAndContainer(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, want, got)
 			require.True(t, slices.Equal(shape, a.IntShape()))
-			require.Equal(t, name, a.Type.Name)
-			require.Equal(t, code[0] != 'f', a.Type.Integer)
+			require.Equal(t, name, a.Type.String())
+			require.Equal(t, code[0] == 'f', a.Type.IsFloat())
 			require.Equal(t, container == "compressed", a.Compressed())
 		}))
 	}
