@@ -24,10 +24,10 @@ class Run:
     peak_rss_mib: float
 
 
-def build(folder: Path) -> Path:
-    """Builds the command into folder, and returns its path."""
-    command = folder / "hone"
-    subprocess.run(["go", "build", "-o", command, "./tools/hone"], cwd=REPOSITORY, check=True)
+def build(folder: Path, tool: str = "hone") -> Path:
+    """Builds a command of tools/ into folder, and returns its path."""
+    command = folder / tool
+    subprocess.run(["go", "build", "-o", command, f"./tools/{tool}"], cwd=REPOSITORY, check=True)
     return command
 
 
