@@ -1,16 +1,19 @@
 package hone
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
+	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/ir"
 )
 
 // Predictor is a model compiled once for prediction. Any number of goroutines may use it at the same time: they
-// share its weights, and each call runs on its caller's goroutine, in activations of its own.
+// share its weights, and each call has activations of its own.
 type Predictor struct {
 	model           *exec.Model
 	inputs, outputs []Tensor
@@ -23,7 +26,11 @@ type Predictor struct {
 // NewPredictor compiles the model. Of the Config, what counts is the choice of signature, outputs and shapes, Labels,
 // and all that concerns ops, backends and memory but MemoryLimit. To serve a trainer's weights, open its
 // [Trainer.Bytes].
+//
+// Threads is 1 by default here: each call runs on its caller's goroutine. With more, a call is spread over that many
+// cores if no other is under way, and while that is faster. The results are the same either way.
 func NewPredictor(model *Model, config Config) (*Predictor, error) {
+	config.Threads = cmp.Or(config.Threads, 1)
 	_, config, err := config.resolve(model)
 	if err != nil {
 		return nil, err
@@ -48,7 +55,8 @@ func NewPredictor(model *Model, config Config) (*Predictor, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := exec.NewModel(graph.Graph, graph.States, devices.backends, config.Monitor)
+	options := compiler.Options{Backends: devices.backends, Threads: config.Threads, Uneven: machine.UnevenCores()}
+	compiled, err := exec.NewParallelModel(graph.Graph, graph.States, options, config.Monitor)
 	if err != nil {
 		return nil, err
 	}

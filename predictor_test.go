@@ -1,6 +1,7 @@
 package hone_test
 
 import (
+	"runtime"
 	"sync"
 	"testing"
 
@@ -9,6 +10,8 @@ import (
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/exec"
+	"github.com/hone/hone/ir/irtest"
+	"github.com/hone/hone/tensor"
 )
 
 func TestManyGoroutinesPredictOnOneModel(t *testing.T) {
@@ -43,6 +46,39 @@ func TestManyGoroutinesPredictOnOneModel(t *testing.T) {
 		})
 	}
 	require.NoError(t, predictor.Close())
+	running.Wait()
+}
+
+func TestThreadsChangeNoPrediction(t *testing.T) {
+	const width = 512
+	random := irtest.NewRandom(1)
+	filter := random.Uniform(width*width, -0.1, 0.1)
+	model := modelOf(func(c *tensor.Context, x *tensor.Tensor) *tensor.Tensor {
+		return c.Tanh(c.MatMul(x, tensor.From(c, filter, width, width)))
+	}, 1, 4, width)
+	inputs := [][]float32{random.Uniform(4*width, -1, 1)}
+	var monitor exec.Monitor
+	var profile exec.Profile
+	monitor.Observe(profile.Record)
+	alone := must(hone.NewPredictor(model, hone.Config{Monitor: &monitor}))(t)
+	defer alone.Close()
+	want := must(alone.Predict(inputs))(t)
+	require.Equal(t, 1, profile.Stats().Timings[0].Calls, "by default no op is split")
+
+	spread := must(hone.NewPredictor(model, hone.Config{Threads: 2, Monitor: &monitor}))(t)
+	defer spread.Close()
+	require.Equal(t, want, must(spread.Predict(inputs))(t))
+	require.Equal(t, 1+min(2, runtime.GOMAXPROCS(0), runtime.NumCPU()), profile.Stats().Timings[0].Calls)
+	var running sync.WaitGroup
+	for range 3 {
+		running.Go(func() {
+			for range 20 {
+				got, err := spread.Predict(inputs)
+				assert.NoError(t, err)
+				assert.Equal(t, want, got)
+			}
+		})
+	}
 	running.Wait()
 }
 

@@ -138,3 +138,14 @@ func (e *Executor) touchedRows(id ir.OperandID) []*backend.Rows {
 func (a *arena) sample(id ir.OperandID, sample int) []float32 {
 	return a.tensors[id].At(&backend.Run{First: sample, Count: 1})
 }
+
+// firstSamples returns the first sample of each operand, or nil for an absent one.
+func (a *arena) firstSamples(ids []ir.OperandID) [][]float32 {
+	samples := make([][]float32, len(ids))
+	for i, id := range ids {
+		if id != ir.None {
+			samples[i] = a.sample(id, 0)
+		}
+	}
+	return samples
+}

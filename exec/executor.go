@@ -28,6 +28,8 @@ type Executor struct {
 	pool    *pool.Pool
 	tuner   pool.Tuner
 	workers []worker
+	// mode says whether jobs go to the pool.
+	mode pool.Mode
 	// jobPosition is the position of the stage whose job the pool is running.
 	jobPosition position
 	// failure is the first error of that job's tasks.
@@ -117,6 +119,11 @@ func (e *Executor) runOnce(section compiler.Section) error {
 // Close stops the workers and frees the memory.
 func (e *Executor) Close() error {
 	e.pool.Close()
+	return e.free()
+}
+
+// free is Close for an executor whose workers belong to another.
+func (e *Executor) free() error {
 	err := e.DropCache()
 	e.Report(nil)
 	return errors.Join(err, e.memory.free())

@@ -55,6 +55,10 @@ func (e *Executor) run(batch Batch, goal Goal, stepSeed uint64) (float64, error)
 	p.shards = min(e.plan.Shards, p.samples)
 	p.began = time.Now()
 	p.stepSeed = stepSeed
+	e.mode = pool.Parallel
+	if goal == Gradients { // only steps of training are timed
+		e.mode = e.tuner.Mode()
+	}
 
 	err := e.runShards()
 	p.batch, p.weighted = nil, nil

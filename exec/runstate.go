@@ -3,20 +3,28 @@ package exec
 import (
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec/internal/pool"
 	"github.com/hone/hone/ir"
 )
 
-// RunState is the activations of one run of a model, and the state of its stateful ops. It runs on the caller's
-// goroutine, and one at a time may use it.
+// RunState is the activations of one run of a model, and the state of its stateful ops. One goroutine at a time may
+// use it.
 type RunState struct {
 	model    *Model
 	executor *Executor
-	sample   oneSample
-	// memory has the state, and as much again for a run to write, so that one which fails changes nothing.
+	// inputs and outputs are the arena's memory for those of the plan, and nil for an absent one. The states come last.
+	inputs, outputs [][]float32
+	// splits says that some op has several partitions.
+	splits bool
+	// closed is guarded by the model's mutex.
+	closed bool
+	// memory has the values of the states, and states divides it. A run that fails leaves them as they were.
 	memory []byte
+	states [][]float32
 }
 
 // NewRunState returns a run state whose next run is its first.
@@ -26,7 +34,7 @@ func (m *Model) NewRunState() (*RunState, error) {
 	if m.runStates == nil {
 		return nil, ErrClosed
 	}
-	s := &RunState{model: m, executor: newExecutor(m.weights.plan, pool.New(1))}
+	s := &RunState{model: m, executor: newExecutor(m.weights.plan, m.weights.pool)}
 	if err := s.build(); err != nil {
 		return nil, errors.Join(err, s.free())
 	}
@@ -43,30 +51,32 @@ func (s *RunState) build() error {
 		return err
 	}
 	e.Report(m.weights.reporter.monitor)
+	a := e.arenas[0]
+	s.inputs = a.firstSamples(e.plan.Graph.Inputs)
+	s.outputs = a.firstSamples(e.plan.Graph.Outputs)
+	stages := slices.Concat(a.sections[compiler.Prefix], a.sections[compiler.Forward])
+	s.splits = slices.ContainsFunc(stages, func(s stage) bool { return s.job != nil })
 	return s.allocateState()
 }
 
-// allocateState gives each of the model's states memory for its value and for its next one.
+// allocateState gives each of the model's states its memory.
 func (s *RunState) allocateState() error {
 	e := s.executor
-	g := e.plan.Graph
-	shapes := g.Shapes(g.Inputs[len(g.Inputs)-s.model.states:])
+	states := s.inputs[len(s.inputs)-s.model.states:]
 	floats := 0
-	for _, shape := range shapes {
-		floats += shape.Size()
+	for _, state := range states {
+		floats += len(state)
 	}
-	memory, err := e.memory[ir.Host].device.Alloc(int(dtype.Float32.Bytes(2 * floats)))
+	memory, err := e.memory[ir.Host].device.Alloc(int(dtype.Float32.Bytes(floats)))
 	if err != nil {
 		return err
 	}
 	s.memory = memory
 	e.reporter.monitor.Hold(ForActivations, int64(len(memory)))
 	rest := dtype.View[float32](memory)
-	for _, shape := range shapes {
-		size := shape.Size()
-		s.sample.state = append(s.sample.state, rest[:size])
-		s.sample.next = append(s.sample.next, rest[size:2*size])
-		rest = rest[2*size:]
+	for _, state := range states {
+		s.states = append(s.states, rest[:len(state)])
+		rest = rest[len(state):]
 	}
 	return nil
 }
@@ -76,35 +86,62 @@ func (s *RunState) Run(inputs, outputs [][]float32) error {
 	m := s.model
 	m.mutex.RLock()
 	defer m.mutex.RUnlock()
-	if !m.runStates[s] {
+	if s.closed {
 		return ErrClosed
 	}
 	g := s.executor.plan.Graph
-	if err := checkSizes("input", inputs, g.Graph, g.Inputs[:len(g.Inputs)-m.states]); err != nil {
+	if err := checkSizes("input", inputs, s.inputs[:len(s.inputs)-m.states], g.Graph, g.Inputs); err != nil {
 		return err
 	}
-	if err := checkSizes("output", outputs, g.Graph, g.Outputs[:len(g.Outputs)-m.states]); err != nil {
+	if err := checkSizes("output", outputs, s.outputs[:len(s.outputs)-m.states], g.Graph, g.Outputs); err != nil {
 		return err
 	}
-	one := &s.sample
-	one.inputs, one.outputs = inputs, outputs
-	_, err := s.executor.Run(one, Outputs)
-	one.inputs, one.outputs = nil, nil
-	if err == nil {
-		one.state, one.next = one.next, one.state
+	copyEach(s.inputs, inputs)
+	copyEach(s.inputs[len(inputs):], s.states)
+	if err := s.compute(); err != nil {
+		return err
 	}
-	return err
+	copyEach(outputs, s.outputs)
+	copyEach(s.states, s.outputs[len(outputs):])
+	return nil
 }
 
-// checkSizes checks that the values fill the operands. kind is "input" or "output", and only outputs may be nil.
-func checkSizes(kind string, values [][]float32, g *ir.Graph, ids []ir.OperandID) error {
-	if len(values) != len(ids) {
-		return fmt.Errorf("the model has %d %ss, not %d", len(ids), kind, len(values))
+// compute takes the arena from its inputs to its outputs.
+func (s *RunState) compute() error {
+	if s.splits {
+		return s.model.team.run(s.forward)
 	}
-	for i, id := range ids {
-		leftOut := id == ir.None || kind == "output" && values[i] == nil
-		if !leftOut && len(values[i]) != g.Shape(id).Size() {
-			return fmt.Errorf("%s %d has shape %v, which is not %d values", kind, i, g.Shape(id), len(values[i]))
+	return s.forward(pool.Serial)
+}
+
+func (s *RunState) forward(mode pool.Mode) error {
+	e := s.executor
+	e.mode = mode
+	w, a := &e.workers[0], e.arenas[0]
+	at := position{count: 1, shards: 1}
+	if err := e.runLayers(w, a, at, a.sections[compiler.Prefix]); err != nil {
+		return err
+	}
+	return e.runLayers(w, a, at, a.sections[compiler.Forward])
+}
+
+// copyEach copies the slices at the indices that both lists have.
+func copyEach(dst, src [][]float32) {
+	for i := range min(len(dst), len(src)) {
+		copy(dst[i], src[i])
+	}
+}
+
+// checkSizes checks that the values fill the memory of the first operands. kind is "input" or "output", and only
+// outputs may be nil.
+func checkSizes(kind string, values, memory [][]float32, g *ir.Graph, ids []ir.OperandID) error {
+	if len(values) != len(memory) {
+		return fmt.Errorf("the model has %d %ss, not %d", len(memory), kind, len(values))
+	}
+	for i, given := range values {
+		fits := len(given) == len(memory[i]) || ids[i] == ir.None || kind == "output" && given == nil
+		if !fits {
+			return fmt.Errorf("%s %d has shape %v, which is not %d values", kind, i, g.Shape(ids[i]), len(given))
 		}
 	}
 	return nil
@@ -112,6 +149,9 @@ func checkSizes(kind string, values [][]float32, g *ir.Graph, ids []ir.OperandID
 
 // Reset forgets the state, so that the next run is a first one.
 func (s *RunState) Reset() {
+	if s.model.states == 0 {
+		return
+	}
 	s.model.mutex.RLock()
 	defer s.model.mutex.RUnlock()
 	clear(s.memory)
@@ -122,7 +162,7 @@ func (s *RunState) Close() error {
 	m := s.model
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if !m.runStates[s] {
+	if s.closed {
 		return nil
 	}
 	delete(m.runStates, s)
@@ -135,30 +175,6 @@ func (s *RunState) free() (err error) {
 		err = s.executor.memory[ir.Host].device.Free(s.memory)
 	}
 	s.memory = nil
-	return errors.Join(err, s.executor.Close())
-}
-
-// oneSample is the [Batch] of a run. The state follows the caller's inputs, and the next run's its outputs.
-type oneSample struct{ inputs, state, outputs, next [][]float32 }
-
-func (*oneSample) Len() int                         { return 1 }
-func (*oneSample) Key(int) int                      { return -1 }
-func (*oneSample) Target(int, int, []float32) error { return nil }
-
-func (s *oneSample) Input(_, input int, dst []float32) error {
-	copy(dst, atJoined(s.inputs, s.state, input))
-	return nil
-}
-
-func (s *oneSample) Output(_, output int, values, _ []float32) error {
-	copy(atJoined(s.outputs, s.next, output), values)
-	return nil
-}
-
-// atJoined returns the i-th element of the two lists, taken one after the other.
-func atJoined(first, second [][]float32, i int) []float32 {
-	if i < len(first) {
-		return first[i]
-	}
-	return second[i-len(first)]
+	s.closed = true
+	return errors.Join(err, s.executor.free())
 }

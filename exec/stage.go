@@ -106,13 +106,9 @@ func (e *Executor) runStages(w *worker, at position, stages []stage) error {
 	return nil
 }
 
-// runJob runs a job on the pool, and returns the first error of its tasks. Only steps of training are tuned.
+// runJob runs a job on the pool, and returns the first error of its tasks.
 func (e *Executor) runJob(j *pool.Job) error {
-	mode := pool.Parallel
-	if e.pass.goal == Gradients {
-		mode = e.tuner.Mode()
-	}
-	e.pool.Run(j, mode)
+	e.pool.Run(j, e.mode)
 	if e.failure.Load() == nil {
 		return nil
 	}

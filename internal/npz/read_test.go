@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/npz/npztest"
 )
 
@@ -33,7 +34,11 @@ func readFirst(file []byte) (*Array, []float32, error) {
 }
 
 func TestEveryTypeOrderAndContainer(t *testing.T) {
-	require.Len(t, dtypes, len(npztest.TypeNames))
+	for elements, format := range formats {
+		if format.code != "" {
+			require.Equal(t, dtype.Type(elements).String(), npztest.TypeNames[format.code])
+		}
+	}
 	for code, name := range npztest.TypeNames {
 		t.Run(code, rapid.MakeCheck(func(t *rapid.T) {
 			descr := rapid.SampledFrom([]string{"<", ">"}).Draw(t, "byte order") + code

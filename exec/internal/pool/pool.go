@@ -149,16 +149,21 @@ func (p *Pool) announce(j *Job) {
 	}
 }
 
-// Run returns when all of a job's tasks have run. In the mode [Serial] the caller runs them all.
+// Run returns when all of a job's tasks have run. In the mode [Serial] the caller runs them all, and leaves the pool
+// to any other goroutine.
 func (p *Pool) Run(j *Job, mode Mode) {
+	if mode == Serial {
+		for task := range int(j.tasks) {
+			j.run(0, task)
+		}
+		return
+	}
 	// A worker still looking at this job from its last run may take a task as soon as its range is open.
 	j.unfinished.Store(j.tasks)
 	for i := range j.ranges {
 		j.ranges[i].next.Store(j.ranges[i].first)
 	}
-	if mode == Parallel {
-		p.announce(j)
-	}
+	p.announce(j)
 	j.work(0)
 	p.workers[0].await(func() bool { return j.unfinished.Load() == 0 })
 }

@@ -15,8 +15,9 @@ const (
 
 func (m Mode) other() Mode { return 1 - m }
 
-// Tuner is a thread-count tuner: it times the steps of training, and picks the faster [Mode]. A short step is faster on
-// one worker where the other cores are busy, or so far apart that cache lines are slow to move between them.
+// Tuner is a thread-count tuner: it times the steps of training or predictions, and picks the faster [Mode]. A short step
+// is faster on one worker where the other cores are busy, or so far apart that cache lines are slow to move
+// between them.
 //
 // A long period in the faster mode alternates with a trial of the other, which is just long enough to measure. The
 // period doubles each time that the trial loses. The zero Tuner is ready, and starts in the mode Parallel.
