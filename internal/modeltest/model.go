@@ -54,12 +54,17 @@ type Tensor struct {
 	// Scales make the tensor quantized along QuantizedDimension, with ZeroPoint for each scale.
 	Scales                        []float32
 	ZeroPoint, QuantizedDimension int
+	// Blocks makes the tensor quantized in blocks instead. [Model.Blockwise] fills it in.
+	Blocks *Blocks
 	// Buffer is a label. Tensors with the same one share a buffer, which has the first one's Data.
 	Buffer   string
 	Variable bool
 	// Sparsity makes Data the stored elements of a sparse tensor.
 	Sparsity *Sparsity
 }
+
+// Blocks is a blockwise quantization. Scales and ZeroPoints are the indices of tensors, and the latter may be Absent.
+type Blocks struct{ Size, Scales, ZeroPoints int }
 
 // Sparsity is the order in which a tensor's axes and those of its blocks are stored, and a level for each.
 type Sparsity struct {
@@ -104,6 +109,21 @@ func (m *Model) Input(name string, shape ...int) int {
 // Constant adds a float32 constant.
 func (m *Model) Constant(name string, shape []int, data ...float32) int {
 	return m.Add(Tensor{Name: name, Shape: shape, Data: data})
+}
+
+// Blockwise adds a constant of int4 or int8 whose rows are cut into blocks, one for each of its Scales. Those become a
+// tensor of float16, which is named after it and comes just before it.
+func (m *Model) Blockwise(tensor Tensor) int {
+	size := len(tensor.Data) / len(tensor.Scales)
+	shape := slices.Clone(tensor.Shape)
+	shape[len(shape)-1] /= size
+	scales := Tensor{Name: tensor.Name + "_scales", Type: "float16", Shape: shape, Data: tensor.Scales}
+	if tensor.Buffer != "" {
+		scales.Buffer = tensor.Buffer + "_scales"
+	}
+	tensor.Scales = nil
+	tensor.Blocks = &Blocks{Size: size, Scales: m.Add(scales), ZeroPoints: Absent}
+	return m.Add(tensor)
 }
 
 // Ints adds an int32 constant.

@@ -68,10 +68,6 @@ func (m *Model) flatbuffer(t testing.TB, outsideStart int) (file, outside []byte
 			schema.MetadataBuffer: w.labels[m.Metadata[name]],
 		}))
 	}
-	identifier := schema.Identifier
-	if m.Circle {
-		identifier = schema.CircleIdentifier
-	}
 	w.FinishWithFileIdentifier(w.table(fields{
 		schema.ModelVersion:       int32(schema.Version),
 		schema.ModelOperatorCodes: w.CreateVectorOfTables(codes),
@@ -80,8 +76,15 @@ func (m *Model) flatbuffer(t testing.TB, outsideStart int) (file, outside []byte
 		schema.ModelMetadata:      w.CreateVectorOfTables(metadata),
 		schema.ModelSignatures:    w.CreateVectorOfTables(signatures),
 		schema.ModelSlots:         w.futureField(),
-	}), []byte(identifier))
+	}), []byte(m.identifier()))
 	return slices.Clone(w.FinishedBytes()), w.outside
+}
+
+func (m *Model) identifier() string {
+	if m.Circle {
+		return schema.CircleIdentifier
+	}
+	return schema.Identifier
 }
 
 func (w *writer) subgraph(graph Model) offset {
@@ -125,6 +128,12 @@ func (w *writer) tensor(tensor Tensor) offset {
 			schema.QuantizationScale:     w.vector(encode("float32", tensor.Scales), 4),
 			schema.QuantizationZeroPoint: w.vector(encode("int64", zeroPoints), 8),
 			schema.QuantizationDimension: int32(tensor.QuantizedDimension),
+		})
+	}
+	if b := tensor.Blocks; b != nil {
+		table[schema.TensorQuantization] = w.table(fields{
+			schema.QuantizationDetailsType: schema.BlockwiseTags[w.model.identifier()],
+			schema.QuantizationDetails:     w.table(fields{int32(b.Scales), int32(b.ZeroPoints), int32(b.Size)}),
 		})
 	}
 	return w.table(table)

@@ -99,8 +99,19 @@ var (
 	debugMetadata         = Int.Named("debug_metadata_index")
 	customQuantization    = NewLayout("CustomQuantization", Data.Named("custom"))
 	blockwiseQuantization = NewLayout("BlockwiseQuantization",
-		Int.Named("scales"), Int.Named("zero_points"), Int.Named("block_size"))
+		Int.Named("scales"), Int.Named("zero_points"), Int.Named("block_size"), Ints.Named("block_shape"))
 )
+
+// The slots of a BlockwiseQuantization table.
+const (
+	BlockwiseScales = iota
+	BlockwiseZeroPoints
+	BlockwiseSize
+	BlockwiseShape
+)
+
+// BlockwiseTags has that table's tag among the QuantizationDetails, by the format's identifier.
+var BlockwiseTags = map[string]uint8{Identifier: 2, CircleIdentifier: 3}
 
 // formatFields is where .tflite and .circle differ.
 type formatFields struct {

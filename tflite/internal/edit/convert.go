@@ -101,8 +101,8 @@ func (m *Model) convertTensor(tensor *flat.Node, to *format) {
 	tensor.SetInt(schema.TensorType, m.convertType(tensor, tensor.Int(schema.TensorType), m.format, to))
 	switch table := tensor.Node(schema.TensorQuantization); table.Int(schema.QuantizationDetailsType) {
 	case 0, customDetailsTag:
-	case m.format.blockwiseTag:
-		table.SetInt(schema.QuantizationDetailsType, to.blockwiseTag)
+	case int(schema.BlockwiseTags[m.doc.Identifier]):
+		table.SetInt(schema.QuantizationDetailsType, int(schema.BlockwiseTags[to.identifier]))
 	default:
 		m.refuse(to, "the MX or multi-axis quantization of tensor %q", name)
 	}

@@ -105,3 +105,12 @@ func (m *Model) SetQuantization(t Tensor, scales []float32, zeroPoints []int64, 
 		flat.SetValues(table, slot, bounds...)
 	}
 }
+
+// SetBlockwise quantizes a tensor in blocks of size elements, whose scales are the data of another in its subgraph.
+func (m *Model) SetBlockwise(t, scales Tensor, size int) {
+	table := m.tensor(t).Ensure(schema.TensorQuantization)
+	details := table.EnsureMember(schema.QuantizationDetails, schema.BlockwiseTags[m.doc.Identifier])
+	details.SetInt(schema.BlockwiseScales, scales.Index)
+	details.SetInt(schema.BlockwiseZeroPoints, -1)
+	details.SetInt(schema.BlockwiseSize, size)
+}

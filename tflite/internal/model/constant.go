@@ -96,7 +96,10 @@ func (f *File) charge(size int) error {
 func (f *File) Decode(c *Constant) (*Constant, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	c = c.Original()
+	return f.decode(c.Original())
+}
+
+func (f *File) decode(c *Constant) (*Constant, error) {
 	if c.Storage == nil && c.err == nil {
 		c.err = f.read(c)
 	}
@@ -112,6 +115,12 @@ func (f *File) read(c *Constant) error {
 	}
 	if err := f.charge(4 * c.Size()); err != nil {
 		return err
+	}
+	if t.quantization.blocks != nil {
+		s.Quantization, err = f.readBlocks(t, s.Type)
+		if err != nil {
+			return err
+		}
 	}
 	c.Storage = s
 	c.content.Shape = t.Shape

@@ -51,5 +51,5 @@ func (op *Operator) roundsAsymmetrically(input, filter *Tensor) bool {
 		grouped := len(input.Shape) > 0 && input.Shape.Last() != filter.Shape.Last()
 		return grouped || filter.quantization.scalesDiffer
 	}
-	return OptionOr(op, "asymmetric_quantize_inputs", false)
+	return filter.quantization.blocks != nil || OptionOr(op, "asymmetric_quantize_inputs", false)
 }

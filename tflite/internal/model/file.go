@@ -69,7 +69,8 @@ type Tensor struct {
 
 	// The rest follows from the tensor's uses.
 
-	// Producer is the operator that writes the tensor, if any. Readers counts the operators' inputs that name it.
+	// Producer is the operator that writes the tensor, if any. Readers counts the operators' inputs that name it, and
+	// the tensors whose scales it has.
 	Producer *Operator
 	Readers  int
 	// Quantized says that the stored integers stand for real numbers.

@@ -9,6 +9,9 @@ import (
 
 // link works out what follows from each tensor's uses.
 func (f *File) link() {
+	for _, g := range f.Subgraphs {
+		g.linkBlockScales()
+	}
 	for op := range f.Operators() {
 		op.linkTensors()
 	}
@@ -16,7 +19,8 @@ func (f *File) link() {
 		// So far Quantized says that an operator takes the tensor for quantized. Without that, the scales of wide
 		// integers mean nothing.
 		narrow := t.isNarrowInteger()
-		scalesApply := (t.Quantized || narrow) && !allZero(t.quantization.scales)
+		hasScales := !allZero(t.quantization.scales) || t.quantization.blocks != nil
+		scalesApply := (t.Quantized || narrow) && hasScales
 		t.Quantized = scalesApply || narrow && t.IsFilter()
 	}
 	f.findConstants()

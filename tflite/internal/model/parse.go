@@ -147,7 +147,7 @@ func (p *parser) tensor(table flat.Table, index int) *Tensor {
 		Name:         table.String(schema.TensorName),
 		Variable:     table.Byte(schema.TensorIsVariable) != 0,
 		sparsity:     parseSparsity(table.Table(schema.TensorSparsity)),
-		quantization: parseQuantization(table.Table(schema.TensorQuantization)),
+		quantization: parseQuantization(table.Table(schema.TensorQuantization), p.file.Format),
 		filterAxis:   notFilter,
 	}
 	if buffer := int(table.Int32(schema.TensorBuffer, 0)); buffer != 0 { // 0 stands for no data, whatever it holds

@@ -20,15 +20,20 @@ type quantizationTable struct {
 	axis       int
 	// scalesDiffer says that there are several scales, and that they are not all equal.
 	scalesDiffer bool
-	// custom marks a scheme other than scales and zero points, such as a blockwise one.
+	// blocks is nil unless the quantization is blockwise. custom marks any other scheme than that and the usual one.
+	blocks *blocksTable
 	custom bool
 }
 
-func parseQuantization(table flat.Table) quantizationTable {
+func parseQuantization(table flat.Table, format Format) quantizationTable {
 	q := quantizationTable{
 		scales: asFloats(table.Elements(schema.QuantizationScale, 4)),
 		axis:   int(table.Int32(schema.QuantizationDimension, 0)),
-		custom: table.Byte(schema.QuantizationDetailsType) != 0,
+	}
+	if tag := table.Byte(schema.QuantizationDetailsType); tag == schema.BlockwiseTags[format.Identifier()] {
+		q.blocks = parseBlocks(table.Table(schema.QuantizationDetails))
+	} else {
+		q.custom = tag != 0
 	}
 	q.scalesDiffer = slices.ContainsFunc(q.scales, func(scale float32) bool { return scale != q.scales[0] })
 	for zeroPoint := range slices.Chunk(table.Elements(schema.QuantizationZeroPoint, 8), 8) {
@@ -50,6 +55,9 @@ type Quantization struct {
 	Scales     []float32
 	ZeroPoints []int64
 	Axis       int
+	// Blockwise says that there is a scale for each block instead, of ScaleType in the file, and no zero point.
+	Blockwise bool
+	ScaleType dtype.Type
 	// Run is the number of consecutive elements that share a scale.
 	Run int
 	// low and high bound the quantized values.
@@ -96,10 +104,8 @@ func (q *Quantization) checkParameters(t *Tensor) error {
 	if len(q.Scales) == 0 || len(q.ZeroPoints) != len(q.Scales) {
 		return fmt.Errorf("%v has %d scales and %d zero points", t, len(q.Scales), len(t.quantization.zeroPoints))
 	}
-	for _, scale := range q.Scales {
-		if scale < 0 || !IsFinite(scale*float32(q.high-q.low)) {
-			return fmt.Errorf("%v has a negative or non-finite scale", t)
-		}
+	if err := q.checkScales(t); err != nil {
+		return err
 	}
 	outsideType := float64(slices.Min(q.ZeroPoints)) < q.low || float64(slices.Max(q.ZeroPoints)) > q.high
 	if outsideType || t.DynamicRange && !allZero(q.ZeroPoints) {
@@ -111,10 +117,22 @@ func (q *Quantization) checkParameters(t *Tensor) error {
 	return nil
 }
 
-// channelAt returns the channel of the element at a row-major position.
+func (q *Quantization) checkScales(t *Tensor) error {
+	for _, scale := range q.Scales {
+		if scale < 0 || !IsFinite(scale*float32(q.high-q.low)) {
+			return fmt.Errorf("%v has a negative or non-finite scale", t)
+		}
+	}
+	return nil
+}
+
+// channelAt returns the channel, or the block, of the element at a row-major position.
 func (q *Quantization) channelAt(position int) int { return position / q.Run % len(q.Scales) }
 
 func (q *Quantization) parameters(channel int) (scale, zeroPoint float64) {
+	if q.Blockwise {
+		return float64(q.Scales[channel]), 0
+	}
 	return float64(q.Scales[channel]), float64(q.ZeroPoints[channel])
 }
 
@@ -155,6 +173,9 @@ func (q *Quantization) Fill(channel int, r ir.Clamp) float64 {
 func (q *Quantization) cover(channel int, r ir.Clamp) {
 	if q.symmetric {
 		q.Scales[channel] = max(max(-r.Min, r.Max)/float32(q.high), MinScale)
+		if q.Blockwise {
+			q.Scales[channel] = blockScale(q.Scales[channel])
+		}
 		return
 	}
 	scale := max(float32((float64(r.Max)-float64(r.Min))/(q.high-q.low)), MinScale)

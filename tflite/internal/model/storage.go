@@ -19,16 +19,20 @@ type Storage struct {
 	Count int
 }
 
-// Storage checks a tensor's type and quantization, and returns them. Only [File.Decode] finds Positions and Count.
+// Storage checks a tensor's type and quantization, and returns them. Only [File.Decode] finds Positions, Count
+// and the quantization of blocks.
 func (t *Tensor) Storage() (*Storage, error) {
 	element, known := t.ElementType()
 	if !known {
 		return nil, fmt.Errorf("%v is %s, which is not supported", t, t.Type)
 	}
 	if t.quantization.custom {
-		return nil, fmt.Errorf("%v has blockwise or custom quantization, which is not supported", t)
+		return nil, fmt.Errorf("%v has a custom scheme of quantization, which is not supported", t)
 	}
 	s := &Storage{Type: element}
+	if t.quantization.blocks != nil {
+		return s, t.checkBlocks(element)
+	}
 	if t.Quantized && !element.IsFloat() {
 		q, err := newQuantization(t, element)
 		if err != nil {
@@ -39,7 +43,7 @@ func (t *Tensor) Storage() (*Storage, error) {
 	return s, nil
 }
 
-// Quantization returns the tensor's quantization parameters, or nil if it has none that are valid.
+// Quantization returns the tensor's quantization parameters, or nil if it has none that are valid, or has blocks.
 func (t *Tensor) Quantization() *Quantization {
 	if s, err := t.Storage(); err == nil {
 		return s.Quantization
@@ -53,6 +57,18 @@ func (t *Tensor) ScaleAndZeroPoint() (scale float32, zeroPoint int) {
 		return q.Scales[0], int(q.ZeroPoints[0])
 	}
 	return 0, 0
+}
+
+// Limit is the largest magnitude that can be saved.
+func (s *Storage) Limit() float32 {
+	_, high := s.Type.Range()
+	switch {
+	case s.Type.IsFloat():
+		return float32(high)
+	case s.Quantization != nil && s.Quantization.Blockwise:
+		return float32(high) * maxBlockScale
+	}
+	return math.MaxFloat32
 }
 
 // Bytes is the length of the stored data.

@@ -112,7 +112,8 @@ func WithHead(file *model.File, signature string, rows []int) ([]byte, error) {
 type tensorData struct {
 	element dtype.Type
 	shape   ir.Shape
-	// quantization is nil for floats and plain integers. Its channels lie along the first axis.
+	// quantization is nil for floats and plain integers. Its channels lie along the first axis. The scales of
+	// blocks are left to [writeBlockScales].
 	quantization *model.Quantization
 	values       []float32
 }
@@ -120,7 +121,7 @@ type tensorData struct {
 func (d tensorData) writeTo(out *edit.Model, at edit.Tensor) {
 	q := d.quantization
 	out.SetShape(at, d.shape, nil)
-	if q != nil {
+	if q != nil && !q.Blockwise {
 		out.SetQuantization(at, q.Scales, q.ZeroPoints, 0)
 	}
 	storage := model.Storage{Type: d.element, Quantization: q, Count: len(d.values)}

@@ -40,9 +40,12 @@ func (h *classifierHead) resize(out *edit.Model, rows []int) error {
 	}
 	filter := tensorData{element: element, shape: shape, values: weights}
 	if old.Quantized {
-		filter.quantization = pickScales(constantBehind(old).Quantization, rows) // pickRows has decoded it
+		filter.quantization = pickScales(constantBehind(old), rows) // pickRows has decoded it
 	}
-	replaceInput(out, h.layer, ir.LayerFilter, "head/filter", filter)
+	at := replaceInput(out, h.layer, ir.LayerFilter, "head/filter", filter)
+	if q := filter.quantization; q != nil && q.Blockwise {
+		writeBlockScales(out, at, constantBehind(old).Tensor, q)
+	}
 	replaceInput(out, h.layer, ir.LayerBias, "head/bias", biasData(input, filter.quantization, biases))
 	for _, op := range append(slices.Clone(h.tail), h.layer) {
 		if err := resizeClassAxis(out, op, old.Shape[0], len(rows)); err != nil {
@@ -76,17 +79,23 @@ func (h *classifierHead) pickRows(input, width int, rows []int) ([]float32, erro
 	return values, nil
 }
 
-// pickScales returns the quantization of the given rows of a filter. A new class starts with the first one's scale.
-func pickScales(old *model.Quantization, rows []int) *model.Quantization {
-	if old == nil || len(old.Scales) == 1 {
+// pickScales returns the quantization of the given rows of a decoded filter. A new class starts with the first one's
+// scales.
+func pickScales(filter *model.Constant, rows []int) *model.Quantization {
+	old := filter.Quantization
+	if old == nil || len(old.Scales) == 1 && !old.Blockwise {
 		return old
 	}
-	q := old.Clone()
-	q.Scales = make([]float32, len(rows))
-	q.ZeroPoints = make([]int64, len(rows))
-	for i, row := range rows {
-		q.Scales[i] = old.Scales[max(row, 0)]
+	perRow := 1
+	if old.Blockwise {
+		perRow = filter.Tensor.Shape.Last() / old.Run
 	}
+	q := old.Clone()
+	q.Scales = nil
+	for _, row := range rows {
+		q.Scales = append(q.Scales, old.Scales[max(row, 0)*perRow:][:perRow]...)
+	}
+	q.ZeroPoints = make([]int64, len(rows))
 	return q
 }
 

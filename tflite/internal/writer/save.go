@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/hone/hone/dtype"
@@ -106,6 +105,8 @@ type saver struct {
 type writtenConstant struct {
 	at           edit.Tensor
 	quantization *model.Quantization
+	// scales is the tensor that has the scales of its blocks, if those have changed.
+	scales edit.Tensor
 }
 
 // placeOf returns where a tensor is in its file.
@@ -142,10 +143,7 @@ func (s *saver) acceptConstant(name string, compute func() []float32) error {
 	if stored.Has(values) {
 		return nil
 	}
-	limit := float32(math.MaxFloat32)
-	if _, high := stored.Type.Range(); stored.Type.IsFloat() {
-		limit = float32(high)
-	}
+	limit := stored.Limit()
 	for i, x := range values {
 		if fits := max(x, -x) <= limit; !fits { // as NaN does not
 			return fmt.Errorf("element %d is %g, and only values that are finite as %s are saved", i, x, c.Tensor.Type)
@@ -198,7 +196,8 @@ func isIdentifiedByData(t *model.Tensor) bool { return !t.Constant.Uniform || t.
 // into one of them.
 func readAlike(a, b *model.Tensor) bool {
 	dense := !a.IsSparse() && !b.IsSparse()
-	if !dense || a.Type != b.Type || !slices.Equal(a.StatedScales(), b.StatedScales()) {
+	sameScales := slices.Equal(a.StatedScales(), b.StatedScales()) && haveSameBlocks(a, b)
+	if !dense || a.Type != b.Type || !sameScales {
 		return false
 	}
 	if a.Shape.Equal(b.Shape) {
@@ -243,6 +242,7 @@ func (s *saver) writeRest() {
 		leader := s.written[s.leaders[c]]
 		if q := s.quantizationOfConstant(c); q == nil || q.Equal(leader.quantization) {
 			s.out.ShareData(placeOf(c.Tensor), leader.at)
+			s.followScales(c, leader)
 		} else {
 			s.writeConstant(c, q, nil)
 		}
@@ -254,9 +254,10 @@ func (s *saver) writeRest() {
 	}
 }
 
-// writeQuantization gives parameters, unless they are nil, to the tensor at a place: t, or a new one that replaces it.
+// writeQuantization gives parameters, unless they are nil or blockwise, to the tensor at a place: t, or a new one that
+// replaces it.
 func (s *saver) writeQuantization(at edit.Tensor, t *model.Tensor, q *model.Quantization) {
-	if q != nil && (at != placeOf(t) || !q.Equal(t.Quantization())) {
+	if q != nil && !q.Blockwise && (at != placeOf(t) || !q.Equal(t.Quantization())) {
 		s.out.SetQuantization(at, q.Scales, q.ZeroPoints, q.Axis)
 	}
 }
@@ -276,8 +277,11 @@ func (s *saver) writeConstant(c *model.Constant, q *model.Quantization, inputs [
 		at = s.addTensorFor(inputs, c, typeName)
 	}
 	storage.Quantization = q
-	s.written[c] = &writtenConstant{at, q}
+	s.written[c] = &writtenConstant{at: at, quantization: q}
 	s.writeQuantization(at, t, q)
+	if q != nil && q.Blockwise && (at != placeOf(t) || !q.Equal(c.Quantization)) {
+		s.written[c].scales = writeBlockScales(s.out, at, t, q)
+	}
 
 	s.out.SetData(at, storage.Bytes(), func(dst []byte) {
 		values := s.valuesOf(c)
