@@ -74,7 +74,7 @@ def distance(outputs: Arrays, reference: Arrays | None) -> float | None:
         else np.inf
         for got, want in zip(outputs, reference, strict=True)
     ]
-    return float(np.max(errors))
+    return float(np.max(np.array(errors)))
 
 
 def reference_outputs(model: Path, stored: Arrays) -> Arrays | None:
