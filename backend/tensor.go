@@ -11,6 +11,7 @@ type Tensor struct {
 	// Device owns the memory.
 	Device *DeviceContext
 	// Memory holds a micro-batch of a PerSample operand, one sample after another, or the shards of a Summed one.
+	// It is empty when a node is bound if it comes with each call, as an eager op's does. Otherwise it never changes.
 	Memory []byte
 	// Size is the number of elements in one sample.
 	Size int

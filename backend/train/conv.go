@@ -33,6 +33,9 @@ func (op direct) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
 }
 
 func (op direct) bind(b *binding) []backend.Kernel {
+	if !op.adjoint && op.isVectorProduct() && b.hasFixedOperands() {
+		return []backend.Kernel{op.vectorProductKernel(b)}
+	}
 	blocks := op.blocking(b.Samples, b.parts(op.work()))
 	plan := b.forwardPass
 	sources, results := op.inImages, op.outImages

@@ -21,7 +21,7 @@ func (g geometry) stretches(blocks blocking, backward bool) []*simd.Stretches {
 	a, down := g.across, g.down.forward()
 	size, sources := a.out, a.in
 	before, firstTap := a.Before, 0
-	spacing := simd.Spacing{Taps: a.taps, Pixel: g.out, FilterTap: g.out}
+	spacing := simd.Spacing{Taps: a.taps, Stride: 1, Pixel: g.out, FilterTap: g.out}
 	if backward { // the filter is read from its end
 		down = g.down.backward(false)
 		size, sources = a.in, a.out
@@ -61,7 +61,7 @@ func (g geometry) stretches(blocks blocking, backward bool) []*simd.Stretches {
 	return bands
 }
 
-// slidingWindow is the forward pass of a depthwise layer that fits simd.SlidingWindow.
+// slidingWindow is the forward pass of a depthwise layer that fits simd.SlidingWindow or simd.NarrowWindow.
 type slidingWindow struct{ lowered }
 
 func (op slidingWindow) String() string { return op.describe("sliding") }
@@ -76,7 +76,13 @@ func (slidingWindow) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
 
 func (op slidingWindow) bind(b *binding) []backend.Kernel {
 	blocks := op.blocking(b.Samples, b.parts(op.work()))
-	bands := op.stretches(blocks, false)
+	narrow := !op.fitsSlidingWindow()
+	var bands []*simd.Stretches
+	if narrow {
+		bands = op.narrowBands(blocks)
+	} else {
+		bands = op.stretches(blocks, false)
+	}
 	filter, bias := b.In[ir.LayerFilter], b.In[ir.LayerBias]
 	return []backend.Kernel{b.layerKernel(op.work(), func(r *backend.Run) {
 		x, y := b.In[ir.LayerInput].At(r), b.Out[0].At(r)
@@ -94,7 +100,11 @@ func (op slidingWindow) bind(b *binding) []backend.Kernel {
 				at := image * op.outPixels() * op.out
 				kernel.Src, kernel.Dst = x[image*op.inPixels()*op.in:], y[at:]
 				kernel.SetEpilogue(&epilogue, at)
-				op.isa.SlidingWindow(&kernel, &queue)
+				if narrow {
+					op.isa.NarrowWindow(&kernel, &queue)
+				} else {
+					op.isa.SlidingWindow(&kernel, &queue)
+				}
 			}
 		}
 	}, filter, bias)}

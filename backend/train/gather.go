@@ -25,24 +25,47 @@ func newGatherOperands(op ir.Gather, table, indices, entries *backend.Tensor) ga
 	}
 }
 
-// each visits the entries of some samples with their rows of the table. Indices come from data, so it checks them.
-func (g *gatherOperands) each(r *backend.Run, samples span, visit func(entry, row []float32, index int)) error {
+// eachLine visits, for some samples, each [length, inner] part of the table with its entries and their indices.
+// Indices come from data, so it checks them first.
+func (g *gatherOperands) eachLine(r *backend.Run, samples span, visit func(entries, table, indices []float32)) error {
 	for sample := samples.from; sample < samples.to; sample++ {
 		one := backend.Run{First: r.First + sample, Count: 1, Shard: r.Shard}
 		table, entries := g.table.At(&one), g.entries.At(&one)
+		indices := g.indices.At(&one)
+		if err := checkIndices(indices, g.length); err != nil {
+			return err
+		}
 		for line := 0; len(table) > 0; line++ {
-			for _, value := range g.indices.At(&one)[line/g.outer*g.count:][:g.count] {
-				inRange := value >= 0 && value < float32(g.length) // false for NaN
-				if !inRange || value != float32(int(value)) {
-					return fmt.Errorf("%v is not an index of a table of %d entries", value, g.length)
-				}
-				visit(entries[:g.inner], table[int(value)*g.inner:][:g.inner], int(value))
-				entries = entries[g.inner:]
-			}
-			table = table[g.length*g.inner:]
+			visit(entries, table[:g.length*g.inner], indices[line/g.outer*g.count:][:g.count])
+			entries, table = entries[g.count*g.inner:], table[g.length*g.inner:]
 		}
 	}
 	return nil
+}
+
+func checkIndices(indices []float32, length int) error {
+	end := float32(length)
+	for _, value := range indices {
+		inRange := value >= 0 && value < end // false for NaN
+		if !inRange || value != float32(int32(value)) {
+			return fmt.Errorf("%v is not an index of a table of %d entries", value, length)
+		}
+	}
+	return nil
+}
+
+// copyRows fills the entries with their rows of the table.
+func (g *gatherOperands) copyRows(entries, table, indices []float32) {
+	inner := g.inner
+	if inner == 1 {
+		for i, index := range indices {
+			entries[i] = table[int(index)]
+		}
+		return
+	}
+	for i, index := range indices {
+		copy(entries[i*inner:], table[int(index)*inner:][:inner])
+	}
 }
 
 func bindGather(b *binding) []backend.Kernel {
@@ -50,7 +73,7 @@ func bindGather(b *binding) []backend.Kernel {
 	parts := min(b.parts(4*float64(g.entries.Size)), b.Samples)
 	return []backend.Kernel{{Parts: parts, Run: func(r *backend.Run) error {
 		from, to := r.Range(r.Count)
-		return g.each(r, span{from, to}, func(entry, row []float32, _ int) { copy(entry, row) })
+		return g.eachLine(r, span{from, to}, g.copyRows)
 	}}}
 }
 
@@ -76,15 +99,19 @@ func (op scatter) bind(b *binding) []backend.Kernel {
 				clear(sum.At(r))
 			}
 		}
-		return g.each(r, span{0, r.Count}, func(entry, row []float32, index int) {
-			adds := true
-			if touched != nil {
-				adds = touched.Add(index) // a row holds nothing until it is first touched
-			}
-			if adds && len(entry) == 1 {
-				row[0] += entry[0]
-			} else {
-				copyOrAdd(isa, row, entry, adds)
+		return g.eachLine(r, span{0, r.Count}, func(entries, table, indices []float32) {
+			for i, index := range indices {
+				// A row holds nothing until it is first touched.
+				adds := true
+				if touched != nil {
+					adds = touched.Add(int(index))
+				}
+				entry, row := entries[i*g.inner:][:g.inner], table[int(index)*g.inner:][:g.inner]
+				if adds && len(entry) == 1 {
+					row[0] += entry[0]
+				} else {
+					copyOrAdd(isa, row, entry, adds)
+				}
 			}
 		})
 	}}}

@@ -112,7 +112,7 @@ func (l *lowering) forward(b *ir.Builder, op ir.FusedLayer, o layerOperands) {
 	case repacks && !adjoint && winogradPays(l.isa, g, l.load):
 		o.filter = l.repack(b, forwardWinogradFilter(l.isa, g), o.filter)
 		b.Emit(winograd{layer}, o.inputs(), o.y)
-	case g.fitsSlidingWindow():
+	case g.fitsSlidingWindow(), g.fitsNarrowWindow(l.isa) && o.residual == ir.None:
 		b.Emit(slidingWindow{layer}, o.inputs(), o.y)
 	case repacks && packing.pixels > 1:
 		l.emitPacked(b, packing, layer.name, layer.clamp, o)

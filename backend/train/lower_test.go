@@ -84,7 +84,7 @@ var loweringCases = []loweringCase{
 	},
 	{
 		name: "small depthwise window on two threads", build: depthwiseOf(3), threads: 2,
-		want: []string{"DepthwiseConv2D/direct", "DepthwiseConv2DGrad/depthwise", "SumPartials", "SumPartials"},
+		want: []string{"DepthwiseConv2D/sliding", "DepthwiseConv2DGrad/depthwise", "SumPartials", "SumPartials"},
 	},
 	{
 		name: "wide depthwise window", build: depthwiseOf(5),

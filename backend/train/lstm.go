@@ -11,6 +11,8 @@ type lstmBlock struct {
 	isa                *simd.ISA
 	run                *backend.Run
 	first, rows, units int
+	// prepared, unless it is nil, collects the calls of the kernels, which then do not run.
+	prepared *[]simd.Call
 }
 
 // lstmBlockFloats is the size of a block's cell state.
@@ -32,7 +34,18 @@ func lstmNeeds(g *ir.Graph, node ir.Node) backend.Needs {
 
 // do applies a map op without parameters to the block.
 func (k *lstmBlock) do(op simd.MapOp, operands ...simd.Operand) {
-	k.isa.Map(op, nil, k.rows, k.units, operands...)
+	k.doWith(op, &noParams, operands...)
+}
+
+// noParams is never written.
+var noParams simd.Params
+
+func (k *lstmBlock) doWith(op simd.MapOp, params *simd.Params, operands ...simd.Operand) {
+	if k.prepared != nil {
+		*k.prepared = append(*k.prepared, k.isa.PrepareMap(op, *params, k.rows, k.units, operands...))
+		return
+	}
+	k.isa.Map(op, params, k.rows, k.units, operands...)
 }
 
 // of returns the block's rows of a tensor shaped like the cell state.
@@ -50,23 +63,31 @@ func (k *lstmBlock) gates(t *backend.Tensor, positions [4]int) (input, forget, c
 	return gate(0), gate(1), gate(2), gate(3)
 }
 
-// lstmKernel makes a kernel that calls run for each block.
-func (b *binding) lstmKernel(run func(k lstmBlock)) []backend.Kernel {
+// lstmKernel makes a kernel that calls run for each block. With prepares, it does that once, when it is bound.
+func (b *binding) lstmKernel(prepares bool, run func(k lstmBlock)) []backend.Kernel {
 	isa, state := b.isa, b.In[lstmPreviousState]
 	units := state.Shape.Last()
 	rows := state.Size / units
-	kernel := b.samplesKernel
-	if rows == 1 {
-		kernel = b.kernel // a shared row is read again and again
-	}
-	return []backend.Kernel{kernel(8*float64(b.In[lstmGates].Size), func(r *backend.Run) {
+	eachBlock := func(r *backend.Run, prepared *[]simd.Call) {
 		for from, to := r.Range(r.Count * rows); from < to; {
-			k := lstmBlock{isa: isa, run: r, first: from, units: units}
+			k := lstmBlock{isa: isa, run: r, first: from, units: units, prepared: prepared}
 			k.rows = min(max(lstmBlockFloats/units, 1), to-from)
 			run(k)
 			from += k.rows
 		}
-	})}
+	}
+	work := 8 * float64(b.In[lstmGates].Size)
+	if prepares {
+		return []backend.Kernel{b.preparedKernel(work, func(r *backend.Run) (calls []simd.Call) {
+			eachBlock(r, &calls)
+			return calls
+		})}
+	}
+	kernel := b.samplesKernel
+	if rows == 1 {
+		kernel = b.kernel // a shared row is read again and again
+	}
+	return []backend.Kernel{kernel(work, func(r *backend.Run) { eachBlock(r, nil) })}
 }
 
 // lstmCell gives the activated gates, the new cell state and the output of one time step.
@@ -77,7 +98,7 @@ func (lstmCell) needs(_ *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs {
 }
 
 func (op lstmCell) bind(b *binding) []backend.Kernel {
-	return b.lstmKernel(func(k lstmBlock) {
+	return b.lstmKernel(b.hasFixedOperands(), func(k lstmBlock) {
 		toInput, toForget, toCandidate, toOutput := k.gates(b.In[lstmGates], op.Positions)
 		input, forget, candidate, output := k.gates(b.Out[0], op.Positions)
 		state, h := k.of(b.Out[1]), k.of(b.Out[2])
@@ -88,7 +109,7 @@ func (op lstmCell) bind(b *binding) []backend.Kernel {
 		k.do(simd.Mul, state, input, candidate)
 		k.do(simd.MulAdd, state, forget, k.of(b.In[lstmPreviousState]), state)
 		if op.Clip != ir.Unbounded() {
-			k.isa.Map(simd.Clamp, &simd.Params{op.Clip.Min, op.Clip.Max}, k.rows, k.units, state, state)
+			k.doWith(simd.Clamp, &simd.Params{op.Clip.Min, op.Clip.Max}, state, state)
 		}
 		k.do(simd.Tanh, h, state)
 		k.do(simd.Mul, h, h, output)
@@ -104,7 +125,7 @@ func (lstmCellGrad) needs(_ *simd.ISA, g *ir.Graph, node ir.Node) backend.Needs 
 
 // bind reads each gate before it writes that gate's gradient, which may take its place.
 func (op lstmCellGrad) bind(b *binding) []backend.Kernel {
-	return b.lstmKernel(func(k lstmBlock) {
+	return b.lstmKernel(false, func(k lstmBlock) {
 		input, forget, candidate, output := k.gates(b.In[lstmGates], op.Positions)
 		dInput, dForget, dCandidate, dOutput := k.gates(b.Out[0], op.Positions)
 		state, dState := k.of(b.In[lstmState]), k.of(b.Out[1])
@@ -122,7 +143,7 @@ func (op lstmCellGrad) bind(b *binding) []backend.Kernel {
 		}
 		if op.Clip != ir.Unbounded() {
 			bounds := simd.Params{op.Clip.Min, op.Clip.Max}
-			k.isa.Map(simd.ActivationMask, &bounds, k.rows, k.units, dState, dState, state)
+			k.doWith(simd.ActivationMask, &bounds, dState, dState, state)
 		}
 
 		k.do(simd.Mul, one, dh, one)

@@ -60,9 +60,10 @@ type stridedLoop struct {
 // Rows that end in a partial vector are slow while they are short. Where they have no gaps, repeatRows of them are
 // taken as one, against copies of the row that they share.
 const (
-	repeatRows    = 16
-	shortRow      = 64
-	repeatScratch = repeatRows * shortRow
+	repeatRows      = 16
+	shortRow        = 64
+	minRepeatedRows = 4 * repeatRows
+	repeatScratch   = repeatRows * shortRow
 )
 
 // repeatedView returns the view that has one short row for all the rows of the others, or 0 if there is none.
@@ -116,7 +117,12 @@ func (b *binding) stridedKernel(
 	}
 	s := &stridedLoop{isa: b.isa, op: op, params: params, views: views, loops: loops}
 	s.repeated = repeatedView(b.isa, loops, len(views))
-	return b.kernel(float64(shape.Size()*len(views)), s.run)
+	work := float64(shape.Size() * len(views))
+	isOneCall := len(loops) <= 2 && (s.repeated == 0 || loops[0].count < minRepeatedRows)
+	if isOneCall && b.hasFixedOperands() {
+		return b.preparedKernel(work, s.prepare)
+	}
+	return b.kernel(work, s.run)
 }
 
 // appendLoop merges inner into the last loop where the two walk memory as one.
@@ -134,20 +140,48 @@ func appendLoop(loops []loop, inner loop) []loop {
 	return loops
 }
 
-func (s *stridedLoop) run(r *backend.Run) {
-	count := s.loops[0].count * r.Count
+// own returns a run's iterations of the first loop, and each view's memory from the first of them on.
+func (s *stridedLoop) own(r *backend.Run) (count int, data [maxViews][]float32) {
+	count = s.loops[0].count * r.Count
 	from, to := r.Range(count)
 	if len(s.loops) == 1 {
 		from, to = ownLines(r, count)
 	}
 	if from == to {
-		return
+		return 0, data
 	}
-	var data [maxViews][]float32
 	for i, v := range s.views {
 		data[i] = v.tensor.At(r)[v.offset+from*s.loops[0].strides[i]:]
 	}
-	s.walk(s.loops, to-from, data, r.FloatScratch())
+	return to - from, data
+}
+
+func (s *stridedLoop) run(r *backend.Run) {
+	if count, data := s.own(r); count > 0 {
+		s.walk(s.loops, count, data, r.FloatScratch())
+	}
+}
+
+// prepare is run for at most two loops, and fixed operands.
+func (s *stridedLoop) prepare(r *backend.Run) []simd.Call {
+	count, data := s.own(r)
+	var operands [maxViews]simd.Operand
+	rows, columns := s.matrices(&operands, s.loops, count, &data)
+	return []simd.Call{s.isa.PrepareMap(s.op, s.params, rows, columns, operands[:len(s.views)]...)}
+}
+
+// matrices sets the kernel's operands for count iterations of the first of one or two loops, and returns their size.
+func (s *stridedLoop) matrices(
+	operands *[maxViews]simd.Operand, loops []loop, count int, data *[maxViews][]float32,
+) (rows, columns int) {
+	for i := range s.views {
+		splat := loops[len(loops)-1].strides[i] == 0
+		operands[i] = simd.Operand{Data: data[i], Stride: loops[0].strides[i], Splat: splat}
+	}
+	if len(loops) == 2 {
+		return count, loops[1].count
+	}
+	return 1, count
 }
 
 // walk runs count iterations of loops[0]. The kernel takes the last two loops.
@@ -162,16 +196,9 @@ func (s *stridedLoop) walk(loops []loop, count int, data [maxViews][]float32, sc
 		}
 		return
 	}
-	rows, columns := 1, count
-	if len(loops) == 2 {
-		rows, columns = count, loops[1].count
-	}
 	var operands [maxViews]simd.Operand
-	for i := range s.views {
-		splat := loops[len(loops)-1].strides[i] == 0
-		operands[i] = simd.Operand{Data: data[i], Stride: loops[0].strides[i], Splat: splat}
-	}
-	if s.repeated > 0 && rows >= 4*repeatRows {
+	rows, columns := s.matrices(&operands, loops, count, &data)
+	if s.repeated > 0 && rows >= minRepeatedRows {
 		var long [maxViews]simd.Operand
 		for i := range s.views {
 			long[i] = simd.Operand{Data: data[i], Stride: repeatRows * operands[i].Stride}

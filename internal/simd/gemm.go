@@ -10,6 +10,17 @@ type Range struct{ Min, Max float32 }
 
 var everything = Range{float32(math.Inf(-1)), float32(math.Inf(1))}
 
+// ends returns the addresses of the bounds, for assembly. A nil range has neither, and an infinite ceiling is nil too.
+func (r *Range) ends() (floor, ceiling *float32) {
+	switch {
+	case r == nil:
+		return nil, nil
+	case r.Max > math.MaxFloat32:
+		return &r.Min, nil
+	}
+	return &r.Min, &r.Max
+}
+
 // Epilogue is what happens to a result before it is stored, in the order of the fields. Nil parts are skipped.
 // Residual and Mask are laid out like the destination, and may be the destination.
 type Epilogue struct {
@@ -105,10 +116,25 @@ func (s *ISA) PanelWidth(left int) int {
 	return min((vectors+panels-1)/panels*s.lanes, left)
 }
 
+// tileWidth returns the width of the tile that takes a panel, and the lanes of its tail.
+func (s *ISA) tileWidth(columns int) (width, tail int) {
+	width, tail = s.split(columns)
+	switch {
+	case s.freeTail && tail == 0:
+		tail = s.lanes
+	case s.freeTail:
+		width++
+	case width > 0 && tail > 0:
+		panic("simd: the columns are not a panel")
+	}
+	return width, tail
+}
+
 // The forms of a GEMM kernel.
 const (
 	matrixForm = iota
 	depthwiseForm
+	vectorForm
 )
 
 // A GEMM kernel's key is form*formKeys + width*widthKeys + rows.
@@ -127,6 +153,8 @@ type gemmArgs struct {
 	depth, aStep, bStep           int
 	// The kernel advances position to end, both in bytes of the indices.
 	position, end int
+	// panels is how many a VectorProduct's kernel goes through.
+	panels int
 	// It may keep its current segment here.
 	segment    uintptr
 	prefetch   prefetchState
@@ -149,15 +177,7 @@ func (s *ISA) IndirectGEMM(p *IndirectGEMM, queue *PrefetchQueue) {
 	s = s.fitted(p.Columns)
 	var args gemmArgs
 	p.fill(&args)
-	width, tail := s.split(p.Columns)
-	switch {
-	case s.freeTail && tail == 0:
-		tail = s.lanes
-	case s.freeTail:
-		width++
-	case width > 0 && tail > 0:
-		panic("simd: the columns are not a panel")
-	}
+	width, tail := s.tileWidth(p.Columns)
 	args.tail = tail
 	form := matrixForm
 	if p.Depthwise {
@@ -233,12 +253,7 @@ func (p *IndirectGEMM) fill(args *gemmArgs) {
 	args.aRows, args.cRows = &p.ARows.rows[0], &p.CRows.rows[0]
 	args.aStride, args.cStride = 4*p.AStride, 4*p.CStride
 	lastRow := int(p.ARows.rows[rows-1])
-	if p.Clamp != nil {
-		args.floor = &p.Clamp.Min
-		if p.Clamp.Max <= math.MaxFloat32 {
-			args.ceiling = &p.Clamp.Max
-		}
-	}
+	args.floor, args.ceiling = p.Clamp.ends()
 	if last := p.Segments.Len() - 1; last >= 0 && p.Depth > 0 {
 		reach := p.Segments.reach[last]
 		extent = p.Repeats*p.NextA + lastRow*p.AStride + int(reach.A) + (p.Depth-1)*p.AStep + 1

@@ -121,6 +121,14 @@ func gemmAVX2(key int, args *gemmArgs) {
 		avx2_gemm_depthwise_3x24(args)
 	case 1*formKeys + 3*widthKeys + 4:
 		avx2_gemm_depthwise_4x24(args)
+	case vectorForm*formKeys + 0*widthKeys:
+		avx2_gemm_vector_0(args)
+	case vectorForm*formKeys + 1*widthKeys:
+		avx2_gemm_vector_8(args)
+	case vectorForm*formKeys + 2*widthKeys:
+		avx2_gemm_vector_16(args)
+	case vectorForm*formKeys + 3*widthKeys:
+		avx2_gemm_vector_24(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -288,6 +296,18 @@ func avx2_gemm_depthwise_3x24(args *gemmArgs)
 //go:noescape
 func avx2_gemm_depthwise_4x24(args *gemmArgs)
 
+//go:noescape
+func avx2_gemm_vector_0(args *gemmArgs)
+
+//go:noescape
+func avx2_gemm_vector_8(args *gemmArgs)
+
+//go:noescape
+func avx2_gemm_vector_16(args *gemmArgs)
+
+//go:noescape
+func avx2_gemm_vector_24(args *gemmArgs)
+
 func depthwiseBackwardAVX2(key int, args *depthwiseBackwardArgs) {
 	switch key {
 	case 1*MaxWindow + 1:
@@ -374,6 +394,38 @@ func slidingWindowAVX2(key int, args *slidingWindowArgs) {
 		avx2_slidingWindow_7_grad(args)
 	case 7*slideKeys + 3:
 		avx2_slidingWindow_7_grad_partial(args)
+	case firstNarrowKey + 1*narrowKeys + 1:
+		avx2_slidingWindow_narrow_1_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 2:
+		avx2_slidingWindow_narrow_2_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 3:
+		avx2_slidingWindow_narrow_3_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 4:
+		avx2_slidingWindow_narrow_4_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 5:
+		avx2_slidingWindow_narrow_5_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 6:
+		avx2_slidingWindow_narrow_6_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 7:
+		avx2_slidingWindow_narrow_7_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 8:
+		avx2_slidingWindow_narrow_8_stride1(args)
+	case firstNarrowKey + 2*narrowKeys + 1:
+		avx2_slidingWindow_narrow_1_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 2:
+		avx2_slidingWindow_narrow_2_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 3:
+		avx2_slidingWindow_narrow_3_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 4:
+		avx2_slidingWindow_narrow_4_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 5:
+		avx2_slidingWindow_narrow_5_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 6:
+		avx2_slidingWindow_narrow_6_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 7:
+		avx2_slidingWindow_narrow_7_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 8:
+		avx2_slidingWindow_narrow_8_stride2(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -426,6 +478,54 @@ func avx2_slidingWindow_7_grad(args *slidingWindowArgs)
 
 //go:noescape
 func avx2_slidingWindow_7_grad_partial(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_1_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_2_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_3_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_4_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_5_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_6_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_7_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_8_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_1_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_2_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_3_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_4_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_5_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_6_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_7_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx2_slidingWindow_narrow_8_stride2(args *slidingWindowArgs)
 
 func mapAVX2(key int, args *mapArgs) {
 	switch key {

@@ -139,6 +139,14 @@ func gemmAVX512(key int, args *gemmArgs) {
 		avx512_gemm_depthwise_5x64(args)
 	case 1*formKeys + 4*widthKeys + 6:
 		avx512_gemm_depthwise_6x64(args)
+	case vectorForm*formKeys + 1*widthKeys:
+		avx512_gemm_vector_16(args)
+	case vectorForm*formKeys + 2*widthKeys:
+		avx512_gemm_vector_32(args)
+	case vectorForm*formKeys + 3*widthKeys:
+		avx512_gemm_vector_48(args)
+	case vectorForm*formKeys + 4*widthKeys:
+		avx512_gemm_vector_64(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -333,6 +341,18 @@ func avx512_gemm_depthwise_5x64(args *gemmArgs)
 //go:noescape
 func avx512_gemm_depthwise_6x64(args *gemmArgs)
 
+//go:noescape
+func avx512_gemm_vector_16(args *gemmArgs)
+
+//go:noescape
+func avx512_gemm_vector_32(args *gemmArgs)
+
+//go:noescape
+func avx512_gemm_vector_48(args *gemmArgs)
+
+//go:noescape
+func avx512_gemm_vector_64(args *gemmArgs)
+
 func depthwiseBackwardAVX512(key int, args *depthwiseBackwardArgs) {
 	switch key {
 	case 1*MaxWindow + 1:
@@ -419,6 +439,38 @@ func slidingWindowAVX512(key int, args *slidingWindowArgs) {
 		avx512_slidingWindow_7_grad(args)
 	case 7*slideKeys + 3:
 		avx512_slidingWindow_7_grad_partial(args)
+	case firstNarrowKey + 1*narrowKeys + 1:
+		avx512_slidingWindow_narrow_1_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 2:
+		avx512_slidingWindow_narrow_2_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 3:
+		avx512_slidingWindow_narrow_3_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 4:
+		avx512_slidingWindow_narrow_4_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 5:
+		avx512_slidingWindow_narrow_5_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 6:
+		avx512_slidingWindow_narrow_6_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 7:
+		avx512_slidingWindow_narrow_7_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 8:
+		avx512_slidingWindow_narrow_8_stride1(args)
+	case firstNarrowKey + 2*narrowKeys + 1:
+		avx512_slidingWindow_narrow_1_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 2:
+		avx512_slidingWindow_narrow_2_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 3:
+		avx512_slidingWindow_narrow_3_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 4:
+		avx512_slidingWindow_narrow_4_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 5:
+		avx512_slidingWindow_narrow_5_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 6:
+		avx512_slidingWindow_narrow_6_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 7:
+		avx512_slidingWindow_narrow_7_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 8:
+		avx512_slidingWindow_narrow_8_stride2(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -471,6 +523,54 @@ func avx512_slidingWindow_7_grad(args *slidingWindowArgs)
 
 //go:noescape
 func avx512_slidingWindow_7_grad_partial(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_1_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_2_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_3_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_4_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_5_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_6_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_7_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_8_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_1_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_2_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_3_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_4_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_5_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_6_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_7_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func avx512_slidingWindow_narrow_8_stride2(args *slidingWindowArgs)
 
 func mapAVX512(key int, args *mapArgs) {
 	switch key {

@@ -171,6 +171,16 @@ func gemmNEON(key int, args *gemmArgs) {
 		neon_gemm_depthwise_5x16(args)
 	case 1*formKeys + 4*widthKeys + 6:
 		neon_gemm_depthwise_6x16(args)
+	case vectorForm*formKeys + 0*widthKeys:
+		neon_gemm_vector_0(args)
+	case vectorForm*formKeys + 1*widthKeys:
+		neon_gemm_vector_4(args)
+	case vectorForm*formKeys + 2*widthKeys:
+		neon_gemm_vector_8(args)
+	case vectorForm*formKeys + 3*widthKeys:
+		neon_gemm_vector_12(args)
+	case vectorForm*formKeys + 4*widthKeys:
+		neon_gemm_vector_16(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -413,6 +423,21 @@ func neon_gemm_depthwise_5x16(args *gemmArgs)
 //go:noescape
 func neon_gemm_depthwise_6x16(args *gemmArgs)
 
+//go:noescape
+func neon_gemm_vector_0(args *gemmArgs)
+
+//go:noescape
+func neon_gemm_vector_4(args *gemmArgs)
+
+//go:noescape
+func neon_gemm_vector_8(args *gemmArgs)
+
+//go:noescape
+func neon_gemm_vector_12(args *gemmArgs)
+
+//go:noescape
+func neon_gemm_vector_16(args *gemmArgs)
+
 func depthwiseBackwardNEON(key int, args *depthwiseBackwardArgs) {
 	switch key {
 	case 1*MaxWindow + 1:
@@ -499,6 +524,38 @@ func slidingWindowNEON(key int, args *slidingWindowArgs) {
 		neon_slidingWindow_7_grad(args)
 	case 7*slideKeys + 3:
 		neon_slidingWindow_7_grad_partial(args)
+	case firstNarrowKey + 1*narrowKeys + 1:
+		neon_slidingWindow_narrow_1_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 2:
+		neon_slidingWindow_narrow_2_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 3:
+		neon_slidingWindow_narrow_3_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 4:
+		neon_slidingWindow_narrow_4_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 5:
+		neon_slidingWindow_narrow_5_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 6:
+		neon_slidingWindow_narrow_6_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 7:
+		neon_slidingWindow_narrow_7_stride1(args)
+	case firstNarrowKey + 1*narrowKeys + 8:
+		neon_slidingWindow_narrow_8_stride1(args)
+	case firstNarrowKey + 2*narrowKeys + 1:
+		neon_slidingWindow_narrow_1_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 2:
+		neon_slidingWindow_narrow_2_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 3:
+		neon_slidingWindow_narrow_3_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 4:
+		neon_slidingWindow_narrow_4_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 5:
+		neon_slidingWindow_narrow_5_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 6:
+		neon_slidingWindow_narrow_6_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 7:
+		neon_slidingWindow_narrow_7_stride2(args)
+	case firstNarrowKey + 2*narrowKeys + 8:
+		neon_slidingWindow_narrow_8_stride2(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -551,6 +608,54 @@ func neon_slidingWindow_7_grad(args *slidingWindowArgs)
 
 //go:noescape
 func neon_slidingWindow_7_grad_partial(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_1_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_2_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_3_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_4_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_5_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_6_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_7_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_8_stride1(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_1_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_2_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_3_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_4_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_5_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_6_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_7_stride2(args *slidingWindowArgs)
+
+//go:noescape
+func neon_slidingWindow_narrow_8_stride2(args *slidingWindowArgs)
 
 func mapNEON(key int, args *mapArgs) {
 	switch key {

@@ -92,51 +92,51 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
-	VMOVI $0, V5.B16
-	VLD1 (R16), V5.S[0]
+	VMOVI $0, V3.B16
+	VLD1 (R16), V3.S[0]
 	CMP $1, R4
 	BEQ tail11
 	MOVD $4(R16), R17
-	VLD1 (R17), V5.S[1]
+	VLD1 (R17), V3.S[1]
 	CMP $2, R4
 	BEQ tail11
 	MOVD $8(R16), R17
-	VLD1 (R17), V5.S[2]
+	VLD1 (R17), V3.S[2]
 tail11:
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip12
-	VLD1R (R2), [V3.S4]
-	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 skip12:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip13
-	VLD1R (R2), [V3.S4]
-	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 skip13:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip14
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V3.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
+	VLD1R (R17), [V6.S4]
 	ADD R5, R2, R15
-	VMOVI $0, V6.B16
-	VLD1 (R15), V6.S[0]
+	VMOVI $0, V7.B16
+	VLD1 (R15), V7.S[0]
 	CMP $1, R4
 	BEQ tail15
 	MOVD $4(R15), R17
-	VLD1 (R17), V6.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail15
 	MOVD $8(R15), R17
-	VLD1 (R17), V6.S[2]
+	VLD1 (R17), V7.S[2]
 tail15:
-	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6ea5e4e8 // fcmgt v8.4s, v7.4s, v5.4s
+	VAND V0.B16, V8.B16, V0.B16
+	WORD $0x6ea7e4c7 // fcmgt v7.4s, v6.4s, v7.4s
 	VAND V0.B16, V7.B16, V0.B16
-	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
-	VAND V0.B16, V6.B16, V0.B16
 skip14:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -253,82 +253,82 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
-	VMOVI $0, V7.B16
-	VLD1 (R16), V7.S[0]
+	VMOVI $0, V5.B16
+	VLD1 (R16), V5.S[0]
 	CMP $1, R4
 	BEQ tail11
 	MOVD $4(R16), R17
-	VLD1 (R17), V7.S[1]
+	VLD1 (R17), V5.S[1]
 	CMP $2, R4
 	BEQ tail11
 	MOVD $8(R16), R17
-	VLD1 (R17), V7.S[2]
+	VLD1 (R17), V5.S[2]
 tail11:
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	ADD R6, R2, R15
-	VMOVI $0, V8.B16
-	VLD1 (R15), V8.S[0]
+	VMOVI $0, V6.B16
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail12
 	MOVD $4(R15), R17
-	VLD1 (R17), V8.S[1]
+	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail12
 	MOVD $8(R15), R17
-	VLD1 (R17), V8.S[2]
+	VLD1 (R17), V6.S[2]
 tail12:
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip13
-	VLD1R (R2), [V5.S4]
-	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 skip13:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip14
-	VLD1R (R2), [V5.S4]
-	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 skip14:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip15
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V5.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V9.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
 	CMP $1, R4
 	BEQ tail16
 	MOVD $4(R16), R17
-	VLD1 (R17), V9.S[1]
+	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail16
 	MOVD $8(R16), R17
-	VLD1 (R17), V9.S[2]
+	VLD1 (R17), V10.S[2]
 tail16:
-	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	VAND V0.B16, V11.B16, V0.B16
+	WORD $0x6eaae52a // fcmgt v10.4s, v9.4s, v10.4s
 	VAND V0.B16, V10.B16, V0.B16
-	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
-	VAND V0.B16, V9.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V11.B16
-	VLD1 (R15), V11.S[0]
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail17
 	MOVD $4(R15), R17
-	VLD1 (R17), V11.S[1]
+	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail17
 	MOVD $8(R15), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V12.S[2]
 tail17:
-	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
+	WORD $0x6ea8e58d // fcmgt v13.4s, v12.4s, v8.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace52c // fcmgt v12.4s, v9.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
-	VAND V1.B16, V11.B16, V1.B16
 skip15:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -464,113 +464,113 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
-	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VMOVI $0, V7.B16
+	VLD1 (R16), V7.S[0]
 	CMP $1, R4
 	BEQ tail11
 	MOVD $4(R16), R17
-	VLD1 (R17), V9.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail11
 	MOVD $8(R16), R17
-	VLD1 (R17), V9.S[2]
+	VLD1 (R17), V7.S[2]
 tail11:
-	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R6, R2, R15
-	VMOVI $0, V10.B16
-	VLD1 (R15), V10.S[0]
+	VMOVI $0, V8.B16
+	VLD1 (R15), V8.S[0]
 	CMP $1, R4
 	BEQ tail12
 	MOVD $4(R15), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail12
 	MOVD $8(R15), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V8.S[2]
 tail12:
-	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R7, R2, R16
-	VMOVI $0, V11.B16
-	VLD1 (R16), V11.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
 	CMP $1, R4
 	BEQ tail13
 	MOVD $4(R16), R17
-	VLD1 (R17), V11.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail13
 	MOVD $8(R16), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V9.S[2]
 tail13:
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip14
-	VLD1R (R2), [V7.S4]
-	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
-	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
-	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
+	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
+	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
 skip14:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip15
-	VLD1R (R2), [V7.S4]
-	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
-	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
-	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
+	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
+	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
 skip15:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip16
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V8.S4]
+	VLD1R (R17), [V12.S4]
 	ADD R5, R2, R15
-	VMOVI $0, V12.B16
-	VLD1 (R15), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R15), V13.S[0]
 	CMP $1, R4
 	BEQ tail17
 	MOVD $4(R15), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail17
 	MOVD $8(R15), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail17:
-	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
+	WORD $0x6eabe5ae // fcmgt v14.4s, v13.4s, v11.4s
+	VAND V0.B16, V14.B16, V0.B16
+	WORD $0x6eade58d // fcmgt v13.4s, v12.4s, v13.4s
 	VAND V0.B16, V13.B16, V0.B16
-	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
-	VAND V0.B16, V12.B16, V0.B16
 	ADD R6, R2, R16
-	VMOVI $0, V14.B16
-	VLD1 (R16), V14.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
 	CMP $1, R4
 	BEQ tail18
 	MOVD $4(R16), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail18
 	MOVD $8(R16), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V15.S[2]
 tail18:
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6eabe5f0 // fcmgt v16.4s, v15.4s, v11.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe58f // fcmgt v15.4s, v12.4s, v15.4s
 	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
-	VAND V1.B16, V14.B16, V1.B16
 	ADD R7, R2, R15
-	VMOVI $0, V16.B16
-	VLD1 (R15), V16.S[0]
+	VMOVI $0, V17.B16
+	VLD1 (R15), V17.S[0]
 	CMP $1, R4
 	BEQ tail19
 	MOVD $4(R15), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail19
 	MOVD $8(R15), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V17.S[2]
 tail19:
-	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
 	VAND V2.B16, V17.B16, V2.B16
-	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
-	VAND V2.B16, V16.B16, V2.B16
 skip16:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -725,144 +725,144 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail11:
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	ADD R6, R2, R15
+	VMOVI $0, V10.B16
+	VLD1 (R15), V10.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R15), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R15), R17
+	VLD1 (R17), V10.S[2]
+tail12:
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	ADD R7, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail11:
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R6, R2, R15
+tail13:
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	ADD R8, R2, R15
 	VMOVI $0, V12.B16
 	VLD1 (R15), V12.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
-tail12:
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	ADD R7, R2, R16
-	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
-	CMP $1, R4
-	BEQ tail13
-	MOVD $4(R16), R17
-	VLD1 (R17), V13.S[1]
-	CMP $2, R4
-	BEQ tail13
-	MOVD $8(R16), R17
-	VLD1 (R17), V13.S[2]
-tail13:
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R8, R2, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
-	CMP $1, R4
-	BEQ tail14
-	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R4
-	BEQ tail14
-	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
 tail14:
-	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip15
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 skip15:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip16
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 skip16:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip17
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V14.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V15.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
 	CMP $1, R4
 	BEQ tail18
 	MOVD $4(R16), R17
-	VLD1 (R17), V15.S[1]
+	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail18
 	MOVD $8(R16), R17
-	VLD1 (R17), V15.S[2]
+	VLD1 (R17), V16.S[2]
 tail18:
-	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
-	VAND V0.B16, V15.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V17.B16
-	VLD1 (R15), V17.S[0]
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail19
 	MOVD $4(R15), R17
-	VLD1 (R17), V17.S[1]
+	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail19
 	MOVD $8(R15), R17
-	VLD1 (R17), V17.S[2]
+	VLD1 (R17), V18.S[2]
 tail19:
-	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	VAND V1.B16, V19.B16, V1.B16
+	WORD $0x6eb2e5f2 // fcmgt v18.4s, v15.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
-	VAND V1.B16, V17.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
 	CMP $1, R4
 	BEQ tail20
 	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
+	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail20
 	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
+	VLD1 (R17), V20.S[2]
 tail20:
-	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
+	WORD $0x6eaee695 // fcmgt v21.4s, v20.4s, v14.4s
+	VAND V2.B16, V21.B16, V2.B16
+	WORD $0x6eb4e5f4 // fcmgt v20.4s, v15.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
-	VAND V2.B16, V19.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V21.B16
-	VLD1 (R15), V21.S[0]
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R15), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R15), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V22.S[2]
 tail21:
-	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
+	WORD $0x6eaee6d7 // fcmgt v23.4s, v22.4s, v14.4s
+	VAND V3.B16, V23.B16, V3.B16
+	WORD $0x6eb6e5f6 // fcmgt v22.4s, v15.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
-	VAND V3.B16, V21.B16, V3.B16
 skip17:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -1036,175 +1036,175 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V11.S[2]
+tail11:
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	ADD R6, R2, R15
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R15), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R15), R17
+	VLD1 (R17), V12.S[2]
+tail12:
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	ADD R7, R2, R16
 	VMOVI $0, V13.B16
 	VLD1 (R16), V13.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V13.S[2]
-tail11:
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	ADD R6, R2, R15
+tail13:
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	ADD R8, R2, R15
 	VMOVI $0, V14.B16
 	VLD1 (R15), V14.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R15), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R15), R17
 	VLD1 (R17), V14.S[2]
-tail12:
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	ADD R9, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail13:
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R8, R2, R15
-	VMOVI $0, V16.B16
-	VLD1 (R15), V16.S[0]
-	CMP $1, R4
-	BEQ tail14
-	MOVD $4(R15), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R4
-	BEQ tail14
-	MOVD $8(R15), R17
-	VLD1 (R17), V16.S[2]
-tail14:
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
-	ADD R9, R2, R16
-	VMOVI $0, V17.B16
-	VLD1 (R16), V17.S[0]
-	CMP $1, R4
-	BEQ tail15
-	MOVD $4(R16), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R4
-	BEQ tail15
-	MOVD $8(R16), R17
-	VLD1 (R17), V17.S[2]
 tail15:
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip16
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
 skip16:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip17
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
 skip17:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip18
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V18.S4]
 	ADD R5, R2, R15
-	VMOVI $0, V18.B16
-	VLD1 (R15), V18.S[0]
+	VMOVI $0, V19.B16
+	VLD1 (R15), V19.S[0]
 	CMP $1, R4
 	BEQ tail19
 	MOVD $4(R15), R17
-	VLD1 (R17), V18.S[1]
+	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail19
 	MOVD $8(R15), R17
-	VLD1 (R17), V18.S[2]
+	VLD1 (R17), V19.S[2]
 tail19:
-	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
+	VAND V0.B16, V20.B16, V0.B16
+	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V0.B16, V19.B16, V0.B16
-	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
-	VAND V0.B16, V18.B16, V0.B16
 	ADD R6, R2, R16
-	VMOVI $0, V20.B16
-	VLD1 (R16), V20.S[0]
+	VMOVI $0, V21.B16
+	VLD1 (R16), V21.S[0]
 	CMP $1, R4
 	BEQ tail20
 	MOVD $4(R16), R17
-	VLD1 (R17), V20.S[1]
+	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail20
 	MOVD $8(R16), R17
-	VLD1 (R17), V20.S[2]
+	VLD1 (R17), V21.S[2]
 tail20:
-	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
+	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
+	VAND V1.B16, V22.B16, V1.B16
+	WORD $0x6eb5e655 // fcmgt v21.4s, v18.4s, v21.4s
 	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
-	VAND V1.B16, V20.B16, V1.B16
 	ADD R7, R2, R15
-	VMOVI $0, V22.B16
-	VLD1 (R15), V22.S[0]
+	VMOVI $0, V23.B16
+	VLD1 (R15), V23.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R15), R17
-	VLD1 (R17), V22.S[1]
+	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R15), R17
-	VLD1 (R17), V22.S[2]
+	VLD1 (R17), V23.S[2]
 tail21:
-	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
+	WORD $0x6eb1e6f8 // fcmgt v24.4s, v23.4s, v17.4s
+	VAND V2.B16, V24.B16, V2.B16
+	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
 	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
 	ADD R8, R2, R16
-	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V24.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V24.S[2]
+	VLD1 (R17), V25.S[2]
 tail22:
-	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
+	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
-	VAND V3.B16, V24.B16, V3.B16
 	ADD R9, R2, R15
-	VMOVI $0, V26.B16
-	VLD1 (R15), V26.S[0]
+	VMOVI $0, V27.B16
+	VLD1 (R15), V27.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R15), R17
-	VLD1 (R17), V26.S[1]
+	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R15), R17
-	VLD1 (R17), V26.S[2]
+	VLD1 (R17), V27.S[2]
 tail23:
-	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
+	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	VAND V4.B16, V28.B16, V4.B16
+	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V4.B16, V27.B16, V4.B16
-	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
-	VAND V4.B16, V26.B16, V4.B16
 skip18:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -1397,206 +1397,206 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail11:
+	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
+	ADD R6, R2, R15
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R15), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R15), R17
+	VLD1 (R17), V14.S[2]
+tail12:
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	ADD R7, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail11:
-	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R6, R2, R15
+tail13:
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	ADD R8, R2, R15
 	VMOVI $0, V16.B16
 	VLD1 (R15), V16.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
-tail12:
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	ADD R9, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail13:
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R8, R2, R15
+tail15:
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	ADD R10, R2, R15
 	VMOVI $0, V18.B16
 	VLD1 (R15), V18.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
-tail14:
-	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
-	ADD R9, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
-	CMP $1, R4
-	BEQ tail15
-	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
-	CMP $2, R4
-	BEQ tail15
-	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
-tail15:
-	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R10, R2, R15
-	VMOVI $0, V20.B16
-	VLD1 (R15), V20.S[0]
-	CMP $1, R4
-	BEQ tail16
-	MOVD $4(R15), R17
-	VLD1 (R17), V20.S[1]
-	CMP $2, R4
-	BEQ tail16
-	MOVD $8(R15), R17
-	VLD1 (R17), V20.S[2]
 tail16:
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip17
-	VLD1R (R2), [V13.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
 skip17:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip18
-	VLD1R (R2), [V13.S4]
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
 skip18:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip19
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V13.S4]
+	VLD1R (R17), [V20.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V21.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
 	CMP $1, R4
 	BEQ tail20
 	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail20
 	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V22.S[2]
 tail20:
-	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
+	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
+	VAND V0.B16, V23.B16, V0.B16
+	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
 	VAND V0.B16, V22.B16, V0.B16
-	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
-	VAND V0.B16, V21.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V23.B16
-	VLD1 (R15), V23.S[0]
+	VMOVI $0, V24.B16
+	VLD1 (R15), V24.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R15), R17
-	VLD1 (R17), V23.S[1]
+	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R15), R17
-	VLD1 (R17), V23.S[2]
+	VLD1 (R17), V24.S[2]
 tail21:
-	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
+	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
-	VAND V1.B16, V23.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
+	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
+	VLD1 (R17), V26.S[2]
 tail22:
-	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
+	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
+	VAND V2.B16, V27.B16, V2.B16
+	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V27.B16
-	VLD1 (R15), V27.S[0]
+	VMOVI $0, V28.B16
+	VLD1 (R15), V28.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R15), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V28.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R15), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V28.S[2]
 tail23:
-	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
+	VAND V3.B16, V29.B16, V3.B16
+	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
 	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
-	VAND V3.B16, V27.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
 	CMP $1, R4
 	BEQ tail24
 	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail24
 	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V30.S[2]
 tail24:
-	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
+	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
+	VAND V4.B16, V31.B16, V4.B16
+	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
 	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
-	VAND V4.B16, V29.B16, V4.B16
 	ADD R10, R2, R15
-	VMOVI $0, V31.B16
-	VLD1 (R15), V31.S[0]
+	VMOVI $0, V7.B16
+	VLD1 (R15), V7.S[0]
 	CMP $1, R4
 	BEQ tail25
 	MOVD $4(R15), R17
-	VLD1 (R17), V31.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail25
 	MOVD $8(R15), R17
-	VLD1 (R17), V31.S[2]
+	VLD1 (R17), V7.S[2]
 tail25:
-	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
+	WORD $0x6eb4e4e8 // fcmgt v8.4s, v7.4s, v20.4s
+	VAND V5.B16, V8.B16, V5.B16
+	WORD $0x6ea7e6a7 // fcmgt v7.4s, v21.4s, v7.4s
 	VAND V5.B16, V7.B16, V5.B16
-	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
-	VAND V5.B16, V31.B16, V5.B16
 skip19:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -1808,237 +1808,237 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
+	VMOVI $0, V15.B16
+	VLD1 (R16), V15.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V15.S[2]
+tail11:
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	ADD R6, R2, R15
+	VMOVI $0, V16.B16
+	VLD1 (R15), V16.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R15), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R15), R17
+	VLD1 (R17), V16.S[2]
+tail12:
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	ADD R7, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail11:
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	ADD R6, R2, R15
+tail13:
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	ADD R8, R2, R15
 	VMOVI $0, V18.B16
 	VLD1 (R15), V18.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
-tail12:
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	ADD R9, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail13:
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R8, R2, R15
+tail15:
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	ADD R10, R2, R15
 	VMOVI $0, V20.B16
 	VLD1 (R15), V20.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
-tail14:
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	ADD R9, R2, R16
+tail16:
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	ADD R11, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail15:
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	ADD R10, R2, R15
-	VMOVI $0, V22.B16
-	VLD1 (R15), V22.S[0]
-	CMP $1, R4
-	BEQ tail16
-	MOVD $4(R15), R17
-	VLD1 (R17), V22.S[1]
-	CMP $2, R4
-	BEQ tail16
-	MOVD $8(R15), R17
-	VLD1 (R17), V22.S[2]
-tail16:
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
-	ADD R11, R2, R16
-	VMOVI $0, V23.B16
-	VLD1 (R16), V23.S[0]
-	CMP $1, R4
-	BEQ tail17
-	MOVD $4(R16), R17
-	VLD1 (R17), V23.S[1]
-	CMP $2, R4
-	BEQ tail17
-	MOVD $8(R16), R17
-	VLD1 (R17), V23.S[2]
 tail17:
-	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip18
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
 skip18:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip19
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
 skip19:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip20
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R5, R2, R15
-	VMOVI $0, V24.B16
-	VLD1 (R15), V24.S[0]
+	VMOVI $0, V25.B16
+	VLD1 (R15), V25.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R15), R17
-	VLD1 (R17), V24.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R15), R17
-	VLD1 (R17), V24.S[2]
+	VLD1 (R17), V25.S[2]
 tail21:
-	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
 	ADD R6, R2, R16
-	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V26.S[1]
+	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V26.S[2]
+	VLD1 (R17), V27.S[2]
 tail22:
-	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
+	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
+	VAND V1.B16, V28.B16, V1.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
 	ADD R7, R2, R15
-	VMOVI $0, V28.B16
-	VLD1 (R15), V28.S[0]
+	VMOVI $0, V29.B16
+	VLD1 (R15), V29.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R15), R17
-	VLD1 (R17), V28.S[1]
+	VLD1 (R17), V29.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R15), R17
-	VLD1 (R17), V28.S[2]
+	VLD1 (R17), V29.S[2]
 tail23:
-	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
+	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
 	ADD R8, R2, R16
-	VMOVI $0, V30.B16
-	VLD1 (R16), V30.S[0]
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
 	CMP $1, R4
 	BEQ tail24
 	MOVD $4(R16), R17
-	VLD1 (R17), V30.S[1]
+	VLD1 (R17), V31.S[1]
 	CMP $2, R4
 	BEQ tail24
 	MOVD $8(R16), R17
-	VLD1 (R17), V30.S[2]
+	VLD1 (R17), V31.S[2]
 tail24:
-	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
+	WORD $0x6eb7e7e8 // fcmgt v8.4s, v31.4s, v23.4s
+	VAND V3.B16, V8.B16, V3.B16
+	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
 	ADD R9, R2, R15
-	VMOVI $0, V8.B16
-	VLD1 (R15), V8.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R15), V9.S[0]
 	CMP $1, R4
 	BEQ tail25
 	MOVD $4(R15), R17
-	VLD1 (R17), V8.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail25
 	MOVD $8(R15), R17
-	VLD1 (R17), V8.S[2]
+	VLD1 (R17), V9.S[2]
 tail25:
-	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
+	WORD $0x6eb7e52a // fcmgt v10.4s, v9.4s, v23.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
-	VAND V4.B16, V8.B16, V4.B16
 	ADD R10, R2, R16
-	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VMOVI $0, V11.B16
+	VLD1 (R16), V11.S[0]
 	CMP $1, R4
 	BEQ tail26
 	MOVD $4(R16), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail26
 	MOVD $8(R16), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V11.S[2]
 tail26:
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	WORD $0x6eb7e56c // fcmgt v12.4s, v11.4s, v23.4s
+	VAND V5.B16, V12.B16, V5.B16
+	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 	ADD R11, R2, R15
-	VMOVI $0, V12.B16
-	VLD1 (R15), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R15), V13.S[0]
 	CMP $1, R4
 	BEQ tail27
 	MOVD $4(R15), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail27
 	MOVD $8(R15), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail27:
-	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	WORD $0x6eb7e5ae // fcmgt v14.4s, v13.4s, v23.4s
+	VAND V6.B16, V14.B16, V6.B16
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
 	VAND V6.B16, V13.B16, V6.B16
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	VAND V6.B16, V12.B16, V6.B16
 skip20:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -2269,268 +2269,268 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip10
 	ADD R5, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R4
+	BEQ tail11
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R4
+	BEQ tail11
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail11:
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	ADD R6, R2, R15
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
+	CMP $1, R4
+	BEQ tail12
+	MOVD $4(R15), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R4
+	BEQ tail12
+	MOVD $8(R15), R17
+	VLD1 (R17), V18.S[2]
+tail12:
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	ADD R7, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail11
+	BEQ tail13
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail11:
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R6, R2, R15
+tail13:
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	ADD R8, R2, R15
 	VMOVI $0, V20.B16
 	VLD1 (R15), V20.S[0]
 	CMP $1, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail12
+	BEQ tail14
 	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
-tail12:
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
-	ADD R7, R2, R16
+tail14:
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	ADD R9, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail13
+	BEQ tail15
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail13:
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R8, R2, R15
+tail15:
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	ADD R10, R2, R15
 	VMOVI $0, V22.B16
 	VLD1 (R15), V22.S[0]
 	CMP $1, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail14
+	BEQ tail16
 	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
-tail14:
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
-	ADD R9, R2, R16
+tail16:
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	ADD R11, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail15:
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R10, R2, R15
+tail17:
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	ADD R12, R2, R15
 	VMOVI $0, V24.B16
 	VLD1 (R15), V24.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
-tail16:
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
-	ADD R11, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
-	CMP $1, R4
-	BEQ tail17
-	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
-	CMP $2, R4
-	BEQ tail17
-	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
-tail17:
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R12, R2, R15
-	VMOVI $0, V26.B16
-	VLD1 (R15), V26.S[0]
-	CMP $1, R4
-	BEQ tail18
-	MOVD $4(R15), R17
-	VLD1 (R17), V26.S[1]
-	CMP $2, R4
-	BEQ tail18
-	MOVD $8(R15), R17
-	VLD1 (R17), V26.S[2]
 tail18:
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 skip10:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip19
-	VLD1R (R2), [V17.S4]
-	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
-	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
-	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
-	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
-	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
-	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
-	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
-	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4e20f720 // fmax v0.4s, v25.4s, v0.4s
+	WORD $0x4e21f721 // fmax v1.4s, v25.4s, v1.4s
+	WORD $0x4e22f722 // fmax v2.4s, v25.4s, v2.4s
+	WORD $0x4e23f723 // fmax v3.4s, v25.4s, v3.4s
+	WORD $0x4e24f724 // fmax v4.4s, v25.4s, v4.4s
+	WORD $0x4e25f725 // fmax v5.4s, v25.4s, v5.4s
+	WORD $0x4e26f726 // fmax v6.4s, v25.4s, v6.4s
+	WORD $0x4e27f727 // fmax v7.4s, v25.4s, v7.4s
 skip19:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip20
-	VLD1R (R2), [V17.S4]
-	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
-	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
-	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
-	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
-	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
-	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
-	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
-	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4ea0f720 // fmin v0.4s, v25.4s, v0.4s
+	WORD $0x4ea1f721 // fmin v1.4s, v25.4s, v1.4s
+	WORD $0x4ea2f722 // fmin v2.4s, v25.4s, v2.4s
+	WORD $0x4ea3f723 // fmin v3.4s, v25.4s, v3.4s
+	WORD $0x4ea4f724 // fmin v4.4s, v25.4s, v4.4s
+	WORD $0x4ea5f725 // fmin v5.4s, v25.4s, v5.4s
+	WORD $0x4ea6f726 // fmin v6.4s, v25.4s, v6.4s
+	WORD $0x4ea7f727 // fmin v7.4s, v25.4s, v7.4s
 skip20:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip21
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V17.S4]
+	VLD1R (R17), [V26.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V18.S4]
+	VLD1R (R17), [V27.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V28.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V28.S[2]
 tail22:
-	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
+	VAND V0.B16, V29.B16, V0.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V0.B16, V28.B16, V0.B16
-	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
-	VAND V0.B16, V27.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V29.B16
-	VLD1 (R15), V29.S[0]
+	VMOVI $0, V30.B16
+	VLD1 (R15), V30.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R15), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R15), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V30.S[2]
 tail23:
-	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
+	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
+	VAND V1.B16, V31.B16, V1.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
 	VAND V1.B16, V30.B16, V1.B16
-	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
-	VAND V1.B16, V29.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
 	CMP $1, R4
 	BEQ tail24
 	MOVD $4(R16), R17
-	VLD1 (R17), V31.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail24
 	MOVD $8(R16), R17
-	VLD1 (R17), V31.S[2]
+	VLD1 (R17), V9.S[2]
 tail24:
-	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
+	WORD $0x6ebae52a // fcmgt v10.4s, v9.4s, v26.4s
+	VAND V2.B16, V10.B16, V2.B16
+	WORD $0x6ea9e769 // fcmgt v9.4s, v27.4s, v9.4s
 	VAND V2.B16, V9.B16, V2.B16
-	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
-	VAND V2.B16, V31.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V10.B16
-	VLD1 (R15), V10.S[0]
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail25
 	MOVD $4(R15), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail25
 	MOVD $8(R15), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V11.S[2]
 tail25:
-	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
+	WORD $0x6ebae56c // fcmgt v12.4s, v11.4s, v26.4s
+	VAND V3.B16, V12.B16, V3.B16
+	WORD $0x6eabe76b // fcmgt v11.4s, v27.4s, v11.4s
 	VAND V3.B16, V11.B16, V3.B16
-	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
-	VAND V3.B16, V10.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R4
 	BEQ tail26
 	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail26
 	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail26:
-	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
+	WORD $0x6ebae5ae // fcmgt v14.4s, v13.4s, v26.4s
+	VAND V4.B16, V14.B16, V4.B16
+	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
 	VAND V4.B16, V13.B16, V4.B16
-	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
-	VAND V4.B16, V12.B16, V4.B16
 	ADD R10, R2, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
 	CMP $1, R4
 	BEQ tail27
 	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail27
 	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V15.S[2]
 tail27:
-	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
+	WORD $0x6ebae5f0 // fcmgt v16.4s, v15.4s, v26.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe76f // fcmgt v15.4s, v27.4s, v15.4s
 	VAND V5.B16, V15.B16, V5.B16
-	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
-	VAND V5.B16, V14.B16, V5.B16
 	ADD R11, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
 	CMP $1, R4
 	BEQ tail28
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail28
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V8.S[2]
 tail28:
-	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
+	WORD $0x6ebae511 // fcmgt v17.4s, v8.4s, v26.4s
+	VAND V6.B16, V17.B16, V6.B16
+	WORD $0x6ea8e768 // fcmgt v8.4s, v27.4s, v8.4s
 	VAND V6.B16, V8.B16, V6.B16
-	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
-	VAND V6.B16, V16.B16, V6.B16
 	ADD R12, R2, R15
-	VMOVI $0, V19.B16
-	VLD1 (R15), V19.S[0]
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail29
 	MOVD $4(R15), R17
-	VLD1 (R17), V19.S[1]
+	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail29
 	MOVD $8(R15), R17
-	VLD1 (R17), V19.S[2]
+	VLD1 (R17), V18.S[2]
 tail29:
-	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
-	VAND V7.B16, V20.B16, V7.B16
-	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
+	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V7.B16, V19.B16, V7.B16
+	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	VAND V7.B16, V18.B16, V7.B16
 skip21:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -2695,31 +2695,31 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F5
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ (R16), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V3.S4]
-	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V3.S4]
-	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V3.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
+	VLD1R (R17), [V6.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F6
-	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	FMOVQ (R15), F7
+	WORD $0x6ea5e4e8 // fcmgt v8.4s, v7.4s, v5.4s
+	VAND V0.B16, V8.B16, V0.B16
+	WORD $0x6ea7e4c7 // fcmgt v7.4s, v6.4s, v7.4s
 	VAND V0.B16, V7.B16, V0.B16
-	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
-	VAND V0.B16, V6.B16, V0.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -2806,42 +2806,42 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F7
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ (R16), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ (R15), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V5.S4]
-	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V5.S4]
-	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V5.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V9.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F9
-	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	FMOVQ (R16), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	VAND V0.B16, V11.B16, V0.B16
+	WORD $0x6eaae52a // fcmgt v10.4s, v9.4s, v10.4s
 	VAND V0.B16, V10.B16, V0.B16
-	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
-	VAND V0.B16, V9.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F11
-	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
+	FMOVQ (R15), F12
+	WORD $0x6ea8e58d // fcmgt v13.4s, v12.4s, v8.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace52c // fcmgt v12.4s, v9.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
-	VAND V1.B16, V11.B16, V1.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -2938,53 +2938,53 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F9
-	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	FMOVQ (R16), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F10
-	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	FMOVQ (R15), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F11
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	FMOVQ (R16), F9
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V7.S4]
-	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
-	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
-	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
+	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
+	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V7.S4]
-	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
-	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
-	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
+	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
+	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V8.S4]
+	VLD1R (R17), [V12.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
+	FMOVQ (R15), F13
+	WORD $0x6eabe5ae // fcmgt v14.4s, v13.4s, v11.4s
+	VAND V0.B16, V14.B16, V0.B16
+	WORD $0x6eade58d // fcmgt v13.4s, v12.4s, v13.4s
 	VAND V0.B16, V13.B16, V0.B16
-	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
-	VAND V0.B16, V12.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	FMOVQ (R16), F15
+	WORD $0x6eabe5f0 // fcmgt v16.4s, v15.4s, v11.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe58f // fcmgt v15.4s, v12.4s, v15.4s
 	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
-	VAND V1.B16, V14.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
+	FMOVQ (R15), F17
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
 	VAND V2.B16, V17.B16, V2.B16
-	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
-	VAND V2.B16, V16.B16, V2.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -3091,64 +3091,64 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F11
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	FMOVQ (R16), F9
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	FMOVQ (R15), F10
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	FMOVQ (R16), F11
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	FMOVQ (R15), F12
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V14.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V15.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
+	FMOVQ (R16), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
-	VAND V0.B16, V15.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F17
-	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	FMOVQ (R15), F18
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	VAND V1.B16, V19.B16, V1.B16
+	WORD $0x6eb2e5f2 // fcmgt v18.4s, v15.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
-	VAND V1.B16, V17.B16, V1.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
+	FMOVQ (R16), F20
+	WORD $0x6eaee695 // fcmgt v21.4s, v20.4s, v14.4s
+	VAND V2.B16, V21.B16, V2.B16
+	WORD $0x6eb4e5f4 // fcmgt v20.4s, v15.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
-	VAND V2.B16, V19.B16, V2.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
+	FMOVQ (R15), F22
+	WORD $0x6eaee6d7 // fcmgt v23.4s, v22.4s, v14.4s
+	VAND V3.B16, V23.B16, V3.B16
+	WORD $0x6eb6e5f6 // fcmgt v22.4s, v15.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
-	VAND V3.B16, V21.B16, V3.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -3265,75 +3265,75 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
+	FMOVQ (R16), F11
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	FMOVQ (R15), F12
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	FMOVQ (R16), F13
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V18.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	FMOVQ (R15), F19
+	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
+	VAND V0.B16, V20.B16, V0.B16
+	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V0.B16, V19.B16, V0.B16
-	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
-	VAND V0.B16, V18.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F20
-	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
+	FMOVQ (R16), F21
+	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
+	VAND V1.B16, V22.B16, V1.B16
+	WORD $0x6eb5e655 // fcmgt v21.4s, v18.4s, v21.4s
 	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
-	VAND V1.B16, V20.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
+	FMOVQ (R15), F23
+	WORD $0x6eb1e6f8 // fcmgt v24.4s, v23.4s, v17.4s
+	VAND V2.B16, V24.B16, V2.B16
+	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
 	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
+	FMOVQ (R16), F25
+	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
-	VAND V3.B16, V24.B16, V3.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
+	FMOVQ (R15), F27
+	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	VAND V4.B16, V28.B16, V4.B16
+	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V4.B16, V27.B16, V4.B16
-	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
-	VAND V4.B16, V26.B16, V4.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -3460,86 +3460,86 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	FMOVQ (R16), F13
+	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V13.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V13.S4]
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V13.S4]
+	VLD1R (R17), [V20.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V21.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
+	FMOVQ (R16), F22
+	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
+	VAND V0.B16, V23.B16, V0.B16
+	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
 	VAND V0.B16, V22.B16, V0.B16
-	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
-	VAND V0.B16, V21.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F23
-	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
+	FMOVQ (R15), F24
+	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
-	VAND V1.B16, V23.B16, V1.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
+	FMOVQ (R16), F26
+	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
+	VAND V2.B16, V27.B16, V2.B16
+	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
+	FMOVQ (R15), F28
+	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
+	VAND V3.B16, V29.B16, V3.B16
+	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
 	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
-	VAND V3.B16, V27.B16, V3.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
+	FMOVQ (R16), F30
+	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
+	VAND V4.B16, V31.B16, V4.B16
+	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
 	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
-	VAND V4.B16, V29.B16, V4.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
+	FMOVQ (R15), F7
+	WORD $0x6eb4e4e8 // fcmgt v8.4s, v7.4s, v20.4s
+	VAND V5.B16, V8.B16, V5.B16
+	WORD $0x6ea7e6a7 // fcmgt v7.4s, v21.4s, v7.4s
 	VAND V5.B16, V7.B16, V5.B16
-	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
-	VAND V5.B16, V31.B16, V5.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -3676,97 +3676,97 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
+	FMOVQ (R15), F25
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
+	FMOVQ (R16), F27
+	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
+	VAND V1.B16, V28.B16, V1.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
+	FMOVQ (R15), F29
+	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
+	FMOVQ (R16), F31
+	WORD $0x6eb7e7e8 // fcmgt v8.4s, v31.4s, v23.4s
+	VAND V3.B16, V8.B16, V3.B16
+	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
+	FMOVQ (R15), F9
+	WORD $0x6eb7e52a // fcmgt v10.4s, v9.4s, v23.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
-	VAND V4.B16, V8.B16, V4.B16
 	ADD R9, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	FMOVQ (R16), F11
+	WORD $0x6eb7e56c // fcmgt v12.4s, v11.4s, v23.4s
+	VAND V5.B16, V12.B16, V5.B16
+	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 	ADD R10, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	FMOVQ (R15), F13
+	WORD $0x6eb7e5ae // fcmgt v14.4s, v13.4s, v23.4s
+	VAND V6.B16, V14.B16, V6.B16
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
 	VAND V6.B16, V13.B16, V6.B16
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	VAND V6.B16, V12.B16, V6.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -3913,108 +3913,108 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ (R16), F23
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
 	ADD R11, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V17.S4]
-	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
-	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
-	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
-	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
-	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
-	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
-	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
-	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4e20f720 // fmax v0.4s, v25.4s, v0.4s
+	WORD $0x4e21f721 // fmax v1.4s, v25.4s, v1.4s
+	WORD $0x4e22f722 // fmax v2.4s, v25.4s, v2.4s
+	WORD $0x4e23f723 // fmax v3.4s, v25.4s, v3.4s
+	WORD $0x4e24f724 // fmax v4.4s, v25.4s, v4.4s
+	WORD $0x4e25f725 // fmax v5.4s, v25.4s, v5.4s
+	WORD $0x4e26f726 // fmax v6.4s, v25.4s, v6.4s
+	WORD $0x4e27f727 // fmax v7.4s, v25.4s, v7.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V17.S4]
-	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
-	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
-	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
-	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
-	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
-	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
-	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
-	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4ea0f720 // fmin v0.4s, v25.4s, v0.4s
+	WORD $0x4ea1f721 // fmin v1.4s, v25.4s, v1.4s
+	WORD $0x4ea2f722 // fmin v2.4s, v25.4s, v2.4s
+	WORD $0x4ea3f723 // fmin v3.4s, v25.4s, v3.4s
+	WORD $0x4ea4f724 // fmin v4.4s, v25.4s, v4.4s
+	WORD $0x4ea5f725 // fmin v5.4s, v25.4s, v5.4s
+	WORD $0x4ea6f726 // fmin v6.4s, v25.4s, v6.4s
+	WORD $0x4ea7f727 // fmin v7.4s, v25.4s, v7.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V17.S4]
+	VLD1R (R17), [V26.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V18.S4]
+	VLD1R (R17), [V27.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	FMOVQ (R16), F28
+	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
+	VAND V0.B16, V29.B16, V0.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V0.B16, V28.B16, V0.B16
-	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
-	VAND V0.B16, V27.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
+	VAND V1.B16, V31.B16, V1.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
 	VAND V1.B16, V30.B16, V1.B16
-	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
-	VAND V1.B16, V29.B16, V1.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
+	FMOVQ (R16), F9
+	WORD $0x6ebae52a // fcmgt v10.4s, v9.4s, v26.4s
+	VAND V2.B16, V10.B16, V2.B16
+	WORD $0x6ea9e769 // fcmgt v9.4s, v27.4s, v9.4s
 	VAND V2.B16, V9.B16, V2.B16
-	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
-	VAND V2.B16, V31.B16, V2.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F10
-	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
+	FMOVQ (R15), F11
+	WORD $0x6ebae56c // fcmgt v12.4s, v11.4s, v26.4s
+	VAND V3.B16, V12.B16, V3.B16
+	WORD $0x6eabe76b // fcmgt v11.4s, v27.4s, v11.4s
 	VAND V3.B16, V11.B16, V3.B16
-	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
-	VAND V3.B16, V10.B16, V3.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F12
-	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
+	FMOVQ (R16), F13
+	WORD $0x6ebae5ae // fcmgt v14.4s, v13.4s, v26.4s
+	VAND V4.B16, V14.B16, V4.B16
+	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
 	VAND V4.B16, V13.B16, V4.B16
-	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
-	VAND V4.B16, V12.B16, V4.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
+	FMOVQ (R15), F15
+	WORD $0x6ebae5f0 // fcmgt v16.4s, v15.4s, v26.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe76f // fcmgt v15.4s, v27.4s, v15.4s
 	VAND V5.B16, V15.B16, V5.B16
-	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
-	VAND V5.B16, V14.B16, V5.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
+	FMOVQ (R16), F8
+	WORD $0x6ebae511 // fcmgt v17.4s, v8.4s, v26.4s
+	VAND V6.B16, V17.B16, V6.B16
+	WORD $0x6ea8e768 // fcmgt v8.4s, v27.4s, v8.4s
 	VAND V6.B16, V8.B16, V6.B16
-	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
-	VAND V6.B16, V16.B16, V6.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
-	VAND V7.B16, V20.B16, V7.B16
-	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
+	FMOVQ (R15), F18
+	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V7.B16, V19.B16, V7.B16
+	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	VAND V7.B16, V18.B16, V7.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -4111,40 +4111,40 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F7
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
-	FMOVQ 16(R16), F8
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ (R16), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ 16(R16), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V5.S4]
-	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V5.S4]
-	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V5.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V9.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F9
-	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	FMOVQ (R15), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	VAND V0.B16, V11.B16, V0.B16
+	WORD $0x6eaae52a // fcmgt v10.4s, v9.4s, v10.4s
 	VAND V0.B16, V10.B16, V0.B16
-	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
-	VAND V0.B16, V9.B16, V0.B16
-	FMOVQ 16(R15), F11
-	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
+	FMOVQ 16(R15), F12
+	WORD $0x6ea8e58d // fcmgt v13.4s, v12.4s, v8.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace52c // fcmgt v12.4s, v9.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
-	VAND V1.B16, V11.B16, V1.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -4238,60 +4238,60 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
-	FMOVQ 16(R16), F11
-	WORD $0x4e2bd421 // fadd v1.4s, v1.4s, v11.4s
+	FMOVQ (R16), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ 16(R16), F9
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
-	FMOVQ 16(R15), F13
-	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	FMOVQ (R15), F10
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	FMOVQ 16(R15), F11
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V8.S4]
-	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
-	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
-	WORD $0x4e22f502 // fmax v2.4s, v8.4s, v2.4s
-	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
+	VLD1R (R2), [V12.S4]
+	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
+	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V8.S4]
-	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
-	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
-	WORD $0x4ea2f502 // fmin v2.4s, v8.4s, v2.4s
-	WORD $0x4ea3f503 // fmin v3.4s, v8.4s, v3.4s
+	VLD1R (R2), [V12.S4]
+	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
+	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
+	WORD $0x4ea2f582 // fmin v2.4s, v12.4s, v2.4s
+	WORD $0x4ea3f583 // fmin v3.4s, v12.4s, v3.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V8.S4]
+	VLD1R (R17), [V13.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V14.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	FMOVQ (R16), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V0.B16, V16.B16, V0.B16
+	WORD $0x6eafe5cf // fcmgt v15.4s, v14.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	WORD $0x6eaee52e // fcmgt v14.4s, v9.4s, v14.4s
-	VAND V0.B16, V14.B16, V0.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6ea8e611 // fcmgt v17.4s, v16.4s, v8.4s
+	FMOVQ 16(R16), F17
+	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
+	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6eb1e5d1 // fcmgt v17.4s, v14.4s, v17.4s
 	VAND V1.B16, V17.B16, V1.B16
-	WORD $0x6eb0e530 // fcmgt v16.4s, v9.4s, v16.4s
-	VAND V1.B16, V16.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6ea8e653 // fcmgt v19.4s, v18.4s, v8.4s
+	FMOVQ (R15), F19
+	WORD $0x6eade674 // fcmgt v20.4s, v19.4s, v13.4s
+	VAND V2.B16, V20.B16, V2.B16
+	WORD $0x6eb3e5d3 // fcmgt v19.4s, v14.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	WORD $0x6eb2e532 // fcmgt v18.4s, v9.4s, v18.4s
-	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R15), F20
-	WORD $0x6ea8e695 // fcmgt v21.4s, v20.4s, v8.4s
+	FMOVQ 16(R15), F21
+	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
+	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-	WORD $0x6eb4e534 // fcmgt v20.4s, v9.4s, v20.4s
-	VAND V3.B16, V20.B16, V3.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -4397,80 +4397,80 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	FMOVQ 16(R16), F14
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	FMOVQ (R16), F11
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	FMOVQ 16(R16), F12
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F15
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	FMOVQ 16(R15), F16
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	FMOVQ (R15), F13
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	FMOVQ 16(R15), F14
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-	FMOVQ 16(R16), F18
-	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	FMOVQ 16(R16), F16
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
-	WORD $0x4e25f565 // fmax v5.4s, v11.4s, v5.4s
+	VLD1R (R2), [V17.S4]
+	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
+	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
+	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
+	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
+	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
+	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
-	WORD $0x4ea5f565 // fmin v5.4s, v11.4s, v5.4s
+	VLD1R (R2), [V17.S4]
+	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
+	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
+	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
+	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
+	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
+	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V18.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V19.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eabe674 // fcmgt v20.4s, v19.4s, v11.4s
+	FMOVQ (R15), F20
+	WORD $0x6eb2e695 // fcmgt v21.4s, v20.4s, v18.4s
+	VAND V0.B16, V21.B16, V0.B16
+	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
 	VAND V0.B16, V20.B16, V0.B16
-	WORD $0x6eb3e593 // fcmgt v19.4s, v12.4s, v19.4s
-	VAND V0.B16, V19.B16, V0.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6eabe6b6 // fcmgt v22.4s, v21.4s, v11.4s
+	FMOVQ 16(R15), F22
+	WORD $0x6eb2e6d7 // fcmgt v23.4s, v22.4s, v18.4s
+	VAND V1.B16, V23.B16, V1.B16
+	WORD $0x6eb6e676 // fcmgt v22.4s, v19.4s, v22.4s
 	VAND V1.B16, V22.B16, V1.B16
-	WORD $0x6eb5e595 // fcmgt v21.4s, v12.4s, v21.4s
-	VAND V1.B16, V21.B16, V1.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x6eabe6f8 // fcmgt v24.4s, v23.4s, v11.4s
+	FMOVQ (R16), F24
+	WORD $0x6eb2e719 // fcmgt v25.4s, v24.4s, v18.4s
+	VAND V2.B16, V25.B16, V2.B16
+	WORD $0x6eb8e678 // fcmgt v24.4s, v19.4s, v24.4s
 	VAND V2.B16, V24.B16, V2.B16
-	WORD $0x6eb7e597 // fcmgt v23.4s, v12.4s, v23.4s
-	VAND V2.B16, V23.B16, V2.B16
-	FMOVQ 16(R16), F25
-	WORD $0x6eabe73a // fcmgt v26.4s, v25.4s, v11.4s
+	FMOVQ 16(R16), F26
+	WORD $0x6eb2e75b // fcmgt v27.4s, v26.4s, v18.4s
+	VAND V3.B16, V27.B16, V3.B16
+	WORD $0x6ebae67a // fcmgt v26.4s, v19.4s, v26.4s
 	VAND V3.B16, V26.B16, V3.B16
-	WORD $0x6eb9e599 // fcmgt v25.4s, v12.4s, v25.4s
-	VAND V3.B16, V25.B16, V3.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x6eabe77c // fcmgt v28.4s, v27.4s, v11.4s
+	FMOVQ (R15), F28
+	WORD $0x6eb2e79d // fcmgt v29.4s, v28.4s, v18.4s
+	VAND V4.B16, V29.B16, V4.B16
+	WORD $0x6ebce67c // fcmgt v28.4s, v19.4s, v28.4s
 	VAND V4.B16, V28.B16, V4.B16
-	WORD $0x6ebbe59b // fcmgt v27.4s, v12.4s, v27.4s
-	VAND V4.B16, V27.B16, V4.B16
-	FMOVQ 16(R15), F29
-	WORD $0x6eabe7be // fcmgt v30.4s, v29.4s, v11.4s
+	FMOVQ 16(R15), F30
+	WORD $0x6eb2e7df // fcmgt v31.4s, v30.4s, v18.4s
+	VAND V5.B16, V31.B16, V5.B16
+	WORD $0x6ebee67e // fcmgt v30.4s, v19.4s, v30.4s
 	VAND V5.B16, V30.B16, V5.B16
-	WORD $0x6ebde59d // fcmgt v29.4s, v12.4s, v29.4s
-	VAND V5.B16, V29.B16, V5.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -4588,100 +4588,100 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	FMOVQ 16(R16), F17
-	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	FMOVQ (R16), F14
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	FMOVQ 16(R16), F15
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
-	FMOVQ 16(R15), F19
-	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	FMOVQ 16(R15), F17
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F20
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R16), F21
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	FMOVQ (R16), F18
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 16(R16), F19
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	FMOVQ 16(R15), F23
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	FMOVQ 16(R15), F21
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V14.S4]
-	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
-	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
-	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
-	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
-	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
-	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
-	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
-	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
+	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V14.S4]
-	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
-	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
-	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
-	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
-	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
-	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
-	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
-	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
+	WORD $0x4ea7f6c7 // fmin v7.4s, v22.4s, v7.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6eaee719 // fcmgt v25.4s, v24.4s, v14.4s
+	FMOVQ (R16), F25
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e5f8 // fcmgt v24.4s, v15.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
-	FMOVQ 16(R16), F26
-	WORD $0x6eaee75b // fcmgt v27.4s, v26.4s, v14.4s
+	FMOVQ 16(R16), F27
+	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
+	VAND V1.B16, V28.B16, V1.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae5fa // fcmgt v26.4s, v15.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6eaee79d // fcmgt v29.4s, v28.4s, v14.4s
+	FMOVQ (R15), F29
+	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce5fc // fcmgt v28.4s, v15.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
-	FMOVQ 16(R15), F30
-	WORD $0x6eaee7df // fcmgt v31.4s, v30.4s, v14.4s
+	FMOVQ 16(R15), F31
+	WORD $0x6eb7e7ea // fcmgt v10.4s, v31.4s, v23.4s
+	VAND V3.B16, V10.B16, V3.B16
+	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee5fe // fcmgt v30.4s, v15.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x6eaee54b // fcmgt v11.4s, v10.4s, v14.4s
+	FMOVQ (R16), F11
+	WORD $0x6eb7e56c // fcmgt v12.4s, v11.4s, v23.4s
+	VAND V4.B16, V12.B16, V4.B16
+	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
 	VAND V4.B16, V11.B16, V4.B16
-	WORD $0x6eaae5ea // fcmgt v10.4s, v15.4s, v10.4s
-	VAND V4.B16, V10.B16, V4.B16
-	FMOVQ 16(R16), F12
-	WORD $0x6eaee58d // fcmgt v13.4s, v12.4s, v14.4s
+	FMOVQ 16(R16), F13
+	WORD $0x6eb7e5a8 // fcmgt v8.4s, v13.4s, v23.4s
+	VAND V5.B16, V8.B16, V5.B16
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
 	VAND V5.B16, V13.B16, V5.B16
-	WORD $0x6eace5ec // fcmgt v12.4s, v15.4s, v12.4s
-	VAND V5.B16, V12.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x6eaee509 // fcmgt v9.4s, v8.4s, v14.4s
+	FMOVQ (R15), F9
+	WORD $0x6eb7e52e // fcmgt v14.4s, v9.4s, v23.4s
+	VAND V6.B16, V14.B16, V6.B16
+	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
 	VAND V6.B16, V9.B16, V6.B16
-	WORD $0x6ea8e5e8 // fcmgt v8.4s, v15.4s, v8.4s
-	VAND V6.B16, V8.B16, V6.B16
-	FMOVQ 16(R15), F16
-	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V7.B16, V17.B16, V7.B16
-	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
+	FMOVQ 16(R15), F15
+	WORD $0x6eb7e5f0 // fcmgt v16.4s, v15.4s, v23.4s
 	VAND V7.B16, V16.B16, V7.B16
+	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
+	VAND V7.B16, V15.B16, V7.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -4811,120 +4811,120 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	FMOVQ 16(R16), F20
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	FMOVQ 16(R16), F18
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	FMOVQ (R15), F19
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	FMOVQ 16(R15), F20
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	FMOVQ 16(R16), F24
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	FMOVQ 16(R16), F22
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	FMOVQ 16(R15), F26
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ (R15), F23
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	FMOVQ 16(R15), F24
+	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
-	FMOVQ 16(R16), F28
-	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
+	FMOVQ (R16), F25
+	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
+	FMOVQ 16(R16), F26
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V17.S4]
-	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
-	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
-	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
-	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
-	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
-	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
-	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
-	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
-	WORD $0x4e28f628 // fmax v8.4s, v17.4s, v8.4s
-	WORD $0x4e29f629 // fmax v9.4s, v17.4s, v9.4s
+	VLD1R (R2), [V27.S4]
+	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
+	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
+	WORD $0x4e22f762 // fmax v2.4s, v27.4s, v2.4s
+	WORD $0x4e23f763 // fmax v3.4s, v27.4s, v3.4s
+	WORD $0x4e24f764 // fmax v4.4s, v27.4s, v4.4s
+	WORD $0x4e25f765 // fmax v5.4s, v27.4s, v5.4s
+	WORD $0x4e26f766 // fmax v6.4s, v27.4s, v6.4s
+	WORD $0x4e27f767 // fmax v7.4s, v27.4s, v7.4s
+	WORD $0x4e28f768 // fmax v8.4s, v27.4s, v8.4s
+	WORD $0x4e29f769 // fmax v9.4s, v27.4s, v9.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V17.S4]
-	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
-	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
-	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
-	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
-	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
-	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
-	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
-	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
-	WORD $0x4ea8f628 // fmin v8.4s, v17.4s, v8.4s
-	WORD $0x4ea9f629 // fmin v9.4s, v17.4s, v9.4s
+	VLD1R (R2), [V27.S4]
+	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
+	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
+	WORD $0x4ea2f762 // fmin v2.4s, v27.4s, v2.4s
+	WORD $0x4ea3f763 // fmin v3.4s, v27.4s, v3.4s
+	WORD $0x4ea4f764 // fmin v4.4s, v27.4s, v4.4s
+	WORD $0x4ea5f765 // fmin v5.4s, v27.4s, v5.4s
+	WORD $0x4ea6f766 // fmin v6.4s, v27.4s, v6.4s
+	WORD $0x4ea7f767 // fmin v7.4s, v27.4s, v7.4s
+	WORD $0x4ea8f768 // fmin v8.4s, v27.4s, v8.4s
+	WORD $0x4ea9f769 // fmin v9.4s, v27.4s, v9.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V17.S4]
+	VLD1R (R17), [V28.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V18.S4]
+	VLD1R (R17), [V29.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
+	VAND V0.B16, V31.B16, V0.B16
+	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
 	VAND V0.B16, V30.B16, V0.B16
-	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
-	VAND V0.B16, V29.B16, V0.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6eb1e7ec // fcmgt v12.4s, v31.4s, v17.4s
+	FMOVQ 16(R15), F12
+	WORD $0x6ebce58d // fcmgt v13.4s, v12.4s, v28.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace7ac // fcmgt v12.4s, v29.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
-	VAND V1.B16, V31.B16, V1.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x6eb1e5ae // fcmgt v14.4s, v13.4s, v17.4s
+	FMOVQ (R16), F14
+	WORD $0x6ebce5cf // fcmgt v15.4s, v14.4s, v28.4s
+	VAND V2.B16, V15.B16, V2.B16
+	WORD $0x6eaee7ae // fcmgt v14.4s, v29.4s, v14.4s
 	VAND V2.B16, V14.B16, V2.B16
-	WORD $0x6eade64d // fcmgt v13.4s, v18.4s, v13.4s
-	VAND V2.B16, V13.B16, V2.B16
-	FMOVQ 16(R16), F15
-	WORD $0x6eb1e5f0 // fcmgt v16.4s, v15.4s, v17.4s
+	FMOVQ 16(R16), F16
+	WORD $0x6ebce60a // fcmgt v10.4s, v16.4s, v28.4s
+	VAND V3.B16, V10.B16, V3.B16
+	WORD $0x6eb0e7b0 // fcmgt v16.4s, v29.4s, v16.4s
 	VAND V3.B16, V16.B16, V3.B16
-	WORD $0x6eafe64f // fcmgt v15.4s, v18.4s, v15.4s
-	VAND V3.B16, V15.B16, V3.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F10
-	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
+	FMOVQ (R15), F11
+	WORD $0x6ebce571 // fcmgt v17.4s, v11.4s, v28.4s
+	VAND V4.B16, V17.B16, V4.B16
+	WORD $0x6eabe7ab // fcmgt v11.4s, v29.4s, v11.4s
 	VAND V4.B16, V11.B16, V4.B16
-	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
-	VAND V4.B16, V10.B16, V4.B16
-	FMOVQ 16(R15), F19
-	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
-	VAND V5.B16, V20.B16, V5.B16
-	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
+	FMOVQ 16(R15), F18
+	WORD $0x6ebce653 // fcmgt v19.4s, v18.4s, v28.4s
 	VAND V5.B16, V19.B16, V5.B16
+	WORD $0x6eb2e7b2 // fcmgt v18.4s, v29.4s, v18.4s
+	VAND V5.B16, V18.B16, V5.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
-	VAND V6.B16, V22.B16, V6.B16
-	WORD $0x6eb5e655 // fcmgt v21.4s, v18.4s, v21.4s
+	FMOVQ (R16), F20
+	WORD $0x6ebce695 // fcmgt v21.4s, v20.4s, v28.4s
 	VAND V6.B16, V21.B16, V6.B16
-	FMOVQ 16(R16), F23
-	WORD $0x6eb1e6f8 // fcmgt v24.4s, v23.4s, v17.4s
-	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
+	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
+	VAND V6.B16, V20.B16, V6.B16
+	FMOVQ 16(R16), F22
+	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
 	VAND V7.B16, V23.B16, V7.B16
+	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
+	VAND V7.B16, V22.B16, V7.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
-	VAND V8.B16, V26.B16, V8.B16
-	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
+	FMOVQ (R15), F24
+	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
 	VAND V8.B16, V25.B16, V8.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
-	VAND V9.B16, V28.B16, V9.B16
-	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
+	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
+	VAND V8.B16, V24.B16, V8.B16
+	FMOVQ 16(R15), F26
+	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
 	VAND V9.B16, V27.B16, V9.B16
+	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
+	VAND V9.B16, V26.B16, V9.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -5066,140 +5066,140 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd508 // fadd v8.4s, v8.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd529 // fadd v9.4s, v9.4s, v29.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
-	FMOVQ 16(R15), F15
-	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V20.S4]
-	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
-	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
-	WORD $0x4e22f682 // fmax v2.4s, v20.4s, v2.4s
-	WORD $0x4e23f683 // fmax v3.4s, v20.4s, v3.4s
-	WORD $0x4e24f684 // fmax v4.4s, v20.4s, v4.4s
-	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
-	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
-	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
-	WORD $0x4e28f688 // fmax v8.4s, v20.4s, v8.4s
-	WORD $0x4e29f689 // fmax v9.4s, v20.4s, v9.4s
-	WORD $0x4e2af68a // fmax v10.4s, v20.4s, v10.4s
-	WORD $0x4e2bf68b // fmax v11.4s, v20.4s, v11.4s
+	VLD1R (R2), [V14.S4]
+	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
+	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
+	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
+	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
+	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
+	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
+	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
+	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
+	WORD $0x4e28f5c8 // fmax v8.4s, v14.4s, v8.4s
+	WORD $0x4e29f5c9 // fmax v9.4s, v14.4s, v9.4s
+	WORD $0x4e2af5ca // fmax v10.4s, v14.4s, v10.4s
+	WORD $0x4e2bf5cb // fmax v11.4s, v14.4s, v11.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V20.S4]
-	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
-	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
-	WORD $0x4ea2f682 // fmin v2.4s, v20.4s, v2.4s
-	WORD $0x4ea3f683 // fmin v3.4s, v20.4s, v3.4s
-	WORD $0x4ea4f684 // fmin v4.4s, v20.4s, v4.4s
-	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
-	WORD $0x4ea6f686 // fmin v6.4s, v20.4s, v6.4s
-	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
-	WORD $0x4ea8f688 // fmin v8.4s, v20.4s, v8.4s
-	WORD $0x4ea9f689 // fmin v9.4s, v20.4s, v9.4s
-	WORD $0x4eaaf68a // fmin v10.4s, v20.4s, v10.4s
-	WORD $0x4eabf68b // fmin v11.4s, v20.4s, v11.4s
+	VLD1R (R2), [V14.S4]
+	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
+	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
+	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
+	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
+	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
+	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
+	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
+	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
+	WORD $0x4ea8f5c8 // fmin v8.4s, v14.4s, v8.4s
+	WORD $0x4ea9f5c9 // fmin v9.4s, v14.4s, v9.4s
+	WORD $0x4eaaf5ca // fmin v10.4s, v14.4s, v10.4s
+	WORD $0x4eabf5cb // fmin v11.4s, v14.4s, v11.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V15.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V21.S4]
+	VLD1R (R17), [V16.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x6eb4e611 // fcmgt v17.4s, v16.4s, v20.4s
+	FMOVQ (R16), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V0.B16, V18.B16, V0.B16
+	WORD $0x6eb1e611 // fcmgt v17.4s, v16.4s, v17.4s
 	VAND V0.B16, V17.B16, V0.B16
-	WORD $0x6eb0e6b0 // fcmgt v16.4s, v21.4s, v16.4s
-	VAND V0.B16, V16.B16, V0.B16
-	FMOVQ 16(R16), F18
-	WORD $0x6eb4e653 // fcmgt v19.4s, v18.4s, v20.4s
+	FMOVQ 16(R16), F19
+	WORD $0x6eafe66c // fcmgt v12.4s, v19.4s, v15.4s
+	VAND V1.B16, V12.B16, V1.B16
+	WORD $0x6eb3e613 // fcmgt v19.4s, v16.4s, v19.4s
 	VAND V1.B16, V19.B16, V1.B16
-	WORD $0x6eb2e6b2 // fcmgt v18.4s, v21.4s, v18.4s
-	VAND V1.B16, V18.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6eb4e58d // fcmgt v13.4s, v12.4s, v20.4s
+	FMOVQ (R15), F13
+	WORD $0x6eafe5b4 // fcmgt v20.4s, v13.4s, v15.4s
+	VAND V2.B16, V20.B16, V2.B16
+	WORD $0x6eade60d // fcmgt v13.4s, v16.4s, v13.4s
 	VAND V2.B16, V13.B16, V2.B16
-	WORD $0x6eace6ac // fcmgt v12.4s, v21.4s, v12.4s
-	VAND V2.B16, V12.B16, V2.B16
-	FMOVQ 16(R15), F22
-	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
-	VAND V3.B16, V23.B16, V3.B16
-	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
+	FMOVQ 16(R15), F21
+	WORD $0x6eafe6b6 // fcmgt v22.4s, v21.4s, v15.4s
 	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e615 // fcmgt v21.4s, v16.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
-	VAND V4.B16, V25.B16, V4.B16
-	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
+	FMOVQ (R16), F23
+	WORD $0x6eafe6f8 // fcmgt v24.4s, v23.4s, v15.4s
 	VAND V4.B16, V24.B16, V4.B16
-	FMOVQ 16(R16), F26
-	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
-	VAND V5.B16, V27.B16, V5.B16
-	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
+	WORD $0x6eb7e617 // fcmgt v23.4s, v16.4s, v23.4s
+	VAND V4.B16, V23.B16, V4.B16
+	FMOVQ 16(R16), F25
+	WORD $0x6eafe73a // fcmgt v26.4s, v25.4s, v15.4s
 	VAND V5.B16, V26.B16, V5.B16
+	WORD $0x6eb9e619 // fcmgt v25.4s, v16.4s, v25.4s
+	VAND V5.B16, V25.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
-	VAND V6.B16, V29.B16, V6.B16
-	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
+	FMOVQ (R15), F27
+	WORD $0x6eafe77c // fcmgt v28.4s, v27.4s, v15.4s
 	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 16(R15), F30
-	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
-	VAND V7.B16, V31.B16, V7.B16
-	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
+	WORD $0x6ebbe61b // fcmgt v27.4s, v16.4s, v27.4s
+	VAND V6.B16, V27.B16, V6.B16
+	FMOVQ 16(R15), F29
+	WORD $0x6eafe7be // fcmgt v30.4s, v29.4s, v15.4s
 	VAND V7.B16, V30.B16, V7.B16
+	WORD $0x6ebde61d // fcmgt v29.4s, v16.4s, v29.4s
+	VAND V7.B16, V29.B16, V7.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6eb4e5cf // fcmgt v15.4s, v14.4s, v20.4s
-	VAND V8.B16, V15.B16, V8.B16
-	WORD $0x6eaee6ae // fcmgt v14.4s, v21.4s, v14.4s
+	FMOVQ (R16), F31
+	WORD $0x6eafe7ee // fcmgt v14.4s, v31.4s, v15.4s
 	VAND V8.B16, V14.B16, V8.B16
-	FMOVQ 16(R16), F17
-	WORD $0x6eb4e630 // fcmgt v16.4s, v17.4s, v20.4s
-	VAND V9.B16, V16.B16, V9.B16
-	WORD $0x6eb1e6b1 // fcmgt v17.4s, v21.4s, v17.4s
+	WORD $0x6ebfe61f // fcmgt v31.4s, v16.4s, v31.4s
+	VAND V8.B16, V31.B16, V8.B16
+	FMOVQ 16(R16), F18
+	WORD $0x6eafe651 // fcmgt v17.4s, v18.4s, v15.4s
 	VAND V9.B16, V17.B16, V9.B16
+	WORD $0x6eb2e612 // fcmgt v18.4s, v16.4s, v18.4s
+	VAND V9.B16, V18.B16, V9.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eb4e672 // fcmgt v18.4s, v19.4s, v20.4s
-	VAND V10.B16, V18.B16, V10.B16
-	WORD $0x6eb3e6b3 // fcmgt v19.4s, v21.4s, v19.4s
+	FMOVQ (R15), F12
+	WORD $0x6eafe593 // fcmgt v19.4s, v12.4s, v15.4s
 	VAND V10.B16, V19.B16, V10.B16
-	FMOVQ 16(R15), F13
-	WORD $0x6eb4e5ac // fcmgt v12.4s, v13.4s, v20.4s
-	VAND V11.B16, V12.B16, V11.B16
-	WORD $0x6eade6ad // fcmgt v13.4s, v21.4s, v13.4s
+	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
+	VAND V10.B16, V12.B16, V10.B16
+	FMOVQ 16(R15), F20
+	WORD $0x6eafe68d // fcmgt v13.4s, v20.4s, v15.4s
 	VAND V11.B16, V13.B16, V11.B16
+	WORD $0x6eb4e614 // fcmgt v20.4s, v16.4s, v20.4s
+	VAND V11.B16, V20.B16, V11.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -5353,160 +5353,160 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
-	FMOVQ 16(R16), F26
-	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
+	FMOVQ (R16), F23
+	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
+	FMOVQ 16(R16), F24
+	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
-	FMOVQ 16(R15), F28
-	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
+	FMOVQ (R15), F25
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	FMOVQ 16(R15), F26
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
-	FMOVQ 16(R16), F30
-	WORD $0x4e3ed4a5 // fadd v5.4s, v5.4s, v30.4s
+	FMOVQ (R16), F27
+	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
+	FMOVQ 16(R16), F28
+	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 16(R15), F16
-	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	FMOVQ (R15), F29
+	WORD $0x4e3dd4c6 // fadd v6.4s, v6.4s, v29.4s
+	FMOVQ 16(R15), F30
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d508 // fadd v8.4s, v8.4s, v17.4s
-	FMOVQ 16(R16), F18
-	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ (R16), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 16(R16), F16
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
-	FMOVQ 16(R15), F20
-	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVQ (R15), F17
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	FMOVQ 16(R15), F18
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
-	FMOVQ 16(R16), F22
-	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	FMOVQ 16(R16), F20
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V23.S4]
-	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
-	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
-	WORD $0x4e22f6e2 // fmax v2.4s, v23.4s, v2.4s
-	WORD $0x4e23f6e3 // fmax v3.4s, v23.4s, v3.4s
-	WORD $0x4e24f6e4 // fmax v4.4s, v23.4s, v4.4s
-	WORD $0x4e25f6e5 // fmax v5.4s, v23.4s, v5.4s
-	WORD $0x4e26f6e6 // fmax v6.4s, v23.4s, v6.4s
-	WORD $0x4e27f6e7 // fmax v7.4s, v23.4s, v7.4s
-	WORD $0x4e28f6e8 // fmax v8.4s, v23.4s, v8.4s
-	WORD $0x4e29f6e9 // fmax v9.4s, v23.4s, v9.4s
-	WORD $0x4e2af6ea // fmax v10.4s, v23.4s, v10.4s
-	WORD $0x4e2bf6eb // fmax v11.4s, v23.4s, v11.4s
-	WORD $0x4e2cf6ec // fmax v12.4s, v23.4s, v12.4s
-	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
+	VLD1R (R2), [V21.S4]
+	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
+	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
+	WORD $0x4e22f6a2 // fmax v2.4s, v21.4s, v2.4s
+	WORD $0x4e23f6a3 // fmax v3.4s, v21.4s, v3.4s
+	WORD $0x4e24f6a4 // fmax v4.4s, v21.4s, v4.4s
+	WORD $0x4e25f6a5 // fmax v5.4s, v21.4s, v5.4s
+	WORD $0x4e26f6a6 // fmax v6.4s, v21.4s, v6.4s
+	WORD $0x4e27f6a7 // fmax v7.4s, v21.4s, v7.4s
+	WORD $0x4e28f6a8 // fmax v8.4s, v21.4s, v8.4s
+	WORD $0x4e29f6a9 // fmax v9.4s, v21.4s, v9.4s
+	WORD $0x4e2af6aa // fmax v10.4s, v21.4s, v10.4s
+	WORD $0x4e2bf6ab // fmax v11.4s, v21.4s, v11.4s
+	WORD $0x4e2cf6ac // fmax v12.4s, v21.4s, v12.4s
+	WORD $0x4e2df6ad // fmax v13.4s, v21.4s, v13.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V23.S4]
-	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
-	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
-	WORD $0x4ea2f6e2 // fmin v2.4s, v23.4s, v2.4s
-	WORD $0x4ea3f6e3 // fmin v3.4s, v23.4s, v3.4s
-	WORD $0x4ea4f6e4 // fmin v4.4s, v23.4s, v4.4s
-	WORD $0x4ea5f6e5 // fmin v5.4s, v23.4s, v5.4s
-	WORD $0x4ea6f6e6 // fmin v6.4s, v23.4s, v6.4s
-	WORD $0x4ea7f6e7 // fmin v7.4s, v23.4s, v7.4s
-	WORD $0x4ea8f6e8 // fmin v8.4s, v23.4s, v8.4s
-	WORD $0x4ea9f6e9 // fmin v9.4s, v23.4s, v9.4s
-	WORD $0x4eaaf6ea // fmin v10.4s, v23.4s, v10.4s
-	WORD $0x4eabf6eb // fmin v11.4s, v23.4s, v11.4s
-	WORD $0x4eacf6ec // fmin v12.4s, v23.4s, v12.4s
-	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
+	VLD1R (R2), [V21.S4]
+	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2f6a2 // fmin v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3f6a3 // fmin v3.4s, v21.4s, v3.4s
+	WORD $0x4ea4f6a4 // fmin v4.4s, v21.4s, v4.4s
+	WORD $0x4ea5f6a5 // fmin v5.4s, v21.4s, v5.4s
+	WORD $0x4ea6f6a6 // fmin v6.4s, v21.4s, v6.4s
+	WORD $0x4ea7f6a7 // fmin v7.4s, v21.4s, v7.4s
+	WORD $0x4ea8f6a8 // fmin v8.4s, v21.4s, v8.4s
+	WORD $0x4ea9f6a9 // fmin v9.4s, v21.4s, v9.4s
+	WORD $0x4eaaf6aa // fmin v10.4s, v21.4s, v10.4s
+	WORD $0x4eabf6ab // fmin v11.4s, v21.4s, v11.4s
+	WORD $0x4eacf6ac // fmin v12.4s, v21.4s, v12.4s
+	WORD $0x4eadf6ad // fmin v13.4s, v21.4s, v13.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V23.S4]
+	VLD1R (R17), [V22.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V24.S4]
+	VLD1R (R17), [V14.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x6eb7e5cf // fcmgt v15.4s, v14.4s, v23.4s
-	VAND V0.B16, V15.B16, V0.B16
-	WORD $0x6eaee70e // fcmgt v14.4s, v24.4s, v14.4s
-	VAND V0.B16, V14.B16, V0.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
-	VAND V1.B16, V26.B16, V1.B16
-	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
-	VAND V1.B16, V25.B16, V1.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
-	VAND V2.B16, V28.B16, V2.B16
-	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
-	VAND V2.B16, V27.B16, V2.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
-	VAND V3.B16, V30.B16, V3.B16
-	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
-	VAND V3.B16, V29.B16, V3.B16
-	ADD R6, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6eb7e7f0 // fcmgt v16.4s, v31.4s, v23.4s
-	VAND V4.B16, V16.B16, V4.B16
-	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
-	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 16(R15), F17
-	WORD $0x6eb7e632 // fcmgt v18.4s, v17.4s, v23.4s
-	VAND V5.B16, V18.B16, V5.B16
-	WORD $0x6eb1e711 // fcmgt v17.4s, v24.4s, v17.4s
-	VAND V5.B16, V17.B16, V5.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x6eb7e674 // fcmgt v20.4s, v19.4s, v23.4s
-	VAND V6.B16, V20.B16, V6.B16
-	WORD $0x6eb3e713 // fcmgt v19.4s, v24.4s, v19.4s
-	VAND V6.B16, V19.B16, V6.B16
-	FMOVQ 16(R16), F21
-	WORD $0x6eb7e6b6 // fcmgt v22.4s, v21.4s, v23.4s
-	VAND V7.B16, V22.B16, V7.B16
-	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
-	VAND V7.B16, V21.B16, V7.B16
-	ADD R8, R2, R15
 	FMOVQ (R15), F15
-	WORD $0x6eb7e5ee // fcmgt v14.4s, v15.4s, v23.4s
-	VAND V8.B16, V14.B16, V8.B16
-	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
+	WORD $0x6eb6e5f7 // fcmgt v23.4s, v15.4s, v22.4s
+	VAND V0.B16, V23.B16, V0.B16
+	WORD $0x6eafe5cf // fcmgt v15.4s, v14.4s, v15.4s
+	VAND V0.B16, V15.B16, V0.B16
+	FMOVQ 16(R15), F24
+	WORD $0x6eb6e719 // fcmgt v25.4s, v24.4s, v22.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e5d8 // fcmgt v24.4s, v14.4s, v24.4s
+	VAND V1.B16, V24.B16, V1.B16
+	ADD R5, R2, R16
+	FMOVQ (R16), F26
+	WORD $0x6eb6e75b // fcmgt v27.4s, v26.4s, v22.4s
+	VAND V2.B16, V27.B16, V2.B16
+	WORD $0x6ebae5da // fcmgt v26.4s, v14.4s, v26.4s
+	VAND V2.B16, V26.B16, V2.B16
+	FMOVQ 16(R16), F28
+	WORD $0x6eb6e79d // fcmgt v29.4s, v28.4s, v22.4s
+	VAND V3.B16, V29.B16, V3.B16
+	WORD $0x6ebce5dc // fcmgt v28.4s, v14.4s, v28.4s
+	VAND V3.B16, V28.B16, V3.B16
+	ADD R6, R2, R15
+	FMOVQ (R15), F30
+	WORD $0x6eb6e7df // fcmgt v31.4s, v30.4s, v22.4s
+	VAND V4.B16, V31.B16, V4.B16
+	WORD $0x6ebee5de // fcmgt v30.4s, v14.4s, v30.4s
+	VAND V4.B16, V30.B16, V4.B16
+	FMOVQ 16(R15), F16
+	WORD $0x6eb6e611 // fcmgt v17.4s, v16.4s, v22.4s
+	VAND V5.B16, V17.B16, V5.B16
+	WORD $0x6eb0e5d0 // fcmgt v16.4s, v14.4s, v16.4s
+	VAND V5.B16, V16.B16, V5.B16
+	ADD R7, R2, R16
+	FMOVQ (R16), F18
+	WORD $0x6eb6e653 // fcmgt v19.4s, v18.4s, v22.4s
+	VAND V6.B16, V19.B16, V6.B16
+	WORD $0x6eb2e5d2 // fcmgt v18.4s, v14.4s, v18.4s
+	VAND V6.B16, V18.B16, V6.B16
+	FMOVQ 16(R16), F20
+	WORD $0x6eb6e695 // fcmgt v21.4s, v20.4s, v22.4s
+	VAND V7.B16, V21.B16, V7.B16
+	WORD $0x6eb4e5d4 // fcmgt v20.4s, v14.4s, v20.4s
+	VAND V7.B16, V20.B16, V7.B16
+	ADD R8, R2, R15
+	FMOVQ (R15), F23
+	WORD $0x6eb6e6ef // fcmgt v15.4s, v23.4s, v22.4s
 	VAND V8.B16, V15.B16, V8.B16
-	FMOVQ 16(R15), F26
-	WORD $0x6eb7e759 // fcmgt v25.4s, v26.4s, v23.4s
+	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
+	VAND V8.B16, V23.B16, V8.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6eb6e738 // fcmgt v24.4s, v25.4s, v22.4s
+	VAND V9.B16, V24.B16, V9.B16
+	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
 	VAND V9.B16, V25.B16, V9.B16
-	WORD $0x6ebae71a // fcmgt v26.4s, v24.4s, v26.4s
-	VAND V9.B16, V26.B16, V9.B16
 	ADD R9, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6eb7e79b // fcmgt v27.4s, v28.4s, v23.4s
+	FMOVQ (R16), F27
+	WORD $0x6eb6e77a // fcmgt v26.4s, v27.4s, v22.4s
+	VAND V10.B16, V26.B16, V10.B16
+	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
 	VAND V10.B16, V27.B16, V10.B16
-	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
-	VAND V10.B16, V28.B16, V10.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6eb7e7dd // fcmgt v29.4s, v30.4s, v23.4s
+	FMOVQ 16(R16), F29
+	WORD $0x6eb6e7bc // fcmgt v28.4s, v29.4s, v22.4s
+	VAND V11.B16, V28.B16, V11.B16
+	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
 	VAND V11.B16, V29.B16, V11.B16
-	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
-	VAND V11.B16, V30.B16, V11.B16
 	ADD R10, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6eb7e61f // fcmgt v31.4s, v16.4s, v23.4s
+	FMOVQ (R15), F31
+	WORD $0x6eb6e7fe // fcmgt v30.4s, v31.4s, v22.4s
+	VAND V12.B16, V30.B16, V12.B16
+	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
 	VAND V12.B16, V31.B16, V12.B16
-	WORD $0x6eb0e710 // fcmgt v16.4s, v24.4s, v16.4s
-	VAND V12.B16, V16.B16, V12.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6eb7e651 // fcmgt v17.4s, v18.4s, v23.4s
+	FMOVQ 16(R15), F17
+	WORD $0x6eb6e630 // fcmgt v16.4s, v17.4s, v22.4s
+	VAND V13.B16, V16.B16, V13.B16
+	WORD $0x6eb1e5d1 // fcmgt v17.4s, v14.4s, v17.4s
 	VAND V13.B16, V17.B16, V13.B16
-	WORD $0x6eb2e712 // fcmgt v18.4s, v24.4s, v18.4s
-	VAND V13.B16, V18.B16, V13.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -5672,45 +5672,45 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	FMOVQ (R16), F26
+	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
+	FMOVQ 16(R16), F27
+	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
-	ADD R7, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	ADD R9, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
-	ADD R10, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	FMOVQ 16(R16), F17
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	ADD R11, R2, R15
 	FMOVQ (R15), F28
-	WORD $0x4e3cd5ce // fadd v14.4s, v14.4s, v28.4s
+	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
 	FMOVQ 16(R15), F29
-	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	ADD R6, R2, R16
+	FMOVQ (R16), F30
+	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
+	FMOVQ 16(R16), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	ADD R7, R2, R15
+	FMOVQ (R15), F18
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD R8, R2, R16
+	FMOVQ (R16), F20
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	ADD R9, R2, R15
+	FMOVQ (R15), F22
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R10, R2, R16
+	FMOVQ (R16), F24
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	ADD R11, R2, R15
+	FMOVQ (R15), F16
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	FMOVQ 16(R15), F17
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
@@ -5755,97 +5755,97 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V26.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V27.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V28.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
-	VAND V0.B16, V31.B16, V0.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
 	VAND V0.B16, V30.B16, V0.B16
-	FMOVQ 16(R16), F18
-	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
-	VAND V1.B16, V19.B16, V1.B16
-	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
+	VAND V0.B16, V29.B16, V0.B16
+	FMOVQ 16(R16), F31
+	WORD $0x6ebbe7f2 // fcmgt v18.4s, v31.4s, v27.4s
 	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	VAND V1.B16, V31.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x6ebae695 // fcmgt v21.4s, v20.4s, v26.4s
-	VAND V2.B16, V21.B16, V2.B16
-	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
+	FMOVQ (R15), F19
+	WORD $0x6ebbe674 // fcmgt v20.4s, v19.4s, v27.4s
 	VAND V2.B16, V20.B16, V2.B16
-	FMOVQ 16(R15), F22
-	WORD $0x6ebae6d7 // fcmgt v23.4s, v22.4s, v26.4s
-	VAND V3.B16, V23.B16, V3.B16
-	WORD $0x6eb6e776 // fcmgt v22.4s, v27.4s, v22.4s
+	WORD $0x6eb3e793 // fcmgt v19.4s, v28.4s, v19.4s
+	VAND V2.B16, V19.B16, V2.B16
+	FMOVQ 16(R15), F21
+	WORD $0x6ebbe6b6 // fcmgt v22.4s, v21.4s, v27.4s
 	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e795 // fcmgt v21.4s, v28.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6ebae719 // fcmgt v25.4s, v24.4s, v26.4s
-	VAND V4.B16, V25.B16, V4.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	FMOVQ (R16), F23
+	WORD $0x6ebbe6f8 // fcmgt v24.4s, v23.4s, v27.4s
 	VAND V4.B16, V24.B16, V4.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6ebae611 // fcmgt v17.4s, v16.4s, v26.4s
-	VAND V5.B16, V17.B16, V5.B16
-	WORD $0x6eb0e770 // fcmgt v16.4s, v27.4s, v16.4s
+	WORD $0x6eb7e797 // fcmgt v23.4s, v28.4s, v23.4s
+	VAND V4.B16, V23.B16, V4.B16
+	FMOVQ 16(R16), F25
+	WORD $0x6ebbe730 // fcmgt v16.4s, v25.4s, v27.4s
 	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V5.B16, V25.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
-	VAND V6.B16, V29.B16, V6.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6ebae7fe // fcmgt v30.4s, v31.4s, v26.4s
+	FMOVQ (R15), F17
+	WORD $0x6ebbe63a // fcmgt v26.4s, v17.4s, v27.4s
+	VAND V6.B16, V26.B16, V6.B16
+	WORD $0x6eb1e791 // fcmgt v17.4s, v28.4s, v17.4s
+	VAND V6.B16, V17.B16, V6.B16
+	FMOVQ 16(R15), F30
+	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
+	VAND V7.B16, V29.B16, V7.B16
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
 	VAND V7.B16, V30.B16, V7.B16
-	WORD $0x6ebfe77f // fcmgt v31.4s, v27.4s, v31.4s
-	VAND V7.B16, V31.B16, V7.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x6ebae672 // fcmgt v18.4s, v19.4s, v26.4s
+	FMOVQ (R16), F18
+	WORD $0x6ebbe65f // fcmgt v31.4s, v18.4s, v27.4s
+	VAND V8.B16, V31.B16, V8.B16
+	WORD $0x6eb2e792 // fcmgt v18.4s, v28.4s, v18.4s
 	VAND V8.B16, V18.B16, V8.B16
-	WORD $0x6eb3e773 // fcmgt v19.4s, v27.4s, v19.4s
-	VAND V8.B16, V19.B16, V8.B16
-	FMOVQ 16(R16), F21
-	WORD $0x6ebae6b4 // fcmgt v20.4s, v21.4s, v26.4s
+	FMOVQ 16(R16), F20
+	WORD $0x6ebbe693 // fcmgt v19.4s, v20.4s, v27.4s
+	VAND V9.B16, V19.B16, V9.B16
+	WORD $0x6eb4e794 // fcmgt v20.4s, v28.4s, v20.4s
 	VAND V9.B16, V20.B16, V9.B16
-	WORD $0x6eb5e775 // fcmgt v21.4s, v27.4s, v21.4s
-	VAND V9.B16, V21.B16, V9.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F23
-	WORD $0x6ebae6f6 // fcmgt v22.4s, v23.4s, v26.4s
+	FMOVQ (R15), F22
+	WORD $0x6ebbe6d5 // fcmgt v21.4s, v22.4s, v27.4s
+	VAND V10.B16, V21.B16, V10.B16
+	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
 	VAND V10.B16, V22.B16, V10.B16
-	WORD $0x6eb7e777 // fcmgt v23.4s, v27.4s, v23.4s
-	VAND V10.B16, V23.B16, V10.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6ebae738 // fcmgt v24.4s, v25.4s, v26.4s
+	FMOVQ 16(R15), F24
+	WORD $0x6ebbe717 // fcmgt v23.4s, v24.4s, v27.4s
+	VAND V11.B16, V23.B16, V11.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
 	VAND V11.B16, V24.B16, V11.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
-	VAND V11.B16, V25.B16, V11.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x6ebae630 // fcmgt v16.4s, v17.4s, v26.4s
+	FMOVQ (R16), F16
+	WORD $0x6ebbe619 // fcmgt v25.4s, v16.4s, v27.4s
+	VAND V12.B16, V25.B16, V12.B16
+	WORD $0x6eb0e790 // fcmgt v16.4s, v28.4s, v16.4s
 	VAND V12.B16, V16.B16, V12.B16
-	WORD $0x6eb1e771 // fcmgt v17.4s, v27.4s, v17.4s
-	VAND V12.B16, V17.B16, V12.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6ebae7bc // fcmgt v28.4s, v29.4s, v26.4s
-	VAND V13.B16, V28.B16, V13.B16
-	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
-	VAND V13.B16, V29.B16, V13.B16
+	FMOVQ 16(R16), F26
+	WORD $0x6ebbe751 // fcmgt v17.4s, v26.4s, v27.4s
+	VAND V13.B16, V17.B16, V13.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
+	VAND V13.B16, V26.B16, V13.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
-	VAND V14.B16, V31.B16, V14.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	FMOVQ (R15), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
 	VAND V14.B16, V30.B16, V14.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
-	VAND V15.B16, V19.B16, V15.B16
-	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
+	VAND V14.B16, V29.B16, V14.B16
+	FMOVQ 16(R15), F31
+	WORD $0x6ebbe7f2 // fcmgt v18.4s, v31.4s, v27.4s
 	VAND V15.B16, V18.B16, V15.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	VAND V15.B16, V31.B16, V15.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -5947,49 +5947,49 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F9
-	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
-	FMOVQ 16(R16), F10
-	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
-	FMOVQ 32(R16), F11
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	FMOVQ (R16), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ 16(R16), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ 32(R16), F9
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V7.S4]
-	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
-	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
-	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
+	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
+	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V7.S4]
-	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
-	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
-	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
+	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
+	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V8.S4]
+	VLD1R (R17), [V12.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
+	FMOVQ (R15), F13
+	WORD $0x6eabe5ae // fcmgt v14.4s, v13.4s, v11.4s
+	VAND V0.B16, V14.B16, V0.B16
+	WORD $0x6eade58d // fcmgt v13.4s, v12.4s, v13.4s
 	VAND V0.B16, V13.B16, V0.B16
-	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
-	VAND V0.B16, V12.B16, V0.B16
-	FMOVQ 16(R15), F14
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	FMOVQ 16(R15), F15
+	WORD $0x6eabe5f0 // fcmgt v16.4s, v15.4s, v11.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe58f // fcmgt v15.4s, v12.4s, v15.4s
 	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
-	VAND V1.B16, V14.B16, V1.B16
-	FMOVQ 32(R15), F16
-	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
+	FMOVQ 32(R15), F17
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
 	VAND V2.B16, V17.B16, V2.B16
-	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
-	VAND V2.B16, V16.B16, V2.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -6090,78 +6090,78 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	FMOVQ 16(R16), F14
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
-	FMOVQ 32(R16), F15
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	FMOVQ (R16), F11
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	FMOVQ 16(R16), F12
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	FMOVQ 32(R16), F13
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
-	FMOVQ 16(R15), F17
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-	FMOVQ 32(R15), F18
-	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	FMOVQ 16(R15), F15
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	FMOVQ 32(R15), F16
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
-	WORD $0x4e25f565 // fmax v5.4s, v11.4s, v5.4s
+	VLD1R (R2), [V17.S4]
+	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
+	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
+	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
+	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
+	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
+	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
-	WORD $0x4ea5f565 // fmin v5.4s, v11.4s, v5.4s
+	VLD1R (R2), [V17.S4]
+	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
+	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
+	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
+	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
+	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
+	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V18.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V19.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x6eabe674 // fcmgt v20.4s, v19.4s, v11.4s
+	FMOVQ (R16), F20
+	WORD $0x6eb2e695 // fcmgt v21.4s, v20.4s, v18.4s
+	VAND V0.B16, V21.B16, V0.B16
+	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
 	VAND V0.B16, V20.B16, V0.B16
-	WORD $0x6eb3e593 // fcmgt v19.4s, v12.4s, v19.4s
-	VAND V0.B16, V19.B16, V0.B16
-	FMOVQ 16(R16), F21
-	WORD $0x6eabe6b6 // fcmgt v22.4s, v21.4s, v11.4s
+	FMOVQ 16(R16), F22
+	WORD $0x6eb2e6d7 // fcmgt v23.4s, v22.4s, v18.4s
+	VAND V1.B16, V23.B16, V1.B16
+	WORD $0x6eb6e676 // fcmgt v22.4s, v19.4s, v22.4s
 	VAND V1.B16, V22.B16, V1.B16
-	WORD $0x6eb5e595 // fcmgt v21.4s, v12.4s, v21.4s
-	VAND V1.B16, V21.B16, V1.B16
-	FMOVQ 32(R16), F23
-	WORD $0x6eabe6f8 // fcmgt v24.4s, v23.4s, v11.4s
+	FMOVQ 32(R16), F24
+	WORD $0x6eb2e719 // fcmgt v25.4s, v24.4s, v18.4s
+	VAND V2.B16, V25.B16, V2.B16
+	WORD $0x6eb8e678 // fcmgt v24.4s, v19.4s, v24.4s
 	VAND V2.B16, V24.B16, V2.B16
-	WORD $0x6eb7e597 // fcmgt v23.4s, v12.4s, v23.4s
-	VAND V2.B16, V23.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6eabe73a // fcmgt v26.4s, v25.4s, v11.4s
+	FMOVQ (R15), F26
+	WORD $0x6eb2e75b // fcmgt v27.4s, v26.4s, v18.4s
+	VAND V3.B16, V27.B16, V3.B16
+	WORD $0x6ebae67a // fcmgt v26.4s, v19.4s, v26.4s
 	VAND V3.B16, V26.B16, V3.B16
-	WORD $0x6eb9e599 // fcmgt v25.4s, v12.4s, v25.4s
-	VAND V3.B16, V25.B16, V3.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6eabe77c // fcmgt v28.4s, v27.4s, v11.4s
+	FMOVQ 16(R15), F28
+	WORD $0x6eb2e79d // fcmgt v29.4s, v28.4s, v18.4s
+	VAND V4.B16, V29.B16, V4.B16
+	WORD $0x6ebce67c // fcmgt v28.4s, v19.4s, v28.4s
 	VAND V4.B16, V28.B16, V4.B16
-	WORD $0x6ebbe59b // fcmgt v27.4s, v12.4s, v27.4s
-	VAND V4.B16, V27.B16, V4.B16
-	FMOVQ 32(R15), F29
-	WORD $0x6eabe7be // fcmgt v30.4s, v29.4s, v11.4s
+	FMOVQ 32(R15), F30
+	WORD $0x6eb2e7df // fcmgt v31.4s, v30.4s, v18.4s
+	VAND V5.B16, V31.B16, V5.B16
+	WORD $0x6ebee67e // fcmgt v30.4s, v19.4s, v30.4s
 	VAND V5.B16, V30.B16, V5.B16
-	WORD $0x6ebde59d // fcmgt v29.4s, v12.4s, v29.4s
-	VAND V5.B16, V29.B16, V5.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -6277,107 +6277,107 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	FMOVQ 16(R16), F18
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	FMOVQ 32(R16), F19
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	FMOVQ 16(R16), F16
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	FMOVQ 32(R16), F17
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	FMOVQ 32(R15), F22
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	FMOVQ 32(R15), F20
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
-	FMOVQ 16(R16), F24
-	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
-	FMOVQ 32(R16), F25
-	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
+	FMOVQ 16(R16), F22
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	FMOVQ 32(R16), F23
+	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-	WORD $0x4e27f5e7 // fmax v7.4s, v15.4s, v7.4s
-	WORD $0x4e28f5e8 // fmax v8.4s, v15.4s, v8.4s
+	VLD1R (R2), [V24.S4]
+	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
+	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
+	WORD $0x4e22f702 // fmax v2.4s, v24.4s, v2.4s
+	WORD $0x4e23f703 // fmax v3.4s, v24.4s, v3.4s
+	WORD $0x4e24f704 // fmax v4.4s, v24.4s, v4.4s
+	WORD $0x4e25f705 // fmax v5.4s, v24.4s, v5.4s
+	WORD $0x4e26f706 // fmax v6.4s, v24.4s, v6.4s
+	WORD $0x4e27f707 // fmax v7.4s, v24.4s, v7.4s
+	WORD $0x4e28f708 // fmax v8.4s, v24.4s, v8.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-	WORD $0x4ea7f5e7 // fmin v7.4s, v15.4s, v7.4s
-	WORD $0x4ea8f5e8 // fmin v8.4s, v15.4s, v8.4s
+	VLD1R (R2), [V24.S4]
+	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
+	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
+	WORD $0x4ea2f702 // fmin v2.4s, v24.4s, v2.4s
+	WORD $0x4ea3f703 // fmin v3.4s, v24.4s, v3.4s
+	WORD $0x4ea4f704 // fmin v4.4s, v24.4s, v4.4s
+	WORD $0x4ea5f705 // fmin v5.4s, v24.4s, v5.4s
+	WORD $0x4ea6f706 // fmin v6.4s, v24.4s, v6.4s
+	WORD $0x4ea7f707 // fmin v7.4s, v24.4s, v7.4s
+	WORD $0x4ea8f708 // fmin v8.4s, v24.4s, v8.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V25.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
+	VLD1R (R17), [V26.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
+	FMOVQ (R15), F27
+	WORD $0x6eb9e77c // fcmgt v28.4s, v27.4s, v25.4s
+	VAND V0.B16, V28.B16, V0.B16
+	WORD $0x6ebbe75b // fcmgt v27.4s, v26.4s, v27.4s
 	VAND V0.B16, V27.B16, V0.B16
-	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
-	VAND V0.B16, V26.B16, V0.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
+	FMOVQ 16(R15), F29
+	WORD $0x6eb9e7be // fcmgt v30.4s, v29.4s, v25.4s
+	VAND V1.B16, V30.B16, V1.B16
+	WORD $0x6ebde75d // fcmgt v29.4s, v26.4s, v29.4s
 	VAND V1.B16, V29.B16, V1.B16
-	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
-	VAND V1.B16, V28.B16, V1.B16
-	FMOVQ 32(R15), F30
-	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
+	FMOVQ 32(R15), F31
+	WORD $0x6eb9e7ec // fcmgt v12.4s, v31.4s, v25.4s
+	VAND V2.B16, V12.B16, V2.B16
+	WORD $0x6ebfe75f // fcmgt v31.4s, v26.4s, v31.4s
 	VAND V2.B16, V31.B16, V2.B16
-	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
-	VAND V2.B16, V30.B16, V2.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F12
-	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	FMOVQ (R16), F13
+	WORD $0x6eb9e5ae // fcmgt v14.4s, v13.4s, v25.4s
+	VAND V3.B16, V14.B16, V3.B16
+	WORD $0x6eade74d // fcmgt v13.4s, v26.4s, v13.4s
 	VAND V3.B16, V13.B16, V3.B16
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	VAND V3.B16, V12.B16, V3.B16
-	FMOVQ 16(R16), F14
-	WORD $0x6eafe5c9 // fcmgt v9.4s, v14.4s, v15.4s
+	FMOVQ 16(R16), F9
+	WORD $0x6eb9e52a // fcmgt v10.4s, v9.4s, v25.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e749 // fcmgt v9.4s, v26.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6eaee60e // fcmgt v14.4s, v16.4s, v14.4s
-	VAND V4.B16, V14.B16, V4.B16
-	FMOVQ 32(R16), F10
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	FMOVQ 32(R16), F11
+	WORD $0x6eb9e56f // fcmgt v15.4s, v11.4s, v25.4s
+	VAND V5.B16, V15.B16, V5.B16
+	WORD $0x6eabe74b // fcmgt v11.4s, v26.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F17
-	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V6.B16, V18.B16, V6.B16
-	WORD $0x6eb1e611 // fcmgt v17.4s, v16.4s, v17.4s
+	FMOVQ (R15), F16
+	WORD $0x6eb9e611 // fcmgt v17.4s, v16.4s, v25.4s
 	VAND V6.B16, V17.B16, V6.B16
-	FMOVQ 16(R15), F19
-	WORD $0x6eafe674 // fcmgt v20.4s, v19.4s, v15.4s
-	VAND V7.B16, V20.B16, V7.B16
-	WORD $0x6eb3e613 // fcmgt v19.4s, v16.4s, v19.4s
+	WORD $0x6eb0e750 // fcmgt v16.4s, v26.4s, v16.4s
+	VAND V6.B16, V16.B16, V6.B16
+	FMOVQ 16(R15), F18
+	WORD $0x6eb9e653 // fcmgt v19.4s, v18.4s, v25.4s
 	VAND V7.B16, V19.B16, V7.B16
-	FMOVQ 32(R15), F21
-	WORD $0x6eafe6b6 // fcmgt v22.4s, v21.4s, v15.4s
-	VAND V8.B16, V22.B16, V8.B16
-	WORD $0x6eb5e615 // fcmgt v21.4s, v16.4s, v21.4s
+	WORD $0x6eb2e752 // fcmgt v18.4s, v26.4s, v18.4s
+	VAND V7.B16, V18.B16, V7.B16
+	FMOVQ 32(R15), F20
+	WORD $0x6eb9e695 // fcmgt v21.4s, v20.4s, v25.4s
 	VAND V8.B16, V21.B16, V8.B16
+	WORD $0x6eb4e754 // fcmgt v20.4s, v26.4s, v20.4s
+	VAND V8.B16, V20.B16, V8.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -6508,136 +6508,136 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	FMOVQ 16(R16), F22
-	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	FMOVQ 32(R16), F23
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	FMOVQ 16(R16), F20
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	FMOVQ 32(R16), F21
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	FMOVQ 32(R15), F24
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ 16(R16), F28
-	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
-	FMOVQ 32(R16), F29
-	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
+	FMOVQ (R16), F25
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ 16(R16), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ 32(R16), F27
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
-	FMOVQ 32(R15), F15
-	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd54a // fadd v10.4s, v10.4s, v29.4s
+	FMOVQ 32(R15), F30
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V19.S4]
-	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
-	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
-	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
-	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
-	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
-	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
-	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
-	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
-	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
-	WORD $0x4e29f669 // fmax v9.4s, v19.4s, v9.4s
-	WORD $0x4e2af66a // fmax v10.4s, v19.4s, v10.4s
-	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
+	VLD1R (R2), [V31.S4]
+	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
+	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
+	WORD $0x4e22f7e2 // fmax v2.4s, v31.4s, v2.4s
+	WORD $0x4e23f7e3 // fmax v3.4s, v31.4s, v3.4s
+	WORD $0x4e24f7e4 // fmax v4.4s, v31.4s, v4.4s
+	WORD $0x4e25f7e5 // fmax v5.4s, v31.4s, v5.4s
+	WORD $0x4e26f7e6 // fmax v6.4s, v31.4s, v6.4s
+	WORD $0x4e27f7e7 // fmax v7.4s, v31.4s, v7.4s
+	WORD $0x4e28f7e8 // fmax v8.4s, v31.4s, v8.4s
+	WORD $0x4e29f7e9 // fmax v9.4s, v31.4s, v9.4s
+	WORD $0x4e2af7ea // fmax v10.4s, v31.4s, v10.4s
+	WORD $0x4e2bf7eb // fmax v11.4s, v31.4s, v11.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V19.S4]
-	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
-	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
-	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
-	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
-	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
-	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
-	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
-	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
-	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
-	WORD $0x4ea9f669 // fmin v9.4s, v19.4s, v9.4s
-	WORD $0x4eaaf66a // fmin v10.4s, v19.4s, v10.4s
-	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
+	VLD1R (R2), [V31.S4]
+	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
+	WORD $0x4ea2f7e2 // fmin v2.4s, v31.4s, v2.4s
+	WORD $0x4ea3f7e3 // fmin v3.4s, v31.4s, v3.4s
+	WORD $0x4ea4f7e4 // fmin v4.4s, v31.4s, v4.4s
+	WORD $0x4ea5f7e5 // fmin v5.4s, v31.4s, v5.4s
+	WORD $0x4ea6f7e6 // fmin v6.4s, v31.4s, v6.4s
+	WORD $0x4ea7f7e7 // fmin v7.4s, v31.4s, v7.4s
+	WORD $0x4ea8f7e8 // fmin v8.4s, v31.4s, v8.4s
+	WORD $0x4ea9f7e9 // fmin v9.4s, v31.4s, v9.4s
+	WORD $0x4eaaf7ea // fmin v10.4s, v31.4s, v10.4s
+	WORD $0x4eabf7eb // fmin v11.4s, v31.4s, v11.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V19.S4]
+	VLD1R (R17), [V15.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V16.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x6eb3e611 // fcmgt v17.4s, v16.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V0.B16, V18.B16, V0.B16
+	WORD $0x6eb1e611 // fcmgt v17.4s, v16.4s, v17.4s
 	VAND V0.B16, V17.B16, V0.B16
-	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
-	VAND V0.B16, V16.B16, V0.B16
-	FMOVQ 16(R16), F18
-	WORD $0x6eb3e64c // fcmgt v12.4s, v18.4s, v19.4s
+	FMOVQ 16(R16), F12
+	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
-	VAND V1.B16, V18.B16, V1.B16
-	FMOVQ 32(R16), F13
-	WORD $0x6eb3e5ae // fcmgt v14.4s, v13.4s, v19.4s
+	FMOVQ 32(R16), F14
+	WORD $0x6eafe5d3 // fcmgt v19.4s, v14.4s, v15.4s
+	VAND V2.B16, V19.B16, V2.B16
+	WORD $0x6eaee60e // fcmgt v14.4s, v16.4s, v14.4s
 	VAND V2.B16, V14.B16, V2.B16
-	WORD $0x6eade68d // fcmgt v13.4s, v20.4s, v13.4s
-	VAND V2.B16, V13.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
-	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	FMOVQ (R15), F20
+	WORD $0x6eafe695 // fcmgt v21.4s, v20.4s, v15.4s
 	VAND V3.B16, V21.B16, V3.B16
-	FMOVQ 16(R15), F23
-	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
-	VAND V4.B16, V24.B16, V4.B16
-	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	WORD $0x6eb4e614 // fcmgt v20.4s, v16.4s, v20.4s
+	VAND V3.B16, V20.B16, V3.B16
+	FMOVQ 16(R15), F22
+	WORD $0x6eafe6d7 // fcmgt v23.4s, v22.4s, v15.4s
 	VAND V4.B16, V23.B16, V4.B16
-	FMOVQ 32(R15), F25
-	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
-	VAND V5.B16, V26.B16, V5.B16
-	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	WORD $0x6eb6e616 // fcmgt v22.4s, v16.4s, v22.4s
+	VAND V4.B16, V22.B16, V4.B16
+	FMOVQ 32(R15), F24
+	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
 	VAND V5.B16, V25.B16, V5.B16
+	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
+	VAND V5.B16, V24.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6eb3e77c // fcmgt v28.4s, v27.4s, v19.4s
-	VAND V6.B16, V28.B16, V6.B16
-	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
+	FMOVQ (R16), F26
+	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
 	VAND V6.B16, V27.B16, V6.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6eb3e7be // fcmgt v30.4s, v29.4s, v19.4s
-	VAND V7.B16, V30.B16, V7.B16
-	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
+	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
+	VAND V6.B16, V26.B16, V6.B16
+	FMOVQ 16(R16), F28
+	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
 	VAND V7.B16, V29.B16, V7.B16
-	FMOVQ 32(R16), F31
-	WORD $0x6eb3e7ef // fcmgt v15.4s, v31.4s, v19.4s
-	VAND V8.B16, V15.B16, V8.B16
-	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
+	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
+	VAND V7.B16, V28.B16, V7.B16
+	FMOVQ 32(R16), F30
+	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
 	VAND V8.B16, V31.B16, V8.B16
+	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
+	VAND V8.B16, V30.B16, V8.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F17
-	WORD $0x6eb3e630 // fcmgt v16.4s, v17.4s, v19.4s
-	VAND V9.B16, V16.B16, V9.B16
-	WORD $0x6eb1e691 // fcmgt v17.4s, v20.4s, v17.4s
+	FMOVQ (R15), F18
+	WORD $0x6eafe651 // fcmgt v17.4s, v18.4s, v15.4s
 	VAND V9.B16, V17.B16, V9.B16
-	FMOVQ 16(R15), F12
-	WORD $0x6eb3e592 // fcmgt v18.4s, v12.4s, v19.4s
-	VAND V10.B16, V18.B16, V10.B16
-	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
+	WORD $0x6eb2e612 // fcmgt v18.4s, v16.4s, v18.4s
+	VAND V9.B16, V18.B16, V9.B16
+	FMOVQ 16(R15), F13
+	WORD $0x6eafe5ac // fcmgt v12.4s, v13.4s, v15.4s
 	VAND V10.B16, V12.B16, V10.B16
-	FMOVQ 32(R15), F14
-	WORD $0x6eb3e5cd // fcmgt v13.4s, v14.4s, v19.4s
-	VAND V11.B16, V13.B16, V11.B16
-	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
+	WORD $0x6eade60d // fcmgt v13.4s, v16.4s, v13.4s
+	VAND V10.B16, V13.B16, V10.B16
+	FMOVQ 32(R15), F19
+	WORD $0x6eafe66e // fcmgt v14.4s, v19.4s, v15.4s
 	VAND V11.B16, V14.B16, V11.B16
+	WORD $0x6eb3e613 // fcmgt v19.4s, v16.4s, v19.4s
+	VAND V11.B16, V19.B16, V11.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -6783,165 +6783,165 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
-	FMOVQ 16(R16), F26
-	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
-	FMOVQ 32(R16), F27
-	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
+	FMOVQ (R16), F23
+	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
+	FMOVQ 16(R16), F24
+	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
+	FMOVQ 32(R16), F25
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
-	FMOVQ 32(R15), F30
-	WORD $0x4e3ed4a5 // fadd v5.4s, v5.4s, v30.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
+	FMOVQ 32(R15), F28
+	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 16(R16), F18
-	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
-	FMOVQ 32(R16), F19
-	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
+	FMOVQ (R16), F29
+	WORD $0x4e3dd4c6 // fadd v6.4s, v6.4s, v29.4s
+	FMOVQ 16(R16), F30
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	FMOVQ 32(R16), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
-	FMOVQ 32(R15), F22
-	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	FMOVQ 32(R15), F20
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
-	FMOVQ 16(R16), F16
-	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
-	FMOVQ 32(R16), F17
-	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
+	FMOVQ 16(R16), F22
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 32(R16), F15
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V23.S4]
-	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
-	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
-	WORD $0x4e22f6e2 // fmax v2.4s, v23.4s, v2.4s
-	WORD $0x4e23f6e3 // fmax v3.4s, v23.4s, v3.4s
-	WORD $0x4e24f6e4 // fmax v4.4s, v23.4s, v4.4s
-	WORD $0x4e25f6e5 // fmax v5.4s, v23.4s, v5.4s
-	WORD $0x4e26f6e6 // fmax v6.4s, v23.4s, v6.4s
-	WORD $0x4e27f6e7 // fmax v7.4s, v23.4s, v7.4s
-	WORD $0x4e28f6e8 // fmax v8.4s, v23.4s, v8.4s
-	WORD $0x4e29f6e9 // fmax v9.4s, v23.4s, v9.4s
-	WORD $0x4e2af6ea // fmax v10.4s, v23.4s, v10.4s
-	WORD $0x4e2bf6eb // fmax v11.4s, v23.4s, v11.4s
-	WORD $0x4e2cf6ec // fmax v12.4s, v23.4s, v12.4s
-	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
-	WORD $0x4e2ef6ee // fmax v14.4s, v23.4s, v14.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
+	WORD $0x4e25f605 // fmax v5.4s, v16.4s, v5.4s
+	WORD $0x4e26f606 // fmax v6.4s, v16.4s, v6.4s
+	WORD $0x4e27f607 // fmax v7.4s, v16.4s, v7.4s
+	WORD $0x4e28f608 // fmax v8.4s, v16.4s, v8.4s
+	WORD $0x4e29f609 // fmax v9.4s, v16.4s, v9.4s
+	WORD $0x4e2af60a // fmax v10.4s, v16.4s, v10.4s
+	WORD $0x4e2bf60b // fmax v11.4s, v16.4s, v11.4s
+	WORD $0x4e2cf60c // fmax v12.4s, v16.4s, v12.4s
+	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
+	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V23.S4]
-	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
-	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
-	WORD $0x4ea2f6e2 // fmin v2.4s, v23.4s, v2.4s
-	WORD $0x4ea3f6e3 // fmin v3.4s, v23.4s, v3.4s
-	WORD $0x4ea4f6e4 // fmin v4.4s, v23.4s, v4.4s
-	WORD $0x4ea5f6e5 // fmin v5.4s, v23.4s, v5.4s
-	WORD $0x4ea6f6e6 // fmin v6.4s, v23.4s, v6.4s
-	WORD $0x4ea7f6e7 // fmin v7.4s, v23.4s, v7.4s
-	WORD $0x4ea8f6e8 // fmin v8.4s, v23.4s, v8.4s
-	WORD $0x4ea9f6e9 // fmin v9.4s, v23.4s, v9.4s
-	WORD $0x4eaaf6ea // fmin v10.4s, v23.4s, v10.4s
-	WORD $0x4eabf6eb // fmin v11.4s, v23.4s, v11.4s
-	WORD $0x4eacf6ec // fmin v12.4s, v23.4s, v12.4s
-	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
-	WORD $0x4eaef6ee // fmin v14.4s, v23.4s, v14.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
+	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
+	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
+	WORD $0x4ea7f607 // fmin v7.4s, v16.4s, v7.4s
+	WORD $0x4ea8f608 // fmin v8.4s, v16.4s, v8.4s
+	WORD $0x4ea9f609 // fmin v9.4s, v16.4s, v9.4s
+	WORD $0x4eaaf60a // fmin v10.4s, v16.4s, v10.4s
+	WORD $0x4eabf60b // fmin v11.4s, v16.4s, v11.4s
+	WORD $0x4eacf60c // fmin v12.4s, v16.4s, v12.4s
+	WORD $0x4eadf60d // fmin v13.4s, v16.4s, v13.4s
+	WORD $0x4eaef60e // fmin v14.4s, v16.4s, v14.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V23.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V24.S4]
+	VLD1R (R17), [V23.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
-	VAND V0.B16, V26.B16, V0.B16
-	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
+	FMOVQ (R15), F24
+	WORD $0x6eb1e719 // fcmgt v25.4s, v24.4s, v17.4s
 	VAND V0.B16, V25.B16, V0.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
-	VAND V1.B16, V28.B16, V1.B16
-	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
+	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
+	VAND V0.B16, V24.B16, V0.B16
+	FMOVQ 16(R15), F26
+	WORD $0x6eb1e75b // fcmgt v27.4s, v26.4s, v17.4s
 	VAND V1.B16, V27.B16, V1.B16
-	FMOVQ 32(R15), F29
-	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
-	VAND V2.B16, V30.B16, V2.B16
-	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
+	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
+	VAND V1.B16, V26.B16, V1.B16
+	FMOVQ 32(R15), F28
+	WORD $0x6eb1e79d // fcmgt v29.4s, v28.4s, v17.4s
 	VAND V2.B16, V29.B16, V2.B16
+	WORD $0x6ebce6fc // fcmgt v28.4s, v23.4s, v28.4s
+	VAND V2.B16, V28.B16, V2.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x6eb7e7f2 // fcmgt v18.4s, v31.4s, v23.4s
-	VAND V3.B16, V18.B16, V3.B16
-	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
+	FMOVQ (R16), F30
+	WORD $0x6eb1e7df // fcmgt v31.4s, v30.4s, v17.4s
 	VAND V3.B16, V31.B16, V3.B16
-	FMOVQ 16(R16), F19
-	WORD $0x6eb7e674 // fcmgt v20.4s, v19.4s, v23.4s
-	VAND V4.B16, V20.B16, V4.B16
-	WORD $0x6eb3e713 // fcmgt v19.4s, v24.4s, v19.4s
+	WORD $0x6ebee6fe // fcmgt v30.4s, v23.4s, v30.4s
+	VAND V3.B16, V30.B16, V3.B16
+	FMOVQ 16(R16), F18
+	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
 	VAND V4.B16, V19.B16, V4.B16
-	FMOVQ 32(R16), F21
-	WORD $0x6eb7e6b6 // fcmgt v22.4s, v21.4s, v23.4s
-	VAND V5.B16, V22.B16, V5.B16
-	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
+	WORD $0x6eb2e6f2 // fcmgt v18.4s, v23.4s, v18.4s
+	VAND V4.B16, V18.B16, V4.B16
+	FMOVQ 32(R16), F20
+	WORD $0x6eb1e695 // fcmgt v21.4s, v20.4s, v17.4s
 	VAND V5.B16, V21.B16, V5.B16
+	WORD $0x6eb4e6f4 // fcmgt v20.4s, v23.4s, v20.4s
+	VAND V5.B16, V20.B16, V5.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F15
-	WORD $0x6eb7e5f0 // fcmgt v16.4s, v15.4s, v23.4s
-	VAND V6.B16, V16.B16, V6.B16
-	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
+	FMOVQ (R15), F22
+	WORD $0x6eb1e6cf // fcmgt v15.4s, v22.4s, v17.4s
 	VAND V6.B16, V15.B16, V6.B16
-	FMOVQ 16(R15), F17
-	WORD $0x6eb7e63a // fcmgt v26.4s, v17.4s, v23.4s
-	VAND V7.B16, V26.B16, V7.B16
-	WORD $0x6eb1e711 // fcmgt v17.4s, v24.4s, v17.4s
-	VAND V7.B16, V17.B16, V7.B16
-	FMOVQ 32(R15), F25
-	WORD $0x6eb7e73c // fcmgt v28.4s, v25.4s, v23.4s
-	VAND V8.B16, V28.B16, V8.B16
-	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
-	VAND V8.B16, V25.B16, V8.B16
+	WORD $0x6eb6e6f6 // fcmgt v22.4s, v23.4s, v22.4s
+	VAND V6.B16, V22.B16, V6.B16
+	FMOVQ 16(R15), F16
+	WORD $0x6eb1e619 // fcmgt v25.4s, v16.4s, v17.4s
+	VAND V7.B16, V25.B16, V7.B16
+	WORD $0x6eb0e6f0 // fcmgt v16.4s, v23.4s, v16.4s
+	VAND V7.B16, V16.B16, V7.B16
+	FMOVQ 32(R15), F24
+	WORD $0x6eb1e71b // fcmgt v27.4s, v24.4s, v17.4s
+	VAND V8.B16, V27.B16, V8.B16
+	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
+	VAND V8.B16, V24.B16, V8.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6eb7e77e // fcmgt v30.4s, v27.4s, v23.4s
-	VAND V9.B16, V30.B16, V9.B16
-	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
-	VAND V9.B16, V27.B16, V9.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6eb7e7b2 // fcmgt v18.4s, v29.4s, v23.4s
-	VAND V10.B16, V18.B16, V10.B16
-	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
-	VAND V10.B16, V29.B16, V10.B16
-	FMOVQ 32(R16), F31
-	WORD $0x6eb7e7f4 // fcmgt v20.4s, v31.4s, v23.4s
-	VAND V11.B16, V20.B16, V11.B16
-	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
-	VAND V11.B16, V31.B16, V11.B16
+	FMOVQ (R16), F26
+	WORD $0x6eb1e75d // fcmgt v29.4s, v26.4s, v17.4s
+	VAND V9.B16, V29.B16, V9.B16
+	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
+	VAND V9.B16, V26.B16, V9.B16
+	FMOVQ 16(R16), F28
+	WORD $0x6eb1e79f // fcmgt v31.4s, v28.4s, v17.4s
+	VAND V10.B16, V31.B16, V10.B16
+	WORD $0x6ebce6fc // fcmgt v28.4s, v23.4s, v28.4s
+	VAND V10.B16, V28.B16, V10.B16
+	FMOVQ 32(R16), F30
+	WORD $0x6eb1e7d3 // fcmgt v19.4s, v30.4s, v17.4s
+	VAND V11.B16, V19.B16, V11.B16
+	WORD $0x6ebee6fe // fcmgt v30.4s, v23.4s, v30.4s
+	VAND V11.B16, V30.B16, V11.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eb7e676 // fcmgt v22.4s, v19.4s, v23.4s
-	VAND V12.B16, V22.B16, V12.B16
-	WORD $0x6eb3e713 // fcmgt v19.4s, v24.4s, v19.4s
-	VAND V12.B16, V19.B16, V12.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6eb7e6b0 // fcmgt v16.4s, v21.4s, v23.4s
-	VAND V13.B16, V16.B16, V13.B16
-	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
-	VAND V13.B16, V21.B16, V13.B16
-	FMOVQ 32(R15), F15
-	WORD $0x6eb7e5fa // fcmgt v26.4s, v15.4s, v23.4s
-	VAND V14.B16, V26.B16, V14.B16
-	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
-	VAND V14.B16, V15.B16, V14.B16
+	FMOVQ (R15), F18
+	WORD $0x6eb1e655 // fcmgt v21.4s, v18.4s, v17.4s
+	VAND V12.B16, V21.B16, V12.B16
+	WORD $0x6eb2e6f2 // fcmgt v18.4s, v23.4s, v18.4s
+	VAND V12.B16, V18.B16, V12.B16
+	FMOVQ 16(R15), F20
+	WORD $0x6eb1e68f // fcmgt v15.4s, v20.4s, v17.4s
+	VAND V13.B16, V15.B16, V13.B16
+	WORD $0x6eb4e6f4 // fcmgt v20.4s, v23.4s, v20.4s
+	VAND V13.B16, V20.B16, V13.B16
+	FMOVQ 32(R15), F22
+	WORD $0x6eb1e6d9 // fcmgt v25.4s, v22.4s, v17.4s
+	VAND V14.B16, V25.B16, V14.B16
+	WORD $0x6eb6e6f6 // fcmgt v22.4s, v23.4s, v22.4s
+	VAND V14.B16, V22.B16, V14.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -7102,194 +7102,194 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
-	FMOVQ 16(R16), F30
-	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
-	FMOVQ 32(R16), F31
-	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ (R16), F27
+	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
+	FMOVQ 16(R16), F28
+	WORD $0x4e3cd421 // fadd v1.4s, v1.4s, v28.4s
+	FMOVQ 32(R16), F29
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
-	FMOVQ 32(R15), F23
-	WORD $0x4e37d4a5 // fadd v5.4s, v5.4s, v23.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed463 // fadd v3.4s, v3.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 32(R15), F21
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
-	FMOVQ 16(R16), F25
-	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
-	FMOVQ 32(R16), F26
-	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	FMOVQ (R16), F22
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	FMOVQ 16(R16), F23
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVQ 32(R16), F24
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
-	FMOVQ 16(R15), F19
-	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
-	FMOVQ 32(R15), F20
-	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVQ (R15), F25
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	FMOVQ 16(R15), F26
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	FMOVQ 32(R15), F18
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
-	FMOVQ 16(R16), F30
-	WORD $0x4e3ed5ad // fadd v13.4s, v13.4s, v30.4s
-	FMOVQ 32(R16), F31
-	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	FMOVQ 16(R16), F20
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 32(R16), F27
+	WORD $0x4e3bd5ce // fadd v14.4s, v14.4s, v27.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
-	FMOVQ 32(R15), F23
-	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd5ef // fadd v15.4s, v15.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	FMOVQ 32(R15), F30
+	WORD $0x4e3ed631 // fadd v17.4s, v17.4s, v30.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V27.S4]
-	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
-	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
-	WORD $0x4e22f762 // fmax v2.4s, v27.4s, v2.4s
-	WORD $0x4e23f763 // fmax v3.4s, v27.4s, v3.4s
-	WORD $0x4e24f764 // fmax v4.4s, v27.4s, v4.4s
-	WORD $0x4e25f765 // fmax v5.4s, v27.4s, v5.4s
-	WORD $0x4e26f766 // fmax v6.4s, v27.4s, v6.4s
-	WORD $0x4e27f767 // fmax v7.4s, v27.4s, v7.4s
-	WORD $0x4e28f768 // fmax v8.4s, v27.4s, v8.4s
-	WORD $0x4e29f769 // fmax v9.4s, v27.4s, v9.4s
-	WORD $0x4e2af76a // fmax v10.4s, v27.4s, v10.4s
-	WORD $0x4e2bf76b // fmax v11.4s, v27.4s, v11.4s
-	WORD $0x4e2cf76c // fmax v12.4s, v27.4s, v12.4s
-	WORD $0x4e2df76d // fmax v13.4s, v27.4s, v13.4s
-	WORD $0x4e2ef76e // fmax v14.4s, v27.4s, v14.4s
-	WORD $0x4e2ff76f // fmax v15.4s, v27.4s, v15.4s
-	WORD $0x4e30f770 // fmax v16.4s, v27.4s, v16.4s
-	WORD $0x4e31f771 // fmax v17.4s, v27.4s, v17.4s
+	VLD1R (R2), [V31.S4]
+	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
+	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
+	WORD $0x4e22f7e2 // fmax v2.4s, v31.4s, v2.4s
+	WORD $0x4e23f7e3 // fmax v3.4s, v31.4s, v3.4s
+	WORD $0x4e24f7e4 // fmax v4.4s, v31.4s, v4.4s
+	WORD $0x4e25f7e5 // fmax v5.4s, v31.4s, v5.4s
+	WORD $0x4e26f7e6 // fmax v6.4s, v31.4s, v6.4s
+	WORD $0x4e27f7e7 // fmax v7.4s, v31.4s, v7.4s
+	WORD $0x4e28f7e8 // fmax v8.4s, v31.4s, v8.4s
+	WORD $0x4e29f7e9 // fmax v9.4s, v31.4s, v9.4s
+	WORD $0x4e2af7ea // fmax v10.4s, v31.4s, v10.4s
+	WORD $0x4e2bf7eb // fmax v11.4s, v31.4s, v11.4s
+	WORD $0x4e2cf7ec // fmax v12.4s, v31.4s, v12.4s
+	WORD $0x4e2df7ed // fmax v13.4s, v31.4s, v13.4s
+	WORD $0x4e2ef7ee // fmax v14.4s, v31.4s, v14.4s
+	WORD $0x4e2ff7ef // fmax v15.4s, v31.4s, v15.4s
+	WORD $0x4e30f7f0 // fmax v16.4s, v31.4s, v16.4s
+	WORD $0x4e31f7f1 // fmax v17.4s, v31.4s, v17.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V27.S4]
-	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
-	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
-	WORD $0x4ea2f762 // fmin v2.4s, v27.4s, v2.4s
-	WORD $0x4ea3f763 // fmin v3.4s, v27.4s, v3.4s
-	WORD $0x4ea4f764 // fmin v4.4s, v27.4s, v4.4s
-	WORD $0x4ea5f765 // fmin v5.4s, v27.4s, v5.4s
-	WORD $0x4ea6f766 // fmin v6.4s, v27.4s, v6.4s
-	WORD $0x4ea7f767 // fmin v7.4s, v27.4s, v7.4s
-	WORD $0x4ea8f768 // fmin v8.4s, v27.4s, v8.4s
-	WORD $0x4ea9f769 // fmin v9.4s, v27.4s, v9.4s
-	WORD $0x4eaaf76a // fmin v10.4s, v27.4s, v10.4s
-	WORD $0x4eabf76b // fmin v11.4s, v27.4s, v11.4s
-	WORD $0x4eacf76c // fmin v12.4s, v27.4s, v12.4s
-	WORD $0x4eadf76d // fmin v13.4s, v27.4s, v13.4s
-	WORD $0x4eaef76e // fmin v14.4s, v27.4s, v14.4s
-	WORD $0x4eaff76f // fmin v15.4s, v27.4s, v15.4s
-	WORD $0x4eb0f770 // fmin v16.4s, v27.4s, v16.4s
-	WORD $0x4eb1f771 // fmin v17.4s, v27.4s, v17.4s
+	VLD1R (R2), [V31.S4]
+	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
+	WORD $0x4ea2f7e2 // fmin v2.4s, v31.4s, v2.4s
+	WORD $0x4ea3f7e3 // fmin v3.4s, v31.4s, v3.4s
+	WORD $0x4ea4f7e4 // fmin v4.4s, v31.4s, v4.4s
+	WORD $0x4ea5f7e5 // fmin v5.4s, v31.4s, v5.4s
+	WORD $0x4ea6f7e6 // fmin v6.4s, v31.4s, v6.4s
+	WORD $0x4ea7f7e7 // fmin v7.4s, v31.4s, v7.4s
+	WORD $0x4ea8f7e8 // fmin v8.4s, v31.4s, v8.4s
+	WORD $0x4ea9f7e9 // fmin v9.4s, v31.4s, v9.4s
+	WORD $0x4eaaf7ea // fmin v10.4s, v31.4s, v10.4s
+	WORD $0x4eabf7eb // fmin v11.4s, v31.4s, v11.4s
+	WORD $0x4eacf7ec // fmin v12.4s, v31.4s, v12.4s
+	WORD $0x4eadf7ed // fmin v13.4s, v31.4s, v13.4s
+	WORD $0x4eaef7ee // fmin v14.4s, v31.4s, v14.4s
+	WORD $0x4eaff7ef // fmin v15.4s, v31.4s, v15.4s
+	WORD $0x4eb0f7f0 // fmin v16.4s, v31.4s, v16.4s
+	WORD $0x4eb1f7f1 // fmin v17.4s, v31.4s, v17.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V27.S4]
+	VLD1R (R17), [V21.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V28.S4]
+	VLD1R (R17), [V22.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
-	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
+	FMOVQ (R16), F23
+	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
 	VAND V0.B16, V24.B16, V0.B16
-	FMOVQ 16(R16), F26
-	WORD $0x6ebbe752 // fcmgt v18.4s, v26.4s, v27.4s
-	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V0.B16, V23.B16, V0.B16
+	FMOVQ 16(R16), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
 	VAND V1.B16, V26.B16, V1.B16
-	FMOVQ 32(R16), F19
-	WORD $0x6ebbe674 // fcmgt v20.4s, v19.4s, v27.4s
-	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e793 // fcmgt v19.4s, v28.4s, v19.4s
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V1.B16, V25.B16, V1.B16
+	FMOVQ 32(R16), F18
+	WORD $0x6eb5e653 // fcmgt v19.4s, v18.4s, v21.4s
 	VAND V2.B16, V19.B16, V2.B16
+	WORD $0x6eb2e6d2 // fcmgt v18.4s, v22.4s, v18.4s
+	VAND V2.B16, V18.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
-	VAND V3.B16, V30.B16, V3.B16
-	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
-	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6ebbe7f5 // fcmgt v21.4s, v31.4s, v27.4s
-	VAND V4.B16, V21.B16, V4.B16
-	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
-	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 32(R15), F22
-	WORD $0x6ebbe6d7 // fcmgt v23.4s, v22.4s, v27.4s
-	VAND V5.B16, V23.B16, V5.B16
-	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
-	VAND V5.B16, V22.B16, V5.B16
+	FMOVQ (R15), F20
+	WORD $0x6eb5e69b // fcmgt v27.4s, v20.4s, v21.4s
+	VAND V3.B16, V27.B16, V3.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V3.B16, V20.B16, V3.B16
+	FMOVQ 16(R15), F28
+	WORD $0x6eb5e79d // fcmgt v29.4s, v28.4s, v21.4s
+	VAND V4.B16, V29.B16, V4.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
+	VAND V4.B16, V28.B16, V4.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6eb5e7df // fcmgt v31.4s, v30.4s, v21.4s
+	VAND V5.B16, V31.B16, V5.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
+	VAND V5.B16, V30.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
-	VAND V6.B16, V24.B16, V6.B16
-	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
-	VAND V6.B16, V25.B16, V6.B16
-	FMOVQ 16(R16), F18
-	WORD $0x6ebbe65a // fcmgt v26.4s, v18.4s, v27.4s
-	VAND V7.B16, V26.B16, V7.B16
-	WORD $0x6eb2e792 // fcmgt v18.4s, v28.4s, v18.4s
-	VAND V7.B16, V18.B16, V7.B16
-	FMOVQ 32(R16), F20
-	WORD $0x6ebbe693 // fcmgt v19.4s, v20.4s, v27.4s
-	VAND V8.B16, V19.B16, V8.B16
-	WORD $0x6eb4e794 // fcmgt v20.4s, v28.4s, v20.4s
-	VAND V8.B16, V20.B16, V8.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
-	VAND V9.B16, V29.B16, V9.B16
-	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
-	VAND V9.B16, V30.B16, V9.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6ebbe6bf // fcmgt v31.4s, v21.4s, v27.4s
-	VAND V10.B16, V31.B16, V10.B16
-	WORD $0x6eb5e795 // fcmgt v21.4s, v28.4s, v21.4s
-	VAND V10.B16, V21.B16, V10.B16
-	FMOVQ 32(R15), F23
-	WORD $0x6ebbe6f6 // fcmgt v22.4s, v23.4s, v27.4s
-	VAND V11.B16, V22.B16, V11.B16
-	WORD $0x6eb7e797 // fcmgt v23.4s, v28.4s, v23.4s
-	VAND V11.B16, V23.B16, V11.B16
-	ADD R8, R2, R16
 	FMOVQ (R16), F24
-	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
-	VAND V12.B16, V25.B16, V12.B16
-	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
-	VAND V12.B16, V24.B16, V12.B16
+	WORD $0x6eb5e717 // fcmgt v23.4s, v24.4s, v21.4s
+	VAND V6.B16, V23.B16, V6.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
+	VAND V6.B16, V24.B16, V6.B16
 	FMOVQ 16(R16), F26
-	WORD $0x6ebbe752 // fcmgt v18.4s, v26.4s, v27.4s
-	VAND V13.B16, V18.B16, V13.B16
-	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
-	VAND V13.B16, V26.B16, V13.B16
+	WORD $0x6eb5e759 // fcmgt v25.4s, v26.4s, v21.4s
+	VAND V7.B16, V25.B16, V7.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
+	VAND V7.B16, V26.B16, V7.B16
 	FMOVQ 32(R16), F19
-	WORD $0x6ebbe674 // fcmgt v20.4s, v19.4s, v27.4s
-	VAND V14.B16, V20.B16, V14.B16
-	WORD $0x6eb3e793 // fcmgt v19.4s, v28.4s, v19.4s
+	WORD $0x6eb5e672 // fcmgt v18.4s, v19.4s, v21.4s
+	VAND V8.B16, V18.B16, V8.B16
+	WORD $0x6eb3e6d3 // fcmgt v19.4s, v22.4s, v19.4s
+	VAND V8.B16, V19.B16, V8.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F27
+	WORD $0x6eb5e774 // fcmgt v20.4s, v27.4s, v21.4s
+	VAND V9.B16, V20.B16, V9.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V9.B16, V27.B16, V9.B16
+	FMOVQ 16(R15), F29
+	WORD $0x6eb5e7bc // fcmgt v28.4s, v29.4s, v21.4s
+	VAND V10.B16, V28.B16, V10.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V10.B16, V29.B16, V10.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6eb5e7fe // fcmgt v30.4s, v31.4s, v21.4s
+	VAND V11.B16, V30.B16, V11.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V11.B16, V31.B16, V11.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F23
+	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
+	VAND V12.B16, V24.B16, V12.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V12.B16, V23.B16, V12.B16
+	FMOVQ 16(R16), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
+	VAND V13.B16, V26.B16, V13.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V13.B16, V25.B16, V13.B16
+	FMOVQ 32(R16), F18
+	WORD $0x6eb5e653 // fcmgt v19.4s, v18.4s, v21.4s
 	VAND V14.B16, V19.B16, V14.B16
+	WORD $0x6eb2e6d2 // fcmgt v18.4s, v22.4s, v18.4s
+	VAND V14.B16, V18.B16, V14.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
-	VAND V15.B16, V30.B16, V15.B16
-	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
-	VAND V15.B16, V29.B16, V15.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6ebbe7f5 // fcmgt v21.4s, v31.4s, v27.4s
-	VAND V16.B16, V21.B16, V16.B16
-	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
-	VAND V16.B16, V31.B16, V16.B16
-	FMOVQ 32(R15), F22
-	WORD $0x6ebbe6d7 // fcmgt v23.4s, v22.4s, v27.4s
-	VAND V17.B16, V23.B16, V17.B16
-	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
-	VAND V17.B16, V22.B16, V17.B16
+	FMOVQ (R15), F20
+	WORD $0x6eb5e69b // fcmgt v27.4s, v20.4s, v21.4s
+	VAND V15.B16, V27.B16, V15.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V15.B16, V20.B16, V15.B16
+	FMOVQ 16(R15), F28
+	WORD $0x6eb5e79d // fcmgt v29.4s, v28.4s, v21.4s
+	VAND V16.B16, V29.B16, V16.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
+	VAND V16.B16, V28.B16, V16.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6eb5e7df // fcmgt v31.4s, v30.4s, v21.4s
+	VAND V17.B16, V31.B16, V17.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
+	VAND V17.B16, V30.B16, V17.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -7465,104 +7465,104 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
-	FMOVQ 16(R16), F26
-	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
-	FMOVQ 32(R16), F27
-	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
+	FMOVQ (R16), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R16), F24
+	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
+	FMOVQ 32(R16), F25
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
-	FMOVQ 32(R15), F30
-	WORD $0x4e3ed4a5 // fadd v5.4s, v5.4s, v30.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
+	FMOVQ 32(R15), F28
+	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
-	FMOVQ 16(R16), F22
-	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
-	FMOVQ 32(R16), F23
-	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
+	FMOVQ (R16), F29
+	WORD $0x4e3dd4c6 // fadd v6.4s, v6.4s, v29.4s
+	FMOVQ 16(R16), F30
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	FMOVQ 32(R16), F21
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
-	FMOVQ 16(R15), F26
-	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-	FMOVQ 32(R15), F27
-	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d54a // fadd v10.4s, v10.4s, v23.4s
+	FMOVQ 32(R15), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
-	FMOVQ 32(R16), F30
-	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	FMOVQ 32(R16), F26
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
-	FMOVQ 32(R15), F23
-	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
+	FMOVQ (R15), F27
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	FMOVQ 16(R15), F28
+	WORD $0x4e3cd610 // fadd v16.4s, v16.4s, v28.4s
+	FMOVQ 32(R15), F29
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d652 // fadd v18.4s, v18.4s, v25.4s
-	FMOVQ 16(R16), F26
-	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
-	FMOVQ 32(R16), F27
-	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	FMOVQ 32(R16), F22
+	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V31.S4]
-	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
-	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
-	WORD $0x4e22f7e2 // fmax v2.4s, v31.4s, v2.4s
-	WORD $0x4e23f7e3 // fmax v3.4s, v31.4s, v3.4s
-	WORD $0x4e24f7e4 // fmax v4.4s, v31.4s, v4.4s
-	WORD $0x4e25f7e5 // fmax v5.4s, v31.4s, v5.4s
-	WORD $0x4e26f7e6 // fmax v6.4s, v31.4s, v6.4s
-	WORD $0x4e27f7e7 // fmax v7.4s, v31.4s, v7.4s
-	WORD $0x4e28f7e8 // fmax v8.4s, v31.4s, v8.4s
-	WORD $0x4e29f7e9 // fmax v9.4s, v31.4s, v9.4s
-	WORD $0x4e2af7ea // fmax v10.4s, v31.4s, v10.4s
-	WORD $0x4e2bf7eb // fmax v11.4s, v31.4s, v11.4s
-	WORD $0x4e2cf7ec // fmax v12.4s, v31.4s, v12.4s
-	WORD $0x4e2df7ed // fmax v13.4s, v31.4s, v13.4s
-	WORD $0x4e2ef7ee // fmax v14.4s, v31.4s, v14.4s
-	WORD $0x4e2ff7ef // fmax v15.4s, v31.4s, v15.4s
-	WORD $0x4e30f7f0 // fmax v16.4s, v31.4s, v16.4s
-	WORD $0x4e31f7f1 // fmax v17.4s, v31.4s, v17.4s
-	WORD $0x4e32f7f2 // fmax v18.4s, v31.4s, v18.4s
-	WORD $0x4e33f7f3 // fmax v19.4s, v31.4s, v19.4s
-	WORD $0x4e34f7f4 // fmax v20.4s, v31.4s, v20.4s
+	VLD1R (R2), [V23.S4]
+	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
+	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
+	WORD $0x4e22f6e2 // fmax v2.4s, v23.4s, v2.4s
+	WORD $0x4e23f6e3 // fmax v3.4s, v23.4s, v3.4s
+	WORD $0x4e24f6e4 // fmax v4.4s, v23.4s, v4.4s
+	WORD $0x4e25f6e5 // fmax v5.4s, v23.4s, v5.4s
+	WORD $0x4e26f6e6 // fmax v6.4s, v23.4s, v6.4s
+	WORD $0x4e27f6e7 // fmax v7.4s, v23.4s, v7.4s
+	WORD $0x4e28f6e8 // fmax v8.4s, v23.4s, v8.4s
+	WORD $0x4e29f6e9 // fmax v9.4s, v23.4s, v9.4s
+	WORD $0x4e2af6ea // fmax v10.4s, v23.4s, v10.4s
+	WORD $0x4e2bf6eb // fmax v11.4s, v23.4s, v11.4s
+	WORD $0x4e2cf6ec // fmax v12.4s, v23.4s, v12.4s
+	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
+	WORD $0x4e2ef6ee // fmax v14.4s, v23.4s, v14.4s
+	WORD $0x4e2ff6ef // fmax v15.4s, v23.4s, v15.4s
+	WORD $0x4e30f6f0 // fmax v16.4s, v23.4s, v16.4s
+	WORD $0x4e31f6f1 // fmax v17.4s, v23.4s, v17.4s
+	WORD $0x4e32f6f2 // fmax v18.4s, v23.4s, v18.4s
+	WORD $0x4e33f6f3 // fmax v19.4s, v23.4s, v19.4s
+	WORD $0x4e34f6f4 // fmax v20.4s, v23.4s, v20.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V31.S4]
-	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
-	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
-	WORD $0x4ea2f7e2 // fmin v2.4s, v31.4s, v2.4s
-	WORD $0x4ea3f7e3 // fmin v3.4s, v31.4s, v3.4s
-	WORD $0x4ea4f7e4 // fmin v4.4s, v31.4s, v4.4s
-	WORD $0x4ea5f7e5 // fmin v5.4s, v31.4s, v5.4s
-	WORD $0x4ea6f7e6 // fmin v6.4s, v31.4s, v6.4s
-	WORD $0x4ea7f7e7 // fmin v7.4s, v31.4s, v7.4s
-	WORD $0x4ea8f7e8 // fmin v8.4s, v31.4s, v8.4s
-	WORD $0x4ea9f7e9 // fmin v9.4s, v31.4s, v9.4s
-	WORD $0x4eaaf7ea // fmin v10.4s, v31.4s, v10.4s
-	WORD $0x4eabf7eb // fmin v11.4s, v31.4s, v11.4s
-	WORD $0x4eacf7ec // fmin v12.4s, v31.4s, v12.4s
-	WORD $0x4eadf7ed // fmin v13.4s, v31.4s, v13.4s
-	WORD $0x4eaef7ee // fmin v14.4s, v31.4s, v14.4s
-	WORD $0x4eaff7ef // fmin v15.4s, v31.4s, v15.4s
-	WORD $0x4eb0f7f0 // fmin v16.4s, v31.4s, v16.4s
-	WORD $0x4eb1f7f1 // fmin v17.4s, v31.4s, v17.4s
-	WORD $0x4eb2f7f2 // fmin v18.4s, v31.4s, v18.4s
-	WORD $0x4eb3f7f3 // fmin v19.4s, v31.4s, v19.4s
-	WORD $0x4eb4f7f4 // fmin v20.4s, v31.4s, v20.4s
+	VLD1R (R2), [V23.S4]
+	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
+	WORD $0x4ea2f6e2 // fmin v2.4s, v23.4s, v2.4s
+	WORD $0x4ea3f6e3 // fmin v3.4s, v23.4s, v3.4s
+	WORD $0x4ea4f6e4 // fmin v4.4s, v23.4s, v4.4s
+	WORD $0x4ea5f6e5 // fmin v5.4s, v23.4s, v5.4s
+	WORD $0x4ea6f6e6 // fmin v6.4s, v23.4s, v6.4s
+	WORD $0x4ea7f6e7 // fmin v7.4s, v23.4s, v7.4s
+	WORD $0x4ea8f6e8 // fmin v8.4s, v23.4s, v8.4s
+	WORD $0x4ea9f6e9 // fmin v9.4s, v23.4s, v9.4s
+	WORD $0x4eaaf6ea // fmin v10.4s, v23.4s, v10.4s
+	WORD $0x4eabf6eb // fmin v11.4s, v23.4s, v11.4s
+	WORD $0x4eacf6ec // fmin v12.4s, v23.4s, v12.4s
+	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
+	WORD $0x4eaef6ee // fmin v14.4s, v23.4s, v14.4s
+	WORD $0x4eaff6ef // fmin v15.4s, v23.4s, v15.4s
+	WORD $0x4eb0f6f0 // fmin v16.4s, v23.4s, v16.4s
+	WORD $0x4eb1f6f1 // fmin v17.4s, v23.4s, v17.4s
+	WORD $0x4eb2f6f2 // fmin v18.4s, v23.4s, v18.4s
+	WORD $0x4eb3f6f3 // fmin v19.4s, v23.4s, v19.4s
+	WORD $0x4eb4f6f4 // fmin v20.4s, v23.4s, v20.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
@@ -7571,117 +7571,117 @@ skip10:
 	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V24.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
-	VAND V0.B16, V29.B16, V0.B16
-	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
-	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R15), F30
-	WORD $0x6ebfe7d5 // fcmgt v21.4s, v30.4s, v31.4s
-	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
-	VAND V1.B16, V30.B16, V1.B16
-	FMOVQ 32(R15), F22
-	WORD $0x6ebfe6d7 // fcmgt v23.4s, v22.4s, v31.4s
-	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
-	ADD R5, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
-	VAND V3.B16, V26.B16, V3.B16
-	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
-	VAND V3.B16, V25.B16, V3.B16
-	FMOVQ 16(R16), F27
-	WORD $0x6ebfe77d // fcmgt v29.4s, v27.4s, v31.4s
-	VAND V4.B16, V29.B16, V4.B16
-	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
-	VAND V4.B16, V27.B16, V4.B16
-	FMOVQ 32(R16), F28
-	WORD $0x6ebfe795 // fcmgt v21.4s, v28.4s, v31.4s
-	VAND V5.B16, V21.B16, V5.B16
-	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
-	VAND V5.B16, V28.B16, V5.B16
-	ADD R6, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6ebfe7d7 // fcmgt v23.4s, v30.4s, v31.4s
-	VAND V6.B16, V23.B16, V6.B16
-	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
-	VAND V6.B16, V30.B16, V6.B16
-	FMOVQ 16(R15), F22
-	WORD $0x6ebfe6da // fcmgt v26.4s, v22.4s, v31.4s
-	VAND V7.B16, V26.B16, V7.B16
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	VAND V7.B16, V22.B16, V7.B16
-	FMOVQ 32(R15), F25
-	WORD $0x6ebfe73d // fcmgt v29.4s, v25.4s, v31.4s
-	VAND V8.B16, V29.B16, V8.B16
-	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
-	VAND V8.B16, V25.B16, V8.B16
-	ADD R7, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6ebfe775 // fcmgt v21.4s, v27.4s, v31.4s
-	VAND V9.B16, V21.B16, V9.B16
-	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
-	VAND V9.B16, V27.B16, V9.B16
-	FMOVQ 16(R16), F28
-	WORD $0x6ebfe797 // fcmgt v23.4s, v28.4s, v31.4s
-	VAND V10.B16, V23.B16, V10.B16
-	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
-	VAND V10.B16, V28.B16, V10.B16
-	FMOVQ 32(R16), F30
-	WORD $0x6ebfe7da // fcmgt v26.4s, v30.4s, v31.4s
-	VAND V11.B16, V26.B16, V11.B16
-	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
-	VAND V11.B16, V30.B16, V11.B16
-	ADD R8, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x6ebfe6dd // fcmgt v29.4s, v22.4s, v31.4s
-	VAND V12.B16, V29.B16, V12.B16
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	VAND V12.B16, V22.B16, V12.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6ebfe735 // fcmgt v21.4s, v25.4s, v31.4s
-	VAND V13.B16, V21.B16, V13.B16
-	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
-	VAND V13.B16, V25.B16, V13.B16
-	FMOVQ 32(R15), F27
-	WORD $0x6ebfe777 // fcmgt v23.4s, v27.4s, v31.4s
-	VAND V14.B16, V23.B16, V14.B16
-	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
-	VAND V14.B16, V27.B16, V14.B16
-	ADD R9, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebfe79a // fcmgt v26.4s, v28.4s, v31.4s
-	VAND V15.B16, V26.B16, V15.B16
-	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
-	VAND V15.B16, V28.B16, V15.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6ebfe7dd // fcmgt v29.4s, v30.4s, v31.4s
-	VAND V16.B16, V29.B16, V16.B16
-	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
-	VAND V16.B16, V30.B16, V16.B16
-	FMOVQ 32(R16), F22
-	WORD $0x6ebfe6d5 // fcmgt v21.4s, v22.4s, v31.4s
-	VAND V17.B16, V21.B16, V17.B16
-	WORD $0x6eb6e716 // fcmgt v22.4s, v24.4s, v22.4s
-	VAND V17.B16, V22.B16, V17.B16
-	ADD R10, R2, R15
 	FMOVQ (R15), F25
-	WORD $0x6ebfe737 // fcmgt v23.4s, v25.4s, v31.4s
-	VAND V18.B16, V23.B16, V18.B16
+	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	VAND V0.B16, V26.B16, V0.B16
 	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
-	VAND V18.B16, V25.B16, V18.B16
+	VAND V0.B16, V25.B16, V0.B16
 	FMOVQ 16(R15), F27
-	WORD $0x6ebfe77a // fcmgt v26.4s, v27.4s, v31.4s
-	VAND V19.B16, V26.B16, V19.B16
+	WORD $0x6ebfe77c // fcmgt v28.4s, v27.4s, v31.4s
+	VAND V1.B16, V28.B16, V1.B16
 	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
-	VAND V19.B16, V27.B16, V19.B16
-	FMOVQ 32(R15), F28
-	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
-	VAND V20.B16, V29.B16, V20.B16
-	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
-	VAND V20.B16, V28.B16, V20.B16
+	VAND V1.B16, V27.B16, V1.B16
+	FMOVQ 32(R15), F29
+	WORD $0x6ebfe7be // fcmgt v30.4s, v29.4s, v31.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
+	VAND V2.B16, V29.B16, V2.B16
+	ADD R5, R2, R16
+	FMOVQ (R16), F21
+	WORD $0x6ebfe6b6 // fcmgt v22.4s, v21.4s, v31.4s
+	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
+	FMOVQ 16(R16), F23
+	WORD $0x6ebfe6fa // fcmgt v26.4s, v23.4s, v31.4s
+	VAND V4.B16, V26.B16, V4.B16
+	WORD $0x6eb7e717 // fcmgt v23.4s, v24.4s, v23.4s
+	VAND V4.B16, V23.B16, V4.B16
+	FMOVQ 32(R16), F25
+	WORD $0x6ebfe73c // fcmgt v28.4s, v25.4s, v31.4s
+	VAND V5.B16, V28.B16, V5.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
+	VAND V5.B16, V25.B16, V5.B16
+	ADD R6, R2, R15
+	FMOVQ (R15), F27
+	WORD $0x6ebfe77e // fcmgt v30.4s, v27.4s, v31.4s
+	VAND V6.B16, V30.B16, V6.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
+	VAND V6.B16, V27.B16, V6.B16
+	FMOVQ 16(R15), F29
+	WORD $0x6ebfe7b6 // fcmgt v22.4s, v29.4s, v31.4s
+	VAND V7.B16, V22.B16, V7.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
+	VAND V7.B16, V29.B16, V7.B16
+	FMOVQ 32(R15), F21
+	WORD $0x6ebfe6ba // fcmgt v26.4s, v21.4s, v31.4s
+	VAND V8.B16, V26.B16, V8.B16
+	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
+	VAND V8.B16, V21.B16, V8.B16
+	ADD R7, R2, R16
+	FMOVQ (R16), F23
+	WORD $0x6ebfe6fc // fcmgt v28.4s, v23.4s, v31.4s
+	VAND V9.B16, V28.B16, V9.B16
+	WORD $0x6eb7e717 // fcmgt v23.4s, v24.4s, v23.4s
+	VAND V9.B16, V23.B16, V9.B16
+	FMOVQ 16(R16), F25
+	WORD $0x6ebfe73e // fcmgt v30.4s, v25.4s, v31.4s
+	VAND V10.B16, V30.B16, V10.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
+	VAND V10.B16, V25.B16, V10.B16
+	FMOVQ 32(R16), F27
+	WORD $0x6ebfe776 // fcmgt v22.4s, v27.4s, v31.4s
+	VAND V11.B16, V22.B16, V11.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
+	VAND V11.B16, V27.B16, V11.B16
+	ADD R8, R2, R15
+	FMOVQ (R15), F29
+	WORD $0x6ebfe7ba // fcmgt v26.4s, v29.4s, v31.4s
+	VAND V12.B16, V26.B16, V12.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
+	VAND V12.B16, V29.B16, V12.B16
+	FMOVQ 16(R15), F21
+	WORD $0x6ebfe6bc // fcmgt v28.4s, v21.4s, v31.4s
+	VAND V13.B16, V28.B16, V13.B16
+	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
+	VAND V13.B16, V21.B16, V13.B16
+	FMOVQ 32(R15), F23
+	WORD $0x6ebfe6fe // fcmgt v30.4s, v23.4s, v31.4s
+	VAND V14.B16, V30.B16, V14.B16
+	WORD $0x6eb7e717 // fcmgt v23.4s, v24.4s, v23.4s
+	VAND V14.B16, V23.B16, V14.B16
+	ADD R9, R2, R16
+	FMOVQ (R16), F25
+	WORD $0x6ebfe736 // fcmgt v22.4s, v25.4s, v31.4s
+	VAND V15.B16, V22.B16, V15.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
+	VAND V15.B16, V25.B16, V15.B16
+	FMOVQ 16(R16), F27
+	WORD $0x6ebfe77a // fcmgt v26.4s, v27.4s, v31.4s
+	VAND V16.B16, V26.B16, V16.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
+	VAND V16.B16, V27.B16, V16.B16
+	FMOVQ 32(R16), F29
+	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
+	VAND V17.B16, V28.B16, V17.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
+	VAND V17.B16, V29.B16, V17.B16
+	ADD R10, R2, R15
+	FMOVQ (R15), F21
+	WORD $0x6ebfe6be // fcmgt v30.4s, v21.4s, v31.4s
+	VAND V18.B16, V30.B16, V18.B16
+	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
+	VAND V18.B16, V21.B16, V18.B16
+	FMOVQ 16(R15), F23
+	WORD $0x6ebfe6f6 // fcmgt v22.4s, v23.4s, v31.4s
+	VAND V19.B16, V22.B16, V19.B16
+	WORD $0x6eb7e717 // fcmgt v23.4s, v24.4s, v23.4s
+	VAND V19.B16, V23.B16, V19.B16
+	FMOVQ 32(R15), F25
+	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	VAND V20.B16, V26.B16, V20.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
+	VAND V20.B16, V25.B16, V20.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -7872,47 +7872,47 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
-	FMOVQ 16(R16), F28
-	WORD $0x4e3cd421 // fadd v1.4s, v1.4s, v28.4s
-	FMOVQ 32(R16), F29
-	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
+	FMOVQ 16(R16), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R16), F27
+	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd463 // fadd v3.4s, v3.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	FMOVQ 32(R15), F24
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ 16(R16), F28
-	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
-	FMOVQ 32(R16), F29
-	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
+	FMOVQ (R16), F25
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ 16(R16), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ 32(R16), F30
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	FMOVQ (R15), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd54a // fadd v10.4s, v10.4s, v27.4s
+	FMOVQ 32(R15), F28
+	WORD $0x4e3cd56b // fadd v11.4s, v11.4s, v28.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
-	FMOVQ 16(R16), F28
-	WORD $0x4e3cd5ad // fadd v13.4s, v13.4s, v28.4s
-	FMOVQ 32(R16), F29
-	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	FMOVQ (R16), F29
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	FMOVQ 16(R16), F24
+	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
+	FMOVQ 32(R16), F25
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d610 // fadd v16.4s, v16.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 16(R15), F30
+	WORD $0x4e3ed610 // fadd v16.4s, v16.4s, v30.4s
+	FMOVQ 32(R15), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F27
 	WORD $0x4e3bd652 // fadd v18.4s, v18.4s, v27.4s
@@ -7987,137 +7987,137 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V30.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V31.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V27.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6ebee77c // fcmgt v28.4s, v27.4s, v30.4s
+	FMOVQ (R16), F28
+	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	VAND V0.B16, V29.B16, V0.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V0.B16, V28.B16, V0.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V0.B16, V27.B16, V0.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6ebee7b8 // fcmgt v24.4s, v29.4s, v30.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebfe719 // fcmgt v25.4s, v24.4s, v31.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V1.B16, V29.B16, V1.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebee73a // fcmgt v26.4s, v25.4s, v30.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebfe75e // fcmgt v30.4s, v26.4s, v31.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
-	VAND V3.B16, V27.B16, V3.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
+	FMOVQ (R15), F29
+	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V3.B16, V28.B16, V3.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
-	VAND V4.B16, V29.B16, V4.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
+	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	VAND V3.B16, V29.B16, V3.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebfe738 // fcmgt v24.4s, v25.4s, v31.4s
 	VAND V4.B16, V24.B16, V4.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
-	VAND V5.B16, V25.B16, V5.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
+	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
+	VAND V4.B16, V25.B16, V4.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6ebfe7da // fcmgt v26.4s, v30.4s, v31.4s
 	VAND V5.B16, V26.B16, V5.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	VAND V5.B16, V30.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6ebee77c // fcmgt v28.4s, v27.4s, v30.4s
+	FMOVQ (R16), F28
+	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	VAND V6.B16, V29.B16, V6.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V6.B16, V28.B16, V6.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V6.B16, V27.B16, V6.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6ebee7b8 // fcmgt v24.4s, v29.4s, v30.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebfe719 // fcmgt v25.4s, v24.4s, v31.4s
+	VAND V7.B16, V25.B16, V7.B16
+	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V7.B16, V29.B16, V7.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebee73a // fcmgt v26.4s, v25.4s, v30.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebfe75e // fcmgt v30.4s, v26.4s, v31.4s
+	VAND V8.B16, V30.B16, V8.B16
+	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
 	VAND V8.B16, V26.B16, V8.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V8.B16, V25.B16, V8.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
-	VAND V9.B16, V27.B16, V9.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
+	FMOVQ (R15), F29
+	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V9.B16, V28.B16, V9.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
-	VAND V10.B16, V29.B16, V10.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
+	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	VAND V9.B16, V29.B16, V9.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebfe738 // fcmgt v24.4s, v25.4s, v31.4s
 	VAND V10.B16, V24.B16, V10.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
-	VAND V11.B16, V25.B16, V11.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
+	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
+	VAND V10.B16, V25.B16, V10.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6ebfe7da // fcmgt v26.4s, v30.4s, v31.4s
 	VAND V11.B16, V26.B16, V11.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	VAND V11.B16, V30.B16, V11.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6ebee77c // fcmgt v28.4s, v27.4s, v30.4s
+	FMOVQ (R16), F28
+	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	VAND V12.B16, V29.B16, V12.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V12.B16, V28.B16, V12.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V12.B16, V27.B16, V12.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6ebee7b8 // fcmgt v24.4s, v29.4s, v30.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebfe719 // fcmgt v25.4s, v24.4s, v31.4s
+	VAND V13.B16, V25.B16, V13.B16
+	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V13.B16, V24.B16, V13.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V13.B16, V29.B16, V13.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebee73a // fcmgt v26.4s, v25.4s, v30.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebfe75e // fcmgt v30.4s, v26.4s, v31.4s
+	VAND V14.B16, V30.B16, V14.B16
+	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
 	VAND V14.B16, V26.B16, V14.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V14.B16, V25.B16, V14.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
-	VAND V15.B16, V27.B16, V15.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
+	FMOVQ (R15), F29
+	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V15.B16, V28.B16, V15.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
-	VAND V16.B16, V29.B16, V16.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
+	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	VAND V15.B16, V29.B16, V15.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebfe738 // fcmgt v24.4s, v25.4s, v31.4s
 	VAND V16.B16, V24.B16, V16.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
-	VAND V17.B16, V25.B16, V17.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
+	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
+	VAND V16.B16, V25.B16, V16.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6ebfe7da // fcmgt v26.4s, v30.4s, v31.4s
 	VAND V17.B16, V26.B16, V17.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	VAND V17.B16, V30.B16, V17.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6ebee77c // fcmgt v28.4s, v27.4s, v30.4s
+	FMOVQ (R16), F28
+	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	VAND V18.B16, V29.B16, V18.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V18.B16, V28.B16, V18.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V18.B16, V27.B16, V18.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6ebee7b8 // fcmgt v24.4s, v29.4s, v30.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebfe719 // fcmgt v25.4s, v24.4s, v31.4s
+	VAND V19.B16, V25.B16, V19.B16
+	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
 	VAND V19.B16, V24.B16, V19.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V19.B16, V29.B16, V19.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebee73a // fcmgt v26.4s, v25.4s, v30.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebfe75e // fcmgt v30.4s, v26.4s, v31.4s
+	VAND V20.B16, V30.B16, V20.B16
+	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
 	VAND V20.B16, V26.B16, V20.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V20.B16, V25.B16, V20.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebee79b // fcmgt v27.4s, v28.4s, v30.4s
-	VAND V21.B16, V27.B16, V21.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
+	FMOVQ (R15), F29
+	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
 	VAND V21.B16, V28.B16, V21.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebee71d // fcmgt v29.4s, v24.4s, v30.4s
-	VAND V22.B16, V29.B16, V22.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
+	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	VAND V21.B16, V29.B16, V21.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebfe738 // fcmgt v24.4s, v25.4s, v31.4s
 	VAND V22.B16, V24.B16, V22.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebee759 // fcmgt v25.4s, v26.4s, v30.4s
-	VAND V23.B16, V25.B16, V23.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
+	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
+	VAND V22.B16, V25.B16, V22.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6ebfe7da // fcmgt v26.4s, v30.4s, v31.4s
 	VAND V23.B16, V26.B16, V23.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	VAND V23.B16, V30.B16, V23.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -8229,58 +8229,58 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F11
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	FMOVQ 16(R16), F12
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	FMOVQ 32(R16), F13
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	FMOVQ 48(R16), F14
-	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	FMOVQ (R16), F9
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	FMOVQ 16(R16), F10
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	FMOVQ 32(R16), F11
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	FMOVQ 48(R16), F12
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V14.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V15.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F15
-	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
+	FMOVQ (R15), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
-	VAND V0.B16, V15.B16, V0.B16
-	FMOVQ 16(R15), F17
-	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	FMOVQ 16(R15), F18
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	VAND V1.B16, V19.B16, V1.B16
+	WORD $0x6eb2e5f2 // fcmgt v18.4s, v15.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
-	VAND V1.B16, V17.B16, V1.B16
-	FMOVQ 32(R15), F19
-	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
+	FMOVQ 32(R15), F20
+	WORD $0x6eaee695 // fcmgt v21.4s, v20.4s, v14.4s
+	VAND V2.B16, V21.B16, V2.B16
+	WORD $0x6eb4e5f4 // fcmgt v20.4s, v15.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
-	VAND V2.B16, V19.B16, V2.B16
-	FMOVQ 48(R15), F21
-	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
+	FMOVQ 48(R15), F22
+	WORD $0x6eaee6d7 // fcmgt v23.4s, v22.4s, v14.4s
+	VAND V3.B16, V23.B16, V3.B16
+	WORD $0x6eb6e5f6 // fcmgt v22.4s, v15.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
-	VAND V3.B16, V21.B16, V3.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -8385,96 +8385,96 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	FMOVQ 16(R16), F17
-	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
-	FMOVQ 32(R16), F18
-	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
-	FMOVQ 48(R16), F19
-	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ (R16), F14
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	FMOVQ 16(R16), F15
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
+	FMOVQ 32(R16), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	FMOVQ 48(R16), F17
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	FMOVQ 32(R15), F22
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	FMOVQ 48(R15), F23
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ 32(R15), F20
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	FMOVQ 48(R15), F21
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V14.S4]
-	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
-	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
-	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
-	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
-	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
-	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
-	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
-	WORD $0x4e27f5c7 // fmax v7.4s, v14.4s, v7.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
+	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V14.S4]
-	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
-	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
-	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
-	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
-	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
-	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
-	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
-	WORD $0x4ea7f5c7 // fmin v7.4s, v14.4s, v7.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
+	WORD $0x4ea7f6c7 // fmin v7.4s, v22.4s, v7.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6eaee719 // fcmgt v25.4s, v24.4s, v14.4s
+	FMOVQ (R16), F25
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e5f8 // fcmgt v24.4s, v15.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
-	FMOVQ 16(R16), F26
-	WORD $0x6eaee75b // fcmgt v27.4s, v26.4s, v14.4s
+	FMOVQ 16(R16), F27
+	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
+	VAND V1.B16, V28.B16, V1.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae5fa // fcmgt v26.4s, v15.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
-	FMOVQ 32(R16), F28
-	WORD $0x6eaee79d // fcmgt v29.4s, v28.4s, v14.4s
+	FMOVQ 32(R16), F29
+	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce5fc // fcmgt v28.4s, v15.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
-	FMOVQ 48(R16), F30
-	WORD $0x6eaee7df // fcmgt v31.4s, v30.4s, v14.4s
+	FMOVQ 48(R16), F31
+	WORD $0x6eb7e7ec // fcmgt v12.4s, v31.4s, v23.4s
+	VAND V3.B16, V12.B16, V3.B16
+	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee5fe // fcmgt v30.4s, v15.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6eaee58d // fcmgt v13.4s, v12.4s, v14.4s
+	FMOVQ (R15), F13
+	WORD $0x6eb7e5a8 // fcmgt v8.4s, v13.4s, v23.4s
+	VAND V4.B16, V8.B16, V4.B16
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
 	VAND V4.B16, V13.B16, V4.B16
-	WORD $0x6eace5ec // fcmgt v12.4s, v15.4s, v12.4s
-	VAND V4.B16, V12.B16, V4.B16
-	FMOVQ 16(R15), F8
-	WORD $0x6eaee509 // fcmgt v9.4s, v8.4s, v14.4s
+	FMOVQ 16(R15), F9
+	WORD $0x6eb7e52a // fcmgt v10.4s, v9.4s, v23.4s
+	VAND V5.B16, V10.B16, V5.B16
+	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
 	VAND V5.B16, V9.B16, V5.B16
-	WORD $0x6ea8e5e8 // fcmgt v8.4s, v15.4s, v8.4s
-	VAND V5.B16, V8.B16, V5.B16
-	FMOVQ 32(R15), F10
-	WORD $0x6eaee54b // fcmgt v11.4s, v10.4s, v14.4s
+	FMOVQ 32(R15), F11
+	WORD $0x6eb7e56e // fcmgt v14.4s, v11.4s, v23.4s
+	VAND V6.B16, V14.B16, V6.B16
+	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
 	VAND V6.B16, V11.B16, V6.B16
-	WORD $0x6eaae5ea // fcmgt v10.4s, v15.4s, v10.4s
-	VAND V6.B16, V10.B16, V6.B16
-	FMOVQ 48(R15), F16
-	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V7.B16, V17.B16, V7.B16
-	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
+	FMOVQ 48(R15), F15
+	WORD $0x6eb7e5f0 // fcmgt v16.4s, v15.4s, v23.4s
 	VAND V7.B16, V16.B16, V7.B16
+	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
+	VAND V7.B16, V15.B16, V7.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -8596,134 +8596,134 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	FMOVQ 16(R16), F22
-	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	FMOVQ 32(R16), F23
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	FMOVQ 48(R16), F24
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	FMOVQ 16(R16), F20
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	FMOVQ 32(R16), F21
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	FMOVQ 48(R16), F22
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 16(R15), F26
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
-	FMOVQ 32(R15), F27
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ 48(R15), F28
-	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
+	FMOVQ (R15), F23
+	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	FMOVQ 16(R15), F24
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	FMOVQ 32(R15), F25
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ 48(R15), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
-	FMOVQ 16(R16), F30
-	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
-	FMOVQ 32(R16), F31
-	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
-	FMOVQ 48(R16), F16
-	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVQ (R16), F27
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
+	FMOVQ 16(R16), F28
+	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
+	FMOVQ 32(R16), F29
+	WORD $0x4e3dd54a // fadd v10.4s, v10.4s, v29.4s
+	FMOVQ 48(R16), F30
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V19.S4]
-	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
-	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
-	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
-	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
-	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
-	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
-	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
-	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
-	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
-	WORD $0x4e29f669 // fmax v9.4s, v19.4s, v9.4s
-	WORD $0x4e2af66a // fmax v10.4s, v19.4s, v10.4s
-	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
+	VLD1R (R2), [V31.S4]
+	WORD $0x4e20f7e0 // fmax v0.4s, v31.4s, v0.4s
+	WORD $0x4e21f7e1 // fmax v1.4s, v31.4s, v1.4s
+	WORD $0x4e22f7e2 // fmax v2.4s, v31.4s, v2.4s
+	WORD $0x4e23f7e3 // fmax v3.4s, v31.4s, v3.4s
+	WORD $0x4e24f7e4 // fmax v4.4s, v31.4s, v4.4s
+	WORD $0x4e25f7e5 // fmax v5.4s, v31.4s, v5.4s
+	WORD $0x4e26f7e6 // fmax v6.4s, v31.4s, v6.4s
+	WORD $0x4e27f7e7 // fmax v7.4s, v31.4s, v7.4s
+	WORD $0x4e28f7e8 // fmax v8.4s, v31.4s, v8.4s
+	WORD $0x4e29f7e9 // fmax v9.4s, v31.4s, v9.4s
+	WORD $0x4e2af7ea // fmax v10.4s, v31.4s, v10.4s
+	WORD $0x4e2bf7eb // fmax v11.4s, v31.4s, v11.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V19.S4]
-	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
-	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
-	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
-	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
-	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
-	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
-	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
-	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
-	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
-	WORD $0x4ea9f669 // fmin v9.4s, v19.4s, v9.4s
-	WORD $0x4eaaf66a // fmin v10.4s, v19.4s, v10.4s
-	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
+	VLD1R (R2), [V31.S4]
+	WORD $0x4ea0f7e0 // fmin v0.4s, v31.4s, v0.4s
+	WORD $0x4ea1f7e1 // fmin v1.4s, v31.4s, v1.4s
+	WORD $0x4ea2f7e2 // fmin v2.4s, v31.4s, v2.4s
+	WORD $0x4ea3f7e3 // fmin v3.4s, v31.4s, v3.4s
+	WORD $0x4ea4f7e4 // fmin v4.4s, v31.4s, v4.4s
+	WORD $0x4ea5f7e5 // fmin v5.4s, v31.4s, v5.4s
+	WORD $0x4ea6f7e6 // fmin v6.4s, v31.4s, v6.4s
+	WORD $0x4ea7f7e7 // fmin v7.4s, v31.4s, v7.4s
+	WORD $0x4ea8f7e8 // fmin v8.4s, v31.4s, v8.4s
+	WORD $0x4ea9f7e9 // fmin v9.4s, v31.4s, v9.4s
+	WORD $0x4eaaf7ea // fmin v10.4s, v31.4s, v10.4s
+	WORD $0x4eabf7eb // fmin v11.4s, v31.4s, v11.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V19.S4]
+	VLD1R (R17), [V16.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V17.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F17
-	WORD $0x6eb3e632 // fcmgt v18.4s, v17.4s, v19.4s
+	FMOVQ (R15), F18
+	WORD $0x6eb0e64c // fcmgt v12.4s, v18.4s, v16.4s
+	VAND V0.B16, V12.B16, V0.B16
+	WORD $0x6eb2e632 // fcmgt v18.4s, v17.4s, v18.4s
 	VAND V0.B16, V18.B16, V0.B16
-	WORD $0x6eb1e691 // fcmgt v17.4s, v20.4s, v17.4s
-	VAND V0.B16, V17.B16, V0.B16
-	FMOVQ 16(R15), F12
-	WORD $0x6eb3e58d // fcmgt v13.4s, v12.4s, v19.4s
+	FMOVQ 16(R15), F13
+	WORD $0x6eb0e5ae // fcmgt v14.4s, v13.4s, v16.4s
+	VAND V1.B16, V14.B16, V1.B16
+	WORD $0x6eade62d // fcmgt v13.4s, v17.4s, v13.4s
 	VAND V1.B16, V13.B16, V1.B16
-	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
-	VAND V1.B16, V12.B16, V1.B16
-	FMOVQ 32(R15), F14
-	WORD $0x6eb3e5cf // fcmgt v15.4s, v14.4s, v19.4s
+	FMOVQ 32(R15), F15
+	WORD $0x6eb0e5f3 // fcmgt v19.4s, v15.4s, v16.4s
+	VAND V2.B16, V19.B16, V2.B16
+	WORD $0x6eafe62f // fcmgt v15.4s, v17.4s, v15.4s
 	VAND V2.B16, V15.B16, V2.B16
-	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
-	VAND V2.B16, V14.B16, V2.B16
-	FMOVQ 48(R15), F21
-	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
-	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	FMOVQ 48(R15), F20
+	WORD $0x6eb0e695 // fcmgt v21.4s, v20.4s, v16.4s
 	VAND V3.B16, V21.B16, V3.B16
+	WORD $0x6eb4e634 // fcmgt v20.4s, v17.4s, v20.4s
+	VAND V3.B16, V20.B16, V3.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
-	VAND V4.B16, V24.B16, V4.B16
-	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	FMOVQ (R16), F22
+	WORD $0x6eb0e6d7 // fcmgt v23.4s, v22.4s, v16.4s
 	VAND V4.B16, V23.B16, V4.B16
-	FMOVQ 16(R16), F25
-	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
-	VAND V5.B16, V26.B16, V5.B16
-	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	WORD $0x6eb6e636 // fcmgt v22.4s, v17.4s, v22.4s
+	VAND V4.B16, V22.B16, V4.B16
+	FMOVQ 16(R16), F24
+	WORD $0x6eb0e719 // fcmgt v25.4s, v24.4s, v16.4s
 	VAND V5.B16, V25.B16, V5.B16
-	FMOVQ 32(R16), F27
-	WORD $0x6eb3e77c // fcmgt v28.4s, v27.4s, v19.4s
-	VAND V6.B16, V28.B16, V6.B16
-	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
+	WORD $0x6eb8e638 // fcmgt v24.4s, v17.4s, v24.4s
+	VAND V5.B16, V24.B16, V5.B16
+	FMOVQ 32(R16), F26
+	WORD $0x6eb0e75b // fcmgt v27.4s, v26.4s, v16.4s
 	VAND V6.B16, V27.B16, V6.B16
-	FMOVQ 48(R16), F29
-	WORD $0x6eb3e7be // fcmgt v30.4s, v29.4s, v19.4s
-	VAND V7.B16, V30.B16, V7.B16
-	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
+	WORD $0x6ebae63a // fcmgt v26.4s, v17.4s, v26.4s
+	VAND V6.B16, V26.B16, V6.B16
+	FMOVQ 48(R16), F28
+	WORD $0x6eb0e79d // fcmgt v29.4s, v28.4s, v16.4s
 	VAND V7.B16, V29.B16, V7.B16
+	WORD $0x6ebce63c // fcmgt v28.4s, v17.4s, v28.4s
+	VAND V7.B16, V28.B16, V7.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6eb3e7f0 // fcmgt v16.4s, v31.4s, v19.4s
-	VAND V8.B16, V16.B16, V8.B16
-	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
+	FMOVQ (R15), F30
+	WORD $0x6eb0e7df // fcmgt v31.4s, v30.4s, v16.4s
 	VAND V8.B16, V31.B16, V8.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6eb3e651 // fcmgt v17.4s, v18.4s, v19.4s
-	VAND V9.B16, V17.B16, V9.B16
-	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
+	WORD $0x6ebee63e // fcmgt v30.4s, v17.4s, v30.4s
+	VAND V8.B16, V30.B16, V8.B16
+	FMOVQ 16(R15), F12
+	WORD $0x6eb0e592 // fcmgt v18.4s, v12.4s, v16.4s
 	VAND V9.B16, V18.B16, V9.B16
-	FMOVQ 32(R15), F13
-	WORD $0x6eb3e5ac // fcmgt v12.4s, v13.4s, v19.4s
-	VAND V10.B16, V12.B16, V10.B16
-	WORD $0x6eade68d // fcmgt v13.4s, v20.4s, v13.4s
+	WORD $0x6eace62c // fcmgt v12.4s, v17.4s, v12.4s
+	VAND V9.B16, V12.B16, V9.B16
+	FMOVQ 32(R15), F14
+	WORD $0x6eb0e5cd // fcmgt v13.4s, v14.4s, v16.4s
 	VAND V10.B16, V13.B16, V10.B16
-	FMOVQ 48(R15), F15
-	WORD $0x6eb3e5ee // fcmgt v14.4s, v15.4s, v19.4s
-	VAND V11.B16, V14.B16, V11.B16
-	WORD $0x6eafe68f // fcmgt v15.4s, v20.4s, v15.4s
+	WORD $0x6eaee62e // fcmgt v14.4s, v17.4s, v14.4s
+	VAND V10.B16, V14.B16, V10.B16
+	FMOVQ 48(R15), F19
+	WORD $0x6eb0e66f // fcmgt v15.4s, v19.4s, v16.4s
 	VAND V11.B16, V15.B16, V11.B16
+	WORD $0x6eb3e633 // fcmgt v19.4s, v17.4s, v19.4s
+	VAND V11.B16, V19.B16, V11.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -8862,41 +8862,41 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
-	FMOVQ 32(R16), F28
-	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
-	FMOVQ 48(R16), F29
-	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	FMOVQ 32(R16), F26
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	FMOVQ 48(R16), F27
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 32(R15), F20
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R15), F21
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd484 // fadd v4.4s, v4.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	FMOVQ 32(R15), F30
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	FMOVQ 48(R15), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	FMOVQ 32(R16), F16
-	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
-	FMOVQ 48(R16), F17
-	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	FMOVQ 32(R16), F22
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	FMOVQ 48(R16), F23
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
-	FMOVQ 16(R15), F19
-	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-	FMOVQ 48(R15), F27
-	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	FMOVQ 16(R15), F17
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	FMOVQ 32(R15), F18
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 48(R15), F19
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
@@ -8941,93 +8941,93 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V24.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V25.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V26.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6eb8e79d // fcmgt v29.4s, v28.4s, v24.4s
-	VAND V0.B16, V29.B16, V0.B16
-	WORD $0x6ebce73c // fcmgt v28.4s, v25.4s, v28.4s
+	FMOVQ (R16), F27
+	WORD $0x6eb9e77c // fcmgt v28.4s, v27.4s, v25.4s
 	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6eb8e7df // fcmgt v31.4s, v30.4s, v24.4s
-	VAND V1.B16, V31.B16, V1.B16
-	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
+	WORD $0x6ebbe75b // fcmgt v27.4s, v26.4s, v27.4s
+	VAND V0.B16, V27.B16, V0.B16
+	FMOVQ 16(R16), F29
+	WORD $0x6eb9e7be // fcmgt v30.4s, v29.4s, v25.4s
 	VAND V1.B16, V30.B16, V1.B16
-	FMOVQ 32(R16), F20
-	WORD $0x6eb8e695 // fcmgt v21.4s, v20.4s, v24.4s
-	VAND V2.B16, V21.B16, V2.B16
-	WORD $0x6eb4e734 // fcmgt v20.4s, v25.4s, v20.4s
+	WORD $0x6ebde75d // fcmgt v29.4s, v26.4s, v29.4s
+	VAND V1.B16, V29.B16, V1.B16
+	FMOVQ 32(R16), F31
+	WORD $0x6eb9e7f4 // fcmgt v20.4s, v31.4s, v25.4s
 	VAND V2.B16, V20.B16, V2.B16
-	FMOVQ 48(R16), F22
-	WORD $0x6eb8e6d7 // fcmgt v23.4s, v22.4s, v24.4s
-	VAND V3.B16, V23.B16, V3.B16
-	WORD $0x6eb6e736 // fcmgt v22.4s, v25.4s, v22.4s
+	WORD $0x6ebfe75f // fcmgt v31.4s, v26.4s, v31.4s
+	VAND V2.B16, V31.B16, V2.B16
+	FMOVQ 48(R16), F21
+	WORD $0x6eb9e6b6 // fcmgt v22.4s, v21.4s, v25.4s
 	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e755 // fcmgt v21.4s, v26.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6eb8e611 // fcmgt v17.4s, v16.4s, v24.4s
-	VAND V4.B16, V17.B16, V4.B16
-	WORD $0x6eb0e730 // fcmgt v16.4s, v25.4s, v16.4s
+	FMOVQ (R15), F23
+	WORD $0x6eb9e6f0 // fcmgt v16.4s, v23.4s, v25.4s
 	VAND V4.B16, V16.B16, V4.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6eb8e653 // fcmgt v19.4s, v18.4s, v24.4s
-	VAND V5.B16, V19.B16, V5.B16
-	WORD $0x6eb2e732 // fcmgt v18.4s, v25.4s, v18.4s
+	WORD $0x6eb7e757 // fcmgt v23.4s, v26.4s, v23.4s
+	VAND V4.B16, V23.B16, V4.B16
+	FMOVQ 16(R15), F17
+	WORD $0x6eb9e632 // fcmgt v18.4s, v17.4s, v25.4s
 	VAND V5.B16, V18.B16, V5.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6eb8e75b // fcmgt v27.4s, v26.4s, v24.4s
-	VAND V6.B16, V27.B16, V6.B16
-	WORD $0x6ebae73a // fcmgt v26.4s, v25.4s, v26.4s
-	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 48(R15), F29
-	WORD $0x6eb8e7bc // fcmgt v28.4s, v29.4s, v24.4s
+	WORD $0x6eb1e751 // fcmgt v17.4s, v26.4s, v17.4s
+	VAND V5.B16, V17.B16, V5.B16
+	FMOVQ 32(R15), F19
+	WORD $0x6eb9e678 // fcmgt v24.4s, v19.4s, v25.4s
+	VAND V6.B16, V24.B16, V6.B16
+	WORD $0x6eb3e753 // fcmgt v19.4s, v26.4s, v19.4s
+	VAND V6.B16, V19.B16, V6.B16
+	FMOVQ 48(R15), F28
+	WORD $0x6eb9e79b // fcmgt v27.4s, v28.4s, v25.4s
+	VAND V7.B16, V27.B16, V7.B16
+	WORD $0x6ebce75c // fcmgt v28.4s, v26.4s, v28.4s
 	VAND V7.B16, V28.B16, V7.B16
-	WORD $0x6ebde73d // fcmgt v29.4s, v25.4s, v29.4s
-	VAND V7.B16, V29.B16, V7.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x6eb8e7fe // fcmgt v30.4s, v31.4s, v24.4s
+	FMOVQ (R16), F30
+	WORD $0x6eb9e7dd // fcmgt v29.4s, v30.4s, v25.4s
+	VAND V8.B16, V29.B16, V8.B16
+	WORD $0x6ebee75e // fcmgt v30.4s, v26.4s, v30.4s
 	VAND V8.B16, V30.B16, V8.B16
-	WORD $0x6ebfe73f // fcmgt v31.4s, v25.4s, v31.4s
-	VAND V8.B16, V31.B16, V8.B16
-	FMOVQ 16(R16), F21
-	WORD $0x6eb8e6b4 // fcmgt v20.4s, v21.4s, v24.4s
+	FMOVQ 16(R16), F20
+	WORD $0x6eb9e69f // fcmgt v31.4s, v20.4s, v25.4s
+	VAND V9.B16, V31.B16, V9.B16
+	WORD $0x6eb4e754 // fcmgt v20.4s, v26.4s, v20.4s
 	VAND V9.B16, V20.B16, V9.B16
-	WORD $0x6eb5e735 // fcmgt v21.4s, v25.4s, v21.4s
-	VAND V9.B16, V21.B16, V9.B16
-	FMOVQ 32(R16), F23
-	WORD $0x6eb8e6f6 // fcmgt v22.4s, v23.4s, v24.4s
+	FMOVQ 32(R16), F22
+	WORD $0x6eb9e6d5 // fcmgt v21.4s, v22.4s, v25.4s
+	VAND V10.B16, V21.B16, V10.B16
+	WORD $0x6eb6e756 // fcmgt v22.4s, v26.4s, v22.4s
 	VAND V10.B16, V22.B16, V10.B16
-	WORD $0x6eb7e737 // fcmgt v23.4s, v25.4s, v23.4s
-	VAND V10.B16, V23.B16, V10.B16
-	FMOVQ 48(R16), F17
-	WORD $0x6eb8e630 // fcmgt v16.4s, v17.4s, v24.4s
+	FMOVQ 48(R16), F16
+	WORD $0x6eb9e617 // fcmgt v23.4s, v16.4s, v25.4s
+	VAND V11.B16, V23.B16, V11.B16
+	WORD $0x6eb0e750 // fcmgt v16.4s, v26.4s, v16.4s
 	VAND V11.B16, V16.B16, V11.B16
-	WORD $0x6eb1e731 // fcmgt v17.4s, v25.4s, v17.4s
-	VAND V11.B16, V17.B16, V11.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eb8e672 // fcmgt v18.4s, v19.4s, v24.4s
+	FMOVQ (R15), F18
+	WORD $0x6eb9e651 // fcmgt v17.4s, v18.4s, v25.4s
+	VAND V12.B16, V17.B16, V12.B16
+	WORD $0x6eb2e752 // fcmgt v18.4s, v26.4s, v18.4s
 	VAND V12.B16, V18.B16, V12.B16
-	WORD $0x6eb3e733 // fcmgt v19.4s, v25.4s, v19.4s
-	VAND V12.B16, V19.B16, V12.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6eb8e77a // fcmgt v26.4s, v27.4s, v24.4s
-	VAND V13.B16, V26.B16, V13.B16
-	WORD $0x6ebbe73b // fcmgt v27.4s, v25.4s, v27.4s
-	VAND V13.B16, V27.B16, V13.B16
-	FMOVQ 32(R15), F28
-	WORD $0x6eb8e79d // fcmgt v29.4s, v28.4s, v24.4s
-	VAND V14.B16, V29.B16, V14.B16
-	WORD $0x6ebce73c // fcmgt v28.4s, v25.4s, v28.4s
+	FMOVQ 16(R15), F24
+	WORD $0x6eb9e713 // fcmgt v19.4s, v24.4s, v25.4s
+	VAND V13.B16, V19.B16, V13.B16
+	WORD $0x6eb8e758 // fcmgt v24.4s, v26.4s, v24.4s
+	VAND V13.B16, V24.B16, V13.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6eb9e77c // fcmgt v28.4s, v27.4s, v25.4s
 	VAND V14.B16, V28.B16, V14.B16
-	FMOVQ 48(R15), F30
-	WORD $0x6eb8e7df // fcmgt v31.4s, v30.4s, v24.4s
-	VAND V15.B16, V31.B16, V15.B16
-	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
+	WORD $0x6ebbe75b // fcmgt v27.4s, v26.4s, v27.4s
+	VAND V14.B16, V27.B16, V14.B16
+	FMOVQ 48(R15), F29
+	WORD $0x6eb9e7be // fcmgt v30.4s, v29.4s, v25.4s
 	VAND V15.B16, V30.B16, V15.B16
+	WORD $0x6ebde75d // fcmgt v29.4s, v26.4s, v29.4s
+	VAND V15.B16, V29.B16, V15.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -9183,210 +9183,210 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
-	FMOVQ 16(R16), F24
-	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	FMOVQ 32(R16), F25
-	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
-	FMOVQ 48(R16), F26
-	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
-	ADD R5, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
-	FMOVQ 16(R15), F28
-	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
-	FMOVQ 32(R15), F20
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R15), F21
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	FMOVQ (R16), F29
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	FMOVQ 16(R16), F30
+	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
 	FMOVQ 32(R16), F31
-	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
 	FMOVQ 48(R16), F24
-	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
-	ADD R7, R2, R15
+	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	ADD R5, R2, R15
 	FMOVQ (R15), F25
-	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
 	FMOVQ 16(R15), F26
-	WORD $0x4e3ad5ad // fadd v13.4s, v13.4s, v26.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	FMOVQ 32(R15), F27
-	WORD $0x4e3bd5ce // fadd v14.4s, v14.4s, v27.4s
+	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
 	FMOVQ 48(R15), F28
-	WORD $0x4e3cd5ef // fadd v15.4s, v15.4s, v28.4s
-	ADD R8, R2, R16
+	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
+	ADD R6, R2, R16
 	FMOVQ (R16), F20
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	FMOVQ 16(R16), F21
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
 	FMOVQ 32(R16), F22
-	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
 	FMOVQ 48(R16), F23
-	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R7, R2, R15
+	FMOVQ (R15), F29
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	FMOVQ 16(R15), F30
+	WORD $0x4e3ed5ad // fadd v13.4s, v13.4s, v30.4s
+	FMOVQ 32(R15), F31
+	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ 48(R15), F24
+	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
+	ADD R8, R2, R16
+	FMOVQ (R16), F25
+	WORD $0x4e39d610 // fadd v16.4s, v16.4s, v25.4s
+	FMOVQ 16(R16), F26
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 32(R16), F27
+	WORD $0x4e3bd652 // fadd v18.4s, v18.4s, v27.4s
+	FMOVQ 48(R16), F28
+	WORD $0x4e3cd673 // fadd v19.4s, v19.4s, v28.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V29.S4]
-	WORD $0x4e20f7a0 // fmax v0.4s, v29.4s, v0.4s
-	WORD $0x4e21f7a1 // fmax v1.4s, v29.4s, v1.4s
-	WORD $0x4e22f7a2 // fmax v2.4s, v29.4s, v2.4s
-	WORD $0x4e23f7a3 // fmax v3.4s, v29.4s, v3.4s
-	WORD $0x4e24f7a4 // fmax v4.4s, v29.4s, v4.4s
-	WORD $0x4e25f7a5 // fmax v5.4s, v29.4s, v5.4s
-	WORD $0x4e26f7a6 // fmax v6.4s, v29.4s, v6.4s
-	WORD $0x4e27f7a7 // fmax v7.4s, v29.4s, v7.4s
-	WORD $0x4e28f7a8 // fmax v8.4s, v29.4s, v8.4s
-	WORD $0x4e29f7a9 // fmax v9.4s, v29.4s, v9.4s
-	WORD $0x4e2af7aa // fmax v10.4s, v29.4s, v10.4s
-	WORD $0x4e2bf7ab // fmax v11.4s, v29.4s, v11.4s
-	WORD $0x4e2cf7ac // fmax v12.4s, v29.4s, v12.4s
-	WORD $0x4e2df7ad // fmax v13.4s, v29.4s, v13.4s
-	WORD $0x4e2ef7ae // fmax v14.4s, v29.4s, v14.4s
-	WORD $0x4e2ff7af // fmax v15.4s, v29.4s, v15.4s
-	WORD $0x4e30f7b0 // fmax v16.4s, v29.4s, v16.4s
-	WORD $0x4e31f7b1 // fmax v17.4s, v29.4s, v17.4s
-	WORD $0x4e32f7b2 // fmax v18.4s, v29.4s, v18.4s
-	WORD $0x4e33f7b3 // fmax v19.4s, v29.4s, v19.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
+	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
+	WORD $0x4e22f682 // fmax v2.4s, v20.4s, v2.4s
+	WORD $0x4e23f683 // fmax v3.4s, v20.4s, v3.4s
+	WORD $0x4e24f684 // fmax v4.4s, v20.4s, v4.4s
+	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
+	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
+	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
+	WORD $0x4e28f688 // fmax v8.4s, v20.4s, v8.4s
+	WORD $0x4e29f689 // fmax v9.4s, v20.4s, v9.4s
+	WORD $0x4e2af68a // fmax v10.4s, v20.4s, v10.4s
+	WORD $0x4e2bf68b // fmax v11.4s, v20.4s, v11.4s
+	WORD $0x4e2cf68c // fmax v12.4s, v20.4s, v12.4s
+	WORD $0x4e2df68d // fmax v13.4s, v20.4s, v13.4s
+	WORD $0x4e2ef68e // fmax v14.4s, v20.4s, v14.4s
+	WORD $0x4e2ff68f // fmax v15.4s, v20.4s, v15.4s
+	WORD $0x4e30f690 // fmax v16.4s, v20.4s, v16.4s
+	WORD $0x4e31f691 // fmax v17.4s, v20.4s, v17.4s
+	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
+	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V29.S4]
-	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
-	WORD $0x4ea1f7a1 // fmin v1.4s, v29.4s, v1.4s
-	WORD $0x4ea2f7a2 // fmin v2.4s, v29.4s, v2.4s
-	WORD $0x4ea3f7a3 // fmin v3.4s, v29.4s, v3.4s
-	WORD $0x4ea4f7a4 // fmin v4.4s, v29.4s, v4.4s
-	WORD $0x4ea5f7a5 // fmin v5.4s, v29.4s, v5.4s
-	WORD $0x4ea6f7a6 // fmin v6.4s, v29.4s, v6.4s
-	WORD $0x4ea7f7a7 // fmin v7.4s, v29.4s, v7.4s
-	WORD $0x4ea8f7a8 // fmin v8.4s, v29.4s, v8.4s
-	WORD $0x4ea9f7a9 // fmin v9.4s, v29.4s, v9.4s
-	WORD $0x4eaaf7aa // fmin v10.4s, v29.4s, v10.4s
-	WORD $0x4eabf7ab // fmin v11.4s, v29.4s, v11.4s
-	WORD $0x4eacf7ac // fmin v12.4s, v29.4s, v12.4s
-	WORD $0x4eadf7ad // fmin v13.4s, v29.4s, v13.4s
-	WORD $0x4eaef7ae // fmin v14.4s, v29.4s, v14.4s
-	WORD $0x4eaff7af // fmin v15.4s, v29.4s, v15.4s
-	WORD $0x4eb0f7b0 // fmin v16.4s, v29.4s, v16.4s
-	WORD $0x4eb1f7b1 // fmin v17.4s, v29.4s, v17.4s
-	WORD $0x4eb2f7b2 // fmin v18.4s, v29.4s, v18.4s
-	WORD $0x4eb3f7b3 // fmin v19.4s, v29.4s, v19.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
+	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
+	WORD $0x4ea2f682 // fmin v2.4s, v20.4s, v2.4s
+	WORD $0x4ea3f683 // fmin v3.4s, v20.4s, v3.4s
+	WORD $0x4ea4f684 // fmin v4.4s, v20.4s, v4.4s
+	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
+	WORD $0x4ea6f686 // fmin v6.4s, v20.4s, v6.4s
+	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
+	WORD $0x4ea8f688 // fmin v8.4s, v20.4s, v8.4s
+	WORD $0x4ea9f689 // fmin v9.4s, v20.4s, v9.4s
+	WORD $0x4eaaf68a // fmin v10.4s, v20.4s, v10.4s
+	WORD $0x4eabf68b // fmin v11.4s, v20.4s, v11.4s
+	WORD $0x4eacf68c // fmin v12.4s, v20.4s, v12.4s
+	WORD $0x4eadf68d // fmin v13.4s, v20.4s, v13.4s
+	WORD $0x4eaef68e // fmin v14.4s, v20.4s, v14.4s
+	WORD $0x4eaff68f // fmin v15.4s, v20.4s, v15.4s
+	WORD $0x4eb0f690 // fmin v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1f691 // fmin v17.4s, v20.4s, v17.4s
+	WORD $0x4eb2f692 // fmin v18.4s, v20.4s, v18.4s
+	WORD $0x4eb3f693 // fmin v19.4s, v20.4s, v19.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V29.S4]
+	VLD1R (R17), [V21.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V30.S4]
+	VLD1R (R17), [V22.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
-	VAND V0.B16, V24.B16, V0.B16
-	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
-	VAND V0.B16, V31.B16, V0.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
-	VAND V1.B16, V26.B16, V1.B16
-	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
-	VAND V1.B16, V25.B16, V1.B16
-	FMOVQ 32(R15), F27
-	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
-	VAND V2.B16, V28.B16, V2.B16
-	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
-	VAND V2.B16, V27.B16, V2.B16
-	FMOVQ 48(R15), F20
-	WORD $0x6ebde695 // fcmgt v21.4s, v20.4s, v29.4s
-	VAND V3.B16, V21.B16, V3.B16
-	WORD $0x6eb4e7d4 // fcmgt v20.4s, v30.4s, v20.4s
-	VAND V3.B16, V20.B16, V3.B16
+	FMOVQ (R15), F23
+	WORD $0x6eb5e6fd // fcmgt v29.4s, v23.4s, v21.4s
+	VAND V0.B16, V29.B16, V0.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V0.B16, V23.B16, V0.B16
+	FMOVQ 16(R15), F30
+	WORD $0x6eb5e7df // fcmgt v31.4s, v30.4s, v21.4s
+	VAND V1.B16, V31.B16, V1.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
+	VAND V1.B16, V30.B16, V1.B16
+	FMOVQ 32(R15), F24
+	WORD $0x6eb5e719 // fcmgt v25.4s, v24.4s, v21.4s
+	VAND V2.B16, V25.B16, V2.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
+	VAND V2.B16, V24.B16, V2.B16
+	FMOVQ 48(R15), F26
+	WORD $0x6eb5e75b // fcmgt v27.4s, v26.4s, v21.4s
+	VAND V3.B16, V27.B16, V3.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
+	VAND V3.B16, V26.B16, V3.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6ebde6d7 // fcmgt v23.4s, v22.4s, v29.4s
-	VAND V4.B16, V23.B16, V4.B16
-	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
-	VAND V4.B16, V22.B16, V4.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebde71f // fcmgt v31.4s, v24.4s, v29.4s
-	VAND V5.B16, V31.B16, V5.B16
-	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
-	VAND V5.B16, V24.B16, V5.B16
-	FMOVQ 32(R16), F26
-	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
-	VAND V6.B16, V25.B16, V6.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 48(R16), F28
-	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
-	VAND V7.B16, V27.B16, V7.B16
-	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
-	VAND V7.B16, V28.B16, V7.B16
+	FMOVQ (R16), F28
+	WORD $0x6eb5e794 // fcmgt v20.4s, v28.4s, v21.4s
+	VAND V4.B16, V20.B16, V4.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
+	VAND V4.B16, V28.B16, V4.B16
+	FMOVQ 16(R16), F29
+	WORD $0x6eb5e7b7 // fcmgt v23.4s, v29.4s, v21.4s
+	VAND V5.B16, V23.B16, V5.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V5.B16, V29.B16, V5.B16
+	FMOVQ 32(R16), F31
+	WORD $0x6eb5e7fe // fcmgt v30.4s, v31.4s, v21.4s
+	VAND V6.B16, V30.B16, V6.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V6.B16, V31.B16, V6.B16
+	FMOVQ 48(R16), F25
+	WORD $0x6eb5e738 // fcmgt v24.4s, v25.4s, v21.4s
+	VAND V7.B16, V24.B16, V7.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V7.B16, V25.B16, V7.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x6ebde6b4 // fcmgt v20.4s, v21.4s, v29.4s
-	VAND V8.B16, V20.B16, V8.B16
-	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
-	VAND V8.B16, V21.B16, V8.B16
-	FMOVQ 16(R15), F23
-	WORD $0x6ebde6f6 // fcmgt v22.4s, v23.4s, v29.4s
-	VAND V9.B16, V22.B16, V9.B16
-	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
-	VAND V9.B16, V23.B16, V9.B16
-	FMOVQ 32(R15), F31
-	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
-	VAND V10.B16, V24.B16, V10.B16
-	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
-	VAND V10.B16, V31.B16, V10.B16
-	FMOVQ 48(R15), F25
-	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
-	VAND V11.B16, V26.B16, V11.B16
-	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
-	VAND V11.B16, V25.B16, V11.B16
+	FMOVQ (R15), F27
+	WORD $0x6eb5e77a // fcmgt v26.4s, v27.4s, v21.4s
+	VAND V8.B16, V26.B16, V8.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V8.B16, V27.B16, V8.B16
+	FMOVQ 16(R15), F20
+	WORD $0x6eb5e69c // fcmgt v28.4s, v20.4s, v21.4s
+	VAND V9.B16, V28.B16, V9.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V9.B16, V20.B16, V9.B16
+	FMOVQ 32(R15), F23
+	WORD $0x6eb5e6fd // fcmgt v29.4s, v23.4s, v21.4s
+	VAND V10.B16, V29.B16, V10.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V10.B16, V23.B16, V10.B16
+	FMOVQ 48(R15), F30
+	WORD $0x6eb5e7df // fcmgt v31.4s, v30.4s, v21.4s
+	VAND V11.B16, V31.B16, V11.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
+	VAND V11.B16, V30.B16, V11.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
-	VAND V12.B16, V28.B16, V12.B16
-	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
-	VAND V12.B16, V27.B16, V12.B16
-	FMOVQ 16(R16), F20
-	WORD $0x6ebde695 // fcmgt v21.4s, v20.4s, v29.4s
-	VAND V13.B16, V21.B16, V13.B16
-	WORD $0x6eb4e7d4 // fcmgt v20.4s, v30.4s, v20.4s
-	VAND V13.B16, V20.B16, V13.B16
-	FMOVQ 32(R16), F22
-	WORD $0x6ebde6d7 // fcmgt v23.4s, v22.4s, v29.4s
-	VAND V14.B16, V23.B16, V14.B16
-	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
-	VAND V14.B16, V22.B16, V14.B16
-	FMOVQ 48(R16), F24
-	WORD $0x6ebde71f // fcmgt v31.4s, v24.4s, v29.4s
-	VAND V15.B16, V31.B16, V15.B16
-	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
-	VAND V15.B16, V24.B16, V15.B16
+	FMOVQ (R16), F24
+	WORD $0x6eb5e719 // fcmgt v25.4s, v24.4s, v21.4s
+	VAND V12.B16, V25.B16, V12.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
+	VAND V12.B16, V24.B16, V12.B16
+	FMOVQ 16(R16), F26
+	WORD $0x6eb5e75b // fcmgt v27.4s, v26.4s, v21.4s
+	VAND V13.B16, V27.B16, V13.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
+	VAND V13.B16, V26.B16, V13.B16
+	FMOVQ 32(R16), F28
+	WORD $0x6eb5e794 // fcmgt v20.4s, v28.4s, v21.4s
+	VAND V14.B16, V20.B16, V14.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
+	VAND V14.B16, V28.B16, V14.B16
+	FMOVQ 48(R16), F29
+	WORD $0x6eb5e7b7 // fcmgt v23.4s, v29.4s, v21.4s
+	VAND V15.B16, V23.B16, V15.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V15.B16, V29.B16, V15.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
-	VAND V16.B16, V25.B16, V16.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V16.B16, V26.B16, V16.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
-	VAND V17.B16, V27.B16, V17.B16
-	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
-	VAND V17.B16, V28.B16, V17.B16
-	FMOVQ 32(R15), F21
-	WORD $0x6ebde6b4 // fcmgt v20.4s, v21.4s, v29.4s
-	VAND V18.B16, V20.B16, V18.B16
-	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
-	VAND V18.B16, V21.B16, V18.B16
-	FMOVQ 48(R15), F23
-	WORD $0x6ebde6f6 // fcmgt v22.4s, v23.4s, v29.4s
-	VAND V19.B16, V22.B16, V19.B16
-	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
-	VAND V19.B16, V23.B16, V19.B16
+	FMOVQ (R15), F31
+	WORD $0x6eb5e7fe // fcmgt v30.4s, v31.4s, v21.4s
+	VAND V16.B16, V30.B16, V16.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V16.B16, V31.B16, V16.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6eb5e738 // fcmgt v24.4s, v25.4s, v21.4s
+	VAND V17.B16, V24.B16, V17.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V17.B16, V25.B16, V17.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6eb5e77a // fcmgt v26.4s, v27.4s, v21.4s
+	VAND V18.B16, V26.B16, V18.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V18.B16, V27.B16, V18.B16
+	FMOVQ 48(R15), F20
+	WORD $0x6eb5e69c // fcmgt v28.4s, v20.4s, v21.4s
+	VAND V19.B16, V28.B16, V19.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V19.B16, V20.B16, V19.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -9559,46 +9559,46 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
-	FMOVQ 32(R16), F24
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 48(R16), F25
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
+	FMOVQ 16(R16), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R16), F28
+	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
+	FMOVQ 48(R16), F29
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R15), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R15), F28
-	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 48(R15), F29
-	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	FMOVQ 32(R15), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ 48(R15), F27
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
-	FMOVQ 16(R16), F25
-	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
-	FMOVQ 32(R16), F26
-	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-	FMOVQ 48(R16), F27
-	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	FMOVQ 16(R16), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 32(R16), F28
+	WORD $0x4e3cd54a // fadd v10.4s, v10.4s, v28.4s
+	FMOVQ 48(R16), F29
+	WORD $0x4e3dd56b // fadd v11.4s, v11.4s, v29.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
-	FMOVQ 32(R15), F24
-	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
-	FMOVQ 48(R15), F25
-	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	FMOVQ 32(R15), F26
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	FMOVQ 48(R15), F27
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd631 // fadd v17.4s, v17.4s, v27.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed610 // fadd v16.4s, v16.4s, v30.4s
+	FMOVQ 16(R16), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
 	FMOVQ 32(R16), F28
 	WORD $0x4e3cd652 // fadd v18.4s, v18.4s, v28.4s
 	FMOVQ 48(R16), F29
@@ -9672,135 +9672,135 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V30.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V31.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V28.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebfe7b8 // fcmgt v24.4s, v29.4s, v31.4s
+	VAND V0.B16, V24.B16, V0.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V0.B16, V29.B16, V0.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
-	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
+	FMOVQ 16(R16), F25
+	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	VAND V1.B16, V26.B16, V1.B16
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
 	VAND V1.B16, V25.B16, V1.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
-	VAND V1.B16, V24.B16, V1.B16
-	FMOVQ 32(R16), F26
-	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
+	FMOVQ 32(R16), F27
+	WORD $0x6ebfe77e // fcmgt v30.4s, v27.4s, v31.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebbe79b // fcmgt v27.4s, v28.4s, v27.4s
 	VAND V2.B16, V27.B16, V2.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
-	VAND V2.B16, V26.B16, V2.B16
-	FMOVQ 48(R16), F29
-	WORD $0x6ebee7bc // fcmgt v28.4s, v29.4s, v30.4s
-	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V3.B16, V29.B16, V3.B16
-	ADD R5, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
-	VAND V4.B16, V24.B16, V4.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V4.B16, V25.B16, V4.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6ebee77a // fcmgt v26.4s, v27.4s, v30.4s
-	VAND V5.B16, V26.B16, V5.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V5.B16, V27.B16, V5.B16
-	FMOVQ 32(R15), F28
-	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
-	VAND V6.B16, V29.B16, V6.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
-	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 48(R15), F24
-	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
-	VAND V7.B16, V25.B16, V7.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
-	VAND V7.B16, V24.B16, V7.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
-	VAND V8.B16, V27.B16, V8.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
-	VAND V8.B16, V26.B16, V8.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6ebee7bc // fcmgt v28.4s, v29.4s, v30.4s
-	VAND V9.B16, V28.B16, V9.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V9.B16, V29.B16, V9.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
-	VAND V10.B16, V24.B16, V10.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V10.B16, V25.B16, V10.B16
-	FMOVQ 48(R16), F27
-	WORD $0x6ebee77a // fcmgt v26.4s, v27.4s, v30.4s
-	VAND V11.B16, V26.B16, V11.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V11.B16, V27.B16, V11.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
-	VAND V12.B16, V29.B16, V12.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
-	VAND V12.B16, V28.B16, V12.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
-	VAND V13.B16, V25.B16, V13.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
-	VAND V13.B16, V24.B16, V13.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
-	VAND V14.B16, V27.B16, V14.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
-	VAND V14.B16, V26.B16, V14.B16
-	FMOVQ 48(R15), F29
-	WORD $0x6ebee7bc // fcmgt v28.4s, v29.4s, v30.4s
-	VAND V15.B16, V28.B16, V15.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
-	VAND V15.B16, V29.B16, V15.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
-	VAND V16.B16, V24.B16, V16.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V16.B16, V25.B16, V16.B16
-	FMOVQ 16(R16), F27
-	WORD $0x6ebee77a // fcmgt v26.4s, v27.4s, v30.4s
-	VAND V17.B16, V26.B16, V17.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
-	VAND V17.B16, V27.B16, V17.B16
-	FMOVQ 32(R16), F28
-	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
-	VAND V18.B16, V29.B16, V18.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
-	VAND V18.B16, V28.B16, V18.B16
 	FMOVQ 48(R16), F24
-	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
-	VAND V19.B16, V25.B16, V19.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
-	VAND V19.B16, V24.B16, V19.B16
-	ADD R9, R2, R15
+	WORD $0x6ebfe71d // fcmgt v29.4s, v24.4s, v31.4s
+	VAND V3.B16, V29.B16, V3.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
+	VAND V3.B16, V24.B16, V3.B16
+	ADD R5, R2, R15
 	FMOVQ (R15), F26
-	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
+	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
+	VAND V4.B16, V25.B16, V4.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
+	VAND V4.B16, V26.B16, V4.B16
+	FMOVQ 16(R15), F30
+	WORD $0x6ebfe7db // fcmgt v27.4s, v30.4s, v31.4s
+	VAND V5.B16, V27.B16, V5.B16
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V5.B16, V30.B16, V5.B16
+	FMOVQ 32(R15), F29
+	WORD $0x6ebfe7b8 // fcmgt v24.4s, v29.4s, v31.4s
+	VAND V6.B16, V24.B16, V6.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
+	VAND V6.B16, V29.B16, V6.B16
+	FMOVQ 48(R15), F25
+	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	VAND V7.B16, V26.B16, V7.B16
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V7.B16, V25.B16, V7.B16
+	ADD R6, R2, R16
+	FMOVQ (R16), F27
+	WORD $0x6ebfe77e // fcmgt v30.4s, v27.4s, v31.4s
+	VAND V8.B16, V30.B16, V8.B16
+	WORD $0x6ebbe79b // fcmgt v27.4s, v28.4s, v27.4s
+	VAND V8.B16, V27.B16, V8.B16
+	FMOVQ 16(R16), F24
+	WORD $0x6ebfe71d // fcmgt v29.4s, v24.4s, v31.4s
+	VAND V9.B16, V29.B16, V9.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
+	VAND V9.B16, V24.B16, V9.B16
+	FMOVQ 32(R16), F26
+	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
+	VAND V10.B16, V25.B16, V10.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
+	VAND V10.B16, V26.B16, V10.B16
+	FMOVQ 48(R16), F30
+	WORD $0x6ebfe7db // fcmgt v27.4s, v30.4s, v31.4s
+	VAND V11.B16, V27.B16, V11.B16
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V11.B16, V30.B16, V11.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F29
+	WORD $0x6ebfe7b8 // fcmgt v24.4s, v29.4s, v31.4s
+	VAND V12.B16, V24.B16, V12.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
+	VAND V12.B16, V29.B16, V12.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	VAND V13.B16, V26.B16, V13.B16
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V13.B16, V25.B16, V13.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6ebfe77e // fcmgt v30.4s, v27.4s, v31.4s
+	VAND V14.B16, V30.B16, V14.B16
+	WORD $0x6ebbe79b // fcmgt v27.4s, v28.4s, v27.4s
+	VAND V14.B16, V27.B16, V14.B16
+	FMOVQ 48(R15), F24
+	WORD $0x6ebfe71d // fcmgt v29.4s, v24.4s, v31.4s
+	VAND V15.B16, V29.B16, V15.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
+	VAND V15.B16, V24.B16, V15.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F26
+	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
+	VAND V16.B16, V25.B16, V16.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
+	VAND V16.B16, V26.B16, V16.B16
+	FMOVQ 16(R16), F30
+	WORD $0x6ebfe7db // fcmgt v27.4s, v30.4s, v31.4s
+	VAND V17.B16, V27.B16, V17.B16
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V17.B16, V30.B16, V17.B16
+	FMOVQ 32(R16), F29
+	WORD $0x6ebfe7b8 // fcmgt v24.4s, v29.4s, v31.4s
+	VAND V18.B16, V24.B16, V18.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
+	VAND V18.B16, V29.B16, V18.B16
+	FMOVQ 48(R16), F25
+	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	VAND V19.B16, V26.B16, V19.B16
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V19.B16, V25.B16, V19.B16
+	ADD R9, R2, R15
+	FMOVQ (R15), F27
+	WORD $0x6ebfe77e // fcmgt v30.4s, v27.4s, v31.4s
+	VAND V20.B16, V30.B16, V20.B16
+	WORD $0x6ebbe79b // fcmgt v27.4s, v28.4s, v27.4s
 	VAND V20.B16, V27.B16, V20.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
-	VAND V20.B16, V26.B16, V20.B16
-	FMOVQ 16(R15), F29
-	WORD $0x6ebee7bc // fcmgt v28.4s, v29.4s, v30.4s
-	VAND V21.B16, V28.B16, V21.B16
-	WORD $0x6ebde7fd // fcmgt v29.4s, v31.4s, v29.4s
+	FMOVQ 16(R15), F24
+	WORD $0x6ebfe71d // fcmgt v29.4s, v24.4s, v31.4s
 	VAND V21.B16, V29.B16, V21.B16
-	FMOVQ 32(R15), F25
-	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
-	VAND V22.B16, V24.B16, V22.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
+	VAND V21.B16, V24.B16, V21.B16
+	FMOVQ 32(R15), F26
+	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
 	VAND V22.B16, V25.B16, V22.B16
-	FMOVQ 48(R15), F27
-	WORD $0x6ebee77a // fcmgt v26.4s, v27.4s, v30.4s
-	VAND V23.B16, V26.B16, V23.B16
-	WORD $0x6ebbe7fb // fcmgt v27.4s, v31.4s, v27.4s
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
+	VAND V22.B16, V26.B16, V22.B16
+	FMOVQ 48(R15), F30
+	WORD $0x6ebfe7db // fcmgt v27.4s, v30.4s, v31.4s
 	VAND V23.B16, V27.B16, V23.B16
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V23.B16, V30.B16, V23.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -9928,51 +9928,51 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip11
 	ADD R5, R2, R15
-	VMOVI $0, V5.B16
-	VLD1 (R15), V5.S[0]
+	VMOVI $0, V3.B16
+	VLD1 (R15), V3.S[0]
 	CMP $1, R4
 	BEQ tail12
 	MOVD $4(R15), R17
-	VLD1 (R17), V5.S[1]
+	VLD1 (R17), V3.S[1]
 	CMP $2, R4
 	BEQ tail12
 	MOVD $8(R15), R17
-	VLD1 (R17), V5.S[2]
+	VLD1 (R17), V3.S[2]
 tail12:
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 skip11:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip13
-	VLD1R (R2), [V3.S4]
-	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 skip13:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip14
-	VLD1R (R2), [V3.S4]
-	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 skip14:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip15
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V3.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
+	VLD1R (R17), [V6.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V6.B16
-	VLD1 (R16), V6.S[0]
+	VMOVI $0, V7.B16
+	VLD1 (R16), V7.S[0]
 	CMP $1, R4
 	BEQ tail16
 	MOVD $4(R16), R17
-	VLD1 (R17), V6.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail16
 	MOVD $8(R16), R17
-	VLD1 (R17), V6.S[2]
+	VLD1 (R17), V7.S[2]
 tail16:
-	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x6ea5e4e8 // fcmgt v8.4s, v7.4s, v5.4s
+	VAND V0.B16, V8.B16, V0.B16
+	WORD $0x6ea7e4c7 // fcmgt v7.4s, v6.4s, v7.4s
 	VAND V0.B16, V7.B16, V0.B16
-	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
-	VAND V0.B16, V6.B16, V0.B16
 skip15:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R15
@@ -10111,82 +10111,82 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip12
 	ADD R5, R2, R16
-	VMOVI $0, V7.B16
-	VLD1 (R16), V7.S[0]
+	VMOVI $0, V5.B16
+	VLD1 (R16), V5.S[0]
 	CMP $1, R4
 	BEQ tail13
 	MOVD $4(R16), R17
-	VLD1 (R17), V7.S[1]
+	VLD1 (R17), V5.S[1]
 	CMP $2, R4
 	BEQ tail13
 	MOVD $8(R16), R17
-	VLD1 (R17), V7.S[2]
+	VLD1 (R17), V5.S[2]
 tail13:
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	ADD R6, R2, R15
-	VMOVI $0, V8.B16
-	VLD1 (R15), V8.S[0]
+	VMOVI $0, V6.B16
+	VLD1 (R15), V6.S[0]
 	CMP $1, R4
 	BEQ tail14
 	MOVD $4(R15), R17
-	VLD1 (R17), V8.S[1]
+	VLD1 (R17), V6.S[1]
 	CMP $2, R4
 	BEQ tail14
 	MOVD $8(R15), R17
-	VLD1 (R17), V8.S[2]
+	VLD1 (R17), V6.S[2]
 tail14:
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 skip12:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip15
-	VLD1R (R2), [V5.S4]
-	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 skip15:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip16
-	VLD1R (R2), [V5.S4]
-	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 skip16:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip17
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V5.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V9.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V9.B16
-	VLD1 (R16), V9.S[0]
+	VMOVI $0, V10.B16
+	VLD1 (R16), V10.S[0]
 	CMP $1, R4
 	BEQ tail18
 	MOVD $4(R16), R17
-	VLD1 (R17), V9.S[1]
+	VLD1 (R17), V10.S[1]
 	CMP $2, R4
 	BEQ tail18
 	MOVD $8(R16), R17
-	VLD1 (R17), V9.S[2]
+	VLD1 (R17), V10.S[2]
 tail18:
-	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	VAND V0.B16, V11.B16, V0.B16
+	WORD $0x6eaae52a // fcmgt v10.4s, v9.4s, v10.4s
 	VAND V0.B16, V10.B16, V0.B16
-	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
-	VAND V0.B16, V9.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V11.B16
-	VLD1 (R15), V11.S[0]
+	VMOVI $0, V12.B16
+	VLD1 (R15), V12.S[0]
 	CMP $1, R4
 	BEQ tail19
 	MOVD $4(R15), R17
-	VLD1 (R17), V11.S[1]
+	VLD1 (R17), V12.S[1]
 	CMP $2, R4
 	BEQ tail19
 	MOVD $8(R15), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V12.S[2]
 tail19:
-	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
+	WORD $0x6ea8e58d // fcmgt v13.4s, v12.4s, v8.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace52c // fcmgt v12.4s, v9.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
-	VAND V1.B16, V11.B16, V1.B16
 skip17:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -10355,113 +10355,113 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip13
 	ADD R5, R2, R15
-	VMOVI $0, V9.B16
-	VLD1 (R15), V9.S[0]
+	VMOVI $0, V7.B16
+	VLD1 (R15), V7.S[0]
 	CMP $1, R4
 	BEQ tail14
 	MOVD $4(R15), R17
-	VLD1 (R17), V9.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail14
 	MOVD $8(R15), R17
-	VLD1 (R17), V9.S[2]
+	VLD1 (R17), V7.S[2]
 tail14:
-	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R6, R2, R16
-	VMOVI $0, V10.B16
-	VLD1 (R16), V10.S[0]
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
 	CMP $1, R4
 	BEQ tail15
 	MOVD $4(R16), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail15
 	MOVD $8(R16), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V8.S[2]
 tail15:
-	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R7, R2, R15
-	VMOVI $0, V11.B16
-	VLD1 (R15), V11.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R15), V9.S[0]
 	CMP $1, R4
 	BEQ tail16
 	MOVD $4(R15), R17
-	VLD1 (R17), V11.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail16
 	MOVD $8(R15), R17
-	VLD1 (R17), V11.S[2]
+	VLD1 (R17), V9.S[2]
 tail16:
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 skip13:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip17
-	VLD1R (R2), [V7.S4]
-	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
-	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
-	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
+	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
+	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
 skip17:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip18
-	VLD1R (R2), [V7.S4]
-	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
-	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
-	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
+	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
+	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
 skip18:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip19
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V8.S4]
+	VLD1R (R17), [V12.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R4
 	BEQ tail20
 	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail20
 	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail20:
-	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
+	WORD $0x6eabe5ae // fcmgt v14.4s, v13.4s, v11.4s
+	VAND V0.B16, V14.B16, V0.B16
+	WORD $0x6eade58d // fcmgt v13.4s, v12.4s, v13.4s
 	VAND V0.B16, V13.B16, V0.B16
-	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
-	VAND V0.B16, V12.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
 	CMP $1, R4
 	BEQ tail21
 	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail21
 	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V15.S[2]
 tail21:
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6eabe5f0 // fcmgt v16.4s, v15.4s, v11.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe58f // fcmgt v15.4s, v12.4s, v15.4s
 	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
-	VAND V1.B16, V14.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V17.S[2]
 tail22:
-	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
 	VAND V2.B16, V17.B16, V2.B16
-	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
-	VAND V2.B16, V16.B16, V2.B16
 skip19:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R15
@@ -10660,144 +10660,144 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip14
 	ADD R5, R2, R16
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
+	CMP $1, R4
+	BEQ tail15
+	MOVD $4(R16), R17
+	VLD1 (R17), V9.S[1]
+	CMP $2, R4
+	BEQ tail15
+	MOVD $8(R16), R17
+	VLD1 (R17), V9.S[2]
+tail15:
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	ADD R6, R2, R15
+	VMOVI $0, V10.B16
+	VLD1 (R15), V10.S[0]
+	CMP $1, R4
+	BEQ tail16
+	MOVD $4(R15), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R4
+	BEQ tail16
+	MOVD $8(R15), R17
+	VLD1 (R17), V10.S[2]
+tail16:
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	ADD R7, R2, R16
 	VMOVI $0, V11.B16
 	VLD1 (R16), V11.S[0]
 	CMP $1, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $4(R16), R17
 	VLD1 (R17), V11.S[1]
 	CMP $2, R4
-	BEQ tail15
+	BEQ tail17
 	MOVD $8(R16), R17
 	VLD1 (R17), V11.S[2]
-tail15:
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	ADD R6, R2, R15
+tail17:
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	ADD R8, R2, R15
 	VMOVI $0, V12.B16
 	VLD1 (R15), V12.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R15), R17
 	VLD1 (R17), V12.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R15), R17
 	VLD1 (R17), V12.S[2]
-tail16:
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	ADD R7, R2, R16
-	VMOVI $0, V13.B16
-	VLD1 (R16), V13.S[0]
-	CMP $1, R4
-	BEQ tail17
-	MOVD $4(R16), R17
-	VLD1 (R17), V13.S[1]
-	CMP $2, R4
-	BEQ tail17
-	MOVD $8(R16), R17
-	VLD1 (R17), V13.S[2]
-tail17:
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
-	ADD R8, R2, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
-	CMP $1, R4
-	BEQ tail18
-	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R4
-	BEQ tail18
-	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
 tail18:
-	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 skip14:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip19
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 skip19:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip20
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 skip20:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip21
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V14.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V15.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V15.B16
-	VLD1 (R16), V15.S[0]
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
 	CMP $1, R4
 	BEQ tail22
 	MOVD $4(R16), R17
-	VLD1 (R17), V15.S[1]
+	VLD1 (R17), V16.S[1]
 	CMP $2, R4
 	BEQ tail22
 	MOVD $8(R16), R17
-	VLD1 (R17), V15.S[2]
+	VLD1 (R17), V16.S[2]
 tail22:
-	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
-	VAND V0.B16, V15.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V17.B16
-	VLD1 (R15), V17.S[0]
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail23
 	MOVD $4(R15), R17
-	VLD1 (R17), V17.S[1]
+	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail23
 	MOVD $8(R15), R17
-	VLD1 (R17), V17.S[2]
+	VLD1 (R17), V18.S[2]
 tail23:
-	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	VAND V1.B16, V19.B16, V1.B16
+	WORD $0x6eb2e5f2 // fcmgt v18.4s, v15.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
-	VAND V1.B16, V17.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
 	CMP $1, R4
 	BEQ tail24
 	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
+	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail24
 	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
+	VLD1 (R17), V20.S[2]
 tail24:
-	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
+	WORD $0x6eaee695 // fcmgt v21.4s, v20.4s, v14.4s
+	VAND V2.B16, V21.B16, V2.B16
+	WORD $0x6eb4e5f4 // fcmgt v20.4s, v15.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
-	VAND V2.B16, V19.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V21.B16
-	VLD1 (R15), V21.S[0]
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail25
 	MOVD $4(R15), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail25
 	MOVD $8(R15), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V22.S[2]
 tail25:
-	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
+	WORD $0x6eaee6d7 // fcmgt v23.4s, v22.4s, v14.4s
+	VAND V3.B16, V23.B16, V3.B16
+	WORD $0x6eb6e5f6 // fcmgt v22.4s, v15.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
-	VAND V3.B16, V21.B16, V3.B16
 skip21:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -11026,175 +11026,175 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip15
 	ADD R5, R2, R15
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
+	CMP $1, R4
+	BEQ tail16
+	MOVD $4(R15), R17
+	VLD1 (R17), V11.S[1]
+	CMP $2, R4
+	BEQ tail16
+	MOVD $8(R15), R17
+	VLD1 (R17), V11.S[2]
+tail16:
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	ADD R6, R2, R16
+	VMOVI $0, V12.B16
+	VLD1 (R16), V12.S[0]
+	CMP $1, R4
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R4
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V12.S[2]
+tail17:
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	ADD R7, R2, R15
 	VMOVI $0, V13.B16
 	VLD1 (R15), V13.S[0]
 	CMP $1, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $4(R15), R17
 	VLD1 (R17), V13.S[1]
 	CMP $2, R4
-	BEQ tail16
+	BEQ tail18
 	MOVD $8(R15), R17
 	VLD1 (R17), V13.S[2]
-tail16:
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
-	ADD R6, R2, R16
+tail18:
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	ADD R8, R2, R16
 	VMOVI $0, V14.B16
 	VLD1 (R16), V14.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V14.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V14.S[2]
-tail17:
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
-	ADD R7, R2, R15
+tail19:
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	ADD R9, R2, R15
 	VMOVI $0, V15.B16
 	VLD1 (R15), V15.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R15), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R15), R17
 	VLD1 (R17), V15.S[2]
-tail18:
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	ADD R8, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
-	CMP $1, R4
-	BEQ tail19
-	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R4
-	BEQ tail19
-	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
-tail19:
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
-	ADD R9, R2, R15
-	VMOVI $0, V17.B16
-	VLD1 (R15), V17.S[0]
-	CMP $1, R4
-	BEQ tail20
-	MOVD $4(R15), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R4
-	BEQ tail20
-	MOVD $8(R15), R17
-	VLD1 (R17), V17.S[2]
 tail20:
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
 skip15:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip21
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
 skip21:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip22
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
 skip22:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip23
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V18.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V18.B16
-	VLD1 (R16), V18.S[0]
+	VMOVI $0, V19.B16
+	VLD1 (R16), V19.S[0]
 	CMP $1, R4
 	BEQ tail24
 	MOVD $4(R16), R17
-	VLD1 (R17), V18.S[1]
+	VLD1 (R17), V19.S[1]
 	CMP $2, R4
 	BEQ tail24
 	MOVD $8(R16), R17
-	VLD1 (R17), V18.S[2]
+	VLD1 (R17), V19.S[2]
 tail24:
-	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
+	VAND V0.B16, V20.B16, V0.B16
+	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V0.B16, V19.B16, V0.B16
-	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
-	VAND V0.B16, V18.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V20.B16
-	VLD1 (R15), V20.S[0]
+	VMOVI $0, V21.B16
+	VLD1 (R15), V21.S[0]
 	CMP $1, R4
 	BEQ tail25
 	MOVD $4(R15), R17
-	VLD1 (R17), V20.S[1]
+	VLD1 (R17), V21.S[1]
 	CMP $2, R4
 	BEQ tail25
 	MOVD $8(R15), R17
-	VLD1 (R17), V20.S[2]
+	VLD1 (R17), V21.S[2]
 tail25:
-	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
+	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
+	VAND V1.B16, V22.B16, V1.B16
+	WORD $0x6eb5e655 // fcmgt v21.4s, v18.4s, v21.4s
 	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
-	VAND V1.B16, V20.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
+	VMOVI $0, V23.B16
+	VLD1 (R16), V23.S[0]
 	CMP $1, R4
 	BEQ tail26
 	MOVD $4(R16), R17
-	VLD1 (R17), V22.S[1]
+	VLD1 (R17), V23.S[1]
 	CMP $2, R4
 	BEQ tail26
 	MOVD $8(R16), R17
-	VLD1 (R17), V22.S[2]
+	VLD1 (R17), V23.S[2]
 tail26:
-	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
+	WORD $0x6eb1e6f8 // fcmgt v24.4s, v23.4s, v17.4s
+	VAND V2.B16, V24.B16, V2.B16
+	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
 	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V24.B16
-	VLD1 (R15), V24.S[0]
+	VMOVI $0, V25.B16
+	VLD1 (R15), V25.S[0]
 	CMP $1, R4
 	BEQ tail27
 	MOVD $4(R15), R17
-	VLD1 (R17), V24.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail27
 	MOVD $8(R15), R17
-	VLD1 (R17), V24.S[2]
+	VLD1 (R17), V25.S[2]
 tail27:
-	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
+	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
-	VAND V3.B16, V24.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V26.B16
-	VLD1 (R16), V26.S[0]
+	VMOVI $0, V27.B16
+	VLD1 (R16), V27.S[0]
 	CMP $1, R4
 	BEQ tail28
 	MOVD $4(R16), R17
-	VLD1 (R17), V26.S[1]
+	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail28
 	MOVD $8(R16), R17
-	VLD1 (R17), V26.S[2]
+	VLD1 (R17), V27.S[2]
 tail28:
-	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
+	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	VAND V4.B16, V28.B16, V4.B16
+	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V4.B16, V27.B16, V4.B16
-	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
-	VAND V4.B16, V26.B16, V4.B16
 skip23:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R15
@@ -11453,206 +11453,206 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip16
 	ADD R5, R2, R16
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
+	CMP $1, R4
+	BEQ tail17
+	MOVD $4(R16), R17
+	VLD1 (R17), V13.S[1]
+	CMP $2, R4
+	BEQ tail17
+	MOVD $8(R16), R17
+	VLD1 (R17), V13.S[2]
+tail17:
+	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
+	ADD R6, R2, R15
+	VMOVI $0, V14.B16
+	VLD1 (R15), V14.S[0]
+	CMP $1, R4
+	BEQ tail18
+	MOVD $4(R15), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R4
+	BEQ tail18
+	MOVD $8(R15), R17
+	VLD1 (R17), V14.S[2]
+tail18:
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	ADD R7, R2, R16
 	VMOVI $0, V15.B16
 	VLD1 (R16), V15.S[0]
 	CMP $1, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $4(R16), R17
 	VLD1 (R17), V15.S[1]
 	CMP $2, R4
-	BEQ tail17
+	BEQ tail19
 	MOVD $8(R16), R17
 	VLD1 (R17), V15.S[2]
-tail17:
-	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
-	ADD R6, R2, R15
+tail19:
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	ADD R8, R2, R15
 	VMOVI $0, V16.B16
 	VLD1 (R15), V16.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R15), R17
 	VLD1 (R17), V16.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R15), R17
 	VLD1 (R17), V16.S[2]
-tail18:
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
-	ADD R7, R2, R16
+tail20:
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	ADD R9, R2, R16
 	VMOVI $0, V17.B16
 	VLD1 (R16), V17.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V17.S[2]
-tail19:
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	ADD R8, R2, R15
+tail21:
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	ADD R10, R2, R15
 	VMOVI $0, V18.B16
 	VLD1 (R15), V18.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R15), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R15), R17
 	VLD1 (R17), V18.S[2]
-tail20:
-	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
-	ADD R9, R2, R16
-	VMOVI $0, V19.B16
-	VLD1 (R16), V19.S[0]
-	CMP $1, R4
-	BEQ tail21
-	MOVD $4(R16), R17
-	VLD1 (R17), V19.S[1]
-	CMP $2, R4
-	BEQ tail21
-	MOVD $8(R16), R17
-	VLD1 (R17), V19.S[2]
-tail21:
-	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
-	ADD R10, R2, R15
-	VMOVI $0, V20.B16
-	VLD1 (R15), V20.S[0]
-	CMP $1, R4
-	BEQ tail22
-	MOVD $4(R15), R17
-	VLD1 (R17), V20.S[1]
-	CMP $2, R4
-	BEQ tail22
-	MOVD $8(R15), R17
-	VLD1 (R17), V20.S[2]
 tail22:
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 skip16:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip23
-	VLD1R (R2), [V13.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
 skip23:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip24
-	VLD1R (R2), [V13.S4]
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
 skip24:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip25
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V13.S4]
+	VLD1R (R17), [V20.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V21.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VMOVI $0, V22.B16
+	VLD1 (R16), V22.S[0]
 	CMP $1, R4
 	BEQ tail26
 	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail26
 	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V22.S[2]
 tail26:
-	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
+	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
+	VAND V0.B16, V23.B16, V0.B16
+	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
 	VAND V0.B16, V22.B16, V0.B16
-	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
-	VAND V0.B16, V21.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V23.B16
-	VLD1 (R15), V23.S[0]
+	VMOVI $0, V24.B16
+	VLD1 (R15), V24.S[0]
 	CMP $1, R4
 	BEQ tail27
 	MOVD $4(R15), R17
-	VLD1 (R17), V23.S[1]
+	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail27
 	MOVD $8(R15), R17
-	VLD1 (R17), V23.S[2]
+	VLD1 (R17), V24.S[2]
 tail27:
-	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
+	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
-	VAND V1.B16, V23.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VMOVI $0, V26.B16
+	VLD1 (R16), V26.S[0]
 	CMP $1, R4
 	BEQ tail28
 	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
+	VLD1 (R17), V26.S[1]
 	CMP $2, R4
 	BEQ tail28
 	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
+	VLD1 (R17), V26.S[2]
 tail28:
-	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
+	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
+	VAND V2.B16, V27.B16, V2.B16
+	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V27.B16
-	VLD1 (R15), V27.S[0]
+	VMOVI $0, V28.B16
+	VLD1 (R15), V28.S[0]
 	CMP $1, R4
 	BEQ tail29
 	MOVD $4(R15), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V28.S[1]
 	CMP $2, R4
 	BEQ tail29
 	MOVD $8(R15), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V28.S[2]
 tail29:
-	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
+	VAND V3.B16, V29.B16, V3.B16
+	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
 	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
-	VAND V3.B16, V27.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V29.B16
-	VLD1 (R16), V29.S[0]
+	VMOVI $0, V30.B16
+	VLD1 (R16), V30.S[0]
 	CMP $1, R4
 	BEQ tail30
 	MOVD $4(R16), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail30
 	MOVD $8(R16), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V30.S[2]
 tail30:
-	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
+	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
+	VAND V4.B16, V31.B16, V4.B16
+	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
 	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
-	VAND V4.B16, V29.B16, V4.B16
 	ADD R10, R2, R15
-	VMOVI $0, V31.B16
-	VLD1 (R15), V31.S[0]
+	VMOVI $0, V7.B16
+	VLD1 (R15), V7.S[0]
 	CMP $1, R4
 	BEQ tail31
 	MOVD $4(R15), R17
-	VLD1 (R17), V31.S[1]
+	VLD1 (R17), V7.S[1]
 	CMP $2, R4
 	BEQ tail31
 	MOVD $8(R15), R17
-	VLD1 (R17), V31.S[2]
+	VLD1 (R17), V7.S[2]
 tail31:
-	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
+	WORD $0x6eb4e4e8 // fcmgt v8.4s, v7.4s, v20.4s
+	VAND V5.B16, V8.B16, V5.B16
+	WORD $0x6ea7e6a7 // fcmgt v7.4s, v21.4s, v7.4s
 	VAND V5.B16, V7.B16, V5.B16
-	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
-	VAND V5.B16, V31.B16, V5.B16
 skip25:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -11941,237 +11941,237 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip17
 	ADD R5, R2, R15
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
+	CMP $1, R4
+	BEQ tail18
+	MOVD $4(R15), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R4
+	BEQ tail18
+	MOVD $8(R15), R17
+	VLD1 (R17), V15.S[2]
+tail18:
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	ADD R6, R2, R16
+	VMOVI $0, V16.B16
+	VLD1 (R16), V16.S[0]
+	CMP $1, R4
+	BEQ tail19
+	MOVD $4(R16), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R4
+	BEQ tail19
+	MOVD $8(R16), R17
+	VLD1 (R17), V16.S[2]
+tail19:
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	ADD R7, R2, R15
 	VMOVI $0, V17.B16
 	VLD1 (R15), V17.S[0]
 	CMP $1, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $4(R15), R17
 	VLD1 (R17), V17.S[1]
 	CMP $2, R4
-	BEQ tail18
+	BEQ tail20
 	MOVD $8(R15), R17
 	VLD1 (R17), V17.S[2]
-tail18:
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	ADD R6, R2, R16
+tail20:
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	ADD R8, R2, R16
 	VMOVI $0, V18.B16
 	VLD1 (R16), V18.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V18.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V18.S[2]
-tail19:
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	ADD R7, R2, R15
+tail21:
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	ADD R9, R2, R15
 	VMOVI $0, V19.B16
 	VLD1 (R15), V19.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R15), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R15), R17
 	VLD1 (R17), V19.S[2]
-tail20:
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
-	ADD R8, R2, R16
+tail22:
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	ADD R10, R2, R16
 	VMOVI $0, V20.B16
 	VLD1 (R16), V20.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V20.S[2]
-tail21:
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	ADD R9, R2, R15
+tail23:
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	ADD R11, R2, R15
 	VMOVI $0, V21.B16
 	VLD1 (R15), V21.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
-tail22:
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	ADD R10, R2, R16
-	VMOVI $0, V22.B16
-	VLD1 (R16), V22.S[0]
-	CMP $1, R4
-	BEQ tail23
-	MOVD $4(R16), R17
-	VLD1 (R17), V22.S[1]
-	CMP $2, R4
-	BEQ tail23
-	MOVD $8(R16), R17
-	VLD1 (R17), V22.S[2]
-tail23:
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
-	ADD R11, R2, R15
-	VMOVI $0, V23.B16
-	VLD1 (R15), V23.S[0]
-	CMP $1, R4
-	BEQ tail24
-	MOVD $4(R15), R17
-	VLD1 (R17), V23.S[1]
-	CMP $2, R4
-	BEQ tail24
-	MOVD $8(R15), R17
-	VLD1 (R17), V23.S[2]
 tail24:
-	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
 skip17:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip25
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
 skip25:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip26
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
 skip26:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip27
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V24.B16
-	VLD1 (R16), V24.S[0]
+	VMOVI $0, V25.B16
+	VLD1 (R16), V25.S[0]
 	CMP $1, R4
 	BEQ tail28
 	MOVD $4(R16), R17
-	VLD1 (R17), V24.S[1]
+	VLD1 (R17), V25.S[1]
 	CMP $2, R4
 	BEQ tail28
 	MOVD $8(R16), R17
-	VLD1 (R17), V24.S[2]
+	VLD1 (R17), V25.S[2]
 tail28:
-	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V26.B16
-	VLD1 (R15), V26.S[0]
+	VMOVI $0, V27.B16
+	VLD1 (R15), V27.S[0]
 	CMP $1, R4
 	BEQ tail29
 	MOVD $4(R15), R17
-	VLD1 (R17), V26.S[1]
+	VLD1 (R17), V27.S[1]
 	CMP $2, R4
 	BEQ tail29
 	MOVD $8(R15), R17
-	VLD1 (R17), V26.S[2]
+	VLD1 (R17), V27.S[2]
 tail29:
-	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
+	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
+	VAND V1.B16, V28.B16, V1.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
+	VMOVI $0, V29.B16
+	VLD1 (R16), V29.S[0]
 	CMP $1, R4
 	BEQ tail30
 	MOVD $4(R16), R17
-	VLD1 (R17), V28.S[1]
+	VLD1 (R17), V29.S[1]
 	CMP $2, R4
 	BEQ tail30
 	MOVD $8(R16), R17
-	VLD1 (R17), V28.S[2]
+	VLD1 (R17), V29.S[2]
 tail30:
-	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
+	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V30.B16
-	VLD1 (R15), V30.S[0]
+	VMOVI $0, V31.B16
+	VLD1 (R15), V31.S[0]
 	CMP $1, R4
 	BEQ tail31
 	MOVD $4(R15), R17
-	VLD1 (R17), V30.S[1]
+	VLD1 (R17), V31.S[1]
 	CMP $2, R4
 	BEQ tail31
 	MOVD $8(R15), R17
-	VLD1 (R17), V30.S[2]
+	VLD1 (R17), V31.S[2]
 tail31:
-	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
+	WORD $0x6eb7e7e8 // fcmgt v8.4s, v31.4s, v23.4s
+	VAND V3.B16, V8.B16, V3.B16
+	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V8.B16
-	VLD1 (R16), V8.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
 	CMP $1, R4
 	BEQ tail32
 	MOVD $4(R16), R17
-	VLD1 (R17), V8.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail32
 	MOVD $8(R16), R17
-	VLD1 (R17), V8.S[2]
+	VLD1 (R17), V9.S[2]
 tail32:
-	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
+	WORD $0x6eb7e52a // fcmgt v10.4s, v9.4s, v23.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
-	VAND V4.B16, V8.B16, V4.B16
 	ADD R10, R2, R15
-	VMOVI $0, V10.B16
-	VLD1 (R15), V10.S[0]
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail33
 	MOVD $4(R15), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail33
 	MOVD $8(R15), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V11.S[2]
 tail33:
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	WORD $0x6eb7e56c // fcmgt v12.4s, v11.4s, v23.4s
+	VAND V5.B16, V12.B16, V5.B16
+	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 	ADD R11, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R4
 	BEQ tail34
 	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail34
 	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail34:
-	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	WORD $0x6eb7e5ae // fcmgt v14.4s, v13.4s, v23.4s
+	VAND V6.B16, V14.B16, V6.B16
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
 	VAND V6.B16, V13.B16, V6.B16
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	VAND V6.B16, V12.B16, V6.B16
 skip27:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R15
@@ -12490,268 +12490,268 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip18
 	ADD R5, R2, R16
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
+	CMP $1, R4
+	BEQ tail19
+	MOVD $4(R16), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R4
+	BEQ tail19
+	MOVD $8(R16), R17
+	VLD1 (R17), V17.S[2]
+tail19:
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	ADD R6, R2, R15
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
+	CMP $1, R4
+	BEQ tail20
+	MOVD $4(R15), R17
+	VLD1 (R17), V18.S[1]
+	CMP $2, R4
+	BEQ tail20
+	MOVD $8(R15), R17
+	VLD1 (R17), V18.S[2]
+tail20:
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	ADD R7, R2, R16
 	VMOVI $0, V19.B16
 	VLD1 (R16), V19.S[0]
 	CMP $1, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $4(R16), R17
 	VLD1 (R17), V19.S[1]
 	CMP $2, R4
-	BEQ tail19
+	BEQ tail21
 	MOVD $8(R16), R17
 	VLD1 (R17), V19.S[2]
-tail19:
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
-	ADD R6, R2, R15
+tail21:
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	ADD R8, R2, R15
 	VMOVI $0, V20.B16
 	VLD1 (R15), V20.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R15), R17
 	VLD1 (R17), V20.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R15), R17
 	VLD1 (R17), V20.S[2]
-tail20:
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
-	ADD R7, R2, R16
+tail22:
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	ADD R9, R2, R16
 	VMOVI $0, V21.B16
 	VLD1 (R16), V21.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V21.S[2]
-tail21:
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	ADD R8, R2, R15
+tail23:
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	ADD R10, R2, R15
 	VMOVI $0, V22.B16
 	VLD1 (R15), V22.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R15), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R15), R17
 	VLD1 (R17), V22.S[2]
-tail22:
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
-	ADD R9, R2, R16
+tail24:
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	ADD R11, R2, R16
 	VMOVI $0, V23.B16
 	VLD1 (R16), V23.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VLD1 (R17), V23.S[2]
-tail23:
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	ADD R10, R2, R15
+tail25:
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	ADD R12, R2, R15
 	VMOVI $0, V24.B16
 	VLD1 (R15), V24.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R15), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R15), R17
 	VLD1 (R17), V24.S[2]
-tail24:
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
-	ADD R11, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
-	CMP $1, R4
-	BEQ tail25
-	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
-	CMP $2, R4
-	BEQ tail25
-	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
-tail25:
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	ADD R12, R2, R15
-	VMOVI $0, V26.B16
-	VLD1 (R15), V26.S[0]
-	CMP $1, R4
-	BEQ tail26
-	MOVD $4(R15), R17
-	VLD1 (R17), V26.S[1]
-	CMP $2, R4
-	BEQ tail26
-	MOVD $8(R15), R17
-	VLD1 (R17), V26.S[2]
 tail26:
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 skip18:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip27
-	VLD1R (R2), [V17.S4]
-	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
-	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
-	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
-	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
-	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
-	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
-	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
-	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4e20f720 // fmax v0.4s, v25.4s, v0.4s
+	WORD $0x4e21f721 // fmax v1.4s, v25.4s, v1.4s
+	WORD $0x4e22f722 // fmax v2.4s, v25.4s, v2.4s
+	WORD $0x4e23f723 // fmax v3.4s, v25.4s, v3.4s
+	WORD $0x4e24f724 // fmax v4.4s, v25.4s, v4.4s
+	WORD $0x4e25f725 // fmax v5.4s, v25.4s, v5.4s
+	WORD $0x4e26f726 // fmax v6.4s, v25.4s, v6.4s
+	WORD $0x4e27f727 // fmax v7.4s, v25.4s, v7.4s
 skip27:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip28
-	VLD1R (R2), [V17.S4]
-	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
-	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
-	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
-	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
-	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
-	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
-	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
-	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4ea0f720 // fmin v0.4s, v25.4s, v0.4s
+	WORD $0x4ea1f721 // fmin v1.4s, v25.4s, v1.4s
+	WORD $0x4ea2f722 // fmin v2.4s, v25.4s, v2.4s
+	WORD $0x4ea3f723 // fmin v3.4s, v25.4s, v3.4s
+	WORD $0x4ea4f724 // fmin v4.4s, v25.4s, v4.4s
+	WORD $0x4ea5f725 // fmin v5.4s, v25.4s, v5.4s
+	WORD $0x4ea6f726 // fmin v6.4s, v25.4s, v6.4s
+	WORD $0x4ea7f727 // fmin v7.4s, v25.4s, v7.4s
 skip28:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip29
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V17.S4]
+	VLD1R (R17), [V26.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V18.S4]
+	VLD1R (R17), [V27.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V27.B16
-	VLD1 (R16), V27.S[0]
+	VMOVI $0, V28.B16
+	VLD1 (R16), V28.S[0]
 	CMP $1, R4
 	BEQ tail30
 	MOVD $4(R16), R17
-	VLD1 (R17), V27.S[1]
+	VLD1 (R17), V28.S[1]
 	CMP $2, R4
 	BEQ tail30
 	MOVD $8(R16), R17
-	VLD1 (R17), V27.S[2]
+	VLD1 (R17), V28.S[2]
 tail30:
-	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
+	VAND V0.B16, V29.B16, V0.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V0.B16, V28.B16, V0.B16
-	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
-	VAND V0.B16, V27.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V29.B16
-	VLD1 (R15), V29.S[0]
+	VMOVI $0, V30.B16
+	VLD1 (R15), V30.S[0]
 	CMP $1, R4
 	BEQ tail31
 	MOVD $4(R15), R17
-	VLD1 (R17), V29.S[1]
+	VLD1 (R17), V30.S[1]
 	CMP $2, R4
 	BEQ tail31
 	MOVD $8(R15), R17
-	VLD1 (R17), V29.S[2]
+	VLD1 (R17), V30.S[2]
 tail31:
-	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
+	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
+	VAND V1.B16, V31.B16, V1.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
 	VAND V1.B16, V30.B16, V1.B16
-	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
-	VAND V1.B16, V29.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V31.B16
-	VLD1 (R16), V31.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R16), V9.S[0]
 	CMP $1, R4
 	BEQ tail32
 	MOVD $4(R16), R17
-	VLD1 (R17), V31.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail32
 	MOVD $8(R16), R17
-	VLD1 (R17), V31.S[2]
+	VLD1 (R17), V9.S[2]
 tail32:
-	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
+	WORD $0x6ebae52a // fcmgt v10.4s, v9.4s, v26.4s
+	VAND V2.B16, V10.B16, V2.B16
+	WORD $0x6ea9e769 // fcmgt v9.4s, v27.4s, v9.4s
 	VAND V2.B16, V9.B16, V2.B16
-	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
-	VAND V2.B16, V31.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V10.B16
-	VLD1 (R15), V10.S[0]
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail33
 	MOVD $4(R15), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail33
 	MOVD $8(R15), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V11.S[2]
 tail33:
-	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
+	WORD $0x6ebae56c // fcmgt v12.4s, v11.4s, v26.4s
+	VAND V3.B16, V12.B16, V3.B16
+	WORD $0x6eabe76b // fcmgt v11.4s, v27.4s, v11.4s
 	VAND V3.B16, V11.B16, V3.B16
-	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
-	VAND V3.B16, V10.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R4
 	BEQ tail34
 	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail34
 	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail34:
-	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
+	WORD $0x6ebae5ae // fcmgt v14.4s, v13.4s, v26.4s
+	VAND V4.B16, V14.B16, V4.B16
+	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
 	VAND V4.B16, V13.B16, V4.B16
-	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
-	VAND V4.B16, V12.B16, V4.B16
 	ADD R10, R2, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
 	CMP $1, R4
 	BEQ tail35
 	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail35
 	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V15.S[2]
 tail35:
-	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
+	WORD $0x6ebae5f0 // fcmgt v16.4s, v15.4s, v26.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe76f // fcmgt v15.4s, v27.4s, v15.4s
 	VAND V5.B16, V15.B16, V5.B16
-	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
-	VAND V5.B16, V14.B16, V5.B16
 	ADD R11, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V8.B16
+	VLD1 (R16), V8.S[0]
 	CMP $1, R4
 	BEQ tail36
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V8.S[1]
 	CMP $2, R4
 	BEQ tail36
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V8.S[2]
 tail36:
-	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
+	WORD $0x6ebae511 // fcmgt v17.4s, v8.4s, v26.4s
+	VAND V6.B16, V17.B16, V6.B16
+	WORD $0x6ea8e768 // fcmgt v8.4s, v27.4s, v8.4s
 	VAND V6.B16, V8.B16, V6.B16
-	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
-	VAND V6.B16, V16.B16, V6.B16
 	ADD R12, R2, R15
-	VMOVI $0, V19.B16
-	VLD1 (R15), V19.S[0]
+	VMOVI $0, V18.B16
+	VLD1 (R15), V18.S[0]
 	CMP $1, R4
 	BEQ tail37
 	MOVD $4(R15), R17
-	VLD1 (R17), V19.S[1]
+	VLD1 (R17), V18.S[1]
 	CMP $2, R4
 	BEQ tail37
 	MOVD $8(R15), R17
-	VLD1 (R17), V19.S[2]
+	VLD1 (R17), V18.S[2]
 tail37:
-	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
-	VAND V7.B16, V20.B16, V7.B16
-	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
+	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V7.B16, V19.B16, V7.B16
+	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	VAND V7.B16, V18.B16, V7.B16
 skip29:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R16
@@ -13100,299 +13100,299 @@ skip5:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip19
 	ADD R5, R2, R15
+	VMOVI $0, V19.B16
+	VLD1 (R15), V19.S[0]
+	CMP $1, R4
+	BEQ tail20
+	MOVD $4(R15), R17
+	VLD1 (R17), V19.S[1]
+	CMP $2, R4
+	BEQ tail20
+	MOVD $8(R15), R17
+	VLD1 (R17), V19.S[2]
+tail20:
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	ADD R6, R2, R16
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
+	CMP $1, R4
+	BEQ tail21
+	MOVD $4(R16), R17
+	VLD1 (R17), V20.S[1]
+	CMP $2, R4
+	BEQ tail21
+	MOVD $8(R16), R17
+	VLD1 (R17), V20.S[2]
+tail21:
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	ADD R7, R2, R15
 	VMOVI $0, V21.B16
 	VLD1 (R15), V21.S[0]
 	CMP $1, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $4(R15), R17
 	VLD1 (R17), V21.S[1]
 	CMP $2, R4
-	BEQ tail20
+	BEQ tail22
 	MOVD $8(R15), R17
 	VLD1 (R17), V21.S[2]
-tail20:
-	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	ADD R6, R2, R16
+tail22:
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	ADD R8, R2, R16
 	VMOVI $0, V22.B16
 	VLD1 (R16), V22.S[0]
 	CMP $1, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $4(R16), R17
 	VLD1 (R17), V22.S[1]
 	CMP $2, R4
-	BEQ tail21
+	BEQ tail23
 	MOVD $8(R16), R17
 	VLD1 (R17), V22.S[2]
-tail21:
-	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	ADD R7, R2, R15
+tail23:
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	ADD R9, R2, R15
 	VMOVI $0, V23.B16
 	VLD1 (R15), V23.S[0]
 	CMP $1, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $4(R15), R17
 	VLD1 (R17), V23.S[1]
 	CMP $2, R4
-	BEQ tail22
+	BEQ tail24
 	MOVD $8(R15), R17
 	VLD1 (R17), V23.S[2]
-tail22:
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
-	ADD R8, R2, R16
+tail24:
+	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	ADD R10, R2, R16
 	VMOVI $0, V24.B16
 	VLD1 (R16), V24.S[0]
 	CMP $1, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $4(R16), R17
 	VLD1 (R17), V24.S[1]
 	CMP $2, R4
-	BEQ tail23
+	BEQ tail25
 	MOVD $8(R16), R17
 	VLD1 (R17), V24.S[2]
-tail23:
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	ADD R9, R2, R15
+tail25:
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	ADD R11, R2, R15
 	VMOVI $0, V25.B16
 	VLD1 (R15), V25.S[0]
 	CMP $1, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $4(R15), R17
 	VLD1 (R17), V25.S[1]
 	CMP $2, R4
-	BEQ tail24
+	BEQ tail26
 	MOVD $8(R15), R17
 	VLD1 (R17), V25.S[2]
-tail24:
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	ADD R10, R2, R16
+tail26:
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	ADD R12, R2, R16
 	VMOVI $0, V26.B16
 	VLD1 (R16), V26.S[0]
 	CMP $1, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $4(R16), R17
 	VLD1 (R17), V26.S[1]
 	CMP $2, R4
-	BEQ tail25
+	BEQ tail27
 	MOVD $8(R16), R17
 	VLD1 (R17), V26.S[2]
-tail25:
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
-	ADD R11, R2, R15
+tail27:
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	ADD R13, R2, R15
 	VMOVI $0, V27.B16
 	VLD1 (R15), V27.S[0]
 	CMP $1, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $4(R15), R17
 	VLD1 (R17), V27.S[1]
 	CMP $2, R4
-	BEQ tail26
+	BEQ tail28
 	MOVD $8(R15), R17
 	VLD1 (R17), V27.S[2]
-tail26:
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	ADD R12, R2, R16
-	VMOVI $0, V28.B16
-	VLD1 (R16), V28.S[0]
-	CMP $1, R4
-	BEQ tail27
-	MOVD $4(R16), R17
-	VLD1 (R17), V28.S[1]
-	CMP $2, R4
-	BEQ tail27
-	MOVD $8(R16), R17
-	VLD1 (R17), V28.S[2]
-tail27:
-	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
-	ADD R13, R2, R15
-	VMOVI $0, V29.B16
-	VLD1 (R15), V29.S[0]
-	CMP $1, R4
-	BEQ tail28
-	MOVD $4(R15), R17
-	VLD1 (R17), V29.S[1]
-	CMP $2, R4
-	BEQ tail28
-	MOVD $8(R15), R17
-	VLD1 (R17), V29.S[2]
 tail28:
-	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
 skip19:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip29
-	VLD1R (R2), [V19.S4]
-	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
-	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
-	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
-	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
-	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
-	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
-	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
-	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
-	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
+	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
+	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
+	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
+	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
+	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
 skip29:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip30
-	VLD1R (R2), [V19.S4]
-	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
-	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
-	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
-	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
-	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
-	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
-	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
-	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
-	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
+	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
+	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
+	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
+	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
+	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
+	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
+	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
+	WORD $0x4ea8f788 // fmin v8.4s, v28.4s, v8.4s
 skip30:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip31
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V19.S4]
+	VLD1R (R17), [V29.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V30.S4]
 	ADD R5, R2, R16
-	VMOVI $0, V30.B16
-	VLD1 (R16), V30.S[0]
+	VMOVI $0, V31.B16
+	VLD1 (R16), V31.S[0]
 	CMP $1, R4
 	BEQ tail32
 	MOVD $4(R16), R17
-	VLD1 (R17), V30.S[1]
+	VLD1 (R17), V31.S[1]
 	CMP $2, R4
 	BEQ tail32
 	MOVD $8(R16), R17
-	VLD1 (R17), V30.S[2]
+	VLD1 (R17), V31.S[2]
 tail32:
-	WORD $0x6eb3e7df // fcmgt v31.4s, v30.4s, v19.4s
+	WORD $0x6ebde7ea // fcmgt v10.4s, v31.4s, v29.4s
+	VAND V0.B16, V10.B16, V0.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V0.B16, V31.B16, V0.B16
-	WORD $0x6ebee69e // fcmgt v30.4s, v20.4s, v30.4s
-	VAND V0.B16, V30.B16, V0.B16
 	ADD R6, R2, R15
-	VMOVI $0, V10.B16
-	VLD1 (R15), V10.S[0]
+	VMOVI $0, V11.B16
+	VLD1 (R15), V11.S[0]
 	CMP $1, R4
 	BEQ tail33
 	MOVD $4(R15), R17
-	VLD1 (R17), V10.S[1]
+	VLD1 (R17), V11.S[1]
 	CMP $2, R4
 	BEQ tail33
 	MOVD $8(R15), R17
-	VLD1 (R17), V10.S[2]
+	VLD1 (R17), V11.S[2]
 tail33:
-	WORD $0x6eb3e54b // fcmgt v11.4s, v10.4s, v19.4s
+	WORD $0x6ebde56c // fcmgt v12.4s, v11.4s, v29.4s
+	VAND V1.B16, V12.B16, V1.B16
+	WORD $0x6eabe7cb // fcmgt v11.4s, v30.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-	WORD $0x6eaae68a // fcmgt v10.4s, v20.4s, v10.4s
-	VAND V1.B16, V10.B16, V1.B16
 	ADD R7, R2, R16
-	VMOVI $0, V12.B16
-	VLD1 (R16), V12.S[0]
+	VMOVI $0, V13.B16
+	VLD1 (R16), V13.S[0]
 	CMP $1, R4
 	BEQ tail34
 	MOVD $4(R16), R17
-	VLD1 (R17), V12.S[1]
+	VLD1 (R17), V13.S[1]
 	CMP $2, R4
 	BEQ tail34
 	MOVD $8(R16), R17
-	VLD1 (R17), V12.S[2]
+	VLD1 (R17), V13.S[2]
 tail34:
-	WORD $0x6eb3e58d // fcmgt v13.4s, v12.4s, v19.4s
+	WORD $0x6ebde5ae // fcmgt v14.4s, v13.4s, v29.4s
+	VAND V2.B16, V14.B16, V2.B16
+	WORD $0x6eade7cd // fcmgt v13.4s, v30.4s, v13.4s
 	VAND V2.B16, V13.B16, V2.B16
-	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
-	VAND V2.B16, V12.B16, V2.B16
 	ADD R8, R2, R15
-	VMOVI $0, V14.B16
-	VLD1 (R15), V14.S[0]
+	VMOVI $0, V15.B16
+	VLD1 (R15), V15.S[0]
 	CMP $1, R4
 	BEQ tail35
 	MOVD $4(R15), R17
-	VLD1 (R17), V14.S[1]
+	VLD1 (R17), V15.S[1]
 	CMP $2, R4
 	BEQ tail35
 	MOVD $8(R15), R17
-	VLD1 (R17), V14.S[2]
+	VLD1 (R17), V15.S[2]
 tail35:
-	WORD $0x6eb3e5cf // fcmgt v15.4s, v14.4s, v19.4s
+	WORD $0x6ebde5f0 // fcmgt v16.4s, v15.4s, v29.4s
+	VAND V3.B16, V16.B16, V3.B16
+	WORD $0x6eafe7cf // fcmgt v15.4s, v30.4s, v15.4s
 	VAND V3.B16, V15.B16, V3.B16
-	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
-	VAND V3.B16, V14.B16, V3.B16
 	ADD R9, R2, R16
-	VMOVI $0, V16.B16
-	VLD1 (R16), V16.S[0]
+	VMOVI $0, V17.B16
+	VLD1 (R16), V17.S[0]
 	CMP $1, R4
 	BEQ tail36
 	MOVD $4(R16), R17
-	VLD1 (R17), V16.S[1]
+	VLD1 (R17), V17.S[1]
 	CMP $2, R4
 	BEQ tail36
 	MOVD $8(R16), R17
-	VLD1 (R17), V16.S[2]
+	VLD1 (R17), V17.S[2]
 tail36:
-	WORD $0x6eb3e611 // fcmgt v17.4s, v16.4s, v19.4s
+	WORD $0x6ebde632 // fcmgt v18.4s, v17.4s, v29.4s
+	VAND V4.B16, V18.B16, V4.B16
+	WORD $0x6eb1e7d1 // fcmgt v17.4s, v30.4s, v17.4s
 	VAND V4.B16, V17.B16, V4.B16
-	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
-	VAND V4.B16, V16.B16, V4.B16
 	ADD R10, R2, R15
-	VMOVI $0, V18.B16
-	VLD1 (R15), V18.S[0]
+	VMOVI $0, V9.B16
+	VLD1 (R15), V9.S[0]
 	CMP $1, R4
 	BEQ tail37
 	MOVD $4(R15), R17
-	VLD1 (R17), V18.S[1]
+	VLD1 (R17), V9.S[1]
 	CMP $2, R4
 	BEQ tail37
 	MOVD $8(R15), R17
-	VLD1 (R17), V18.S[2]
+	VLD1 (R17), V9.S[2]
 tail37:
-	WORD $0x6eb3e649 // fcmgt v9.4s, v18.4s, v19.4s
+	WORD $0x6ebde533 // fcmgt v19.4s, v9.4s, v29.4s
+	VAND V5.B16, V19.B16, V5.B16
+	WORD $0x6ea9e7c9 // fcmgt v9.4s, v30.4s, v9.4s
 	VAND V5.B16, V9.B16, V5.B16
-	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
-	VAND V5.B16, V18.B16, V5.B16
 	ADD R11, R2, R16
-	VMOVI $0, V21.B16
-	VLD1 (R16), V21.S[0]
+	VMOVI $0, V20.B16
+	VLD1 (R16), V20.S[0]
 	CMP $1, R4
 	BEQ tail38
 	MOVD $4(R16), R17
-	VLD1 (R17), V21.S[1]
+	VLD1 (R17), V20.S[1]
 	CMP $2, R4
 	BEQ tail38
 	MOVD $8(R16), R17
-	VLD1 (R17), V21.S[2]
+	VLD1 (R17), V20.S[2]
 tail38:
-	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
-	VAND V6.B16, V22.B16, V6.B16
-	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	WORD $0x6ebde695 // fcmgt v21.4s, v20.4s, v29.4s
 	VAND V6.B16, V21.B16, V6.B16
+	WORD $0x6eb4e7d4 // fcmgt v20.4s, v30.4s, v20.4s
+	VAND V6.B16, V20.B16, V6.B16
 	ADD R12, R2, R15
-	VMOVI $0, V23.B16
-	VLD1 (R15), V23.S[0]
+	VMOVI $0, V22.B16
+	VLD1 (R15), V22.S[0]
 	CMP $1, R4
 	BEQ tail39
 	MOVD $4(R15), R17
-	VLD1 (R17), V23.S[1]
+	VLD1 (R17), V22.S[1]
 	CMP $2, R4
 	BEQ tail39
 	MOVD $8(R15), R17
-	VLD1 (R17), V23.S[2]
+	VLD1 (R17), V22.S[2]
 tail39:
-	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
-	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	WORD $0x6ebde6d7 // fcmgt v23.4s, v22.4s, v29.4s
 	VAND V7.B16, V23.B16, V7.B16
+	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
+	VAND V7.B16, V22.B16, V7.B16
 	ADD R13, R2, R16
-	VMOVI $0, V25.B16
-	VLD1 (R16), V25.S[0]
+	VMOVI $0, V24.B16
+	VLD1 (R16), V24.S[0]
 	CMP $1, R4
 	BEQ tail40
 	MOVD $4(R16), R17
-	VLD1 (R17), V25.S[1]
+	VLD1 (R17), V24.S[1]
 	CMP $2, R4
 	BEQ tail40
 	MOVD $8(R16), R17
-	VLD1 (R17), V25.S[2]
+	VLD1 (R17), V24.S[2]
 tail40:
-	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
-	VAND V8.B16, V26.B16, V8.B16
-	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	WORD $0x6ebde719 // fcmgt v25.4s, v24.4s, v29.4s
 	VAND V8.B16, V25.B16, V8.B16
+	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
+	VAND V8.B16, V24.B16, V8.B16
 skip31:
 	MOVD gemmArgs_c(R0), R2
 	ADD R5, R2, R15
@@ -13568,31 +13568,31 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F5
-	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	FMOVQ (R16), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V3.S4]
-	WORD $0x4e20f460 // fmax v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V3.S4]
-	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VLD1R (R2), [V4.S4]
+	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V3.S4]
+	VLD1R (R17), [V5.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V4.S4]
+	VLD1R (R17), [V6.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F6
-	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	FMOVQ (R15), F7
+	WORD $0x6ea5e4e8 // fcmgt v8.4s, v7.4s, v5.4s
+	VAND V0.B16, V8.B16, V0.B16
+	WORD $0x6ea7e4c7 // fcmgt v7.4s, v6.4s, v7.4s
 	VAND V0.B16, V7.B16, V0.B16
-	WORD $0x6ea6e486 // fcmgt v6.4s, v4.4s, v6.4s
-	VAND V0.B16, V6.B16, V0.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -13679,42 +13679,42 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F7
-	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	FMOVQ (R16), F5
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ (R15), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V5.S4]
-	WORD $0x4e20f4a0 // fmax v0.4s, v5.4s, v0.4s
-	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V5.S4]
-	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-	WORD $0x4ea1f4a1 // fmin v1.4s, v5.4s, v1.4s
+	VLD1R (R2), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V5.S4]
+	VLD1R (R17), [V8.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V9.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F9
-	WORD $0x6ea5e52a // fcmgt v10.4s, v9.4s, v5.4s
+	FMOVQ (R16), F10
+	WORD $0x6ea8e54b // fcmgt v11.4s, v10.4s, v8.4s
+	VAND V0.B16, V11.B16, V0.B16
+	WORD $0x6eaae52a // fcmgt v10.4s, v9.4s, v10.4s
 	VAND V0.B16, V10.B16, V0.B16
-	WORD $0x6ea9e4c9 // fcmgt v9.4s, v6.4s, v9.4s
-	VAND V0.B16, V9.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F11
-	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
+	FMOVQ (R15), F12
+	WORD $0x6ea8e58d // fcmgt v13.4s, v12.4s, v8.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace52c // fcmgt v12.4s, v9.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
-	VAND V1.B16, V11.B16, V1.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -13811,53 +13811,53 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F9
-	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	FMOVQ (R16), F7
+	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F10
-	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	FMOVQ (R15), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F11
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	FMOVQ (R16), F9
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V7.S4]
-	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
-	WORD $0x4e21f4e1 // fmax v1.4s, v7.4s, v1.4s
-	WORD $0x4e22f4e2 // fmax v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
+	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
+	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V7.S4]
-	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
-	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
-	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	VLD1R (R2), [V10.S4]
+	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
+	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
+	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V11.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V8.S4]
+	VLD1R (R17), [V12.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6ea7e58d // fcmgt v13.4s, v12.4s, v7.4s
+	FMOVQ (R15), F13
+	WORD $0x6eabe5ae // fcmgt v14.4s, v13.4s, v11.4s
+	VAND V0.B16, V14.B16, V0.B16
+	WORD $0x6eade58d // fcmgt v13.4s, v12.4s, v13.4s
 	VAND V0.B16, V13.B16, V0.B16
-	WORD $0x6eace50c // fcmgt v12.4s, v8.4s, v12.4s
-	VAND V0.B16, V12.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	FMOVQ (R16), F15
+	WORD $0x6eabe5f0 // fcmgt v16.4s, v15.4s, v11.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe58f // fcmgt v15.4s, v12.4s, v15.4s
 	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee50e // fcmgt v14.4s, v8.4s, v14.4s
-	VAND V1.B16, V14.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6ea7e611 // fcmgt v17.4s, v16.4s, v7.4s
+	FMOVQ (R15), F17
+	WORD $0x6eabe632 // fcmgt v18.4s, v17.4s, v11.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
 	VAND V2.B16, V17.B16, V2.B16
-	WORD $0x6eb0e510 // fcmgt v16.4s, v8.4s, v16.4s
-	VAND V2.B16, V16.B16, V2.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -13964,64 +13964,64 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F11
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
+	FMOVQ (R16), F9
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	FMOVQ (R15), F10
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	FMOVQ (R16), F11
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	FMOVQ (R15), F12
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
-	WORD $0x4e23f523 // fmax v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
-	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
+	VLD1R (R2), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V14.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V15.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x6ea9e5f0 // fcmgt v16.4s, v15.4s, v9.4s
+	FMOVQ (R16), F16
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V0.B16, V17.B16, V0.B16
+	WORD $0x6eb0e5f0 // fcmgt v16.4s, v15.4s, v16.4s
 	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe54f // fcmgt v15.4s, v10.4s, v15.4s
-	VAND V0.B16, V15.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F17
-	WORD $0x6ea9e632 // fcmgt v18.4s, v17.4s, v9.4s
+	FMOVQ (R15), F18
+	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
+	VAND V1.B16, V19.B16, V1.B16
+	WORD $0x6eb2e5f2 // fcmgt v18.4s, v15.4s, v18.4s
 	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e551 // fcmgt v17.4s, v10.4s, v17.4s
-	VAND V1.B16, V17.B16, V1.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x6ea9e674 // fcmgt v20.4s, v19.4s, v9.4s
+	FMOVQ (R16), F20
+	WORD $0x6eaee695 // fcmgt v21.4s, v20.4s, v14.4s
+	VAND V2.B16, V21.B16, V2.B16
+	WORD $0x6eb4e5f4 // fcmgt v20.4s, v15.4s, v20.4s
 	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e553 // fcmgt v19.4s, v10.4s, v19.4s
-	VAND V2.B16, V19.B16, V2.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x6ea9e6b6 // fcmgt v22.4s, v21.4s, v9.4s
+	FMOVQ (R15), F22
+	WORD $0x6eaee6d7 // fcmgt v23.4s, v22.4s, v14.4s
+	VAND V3.B16, V23.B16, V3.B16
+	WORD $0x6eb6e5f6 // fcmgt v22.4s, v15.4s, v22.4s
 	VAND V3.B16, V22.B16, V3.B16
-	WORD $0x6eb5e555 // fcmgt v21.4s, v10.4s, v21.4s
-	VAND V3.B16, V21.B16, V3.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -14138,75 +14138,75 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F13
-	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
+	FMOVQ (R16), F11
+	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	FMOVQ (R15), F12
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	FMOVQ (R16), F13
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V11.S4]
-	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
-	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
-	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
-	WORD $0x4e23f563 // fmax v3.4s, v11.4s, v3.4s
-	WORD $0x4e24f564 // fmax v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V11.S4]
-	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
-	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
-	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
-	WORD $0x4ea3f563 // fmin v3.4s, v11.4s, v3.4s
-	WORD $0x4ea4f564 // fmin v4.4s, v11.4s, v4.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V18.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
+	FMOVQ (R15), F19
+	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
+	VAND V0.B16, V20.B16, V0.B16
+	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V0.B16, V19.B16, V0.B16
-	WORD $0x6eb2e592 // fcmgt v18.4s, v12.4s, v18.4s
-	VAND V0.B16, V18.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F20
-	WORD $0x6eabe695 // fcmgt v21.4s, v20.4s, v11.4s
+	FMOVQ (R16), F21
+	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
+	VAND V1.B16, V22.B16, V1.B16
+	WORD $0x6eb5e655 // fcmgt v21.4s, v18.4s, v21.4s
 	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6eb4e594 // fcmgt v20.4s, v12.4s, v20.4s
-	VAND V1.B16, V20.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x6eabe6d7 // fcmgt v23.4s, v22.4s, v11.4s
+	FMOVQ (R15), F23
+	WORD $0x6eb1e6f8 // fcmgt v24.4s, v23.4s, v17.4s
+	VAND V2.B16, V24.B16, V2.B16
+	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
 	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6eabe719 // fcmgt v25.4s, v24.4s, v11.4s
+	FMOVQ (R16), F25
+	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
-	VAND V3.B16, V24.B16, V3.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6eabe75b // fcmgt v27.4s, v26.4s, v11.4s
+	FMOVQ (R15), F27
+	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	VAND V4.B16, V28.B16, V4.B16
+	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
 	VAND V4.B16, V27.B16, V4.B16
-	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
-	VAND V4.B16, V26.B16, V4.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -14333,86 +14333,86 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	FMOVQ (R16), F13
+	WORD $0x4e2dd400 // fadd v0.4s, v0.4s, v13.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V13.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V13.S4]
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
+	VLD1R (R2), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V13.S4]
+	VLD1R (R17), [V20.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V21.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x6eade6b6 // fcmgt v22.4s, v21.4s, v13.4s
+	FMOVQ (R16), F22
+	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
+	VAND V0.B16, V23.B16, V0.B16
+	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
 	VAND V0.B16, V22.B16, V0.B16
-	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
-	VAND V0.B16, V21.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F23
-	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
+	FMOVQ (R15), F24
+	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
-	VAND V1.B16, V23.B16, V1.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
+	FMOVQ (R16), F26
+	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
+	VAND V2.B16, V27.B16, V2.B16
+	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
+	FMOVQ (R15), F28
+	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
+	VAND V3.B16, V29.B16, V3.B16
+	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
 	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
-	VAND V3.B16, V27.B16, V3.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
+	FMOVQ (R16), F30
+	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
+	VAND V4.B16, V31.B16, V4.B16
+	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
 	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
-	VAND V4.B16, V29.B16, V4.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6eade7e7 // fcmgt v7.4s, v31.4s, v13.4s
+	FMOVQ (R15), F7
+	WORD $0x6eb4e4e8 // fcmgt v8.4s, v7.4s, v20.4s
+	VAND V5.B16, V8.B16, V5.B16
+	WORD $0x6ea7e6a7 // fcmgt v7.4s, v21.4s, v7.4s
 	VAND V5.B16, V7.B16, V5.B16
-	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
-	VAND V5.B16, V31.B16, V5.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -14549,97 +14549,97 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x6eafe719 // fcmgt v25.4s, v24.4s, v15.4s
+	FMOVQ (R15), F25
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e618 // fcmgt v24.4s, v16.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6eafe75b // fcmgt v27.4s, v26.4s, v15.4s
+	FMOVQ (R16), F27
+	WORD $0x6eb7e77c // fcmgt v28.4s, v27.4s, v23.4s
+	VAND V1.B16, V28.B16, V1.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
 	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae61a // fcmgt v26.4s, v16.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6eafe79d // fcmgt v29.4s, v28.4s, v15.4s
+	FMOVQ (R15), F29
+	WORD $0x6eb7e7be // fcmgt v30.4s, v29.4s, v23.4s
+	VAND V2.B16, V30.B16, V2.B16
+	WORD $0x6ebde71d // fcmgt v29.4s, v24.4s, v29.4s
 	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce61c // fcmgt v28.4s, v16.4s, v28.4s
-	VAND V2.B16, V28.B16, V2.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6eafe7df // fcmgt v31.4s, v30.4s, v15.4s
+	FMOVQ (R16), F31
+	WORD $0x6eb7e7e8 // fcmgt v8.4s, v31.4s, v23.4s
+	VAND V3.B16, V8.B16, V3.B16
+	WORD $0x6ebfe71f // fcmgt v31.4s, v24.4s, v31.4s
 	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee61e // fcmgt v30.4s, v16.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x6eafe509 // fcmgt v9.4s, v8.4s, v15.4s
+	FMOVQ (R15), F9
+	WORD $0x6eb7e52a // fcmgt v10.4s, v9.4s, v23.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e709 // fcmgt v9.4s, v24.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6ea8e608 // fcmgt v8.4s, v16.4s, v8.4s
-	VAND V4.B16, V8.B16, V4.B16
 	ADD R9, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	FMOVQ (R16), F11
+	WORD $0x6eb7e56c // fcmgt v12.4s, v11.4s, v23.4s
+	VAND V5.B16, V12.B16, V5.B16
+	WORD $0x6eabe70b // fcmgt v11.4s, v24.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 	ADD R10, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6eafe58d // fcmgt v13.4s, v12.4s, v15.4s
+	FMOVQ (R15), F13
+	WORD $0x6eb7e5ae // fcmgt v14.4s, v13.4s, v23.4s
+	VAND V6.B16, V14.B16, V6.B16
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
 	VAND V6.B16, V13.B16, V6.B16
-	WORD $0x6eace60c // fcmgt v12.4s, v16.4s, v12.4s
-	VAND V6.B16, V12.B16, V6.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -14786,108 +14786,108 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	FMOVQ (R16), F17
+	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ (R16), F23
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
 	ADD R11, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V17.S4]
-	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
-	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
-	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
-	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
-	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
-	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
-	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
-	WORD $0x4e27f627 // fmax v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4e20f720 // fmax v0.4s, v25.4s, v0.4s
+	WORD $0x4e21f721 // fmax v1.4s, v25.4s, v1.4s
+	WORD $0x4e22f722 // fmax v2.4s, v25.4s, v2.4s
+	WORD $0x4e23f723 // fmax v3.4s, v25.4s, v3.4s
+	WORD $0x4e24f724 // fmax v4.4s, v25.4s, v4.4s
+	WORD $0x4e25f725 // fmax v5.4s, v25.4s, v5.4s
+	WORD $0x4e26f726 // fmax v6.4s, v25.4s, v6.4s
+	WORD $0x4e27f727 // fmax v7.4s, v25.4s, v7.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V17.S4]
-	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
-	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
-	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
-	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
-	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
-	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
-	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
-	WORD $0x4ea7f627 // fmin v7.4s, v17.4s, v7.4s
+	VLD1R (R2), [V25.S4]
+	WORD $0x4ea0f720 // fmin v0.4s, v25.4s, v0.4s
+	WORD $0x4ea1f721 // fmin v1.4s, v25.4s, v1.4s
+	WORD $0x4ea2f722 // fmin v2.4s, v25.4s, v2.4s
+	WORD $0x4ea3f723 // fmin v3.4s, v25.4s, v3.4s
+	WORD $0x4ea4f724 // fmin v4.4s, v25.4s, v4.4s
+	WORD $0x4ea5f725 // fmin v5.4s, v25.4s, v5.4s
+	WORD $0x4ea6f726 // fmin v6.4s, v25.4s, v6.4s
+	WORD $0x4ea7f727 // fmin v7.4s, v25.4s, v7.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V17.S4]
+	VLD1R (R17), [V26.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V18.S4]
+	VLD1R (R17), [V27.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6eb1e77c // fcmgt v28.4s, v27.4s, v17.4s
+	FMOVQ (R16), F28
+	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
+	VAND V0.B16, V29.B16, V0.B16
+	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
 	VAND V0.B16, V28.B16, V0.B16
-	WORD $0x6ebbe65b // fcmgt v27.4s, v18.4s, v27.4s
-	VAND V0.B16, V27.B16, V0.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6eb1e7be // fcmgt v30.4s, v29.4s, v17.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
+	VAND V1.B16, V31.B16, V1.B16
+	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
 	VAND V1.B16, V30.B16, V1.B16
-	WORD $0x6ebde65d // fcmgt v29.4s, v18.4s, v29.4s
-	VAND V1.B16, V29.B16, V1.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x6eb1e7e9 // fcmgt v9.4s, v31.4s, v17.4s
+	FMOVQ (R16), F9
+	WORD $0x6ebae52a // fcmgt v10.4s, v9.4s, v26.4s
+	VAND V2.B16, V10.B16, V2.B16
+	WORD $0x6ea9e769 // fcmgt v9.4s, v27.4s, v9.4s
 	VAND V2.B16, V9.B16, V2.B16
-	WORD $0x6ebfe65f // fcmgt v31.4s, v18.4s, v31.4s
-	VAND V2.B16, V31.B16, V2.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F10
-	WORD $0x6eb1e54b // fcmgt v11.4s, v10.4s, v17.4s
+	FMOVQ (R15), F11
+	WORD $0x6ebae56c // fcmgt v12.4s, v11.4s, v26.4s
+	VAND V3.B16, V12.B16, V3.B16
+	WORD $0x6eabe76b // fcmgt v11.4s, v27.4s, v11.4s
 	VAND V3.B16, V11.B16, V3.B16
-	WORD $0x6eaae64a // fcmgt v10.4s, v18.4s, v10.4s
-	VAND V3.B16, V10.B16, V3.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F12
-	WORD $0x6eb1e58d // fcmgt v13.4s, v12.4s, v17.4s
+	FMOVQ (R16), F13
+	WORD $0x6ebae5ae // fcmgt v14.4s, v13.4s, v26.4s
+	VAND V4.B16, V14.B16, V4.B16
+	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
 	VAND V4.B16, V13.B16, V4.B16
-	WORD $0x6eace64c // fcmgt v12.4s, v18.4s, v12.4s
-	VAND V4.B16, V12.B16, V4.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x6eb1e5cf // fcmgt v15.4s, v14.4s, v17.4s
+	FMOVQ (R15), F15
+	WORD $0x6ebae5f0 // fcmgt v16.4s, v15.4s, v26.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe76f // fcmgt v15.4s, v27.4s, v15.4s
 	VAND V5.B16, V15.B16, V5.B16
-	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
-	VAND V5.B16, V14.B16, V5.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x6eb1e608 // fcmgt v8.4s, v16.4s, v17.4s
+	FMOVQ (R16), F8
+	WORD $0x6ebae511 // fcmgt v17.4s, v8.4s, v26.4s
+	VAND V6.B16, V17.B16, V6.B16
+	WORD $0x6ea8e768 // fcmgt v8.4s, v27.4s, v8.4s
 	VAND V6.B16, V8.B16, V6.B16
-	WORD $0x6eb0e650 // fcmgt v16.4s, v18.4s, v16.4s
-	VAND V6.B16, V16.B16, V6.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
-	VAND V7.B16, V20.B16, V7.B16
-	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
+	FMOVQ (R15), F18
+	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
 	VAND V7.B16, V19.B16, V7.B16
+	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	VAND V7.B16, V18.B16, V7.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -15044,119 +15044,119 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
+	FMOVQ (R16), F21
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	FMOVQ (R16), F23
+	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R10, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
+	FMOVQ (R16), F25
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
 	ADD R11, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
 	ADD R12, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
+	FMOVQ (R16), F27
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V19.S4]
-	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
-	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
-	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
-	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
-	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
-	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
-	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
-	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
-	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
+	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
+	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
+	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
+	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
+	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V19.S4]
-	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
-	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
-	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
-	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
-	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
-	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
-	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
-	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
-	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
+	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
+	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
+	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
+	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
+	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
+	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
+	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
+	WORD $0x4ea8f788 // fmin v8.4s, v28.4s, v8.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V19.S4]
+	VLD1R (R17), [V29.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V30.S4]
 	ADD R4, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6eb3e7df // fcmgt v31.4s, v30.4s, v19.4s
+	FMOVQ (R15), F31
+	WORD $0x6ebde7ea // fcmgt v10.4s, v31.4s, v29.4s
+	VAND V0.B16, V10.B16, V0.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V0.B16, V31.B16, V0.B16
-	WORD $0x6ebee69e // fcmgt v30.4s, v20.4s, v30.4s
-	VAND V0.B16, V30.B16, V0.B16
 	ADD R5, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x6eb3e54b // fcmgt v11.4s, v10.4s, v19.4s
+	FMOVQ (R16), F11
+	WORD $0x6ebde56c // fcmgt v12.4s, v11.4s, v29.4s
+	VAND V1.B16, V12.B16, V1.B16
+	WORD $0x6eabe7cb // fcmgt v11.4s, v30.4s, v11.4s
 	VAND V1.B16, V11.B16, V1.B16
-	WORD $0x6eaae68a // fcmgt v10.4s, v20.4s, v10.4s
-	VAND V1.B16, V10.B16, V1.B16
 	ADD R6, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6eb3e58d // fcmgt v13.4s, v12.4s, v19.4s
+	FMOVQ (R15), F13
+	WORD $0x6ebde5ae // fcmgt v14.4s, v13.4s, v29.4s
+	VAND V2.B16, V14.B16, V2.B16
+	WORD $0x6eade7cd // fcmgt v13.4s, v30.4s, v13.4s
 	VAND V2.B16, V13.B16, V2.B16
-	WORD $0x6eace68c // fcmgt v12.4s, v20.4s, v12.4s
-	VAND V2.B16, V12.B16, V2.B16
 	ADD R7, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6eb3e5cf // fcmgt v15.4s, v14.4s, v19.4s
+	FMOVQ (R16), F15
+	WORD $0x6ebde5f0 // fcmgt v16.4s, v15.4s, v29.4s
+	VAND V3.B16, V16.B16, V3.B16
+	WORD $0x6eafe7cf // fcmgt v15.4s, v30.4s, v15.4s
 	VAND V3.B16, V15.B16, V3.B16
-	WORD $0x6eaee68e // fcmgt v14.4s, v20.4s, v14.4s
-	VAND V3.B16, V14.B16, V3.B16
 	ADD R8, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6eb3e611 // fcmgt v17.4s, v16.4s, v19.4s
+	FMOVQ (R15), F17
+	WORD $0x6ebde632 // fcmgt v18.4s, v17.4s, v29.4s
+	VAND V4.B16, V18.B16, V4.B16
+	WORD $0x6eb1e7d1 // fcmgt v17.4s, v30.4s, v17.4s
 	VAND V4.B16, V17.B16, V4.B16
-	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
-	VAND V4.B16, V16.B16, V4.B16
 	ADD R9, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x6eb3e649 // fcmgt v9.4s, v18.4s, v19.4s
+	FMOVQ (R16), F9
+	WORD $0x6ebde533 // fcmgt v19.4s, v9.4s, v29.4s
+	VAND V5.B16, V19.B16, V5.B16
+	WORD $0x6ea9e7c9 // fcmgt v9.4s, v30.4s, v9.4s
 	VAND V5.B16, V9.B16, V5.B16
-	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
-	VAND V5.B16, V18.B16, V5.B16
 	ADD R10, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
-	VAND V6.B16, V22.B16, V6.B16
-	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	FMOVQ (R15), F20
+	WORD $0x6ebde695 // fcmgt v21.4s, v20.4s, v29.4s
 	VAND V6.B16, V21.B16, V6.B16
+	WORD $0x6eb4e7d4 // fcmgt v20.4s, v30.4s, v20.4s
+	VAND V6.B16, V20.B16, V6.B16
 	ADD R11, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
-	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	FMOVQ (R16), F22
+	WORD $0x6ebde6d7 // fcmgt v23.4s, v22.4s, v29.4s
 	VAND V7.B16, V23.B16, V7.B16
+	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
+	VAND V7.B16, V22.B16, V7.B16
 	ADD R12, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
-	VAND V8.B16, V26.B16, V8.B16
-	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	FMOVQ (R15), F24
+	WORD $0x6ebde719 // fcmgt v25.4s, v24.4s, v29.4s
 	VAND V8.B16, V25.B16, V8.B16
+	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
+	VAND V8.B16, V24.B16, V8.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -15254,40 +15254,40 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	FMOVQ 16(R15), F9
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FMOVQ (R15), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ 16(R15), F7
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V6.S4]
-	WORD $0x4e20f4c0 // fmax v0.4s, v6.4s, v0.4s
-	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
+	VLD1R (R2), [V8.S4]
+	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
+	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V6.S4]
-	WORD $0x4ea0f4c0 // fmin v0.4s, v6.4s, v0.4s
-	WORD $0x4ea1f4c1 // fmin v1.4s, v6.4s, v1.4s
+	VLD1R (R2), [V8.S4]
+	WORD $0x4ea0f500 // fmin v0.4s, v8.4s, v0.4s
+	WORD $0x4ea1f501 // fmin v1.4s, v8.4s, v1.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V6.S4]
+	VLD1R (R17), [V9.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V7.S4]
+	VLD1R (R17), [V10.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x6ea6e54b // fcmgt v11.4s, v10.4s, v6.4s
+	FMOVQ (R16), F11
+	WORD $0x6ea9e56c // fcmgt v12.4s, v11.4s, v9.4s
+	VAND V0.B16, V12.B16, V0.B16
+	WORD $0x6eabe54b // fcmgt v11.4s, v10.4s, v11.4s
 	VAND V0.B16, V11.B16, V0.B16
-	WORD $0x6eaae4ea // fcmgt v10.4s, v7.4s, v10.4s
-	VAND V0.B16, V10.B16, V0.B16
-	FMOVQ 16(R16), F12
-	WORD $0x6ea6e58d // fcmgt v13.4s, v12.4s, v6.4s
+	FMOVQ 16(R16), F13
+	WORD $0x6ea9e5ae // fcmgt v14.4s, v13.4s, v9.4s
+	VAND V1.B16, V14.B16, V1.B16
+	WORD $0x6eade54d // fcmgt v13.4s, v10.4s, v13.4s
 	VAND V1.B16, V13.B16, V1.B16
-	WORD $0x6eace4ec // fcmgt v12.4s, v7.4s, v12.4s
-	VAND V1.B16, V12.B16, V1.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -15380,60 +15380,60 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F12
-	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
-	FMOVQ 16(R16), F13
-	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	FMOVQ (R16), F10
+	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
+	FMOVQ 16(R16), F11
+	WORD $0x4e2bd421 // fadd v1.4s, v1.4s, v11.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
-	FMOVQ 16(R15), F15
-	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	FMOVQ (R15), F12
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	FMOVQ 16(R15), F13
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V10.S4]
-	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
-	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
-	WORD $0x4e22f542 // fmax v2.4s, v10.4s, v2.4s
-	WORD $0x4e23f543 // fmax v3.4s, v10.4s, v3.4s
+	VLD1R (R2), [V14.S4]
+	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
+	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
+	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
+	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V10.S4]
-	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
-	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
-	WORD $0x4ea2f542 // fmin v2.4s, v10.4s, v2.4s
-	WORD $0x4ea3f543 // fmin v3.4s, v10.4s, v3.4s
+	VLD1R (R2), [V14.S4]
+	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
+	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
+	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
+	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V15.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V11.S4]
+	VLD1R (R17), [V16.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x6eaae611 // fcmgt v17.4s, v16.4s, v10.4s
+	FMOVQ (R16), F17
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V0.B16, V18.B16, V0.B16
+	WORD $0x6eb1e611 // fcmgt v17.4s, v16.4s, v17.4s
 	VAND V0.B16, V17.B16, V0.B16
-	WORD $0x6eb0e570 // fcmgt v16.4s, v11.4s, v16.4s
-	VAND V0.B16, V16.B16, V0.B16
-	FMOVQ 16(R16), F18
-	WORD $0x6eaae653 // fcmgt v19.4s, v18.4s, v10.4s
+	FMOVQ 16(R16), F19
+	WORD $0x6eafe674 // fcmgt v20.4s, v19.4s, v15.4s
+	VAND V1.B16, V20.B16, V1.B16
+	WORD $0x6eb3e613 // fcmgt v19.4s, v16.4s, v19.4s
 	VAND V1.B16, V19.B16, V1.B16
-	WORD $0x6eb2e572 // fcmgt v18.4s, v11.4s, v18.4s
-	VAND V1.B16, V18.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x6eaae695 // fcmgt v21.4s, v20.4s, v10.4s
+	FMOVQ (R15), F21
+	WORD $0x6eafe6b6 // fcmgt v22.4s, v21.4s, v15.4s
+	VAND V2.B16, V22.B16, V2.B16
+	WORD $0x6eb5e615 // fcmgt v21.4s, v16.4s, v21.4s
 	VAND V2.B16, V21.B16, V2.B16
-	WORD $0x6eb4e574 // fcmgt v20.4s, v11.4s, v20.4s
-	VAND V2.B16, V20.B16, V2.B16
-	FMOVQ 16(R15), F22
-	WORD $0x6eaae6d7 // fcmgt v23.4s, v22.4s, v10.4s
+	FMOVQ 16(R15), F23
+	WORD $0x6eafe6f8 // fcmgt v24.4s, v23.4s, v15.4s
+	VAND V3.B16, V24.B16, V3.B16
+	WORD $0x6eb7e617 // fcmgt v23.4s, v16.4s, v23.4s
 	VAND V3.B16, V23.B16, V3.B16
-	WORD $0x6eb6e576 // fcmgt v22.4s, v11.4s, v22.4s
-	VAND V3.B16, V22.B16, V3.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -15539,80 +15539,80 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	FMOVQ 16(R15), F17
-	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	FMOVQ 16(R15), F15
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ (R16), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	FMOVQ 16(R16), F17
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V14.S4]
-	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
-	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
-	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
-	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
-	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
-	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
+	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
+	WORD $0x4e22f682 // fmax v2.4s, v20.4s, v2.4s
+	WORD $0x4e23f683 // fmax v3.4s, v20.4s, v3.4s
+	WORD $0x4e24f684 // fmax v4.4s, v20.4s, v4.4s
+	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V14.S4]
-	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
-	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
-	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
-	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
-	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
-	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
+	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
+	WORD $0x4ea2f682 // fmin v2.4s, v20.4s, v2.4s
+	WORD $0x4ea3f683 // fmin v3.4s, v20.4s, v3.4s
+	WORD $0x4ea4f684 // fmin v4.4s, v20.4s, v4.4s
+	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V14.S4]
+	VLD1R (R17), [V21.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V22.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6eaee6d7 // fcmgt v23.4s, v22.4s, v14.4s
+	FMOVQ (R16), F23
+	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
+	VAND V0.B16, V24.B16, V0.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
 	VAND V0.B16, V23.B16, V0.B16
-	WORD $0x6eb6e5f6 // fcmgt v22.4s, v15.4s, v22.4s
-	VAND V0.B16, V22.B16, V0.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6eaee719 // fcmgt v25.4s, v24.4s, v14.4s
+	FMOVQ 16(R16), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
+	VAND V1.B16, V26.B16, V1.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
 	VAND V1.B16, V25.B16, V1.B16
-	WORD $0x6eb8e5f8 // fcmgt v24.4s, v15.4s, v24.4s
-	VAND V1.B16, V24.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6eaee75b // fcmgt v27.4s, v26.4s, v14.4s
+	FMOVQ (R15), F27
+	WORD $0x6eb5e77c // fcmgt v28.4s, v27.4s, v21.4s
+	VAND V2.B16, V28.B16, V2.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
 	VAND V2.B16, V27.B16, V2.B16
-	WORD $0x6ebae5fa // fcmgt v26.4s, v15.4s, v26.4s
-	VAND V2.B16, V26.B16, V2.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6eaee79d // fcmgt v29.4s, v28.4s, v14.4s
+	FMOVQ 16(R15), F29
+	WORD $0x6eb5e7be // fcmgt v30.4s, v29.4s, v21.4s
+	VAND V3.B16, V30.B16, V3.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
 	VAND V3.B16, V29.B16, V3.B16
-	WORD $0x6ebce5fc // fcmgt v28.4s, v15.4s, v28.4s
-	VAND V3.B16, V28.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6eaee7df // fcmgt v31.4s, v30.4s, v14.4s
+	FMOVQ (R16), F31
+	WORD $0x6eb5e7e8 // fcmgt v8.4s, v31.4s, v21.4s
+	VAND V4.B16, V8.B16, V4.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
 	VAND V4.B16, V31.B16, V4.B16
-	WORD $0x6ebee5fe // fcmgt v30.4s, v15.4s, v30.4s
-	VAND V4.B16, V30.B16, V4.B16
-	FMOVQ 16(R16), F8
-	WORD $0x6eaee509 // fcmgt v9.4s, v8.4s, v14.4s
+	FMOVQ 16(R16), F9
+	WORD $0x6eb5e52a // fcmgt v10.4s, v9.4s, v21.4s
+	VAND V5.B16, V10.B16, V5.B16
+	WORD $0x6ea9e6c9 // fcmgt v9.4s, v22.4s, v9.4s
 	VAND V5.B16, V9.B16, V5.B16
-	WORD $0x6ea8e5e8 // fcmgt v8.4s, v15.4s, v8.4s
-	VAND V5.B16, V8.B16, V5.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -15731,100 +15731,100 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F20
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVQ 16(R16), F21
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	FMOVQ (R16), F18
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVQ 16(R16), F19
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	FMOVQ 16(R15), F23
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	FMOVQ 16(R15), F21
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
-	FMOVQ 16(R16), F25
-	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	FMOVQ (R16), F22
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	FMOVQ 16(R16), F23
+	WORD $0x4e37d4a5 // fadd v5.4s, v5.4s, v23.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
-	FMOVQ 16(R15), F27
-	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V18.S4]
-	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
-	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
-	WORD $0x4e22f642 // fmax v2.4s, v18.4s, v2.4s
-	WORD $0x4e23f643 // fmax v3.4s, v18.4s, v3.4s
-	WORD $0x4e24f644 // fmax v4.4s, v18.4s, v4.4s
-	WORD $0x4e25f645 // fmax v5.4s, v18.4s, v5.4s
-	WORD $0x4e26f646 // fmax v6.4s, v18.4s, v6.4s
-	WORD $0x4e27f647 // fmax v7.4s, v18.4s, v7.4s
+	VLD1R (R2), [V26.S4]
+	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
+	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
+	WORD $0x4e22f742 // fmax v2.4s, v26.4s, v2.4s
+	WORD $0x4e23f743 // fmax v3.4s, v26.4s, v3.4s
+	WORD $0x4e24f744 // fmax v4.4s, v26.4s, v4.4s
+	WORD $0x4e25f745 // fmax v5.4s, v26.4s, v5.4s
+	WORD $0x4e26f746 // fmax v6.4s, v26.4s, v6.4s
+	WORD $0x4e27f747 // fmax v7.4s, v26.4s, v7.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V18.S4]
-	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
-	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
-	WORD $0x4ea2f642 // fmin v2.4s, v18.4s, v2.4s
-	WORD $0x4ea3f643 // fmin v3.4s, v18.4s, v3.4s
-	WORD $0x4ea4f644 // fmin v4.4s, v18.4s, v4.4s
-	WORD $0x4ea5f645 // fmin v5.4s, v18.4s, v5.4s
-	WORD $0x4ea6f646 // fmin v6.4s, v18.4s, v6.4s
-	WORD $0x4ea7f647 // fmin v7.4s, v18.4s, v7.4s
+	VLD1R (R2), [V26.S4]
+	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
+	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
+	WORD $0x4ea2f742 // fmin v2.4s, v26.4s, v2.4s
+	WORD $0x4ea3f743 // fmin v3.4s, v26.4s, v3.4s
+	WORD $0x4ea4f744 // fmin v4.4s, v26.4s, v4.4s
+	WORD $0x4ea5f745 // fmin v5.4s, v26.4s, v5.4s
+	WORD $0x4ea6f746 // fmin v6.4s, v26.4s, v6.4s
+	WORD $0x4ea7f747 // fmin v7.4s, v26.4s, v7.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V18.S4]
+	VLD1R (R17), [V27.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V19.S4]
+	VLD1R (R17), [V28.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6eb2e79d // fcmgt v29.4s, v28.4s, v18.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
+	VAND V0.B16, V30.B16, V0.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V0.B16, V29.B16, V0.B16
-	WORD $0x6ebce67c // fcmgt v28.4s, v19.4s, v28.4s
-	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6eb2e7df // fcmgt v31.4s, v30.4s, v18.4s
+	FMOVQ 16(R16), F31
+	WORD $0x6ebbe7ea // fcmgt v10.4s, v31.4s, v27.4s
+	VAND V1.B16, V10.B16, V1.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
 	VAND V1.B16, V31.B16, V1.B16
-	WORD $0x6ebee67e // fcmgt v30.4s, v19.4s, v30.4s
-	VAND V1.B16, V30.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F10
-	WORD $0x6eb2e54b // fcmgt v11.4s, v10.4s, v18.4s
+	FMOVQ (R15), F11
+	WORD $0x6ebbe56c // fcmgt v12.4s, v11.4s, v27.4s
+	VAND V2.B16, V12.B16, V2.B16
+	WORD $0x6eabe78b // fcmgt v11.4s, v28.4s, v11.4s
 	VAND V2.B16, V11.B16, V2.B16
-	WORD $0x6eaae66a // fcmgt v10.4s, v19.4s, v10.4s
-	VAND V2.B16, V10.B16, V2.B16
-	FMOVQ 16(R15), F12
-	WORD $0x6eb2e58d // fcmgt v13.4s, v12.4s, v18.4s
+	FMOVQ 16(R15), F13
+	WORD $0x6ebbe5ae // fcmgt v14.4s, v13.4s, v27.4s
+	VAND V3.B16, V14.B16, V3.B16
+	WORD $0x6eade78d // fcmgt v13.4s, v28.4s, v13.4s
 	VAND V3.B16, V13.B16, V3.B16
-	WORD $0x6eace66c // fcmgt v12.4s, v19.4s, v12.4s
-	VAND V3.B16, V12.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6eb2e5cf // fcmgt v15.4s, v14.4s, v18.4s
+	FMOVQ (R16), F15
+	WORD $0x6ebbe5f0 // fcmgt v16.4s, v15.4s, v27.4s
+	VAND V4.B16, V16.B16, V4.B16
+	WORD $0x6eafe78f // fcmgt v15.4s, v28.4s, v15.4s
 	VAND V4.B16, V15.B16, V4.B16
-	WORD $0x6eaee66e // fcmgt v14.4s, v19.4s, v14.4s
-	VAND V4.B16, V14.B16, V4.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6eb2e611 // fcmgt v17.4s, v16.4s, v18.4s
+	FMOVQ 16(R16), F17
+	WORD $0x6ebbe628 // fcmgt v8.4s, v17.4s, v27.4s
+	VAND V5.B16, V8.B16, V5.B16
+	WORD $0x6eb1e791 // fcmgt v17.4s, v28.4s, v17.4s
 	VAND V5.B16, V17.B16, V5.B16
-	WORD $0x6eb0e670 // fcmgt v16.4s, v19.4s, v16.4s
-	VAND V5.B16, V16.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F8
-	WORD $0x6eb2e509 // fcmgt v9.4s, v8.4s, v18.4s
+	FMOVQ (R15), F9
+	WORD $0x6ebbe532 // fcmgt v18.4s, v9.4s, v27.4s
+	VAND V6.B16, V18.B16, V6.B16
+	WORD $0x6ea9e789 // fcmgt v9.4s, v28.4s, v9.4s
 	VAND V6.B16, V9.B16, V6.B16
-	WORD $0x6ea8e668 // fcmgt v8.4s, v19.4s, v8.4s
-	VAND V6.B16, V8.B16, V6.B16
-	FMOVQ 16(R15), F20
-	WORD $0x6eb2e695 // fcmgt v21.4s, v20.4s, v18.4s
-	VAND V7.B16, V21.B16, V7.B16
-	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
+	FMOVQ 16(R15), F19
+	WORD $0x6ebbe674 // fcmgt v20.4s, v19.4s, v27.4s
 	VAND V7.B16, V20.B16, V7.B16
+	WORD $0x6eb3e793 // fcmgt v19.4s, v28.4s, v19.4s
+	VAND V7.B16, V19.B16, V7.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -15956,120 +15956,120 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd484 // fadd v4.4s, v4.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
 	ADD R7, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
 	ADD R8, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
-	FMOVQ 16(R15), F13
-	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V22.S4]
-	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
-	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
-	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
-	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
-	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
-	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
-	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
-	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
-	WORD $0x4e28f6c8 // fmax v8.4s, v22.4s, v8.4s
-	WORD $0x4e29f6c9 // fmax v9.4s, v22.4s, v9.4s
+	VLD1R (R2), [V12.S4]
+	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
+	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
+	WORD $0x4e24f584 // fmax v4.4s, v12.4s, v4.4s
+	WORD $0x4e25f585 // fmax v5.4s, v12.4s, v5.4s
+	WORD $0x4e26f586 // fmax v6.4s, v12.4s, v6.4s
+	WORD $0x4e27f587 // fmax v7.4s, v12.4s, v7.4s
+	WORD $0x4e28f588 // fmax v8.4s, v12.4s, v8.4s
+	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V22.S4]
-	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
-	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
-	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
-	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
-	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
-	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
-	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
-	WORD $0x4ea7f6c7 // fmin v7.4s, v22.4s, v7.4s
-	WORD $0x4ea8f6c8 // fmin v8.4s, v22.4s, v8.4s
-	WORD $0x4ea9f6c9 // fmin v9.4s, v22.4s, v9.4s
+	VLD1R (R2), [V12.S4]
+	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
+	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
+	WORD $0x4ea2f582 // fmin v2.4s, v12.4s, v2.4s
+	WORD $0x4ea3f583 // fmin v3.4s, v12.4s, v3.4s
+	WORD $0x4ea4f584 // fmin v4.4s, v12.4s, v4.4s
+	WORD $0x4ea5f585 // fmin v5.4s, v12.4s, v5.4s
+	WORD $0x4ea6f586 // fmin v6.4s, v12.4s, v6.4s
+	WORD $0x4ea7f587 // fmin v7.4s, v12.4s, v7.4s
+	WORD $0x4ea8f588 // fmin v8.4s, v12.4s, v8.4s
+	WORD $0x4ea9f589 // fmin v9.4s, v12.4s, v9.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V22.S4]
+	VLD1R (R17), [V13.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V23.S4]
+	VLD1R (R17), [V14.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6eb6e5cf // fcmgt v15.4s, v14.4s, v22.4s
+	FMOVQ (R16), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V0.B16, V16.B16, V0.B16
+	WORD $0x6eafe5cf // fcmgt v15.4s, v14.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	WORD $0x6eaee6ee // fcmgt v14.4s, v23.4s, v14.4s
-	VAND V0.B16, V14.B16, V0.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6eb6e611 // fcmgt v17.4s, v16.4s, v22.4s
+	FMOVQ 16(R16), F17
+	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
+	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6eb1e5d1 // fcmgt v17.4s, v14.4s, v17.4s
 	VAND V1.B16, V17.B16, V1.B16
-	WORD $0x6eb0e6f0 // fcmgt v16.4s, v23.4s, v16.4s
-	VAND V1.B16, V16.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6eb6e653 // fcmgt v19.4s, v18.4s, v22.4s
+	FMOVQ (R15), F19
+	WORD $0x6eade674 // fcmgt v20.4s, v19.4s, v13.4s
+	VAND V2.B16, V20.B16, V2.B16
+	WORD $0x6eb3e5d3 // fcmgt v19.4s, v14.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	WORD $0x6eb2e6f2 // fcmgt v18.4s, v23.4s, v18.4s
-	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R15), F20
-	WORD $0x6eb6e695 // fcmgt v21.4s, v20.4s, v22.4s
+	FMOVQ 16(R15), F21
+	WORD $0x6eade6aa // fcmgt v10.4s, v21.4s, v13.4s
+	VAND V3.B16, V10.B16, V3.B16
+	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
 	VAND V3.B16, V21.B16, V3.B16
-	WORD $0x6eb4e6f4 // fcmgt v20.4s, v23.4s, v20.4s
-	VAND V3.B16, V20.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F10
-	WORD $0x6eb6e54b // fcmgt v11.4s, v10.4s, v22.4s
+	FMOVQ (R16), F11
+	WORD $0x6eade576 // fcmgt v22.4s, v11.4s, v13.4s
+	VAND V4.B16, V22.B16, V4.B16
+	WORD $0x6eabe5cb // fcmgt v11.4s, v14.4s, v11.4s
 	VAND V4.B16, V11.B16, V4.B16
-	WORD $0x6eaae6ea // fcmgt v10.4s, v23.4s, v10.4s
-	VAND V4.B16, V10.B16, V4.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6eb6e719 // fcmgt v25.4s, v24.4s, v22.4s
-	VAND V5.B16, V25.B16, V5.B16
-	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
+	FMOVQ 16(R16), F23
+	WORD $0x6eade6f8 // fcmgt v24.4s, v23.4s, v13.4s
 	VAND V5.B16, V24.B16, V5.B16
+	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
+	VAND V5.B16, V23.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6eb6e75b // fcmgt v27.4s, v26.4s, v22.4s
-	VAND V6.B16, V27.B16, V6.B16
-	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
+	FMOVQ (R15), F25
+	WORD $0x6eade73a // fcmgt v26.4s, v25.4s, v13.4s
 	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6eb6e79d // fcmgt v29.4s, v28.4s, v22.4s
-	VAND V7.B16, V29.B16, V7.B16
-	WORD $0x6ebce6fc // fcmgt v28.4s, v23.4s, v28.4s
+	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
+	VAND V6.B16, V25.B16, V6.B16
+	FMOVQ 16(R15), F27
+	WORD $0x6eade77c // fcmgt v28.4s, v27.4s, v13.4s
 	VAND V7.B16, V28.B16, V7.B16
+	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
+	VAND V7.B16, V27.B16, V7.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6eb6e7df // fcmgt v31.4s, v30.4s, v22.4s
-	VAND V8.B16, V31.B16, V8.B16
-	WORD $0x6ebee6fe // fcmgt v30.4s, v23.4s, v30.4s
+	FMOVQ (R16), F29
+	WORD $0x6eade7be // fcmgt v30.4s, v29.4s, v13.4s
 	VAND V8.B16, V30.B16, V8.B16
-	FMOVQ 16(R16), F12
-	WORD $0x6eb6e58d // fcmgt v13.4s, v12.4s, v22.4s
-	VAND V9.B16, V13.B16, V9.B16
-	WORD $0x6eace6ec // fcmgt v12.4s, v23.4s, v12.4s
+	WORD $0x6ebde5dd // fcmgt v29.4s, v14.4s, v29.4s
+	VAND V8.B16, V29.B16, V8.B16
+	FMOVQ 16(R16), F31
+	WORD $0x6eade7ec // fcmgt v12.4s, v31.4s, v13.4s
 	VAND V9.B16, V12.B16, V9.B16
+	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
+	VAND V9.B16, V31.B16, V9.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -16214,140 +16214,140 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	FMOVQ (R16), F26
+	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
+	FMOVQ 16(R16), F27
+	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
-	FMOVQ 16(R16), F15
-	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
+	FMOVQ 16(R16), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
-	FMOVQ 16(R15), F17
-	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	FMOVQ (R15), F14
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	FMOVQ 16(R15), F15
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	FMOVQ (R16), F16
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVQ 16(R16), F17
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V26.S4]
-	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
-	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
-	WORD $0x4e22f742 // fmax v2.4s, v26.4s, v2.4s
-	WORD $0x4e23f743 // fmax v3.4s, v26.4s, v3.4s
-	WORD $0x4e24f744 // fmax v4.4s, v26.4s, v4.4s
-	WORD $0x4e25f745 // fmax v5.4s, v26.4s, v5.4s
-	WORD $0x4e26f746 // fmax v6.4s, v26.4s, v6.4s
-	WORD $0x4e27f747 // fmax v7.4s, v26.4s, v7.4s
-	WORD $0x4e28f748 // fmax v8.4s, v26.4s, v8.4s
-	WORD $0x4e29f749 // fmax v9.4s, v26.4s, v9.4s
-	WORD $0x4e2af74a // fmax v10.4s, v26.4s, v10.4s
-	WORD $0x4e2bf74b // fmax v11.4s, v26.4s, v11.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
+	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
+	WORD $0x4e22f682 // fmax v2.4s, v20.4s, v2.4s
+	WORD $0x4e23f683 // fmax v3.4s, v20.4s, v3.4s
+	WORD $0x4e24f684 // fmax v4.4s, v20.4s, v4.4s
+	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
+	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
+	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
+	WORD $0x4e28f688 // fmax v8.4s, v20.4s, v8.4s
+	WORD $0x4e29f689 // fmax v9.4s, v20.4s, v9.4s
+	WORD $0x4e2af68a // fmax v10.4s, v20.4s, v10.4s
+	WORD $0x4e2bf68b // fmax v11.4s, v20.4s, v11.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V26.S4]
-	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
-	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
-	WORD $0x4ea2f742 // fmin v2.4s, v26.4s, v2.4s
-	WORD $0x4ea3f743 // fmin v3.4s, v26.4s, v3.4s
-	WORD $0x4ea4f744 // fmin v4.4s, v26.4s, v4.4s
-	WORD $0x4ea5f745 // fmin v5.4s, v26.4s, v5.4s
-	WORD $0x4ea6f746 // fmin v6.4s, v26.4s, v6.4s
-	WORD $0x4ea7f747 // fmin v7.4s, v26.4s, v7.4s
-	WORD $0x4ea8f748 // fmin v8.4s, v26.4s, v8.4s
-	WORD $0x4ea9f749 // fmin v9.4s, v26.4s, v9.4s
-	WORD $0x4eaaf74a // fmin v10.4s, v26.4s, v10.4s
-	WORD $0x4eabf74b // fmin v11.4s, v26.4s, v11.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
+	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
+	WORD $0x4ea2f682 // fmin v2.4s, v20.4s, v2.4s
+	WORD $0x4ea3f683 // fmin v3.4s, v20.4s, v3.4s
+	WORD $0x4ea4f684 // fmin v4.4s, v20.4s, v4.4s
+	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
+	WORD $0x4ea6f686 // fmin v6.4s, v20.4s, v6.4s
+	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
+	WORD $0x4ea8f688 // fmin v8.4s, v20.4s, v8.4s
+	WORD $0x4ea9f689 // fmin v9.4s, v20.4s, v9.4s
+	WORD $0x4eaaf68a // fmin v10.4s, v20.4s, v10.4s
+	WORD $0x4eabf68b // fmin v11.4s, v20.4s, v11.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V26.S4]
+	VLD1R (R17), [V21.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V27.S4]
+	VLD1R (R17), [V22.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6ebae6d7 // fcmgt v23.4s, v22.4s, v26.4s
+	FMOVQ (R16), F23
+	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
+	VAND V0.B16, V24.B16, V0.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
 	VAND V0.B16, V23.B16, V0.B16
-	WORD $0x6eb6e776 // fcmgt v22.4s, v27.4s, v22.4s
-	VAND V0.B16, V22.B16, V0.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebae719 // fcmgt v25.4s, v24.4s, v26.4s
+	FMOVQ 16(R16), F25
+	WORD $0x6eb5e72c // fcmgt v12.4s, v25.4s, v21.4s
+	VAND V1.B16, V12.B16, V1.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
 	VAND V1.B16, V25.B16, V1.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
-	VAND V1.B16, V24.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F12
-	WORD $0x6ebae58d // fcmgt v13.4s, v12.4s, v26.4s
+	FMOVQ (R15), F13
+	WORD $0x6eb5e5ba // fcmgt v26.4s, v13.4s, v21.4s
+	VAND V2.B16, V26.B16, V2.B16
+	WORD $0x6eade6cd // fcmgt v13.4s, v22.4s, v13.4s
 	VAND V2.B16, V13.B16, V2.B16
-	WORD $0x6eace76c // fcmgt v12.4s, v27.4s, v12.4s
-	VAND V2.B16, V12.B16, V2.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
-	VAND V3.B16, V29.B16, V3.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
+	FMOVQ 16(R15), F27
+	WORD $0x6eb5e77c // fcmgt v28.4s, v27.4s, v21.4s
 	VAND V3.B16, V28.B16, V3.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V3.B16, V27.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
-	VAND V4.B16, V31.B16, V4.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
+	FMOVQ (R16), F29
+	WORD $0x6eb5e7be // fcmgt v30.4s, v29.4s, v21.4s
 	VAND V4.B16, V30.B16, V4.B16
-	FMOVQ 16(R16), F14
-	WORD $0x6ebae5cf // fcmgt v15.4s, v14.4s, v26.4s
-	VAND V5.B16, V15.B16, V5.B16
-	WORD $0x6eaee76e // fcmgt v14.4s, v27.4s, v14.4s
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V4.B16, V29.B16, V4.B16
+	FMOVQ 16(R16), F31
+	WORD $0x6eb5e7ee // fcmgt v14.4s, v31.4s, v21.4s
 	VAND V5.B16, V14.B16, V5.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V5.B16, V31.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6ebae611 // fcmgt v17.4s, v16.4s, v26.4s
-	VAND V6.B16, V17.B16, V6.B16
-	WORD $0x6eb0e770 // fcmgt v16.4s, v27.4s, v16.4s
+	FMOVQ (R15), F15
+	WORD $0x6eb5e5f0 // fcmgt v16.4s, v15.4s, v21.4s
 	VAND V6.B16, V16.B16, V6.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
-	VAND V7.B16, V19.B16, V7.B16
-	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	WORD $0x6eafe6cf // fcmgt v15.4s, v22.4s, v15.4s
+	VAND V6.B16, V15.B16, V6.B16
+	FMOVQ 16(R15), F17
+	WORD $0x6eb5e632 // fcmgt v18.4s, v17.4s, v21.4s
 	VAND V7.B16, V18.B16, V7.B16
+	WORD $0x6eb1e6d1 // fcmgt v17.4s, v22.4s, v17.4s
+	VAND V7.B16, V17.B16, V7.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F20
-	WORD $0x6ebae695 // fcmgt v21.4s, v20.4s, v26.4s
-	VAND V8.B16, V21.B16, V8.B16
-	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
+	FMOVQ (R16), F19
+	WORD $0x6eb5e674 // fcmgt v20.4s, v19.4s, v21.4s
 	VAND V8.B16, V20.B16, V8.B16
-	FMOVQ 16(R16), F23
-	WORD $0x6ebae6f6 // fcmgt v22.4s, v23.4s, v26.4s
-	VAND V9.B16, V22.B16, V9.B16
-	WORD $0x6eb7e777 // fcmgt v23.4s, v27.4s, v23.4s
+	WORD $0x6eb3e6d3 // fcmgt v19.4s, v22.4s, v19.4s
+	VAND V8.B16, V19.B16, V8.B16
+	FMOVQ 16(R16), F24
+	WORD $0x6eb5e717 // fcmgt v23.4s, v24.4s, v21.4s
 	VAND V9.B16, V23.B16, V9.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
+	VAND V9.B16, V24.B16, V9.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6ebae738 // fcmgt v24.4s, v25.4s, v26.4s
-	VAND V10.B16, V24.B16, V10.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
+	FMOVQ (R15), F12
+	WORD $0x6eb5e599 // fcmgt v25.4s, v12.4s, v21.4s
 	VAND V10.B16, V25.B16, V10.B16
-	FMOVQ 16(R15), F13
-	WORD $0x6ebae5ac // fcmgt v12.4s, v13.4s, v26.4s
-	VAND V11.B16, V12.B16, V11.B16
-	WORD $0x6eade76d // fcmgt v13.4s, v27.4s, v13.4s
+	WORD $0x6eace6cc // fcmgt v12.4s, v22.4s, v12.4s
+	VAND V10.B16, V12.B16, V10.B16
+	FMOVQ 16(R15), F26
+	WORD $0x6eb5e74d // fcmgt v13.4s, v26.4s, v21.4s
 	VAND V11.B16, V13.B16, V11.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
+	VAND V11.B16, V26.B16, V11.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -16505,160 +16505,160 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
-	FMOVQ 16(R15), F17
-	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	FMOVQ (R16), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	FMOVQ 16(R16), F17
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
 	ADD R7, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD R8, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
 	ADD R9, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
 	ADD R10, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd5ad // fadd v13.4s, v13.4s, v27.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V30.S4]
-	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
-	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
-	WORD $0x4e22f7c2 // fmax v2.4s, v30.4s, v2.4s
-	WORD $0x4e23f7c3 // fmax v3.4s, v30.4s, v3.4s
-	WORD $0x4e24f7c4 // fmax v4.4s, v30.4s, v4.4s
-	WORD $0x4e25f7c5 // fmax v5.4s, v30.4s, v5.4s
-	WORD $0x4e26f7c6 // fmax v6.4s, v30.4s, v6.4s
-	WORD $0x4e27f7c7 // fmax v7.4s, v30.4s, v7.4s
-	WORD $0x4e28f7c8 // fmax v8.4s, v30.4s, v8.4s
-	WORD $0x4e29f7c9 // fmax v9.4s, v30.4s, v9.4s
-	WORD $0x4e2af7ca // fmax v10.4s, v30.4s, v10.4s
-	WORD $0x4e2bf7cb // fmax v11.4s, v30.4s, v11.4s
-	WORD $0x4e2cf7cc // fmax v12.4s, v30.4s, v12.4s
-	WORD $0x4e2df7cd // fmax v13.4s, v30.4s, v13.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
+	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
+	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
+	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
+	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
+	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
+	WORD $0x4e29f789 // fmax v9.4s, v28.4s, v9.4s
+	WORD $0x4e2af78a // fmax v10.4s, v28.4s, v10.4s
+	WORD $0x4e2bf78b // fmax v11.4s, v28.4s, v11.4s
+	WORD $0x4e2cf78c // fmax v12.4s, v28.4s, v12.4s
+	WORD $0x4e2df78d // fmax v13.4s, v28.4s, v13.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V30.S4]
-	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
-	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
-	WORD $0x4ea2f7c2 // fmin v2.4s, v30.4s, v2.4s
-	WORD $0x4ea3f7c3 // fmin v3.4s, v30.4s, v3.4s
-	WORD $0x4ea4f7c4 // fmin v4.4s, v30.4s, v4.4s
-	WORD $0x4ea5f7c5 // fmin v5.4s, v30.4s, v5.4s
-	WORD $0x4ea6f7c6 // fmin v6.4s, v30.4s, v6.4s
-	WORD $0x4ea7f7c7 // fmin v7.4s, v30.4s, v7.4s
-	WORD $0x4ea8f7c8 // fmin v8.4s, v30.4s, v8.4s
-	WORD $0x4ea9f7c9 // fmin v9.4s, v30.4s, v9.4s
-	WORD $0x4eaaf7ca // fmin v10.4s, v30.4s, v10.4s
-	WORD $0x4eabf7cb // fmin v11.4s, v30.4s, v11.4s
-	WORD $0x4eacf7cc // fmin v12.4s, v30.4s, v12.4s
-	WORD $0x4eadf7cd // fmin v13.4s, v30.4s, v13.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
+	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
+	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
+	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
+	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
+	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
+	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
+	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
+	WORD $0x4ea8f788 // fmin v8.4s, v28.4s, v8.4s
+	WORD $0x4ea9f789 // fmin v9.4s, v28.4s, v9.4s
+	WORD $0x4eaaf78a // fmin v10.4s, v28.4s, v10.4s
+	WORD $0x4eabf78b // fmin v11.4s, v28.4s, v11.4s
+	WORD $0x4eacf78c // fmin v12.4s, v28.4s, v12.4s
+	WORD $0x4eadf78d // fmin v13.4s, v28.4s, v13.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V30.S4]
+	VLD1R (R17), [V29.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V31.S4]
+	VLD1R (R17), [V14.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6ebee5cf // fcmgt v15.4s, v14.4s, v30.4s
-	VAND V0.B16, V15.B16, V0.B16
-	WORD $0x6eaee7ee // fcmgt v14.4s, v31.4s, v14.4s
-	VAND V0.B16, V14.B16, V0.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6ebee611 // fcmgt v17.4s, v16.4s, v30.4s
-	VAND V1.B16, V17.B16, V1.B16
-	WORD $0x6eb0e7f0 // fcmgt v16.4s, v31.4s, v16.4s
-	VAND V1.B16, V16.B16, V1.B16
-	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6ebee653 // fcmgt v19.4s, v18.4s, v30.4s
-	VAND V2.B16, V19.B16, V2.B16
-	WORD $0x6eb2e7f2 // fcmgt v18.4s, v31.4s, v18.4s
-	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R15), F20
-	WORD $0x6ebee695 // fcmgt v21.4s, v20.4s, v30.4s
-	VAND V3.B16, V21.B16, V3.B16
-	WORD $0x6eb4e7f4 // fcmgt v20.4s, v31.4s, v20.4s
-	VAND V3.B16, V20.B16, V3.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6ebee6d7 // fcmgt v23.4s, v22.4s, v30.4s
-	VAND V4.B16, V23.B16, V4.B16
-	WORD $0x6eb6e7f6 // fcmgt v22.4s, v31.4s, v22.4s
-	VAND V4.B16, V22.B16, V4.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebee719 // fcmgt v25.4s, v24.4s, v30.4s
-	VAND V5.B16, V25.B16, V5.B16
-	WORD $0x6eb8e7f8 // fcmgt v24.4s, v31.4s, v24.4s
-	VAND V5.B16, V24.B16, V5.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6ebee75b // fcmgt v27.4s, v26.4s, v30.4s
-	VAND V6.B16, V27.B16, V6.B16
-	WORD $0x6ebae7fa // fcmgt v26.4s, v31.4s, v26.4s
-	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6ebee79d // fcmgt v29.4s, v28.4s, v30.4s
-	VAND V7.B16, V29.B16, V7.B16
-	WORD $0x6ebce7fc // fcmgt v28.4s, v31.4s, v28.4s
-	VAND V7.B16, V28.B16, V7.B16
-	ADD R8, R2, R16
 	FMOVQ (R16), F15
-	WORD $0x6ebee5ee // fcmgt v14.4s, v15.4s, v30.4s
-	VAND V8.B16, V14.B16, V8.B16
-	WORD $0x6eafe7ef // fcmgt v15.4s, v31.4s, v15.4s
+	WORD $0x6ebde5fe // fcmgt v30.4s, v15.4s, v29.4s
+	VAND V0.B16, V30.B16, V0.B16
+	WORD $0x6eafe5cf // fcmgt v15.4s, v14.4s, v15.4s
+	VAND V0.B16, V15.B16, V0.B16
+	FMOVQ 16(R16), F31
+	WORD $0x6ebde7f0 // fcmgt v16.4s, v31.4s, v29.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6ebfe5df // fcmgt v31.4s, v14.4s, v31.4s
+	VAND V1.B16, V31.B16, V1.B16
+	ADD R5, R2, R15
+	FMOVQ (R15), F17
+	WORD $0x6ebde632 // fcmgt v18.4s, v17.4s, v29.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e5d1 // fcmgt v17.4s, v14.4s, v17.4s
+	VAND V2.B16, V17.B16, V2.B16
+	FMOVQ 16(R15), F19
+	WORD $0x6ebde674 // fcmgt v20.4s, v19.4s, v29.4s
+	VAND V3.B16, V20.B16, V3.B16
+	WORD $0x6eb3e5d3 // fcmgt v19.4s, v14.4s, v19.4s
+	VAND V3.B16, V19.B16, V3.B16
+	ADD R6, R2, R16
+	FMOVQ (R16), F21
+	WORD $0x6ebde6b6 // fcmgt v22.4s, v21.4s, v29.4s
+	VAND V4.B16, V22.B16, V4.B16
+	WORD $0x6eb5e5d5 // fcmgt v21.4s, v14.4s, v21.4s
+	VAND V4.B16, V21.B16, V4.B16
+	FMOVQ 16(R16), F23
+	WORD $0x6ebde6f8 // fcmgt v24.4s, v23.4s, v29.4s
+	VAND V5.B16, V24.B16, V5.B16
+	WORD $0x6eb7e5d7 // fcmgt v23.4s, v14.4s, v23.4s
+	VAND V5.B16, V23.B16, V5.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F25
+	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
+	VAND V6.B16, V26.B16, V6.B16
+	WORD $0x6eb9e5d9 // fcmgt v25.4s, v14.4s, v25.4s
+	VAND V6.B16, V25.B16, V6.B16
+	FMOVQ 16(R15), F27
+	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
+	VAND V7.B16, V28.B16, V7.B16
+	WORD $0x6ebbe5db // fcmgt v27.4s, v14.4s, v27.4s
+	VAND V7.B16, V27.B16, V7.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F30
+	WORD $0x6ebde7cf // fcmgt v15.4s, v30.4s, v29.4s
 	VAND V8.B16, V15.B16, V8.B16
-	FMOVQ 16(R16), F17
-	WORD $0x6ebee630 // fcmgt v16.4s, v17.4s, v30.4s
+	WORD $0x6ebee5de // fcmgt v30.4s, v14.4s, v30.4s
+	VAND V8.B16, V30.B16, V8.B16
+	FMOVQ 16(R16), F16
+	WORD $0x6ebde61f // fcmgt v31.4s, v16.4s, v29.4s
+	VAND V9.B16, V31.B16, V9.B16
+	WORD $0x6eb0e5d0 // fcmgt v16.4s, v14.4s, v16.4s
 	VAND V9.B16, V16.B16, V9.B16
-	WORD $0x6eb1e7f1 // fcmgt v17.4s, v31.4s, v17.4s
-	VAND V9.B16, V17.B16, V9.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6ebee672 // fcmgt v18.4s, v19.4s, v30.4s
+	FMOVQ (R15), F18
+	WORD $0x6ebde651 // fcmgt v17.4s, v18.4s, v29.4s
+	VAND V10.B16, V17.B16, V10.B16
+	WORD $0x6eb2e5d2 // fcmgt v18.4s, v14.4s, v18.4s
 	VAND V10.B16, V18.B16, V10.B16
-	WORD $0x6eb3e7f3 // fcmgt v19.4s, v31.4s, v19.4s
-	VAND V10.B16, V19.B16, V10.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6ebee6b4 // fcmgt v20.4s, v21.4s, v30.4s
+	FMOVQ 16(R15), F20
+	WORD $0x6ebde693 // fcmgt v19.4s, v20.4s, v29.4s
+	VAND V11.B16, V19.B16, V11.B16
+	WORD $0x6eb4e5d4 // fcmgt v20.4s, v14.4s, v20.4s
 	VAND V11.B16, V20.B16, V11.B16
-	WORD $0x6eb5e7f5 // fcmgt v21.4s, v31.4s, v21.4s
-	VAND V11.B16, V21.B16, V11.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x6ebee6f6 // fcmgt v22.4s, v23.4s, v30.4s
+	FMOVQ (R16), F22
+	WORD $0x6ebde6d5 // fcmgt v21.4s, v22.4s, v29.4s
+	VAND V12.B16, V21.B16, V12.B16
+	WORD $0x6eb6e5d6 // fcmgt v22.4s, v14.4s, v22.4s
 	VAND V12.B16, V22.B16, V12.B16
-	WORD $0x6eb7e7f7 // fcmgt v23.4s, v31.4s, v23.4s
-	VAND V12.B16, V23.B16, V12.B16
-	FMOVQ 16(R16), F25
-	WORD $0x6ebee738 // fcmgt v24.4s, v25.4s, v30.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebde717 // fcmgt v23.4s, v24.4s, v29.4s
+	VAND V13.B16, V23.B16, V13.B16
+	WORD $0x6eb8e5d8 // fcmgt v24.4s, v14.4s, v24.4s
 	VAND V13.B16, V24.B16, V13.B16
-	WORD $0x6eb9e7f9 // fcmgt v25.4s, v31.4s, v25.4s
-	VAND V13.B16, V25.B16, V13.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -16829,45 +16829,45 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	ADD R6, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	ADD R7, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
-	ADD R8, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
-	ADD R9, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
-	FMOVQ 16(R15), F19
-	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
-	ADD R10, R2, R16
-	FMOVQ (R16), F16
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	FMOVQ 16(R16), F17
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	ADD R11, R2, R15
 	FMOVQ (R15), F22
-	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
 	FMOVQ 16(R15), F23
-	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	ADD R6, R2, R16
+	FMOVQ (R16), F24
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	ADD R7, R2, R15
+	FMOVQ (R15), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R8, R2, R16
+	FMOVQ (R16), F28
+	WORD $0x4e3cd508 // fadd v8.4s, v8.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd529 // fadd v9.4s, v9.4s, v29.4s
+	ADD R9, R2, R15
+	FMOVQ (R15), F30
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	ADD R10, R2, R16
+	FMOVQ (R16), F18
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVQ 16(R16), F19
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	ADD R11, R2, R15
+	FMOVQ (R15), F16
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	FMOVQ 16(R15), F17
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
@@ -16912,97 +16912,97 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V20.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V21.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V22.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
-	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
+	FMOVQ (R16), F23
+	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
 	VAND V0.B16, V24.B16, V0.B16
-	FMOVQ 16(R16), F26
-	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
-	VAND V1.B16, V27.B16, V1.B16
-	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V0.B16, V23.B16, V0.B16
+	FMOVQ 16(R16), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
 	VAND V1.B16, V26.B16, V1.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V1.B16, V25.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x6eb4e79d // fcmgt v29.4s, v28.4s, v20.4s
-	VAND V2.B16, V29.B16, V2.B16
-	WORD $0x6ebce6bc // fcmgt v28.4s, v21.4s, v28.4s
+	FMOVQ (R15), F27
+	WORD $0x6eb5e77c // fcmgt v28.4s, v27.4s, v21.4s
 	VAND V2.B16, V28.B16, V2.B16
-	FMOVQ 16(R15), F30
-	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
-	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V2.B16, V27.B16, V2.B16
+	FMOVQ 16(R15), F29
+	WORD $0x6eb5e7be // fcmgt v30.4s, v29.4s, v21.4s
 	VAND V3.B16, V30.B16, V3.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V3.B16, V29.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x6eb4e653 // fcmgt v19.4s, v18.4s, v20.4s
-	VAND V4.B16, V19.B16, V4.B16
-	WORD $0x6eb2e6b2 // fcmgt v18.4s, v21.4s, v18.4s
+	FMOVQ (R16), F31
+	WORD $0x6eb5e7f2 // fcmgt v18.4s, v31.4s, v21.4s
 	VAND V4.B16, V18.B16, V4.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6eb4e611 // fcmgt v17.4s, v16.4s, v20.4s
-	VAND V5.B16, V17.B16, V5.B16
-	WORD $0x6eb0e6b0 // fcmgt v16.4s, v21.4s, v16.4s
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V4.B16, V31.B16, V4.B16
+	FMOVQ 16(R16), F19
+	WORD $0x6eb5e670 // fcmgt v16.4s, v19.4s, v21.4s
 	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eb3e6d3 // fcmgt v19.4s, v22.4s, v19.4s
+	VAND V5.B16, V19.B16, V5.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
-	VAND V6.B16, V23.B16, V6.B16
-	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
-	VAND V6.B16, V22.B16, V6.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6eb4e738 // fcmgt v24.4s, v25.4s, v20.4s
+	FMOVQ (R15), F17
+	WORD $0x6eb5e634 // fcmgt v20.4s, v17.4s, v21.4s
+	VAND V6.B16, V20.B16, V6.B16
+	WORD $0x6eb1e6d1 // fcmgt v17.4s, v22.4s, v17.4s
+	VAND V6.B16, V17.B16, V6.B16
+	FMOVQ 16(R15), F24
+	WORD $0x6eb5e717 // fcmgt v23.4s, v24.4s, v21.4s
+	VAND V7.B16, V23.B16, V7.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
 	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6eb9e6b9 // fcmgt v25.4s, v21.4s, v25.4s
-	VAND V7.B16, V25.B16, V7.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F27
-	WORD $0x6eb4e77a // fcmgt v26.4s, v27.4s, v20.4s
+	FMOVQ (R16), F26
+	WORD $0x6eb5e759 // fcmgt v25.4s, v26.4s, v21.4s
+	VAND V8.B16, V25.B16, V8.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
 	VAND V8.B16, V26.B16, V8.B16
-	WORD $0x6ebbe6bb // fcmgt v27.4s, v21.4s, v27.4s
-	VAND V8.B16, V27.B16, V8.B16
-	FMOVQ 16(R16), F29
-	WORD $0x6eb4e7bc // fcmgt v28.4s, v29.4s, v20.4s
+	FMOVQ 16(R16), F28
+	WORD $0x6eb5e79b // fcmgt v27.4s, v28.4s, v21.4s
+	VAND V9.B16, V27.B16, V9.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
 	VAND V9.B16, V28.B16, V9.B16
-	WORD $0x6ebde6bd // fcmgt v29.4s, v21.4s, v29.4s
-	VAND V9.B16, V29.B16, V9.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6eb4e7fe // fcmgt v30.4s, v31.4s, v20.4s
+	FMOVQ (R15), F30
+	WORD $0x6eb5e7dd // fcmgt v29.4s, v30.4s, v21.4s
+	VAND V10.B16, V29.B16, V10.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
 	VAND V10.B16, V30.B16, V10.B16
-	WORD $0x6ebfe6bf // fcmgt v31.4s, v21.4s, v31.4s
-	VAND V10.B16, V31.B16, V10.B16
-	FMOVQ 16(R15), F19
-	WORD $0x6eb4e672 // fcmgt v18.4s, v19.4s, v20.4s
+	FMOVQ 16(R15), F18
+	WORD $0x6eb5e65f // fcmgt v31.4s, v18.4s, v21.4s
+	VAND V11.B16, V31.B16, V11.B16
+	WORD $0x6eb2e6d2 // fcmgt v18.4s, v22.4s, v18.4s
 	VAND V11.B16, V18.B16, V11.B16
-	WORD $0x6eb3e6b3 // fcmgt v19.4s, v21.4s, v19.4s
-	VAND V11.B16, V19.B16, V11.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x6eb4e630 // fcmgt v16.4s, v17.4s, v20.4s
+	FMOVQ (R16), F16
+	WORD $0x6eb5e613 // fcmgt v19.4s, v16.4s, v21.4s
+	VAND V12.B16, V19.B16, V12.B16
+	WORD $0x6eb0e6d0 // fcmgt v16.4s, v22.4s, v16.4s
 	VAND V12.B16, V16.B16, V12.B16
-	WORD $0x6eb1e6b1 // fcmgt v17.4s, v21.4s, v17.4s
-	VAND V12.B16, V17.B16, V12.B16
-	FMOVQ 16(R16), F23
-	WORD $0x6eb4e6f6 // fcmgt v22.4s, v23.4s, v20.4s
-	VAND V13.B16, V22.B16, V13.B16
-	WORD $0x6eb7e6b7 // fcmgt v23.4s, v21.4s, v23.4s
-	VAND V13.B16, V23.B16, V13.B16
+	FMOVQ 16(R16), F20
+	WORD $0x6eb5e691 // fcmgt v17.4s, v20.4s, v21.4s
+	VAND V13.B16, V17.B16, V13.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V13.B16, V20.B16, V13.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x6eb4e719 // fcmgt v25.4s, v24.4s, v20.4s
-	VAND V14.B16, V25.B16, V14.B16
-	WORD $0x6eb8e6b8 // fcmgt v24.4s, v21.4s, v24.4s
+	FMOVQ (R15), F23
+	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
 	VAND V14.B16, V24.B16, V14.B16
-	FMOVQ 16(R15), F26
-	WORD $0x6eb4e75b // fcmgt v27.4s, v26.4s, v20.4s
-	VAND V15.B16, V27.B16, V15.B16
-	WORD $0x6ebae6ba // fcmgt v26.4s, v21.4s, v26.4s
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V14.B16, V23.B16, V14.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
 	VAND V15.B16, V26.B16, V15.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V15.B16, V25.B16, V15.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -17186,200 +17186,200 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
 	ADD R7, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	ADD R8, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	FMOVQ (R15), F22
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	FMOVQ 16(R15), F23
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
 	ADD R9, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
 	ADD R10, R2, R15
-	FMOVQ (R15), F28
-	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R15), F29
-	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
 	ADD R11, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	FMOVQ (R16), F26
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	FMOVQ 16(R16), F27
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 	ADD R12, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd610 // fadd v16.4s, v16.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V26.S4]
-	WORD $0x4e20f740 // fmax v0.4s, v26.4s, v0.4s
-	WORD $0x4e21f741 // fmax v1.4s, v26.4s, v1.4s
-	WORD $0x4e22f742 // fmax v2.4s, v26.4s, v2.4s
-	WORD $0x4e23f743 // fmax v3.4s, v26.4s, v3.4s
-	WORD $0x4e24f744 // fmax v4.4s, v26.4s, v4.4s
-	WORD $0x4e25f745 // fmax v5.4s, v26.4s, v5.4s
-	WORD $0x4e26f746 // fmax v6.4s, v26.4s, v6.4s
-	WORD $0x4e27f747 // fmax v7.4s, v26.4s, v7.4s
-	WORD $0x4e28f748 // fmax v8.4s, v26.4s, v8.4s
-	WORD $0x4e29f749 // fmax v9.4s, v26.4s, v9.4s
-	WORD $0x4e2af74a // fmax v10.4s, v26.4s, v10.4s
-	WORD $0x4e2bf74b // fmax v11.4s, v26.4s, v11.4s
-	WORD $0x4e2cf74c // fmax v12.4s, v26.4s, v12.4s
-	WORD $0x4e2df74d // fmax v13.4s, v26.4s, v13.4s
-	WORD $0x4e2ef74e // fmax v14.4s, v26.4s, v14.4s
-	WORD $0x4e2ff74f // fmax v15.4s, v26.4s, v15.4s
-	WORD $0x4e30f750 // fmax v16.4s, v26.4s, v16.4s
-	WORD $0x4e31f751 // fmax v17.4s, v26.4s, v17.4s
+	VLD1R (R2), [V30.S4]
+	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
+	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
+	WORD $0x4e22f7c2 // fmax v2.4s, v30.4s, v2.4s
+	WORD $0x4e23f7c3 // fmax v3.4s, v30.4s, v3.4s
+	WORD $0x4e24f7c4 // fmax v4.4s, v30.4s, v4.4s
+	WORD $0x4e25f7c5 // fmax v5.4s, v30.4s, v5.4s
+	WORD $0x4e26f7c6 // fmax v6.4s, v30.4s, v6.4s
+	WORD $0x4e27f7c7 // fmax v7.4s, v30.4s, v7.4s
+	WORD $0x4e28f7c8 // fmax v8.4s, v30.4s, v8.4s
+	WORD $0x4e29f7c9 // fmax v9.4s, v30.4s, v9.4s
+	WORD $0x4e2af7ca // fmax v10.4s, v30.4s, v10.4s
+	WORD $0x4e2bf7cb // fmax v11.4s, v30.4s, v11.4s
+	WORD $0x4e2cf7cc // fmax v12.4s, v30.4s, v12.4s
+	WORD $0x4e2df7cd // fmax v13.4s, v30.4s, v13.4s
+	WORD $0x4e2ef7ce // fmax v14.4s, v30.4s, v14.4s
+	WORD $0x4e2ff7cf // fmax v15.4s, v30.4s, v15.4s
+	WORD $0x4e30f7d0 // fmax v16.4s, v30.4s, v16.4s
+	WORD $0x4e31f7d1 // fmax v17.4s, v30.4s, v17.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V26.S4]
-	WORD $0x4ea0f740 // fmin v0.4s, v26.4s, v0.4s
-	WORD $0x4ea1f741 // fmin v1.4s, v26.4s, v1.4s
-	WORD $0x4ea2f742 // fmin v2.4s, v26.4s, v2.4s
-	WORD $0x4ea3f743 // fmin v3.4s, v26.4s, v3.4s
-	WORD $0x4ea4f744 // fmin v4.4s, v26.4s, v4.4s
-	WORD $0x4ea5f745 // fmin v5.4s, v26.4s, v5.4s
-	WORD $0x4ea6f746 // fmin v6.4s, v26.4s, v6.4s
-	WORD $0x4ea7f747 // fmin v7.4s, v26.4s, v7.4s
-	WORD $0x4ea8f748 // fmin v8.4s, v26.4s, v8.4s
-	WORD $0x4ea9f749 // fmin v9.4s, v26.4s, v9.4s
-	WORD $0x4eaaf74a // fmin v10.4s, v26.4s, v10.4s
-	WORD $0x4eabf74b // fmin v11.4s, v26.4s, v11.4s
-	WORD $0x4eacf74c // fmin v12.4s, v26.4s, v12.4s
-	WORD $0x4eadf74d // fmin v13.4s, v26.4s, v13.4s
-	WORD $0x4eaef74e // fmin v14.4s, v26.4s, v14.4s
-	WORD $0x4eaff74f // fmin v15.4s, v26.4s, v15.4s
-	WORD $0x4eb0f750 // fmin v16.4s, v26.4s, v16.4s
-	WORD $0x4eb1f751 // fmin v17.4s, v26.4s, v17.4s
+	VLD1R (R2), [V30.S4]
+	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
+	WORD $0x4ea2f7c2 // fmin v2.4s, v30.4s, v2.4s
+	WORD $0x4ea3f7c3 // fmin v3.4s, v30.4s, v3.4s
+	WORD $0x4ea4f7c4 // fmin v4.4s, v30.4s, v4.4s
+	WORD $0x4ea5f7c5 // fmin v5.4s, v30.4s, v5.4s
+	WORD $0x4ea6f7c6 // fmin v6.4s, v30.4s, v6.4s
+	WORD $0x4ea7f7c7 // fmin v7.4s, v30.4s, v7.4s
+	WORD $0x4ea8f7c8 // fmin v8.4s, v30.4s, v8.4s
+	WORD $0x4ea9f7c9 // fmin v9.4s, v30.4s, v9.4s
+	WORD $0x4eaaf7ca // fmin v10.4s, v30.4s, v10.4s
+	WORD $0x4eabf7cb // fmin v11.4s, v30.4s, v11.4s
+	WORD $0x4eacf7cc // fmin v12.4s, v30.4s, v12.4s
+	WORD $0x4eadf7cd // fmin v13.4s, v30.4s, v13.4s
+	WORD $0x4eaef7ce // fmin v14.4s, v30.4s, v14.4s
+	WORD $0x4eaff7cf // fmin v15.4s, v30.4s, v15.4s
+	WORD $0x4eb0f7d0 // fmin v16.4s, v30.4s, v16.4s
+	WORD $0x4eb1f7d1 // fmin v17.4s, v30.4s, v17.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V26.S4]
+	VLD1R (R17), [V31.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V27.S4]
+	VLD1R (R17), [V20.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6ebae6d7 // fcmgt v23.4s, v22.4s, v26.4s
-	VAND V0.B16, V23.B16, V0.B16
-	WORD $0x6eb6e776 // fcmgt v22.4s, v27.4s, v22.4s
+	FMOVQ (R16), F21
+	WORD $0x6ebfe6b6 // fcmgt v22.4s, v21.4s, v31.4s
 	VAND V0.B16, V22.B16, V0.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebae719 // fcmgt v25.4s, v24.4s, v26.4s
-	VAND V1.B16, V25.B16, V1.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	VAND V0.B16, V21.B16, V0.B16
+	FMOVQ 16(R16), F23
+	WORD $0x6ebfe6f8 // fcmgt v24.4s, v23.4s, v31.4s
 	VAND V1.B16, V24.B16, V1.B16
+	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	VAND V1.B16, V23.B16, V1.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
-	VAND V2.B16, V19.B16, V2.B16
-	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	FMOVQ (R15), F25
+	WORD $0x6ebfe732 // fcmgt v18.4s, v25.4s, v31.4s
 	VAND V2.B16, V18.B16, V2.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
-	VAND V3.B16, V29.B16, V3.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V3.B16, V28.B16, V3.B16
+	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	VAND V2.B16, V25.B16, V2.B16
+	FMOVQ 16(R15), F19
+	WORD $0x6ebfe67a // fcmgt v26.4s, v19.4s, v31.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb3e693 // fcmgt v19.4s, v20.4s, v19.4s
+	VAND V3.B16, V19.B16, V3.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
-	VAND V4.B16, V31.B16, V4.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
-	VAND V4.B16, V30.B16, V4.B16
-	FMOVQ 16(R16), F20
-	WORD $0x6ebae695 // fcmgt v21.4s, v20.4s, v26.4s
-	VAND V5.B16, V21.B16, V5.B16
-	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
-	VAND V5.B16, V20.B16, V5.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F23
-	WORD $0x6ebae6f6 // fcmgt v22.4s, v23.4s, v26.4s
-	VAND V6.B16, V22.B16, V6.B16
-	WORD $0x6eb7e777 // fcmgt v23.4s, v27.4s, v23.4s
-	VAND V6.B16, V23.B16, V6.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6ebae738 // fcmgt v24.4s, v25.4s, v26.4s
-	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
-	VAND V7.B16, V25.B16, V7.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F19
-	WORD $0x6ebae672 // fcmgt v18.4s, v19.4s, v26.4s
-	VAND V8.B16, V18.B16, V8.B16
-	WORD $0x6eb3e773 // fcmgt v19.4s, v27.4s, v19.4s
-	VAND V8.B16, V19.B16, V8.B16
+	FMOVQ (R16), F27
+	WORD $0x6ebfe77c // fcmgt v28.4s, v27.4s, v31.4s
+	VAND V4.B16, V28.B16, V4.B16
+	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
+	VAND V4.B16, V27.B16, V4.B16
 	FMOVQ 16(R16), F29
-	WORD $0x6ebae7bc // fcmgt v28.4s, v29.4s, v26.4s
-	VAND V9.B16, V28.B16, V9.B16
-	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
-	VAND V9.B16, V29.B16, V9.B16
+	WORD $0x6ebfe7be // fcmgt v30.4s, v29.4s, v31.4s
+	VAND V5.B16, V30.B16, V5.B16
+	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
+	VAND V5.B16, V29.B16, V5.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F22
+	WORD $0x6ebfe6d5 // fcmgt v21.4s, v22.4s, v31.4s
+	VAND V6.B16, V21.B16, V6.B16
+	WORD $0x6eb6e696 // fcmgt v22.4s, v20.4s, v22.4s
+	VAND V6.B16, V22.B16, V6.B16
+	FMOVQ 16(R15), F24
+	WORD $0x6ebfe717 // fcmgt v23.4s, v24.4s, v31.4s
+	VAND V7.B16, V23.B16, V7.B16
+	WORD $0x6eb8e698 // fcmgt v24.4s, v20.4s, v24.4s
+	VAND V7.B16, V24.B16, V7.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F18
+	WORD $0x6ebfe659 // fcmgt v25.4s, v18.4s, v31.4s
+	VAND V8.B16, V25.B16, V8.B16
+	WORD $0x6eb2e692 // fcmgt v18.4s, v20.4s, v18.4s
+	VAND V8.B16, V18.B16, V8.B16
+	FMOVQ 16(R16), F26
+	WORD $0x6ebfe753 // fcmgt v19.4s, v26.4s, v31.4s
+	VAND V9.B16, V19.B16, V9.B16
+	WORD $0x6ebae69a // fcmgt v26.4s, v20.4s, v26.4s
+	VAND V9.B16, V26.B16, V9.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6ebae7fe // fcmgt v30.4s, v31.4s, v26.4s
-	VAND V10.B16, V30.B16, V10.B16
-	WORD $0x6ebfe77f // fcmgt v31.4s, v27.4s, v31.4s
-	VAND V10.B16, V31.B16, V10.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6ebae6b4 // fcmgt v20.4s, v21.4s, v26.4s
-	VAND V11.B16, V20.B16, V11.B16
-	WORD $0x6eb5e775 // fcmgt v21.4s, v27.4s, v21.4s
-	VAND V11.B16, V21.B16, V11.B16
+	FMOVQ (R15), F28
+	WORD $0x6ebfe79b // fcmgt v27.4s, v28.4s, v31.4s
+	VAND V10.B16, V27.B16, V10.B16
+	WORD $0x6ebce69c // fcmgt v28.4s, v20.4s, v28.4s
+	VAND V10.B16, V28.B16, V10.B16
+	FMOVQ 16(R15), F30
+	WORD $0x6ebfe7dd // fcmgt v29.4s, v30.4s, v31.4s
+	VAND V11.B16, V29.B16, V11.B16
+	WORD $0x6ebee69e // fcmgt v30.4s, v20.4s, v30.4s
+	VAND V11.B16, V30.B16, V11.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6ebae6d7 // fcmgt v23.4s, v22.4s, v26.4s
-	VAND V12.B16, V23.B16, V12.B16
-	WORD $0x6eb6e776 // fcmgt v22.4s, v27.4s, v22.4s
+	FMOVQ (R16), F21
+	WORD $0x6ebfe6b6 // fcmgt v22.4s, v21.4s, v31.4s
 	VAND V12.B16, V22.B16, V12.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebae719 // fcmgt v25.4s, v24.4s, v26.4s
-	VAND V13.B16, V25.B16, V13.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	VAND V12.B16, V21.B16, V12.B16
+	FMOVQ 16(R16), F23
+	WORD $0x6ebfe6f8 // fcmgt v24.4s, v23.4s, v31.4s
 	VAND V13.B16, V24.B16, V13.B16
+	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	VAND V13.B16, V23.B16, V13.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6ebae653 // fcmgt v19.4s, v18.4s, v26.4s
-	VAND V14.B16, V19.B16, V14.B16
-	WORD $0x6eb2e772 // fcmgt v18.4s, v27.4s, v18.4s
+	FMOVQ (R15), F25
+	WORD $0x6ebfe732 // fcmgt v18.4s, v25.4s, v31.4s
 	VAND V14.B16, V18.B16, V14.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6ebae79d // fcmgt v29.4s, v28.4s, v26.4s
-	VAND V15.B16, V29.B16, V15.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V15.B16, V28.B16, V15.B16
+	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	VAND V14.B16, V25.B16, V14.B16
+	FMOVQ 16(R15), F19
+	WORD $0x6ebfe67a // fcmgt v26.4s, v19.4s, v31.4s
+	VAND V15.B16, V26.B16, V15.B16
+	WORD $0x6eb3e693 // fcmgt v19.4s, v20.4s, v19.4s
+	VAND V15.B16, V19.B16, V15.B16
 	ADD R12, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6ebae7df // fcmgt v31.4s, v30.4s, v26.4s
-	VAND V16.B16, V31.B16, V16.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
-	VAND V16.B16, V30.B16, V16.B16
-	FMOVQ 16(R16), F20
-	WORD $0x6ebae695 // fcmgt v21.4s, v20.4s, v26.4s
-	VAND V17.B16, V21.B16, V17.B16
-	WORD $0x6eb4e774 // fcmgt v20.4s, v27.4s, v20.4s
-	VAND V17.B16, V20.B16, V17.B16
+	FMOVQ (R16), F27
+	WORD $0x6ebfe77c // fcmgt v28.4s, v27.4s, v31.4s
+	VAND V16.B16, V28.B16, V16.B16
+	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
+	VAND V16.B16, V27.B16, V16.B16
+	FMOVQ 16(R16), F29
+	WORD $0x6ebfe7be // fcmgt v30.4s, v29.4s, v31.4s
+	VAND V17.B16, V30.B16, V17.B16
+	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
+	VAND V17.B16, V29.B16, V17.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -17482,49 +17482,49 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F11
-	WORD $0x4e2bd400 // fadd v0.4s, v0.4s, v11.4s
-	FMOVQ 16(R15), F12
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	FMOVQ 32(R15), F13
-	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	FMOVQ (R15), F9
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	FMOVQ 16(R15), F10
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	FMOVQ 32(R15), F11
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V9.S4]
-	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
-	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
-	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
+	VLD1R (R2), [V12.S4]
+	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V9.S4]
-	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
-	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
+	VLD1R (R2), [V12.S4]
+	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
+	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
+	WORD $0x4ea2f582 // fmin v2.4s, v12.4s, v2.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V9.S4]
+	VLD1R (R17), [V13.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V10.S4]
+	VLD1R (R17), [V14.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F14
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	FMOVQ (R16), F15
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V0.B16, V16.B16, V0.B16
+	WORD $0x6eafe5cf // fcmgt v15.4s, v14.4s, v15.4s
 	VAND V0.B16, V15.B16, V0.B16
-	WORD $0x6eaee54e // fcmgt v14.4s, v10.4s, v14.4s
-	VAND V0.B16, V14.B16, V0.B16
-	FMOVQ 16(R16), F16
-	WORD $0x6ea9e611 // fcmgt v17.4s, v16.4s, v9.4s
+	FMOVQ 16(R16), F17
+	WORD $0x6eade632 // fcmgt v18.4s, v17.4s, v13.4s
+	VAND V1.B16, V18.B16, V1.B16
+	WORD $0x6eb1e5d1 // fcmgt v17.4s, v14.4s, v17.4s
 	VAND V1.B16, V17.B16, V1.B16
-	WORD $0x6eb0e550 // fcmgt v16.4s, v10.4s, v16.4s
-	VAND V1.B16, V16.B16, V1.B16
-	FMOVQ 32(R16), F18
-	WORD $0x6ea9e653 // fcmgt v19.4s, v18.4s, v9.4s
+	FMOVQ 32(R16), F19
+	WORD $0x6eade674 // fcmgt v20.4s, v19.4s, v13.4s
+	VAND V2.B16, V20.B16, V2.B16
+	WORD $0x6eb3e5d3 // fcmgt v19.4s, v14.4s, v19.4s
 	VAND V2.B16, V19.B16, V2.B16
-	WORD $0x6eb2e552 // fcmgt v18.4s, v10.4s, v18.4s
-	VAND V2.B16, V18.B16, V2.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -17626,78 +17626,78 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F17
-	WORD $0x4e31d400 // fadd v0.4s, v0.4s, v17.4s
-	FMOVQ 16(R16), F18
-	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	FMOVQ 32(R16), F19
-	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	FMOVQ (R16), F15
+	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
+	FMOVQ 16(R16), F16
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	FMOVQ 32(R16), F17
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F20
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	FMOVQ 16(R15), F21
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
-	FMOVQ 32(R15), F22
-	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	FMOVQ (R15), F18
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVQ 16(R15), F19
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	FMOVQ 32(R15), F20
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V15.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
+	VLD1R (R2), [V21.S4]
+	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
+	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
+	WORD $0x4e22f6a2 // fmax v2.4s, v21.4s, v2.4s
+	WORD $0x4e23f6a3 // fmax v3.4s, v21.4s, v3.4s
+	WORD $0x4e24f6a4 // fmax v4.4s, v21.4s, v4.4s
+	WORD $0x4e25f6a5 // fmax v5.4s, v21.4s, v5.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V15.S4]
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
+	VLD1R (R2), [V21.S4]
+	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2f6a2 // fmin v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3f6a3 // fmin v3.4s, v21.4s, v3.4s
+	WORD $0x4ea4f6a4 // fmin v4.4s, v21.4s, v4.4s
+	WORD $0x4ea5f6a5 // fmin v5.4s, v21.4s, v5.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V15.S4]
+	VLD1R (R17), [V22.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
+	VLD1R (R17), [V23.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x6eafe6f8 // fcmgt v24.4s, v23.4s, v15.4s
+	FMOVQ (R16), F24
+	WORD $0x6eb6e719 // fcmgt v25.4s, v24.4s, v22.4s
+	VAND V0.B16, V25.B16, V0.B16
+	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
 	VAND V0.B16, V24.B16, V0.B16
-	WORD $0x6eb7e617 // fcmgt v23.4s, v16.4s, v23.4s
-	VAND V0.B16, V23.B16, V0.B16
-	FMOVQ 16(R16), F25
-	WORD $0x6eafe73a // fcmgt v26.4s, v25.4s, v15.4s
+	FMOVQ 16(R16), F26
+	WORD $0x6eb6e75b // fcmgt v27.4s, v26.4s, v22.4s
+	VAND V1.B16, V27.B16, V1.B16
+	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
 	VAND V1.B16, V26.B16, V1.B16
-	WORD $0x6eb9e619 // fcmgt v25.4s, v16.4s, v25.4s
-	VAND V1.B16, V25.B16, V1.B16
-	FMOVQ 32(R16), F27
-	WORD $0x6eafe77c // fcmgt v28.4s, v27.4s, v15.4s
+	FMOVQ 32(R16), F28
+	WORD $0x6eb6e79d // fcmgt v29.4s, v28.4s, v22.4s
+	VAND V2.B16, V29.B16, V2.B16
+	WORD $0x6ebce6fc // fcmgt v28.4s, v23.4s, v28.4s
 	VAND V2.B16, V28.B16, V2.B16
-	WORD $0x6ebbe61b // fcmgt v27.4s, v16.4s, v27.4s
-	VAND V2.B16, V27.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6eafe7be // fcmgt v30.4s, v29.4s, v15.4s
+	FMOVQ (R15), F30
+	WORD $0x6eb6e7df // fcmgt v31.4s, v30.4s, v22.4s
+	VAND V3.B16, V31.B16, V3.B16
+	WORD $0x6ebee6fe // fcmgt v30.4s, v23.4s, v30.4s
 	VAND V3.B16, V30.B16, V3.B16
-	WORD $0x6ebde61d // fcmgt v29.4s, v16.4s, v29.4s
-	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6eafe7e9 // fcmgt v9.4s, v31.4s, v15.4s
+	FMOVQ 16(R15), F9
+	WORD $0x6eb6e52a // fcmgt v10.4s, v9.4s, v22.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e6e9 // fcmgt v9.4s, v23.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6ebfe61f // fcmgt v31.4s, v16.4s, v31.4s
-	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 32(R15), F10
-	WORD $0x6eafe54b // fcmgt v11.4s, v10.4s, v15.4s
+	FMOVQ 32(R15), F11
+	WORD $0x6eb6e56c // fcmgt v12.4s, v11.4s, v22.4s
+	VAND V5.B16, V12.B16, V5.B16
+	WORD $0x6eabe6eb // fcmgt v11.4s, v23.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae60a // fcmgt v10.4s, v16.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -17816,107 +17816,107 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F23
-	WORD $0x4e37d400 // fadd v0.4s, v0.4s, v23.4s
-	FMOVQ 16(R15), F24
-	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	FMOVQ 32(R15), F25
-	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	FMOVQ (R15), F21
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	FMOVQ 16(R15), F22
+	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	FMOVQ 32(R15), F23
+	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
-	FMOVQ 32(R16), F28
-	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	FMOVQ 32(R16), F26
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x4e3dd4c6 // fadd v6.4s, v6.4s, v29.4s
-	FMOVQ 16(R15), F30
-	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
-	FMOVQ 32(R15), F31
-	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ (R15), F27
+	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
+	FMOVQ 16(R15), F28
+	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
+	FMOVQ 32(R15), F29
+	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V21.S4]
-	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
-	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
-	WORD $0x4e22f6a2 // fmax v2.4s, v21.4s, v2.4s
-	WORD $0x4e23f6a3 // fmax v3.4s, v21.4s, v3.4s
-	WORD $0x4e24f6a4 // fmax v4.4s, v21.4s, v4.4s
-	WORD $0x4e25f6a5 // fmax v5.4s, v21.4s, v5.4s
-	WORD $0x4e26f6a6 // fmax v6.4s, v21.4s, v6.4s
-	WORD $0x4e27f6a7 // fmax v7.4s, v21.4s, v7.4s
-	WORD $0x4e28f6a8 // fmax v8.4s, v21.4s, v8.4s
+	VLD1R (R2), [V30.S4]
+	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
+	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
+	WORD $0x4e22f7c2 // fmax v2.4s, v30.4s, v2.4s
+	WORD $0x4e23f7c3 // fmax v3.4s, v30.4s, v3.4s
+	WORD $0x4e24f7c4 // fmax v4.4s, v30.4s, v4.4s
+	WORD $0x4e25f7c5 // fmax v5.4s, v30.4s, v5.4s
+	WORD $0x4e26f7c6 // fmax v6.4s, v30.4s, v6.4s
+	WORD $0x4e27f7c7 // fmax v7.4s, v30.4s, v7.4s
+	WORD $0x4e28f7c8 // fmax v8.4s, v30.4s, v8.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V21.S4]
-	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
-	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
-	WORD $0x4ea2f6a2 // fmin v2.4s, v21.4s, v2.4s
-	WORD $0x4ea3f6a3 // fmin v3.4s, v21.4s, v3.4s
-	WORD $0x4ea4f6a4 // fmin v4.4s, v21.4s, v4.4s
-	WORD $0x4ea5f6a5 // fmin v5.4s, v21.4s, v5.4s
-	WORD $0x4ea6f6a6 // fmin v6.4s, v21.4s, v6.4s
-	WORD $0x4ea7f6a7 // fmin v7.4s, v21.4s, v7.4s
-	WORD $0x4ea8f6a8 // fmin v8.4s, v21.4s, v8.4s
+	VLD1R (R2), [V30.S4]
+	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
+	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
+	WORD $0x4ea2f7c2 // fmin v2.4s, v30.4s, v2.4s
+	WORD $0x4ea3f7c3 // fmin v3.4s, v30.4s, v3.4s
+	WORD $0x4ea4f7c4 // fmin v4.4s, v30.4s, v4.4s
+	WORD $0x4ea5f7c5 // fmin v5.4s, v30.4s, v5.4s
+	WORD $0x4ea6f7c6 // fmin v6.4s, v30.4s, v6.4s
+	WORD $0x4ea7f7c7 // fmin v7.4s, v30.4s, v7.4s
+	WORD $0x4ea8f7c8 // fmin v8.4s, v30.4s, v8.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V21.S4]
+	VLD1R (R17), [V31.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V22.S4]
+	VLD1R (R17), [V12.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F12
-	WORD $0x6eb5e58d // fcmgt v13.4s, v12.4s, v21.4s
+	FMOVQ (R16), F13
+	WORD $0x6ebfe5ae // fcmgt v14.4s, v13.4s, v31.4s
+	VAND V0.B16, V14.B16, V0.B16
+	WORD $0x6eade58d // fcmgt v13.4s, v12.4s, v13.4s
 	VAND V0.B16, V13.B16, V0.B16
-	WORD $0x6eace6cc // fcmgt v12.4s, v22.4s, v12.4s
-	VAND V0.B16, V12.B16, V0.B16
-	FMOVQ 16(R16), F14
-	WORD $0x6eb5e5cf // fcmgt v15.4s, v14.4s, v21.4s
+	FMOVQ 16(R16), F15
+	WORD $0x6ebfe5f0 // fcmgt v16.4s, v15.4s, v31.4s
+	VAND V1.B16, V16.B16, V1.B16
+	WORD $0x6eafe58f // fcmgt v15.4s, v12.4s, v15.4s
 	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee6ce // fcmgt v14.4s, v22.4s, v14.4s
-	VAND V1.B16, V14.B16, V1.B16
-	FMOVQ 32(R16), F16
-	WORD $0x6eb5e611 // fcmgt v17.4s, v16.4s, v21.4s
+	FMOVQ 32(R16), F17
+	WORD $0x6ebfe632 // fcmgt v18.4s, v17.4s, v31.4s
+	VAND V2.B16, V18.B16, V2.B16
+	WORD $0x6eb1e591 // fcmgt v17.4s, v12.4s, v17.4s
 	VAND V2.B16, V17.B16, V2.B16
-	WORD $0x6eb0e6d0 // fcmgt v16.4s, v22.4s, v16.4s
-	VAND V2.B16, V16.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6eb5e653 // fcmgt v19.4s, v18.4s, v21.4s
+	FMOVQ (R15), F19
+	WORD $0x6ebfe674 // fcmgt v20.4s, v19.4s, v31.4s
+	VAND V3.B16, V20.B16, V3.B16
+	WORD $0x6eb3e593 // fcmgt v19.4s, v12.4s, v19.4s
 	VAND V3.B16, V19.B16, V3.B16
-	WORD $0x6eb2e6d2 // fcmgt v18.4s, v22.4s, v18.4s
-	VAND V3.B16, V18.B16, V3.B16
-	FMOVQ 16(R15), F20
-	WORD $0x6eb5e689 // fcmgt v9.4s, v20.4s, v21.4s
+	FMOVQ 16(R15), F9
+	WORD $0x6ebfe52a // fcmgt v10.4s, v9.4s, v31.4s
+	VAND V4.B16, V10.B16, V4.B16
+	WORD $0x6ea9e589 // fcmgt v9.4s, v12.4s, v9.4s
 	VAND V4.B16, V9.B16, V4.B16
-	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
-	VAND V4.B16, V20.B16, V4.B16
-	FMOVQ 32(R15), F10
-	WORD $0x6eb5e54b // fcmgt v11.4s, v10.4s, v21.4s
+	FMOVQ 32(R15), F11
+	WORD $0x6ebfe575 // fcmgt v21.4s, v11.4s, v31.4s
+	VAND V5.B16, V21.B16, V5.B16
+	WORD $0x6eabe58b // fcmgt v11.4s, v12.4s, v11.4s
 	VAND V5.B16, V11.B16, V5.B16
-	WORD $0x6eaae6ca // fcmgt v10.4s, v22.4s, v10.4s
-	VAND V5.B16, V10.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F23
-	WORD $0x6eb5e6f8 // fcmgt v24.4s, v23.4s, v21.4s
-	VAND V6.B16, V24.B16, V6.B16
-	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	FMOVQ (R16), F22
+	WORD $0x6ebfe6d7 // fcmgt v23.4s, v22.4s, v31.4s
 	VAND V6.B16, V23.B16, V6.B16
-	FMOVQ 16(R16), F25
-	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
-	VAND V7.B16, V26.B16, V7.B16
-	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	WORD $0x6eb6e596 // fcmgt v22.4s, v12.4s, v22.4s
+	VAND V6.B16, V22.B16, V6.B16
+	FMOVQ 16(R16), F24
+	WORD $0x6ebfe719 // fcmgt v25.4s, v24.4s, v31.4s
 	VAND V7.B16, V25.B16, V7.B16
-	FMOVQ 32(R16), F27
-	WORD $0x6eb5e77c // fcmgt v28.4s, v27.4s, v21.4s
-	VAND V8.B16, V28.B16, V8.B16
-	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	WORD $0x6eb8e598 // fcmgt v24.4s, v12.4s, v24.4s
+	VAND V7.B16, V24.B16, V7.B16
+	FMOVQ 32(R16), F26
+	WORD $0x6ebfe75b // fcmgt v27.4s, v26.4s, v31.4s
 	VAND V8.B16, V27.B16, V8.B16
+	WORD $0x6ebae59a // fcmgt v26.4s, v12.4s, v26.4s
+	VAND V8.B16, V26.B16, V8.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -18052,136 +18052,136 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
-	FMOVQ 16(R16), F30
-	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
-	FMOVQ 32(R16), F31
-	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ (R16), F27
+	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
+	FMOVQ 16(R16), F28
+	WORD $0x4e3cd421 // fadd v1.4s, v1.4s, v28.4s
+	FMOVQ 32(R16), F29
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F15
-	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
-	FMOVQ 16(R15), F16
-	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
-	FMOVQ 32(R15), F17
-	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed463 // fadd v3.4s, v3.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 32(R15), F15
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
-	FMOVQ 32(R16), F20
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ (R16), F16
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+	FMOVQ 16(R16), F17
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	FMOVQ 32(R16), F18
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	FMOVQ 32(R15), F23
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	FMOVQ (R15), F19
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	FMOVQ 16(R15), F20
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVQ 32(R15), F21
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V27.S4]
-	WORD $0x4e20f760 // fmax v0.4s, v27.4s, v0.4s
-	WORD $0x4e21f761 // fmax v1.4s, v27.4s, v1.4s
-	WORD $0x4e22f762 // fmax v2.4s, v27.4s, v2.4s
-	WORD $0x4e23f763 // fmax v3.4s, v27.4s, v3.4s
-	WORD $0x4e24f764 // fmax v4.4s, v27.4s, v4.4s
-	WORD $0x4e25f765 // fmax v5.4s, v27.4s, v5.4s
-	WORD $0x4e26f766 // fmax v6.4s, v27.4s, v6.4s
-	WORD $0x4e27f767 // fmax v7.4s, v27.4s, v7.4s
-	WORD $0x4e28f768 // fmax v8.4s, v27.4s, v8.4s
-	WORD $0x4e29f769 // fmax v9.4s, v27.4s, v9.4s
-	WORD $0x4e2af76a // fmax v10.4s, v27.4s, v10.4s
-	WORD $0x4e2bf76b // fmax v11.4s, v27.4s, v11.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+	WORD $0x4e26f6c6 // fmax v6.4s, v22.4s, v6.4s
+	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
+	WORD $0x4e28f6c8 // fmax v8.4s, v22.4s, v8.4s
+	WORD $0x4e29f6c9 // fmax v9.4s, v22.4s, v9.4s
+	WORD $0x4e2af6ca // fmax v10.4s, v22.4s, v10.4s
+	WORD $0x4e2bf6cb // fmax v11.4s, v22.4s, v11.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V27.S4]
-	WORD $0x4ea0f760 // fmin v0.4s, v27.4s, v0.4s
-	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
-	WORD $0x4ea2f762 // fmin v2.4s, v27.4s, v2.4s
-	WORD $0x4ea3f763 // fmin v3.4s, v27.4s, v3.4s
-	WORD $0x4ea4f764 // fmin v4.4s, v27.4s, v4.4s
-	WORD $0x4ea5f765 // fmin v5.4s, v27.4s, v5.4s
-	WORD $0x4ea6f766 // fmin v6.4s, v27.4s, v6.4s
-	WORD $0x4ea7f767 // fmin v7.4s, v27.4s, v7.4s
-	WORD $0x4ea8f768 // fmin v8.4s, v27.4s, v8.4s
-	WORD $0x4ea9f769 // fmin v9.4s, v27.4s, v9.4s
-	WORD $0x4eaaf76a // fmin v10.4s, v27.4s, v10.4s
-	WORD $0x4eabf76b // fmin v11.4s, v27.4s, v11.4s
+	VLD1R (R2), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+	WORD $0x4ea6f6c6 // fmin v6.4s, v22.4s, v6.4s
+	WORD $0x4ea7f6c7 // fmin v7.4s, v22.4s, v7.4s
+	WORD $0x4ea8f6c8 // fmin v8.4s, v22.4s, v8.4s
+	WORD $0x4ea9f6c9 // fmin v9.4s, v22.4s, v9.4s
+	WORD $0x4eaaf6ca // fmin v10.4s, v22.4s, v10.4s
+	WORD $0x4eabf6cb // fmin v11.4s, v22.4s, v11.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V27.S4]
+	VLD1R (R17), [V23.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V28.S4]
+	VLD1R (R17), [V24.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
+	FMOVQ (R16), F25
+	WORD $0x6eb7e73a // fcmgt v26.4s, v25.4s, v23.4s
+	VAND V0.B16, V26.B16, V0.B16
+	WORD $0x6eb9e719 // fcmgt v25.4s, v24.4s, v25.4s
 	VAND V0.B16, V25.B16, V0.B16
-	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
-	VAND V0.B16, V24.B16, V0.B16
-	FMOVQ 16(R16), F26
-	WORD $0x6ebbe74c // fcmgt v12.4s, v26.4s, v27.4s
+	FMOVQ 16(R16), F12
+	WORD $0x6eb7e58d // fcmgt v13.4s, v12.4s, v23.4s
+	VAND V1.B16, V13.B16, V1.B16
+	WORD $0x6eace70c // fcmgt v12.4s, v24.4s, v12.4s
 	VAND V1.B16, V12.B16, V1.B16
-	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
-	VAND V1.B16, V26.B16, V1.B16
-	FMOVQ 32(R16), F13
-	WORD $0x6ebbe5ae // fcmgt v14.4s, v13.4s, v27.4s
+	FMOVQ 32(R16), F14
+	WORD $0x6eb7e5db // fcmgt v27.4s, v14.4s, v23.4s
+	VAND V2.B16, V27.B16, V2.B16
+	WORD $0x6eaee70e // fcmgt v14.4s, v24.4s, v14.4s
 	VAND V2.B16, V14.B16, V2.B16
-	WORD $0x6eade78d // fcmgt v13.4s, v28.4s, v13.4s
-	VAND V2.B16, V13.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
-	VAND V3.B16, V30.B16, V3.B16
-	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
+	FMOVQ (R15), F28
+	WORD $0x6eb7e79d // fcmgt v29.4s, v28.4s, v23.4s
 	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6ebbe7ef // fcmgt v15.4s, v31.4s, v27.4s
-	VAND V4.B16, V15.B16, V4.B16
-	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	WORD $0x6ebce71c // fcmgt v28.4s, v24.4s, v28.4s
+	VAND V3.B16, V28.B16, V3.B16
+	FMOVQ 16(R15), F30
+	WORD $0x6eb7e7df // fcmgt v31.4s, v30.4s, v23.4s
 	VAND V4.B16, V31.B16, V4.B16
-	FMOVQ 32(R15), F16
-	WORD $0x6ebbe611 // fcmgt v17.4s, v16.4s, v27.4s
-	VAND V5.B16, V17.B16, V5.B16
-	WORD $0x6eb0e790 // fcmgt v16.4s, v28.4s, v16.4s
+	WORD $0x6ebee71e // fcmgt v30.4s, v24.4s, v30.4s
+	VAND V4.B16, V30.B16, V4.B16
+	FMOVQ 32(R15), F15
+	WORD $0x6eb7e5f0 // fcmgt v16.4s, v15.4s, v23.4s
 	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe70f // fcmgt v15.4s, v24.4s, v15.4s
+	VAND V5.B16, V15.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x6ebbe653 // fcmgt v19.4s, v18.4s, v27.4s
-	VAND V6.B16, V19.B16, V6.B16
-	WORD $0x6eb2e792 // fcmgt v18.4s, v28.4s, v18.4s
+	FMOVQ (R16), F17
+	WORD $0x6eb7e632 // fcmgt v18.4s, v17.4s, v23.4s
 	VAND V6.B16, V18.B16, V6.B16
-	FMOVQ 16(R16), F20
-	WORD $0x6ebbe695 // fcmgt v21.4s, v20.4s, v27.4s
-	VAND V7.B16, V21.B16, V7.B16
-	WORD $0x6eb4e794 // fcmgt v20.4s, v28.4s, v20.4s
+	WORD $0x6eb1e711 // fcmgt v17.4s, v24.4s, v17.4s
+	VAND V6.B16, V17.B16, V6.B16
+	FMOVQ 16(R16), F19
+	WORD $0x6eb7e674 // fcmgt v20.4s, v19.4s, v23.4s
 	VAND V7.B16, V20.B16, V7.B16
-	FMOVQ 32(R16), F22
-	WORD $0x6ebbe6d7 // fcmgt v23.4s, v22.4s, v27.4s
-	VAND V8.B16, V23.B16, V8.B16
-	WORD $0x6eb6e796 // fcmgt v22.4s, v28.4s, v22.4s
+	WORD $0x6eb3e713 // fcmgt v19.4s, v24.4s, v19.4s
+	VAND V7.B16, V19.B16, V7.B16
+	FMOVQ 32(R16), F21
+	WORD $0x6eb7e6b6 // fcmgt v22.4s, v21.4s, v23.4s
 	VAND V8.B16, V22.B16, V8.B16
+	WORD $0x6eb5e715 // fcmgt v21.4s, v24.4s, v21.4s
+	VAND V8.B16, V21.B16, V8.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
-	VAND V9.B16, V24.B16, V9.B16
-	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	FMOVQ (R15), F26
+	WORD $0x6eb7e759 // fcmgt v25.4s, v26.4s, v23.4s
 	VAND V9.B16, V25.B16, V9.B16
-	FMOVQ 16(R15), F12
-	WORD $0x6ebbe59a // fcmgt v26.4s, v12.4s, v27.4s
-	VAND V10.B16, V26.B16, V10.B16
-	WORD $0x6eace78c // fcmgt v12.4s, v28.4s, v12.4s
+	WORD $0x6ebae71a // fcmgt v26.4s, v24.4s, v26.4s
+	VAND V9.B16, V26.B16, V9.B16
+	FMOVQ 16(R15), F13
+	WORD $0x6eb7e5ac // fcmgt v12.4s, v13.4s, v23.4s
 	VAND V10.B16, V12.B16, V10.B16
-	FMOVQ 32(R15), F14
-	WORD $0x6ebbe5cd // fcmgt v13.4s, v14.4s, v27.4s
-	VAND V11.B16, V13.B16, V11.B16
-	WORD $0x6eaee78e // fcmgt v14.4s, v28.4s, v14.4s
+	WORD $0x6eade70d // fcmgt v13.4s, v24.4s, v13.4s
+	VAND V10.B16, V13.B16, V10.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6eb7e76e // fcmgt v14.4s, v27.4s, v23.4s
 	VAND V11.B16, V14.B16, V11.B16
+	WORD $0x6ebbe71b // fcmgt v27.4s, v24.4s, v27.4s
+	VAND V11.B16, V27.B16, V11.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -18334,165 +18334,165 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
-	FMOVQ 32(R15), F23
-	WORD $0x4e37d442 // fadd v2.4s, v2.4s, v23.4s
+	FMOVQ (R15), F19
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	FMOVQ 16(R15), F20
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	FMOVQ 32(R15), F21
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R16), F25
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R16), F26
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ (R16), F22
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	FMOVQ 16(R16), F23
+	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
+	FMOVQ 32(R16), F24
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ 16(R15), F28
-	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
-	FMOVQ 32(R15), F29
-	WORD $0x4e3dd508 // fadd v8.4s, v8.4s, v29.4s
+	FMOVQ (R15), F25
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ 16(R15), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ 32(R15), F27
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
 	ADD R7, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
-	FMOVQ 32(R16), F18
-	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd529 // fadd v9.4s, v9.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd54a // fadd v10.4s, v10.4s, v29.4s
+	FMOVQ 32(R16), F30
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
 	ADD R8, R2, R15
-	FMOVQ (R15), F15
-	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
-	FMOVQ 16(R15), F16
-	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
-	FMOVQ 32(R15), F17
-	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
+	FMOVQ (R15), F31
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 16(R15), F18
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVQ 32(R15), F15
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V19.S4]
-	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
-	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
-	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
-	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
-	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
-	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
-	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
-	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
-	WORD $0x4e28f668 // fmax v8.4s, v19.4s, v8.4s
-	WORD $0x4e29f669 // fmax v9.4s, v19.4s, v9.4s
-	WORD $0x4e2af66a // fmax v10.4s, v19.4s, v10.4s
-	WORD $0x4e2bf66b // fmax v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cf66c // fmax v12.4s, v19.4s, v12.4s
-	WORD $0x4e2df66d // fmax v13.4s, v19.4s, v13.4s
-	WORD $0x4e2ef66e // fmax v14.4s, v19.4s, v14.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
+	WORD $0x4e25f605 // fmax v5.4s, v16.4s, v5.4s
+	WORD $0x4e26f606 // fmax v6.4s, v16.4s, v6.4s
+	WORD $0x4e27f607 // fmax v7.4s, v16.4s, v7.4s
+	WORD $0x4e28f608 // fmax v8.4s, v16.4s, v8.4s
+	WORD $0x4e29f609 // fmax v9.4s, v16.4s, v9.4s
+	WORD $0x4e2af60a // fmax v10.4s, v16.4s, v10.4s
+	WORD $0x4e2bf60b // fmax v11.4s, v16.4s, v11.4s
+	WORD $0x4e2cf60c // fmax v12.4s, v16.4s, v12.4s
+	WORD $0x4e2df60d // fmax v13.4s, v16.4s, v13.4s
+	WORD $0x4e2ef60e // fmax v14.4s, v16.4s, v14.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V19.S4]
-	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
-	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
-	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
-	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
-	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
-	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
-	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
-	WORD $0x4ea7f667 // fmin v7.4s, v19.4s, v7.4s
-	WORD $0x4ea8f668 // fmin v8.4s, v19.4s, v8.4s
-	WORD $0x4ea9f669 // fmin v9.4s, v19.4s, v9.4s
-	WORD $0x4eaaf66a // fmin v10.4s, v19.4s, v10.4s
-	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
-	WORD $0x4eacf66c // fmin v12.4s, v19.4s, v12.4s
-	WORD $0x4eadf66d // fmin v13.4s, v19.4s, v13.4s
-	WORD $0x4eaef66e // fmin v14.4s, v19.4s, v14.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
+	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
+	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
+	WORD $0x4ea7f607 // fmin v7.4s, v16.4s, v7.4s
+	WORD $0x4ea8f608 // fmin v8.4s, v16.4s, v8.4s
+	WORD $0x4ea9f609 // fmin v9.4s, v16.4s, v9.4s
+	WORD $0x4eaaf60a // fmin v10.4s, v16.4s, v10.4s
+	WORD $0x4eabf60b // fmin v11.4s, v16.4s, v11.4s
+	WORD $0x4eacf60c // fmin v12.4s, v16.4s, v12.4s
+	WORD $0x4eadf60d // fmin v13.4s, v16.4s, v13.4s
+	WORD $0x4eaef60e // fmin v14.4s, v16.4s, v14.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V19.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V19.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
-	VAND V0.B16, V22.B16, V0.B16
-	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
+	FMOVQ (R16), F20
+	WORD $0x6eb1e695 // fcmgt v21.4s, v20.4s, v17.4s
 	VAND V0.B16, V21.B16, V0.B16
-	FMOVQ 16(R16), F23
-	WORD $0x6eb3e6f8 // fcmgt v24.4s, v23.4s, v19.4s
-	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
+	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
+	VAND V0.B16, V20.B16, V0.B16
+	FMOVQ 16(R16), F22
+	WORD $0x6eb1e6d7 // fcmgt v23.4s, v22.4s, v17.4s
 	VAND V1.B16, V23.B16, V1.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6eb3e73a // fcmgt v26.4s, v25.4s, v19.4s
-	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
+	WORD $0x6eb6e676 // fcmgt v22.4s, v19.4s, v22.4s
+	VAND V1.B16, V22.B16, V1.B16
+	FMOVQ 32(R16), F24
+	WORD $0x6eb1e719 // fcmgt v25.4s, v24.4s, v17.4s
 	VAND V2.B16, V25.B16, V2.B16
+	WORD $0x6eb8e678 // fcmgt v24.4s, v19.4s, v24.4s
+	VAND V2.B16, V24.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F27
-	WORD $0x6eb3e77c // fcmgt v28.4s, v27.4s, v19.4s
-	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
+	FMOVQ (R15), F26
+	WORD $0x6eb1e75b // fcmgt v27.4s, v26.4s, v17.4s
 	VAND V3.B16, V27.B16, V3.B16
-	FMOVQ 16(R15), F29
-	WORD $0x6eb3e7be // fcmgt v30.4s, v29.4s, v19.4s
-	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
+	WORD $0x6ebae67a // fcmgt v26.4s, v19.4s, v26.4s
+	VAND V3.B16, V26.B16, V3.B16
+	FMOVQ 16(R15), F28
+	WORD $0x6eb1e79d // fcmgt v29.4s, v28.4s, v17.4s
 	VAND V4.B16, V29.B16, V4.B16
-	FMOVQ 32(R15), F31
-	WORD $0x6eb3e7f2 // fcmgt v18.4s, v31.4s, v19.4s
-	VAND V5.B16, V18.B16, V5.B16
-	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
+	WORD $0x6ebce67c // fcmgt v28.4s, v19.4s, v28.4s
+	VAND V4.B16, V28.B16, V4.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6eb1e7df // fcmgt v31.4s, v30.4s, v17.4s
 	VAND V5.B16, V31.B16, V5.B16
+	WORD $0x6ebee67e // fcmgt v30.4s, v19.4s, v30.4s
+	VAND V5.B16, V30.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F15
-	WORD $0x6eb3e5f0 // fcmgt v16.4s, v15.4s, v19.4s
-	VAND V6.B16, V16.B16, V6.B16
-	WORD $0x6eafe68f // fcmgt v15.4s, v20.4s, v15.4s
+	FMOVQ (R16), F18
+	WORD $0x6eb1e64f // fcmgt v15.4s, v18.4s, v17.4s
 	VAND V6.B16, V15.B16, V6.B16
-	FMOVQ 16(R16), F17
-	WORD $0x6eb3e636 // fcmgt v22.4s, v17.4s, v19.4s
-	VAND V7.B16, V22.B16, V7.B16
-	WORD $0x6eb1e691 // fcmgt v17.4s, v20.4s, v17.4s
-	VAND V7.B16, V17.B16, V7.B16
-	FMOVQ 32(R16), F21
-	WORD $0x6eb3e6b8 // fcmgt v24.4s, v21.4s, v19.4s
-	VAND V8.B16, V24.B16, V8.B16
-	WORD $0x6eb5e695 // fcmgt v21.4s, v20.4s, v21.4s
-	VAND V8.B16, V21.B16, V8.B16
+	WORD $0x6eb2e672 // fcmgt v18.4s, v19.4s, v18.4s
+	VAND V6.B16, V18.B16, V6.B16
+	FMOVQ 16(R16), F16
+	WORD $0x6eb1e615 // fcmgt v21.4s, v16.4s, v17.4s
+	VAND V7.B16, V21.B16, V7.B16
+	WORD $0x6eb0e670 // fcmgt v16.4s, v19.4s, v16.4s
+	VAND V7.B16, V16.B16, V7.B16
+	FMOVQ 32(R16), F20
+	WORD $0x6eb1e697 // fcmgt v23.4s, v20.4s, v17.4s
+	VAND V8.B16, V23.B16, V8.B16
+	WORD $0x6eb4e674 // fcmgt v20.4s, v19.4s, v20.4s
+	VAND V8.B16, V20.B16, V8.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F23
-	WORD $0x6eb3e6fa // fcmgt v26.4s, v23.4s, v19.4s
-	VAND V9.B16, V26.B16, V9.B16
-	WORD $0x6eb7e697 // fcmgt v23.4s, v20.4s, v23.4s
-	VAND V9.B16, V23.B16, V9.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6eb3e73c // fcmgt v28.4s, v25.4s, v19.4s
-	VAND V10.B16, V28.B16, V10.B16
-	WORD $0x6eb9e699 // fcmgt v25.4s, v20.4s, v25.4s
-	VAND V10.B16, V25.B16, V10.B16
-	FMOVQ 32(R15), F27
-	WORD $0x6eb3e77e // fcmgt v30.4s, v27.4s, v19.4s
-	VAND V11.B16, V30.B16, V11.B16
-	WORD $0x6ebbe69b // fcmgt v27.4s, v20.4s, v27.4s
-	VAND V11.B16, V27.B16, V11.B16
+	FMOVQ (R15), F22
+	WORD $0x6eb1e6d9 // fcmgt v25.4s, v22.4s, v17.4s
+	VAND V9.B16, V25.B16, V9.B16
+	WORD $0x6eb6e676 // fcmgt v22.4s, v19.4s, v22.4s
+	VAND V9.B16, V22.B16, V9.B16
+	FMOVQ 16(R15), F24
+	WORD $0x6eb1e71b // fcmgt v27.4s, v24.4s, v17.4s
+	VAND V10.B16, V27.B16, V10.B16
+	WORD $0x6eb8e678 // fcmgt v24.4s, v19.4s, v24.4s
+	VAND V10.B16, V24.B16, V10.B16
+	FMOVQ 32(R15), F26
+	WORD $0x6eb1e75d // fcmgt v29.4s, v26.4s, v17.4s
+	VAND V11.B16, V29.B16, V11.B16
+	WORD $0x6ebae67a // fcmgt v26.4s, v19.4s, v26.4s
+	VAND V11.B16, V26.B16, V11.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F29
-	WORD $0x6eb3e7b2 // fcmgt v18.4s, v29.4s, v19.4s
-	VAND V12.B16, V18.B16, V12.B16
-	WORD $0x6ebde69d // fcmgt v29.4s, v20.4s, v29.4s
-	VAND V12.B16, V29.B16, V12.B16
-	FMOVQ 16(R16), F31
-	WORD $0x6eb3e7f0 // fcmgt v16.4s, v31.4s, v19.4s
-	VAND V13.B16, V16.B16, V13.B16
-	WORD $0x6ebfe69f // fcmgt v31.4s, v20.4s, v31.4s
-	VAND V13.B16, V31.B16, V13.B16
-	FMOVQ 32(R16), F15
-	WORD $0x6eb3e5f6 // fcmgt v22.4s, v15.4s, v19.4s
-	VAND V14.B16, V22.B16, V14.B16
-	WORD $0x6eafe68f // fcmgt v15.4s, v20.4s, v15.4s
-	VAND V14.B16, V15.B16, V14.B16
+	FMOVQ (R16), F28
+	WORD $0x6eb1e79f // fcmgt v31.4s, v28.4s, v17.4s
+	VAND V12.B16, V31.B16, V12.B16
+	WORD $0x6ebce67c // fcmgt v28.4s, v19.4s, v28.4s
+	VAND V12.B16, V28.B16, V12.B16
+	FMOVQ 16(R16), F30
+	WORD $0x6eb1e7cf // fcmgt v15.4s, v30.4s, v17.4s
+	VAND V13.B16, V15.B16, V13.B16
+	WORD $0x6ebee67e // fcmgt v30.4s, v19.4s, v30.4s
+	VAND V13.B16, V30.B16, V13.B16
+	FMOVQ 32(R16), F18
+	WORD $0x6eb1e655 // fcmgt v21.4s, v18.4s, v17.4s
+	VAND V14.B16, V21.B16, V14.B16
+	WORD $0x6eb2e672 // fcmgt v18.4s, v19.4s, v18.4s
+	VAND V14.B16, V18.B16, V14.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -18662,194 +18662,194 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
-	FMOVQ 32(R16), F21
-	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	FMOVQ 32(R16), F30
+	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
-	FMOVQ 16(R15), F23
-	WORD $0x4e37d484 // fadd v4.4s, v4.4s, v23.4s
-	FMOVQ 32(R15), F24
-	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	FMOVQ (R15), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R15), F21
+	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	FMOVQ 32(R15), F22
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
-	FMOVQ 16(R16), F26
-	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
-	FMOVQ 32(R16), F27
-	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
+	FMOVQ (R16), F23
+	WORD $0x4e37d4c6 // fadd v6.4s, v6.4s, v23.4s
+	FMOVQ 16(R16), F24
+	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
+	FMOVQ 32(R16), F25
+	WORD $0x4e39d508 // fadd v8.4s, v8.4s, v25.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
-	FMOVQ 16(R15), F19
-	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
-	FMOVQ 32(R15), F20
-	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	FMOVQ 16(R15), F27
+	WORD $0x4e3bd54a // fadd v10.4s, v10.4s, v27.4s
+	FMOVQ 32(R15), F18
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed58c // fadd v12.4s, v12.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
-	FMOVQ 32(R16), F21
-	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
+	FMOVQ (R16), F19
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	FMOVQ 16(R16), F20
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 32(R16), F28
+	WORD $0x4e3cd5ce // fadd v14.4s, v14.4s, v28.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
-	FMOVQ 16(R15), F23
-	WORD $0x4e37d610 // fadd v16.4s, v16.4s, v23.4s
-	FMOVQ 32(R15), F24
-	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
+	FMOVQ (R15), F29
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	FMOVQ 16(R15), F30
+	WORD $0x4e3ed610 // fadd v16.4s, v16.4s, v30.4s
+	FMOVQ 32(R15), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V28.S4]
-	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
-	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
-	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
-	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
-	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
-	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
-	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
-	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
-	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
-	WORD $0x4e29f789 // fmax v9.4s, v28.4s, v9.4s
-	WORD $0x4e2af78a // fmax v10.4s, v28.4s, v10.4s
-	WORD $0x4e2bf78b // fmax v11.4s, v28.4s, v11.4s
-	WORD $0x4e2cf78c // fmax v12.4s, v28.4s, v12.4s
-	WORD $0x4e2df78d // fmax v13.4s, v28.4s, v13.4s
-	WORD $0x4e2ef78e // fmax v14.4s, v28.4s, v14.4s
-	WORD $0x4e2ff78f // fmax v15.4s, v28.4s, v15.4s
-	WORD $0x4e30f790 // fmax v16.4s, v28.4s, v16.4s
-	WORD $0x4e31f791 // fmax v17.4s, v28.4s, v17.4s
+	VLD1R (R2), [V21.S4]
+	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
+	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
+	WORD $0x4e22f6a2 // fmax v2.4s, v21.4s, v2.4s
+	WORD $0x4e23f6a3 // fmax v3.4s, v21.4s, v3.4s
+	WORD $0x4e24f6a4 // fmax v4.4s, v21.4s, v4.4s
+	WORD $0x4e25f6a5 // fmax v5.4s, v21.4s, v5.4s
+	WORD $0x4e26f6a6 // fmax v6.4s, v21.4s, v6.4s
+	WORD $0x4e27f6a7 // fmax v7.4s, v21.4s, v7.4s
+	WORD $0x4e28f6a8 // fmax v8.4s, v21.4s, v8.4s
+	WORD $0x4e29f6a9 // fmax v9.4s, v21.4s, v9.4s
+	WORD $0x4e2af6aa // fmax v10.4s, v21.4s, v10.4s
+	WORD $0x4e2bf6ab // fmax v11.4s, v21.4s, v11.4s
+	WORD $0x4e2cf6ac // fmax v12.4s, v21.4s, v12.4s
+	WORD $0x4e2df6ad // fmax v13.4s, v21.4s, v13.4s
+	WORD $0x4e2ef6ae // fmax v14.4s, v21.4s, v14.4s
+	WORD $0x4e2ff6af // fmax v15.4s, v21.4s, v15.4s
+	WORD $0x4e30f6b0 // fmax v16.4s, v21.4s, v16.4s
+	WORD $0x4e31f6b1 // fmax v17.4s, v21.4s, v17.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V28.S4]
-	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
-	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
-	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
-	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
-	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
-	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
-	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
-	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
-	WORD $0x4ea8f788 // fmin v8.4s, v28.4s, v8.4s
-	WORD $0x4ea9f789 // fmin v9.4s, v28.4s, v9.4s
-	WORD $0x4eaaf78a // fmin v10.4s, v28.4s, v10.4s
-	WORD $0x4eabf78b // fmin v11.4s, v28.4s, v11.4s
-	WORD $0x4eacf78c // fmin v12.4s, v28.4s, v12.4s
-	WORD $0x4eadf78d // fmin v13.4s, v28.4s, v13.4s
-	WORD $0x4eaef78e // fmin v14.4s, v28.4s, v14.4s
-	WORD $0x4eaff78f // fmin v15.4s, v28.4s, v15.4s
-	WORD $0x4eb0f790 // fmin v16.4s, v28.4s, v16.4s
-	WORD $0x4eb1f791 // fmin v17.4s, v28.4s, v17.4s
+	VLD1R (R2), [V21.S4]
+	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2f6a2 // fmin v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3f6a3 // fmin v3.4s, v21.4s, v3.4s
+	WORD $0x4ea4f6a4 // fmin v4.4s, v21.4s, v4.4s
+	WORD $0x4ea5f6a5 // fmin v5.4s, v21.4s, v5.4s
+	WORD $0x4ea6f6a6 // fmin v6.4s, v21.4s, v6.4s
+	WORD $0x4ea7f6a7 // fmin v7.4s, v21.4s, v7.4s
+	WORD $0x4ea8f6a8 // fmin v8.4s, v21.4s, v8.4s
+	WORD $0x4ea9f6a9 // fmin v9.4s, v21.4s, v9.4s
+	WORD $0x4eaaf6aa // fmin v10.4s, v21.4s, v10.4s
+	WORD $0x4eabf6ab // fmin v11.4s, v21.4s, v11.4s
+	WORD $0x4eacf6ac // fmin v12.4s, v21.4s, v12.4s
+	WORD $0x4eadf6ad // fmin v13.4s, v21.4s, v13.4s
+	WORD $0x4eaef6ae // fmin v14.4s, v21.4s, v14.4s
+	WORD $0x4eaff6af // fmin v15.4s, v21.4s, v15.4s
+	WORD $0x4eb0f6b0 // fmin v16.4s, v21.4s, v16.4s
+	WORD $0x4eb1f6b1 // fmin v17.4s, v21.4s, v17.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V28.S4]
+	VLD1R (R17), [V22.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V29.S4]
+	VLD1R (R17), [V23.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6ebce73a // fcmgt v26.4s, v25.4s, v28.4s
-	VAND V0.B16, V26.B16, V0.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
+	FMOVQ (R16), F24
+	WORD $0x6eb6e719 // fcmgt v25.4s, v24.4s, v22.4s
 	VAND V0.B16, V25.B16, V0.B16
-	FMOVQ 16(R16), F27
-	WORD $0x6ebce772 // fcmgt v18.4s, v27.4s, v28.4s
-	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
+	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
+	VAND V0.B16, V24.B16, V0.B16
+	FMOVQ 16(R16), F26
+	WORD $0x6eb6e75b // fcmgt v27.4s, v26.4s, v22.4s
 	VAND V1.B16, V27.B16, V1.B16
-	FMOVQ 32(R16), F19
-	WORD $0x6ebce674 // fcmgt v20.4s, v19.4s, v28.4s
-	VAND V2.B16, V20.B16, V2.B16
-	WORD $0x6eb3e7b3 // fcmgt v19.4s, v29.4s, v19.4s
+	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
+	VAND V1.B16, V26.B16, V1.B16
+	FMOVQ 32(R16), F18
+	WORD $0x6eb6e653 // fcmgt v19.4s, v18.4s, v22.4s
 	VAND V2.B16, V19.B16, V2.B16
+	WORD $0x6eb2e6f2 // fcmgt v18.4s, v23.4s, v18.4s
+	VAND V2.B16, V18.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V3.B16, V30.B16, V3.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6ebce6b6 // fcmgt v22.4s, v21.4s, v28.4s
-	VAND V4.B16, V22.B16, V4.B16
-	WORD $0x6eb5e7b5 // fcmgt v21.4s, v29.4s, v21.4s
-	VAND V4.B16, V21.B16, V4.B16
-	FMOVQ 32(R15), F23
-	WORD $0x6ebce6f8 // fcmgt v24.4s, v23.4s, v28.4s
-	VAND V5.B16, V24.B16, V5.B16
-	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
-	VAND V5.B16, V23.B16, V5.B16
+	FMOVQ (R15), F20
+	WORD $0x6eb6e69c // fcmgt v28.4s, v20.4s, v22.4s
+	VAND V3.B16, V28.B16, V3.B16
+	WORD $0x6eb4e6f4 // fcmgt v20.4s, v23.4s, v20.4s
+	VAND V3.B16, V20.B16, V3.B16
+	FMOVQ 16(R15), F29
+	WORD $0x6eb6e7be // fcmgt v30.4s, v29.4s, v22.4s
+	VAND V4.B16, V30.B16, V4.B16
+	WORD $0x6ebde6fd // fcmgt v29.4s, v23.4s, v29.4s
+	VAND V4.B16, V29.B16, V4.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6eb6e7f5 // fcmgt v21.4s, v31.4s, v22.4s
+	VAND V5.B16, V21.B16, V5.B16
+	WORD $0x6ebfe6ff // fcmgt v31.4s, v23.4s, v31.4s
+	VAND V5.B16, V31.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6ebce759 // fcmgt v25.4s, v26.4s, v28.4s
-	VAND V6.B16, V25.B16, V6.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 16(R16), F18
-	WORD $0x6ebce65b // fcmgt v27.4s, v18.4s, v28.4s
-	VAND V7.B16, V27.B16, V7.B16
-	WORD $0x6eb2e7b2 // fcmgt v18.4s, v29.4s, v18.4s
-	VAND V7.B16, V18.B16, V7.B16
-	FMOVQ 32(R16), F20
-	WORD $0x6ebce693 // fcmgt v19.4s, v20.4s, v28.4s
-	VAND V8.B16, V19.B16, V8.B16
-	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
-	VAND V8.B16, V20.B16, V8.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V9.B16, V30.B16, V9.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
-	VAND V9.B16, V31.B16, V9.B16
-	FMOVQ 16(R15), F22
-	WORD $0x6ebce6d5 // fcmgt v21.4s, v22.4s, v28.4s
-	VAND V10.B16, V21.B16, V10.B16
-	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
-	VAND V10.B16, V22.B16, V10.B16
-	FMOVQ 32(R15), F24
-	WORD $0x6ebce717 // fcmgt v23.4s, v24.4s, v28.4s
-	VAND V11.B16, V23.B16, V11.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V11.B16, V24.B16, V11.B16
-	ADD R8, R2, R16
 	FMOVQ (R16), F25
-	WORD $0x6ebce73a // fcmgt v26.4s, v25.4s, v28.4s
-	VAND V12.B16, V26.B16, V12.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
-	VAND V12.B16, V25.B16, V12.B16
+	WORD $0x6eb6e738 // fcmgt v24.4s, v25.4s, v22.4s
+	VAND V6.B16, V24.B16, V6.B16
+	WORD $0x6eb9e6f9 // fcmgt v25.4s, v23.4s, v25.4s
+	VAND V6.B16, V25.B16, V6.B16
 	FMOVQ 16(R16), F27
-	WORD $0x6ebce772 // fcmgt v18.4s, v27.4s, v28.4s
-	VAND V13.B16, V18.B16, V13.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
-	VAND V13.B16, V27.B16, V13.B16
+	WORD $0x6eb6e77a // fcmgt v26.4s, v27.4s, v22.4s
+	VAND V7.B16, V26.B16, V7.B16
+	WORD $0x6ebbe6fb // fcmgt v27.4s, v23.4s, v27.4s
+	VAND V7.B16, V27.B16, V7.B16
 	FMOVQ 32(R16), F19
-	WORD $0x6ebce674 // fcmgt v20.4s, v19.4s, v28.4s
-	VAND V14.B16, V20.B16, V14.B16
-	WORD $0x6eb3e7b3 // fcmgt v19.4s, v29.4s, v19.4s
+	WORD $0x6eb6e672 // fcmgt v18.4s, v19.4s, v22.4s
+	VAND V8.B16, V18.B16, V8.B16
+	WORD $0x6eb3e6f3 // fcmgt v19.4s, v23.4s, v19.4s
+	VAND V8.B16, V19.B16, V8.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F28
+	WORD $0x6eb6e794 // fcmgt v20.4s, v28.4s, v22.4s
+	VAND V9.B16, V20.B16, V9.B16
+	WORD $0x6ebce6fc // fcmgt v28.4s, v23.4s, v28.4s
+	VAND V9.B16, V28.B16, V9.B16
+	FMOVQ 16(R15), F30
+	WORD $0x6eb6e7dd // fcmgt v29.4s, v30.4s, v22.4s
+	VAND V10.B16, V29.B16, V10.B16
+	WORD $0x6ebee6fe // fcmgt v30.4s, v23.4s, v30.4s
+	VAND V10.B16, V30.B16, V10.B16
+	FMOVQ 32(R15), F21
+	WORD $0x6eb6e6bf // fcmgt v31.4s, v21.4s, v22.4s
+	VAND V11.B16, V31.B16, V11.B16
+	WORD $0x6eb5e6f5 // fcmgt v21.4s, v23.4s, v21.4s
+	VAND V11.B16, V21.B16, V11.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F24
+	WORD $0x6eb6e719 // fcmgt v25.4s, v24.4s, v22.4s
+	VAND V12.B16, V25.B16, V12.B16
+	WORD $0x6eb8e6f8 // fcmgt v24.4s, v23.4s, v24.4s
+	VAND V12.B16, V24.B16, V12.B16
+	FMOVQ 16(R16), F26
+	WORD $0x6eb6e75b // fcmgt v27.4s, v26.4s, v22.4s
+	VAND V13.B16, V27.B16, V13.B16
+	WORD $0x6ebae6fa // fcmgt v26.4s, v23.4s, v26.4s
+	VAND V13.B16, V26.B16, V13.B16
+	FMOVQ 32(R16), F18
+	WORD $0x6eb6e653 // fcmgt v19.4s, v18.4s, v22.4s
 	VAND V14.B16, V19.B16, V14.B16
+	WORD $0x6eb2e6f2 // fcmgt v18.4s, v23.4s, v18.4s
+	VAND V14.B16, V18.B16, V14.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V15.B16, V31.B16, V15.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V15.B16, V30.B16, V15.B16
-	FMOVQ 16(R15), F21
-	WORD $0x6ebce6b6 // fcmgt v22.4s, v21.4s, v28.4s
-	VAND V16.B16, V22.B16, V16.B16
-	WORD $0x6eb5e7b5 // fcmgt v21.4s, v29.4s, v21.4s
-	VAND V16.B16, V21.B16, V16.B16
-	FMOVQ 32(R15), F23
-	WORD $0x6ebce6f8 // fcmgt v24.4s, v23.4s, v28.4s
-	VAND V17.B16, V24.B16, V17.B16
-	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
-	VAND V17.B16, V23.B16, V17.B16
+	FMOVQ (R15), F20
+	WORD $0x6eb6e69c // fcmgt v28.4s, v20.4s, v22.4s
+	VAND V15.B16, V28.B16, V15.B16
+	WORD $0x6eb4e6f4 // fcmgt v20.4s, v23.4s, v20.4s
+	VAND V15.B16, V20.B16, V15.B16
+	FMOVQ 16(R15), F29
+	WORD $0x6eb6e7be // fcmgt v30.4s, v29.4s, v22.4s
+	VAND V16.B16, V30.B16, V16.B16
+	WORD $0x6ebde6fd // fcmgt v29.4s, v23.4s, v29.4s
+	VAND V16.B16, V29.B16, V16.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6eb6e7f5 // fcmgt v21.4s, v31.4s, v22.4s
+	VAND V17.B16, V21.B16, V17.B16
+	WORD $0x6ebfe6ff // fcmgt v31.4s, v23.4s, v31.4s
+	VAND V17.B16, V31.B16, V17.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -19036,104 +19036,104 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
-	FMOVQ 16(R15), F24
-	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
-	FMOVQ 32(R15), F25
-	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	FMOVQ (R15), F29
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	FMOVQ 16(R15), F30
+	WORD $0x4e3ed421 // fadd v1.4s, v1.4s, v30.4s
+	FMOVQ 32(R15), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
-	FMOVQ 32(R16), F28
-	WORD $0x4e3cd4a5 // fadd v5.4s, v5.4s, v28.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	FMOVQ 32(R16), F26
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F21
-	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
-	FMOVQ 16(R15), F22
-	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
-	FMOVQ 32(R15), F23
-	WORD $0x4e37d508 // fadd v8.4s, v8.4s, v23.4s
+	FMOVQ (R15), F27
+	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
+	FMOVQ 16(R15), F28
+	WORD $0x4e3cd4e7 // fadd v7.4s, v7.4s, v28.4s
+	FMOVQ 32(R15), F21
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
 	ADD R7, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
-	FMOVQ 16(R16), F24
-	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
-	FMOVQ 32(R16), F25
-	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	FMOVQ (R16), F22
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	FMOVQ 16(R16), F23
+	WORD $0x4e37d54a // fadd v10.4s, v10.4s, v23.4s
+	FMOVQ 32(R16), F29
+	WORD $0x4e3dd56b // fadd v11.4s, v11.4s, v29.4s
 	ADD R8, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad58c // fadd v12.4s, v12.4s, v26.4s
-	FMOVQ 16(R15), F27
-	WORD $0x4e3bd5ad // fadd v13.4s, v13.4s, v27.4s
-	FMOVQ 32(R15), F28
-	WORD $0x4e3cd5ce // fadd v14.4s, v14.4s, v28.4s
+	FMOVQ (R15), F30
+	WORD $0x4e3ed58c // fadd v12.4s, v12.4s, v30.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ 32(R15), F24
+	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
 	ADD R9, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ 16(R16), F22
-	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
-	FMOVQ 32(R16), F23
-	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
+	FMOVQ (R16), F25
+	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
+	FMOVQ 16(R16), F26
+	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
+	FMOVQ 32(R16), F27
+	WORD $0x4e3bd631 // fadd v17.4s, v17.4s, v27.4s
 	ADD R10, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x4e3fd652 // fadd v18.4s, v18.4s, v31.4s
-	FMOVQ 16(R15), F24
-	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
-	FMOVQ 32(R15), F25
-	WORD $0x4e39d694 // fadd v20.4s, v20.4s, v25.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd652 // fadd v18.4s, v18.4s, v28.4s
+	FMOVQ 16(R15), F21
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	FMOVQ 32(R15), F22
+	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V29.S4]
-	WORD $0x4e20f7a0 // fmax v0.4s, v29.4s, v0.4s
-	WORD $0x4e21f7a1 // fmax v1.4s, v29.4s, v1.4s
-	WORD $0x4e22f7a2 // fmax v2.4s, v29.4s, v2.4s
-	WORD $0x4e23f7a3 // fmax v3.4s, v29.4s, v3.4s
-	WORD $0x4e24f7a4 // fmax v4.4s, v29.4s, v4.4s
-	WORD $0x4e25f7a5 // fmax v5.4s, v29.4s, v5.4s
-	WORD $0x4e26f7a6 // fmax v6.4s, v29.4s, v6.4s
-	WORD $0x4e27f7a7 // fmax v7.4s, v29.4s, v7.4s
-	WORD $0x4e28f7a8 // fmax v8.4s, v29.4s, v8.4s
-	WORD $0x4e29f7a9 // fmax v9.4s, v29.4s, v9.4s
-	WORD $0x4e2af7aa // fmax v10.4s, v29.4s, v10.4s
-	WORD $0x4e2bf7ab // fmax v11.4s, v29.4s, v11.4s
-	WORD $0x4e2cf7ac // fmax v12.4s, v29.4s, v12.4s
-	WORD $0x4e2df7ad // fmax v13.4s, v29.4s, v13.4s
-	WORD $0x4e2ef7ae // fmax v14.4s, v29.4s, v14.4s
-	WORD $0x4e2ff7af // fmax v15.4s, v29.4s, v15.4s
-	WORD $0x4e30f7b0 // fmax v16.4s, v29.4s, v16.4s
-	WORD $0x4e31f7b1 // fmax v17.4s, v29.4s, v17.4s
-	WORD $0x4e32f7b2 // fmax v18.4s, v29.4s, v18.4s
-	WORD $0x4e33f7b3 // fmax v19.4s, v29.4s, v19.4s
-	WORD $0x4e34f7b4 // fmax v20.4s, v29.4s, v20.4s
+	VLD1R (R2), [V23.S4]
+	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
+	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
+	WORD $0x4e22f6e2 // fmax v2.4s, v23.4s, v2.4s
+	WORD $0x4e23f6e3 // fmax v3.4s, v23.4s, v3.4s
+	WORD $0x4e24f6e4 // fmax v4.4s, v23.4s, v4.4s
+	WORD $0x4e25f6e5 // fmax v5.4s, v23.4s, v5.4s
+	WORD $0x4e26f6e6 // fmax v6.4s, v23.4s, v6.4s
+	WORD $0x4e27f6e7 // fmax v7.4s, v23.4s, v7.4s
+	WORD $0x4e28f6e8 // fmax v8.4s, v23.4s, v8.4s
+	WORD $0x4e29f6e9 // fmax v9.4s, v23.4s, v9.4s
+	WORD $0x4e2af6ea // fmax v10.4s, v23.4s, v10.4s
+	WORD $0x4e2bf6eb // fmax v11.4s, v23.4s, v11.4s
+	WORD $0x4e2cf6ec // fmax v12.4s, v23.4s, v12.4s
+	WORD $0x4e2df6ed // fmax v13.4s, v23.4s, v13.4s
+	WORD $0x4e2ef6ee // fmax v14.4s, v23.4s, v14.4s
+	WORD $0x4e2ff6ef // fmax v15.4s, v23.4s, v15.4s
+	WORD $0x4e30f6f0 // fmax v16.4s, v23.4s, v16.4s
+	WORD $0x4e31f6f1 // fmax v17.4s, v23.4s, v17.4s
+	WORD $0x4e32f6f2 // fmax v18.4s, v23.4s, v18.4s
+	WORD $0x4e33f6f3 // fmax v19.4s, v23.4s, v19.4s
+	WORD $0x4e34f6f4 // fmax v20.4s, v23.4s, v20.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V29.S4]
-	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
-	WORD $0x4ea1f7a1 // fmin v1.4s, v29.4s, v1.4s
-	WORD $0x4ea2f7a2 // fmin v2.4s, v29.4s, v2.4s
-	WORD $0x4ea3f7a3 // fmin v3.4s, v29.4s, v3.4s
-	WORD $0x4ea4f7a4 // fmin v4.4s, v29.4s, v4.4s
-	WORD $0x4ea5f7a5 // fmin v5.4s, v29.4s, v5.4s
-	WORD $0x4ea6f7a6 // fmin v6.4s, v29.4s, v6.4s
-	WORD $0x4ea7f7a7 // fmin v7.4s, v29.4s, v7.4s
-	WORD $0x4ea8f7a8 // fmin v8.4s, v29.4s, v8.4s
-	WORD $0x4ea9f7a9 // fmin v9.4s, v29.4s, v9.4s
-	WORD $0x4eaaf7aa // fmin v10.4s, v29.4s, v10.4s
-	WORD $0x4eabf7ab // fmin v11.4s, v29.4s, v11.4s
-	WORD $0x4eacf7ac // fmin v12.4s, v29.4s, v12.4s
-	WORD $0x4eadf7ad // fmin v13.4s, v29.4s, v13.4s
-	WORD $0x4eaef7ae // fmin v14.4s, v29.4s, v14.4s
-	WORD $0x4eaff7af // fmin v15.4s, v29.4s, v15.4s
-	WORD $0x4eb0f7b0 // fmin v16.4s, v29.4s, v16.4s
-	WORD $0x4eb1f7b1 // fmin v17.4s, v29.4s, v17.4s
-	WORD $0x4eb2f7b2 // fmin v18.4s, v29.4s, v18.4s
-	WORD $0x4eb3f7b3 // fmin v19.4s, v29.4s, v19.4s
-	WORD $0x4eb4f7b4 // fmin v20.4s, v29.4s, v20.4s
+	VLD1R (R2), [V23.S4]
+	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
+	WORD $0x4ea2f6e2 // fmin v2.4s, v23.4s, v2.4s
+	WORD $0x4ea3f6e3 // fmin v3.4s, v23.4s, v3.4s
+	WORD $0x4ea4f6e4 // fmin v4.4s, v23.4s, v4.4s
+	WORD $0x4ea5f6e5 // fmin v5.4s, v23.4s, v5.4s
+	WORD $0x4ea6f6e6 // fmin v6.4s, v23.4s, v6.4s
+	WORD $0x4ea7f6e7 // fmin v7.4s, v23.4s, v7.4s
+	WORD $0x4ea8f6e8 // fmin v8.4s, v23.4s, v8.4s
+	WORD $0x4ea9f6e9 // fmin v9.4s, v23.4s, v9.4s
+	WORD $0x4eaaf6ea // fmin v10.4s, v23.4s, v10.4s
+	WORD $0x4eabf6eb // fmin v11.4s, v23.4s, v11.4s
+	WORD $0x4eacf6ec // fmin v12.4s, v23.4s, v12.4s
+	WORD $0x4eadf6ed // fmin v13.4s, v23.4s, v13.4s
+	WORD $0x4eaef6ee // fmin v14.4s, v23.4s, v14.4s
+	WORD $0x4eaff6ef // fmin v15.4s, v23.4s, v15.4s
+	WORD $0x4eb0f6f0 // fmin v16.4s, v23.4s, v16.4s
+	WORD $0x4eb1f6f1 // fmin v17.4s, v23.4s, v17.4s
+	WORD $0x4eb2f6f2 // fmin v18.4s, v23.4s, v18.4s
+	WORD $0x4eb3f6f3 // fmin v19.4s, v23.4s, v19.4s
+	WORD $0x4eb4f6f4 // fmin v20.4s, v23.4s, v20.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
@@ -19142,117 +19142,117 @@ skip10:
 	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V30.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6ebde75b // fcmgt v27.4s, v26.4s, v29.4s
-	VAND V0.B16, V27.B16, V0.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V0.B16, V26.B16, V0.B16
-	FMOVQ 16(R16), F28
-	WORD $0x6ebde795 // fcmgt v21.4s, v28.4s, v29.4s
-	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
-	VAND V1.B16, V28.B16, V1.B16
-	FMOVQ 32(R16), F22
-	WORD $0x6ebde6d7 // fcmgt v23.4s, v22.4s, v29.4s
-	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
-	ADD R5, R2, R15
-	FMOVQ (R15), F31
-	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
-	VAND V3.B16, V24.B16, V3.B16
-	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
-	VAND V3.B16, V31.B16, V3.B16
-	FMOVQ 16(R15), F25
-	WORD $0x6ebde73b // fcmgt v27.4s, v25.4s, v29.4s
-	VAND V4.B16, V27.B16, V4.B16
-	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
-	VAND V4.B16, V25.B16, V4.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebde755 // fcmgt v21.4s, v26.4s, v29.4s
-	VAND V5.B16, V21.B16, V5.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V5.B16, V26.B16, V5.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebde797 // fcmgt v23.4s, v28.4s, v29.4s
-	VAND V6.B16, V23.B16, V6.B16
-	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
-	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 16(R16), F22
-	WORD $0x6ebde6d8 // fcmgt v24.4s, v22.4s, v29.4s
-	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
-	VAND V7.B16, V22.B16, V7.B16
-	FMOVQ 32(R16), F31
-	WORD $0x6ebde7fb // fcmgt v27.4s, v31.4s, v29.4s
-	VAND V8.B16, V27.B16, V8.B16
-	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
-	VAND V8.B16, V31.B16, V8.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6ebde735 // fcmgt v21.4s, v25.4s, v29.4s
-	VAND V9.B16, V21.B16, V9.B16
-	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
-	VAND V9.B16, V25.B16, V9.B16
-	FMOVQ 16(R15), F26
-	WORD $0x6ebde757 // fcmgt v23.4s, v26.4s, v29.4s
-	VAND V10.B16, V23.B16, V10.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V10.B16, V26.B16, V10.B16
-	FMOVQ 32(R15), F28
-	WORD $0x6ebde798 // fcmgt v24.4s, v28.4s, v29.4s
-	VAND V11.B16, V24.B16, V11.B16
-	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
-	VAND V11.B16, V28.B16, V11.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x6ebde6db // fcmgt v27.4s, v22.4s, v29.4s
-	VAND V12.B16, V27.B16, V12.B16
-	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
-	VAND V12.B16, V22.B16, V12.B16
-	FMOVQ 16(R16), F31
-	WORD $0x6ebde7f5 // fcmgt v21.4s, v31.4s, v29.4s
-	VAND V13.B16, V21.B16, V13.B16
-	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
-	VAND V13.B16, V31.B16, V13.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebde737 // fcmgt v23.4s, v25.4s, v29.4s
-	VAND V14.B16, V23.B16, V14.B16
-	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
-	VAND V14.B16, V25.B16, V14.B16
-	ADD R9, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6ebde758 // fcmgt v24.4s, v26.4s, v29.4s
-	VAND V15.B16, V24.B16, V15.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V15.B16, V26.B16, V15.B16
-	FMOVQ 16(R15), F28
-	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
-	VAND V16.B16, V27.B16, V16.B16
-	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
-	VAND V16.B16, V28.B16, V16.B16
-	FMOVQ 32(R15), F22
-	WORD $0x6ebde6d5 // fcmgt v21.4s, v22.4s, v29.4s
-	VAND V17.B16, V21.B16, V17.B16
-	WORD $0x6eb6e7d6 // fcmgt v22.4s, v30.4s, v22.4s
-	VAND V17.B16, V22.B16, V17.B16
-	ADD R10, R2, R16
 	FMOVQ (R16), F31
-	WORD $0x6ebde7f7 // fcmgt v23.4s, v31.4s, v29.4s
-	VAND V18.B16, V23.B16, V18.B16
+	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
+	VAND V0.B16, V24.B16, V0.B16
 	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
-	VAND V18.B16, V31.B16, V18.B16
+	VAND V0.B16, V31.B16, V0.B16
 	FMOVQ 16(R16), F25
-	WORD $0x6ebde738 // fcmgt v24.4s, v25.4s, v29.4s
-	VAND V19.B16, V24.B16, V19.B16
+	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
+	VAND V1.B16, V26.B16, V1.B16
 	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
-	VAND V19.B16, V25.B16, V19.B16
-	FMOVQ 32(R16), F26
-	WORD $0x6ebde75b // fcmgt v27.4s, v26.4s, v29.4s
-	VAND V20.B16, V27.B16, V20.B16
-	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
-	VAND V20.B16, V26.B16, V20.B16
+	VAND V1.B16, V25.B16, V1.B16
+	FMOVQ 32(R16), F27
+	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
+	VAND V2.B16, V28.B16, V2.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
+	VAND V2.B16, V27.B16, V2.B16
+	ADD R5, R2, R15
+	FMOVQ (R15), F21
+	WORD $0x6ebde6b6 // fcmgt v22.4s, v21.4s, v29.4s
+	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
+	FMOVQ 16(R15), F23
+	WORD $0x6ebde6f8 // fcmgt v24.4s, v23.4s, v29.4s
+	VAND V4.B16, V24.B16, V4.B16
+	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
+	VAND V4.B16, V23.B16, V4.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6ebde7fa // fcmgt v26.4s, v31.4s, v29.4s
+	VAND V5.B16, V26.B16, V5.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V5.B16, V31.B16, V5.B16
+	ADD R6, R2, R16
+	FMOVQ (R16), F25
+	WORD $0x6ebde73c // fcmgt v28.4s, v25.4s, v29.4s
+	VAND V6.B16, V28.B16, V6.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
+	VAND V6.B16, V25.B16, V6.B16
+	FMOVQ 16(R16), F27
+	WORD $0x6ebde776 // fcmgt v22.4s, v27.4s, v29.4s
+	VAND V7.B16, V22.B16, V7.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
+	VAND V7.B16, V27.B16, V7.B16
+	FMOVQ 32(R16), F21
+	WORD $0x6ebde6b8 // fcmgt v24.4s, v21.4s, v29.4s
+	VAND V8.B16, V24.B16, V8.B16
+	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
+	VAND V8.B16, V21.B16, V8.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F23
+	WORD $0x6ebde6fa // fcmgt v26.4s, v23.4s, v29.4s
+	VAND V9.B16, V26.B16, V9.B16
+	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
+	VAND V9.B16, V23.B16, V9.B16
+	FMOVQ 16(R15), F31
+	WORD $0x6ebde7fc // fcmgt v28.4s, v31.4s, v29.4s
+	VAND V10.B16, V28.B16, V10.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V10.B16, V31.B16, V10.B16
+	FMOVQ 32(R15), F25
+	WORD $0x6ebde736 // fcmgt v22.4s, v25.4s, v29.4s
+	VAND V11.B16, V22.B16, V11.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
+	VAND V11.B16, V25.B16, V11.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F27
+	WORD $0x6ebde778 // fcmgt v24.4s, v27.4s, v29.4s
+	VAND V12.B16, V24.B16, V12.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
+	VAND V12.B16, V27.B16, V12.B16
+	FMOVQ 16(R16), F21
+	WORD $0x6ebde6ba // fcmgt v26.4s, v21.4s, v29.4s
+	VAND V13.B16, V26.B16, V13.B16
+	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
+	VAND V13.B16, V21.B16, V13.B16
+	FMOVQ 32(R16), F23
+	WORD $0x6ebde6fc // fcmgt v28.4s, v23.4s, v29.4s
+	VAND V14.B16, V28.B16, V14.B16
+	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
+	VAND V14.B16, V23.B16, V14.B16
+	ADD R9, R2, R15
+	FMOVQ (R15), F31
+	WORD $0x6ebde7f6 // fcmgt v22.4s, v31.4s, v29.4s
+	VAND V15.B16, V22.B16, V15.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V15.B16, V31.B16, V15.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebde738 // fcmgt v24.4s, v25.4s, v29.4s
+	VAND V16.B16, V24.B16, V16.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
+	VAND V16.B16, V25.B16, V16.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6ebde77a // fcmgt v26.4s, v27.4s, v29.4s
+	VAND V17.B16, V26.B16, V17.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
+	VAND V17.B16, V27.B16, V17.B16
+	ADD R10, R2, R16
+	FMOVQ (R16), F21
+	WORD $0x6ebde6bc // fcmgt v28.4s, v21.4s, v29.4s
+	VAND V18.B16, V28.B16, V18.B16
+	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
+	VAND V18.B16, V21.B16, V18.B16
+	FMOVQ 16(R16), F23
+	WORD $0x6ebde6f6 // fcmgt v22.4s, v23.4s, v29.4s
+	VAND V19.B16, V22.B16, V19.B16
+	WORD $0x6eb7e7d7 // fcmgt v23.4s, v30.4s, v23.4s
+	VAND V19.B16, V23.B16, V19.B16
+	FMOVQ 32(R16), F31
+	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
+	VAND V20.B16, V24.B16, V20.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V20.B16, V31.B16, V20.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -19456,47 +19456,47 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
-	FMOVQ 32(R16), F30
-	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
+	FMOVQ (R16), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R16), F27
+	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
+	FMOVQ 32(R16), F28
+	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ (R15), F29
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	FMOVQ 16(R15), F30
+	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
+	FMOVQ 32(R15), F24
+	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
-	FMOVQ 32(R16), F30
-	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	FMOVQ (R16), F25
+	WORD $0x4e39d4c6 // fadd v6.4s, v6.4s, v25.4s
+	FMOVQ 16(R16), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ 32(R16), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	FMOVQ (R15), F27
+	WORD $0x4e3bd529 // fadd v9.4s, v9.4s, v27.4s
+	FMOVQ 16(R15), F28
+	WORD $0x4e3cd54a // fadd v10.4s, v10.4s, v28.4s
+	FMOVQ 32(R15), F29
+	WORD $0x4e3dd56b // fadd v11.4s, v11.4s, v29.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
-	FMOVQ 16(R16), F29
-	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
-	FMOVQ 32(R16), F30
-	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
+	FMOVQ (R16), F30
+	WORD $0x4e3ed58c // fadd v12.4s, v12.4s, v30.4s
+	FMOVQ 16(R16), F24
+	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
+	FMOVQ 32(R16), F25
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
 	ADD R9, R2, R15
-	FMOVQ (R15), F24
-	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
-	FMOVQ 16(R15), F25
-	WORD $0x4e39d610 // fadd v16.4s, v16.4s, v25.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ (R15), F26
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 16(R15), F31
+	WORD $0x4e3fd610 // fadd v16.4s, v16.4s, v31.4s
+	FMOVQ 32(R15), F27
+	WORD $0x4e3bd631 // fadd v17.4s, v17.4s, v27.4s
 	ADD R10, R2, R16
 	FMOVQ (R16), F28
 	WORD $0x4e3cd652 // fadd v18.4s, v18.4s, v28.4s
@@ -19571,137 +19571,137 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V31.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V27.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V28.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
+	VAND V0.B16, V30.B16, V0.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V0.B16, V29.B16, V0.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6ebfe7d8 // fcmgt v24.4s, v30.4s, v31.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
+	VAND V1.B16, V25.B16, V1.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
 	VAND V1.B16, V24.B16, V1.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
-	VAND V1.B16, V30.B16, V1.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebbe75f // fcmgt v31.4s, v26.4s, v27.4s
+	VAND V2.B16, V31.B16, V2.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
 	VAND V2.B16, V26.B16, V2.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
-	VAND V2.B16, V25.B16, V2.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
-	VAND V3.B16, V28.B16, V3.B16
-	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
 	VAND V3.B16, V29.B16, V3.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
-	VAND V4.B16, V30.B16, V4.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V3.B16, V30.B16, V3.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
 	VAND V4.B16, V24.B16, V4.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
-	VAND V5.B16, V25.B16, V5.B16
-	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V4.B16, V25.B16, V4.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6ebbe7fa // fcmgt v26.4s, v31.4s, v27.4s
 	VAND V5.B16, V26.B16, V5.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	VAND V5.B16, V31.B16, V5.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
+	VAND V6.B16, V30.B16, V6.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V6.B16, V29.B16, V6.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V6.B16, V28.B16, V6.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6ebfe7d8 // fcmgt v24.4s, v30.4s, v31.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
+	VAND V7.B16, V25.B16, V7.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
 	VAND V7.B16, V24.B16, V7.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
-	VAND V7.B16, V30.B16, V7.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebbe75f // fcmgt v31.4s, v26.4s, v27.4s
+	VAND V8.B16, V31.B16, V8.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
 	VAND V8.B16, V26.B16, V8.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
-	VAND V8.B16, V25.B16, V8.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
-	VAND V9.B16, V28.B16, V9.B16
-	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
 	VAND V9.B16, V29.B16, V9.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
-	VAND V10.B16, V30.B16, V10.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V9.B16, V30.B16, V9.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
 	VAND V10.B16, V24.B16, V10.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
-	VAND V11.B16, V25.B16, V11.B16
-	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V10.B16, V25.B16, V10.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6ebbe7fa // fcmgt v26.4s, v31.4s, v27.4s
 	VAND V11.B16, V26.B16, V11.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	VAND V11.B16, V31.B16, V11.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
+	VAND V12.B16, V30.B16, V12.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V12.B16, V29.B16, V12.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V12.B16, V28.B16, V12.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6ebfe7d8 // fcmgt v24.4s, v30.4s, v31.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
+	VAND V13.B16, V25.B16, V13.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
 	VAND V13.B16, V24.B16, V13.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
-	VAND V13.B16, V30.B16, V13.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebbe75f // fcmgt v31.4s, v26.4s, v27.4s
+	VAND V14.B16, V31.B16, V14.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
 	VAND V14.B16, V26.B16, V14.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
-	VAND V14.B16, V25.B16, V14.B16
 	ADD R9, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
-	VAND V15.B16, V28.B16, V15.B16
-	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
 	VAND V15.B16, V29.B16, V15.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
-	VAND V16.B16, V30.B16, V16.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V15.B16, V30.B16, V15.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
 	VAND V16.B16, V24.B16, V16.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
-	VAND V17.B16, V25.B16, V17.B16
-	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V16.B16, V25.B16, V16.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6ebbe7fa // fcmgt v26.4s, v31.4s, v27.4s
 	VAND V17.B16, V26.B16, V17.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	VAND V17.B16, V31.B16, V17.B16
 	ADD R10, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6ebfe79d // fcmgt v29.4s, v28.4s, v31.4s
+	FMOVQ (R16), F29
+	WORD $0x6ebbe7be // fcmgt v30.4s, v29.4s, v27.4s
+	VAND V18.B16, V30.B16, V18.B16
+	WORD $0x6ebde79d // fcmgt v29.4s, v28.4s, v29.4s
 	VAND V18.B16, V29.B16, V18.B16
-	WORD $0x6ebce77c // fcmgt v28.4s, v27.4s, v28.4s
-	VAND V18.B16, V28.B16, V18.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6ebfe7d8 // fcmgt v24.4s, v30.4s, v31.4s
+	FMOVQ 16(R16), F24
+	WORD $0x6ebbe719 // fcmgt v25.4s, v24.4s, v27.4s
+	VAND V19.B16, V25.B16, V19.B16
+	WORD $0x6eb8e798 // fcmgt v24.4s, v28.4s, v24.4s
 	VAND V19.B16, V24.B16, V19.B16
-	WORD $0x6ebee77e // fcmgt v30.4s, v27.4s, v30.4s
-	VAND V19.B16, V30.B16, V19.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebfe73a // fcmgt v26.4s, v25.4s, v31.4s
+	FMOVQ 32(R16), F26
+	WORD $0x6ebbe75f // fcmgt v31.4s, v26.4s, v27.4s
+	VAND V20.B16, V31.B16, V20.B16
+	WORD $0x6ebae79a // fcmgt v26.4s, v28.4s, v26.4s
 	VAND V20.B16, V26.B16, V20.B16
-	WORD $0x6eb9e779 // fcmgt v25.4s, v27.4s, v25.4s
-	VAND V20.B16, V25.B16, V20.B16
 	ADD R11, R2, R15
-	FMOVQ (R15), F29
-	WORD $0x6ebfe7bc // fcmgt v28.4s, v29.4s, v31.4s
-	VAND V21.B16, V28.B16, V21.B16
-	WORD $0x6ebde77d // fcmgt v29.4s, v27.4s, v29.4s
+	FMOVQ (R15), F30
+	WORD $0x6ebbe7dd // fcmgt v29.4s, v30.4s, v27.4s
 	VAND V21.B16, V29.B16, V21.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebfe71e // fcmgt v30.4s, v24.4s, v31.4s
-	VAND V22.B16, V30.B16, V22.B16
-	WORD $0x6eb8e778 // fcmgt v24.4s, v27.4s, v24.4s
+	WORD $0x6ebee79e // fcmgt v30.4s, v28.4s, v30.4s
+	VAND V21.B16, V30.B16, V21.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebbe738 // fcmgt v24.4s, v25.4s, v27.4s
 	VAND V22.B16, V24.B16, V22.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebfe759 // fcmgt v25.4s, v26.4s, v31.4s
-	VAND V23.B16, V25.B16, V23.B16
-	WORD $0x6ebae77a // fcmgt v26.4s, v27.4s, v26.4s
+	WORD $0x6eb9e799 // fcmgt v25.4s, v28.4s, v25.4s
+	VAND V22.B16, V25.B16, V22.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6ebbe7fa // fcmgt v26.4s, v31.4s, v27.4s
 	VAND V23.B16, V26.B16, V23.B16
+	WORD $0x6ebfe79f // fcmgt v31.4s, v28.4s, v31.4s
+	VAND V23.B16, V31.B16, V23.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -19812,58 +19812,58 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F14
-	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
-	FMOVQ 16(R15), F15
-	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
-	FMOVQ 32(R15), F16
-	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
-	FMOVQ 48(R15), F17
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	FMOVQ (R15), F12
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	FMOVQ 16(R15), F13
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	FMOVQ 32(R15), F14
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	FMOVQ 48(R15), F15
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V12.S4]
-	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
-	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
-	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
-	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V12.S4]
-	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
-	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
-	WORD $0x4ea2f582 // fmin v2.4s, v12.4s, v2.4s
-	WORD $0x4ea3f583 // fmin v3.4s, v12.4s, v3.4s
+	VLD1R (R2), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V12.S4]
+	VLD1R (R17), [V17.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V13.S4]
+	VLD1R (R17), [V18.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
+	FMOVQ (R16), F19
+	WORD $0x6eb1e674 // fcmgt v20.4s, v19.4s, v17.4s
+	VAND V0.B16, V20.B16, V0.B16
+	WORD $0x6eb3e653 // fcmgt v19.4s, v18.4s, v19.4s
 	VAND V0.B16, V19.B16, V0.B16
-	WORD $0x6eb2e5b2 // fcmgt v18.4s, v13.4s, v18.4s
-	VAND V0.B16, V18.B16, V0.B16
-	FMOVQ 16(R16), F20
-	WORD $0x6eace695 // fcmgt v21.4s, v20.4s, v12.4s
+	FMOVQ 16(R16), F21
+	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
+	VAND V1.B16, V22.B16, V1.B16
+	WORD $0x6eb5e655 // fcmgt v21.4s, v18.4s, v21.4s
 	VAND V1.B16, V21.B16, V1.B16
-	WORD $0x6eb4e5b4 // fcmgt v20.4s, v13.4s, v20.4s
-	VAND V1.B16, V20.B16, V1.B16
-	FMOVQ 32(R16), F22
-	WORD $0x6eace6d7 // fcmgt v23.4s, v22.4s, v12.4s
+	FMOVQ 32(R16), F23
+	WORD $0x6eb1e6f8 // fcmgt v24.4s, v23.4s, v17.4s
+	VAND V2.B16, V24.B16, V2.B16
+	WORD $0x6eb7e657 // fcmgt v23.4s, v18.4s, v23.4s
 	VAND V2.B16, V23.B16, V2.B16
-	WORD $0x6eb6e5b6 // fcmgt v22.4s, v13.4s, v22.4s
-	VAND V2.B16, V22.B16, V2.B16
-	FMOVQ 48(R16), F24
-	WORD $0x6eace719 // fcmgt v25.4s, v24.4s, v12.4s
+	FMOVQ 48(R16), F25
+	WORD $0x6eb1e73a // fcmgt v26.4s, v25.4s, v17.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb9e659 // fcmgt v25.4s, v18.4s, v25.4s
 	VAND V3.B16, V25.B16, V3.B16
-	WORD $0x6eb8e5b8 // fcmgt v24.4s, v13.4s, v24.4s
-	VAND V3.B16, V24.B16, V3.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -19969,96 +19969,96 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d421 // fadd v1.4s, v1.4s, v23.4s
-	FMOVQ 32(R16), F24
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 48(R16), F25
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	FMOVQ 32(R16), F22
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	FMOVQ 48(R16), F23
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R15), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R15), F28
-	WORD $0x4e3cd4c6 // fadd v6.4s, v6.4s, v28.4s
-	FMOVQ 48(R15), F29
-	WORD $0x4e3dd4e7 // fadd v7.4s, v7.4s, v29.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	FMOVQ 32(R15), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ 48(R15), F27
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V20.S4]
-	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
-	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
-	WORD $0x4e22f682 // fmax v2.4s, v20.4s, v2.4s
-	WORD $0x4e23f683 // fmax v3.4s, v20.4s, v3.4s
-	WORD $0x4e24f684 // fmax v4.4s, v20.4s, v4.4s
-	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
-	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
-	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
+	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
+	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
+	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
+	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V20.S4]
-	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
-	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
-	WORD $0x4ea2f682 // fmin v2.4s, v20.4s, v2.4s
-	WORD $0x4ea3f683 // fmin v3.4s, v20.4s, v3.4s
-	WORD $0x4ea4f684 // fmin v4.4s, v20.4s, v4.4s
-	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
-	WORD $0x4ea6f686 // fmin v6.4s, v20.4s, v6.4s
-	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
+	VLD1R (R2), [V28.S4]
+	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
+	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
+	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
+	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
+	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
+	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
+	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
+	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V20.S4]
+	VLD1R (R17), [V29.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V21.S4]
+	VLD1R (R17), [V30.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6eb4e7df // fcmgt v31.4s, v30.4s, v20.4s
+	FMOVQ (R16), F31
+	WORD $0x6ebde7ec // fcmgt v12.4s, v31.4s, v29.4s
+	VAND V0.B16, V12.B16, V0.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V0.B16, V31.B16, V0.B16
-	WORD $0x6ebee6be // fcmgt v30.4s, v21.4s, v30.4s
-	VAND V0.B16, V30.B16, V0.B16
-	FMOVQ 16(R16), F12
-	WORD $0x6eb4e58d // fcmgt v13.4s, v12.4s, v20.4s
+	FMOVQ 16(R16), F13
+	WORD $0x6ebde5ae // fcmgt v14.4s, v13.4s, v29.4s
+	VAND V1.B16, V14.B16, V1.B16
+	WORD $0x6eade7cd // fcmgt v13.4s, v30.4s, v13.4s
 	VAND V1.B16, V13.B16, V1.B16
-	WORD $0x6eace6ac // fcmgt v12.4s, v21.4s, v12.4s
-	VAND V1.B16, V12.B16, V1.B16
-	FMOVQ 32(R16), F14
-	WORD $0x6eb4e5cf // fcmgt v15.4s, v14.4s, v20.4s
+	FMOVQ 32(R16), F15
+	WORD $0x6ebde5f0 // fcmgt v16.4s, v15.4s, v29.4s
+	VAND V2.B16, V16.B16, V2.B16
+	WORD $0x6eafe7cf // fcmgt v15.4s, v30.4s, v15.4s
 	VAND V2.B16, V15.B16, V2.B16
-	WORD $0x6eaee6ae // fcmgt v14.4s, v21.4s, v14.4s
-	VAND V2.B16, V14.B16, V2.B16
-	FMOVQ 48(R16), F16
-	WORD $0x6eb4e611 // fcmgt v17.4s, v16.4s, v20.4s
+	FMOVQ 48(R16), F17
+	WORD $0x6ebde632 // fcmgt v18.4s, v17.4s, v29.4s
+	VAND V3.B16, V18.B16, V3.B16
+	WORD $0x6eb1e7d1 // fcmgt v17.4s, v30.4s, v17.4s
 	VAND V3.B16, V17.B16, V3.B16
-	WORD $0x6eb0e6b0 // fcmgt v16.4s, v21.4s, v16.4s
-	VAND V3.B16, V16.B16, V3.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x6eb4e653 // fcmgt v19.4s, v18.4s, v20.4s
+	FMOVQ (R15), F19
+	WORD $0x6ebde668 // fcmgt v8.4s, v19.4s, v29.4s
+	VAND V4.B16, V8.B16, V4.B16
+	WORD $0x6eb3e7d3 // fcmgt v19.4s, v30.4s, v19.4s
 	VAND V4.B16, V19.B16, V4.B16
-	WORD $0x6eb2e6b2 // fcmgt v18.4s, v21.4s, v18.4s
-	VAND V4.B16, V18.B16, V4.B16
-	FMOVQ 16(R15), F8
-	WORD $0x6eb4e509 // fcmgt v9.4s, v8.4s, v20.4s
+	FMOVQ 16(R15), F9
+	WORD $0x6ebde52a // fcmgt v10.4s, v9.4s, v29.4s
+	VAND V5.B16, V10.B16, V5.B16
+	WORD $0x6ea9e7c9 // fcmgt v9.4s, v30.4s, v9.4s
 	VAND V5.B16, V9.B16, V5.B16
-	WORD $0x6ea8e6a8 // fcmgt v8.4s, v21.4s, v8.4s
-	VAND V5.B16, V8.B16, V5.B16
-	FMOVQ 32(R15), F10
-	WORD $0x6eb4e54b // fcmgt v11.4s, v10.4s, v20.4s
+	FMOVQ 32(R15), F11
+	WORD $0x6ebde574 // fcmgt v20.4s, v11.4s, v29.4s
+	VAND V6.B16, V20.B16, V6.B16
+	WORD $0x6eabe7cb // fcmgt v11.4s, v30.4s, v11.4s
 	VAND V6.B16, V11.B16, V6.B16
-	WORD $0x6eaae6aa // fcmgt v10.4s, v21.4s, v10.4s
-	VAND V6.B16, V10.B16, V6.B16
-	FMOVQ 48(R15), F22
-	WORD $0x6eb4e6d7 // fcmgt v23.4s, v22.4s, v20.4s
-	VAND V7.B16, V23.B16, V7.B16
-	WORD $0x6eb6e6b6 // fcmgt v22.4s, v21.4s, v22.4s
+	FMOVQ 48(R15), F21
+	WORD $0x6ebde6b6 // fcmgt v22.4s, v21.4s, v29.4s
 	VAND V7.B16, V22.B16, V7.B16
+	WORD $0x6eb5e7d5 // fcmgt v21.4s, v30.4s, v21.4s
+	VAND V7.B16, V21.B16, V7.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -20183,134 +20183,134 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
-	FMOVQ 32(R15), F16
-	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
-	FMOVQ 48(R15), F17
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	FMOVQ 32(R15), F30
+	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
+	FMOVQ 48(R15), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
 	ADD R5, R2, R16
-	FMOVQ (R16), F18
-	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
-	FMOVQ 16(R16), F19
-	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
-	FMOVQ 32(R16), F20
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R16), F21
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	FMOVQ (R16), F16
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	FMOVQ 16(R16), F17
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	FMOVQ 32(R16), F18
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 48(R16), F19
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
 	ADD R6, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R15), F23
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	FMOVQ 32(R15), F24
-	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
-	FMOVQ 48(R15), F25
-	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	FMOVQ (R15), F20
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R15), F21
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	FMOVQ 32(R15), F22
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	FMOVQ 48(R15), F23
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V28.S4]
-	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
-	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
-	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
-	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
-	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
-	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
-	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
-	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
-	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
-	WORD $0x4e29f789 // fmax v9.4s, v28.4s, v9.4s
-	WORD $0x4e2af78a // fmax v10.4s, v28.4s, v10.4s
-	WORD $0x4e2bf78b // fmax v11.4s, v28.4s, v11.4s
+	VLD1R (R2), [V24.S4]
+	WORD $0x4e20f700 // fmax v0.4s, v24.4s, v0.4s
+	WORD $0x4e21f701 // fmax v1.4s, v24.4s, v1.4s
+	WORD $0x4e22f702 // fmax v2.4s, v24.4s, v2.4s
+	WORD $0x4e23f703 // fmax v3.4s, v24.4s, v3.4s
+	WORD $0x4e24f704 // fmax v4.4s, v24.4s, v4.4s
+	WORD $0x4e25f705 // fmax v5.4s, v24.4s, v5.4s
+	WORD $0x4e26f706 // fmax v6.4s, v24.4s, v6.4s
+	WORD $0x4e27f707 // fmax v7.4s, v24.4s, v7.4s
+	WORD $0x4e28f708 // fmax v8.4s, v24.4s, v8.4s
+	WORD $0x4e29f709 // fmax v9.4s, v24.4s, v9.4s
+	WORD $0x4e2af70a // fmax v10.4s, v24.4s, v10.4s
+	WORD $0x4e2bf70b // fmax v11.4s, v24.4s, v11.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V28.S4]
-	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
-	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
-	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
-	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
-	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
-	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
-	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
-	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
-	WORD $0x4ea8f788 // fmin v8.4s, v28.4s, v8.4s
-	WORD $0x4ea9f789 // fmin v9.4s, v28.4s, v9.4s
-	WORD $0x4eaaf78a // fmin v10.4s, v28.4s, v10.4s
-	WORD $0x4eabf78b // fmin v11.4s, v28.4s, v11.4s
+	VLD1R (R2), [V24.S4]
+	WORD $0x4ea0f700 // fmin v0.4s, v24.4s, v0.4s
+	WORD $0x4ea1f701 // fmin v1.4s, v24.4s, v1.4s
+	WORD $0x4ea2f702 // fmin v2.4s, v24.4s, v2.4s
+	WORD $0x4ea3f703 // fmin v3.4s, v24.4s, v3.4s
+	WORD $0x4ea4f704 // fmin v4.4s, v24.4s, v4.4s
+	WORD $0x4ea5f705 // fmin v5.4s, v24.4s, v5.4s
+	WORD $0x4ea6f706 // fmin v6.4s, v24.4s, v6.4s
+	WORD $0x4ea7f707 // fmin v7.4s, v24.4s, v7.4s
+	WORD $0x4ea8f708 // fmin v8.4s, v24.4s, v8.4s
+	WORD $0x4ea9f709 // fmin v9.4s, v24.4s, v9.4s
+	WORD $0x4eaaf70a // fmin v10.4s, v24.4s, v10.4s
+	WORD $0x4eabf70b // fmin v11.4s, v24.4s, v11.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V28.S4]
+	VLD1R (R17), [V25.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V29.S4]
+	VLD1R (R17), [V26.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
+	FMOVQ (R16), F27
+	WORD $0x6eb9e76c // fcmgt v12.4s, v27.4s, v25.4s
+	VAND V0.B16, V12.B16, V0.B16
+	WORD $0x6ebbe75b // fcmgt v27.4s, v26.4s, v27.4s
 	VAND V0.B16, V27.B16, V0.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V0.B16, V26.B16, V0.B16
-	FMOVQ 16(R16), F12
-	WORD $0x6ebce58d // fcmgt v13.4s, v12.4s, v28.4s
+	FMOVQ 16(R16), F13
+	WORD $0x6eb9e5ae // fcmgt v14.4s, v13.4s, v25.4s
+	VAND V1.B16, V14.B16, V1.B16
+	WORD $0x6eade74d // fcmgt v13.4s, v26.4s, v13.4s
 	VAND V1.B16, V13.B16, V1.B16
-	WORD $0x6eace7ac // fcmgt v12.4s, v29.4s, v12.4s
-	VAND V1.B16, V12.B16, V1.B16
-	FMOVQ 32(R16), F14
-	WORD $0x6ebce5cf // fcmgt v15.4s, v14.4s, v28.4s
+	FMOVQ 32(R16), F15
+	WORD $0x6eb9e5fc // fcmgt v28.4s, v15.4s, v25.4s
+	VAND V2.B16, V28.B16, V2.B16
+	WORD $0x6eafe74f // fcmgt v15.4s, v26.4s, v15.4s
 	VAND V2.B16, V15.B16, V2.B16
-	WORD $0x6eaee7ae // fcmgt v14.4s, v29.4s, v14.4s
-	VAND V2.B16, V14.B16, V2.B16
-	FMOVQ 48(R16), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V3.B16, V31.B16, V3.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
+	FMOVQ 48(R16), F29
+	WORD $0x6eb9e7be // fcmgt v30.4s, v29.4s, v25.4s
 	VAND V3.B16, V30.B16, V3.B16
+	WORD $0x6ebde75d // fcmgt v29.4s, v26.4s, v29.4s
+	VAND V3.B16, V29.B16, V3.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6ebce611 // fcmgt v17.4s, v16.4s, v28.4s
-	VAND V4.B16, V17.B16, V4.B16
-	WORD $0x6eb0e7b0 // fcmgt v16.4s, v29.4s, v16.4s
+	FMOVQ (R15), F31
+	WORD $0x6eb9e7f0 // fcmgt v16.4s, v31.4s, v25.4s
 	VAND V4.B16, V16.B16, V4.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6ebce653 // fcmgt v19.4s, v18.4s, v28.4s
-	VAND V5.B16, V19.B16, V5.B16
-	WORD $0x6eb2e7b2 // fcmgt v18.4s, v29.4s, v18.4s
+	WORD $0x6ebfe75f // fcmgt v31.4s, v26.4s, v31.4s
+	VAND V4.B16, V31.B16, V4.B16
+	FMOVQ 16(R15), F17
+	WORD $0x6eb9e632 // fcmgt v18.4s, v17.4s, v25.4s
 	VAND V5.B16, V18.B16, V5.B16
-	FMOVQ 32(R15), F20
-	WORD $0x6ebce695 // fcmgt v21.4s, v20.4s, v28.4s
-	VAND V6.B16, V21.B16, V6.B16
-	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
+	WORD $0x6eb1e751 // fcmgt v17.4s, v26.4s, v17.4s
+	VAND V5.B16, V17.B16, V5.B16
+	FMOVQ 32(R15), F19
+	WORD $0x6eb9e674 // fcmgt v20.4s, v19.4s, v25.4s
 	VAND V6.B16, V20.B16, V6.B16
-	FMOVQ 48(R15), F22
-	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
-	VAND V7.B16, V23.B16, V7.B16
-	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
+	WORD $0x6eb3e753 // fcmgt v19.4s, v26.4s, v19.4s
+	VAND V6.B16, V19.B16, V6.B16
+	FMOVQ 48(R15), F21
+	WORD $0x6eb9e6b6 // fcmgt v22.4s, v21.4s, v25.4s
 	VAND V7.B16, V22.B16, V7.B16
+	WORD $0x6eb5e755 // fcmgt v21.4s, v26.4s, v21.4s
+	VAND V7.B16, V21.B16, V7.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
-	VAND V8.B16, V25.B16, V8.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
+	FMOVQ (R16), F23
+	WORD $0x6eb9e6f8 // fcmgt v24.4s, v23.4s, v25.4s
 	VAND V8.B16, V24.B16, V8.B16
-	FMOVQ 16(R16), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V9.B16, V26.B16, V9.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
+	WORD $0x6eb7e757 // fcmgt v23.4s, v26.4s, v23.4s
+	VAND V8.B16, V23.B16, V8.B16
+	FMOVQ 16(R16), F12
+	WORD $0x6eb9e59b // fcmgt v27.4s, v12.4s, v25.4s
 	VAND V9.B16, V27.B16, V9.B16
-	FMOVQ 32(R16), F13
-	WORD $0x6ebce5ac // fcmgt v12.4s, v13.4s, v28.4s
-	VAND V10.B16, V12.B16, V10.B16
-	WORD $0x6eade7ad // fcmgt v13.4s, v29.4s, v13.4s
+	WORD $0x6eace74c // fcmgt v12.4s, v26.4s, v12.4s
+	VAND V9.B16, V12.B16, V9.B16
+	FMOVQ 32(R16), F14
+	WORD $0x6eb9e5cd // fcmgt v13.4s, v14.4s, v25.4s
 	VAND V10.B16, V13.B16, V10.B16
-	FMOVQ 48(R16), F15
-	WORD $0x6ebce5ee // fcmgt v14.4s, v15.4s, v28.4s
-	VAND V11.B16, V14.B16, V11.B16
-	WORD $0x6eafe7af // fcmgt v15.4s, v29.4s, v15.4s
+	WORD $0x6eaee74e // fcmgt v14.4s, v26.4s, v14.4s
+	VAND V10.B16, V14.B16, V10.B16
+	FMOVQ 48(R16), F28
+	WORD $0x6eb9e78f // fcmgt v15.4s, v28.4s, v25.4s
 	VAND V11.B16, V15.B16, V11.B16
+	WORD $0x6ebce75c // fcmgt v28.4s, v26.4s, v28.4s
+	VAND V11.B16, V28.B16, V11.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -20454,41 +20454,41 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad400 // fadd v0.4s, v0.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
-	FMOVQ 32(R16), F28
-	WORD $0x4e3cd442 // fadd v2.4s, v2.4s, v28.4s
-	FMOVQ 48(R16), F29
-	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	FMOVQ (R16), F24
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	FMOVQ 16(R16), F25
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	FMOVQ 32(R16), F26
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	FMOVQ 48(R16), F27
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed484 // fadd v4.4s, v4.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 32(R15), F20
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R15), F21
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd484 // fadd v4.4s, v4.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	FMOVQ 32(R15), F30
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	FMOVQ 48(R15), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F22
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R16), F23
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
-	FMOVQ 32(R16), F16
-	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
-	FMOVQ 48(R16), F17
-	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	FMOVQ (R16), F20
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R16), F21
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	FMOVQ 32(R16), F22
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	FMOVQ 48(R16), F23
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F18
-	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
-	FMOVQ 16(R15), F19
-	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
-	FMOVQ 32(R15), F26
-	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
-	FMOVQ 48(R15), F27
-	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	FMOVQ (R15), F16
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	FMOVQ 16(R15), F17
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	FMOVQ 32(R15), F18
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 48(R15), F19
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
@@ -20533,93 +20533,93 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V24.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V25.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V26.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F28
-	WORD $0x6eb8e79d // fcmgt v29.4s, v28.4s, v24.4s
-	VAND V0.B16, V29.B16, V0.B16
-	WORD $0x6ebce73c // fcmgt v28.4s, v25.4s, v28.4s
+	FMOVQ (R16), F27
+	WORD $0x6eb9e77c // fcmgt v28.4s, v27.4s, v25.4s
 	VAND V0.B16, V28.B16, V0.B16
-	FMOVQ 16(R16), F30
-	WORD $0x6eb8e7df // fcmgt v31.4s, v30.4s, v24.4s
-	VAND V1.B16, V31.B16, V1.B16
-	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
+	WORD $0x6ebbe75b // fcmgt v27.4s, v26.4s, v27.4s
+	VAND V0.B16, V27.B16, V0.B16
+	FMOVQ 16(R16), F29
+	WORD $0x6eb9e7be // fcmgt v30.4s, v29.4s, v25.4s
 	VAND V1.B16, V30.B16, V1.B16
-	FMOVQ 32(R16), F20
-	WORD $0x6eb8e695 // fcmgt v21.4s, v20.4s, v24.4s
-	VAND V2.B16, V21.B16, V2.B16
-	WORD $0x6eb4e734 // fcmgt v20.4s, v25.4s, v20.4s
+	WORD $0x6ebde75d // fcmgt v29.4s, v26.4s, v29.4s
+	VAND V1.B16, V29.B16, V1.B16
+	FMOVQ 32(R16), F31
+	WORD $0x6eb9e7f4 // fcmgt v20.4s, v31.4s, v25.4s
 	VAND V2.B16, V20.B16, V2.B16
-	FMOVQ 48(R16), F22
-	WORD $0x6eb8e6d7 // fcmgt v23.4s, v22.4s, v24.4s
-	VAND V3.B16, V23.B16, V3.B16
-	WORD $0x6eb6e736 // fcmgt v22.4s, v25.4s, v22.4s
+	WORD $0x6ebfe75f // fcmgt v31.4s, v26.4s, v31.4s
+	VAND V2.B16, V31.B16, V2.B16
+	FMOVQ 48(R16), F21
+	WORD $0x6eb9e6b6 // fcmgt v22.4s, v21.4s, v25.4s
 	VAND V3.B16, V22.B16, V3.B16
+	WORD $0x6eb5e755 // fcmgt v21.4s, v26.4s, v21.4s
+	VAND V3.B16, V21.B16, V3.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F16
-	WORD $0x6eb8e611 // fcmgt v17.4s, v16.4s, v24.4s
-	VAND V4.B16, V17.B16, V4.B16
-	WORD $0x6eb0e730 // fcmgt v16.4s, v25.4s, v16.4s
+	FMOVQ (R15), F23
+	WORD $0x6eb9e6f0 // fcmgt v16.4s, v23.4s, v25.4s
 	VAND V4.B16, V16.B16, V4.B16
-	FMOVQ 16(R15), F18
-	WORD $0x6eb8e653 // fcmgt v19.4s, v18.4s, v24.4s
-	VAND V5.B16, V19.B16, V5.B16
-	WORD $0x6eb2e732 // fcmgt v18.4s, v25.4s, v18.4s
+	WORD $0x6eb7e757 // fcmgt v23.4s, v26.4s, v23.4s
+	VAND V4.B16, V23.B16, V4.B16
+	FMOVQ 16(R15), F17
+	WORD $0x6eb9e632 // fcmgt v18.4s, v17.4s, v25.4s
 	VAND V5.B16, V18.B16, V5.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6eb8e75b // fcmgt v27.4s, v26.4s, v24.4s
-	VAND V6.B16, V27.B16, V6.B16
-	WORD $0x6ebae73a // fcmgt v26.4s, v25.4s, v26.4s
-	VAND V6.B16, V26.B16, V6.B16
-	FMOVQ 48(R15), F29
-	WORD $0x6eb8e7bc // fcmgt v28.4s, v29.4s, v24.4s
+	WORD $0x6eb1e751 // fcmgt v17.4s, v26.4s, v17.4s
+	VAND V5.B16, V17.B16, V5.B16
+	FMOVQ 32(R15), F19
+	WORD $0x6eb9e678 // fcmgt v24.4s, v19.4s, v25.4s
+	VAND V6.B16, V24.B16, V6.B16
+	WORD $0x6eb3e753 // fcmgt v19.4s, v26.4s, v19.4s
+	VAND V6.B16, V19.B16, V6.B16
+	FMOVQ 48(R15), F28
+	WORD $0x6eb9e79b // fcmgt v27.4s, v28.4s, v25.4s
+	VAND V7.B16, V27.B16, V7.B16
+	WORD $0x6ebce75c // fcmgt v28.4s, v26.4s, v28.4s
 	VAND V7.B16, V28.B16, V7.B16
-	WORD $0x6ebde73d // fcmgt v29.4s, v25.4s, v29.4s
-	VAND V7.B16, V29.B16, V7.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F31
-	WORD $0x6eb8e7fe // fcmgt v30.4s, v31.4s, v24.4s
+	FMOVQ (R16), F30
+	WORD $0x6eb9e7dd // fcmgt v29.4s, v30.4s, v25.4s
+	VAND V8.B16, V29.B16, V8.B16
+	WORD $0x6ebee75e // fcmgt v30.4s, v26.4s, v30.4s
 	VAND V8.B16, V30.B16, V8.B16
-	WORD $0x6ebfe73f // fcmgt v31.4s, v25.4s, v31.4s
-	VAND V8.B16, V31.B16, V8.B16
-	FMOVQ 16(R16), F21
-	WORD $0x6eb8e6b4 // fcmgt v20.4s, v21.4s, v24.4s
+	FMOVQ 16(R16), F20
+	WORD $0x6eb9e69f // fcmgt v31.4s, v20.4s, v25.4s
+	VAND V9.B16, V31.B16, V9.B16
+	WORD $0x6eb4e754 // fcmgt v20.4s, v26.4s, v20.4s
 	VAND V9.B16, V20.B16, V9.B16
-	WORD $0x6eb5e735 // fcmgt v21.4s, v25.4s, v21.4s
-	VAND V9.B16, V21.B16, V9.B16
-	FMOVQ 32(R16), F23
-	WORD $0x6eb8e6f6 // fcmgt v22.4s, v23.4s, v24.4s
+	FMOVQ 32(R16), F22
+	WORD $0x6eb9e6d5 // fcmgt v21.4s, v22.4s, v25.4s
+	VAND V10.B16, V21.B16, V10.B16
+	WORD $0x6eb6e756 // fcmgt v22.4s, v26.4s, v22.4s
 	VAND V10.B16, V22.B16, V10.B16
-	WORD $0x6eb7e737 // fcmgt v23.4s, v25.4s, v23.4s
-	VAND V10.B16, V23.B16, V10.B16
-	FMOVQ 48(R16), F17
-	WORD $0x6eb8e630 // fcmgt v16.4s, v17.4s, v24.4s
+	FMOVQ 48(R16), F16
+	WORD $0x6eb9e617 // fcmgt v23.4s, v16.4s, v25.4s
+	VAND V11.B16, V23.B16, V11.B16
+	WORD $0x6eb0e750 // fcmgt v16.4s, v26.4s, v16.4s
 	VAND V11.B16, V16.B16, V11.B16
-	WORD $0x6eb1e731 // fcmgt v17.4s, v25.4s, v17.4s
-	VAND V11.B16, V17.B16, V11.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F19
-	WORD $0x6eb8e672 // fcmgt v18.4s, v19.4s, v24.4s
+	FMOVQ (R15), F18
+	WORD $0x6eb9e651 // fcmgt v17.4s, v18.4s, v25.4s
+	VAND V12.B16, V17.B16, V12.B16
+	WORD $0x6eb2e752 // fcmgt v18.4s, v26.4s, v18.4s
 	VAND V12.B16, V18.B16, V12.B16
-	WORD $0x6eb3e733 // fcmgt v19.4s, v25.4s, v19.4s
-	VAND V12.B16, V19.B16, V12.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6eb8e77a // fcmgt v26.4s, v27.4s, v24.4s
-	VAND V13.B16, V26.B16, V13.B16
-	WORD $0x6ebbe73b // fcmgt v27.4s, v25.4s, v27.4s
-	VAND V13.B16, V27.B16, V13.B16
-	FMOVQ 32(R15), F28
-	WORD $0x6eb8e79d // fcmgt v29.4s, v28.4s, v24.4s
-	VAND V14.B16, V29.B16, V14.B16
-	WORD $0x6ebce73c // fcmgt v28.4s, v25.4s, v28.4s
+	FMOVQ 16(R15), F24
+	WORD $0x6eb9e713 // fcmgt v19.4s, v24.4s, v25.4s
+	VAND V13.B16, V19.B16, V13.B16
+	WORD $0x6eb8e758 // fcmgt v24.4s, v26.4s, v24.4s
+	VAND V13.B16, V24.B16, V13.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6eb9e77c // fcmgt v28.4s, v27.4s, v25.4s
 	VAND V14.B16, V28.B16, V14.B16
-	FMOVQ 48(R15), F30
-	WORD $0x6eb8e7df // fcmgt v31.4s, v30.4s, v24.4s
-	VAND V15.B16, V31.B16, V15.B16
-	WORD $0x6ebee73e // fcmgt v30.4s, v25.4s, v30.4s
+	WORD $0x6ebbe75b // fcmgt v27.4s, v26.4s, v27.4s
+	VAND V14.B16, V27.B16, V14.B16
+	FMOVQ 48(R15), F29
+	WORD $0x6eb9e7be // fcmgt v30.4s, v29.4s, v25.4s
 	VAND V15.B16, V30.B16, V15.B16
+	WORD $0x6ebde75d // fcmgt v29.4s, v26.4s, v29.4s
+	VAND V15.B16, V29.B16, V15.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -20782,210 +20782,210 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
-	FMOVQ 32(R15), F24
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 48(R15), F25
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
-	ADD R5, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R16), F20
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R16), F21
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	ADD R6, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	FMOVQ 16(R15), F23
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	FMOVQ (R15), F28
+	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
+	FMOVQ 16(R15), F29
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
 	FMOVQ 32(R15), F30
-	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
 	FMOVQ 48(R15), F31
-	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
-	ADD R7, R2, R16
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	ADD R5, R2, R16
 	FMOVQ (R16), F24
-	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
 	FMOVQ 16(R16), F25
-	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
 	FMOVQ 32(R16), F26
-	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
 	FMOVQ 48(R16), F27
-	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
-	ADD R8, R2, R15
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R6, R2, R15
 	FMOVQ (R15), F20
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	FMOVQ 16(R15), F21
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
 	FMOVQ 32(R15), F22
-	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
 	FMOVQ 48(R15), F23
-	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R7, R2, R16
+	FMOVQ (R16), F28
+	WORD $0x4e3cd58c // fadd v12.4s, v12.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	FMOVQ 32(R16), F30
+	WORD $0x4e3ed5ce // fadd v14.4s, v14.4s, v30.4s
+	FMOVQ 48(R16), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	ADD R8, R2, R15
+	FMOVQ (R15), F24
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	FMOVQ 32(R15), F26
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	FMOVQ 48(R15), F27
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
 skip8:
 	MOVD gemmArgs_floor(R0), R2
 	CBZ R2, skip9
-	VLD1R (R2), [V28.S4]
-	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
-	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
-	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
-	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
-	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
-	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
-	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
-	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
-	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
-	WORD $0x4e29f789 // fmax v9.4s, v28.4s, v9.4s
-	WORD $0x4e2af78a // fmax v10.4s, v28.4s, v10.4s
-	WORD $0x4e2bf78b // fmax v11.4s, v28.4s, v11.4s
-	WORD $0x4e2cf78c // fmax v12.4s, v28.4s, v12.4s
-	WORD $0x4e2df78d // fmax v13.4s, v28.4s, v13.4s
-	WORD $0x4e2ef78e // fmax v14.4s, v28.4s, v14.4s
-	WORD $0x4e2ff78f // fmax v15.4s, v28.4s, v15.4s
-	WORD $0x4e30f790 // fmax v16.4s, v28.4s, v16.4s
-	WORD $0x4e31f791 // fmax v17.4s, v28.4s, v17.4s
-	WORD $0x4e32f792 // fmax v18.4s, v28.4s, v18.4s
-	WORD $0x4e33f793 // fmax v19.4s, v28.4s, v19.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4e20f680 // fmax v0.4s, v20.4s, v0.4s
+	WORD $0x4e21f681 // fmax v1.4s, v20.4s, v1.4s
+	WORD $0x4e22f682 // fmax v2.4s, v20.4s, v2.4s
+	WORD $0x4e23f683 // fmax v3.4s, v20.4s, v3.4s
+	WORD $0x4e24f684 // fmax v4.4s, v20.4s, v4.4s
+	WORD $0x4e25f685 // fmax v5.4s, v20.4s, v5.4s
+	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
+	WORD $0x4e27f687 // fmax v7.4s, v20.4s, v7.4s
+	WORD $0x4e28f688 // fmax v8.4s, v20.4s, v8.4s
+	WORD $0x4e29f689 // fmax v9.4s, v20.4s, v9.4s
+	WORD $0x4e2af68a // fmax v10.4s, v20.4s, v10.4s
+	WORD $0x4e2bf68b // fmax v11.4s, v20.4s, v11.4s
+	WORD $0x4e2cf68c // fmax v12.4s, v20.4s, v12.4s
+	WORD $0x4e2df68d // fmax v13.4s, v20.4s, v13.4s
+	WORD $0x4e2ef68e // fmax v14.4s, v20.4s, v14.4s
+	WORD $0x4e2ff68f // fmax v15.4s, v20.4s, v15.4s
+	WORD $0x4e30f690 // fmax v16.4s, v20.4s, v16.4s
+	WORD $0x4e31f691 // fmax v17.4s, v20.4s, v17.4s
+	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
+	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
 skip9:
 	MOVD gemmArgs_ceiling(R0), R2
 	CBZ R2, skip10
-	VLD1R (R2), [V28.S4]
-	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
-	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
-	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
-	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
-	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
-	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
-	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
-	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
-	WORD $0x4ea8f788 // fmin v8.4s, v28.4s, v8.4s
-	WORD $0x4ea9f789 // fmin v9.4s, v28.4s, v9.4s
-	WORD $0x4eaaf78a // fmin v10.4s, v28.4s, v10.4s
-	WORD $0x4eabf78b // fmin v11.4s, v28.4s, v11.4s
-	WORD $0x4eacf78c // fmin v12.4s, v28.4s, v12.4s
-	WORD $0x4eadf78d // fmin v13.4s, v28.4s, v13.4s
-	WORD $0x4eaef78e // fmin v14.4s, v28.4s, v14.4s
-	WORD $0x4eaff78f // fmin v15.4s, v28.4s, v15.4s
-	WORD $0x4eb0f790 // fmin v16.4s, v28.4s, v16.4s
-	WORD $0x4eb1f791 // fmin v17.4s, v28.4s, v17.4s
-	WORD $0x4eb2f792 // fmin v18.4s, v28.4s, v18.4s
-	WORD $0x4eb3f793 // fmin v19.4s, v28.4s, v19.4s
+	VLD1R (R2), [V20.S4]
+	WORD $0x4ea0f680 // fmin v0.4s, v20.4s, v0.4s
+	WORD $0x4ea1f681 // fmin v1.4s, v20.4s, v1.4s
+	WORD $0x4ea2f682 // fmin v2.4s, v20.4s, v2.4s
+	WORD $0x4ea3f683 // fmin v3.4s, v20.4s, v3.4s
+	WORD $0x4ea4f684 // fmin v4.4s, v20.4s, v4.4s
+	WORD $0x4ea5f685 // fmin v5.4s, v20.4s, v5.4s
+	WORD $0x4ea6f686 // fmin v6.4s, v20.4s, v6.4s
+	WORD $0x4ea7f687 // fmin v7.4s, v20.4s, v7.4s
+	WORD $0x4ea8f688 // fmin v8.4s, v20.4s, v8.4s
+	WORD $0x4ea9f689 // fmin v9.4s, v20.4s, v9.4s
+	WORD $0x4eaaf68a // fmin v10.4s, v20.4s, v10.4s
+	WORD $0x4eabf68b // fmin v11.4s, v20.4s, v11.4s
+	WORD $0x4eacf68c // fmin v12.4s, v20.4s, v12.4s
+	WORD $0x4eadf68d // fmin v13.4s, v20.4s, v13.4s
+	WORD $0x4eaef68e // fmin v14.4s, v20.4s, v14.4s
+	WORD $0x4eaff68f // fmin v15.4s, v20.4s, v15.4s
+	WORD $0x4eb0f690 // fmin v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1f691 // fmin v17.4s, v20.4s, v17.4s
+	WORD $0x4eb2f692 // fmin v18.4s, v20.4s, v18.4s
+	WORD $0x4eb3f693 // fmin v19.4s, v20.4s, v19.4s
 skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V28.S4]
+	VLD1R (R17), [V21.S4]
 	MOVD $gemmArgs_maskBounds+4(R0), R17
-	VLD1R (R17), [V29.S4]
+	VLD1R (R17), [V22.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V0.B16, V31.B16, V0.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V0.B16, V30.B16, V0.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
-	VAND V1.B16, V25.B16, V1.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V1.B16, V24.B16, V1.B16
-	FMOVQ 32(R16), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
-	VAND V2.B16, V27.B16, V2.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V2.B16, V26.B16, V2.B16
-	FMOVQ 48(R16), F20
-	WORD $0x6ebce695 // fcmgt v21.4s, v20.4s, v28.4s
-	VAND V3.B16, V21.B16, V3.B16
-	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
-	VAND V3.B16, V20.B16, V3.B16
+	FMOVQ (R16), F23
+	WORD $0x6eb5e6fc // fcmgt v28.4s, v23.4s, v21.4s
+	VAND V0.B16, V28.B16, V0.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V0.B16, V23.B16, V0.B16
+	FMOVQ 16(R16), F29
+	WORD $0x6eb5e7be // fcmgt v30.4s, v29.4s, v21.4s
+	VAND V1.B16, V30.B16, V1.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V1.B16, V29.B16, V1.B16
+	FMOVQ 32(R16), F31
+	WORD $0x6eb5e7f8 // fcmgt v24.4s, v31.4s, v21.4s
+	VAND V2.B16, V24.B16, V2.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V2.B16, V31.B16, V2.B16
+	FMOVQ 48(R16), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
+	VAND V3.B16, V26.B16, V3.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V3.B16, V25.B16, V3.B16
 	ADD R5, R2, R15
-	FMOVQ (R15), F22
-	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
-	VAND V4.B16, V23.B16, V4.B16
-	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
-	VAND V4.B16, V22.B16, V4.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V5.B16, V30.B16, V5.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
-	VAND V5.B16, V31.B16, V5.B16
-	FMOVQ 32(R15), F25
-	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
-	VAND V6.B16, V24.B16, V6.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
-	VAND V6.B16, V25.B16, V6.B16
-	FMOVQ 48(R15), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V7.B16, V26.B16, V7.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
-	VAND V7.B16, V27.B16, V7.B16
+	FMOVQ (R15), F27
+	WORD $0x6eb5e774 // fcmgt v20.4s, v27.4s, v21.4s
+	VAND V4.B16, V20.B16, V4.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V4.B16, V27.B16, V4.B16
+	FMOVQ 16(R15), F28
+	WORD $0x6eb5e797 // fcmgt v23.4s, v28.4s, v21.4s
+	VAND V5.B16, V23.B16, V5.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
+	VAND V5.B16, V28.B16, V5.B16
+	FMOVQ 32(R15), F30
+	WORD $0x6eb5e7dd // fcmgt v29.4s, v30.4s, v21.4s
+	VAND V6.B16, V29.B16, V6.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
+	VAND V6.B16, V30.B16, V6.B16
+	FMOVQ 48(R15), F24
+	WORD $0x6eb5e71f // fcmgt v31.4s, v24.4s, v21.4s
+	VAND V7.B16, V31.B16, V7.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
+	VAND V7.B16, V24.B16, V7.B16
 	ADD R6, R2, R16
-	FMOVQ (R16), F21
-	WORD $0x6ebce6b4 // fcmgt v20.4s, v21.4s, v28.4s
-	VAND V8.B16, V20.B16, V8.B16
-	WORD $0x6eb5e7b5 // fcmgt v21.4s, v29.4s, v21.4s
-	VAND V8.B16, V21.B16, V8.B16
-	FMOVQ 16(R16), F23
-	WORD $0x6ebce6f6 // fcmgt v22.4s, v23.4s, v28.4s
-	VAND V9.B16, V22.B16, V9.B16
-	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
-	VAND V9.B16, V23.B16, V9.B16
-	FMOVQ 32(R16), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V10.B16, V31.B16, V10.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V10.B16, V30.B16, V10.B16
-	FMOVQ 48(R16), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
-	VAND V11.B16, V25.B16, V11.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V11.B16, V24.B16, V11.B16
+	FMOVQ (R16), F26
+	WORD $0x6eb5e759 // fcmgt v25.4s, v26.4s, v21.4s
+	VAND V8.B16, V25.B16, V8.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
+	VAND V8.B16, V26.B16, V8.B16
+	FMOVQ 16(R16), F20
+	WORD $0x6eb5e69b // fcmgt v27.4s, v20.4s, v21.4s
+	VAND V9.B16, V27.B16, V9.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V9.B16, V20.B16, V9.B16
+	FMOVQ 32(R16), F23
+	WORD $0x6eb5e6fc // fcmgt v28.4s, v23.4s, v21.4s
+	VAND V10.B16, V28.B16, V10.B16
+	WORD $0x6eb7e6d7 // fcmgt v23.4s, v22.4s, v23.4s
+	VAND V10.B16, V23.B16, V10.B16
+	FMOVQ 48(R16), F29
+	WORD $0x6eb5e7be // fcmgt v30.4s, v29.4s, v21.4s
+	VAND V11.B16, V30.B16, V11.B16
+	WORD $0x6ebde6dd // fcmgt v29.4s, v22.4s, v29.4s
+	VAND V11.B16, V29.B16, V11.B16
 	ADD R7, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
-	VAND V12.B16, V27.B16, V12.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V12.B16, V26.B16, V12.B16
-	FMOVQ 16(R15), F20
-	WORD $0x6ebce695 // fcmgt v21.4s, v20.4s, v28.4s
-	VAND V13.B16, V21.B16, V13.B16
-	WORD $0x6eb4e7b4 // fcmgt v20.4s, v29.4s, v20.4s
-	VAND V13.B16, V20.B16, V13.B16
-	FMOVQ 32(R15), F22
-	WORD $0x6ebce6d7 // fcmgt v23.4s, v22.4s, v28.4s
-	VAND V14.B16, V23.B16, V14.B16
-	WORD $0x6eb6e7b6 // fcmgt v22.4s, v29.4s, v22.4s
-	VAND V14.B16, V22.B16, V14.B16
-	FMOVQ 48(R15), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V15.B16, V30.B16, V15.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
-	VAND V15.B16, V31.B16, V15.B16
+	FMOVQ (R15), F31
+	WORD $0x6eb5e7f8 // fcmgt v24.4s, v31.4s, v21.4s
+	VAND V12.B16, V24.B16, V12.B16
+	WORD $0x6ebfe6df // fcmgt v31.4s, v22.4s, v31.4s
+	VAND V12.B16, V31.B16, V12.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6eb5e73a // fcmgt v26.4s, v25.4s, v21.4s
+	VAND V13.B16, V26.B16, V13.B16
+	WORD $0x6eb9e6d9 // fcmgt v25.4s, v22.4s, v25.4s
+	VAND V13.B16, V25.B16, V13.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6eb5e774 // fcmgt v20.4s, v27.4s, v21.4s
+	VAND V14.B16, V20.B16, V14.B16
+	WORD $0x6ebbe6db // fcmgt v27.4s, v22.4s, v27.4s
+	VAND V14.B16, V27.B16, V14.B16
+	FMOVQ 48(R15), F28
+	WORD $0x6eb5e797 // fcmgt v23.4s, v28.4s, v21.4s
+	VAND V15.B16, V23.B16, V15.B16
+	WORD $0x6ebce6dc // fcmgt v28.4s, v22.4s, v28.4s
+	VAND V15.B16, V28.B16, V15.B16
 	ADD R8, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
-	VAND V16.B16, V24.B16, V16.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
-	VAND V16.B16, V25.B16, V16.B16
-	FMOVQ 16(R16), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V17.B16, V26.B16, V17.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
-	VAND V17.B16, V27.B16, V17.B16
-	FMOVQ 32(R16), F21
-	WORD $0x6ebce6b4 // fcmgt v20.4s, v21.4s, v28.4s
-	VAND V18.B16, V20.B16, V18.B16
-	WORD $0x6eb5e7b5 // fcmgt v21.4s, v29.4s, v21.4s
-	VAND V18.B16, V21.B16, V18.B16
-	FMOVQ 48(R16), F23
-	WORD $0x6ebce6f6 // fcmgt v22.4s, v23.4s, v28.4s
-	VAND V19.B16, V22.B16, V19.B16
-	WORD $0x6eb7e7b7 // fcmgt v23.4s, v29.4s, v23.4s
-	VAND V19.B16, V23.B16, V19.B16
+	FMOVQ (R16), F30
+	WORD $0x6eb5e7dd // fcmgt v29.4s, v30.4s, v21.4s
+	VAND V16.B16, V29.B16, V16.B16
+	WORD $0x6ebee6de // fcmgt v30.4s, v22.4s, v30.4s
+	VAND V16.B16, V30.B16, V16.B16
+	FMOVQ 16(R16), F24
+	WORD $0x6eb5e71f // fcmgt v31.4s, v24.4s, v21.4s
+	VAND V17.B16, V31.B16, V17.B16
+	WORD $0x6eb8e6d8 // fcmgt v24.4s, v22.4s, v24.4s
+	VAND V17.B16, V24.B16, V17.B16
+	FMOVQ 32(R16), F26
+	WORD $0x6eb5e759 // fcmgt v25.4s, v26.4s, v21.4s
+	VAND V18.B16, V25.B16, V18.B16
+	WORD $0x6ebae6da // fcmgt v26.4s, v22.4s, v26.4s
+	VAND V18.B16, V26.B16, V18.B16
+	FMOVQ 48(R16), F20
+	WORD $0x6eb5e69b // fcmgt v27.4s, v20.4s, v21.4s
+	VAND V19.B16, V27.B16, V19.B16
+	WORD $0x6eb4e6d4 // fcmgt v20.4s, v22.4s, v20.4s
+	VAND V19.B16, V20.B16, V19.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R15
@@ -21167,46 +21167,46 @@ skip4:
 	MOVD gemmArgs_residual(R0), R2
 	CBZ R2, skip8
 	ADD R4, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x4e3ed400 // fadd v0.4s, v0.4s, v30.4s
-	FMOVQ 16(R16), F31
-	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
-	FMOVQ 32(R16), F24
-	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
-	FMOVQ 48(R16), F25
-	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd400 // fadd v0.4s, v0.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	FMOVQ 32(R16), F30
+	WORD $0x4e3ed442 // fadd v2.4s, v2.4s, v30.4s
+	FMOVQ 48(R16), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
 	ADD R5, R2, R15
-	FMOVQ (R15), F26
-	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
-	FMOVQ 16(R15), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ 32(R15), F30
-	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
-	FMOVQ 48(R15), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	FMOVQ 32(R15), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ 48(R15), F27
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
 	ADD R6, R2, R16
-	FMOVQ (R16), F24
-	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
-	FMOVQ 16(R16), F25
-	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
-	FMOVQ 32(R16), F26
-	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
-	FMOVQ 48(R16), F27
-	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd508 // fadd v8.4s, v8.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd529 // fadd v9.4s, v9.4s, v29.4s
+	FMOVQ 32(R16), F30
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	FMOVQ 48(R16), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
 	ADD R7, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x4e3ed58c // fadd v12.4s, v12.4s, v30.4s
-	FMOVQ 16(R15), F31
-	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
-	FMOVQ 32(R15), F24
-	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
-	FMOVQ 48(R15), F25
-	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
+	FMOVQ (R15), F24
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	FMOVQ 16(R15), F25
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	FMOVQ 32(R15), F26
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	FMOVQ 48(R15), F27
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
 	ADD R8, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
-	FMOVQ 16(R16), F27
-	WORD $0x4e3bd631 // fadd v17.4s, v17.4s, v27.4s
+	FMOVQ (R16), F28
+	WORD $0x4e3cd610 // fadd v16.4s, v16.4s, v28.4s
+	FMOVQ 16(R16), F29
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
 	FMOVQ 32(R16), F30
 	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
 	FMOVQ 48(R16), F31
@@ -21280,135 +21280,135 @@ skip10:
 	MOVD gemmArgs_mask(R0), R2
 	CBZ R2, skip11
 	MOVD $gemmArgs_maskBounds(R0), R17
-	VLD1R (R17), [V28.S4]
-	MOVD $gemmArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V29.S4]
+	MOVD $gemmArgs_maskBounds+4(R0), R17
+	VLD1R (R17), [V30.S4]
 	ADD R4, R2, R16
-	FMOVQ (R16), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
+	FMOVQ (R16), F31
+	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
+	VAND V0.B16, V24.B16, V0.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
 	VAND V0.B16, V31.B16, V0.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V0.B16, V30.B16, V0.B16
-	FMOVQ 16(R16), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
+	FMOVQ 16(R16), F25
+	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
+	VAND V1.B16, V26.B16, V1.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
 	VAND V1.B16, V25.B16, V1.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V1.B16, V24.B16, V1.B16
-	FMOVQ 32(R16), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
+	FMOVQ 32(R16), F27
+	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
+	VAND V2.B16, V28.B16, V2.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
 	VAND V2.B16, V27.B16, V2.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V2.B16, V26.B16, V2.B16
-	FMOVQ 48(R16), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V3.B16, V30.B16, V3.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
-	VAND V3.B16, V31.B16, V3.B16
-	ADD R5, R2, R15
-	FMOVQ (R15), F25
-	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
-	VAND V4.B16, V24.B16, V4.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
-	VAND V4.B16, V25.B16, V4.B16
-	FMOVQ 16(R15), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V5.B16, V26.B16, V5.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
-	VAND V5.B16, V27.B16, V5.B16
-	FMOVQ 32(R15), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V6.B16, V31.B16, V6.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V6.B16, V30.B16, V6.B16
-	FMOVQ 48(R15), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
-	VAND V7.B16, V25.B16, V7.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V7.B16, V24.B16, V7.B16
-	ADD R6, R2, R16
-	FMOVQ (R16), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
-	VAND V8.B16, V27.B16, V8.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V8.B16, V26.B16, V8.B16
-	FMOVQ 16(R16), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V9.B16, V30.B16, V9.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
-	VAND V9.B16, V31.B16, V9.B16
-	FMOVQ 32(R16), F25
-	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
-	VAND V10.B16, V24.B16, V10.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
-	VAND V10.B16, V25.B16, V10.B16
-	FMOVQ 48(R16), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V11.B16, V26.B16, V11.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
-	VAND V11.B16, V27.B16, V11.B16
-	ADD R7, R2, R15
-	FMOVQ (R15), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V12.B16, V31.B16, V12.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V12.B16, V30.B16, V12.B16
-	FMOVQ 16(R15), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
-	VAND V13.B16, V25.B16, V13.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V13.B16, V24.B16, V13.B16
-	FMOVQ 32(R15), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
-	VAND V14.B16, V27.B16, V14.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V14.B16, V26.B16, V14.B16
-	FMOVQ 48(R15), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V15.B16, V30.B16, V15.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
-	VAND V15.B16, V31.B16, V15.B16
-	ADD R8, R2, R16
-	FMOVQ (R16), F25
-	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
-	VAND V16.B16, V24.B16, V16.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
-	VAND V16.B16, V25.B16, V16.B16
-	FMOVQ 16(R16), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V17.B16, V26.B16, V17.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
-	VAND V17.B16, V27.B16, V17.B16
-	FMOVQ 32(R16), F30
-	WORD $0x6ebce7df // fcmgt v31.4s, v30.4s, v28.4s
-	VAND V18.B16, V31.B16, V18.B16
-	WORD $0x6ebee7be // fcmgt v30.4s, v29.4s, v30.4s
-	VAND V18.B16, V30.B16, V18.B16
 	FMOVQ 48(R16), F24
-	WORD $0x6ebce719 // fcmgt v25.4s, v24.4s, v28.4s
-	VAND V19.B16, V25.B16, V19.B16
-	WORD $0x6eb8e7b8 // fcmgt v24.4s, v29.4s, v24.4s
-	VAND V19.B16, V24.B16, V19.B16
-	ADD R9, R2, R15
+	WORD $0x6ebde71f // fcmgt v31.4s, v24.4s, v29.4s
+	VAND V3.B16, V31.B16, V3.B16
+	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
+	VAND V3.B16, V24.B16, V3.B16
+	ADD R5, R2, R15
 	FMOVQ (R15), F26
-	WORD $0x6ebce75b // fcmgt v27.4s, v26.4s, v28.4s
+	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
+	VAND V4.B16, V25.B16, V4.B16
+	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
+	VAND V4.B16, V26.B16, V4.B16
+	FMOVQ 16(R15), F28
+	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
+	VAND V5.B16, V27.B16, V5.B16
+	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
+	VAND V5.B16, V28.B16, V5.B16
+	FMOVQ 32(R15), F31
+	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
+	VAND V6.B16, V24.B16, V6.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V6.B16, V31.B16, V6.B16
+	FMOVQ 48(R15), F25
+	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
+	VAND V7.B16, V26.B16, V7.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
+	VAND V7.B16, V25.B16, V7.B16
+	ADD R6, R2, R16
+	FMOVQ (R16), F27
+	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
+	VAND V8.B16, V28.B16, V8.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
+	VAND V8.B16, V27.B16, V8.B16
+	FMOVQ 16(R16), F24
+	WORD $0x6ebde71f // fcmgt v31.4s, v24.4s, v29.4s
+	VAND V9.B16, V31.B16, V9.B16
+	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
+	VAND V9.B16, V24.B16, V9.B16
+	FMOVQ 32(R16), F26
+	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
+	VAND V10.B16, V25.B16, V10.B16
+	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
+	VAND V10.B16, V26.B16, V10.B16
+	FMOVQ 48(R16), F28
+	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
+	VAND V11.B16, V27.B16, V11.B16
+	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
+	VAND V11.B16, V28.B16, V11.B16
+	ADD R7, R2, R15
+	FMOVQ (R15), F31
+	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
+	VAND V12.B16, V24.B16, V12.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V12.B16, V31.B16, V12.B16
+	FMOVQ 16(R15), F25
+	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
+	VAND V13.B16, V26.B16, V13.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
+	VAND V13.B16, V25.B16, V13.B16
+	FMOVQ 32(R15), F27
+	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
+	VAND V14.B16, V28.B16, V14.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
+	VAND V14.B16, V27.B16, V14.B16
+	FMOVQ 48(R15), F24
+	WORD $0x6ebde71f // fcmgt v31.4s, v24.4s, v29.4s
+	VAND V15.B16, V31.B16, V15.B16
+	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
+	VAND V15.B16, V24.B16, V15.B16
+	ADD R8, R2, R16
+	FMOVQ (R16), F26
+	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
+	VAND V16.B16, V25.B16, V16.B16
+	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
+	VAND V16.B16, V26.B16, V16.B16
+	FMOVQ 16(R16), F28
+	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
+	VAND V17.B16, V27.B16, V17.B16
+	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
+	VAND V17.B16, V28.B16, V17.B16
+	FMOVQ 32(R16), F31
+	WORD $0x6ebde7f8 // fcmgt v24.4s, v31.4s, v29.4s
+	VAND V18.B16, V24.B16, V18.B16
+	WORD $0x6ebfe7df // fcmgt v31.4s, v30.4s, v31.4s
+	VAND V18.B16, V31.B16, V18.B16
+	FMOVQ 48(R16), F25
+	WORD $0x6ebde73a // fcmgt v26.4s, v25.4s, v29.4s
+	VAND V19.B16, V26.B16, V19.B16
+	WORD $0x6eb9e7d9 // fcmgt v25.4s, v30.4s, v25.4s
+	VAND V19.B16, V25.B16, V19.B16
+	ADD R9, R2, R15
+	FMOVQ (R15), F27
+	WORD $0x6ebde77c // fcmgt v28.4s, v27.4s, v29.4s
+	VAND V20.B16, V28.B16, V20.B16
+	WORD $0x6ebbe7db // fcmgt v27.4s, v30.4s, v27.4s
 	VAND V20.B16, V27.B16, V20.B16
-	WORD $0x6ebae7ba // fcmgt v26.4s, v29.4s, v26.4s
-	VAND V20.B16, V26.B16, V20.B16
-	FMOVQ 16(R15), F31
-	WORD $0x6ebce7fe // fcmgt v30.4s, v31.4s, v28.4s
-	VAND V21.B16, V30.B16, V21.B16
-	WORD $0x6ebfe7bf // fcmgt v31.4s, v29.4s, v31.4s
+	FMOVQ 16(R15), F24
+	WORD $0x6ebde71f // fcmgt v31.4s, v24.4s, v29.4s
 	VAND V21.B16, V31.B16, V21.B16
-	FMOVQ 32(R15), F25
-	WORD $0x6ebce738 // fcmgt v24.4s, v25.4s, v28.4s
-	VAND V22.B16, V24.B16, V22.B16
-	WORD $0x6eb9e7b9 // fcmgt v25.4s, v29.4s, v25.4s
+	WORD $0x6eb8e7d8 // fcmgt v24.4s, v30.4s, v24.4s
+	VAND V21.B16, V24.B16, V21.B16
+	FMOVQ 32(R15), F26
+	WORD $0x6ebde759 // fcmgt v25.4s, v26.4s, v29.4s
 	VAND V22.B16, V25.B16, V22.B16
-	FMOVQ 48(R15), F27
-	WORD $0x6ebce77a // fcmgt v26.4s, v27.4s, v28.4s
-	VAND V23.B16, V26.B16, V23.B16
-	WORD $0x6ebbe7bb // fcmgt v27.4s, v29.4s, v27.4s
+	WORD $0x6ebae7da // fcmgt v26.4s, v30.4s, v26.4s
+	VAND V22.B16, V26.B16, V22.B16
+	FMOVQ 48(R15), F28
+	WORD $0x6ebde79b // fcmgt v27.4s, v28.4s, v29.4s
 	VAND V23.B16, V27.B16, V23.B16
+	WORD $0x6ebce7dc // fcmgt v28.4s, v30.4s, v28.4s
+	VAND V23.B16, V28.B16, V23.B16
 skip11:
 	MOVD gemmArgs_c(R0), R2
 	ADD R4, R2, R16
@@ -21435,6 +21435,617 @@ skip11:
 	MOVD gemmArgs_end(R0), R17
 	CMP R17, R3
 	BLT tile1
+	RET
+
+TEXT ·neon_gemm_vector_0(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD gemmArgs_tail(R0), R6
+	MOVD gemmArgs_a(R0), R7
+	MOVD gemmArgs_b(R0), R8
+	MOVD gemmArgs_bStep(R0), R9
+	MOVD $0, R5
+	MOVD gemmArgs_panels(R0), R3
+repeat1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD gemmArgs_bias(R0), R1
+	CBZ R1, skip2
+	ADD R5, R1, R16
+	VMOVI $0, V0.B16
+	VLD1 (R16), V0.S[0]
+	CMP $1, R6
+	BEQ tail3
+	MOVD $4(R16), R17
+	VLD1 (R17), V0.S[1]
+	CMP $2, R6
+	BEQ tail3
+	MOVD $8(R16), R17
+	VLD1 (R17), V0.S[2]
+tail3:
+skip2:
+	MOVD gemmArgs_residual(R0), R1
+	CBZ R1, skip4
+	ADD R5, R1, R15
+	VMOVI $0, V1.B16
+	VLD1 (R15), V1.S[0]
+	CMP $1, R6
+	BEQ tail5
+	MOVD $4(R15), R17
+	VLD1 (R17), V1.S[1]
+	CMP $2, R6
+	BEQ tail5
+	MOVD $8(R15), R17
+	VLD1 (R17), V1.S[2]
+tail5:
+skip4:
+	MOVD $0, R4
+	MOVD gemmArgs_depth(R0), R2
+	CMP $4, R2
+	BLT done7
+consume6:
+	PRFM 2048(R8), PLDL2KEEP
+	FMOVS (R7)(R4), F5
+	VMOVI $0, V4.B16
+	VLD1 (R8), V4.S[0]
+	CMP $1, R6
+	BEQ tail8
+	MOVD $4(R8), R17
+	VLD1 (R17), V4.S[1]
+	CMP $2, R6
+	BEQ tail8
+	MOVD $8(R8), R17
+	VLD1 (R17), V4.S[2]
+tail8:
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	ADD $4, R4
+	ADD R9, R8
+	FMOVS (R7)(R4), F7
+	VMOVI $0, V6.B16
+	VLD1 (R8), V6.S[0]
+	CMP $1, R6
+	BEQ tail9
+	MOVD $4(R8), R17
+	VLD1 (R17), V6.S[1]
+	CMP $2, R6
+	BEQ tail9
+	MOVD $8(R8), R17
+	VLD1 (R17), V6.S[2]
+tail9:
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	ADD $4, R4
+	ADD R9, R8
+	FMOVS (R7)(R4), F9
+	VMOVI $0, V8.B16
+	VLD1 (R8), V8.S[0]
+	CMP $1, R6
+	BEQ tail10
+	MOVD $4(R8), R17
+	VLD1 (R17), V8.S[1]
+	CMP $2, R6
+	BEQ tail10
+	MOVD $8(R8), R17
+	VLD1 (R17), V8.S[2]
+tail10:
+	WORD $0x4f891102 // fmla v2.4s, v8.4s, v9.s[0]
+	ADD $4, R4
+	ADD R9, R8
+	FMOVS (R7)(R4), F11
+	VMOVI $0, V10.B16
+	VLD1 (R8), V10.S[0]
+	CMP $1, R6
+	BEQ tail11
+	MOVD $4(R8), R17
+	VLD1 (R17), V10.S[1]
+	CMP $2, R6
+	BEQ tail11
+	MOVD $8(R8), R17
+	VLD1 (R17), V10.S[2]
+tail11:
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	ADD $4, R4
+	ADD R9, R8
+	SUB $4, R2
+	CMP $4, R2
+	BGE consume6
+done7:
+	CMP $1, R2
+	BLT done13
+consume12:
+	FMOVS (R7)(R4), F13
+	VMOVI $0, V12.B16
+	VLD1 (R8), V12.S[0]
+	CMP $1, R6
+	BEQ tail14
+	MOVD $4(R8), R17
+	VLD1 (R17), V12.S[1]
+	CMP $2, R6
+	BEQ tail14
+	MOVD $8(R8), R17
+	VLD1 (R17), V12.S[2]
+tail14:
+	WORD $0x4f8d1180 // fmla v0.4s, v12.4s, v13.s[0]
+	ADD $4, R4
+	ADD R9, R8
+	SUB $1, R2
+	CMP $1, R2
+	BGE consume12
+done13:
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	MOVD gemmArgs_floor(R0), R1
+	CBZ R1, skip15
+	VLD1R (R1), [V14.S4]
+	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
+skip15:
+	MOVD gemmArgs_ceiling(R0), R1
+	CBZ R1, skip16
+	VLD1R (R1), [V14.S4]
+	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
+skip16:
+	MOVD gemmArgs_c(R0), R1
+	ADD R5, R1, R16
+	VST1 V0.S[0], (R16)
+	CMP $1, R6
+	BEQ tail17
+	MOVD $4(R16), R17
+	VST1 V0.S[1], (R17)
+	CMP $2, R6
+	BEQ tail17
+	MOVD $8(R16), R17
+	VST1 V0.S[2], (R17)
+tail17:
+	ADD R9, R5
+	SUBS $1, R3
+	BNE repeat1
+	RET
+
+TEXT ·neon_gemm_vector_4(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD gemmArgs_a(R0), R6
+	MOVD gemmArgs_b(R0), R7
+	MOVD gemmArgs_bStep(R0), R8
+	MOVD $0, R5
+	MOVD gemmArgs_panels(R0), R3
+repeat1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD gemmArgs_bias(R0), R1
+	CBZ R1, skip2
+	ADD R5, R1, R16
+	FMOVQ (R16), F0
+skip2:
+	MOVD gemmArgs_residual(R0), R1
+	CBZ R1, skip3
+	ADD R5, R1, R15
+	FMOVQ (R15), F1
+skip3:
+	MOVD $0, R4
+	MOVD gemmArgs_depth(R0), R2
+	CMP $4, R2
+	BLT done5
+consume4:
+	PRFM 2048(R7), PLDL2KEEP
+	FMOVS (R6)(R4), F5
+	FMOVQ (R7), F4
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F7
+	FMOVQ (R7), F6
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F9
+	FMOVQ (R7), F8
+	WORD $0x4f891102 // fmla v2.4s, v8.4s, v9.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F11
+	FMOVQ (R7), F10
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $4, R2
+	CMP $4, R2
+	BGE consume4
+done5:
+	CMP $1, R2
+	BLT done7
+consume6:
+	FMOVS (R6)(R4), F13
+	FMOVQ (R7), F12
+	WORD $0x4f8d1180 // fmla v0.4s, v12.4s, v13.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $1, R2
+	CMP $1, R2
+	BGE consume6
+done7:
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	MOVD gemmArgs_floor(R0), R1
+	CBZ R1, skip8
+	VLD1R (R1), [V14.S4]
+	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
+skip8:
+	MOVD gemmArgs_ceiling(R0), R1
+	CBZ R1, skip9
+	VLD1R (R1), [V14.S4]
+	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
+skip9:
+	MOVD gemmArgs_c(R0), R1
+	ADD R5, R1, R16
+	FMOVQ F0, (R16)
+	ADD R8, R5
+	SUBS $1, R3
+	BNE repeat1
+	RET
+
+TEXT ·neon_gemm_vector_8(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD gemmArgs_a(R0), R6
+	MOVD gemmArgs_b(R0), R7
+	MOVD gemmArgs_bStep(R0), R8
+	MOVD $0, R5
+	MOVD gemmArgs_panels(R0), R3
+repeat1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD gemmArgs_bias(R0), R1
+	CBZ R1, skip2
+	ADD R5, R1, R16
+	FLDPQ (R16), (F0, F1)
+skip2:
+	MOVD gemmArgs_residual(R0), R1
+	CBZ R1, skip3
+	ADD R5, R1, R15
+	FLDPQ (R15), (F2, F3)
+skip3:
+	MOVD $0, R4
+	MOVD gemmArgs_depth(R0), R2
+	CMP $4, R2
+	BLT done5
+consume4:
+	PRFM 2048(R7), PLDL2KEEP
+	PRFM 2112(R7), PLDL2KEEP
+	FMOVS (R6)(R4), F10
+	FLDPQ (R7), (F8, F9)
+	WORD $0x4f8a1100 // fmla v0.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F13
+	FLDPQ (R7), (F11, F12)
+	WORD $0x4f8d1162 // fmla v2.4s, v11.4s, v13.s[0]
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F16
+	FLDPQ (R7), (F14, F15)
+	WORD $0x4f9011c4 // fmla v4.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e5 // fmla v5.4s, v15.4s, v16.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F19
+	FLDPQ (R7), (F17, F18)
+	WORD $0x4f931226 // fmla v6.4s, v17.4s, v19.s[0]
+	WORD $0x4f931247 // fmla v7.4s, v18.4s, v19.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $4, R2
+	CMP $4, R2
+	BGE consume4
+done5:
+	CMP $1, R2
+	BLT done7
+consume6:
+	FMOVS (R6)(R4), F22
+	FLDPQ (R7), (F20, F21)
+	WORD $0x4f961280 // fmla v0.4s, v20.4s, v22.s[0]
+	WORD $0x4f9612a1 // fmla v1.4s, v21.4s, v22.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $1, R2
+	CMP $1, R2
+	BGE consume6
+done7:
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	MOVD gemmArgs_floor(R0), R1
+	CBZ R1, skip8
+	VLD1R (R1), [V23.S4]
+	WORD $0x4e20f6e0 // fmax v0.4s, v23.4s, v0.4s
+	WORD $0x4e21f6e1 // fmax v1.4s, v23.4s, v1.4s
+skip8:
+	MOVD gemmArgs_ceiling(R0), R1
+	CBZ R1, skip9
+	VLD1R (R1), [V23.S4]
+	WORD $0x4ea0f6e0 // fmin v0.4s, v23.4s, v0.4s
+	WORD $0x4ea1f6e1 // fmin v1.4s, v23.4s, v1.4s
+skip9:
+	MOVD gemmArgs_c(R0), R1
+	ADD R5, R1, R16
+	FSTPQ (F0, F1), (R16)
+	ADD R8, R5
+	SUBS $1, R3
+	BNE repeat1
+	RET
+
+TEXT ·neon_gemm_vector_12(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD gemmArgs_a(R0), R6
+	MOVD gemmArgs_b(R0), R7
+	MOVD gemmArgs_bStep(R0), R8
+	MOVD $0, R5
+	MOVD gemmArgs_panels(R0), R3
+repeat1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD gemmArgs_bias(R0), R1
+	CBZ R1, skip2
+	ADD R5, R1, R16
+	FLDPQ (R16), (F0, F1)
+	FMOVQ 32(R16), F2
+skip2:
+	MOVD gemmArgs_residual(R0), R1
+	CBZ R1, skip3
+	ADD R5, R1, R15
+	FLDPQ (R15), (F3, F4)
+	FMOVQ 32(R15), F5
+skip3:
+	MOVD $0, R4
+	MOVD gemmArgs_depth(R0), R2
+	CMP $4, R2
+	BLT done5
+consume4:
+	PRFM 2048(R7), PLDL2KEEP
+	PRFM 2112(R7), PLDL2KEEP
+	PRFM 2176(R7), PLDL2KEEP
+	FMOVS (R6)(R4), F15
+	FLDPQ (R7), (F12, F13)
+	FMOVQ 32(R7), F14
+	WORD $0x4f8f1180 // fmla v0.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11a1 // fmla v1.4s, v13.4s, v15.s[0]
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F19
+	FLDPQ (R7), (F16, F17)
+	FMOVQ 32(R7), F18
+	WORD $0x4f931203 // fmla v3.4s, v16.4s, v19.s[0]
+	WORD $0x4f931224 // fmla v4.4s, v17.4s, v19.s[0]
+	WORD $0x4f931245 // fmla v5.4s, v18.4s, v19.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F23
+	FLDPQ (R7), (F20, F21)
+	FMOVQ 32(R7), F22
+	WORD $0x4f971286 // fmla v6.4s, v20.4s, v23.s[0]
+	WORD $0x4f9712a7 // fmla v7.4s, v21.4s, v23.s[0]
+	WORD $0x4f9712c8 // fmla v8.4s, v22.4s, v23.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F27
+	FLDPQ (R7), (F24, F25)
+	FMOVQ 32(R7), F26
+	WORD $0x4f9b1309 // fmla v9.4s, v24.4s, v27.s[0]
+	WORD $0x4f9b132a // fmla v10.4s, v25.4s, v27.s[0]
+	WORD $0x4f9b134b // fmla v11.4s, v26.4s, v27.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $4, R2
+	CMP $4, R2
+	BGE consume4
+done5:
+	CMP $1, R2
+	BLT done7
+consume6:
+	FMOVS (R6)(R4), F31
+	FLDPQ (R7), (F28, F29)
+	FMOVQ 32(R7), F30
+	WORD $0x4f9f1380 // fmla v0.4s, v28.4s, v31.s[0]
+	WORD $0x4f9f13a1 // fmla v1.4s, v29.4s, v31.s[0]
+	WORD $0x4f9f13c2 // fmla v2.4s, v30.4s, v31.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $1, R2
+	CMP $1, R2
+	BGE consume6
+done7:
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	MOVD gemmArgs_floor(R0), R1
+	CBZ R1, skip8
+	VLD1R (R1), [V12.S4]
+	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
+skip8:
+	MOVD gemmArgs_ceiling(R0), R1
+	CBZ R1, skip9
+	VLD1R (R1), [V12.S4]
+	WORD $0x4ea0f580 // fmin v0.4s, v12.4s, v0.4s
+	WORD $0x4ea1f581 // fmin v1.4s, v12.4s, v1.4s
+	WORD $0x4ea2f582 // fmin v2.4s, v12.4s, v2.4s
+skip9:
+	MOVD gemmArgs_c(R0), R1
+	ADD R5, R1, R16
+	FSTPQ (F0, F1), (R16)
+	FMOVQ F2, 32(R16)
+	ADD R8, R5
+	SUBS $1, R3
+	BNE repeat1
+	RET
+
+TEXT ·neon_gemm_vector_16(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD gemmArgs_a(R0), R6
+	MOVD gemmArgs_b(R0), R7
+	MOVD gemmArgs_bStep(R0), R8
+	MOVD $0, R5
+	MOVD gemmArgs_panels(R0), R3
+repeat1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD gemmArgs_bias(R0), R1
+	CBZ R1, skip2
+	ADD R5, R1, R16
+	FLDPQ (R16), (F0, F1)
+	FLDPQ 32(R16), (F2, F3)
+skip2:
+	MOVD gemmArgs_residual(R0), R1
+	CBZ R1, skip3
+	ADD R5, R1, R15
+	FLDPQ (R15), (F4, F5)
+	FLDPQ 32(R15), (F6, F7)
+skip3:
+	MOVD $0, R4
+	MOVD gemmArgs_depth(R0), R2
+	CMP $4, R2
+	BLT done5
+consume4:
+	PRFM 2048(R7), PLDL2KEEP
+	PRFM 2112(R7), PLDL2KEEP
+	PRFM 2176(R7), PLDL2KEEP
+	PRFM 2240(R7), PLDL2KEEP
+	FMOVS (R6)(R4), F20
+	FLDPQ (R7), (F16, F17)
+	FLDPQ 32(R7), (F18, F19)
+	WORD $0x4f941200 // fmla v0.4s, v16.4s, v20.s[0]
+	WORD $0x4f941221 // fmla v1.4s, v17.4s, v20.s[0]
+	WORD $0x4f941242 // fmla v2.4s, v18.4s, v20.s[0]
+	WORD $0x4f941263 // fmla v3.4s, v19.4s, v20.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F25
+	FLDPQ (R7), (F21, F22)
+	FLDPQ 32(R7), (F23, F24)
+	WORD $0x4f9912a4 // fmla v4.4s, v21.4s, v25.s[0]
+	WORD $0x4f9912c5 // fmla v5.4s, v22.4s, v25.s[0]
+	WORD $0x4f9912e6 // fmla v6.4s, v23.4s, v25.s[0]
+	WORD $0x4f991307 // fmla v7.4s, v24.4s, v25.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F30
+	FLDPQ (R7), (F26, F27)
+	FLDPQ 32(R7), (F28, F29)
+	WORD $0x4f9e1348 // fmla v8.4s, v26.4s, v30.s[0]
+	WORD $0x4f9e1369 // fmla v9.4s, v27.4s, v30.s[0]
+	WORD $0x4f9e138a // fmla v10.4s, v28.4s, v30.s[0]
+	WORD $0x4f9e13ab // fmla v11.4s, v29.4s, v30.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	FMOVS (R6)(R4), F19
+	FLDPQ (R7), (F31, F16)
+	FLDPQ 32(R7), (F17, F18)
+	WORD $0x4f9313ec // fmla v12.4s, v31.4s, v19.s[0]
+	WORD $0x4f93120d // fmla v13.4s, v16.4s, v19.s[0]
+	WORD $0x4f93122e // fmla v14.4s, v17.4s, v19.s[0]
+	WORD $0x4f93124f // fmla v15.4s, v18.4s, v19.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $4, R2
+	CMP $4, R2
+	BGE consume4
+done5:
+	CMP $1, R2
+	BLT done7
+consume6:
+	FMOVS (R6)(R4), F24
+	FLDPQ (R7), (F20, F21)
+	FLDPQ 32(R7), (F22, F23)
+	WORD $0x4f981280 // fmla v0.4s, v20.4s, v24.s[0]
+	WORD $0x4f9812a1 // fmla v1.4s, v21.4s, v24.s[0]
+	WORD $0x4f9812c2 // fmla v2.4s, v22.4s, v24.s[0]
+	WORD $0x4f9812e3 // fmla v3.4s, v23.4s, v24.s[0]
+	ADD $4, R4
+	ADD R8, R7
+	SUB $1, R2
+	CMP $1, R2
+	BGE consume6
+done7:
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	MOVD gemmArgs_floor(R0), R1
+	CBZ R1, skip8
+	VLD1R (R1), [V25.S4]
+	WORD $0x4e20f720 // fmax v0.4s, v25.4s, v0.4s
+	WORD $0x4e21f721 // fmax v1.4s, v25.4s, v1.4s
+	WORD $0x4e22f722 // fmax v2.4s, v25.4s, v2.4s
+	WORD $0x4e23f723 // fmax v3.4s, v25.4s, v3.4s
+skip8:
+	MOVD gemmArgs_ceiling(R0), R1
+	CBZ R1, skip9
+	VLD1R (R1), [V25.S4]
+	WORD $0x4ea0f720 // fmin v0.4s, v25.4s, v0.4s
+	WORD $0x4ea1f721 // fmin v1.4s, v25.4s, v1.4s
+	WORD $0x4ea2f722 // fmin v2.4s, v25.4s, v2.4s
+	WORD $0x4ea3f723 // fmin v3.4s, v25.4s, v3.4s
+skip9:
+	MOVD gemmArgs_c(R0), R1
+	ADD R5, R1, R16
+	FSTPQ (F0, F1), (R16)
+	FSTPQ (F2, F3), 32(R16)
+	ADD R8, R5
+	SUBS $1, R3
+	BNE repeat1
 	RET
 
 TEXT ·neon_depthwiseBackward_1x1(SB), NOSPLIT, $0-8
@@ -25094,30 +25705,34 @@ summed2:
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 pixels17:
 skip16:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip18
+	VLD1R (R1), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
+	WORD $0x4e25f605 // fmax v5.4s, v16.4s, v5.4s
+	WORD $0x4e26f606 // fmax v6.4s, v16.4s, v6.4s
+skip18:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip19
+	VLD1R (R1), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
+	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
+	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
+skip19:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V12.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V13.S4]
-	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f584 // fmax v4.4s, v12.4s, v4.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f585 // fmax v5.4s, v12.4s, v5.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
-	WORD $0x4e26f586 // fmax v6.4s, v12.4s, v6.4s
-	WORD $0x4ea6f5a6 // fmin v6.4s, v13.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V12.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD slidingWindowArgs_mask(R0), R2
-	CBZ R2, skip18
+	CBZ R2, skip20
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -25129,7 +25744,7 @@ skip16:
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V0.B16, V15.B16, V0.B16
 	CMP $1, R4
-	BEQ pixels19
+	BEQ pixels21
 	ADD R9, R1
 	FMOVQ (R1), F14
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
@@ -25137,7 +25752,7 @@ skip16:
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V1.B16, V15.B16, V1.B16
 	CMP $2, R4
-	BEQ pixels19
+	BEQ pixels21
 	ADD R9, R1
 	FMOVQ (R1), F14
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
@@ -25145,7 +25760,7 @@ skip16:
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V2.B16, V15.B16, V2.B16
 	CMP $3, R4
-	BEQ pixels19
+	BEQ pixels21
 	ADD R9, R1
 	FMOVQ (R1), F14
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
@@ -25153,7 +25768,7 @@ skip16:
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V3.B16, V15.B16, V3.B16
 	CMP $4, R4
-	BEQ pixels19
+	BEQ pixels21
 	ADD R9, R1
 	FMOVQ (R1), F14
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
@@ -25161,7 +25776,7 @@ skip16:
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V4.B16, V15.B16, V4.B16
 	CMP $5, R4
-	BEQ pixels19
+	BEQ pixels21
 	ADD R9, R1
 	FMOVQ (R1), F14
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
@@ -25169,15 +25784,15 @@ skip16:
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V5.B16, V15.B16, V5.B16
 	CMP $6, R4
-	BEQ pixels19
+	BEQ pixels21
 	ADD R9, R1
 	FMOVQ (R1), F14
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
 	VAND V6.B16, V15.B16, V6.B16
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V6.B16, V15.B16, V6.B16
-pixels19:
-skip18:
+pixels21:
+skip20:
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -25186,30 +25801,30 @@ skip18:
 	MOVW Stretch_Count(R7), R4
 	FMOVQ F0, (R1)
 	CMP $1, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ F1, (R1)
 	CMP $2, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ F2, (R1)
 	CMP $3, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ F3, (R1)
 	CMP $4, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ F4, (R1)
 	CMP $5, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ F5, (R1)
 	CMP $6, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ F6, (R1)
-pixels20:
+pixels22:
 	ADD $28, R7
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R7
@@ -25623,71 +26238,39 @@ tail39:
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 pixels32:
 skip31:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip40
+	VLD1R (R1), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
+	WORD $0x4e25f605 // fmax v5.4s, v16.4s, v5.4s
+	WORD $0x4e26f606 // fmax v6.4s, v16.4s, v6.4s
+skip40:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip41
+	VLD1R (R1), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
+	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
+	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
+skip41:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V12.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V13.S4]
-	WORD $0x4e20f580 // fmax v0.4s, v12.4s, v0.4s
-	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
-	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
-	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
-	WORD $0x4e22f582 // fmax v2.4s, v12.4s, v2.4s
-	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
-	WORD $0x4e23f583 // fmax v3.4s, v12.4s, v3.4s
-	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
-	WORD $0x4e24f584 // fmax v4.4s, v12.4s, v4.4s
-	WORD $0x4ea4f5a4 // fmin v4.4s, v13.4s, v4.4s
-	WORD $0x4e25f585 // fmax v5.4s, v12.4s, v5.4s
-	WORD $0x4ea5f5a5 // fmin v5.4s, v13.4s, v5.4s
-	WORD $0x4e26f586 // fmax v6.4s, v12.4s, v6.4s
-	WORD $0x4ea6f5a6 // fmin v6.4s, v13.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V12.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V13.S4]
 	MOVD slidingWindowArgs_mask(R0), R3
-	CBZ R3, skip40
+	CBZ R3, skip42
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
 	ADD R3, R1
 	MOVW Stretch_Count(R8), R5
-	VMOVI $0, V14.B16
-	VLD1 (R1), V14.S[0]
-	CMP $1, R2
-	BEQ tail42
-	MOVD $4(R1), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R2
-	BEQ tail42
-	MOVD $8(R1), R17
-	VLD1 (R17), V14.S[2]
-tail42:
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	VAND V0.B16, V15.B16, V0.B16
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	VAND V0.B16, V15.B16, V0.B16
-	CMP $1, R5
-	BEQ pixels41
-	ADD R10, R1
-	VMOVI $0, V14.B16
-	VLD1 (R1), V14.S[0]
-	CMP $1, R2
-	BEQ tail43
-	MOVD $4(R1), R17
-	VLD1 (R17), V14.S[1]
-	CMP $2, R2
-	BEQ tail43
-	MOVD $8(R1), R17
-	VLD1 (R17), V14.S[2]
-tail43:
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	VAND V1.B16, V15.B16, V1.B16
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	VAND V1.B16, V15.B16, V1.B16
-	CMP $2, R5
-	BEQ pixels41
-	ADD R10, R1
 	VMOVI $0, V14.B16
 	VLD1 (R1), V14.S[0]
 	CMP $1, R2
@@ -25700,11 +26283,11 @@ tail43:
 	VLD1 (R17), V14.S[2]
 tail44:
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	VAND V2.B16, V15.B16, V2.B16
+	VAND V0.B16, V15.B16, V0.B16
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	VAND V2.B16, V15.B16, V2.B16
-	CMP $3, R5
-	BEQ pixels41
+	VAND V0.B16, V15.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels43
 	ADD R10, R1
 	VMOVI $0, V14.B16
 	VLD1 (R1), V14.S[0]
@@ -25718,11 +26301,11 @@ tail44:
 	VLD1 (R17), V14.S[2]
 tail45:
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	VAND V3.B16, V15.B16, V3.B16
+	VAND V1.B16, V15.B16, V1.B16
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	VAND V3.B16, V15.B16, V3.B16
-	CMP $4, R5
-	BEQ pixels41
+	VAND V1.B16, V15.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels43
 	ADD R10, R1
 	VMOVI $0, V14.B16
 	VLD1 (R1), V14.S[0]
@@ -25736,11 +26319,11 @@ tail45:
 	VLD1 (R17), V14.S[2]
 tail46:
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	VAND V4.B16, V15.B16, V4.B16
+	VAND V2.B16, V15.B16, V2.B16
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	VAND V4.B16, V15.B16, V4.B16
-	CMP $5, R5
-	BEQ pixels41
+	VAND V2.B16, V15.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels43
 	ADD R10, R1
 	VMOVI $0, V14.B16
 	VLD1 (R1), V14.S[0]
@@ -25754,11 +26337,11 @@ tail46:
 	VLD1 (R17), V14.S[2]
 tail47:
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	VAND V5.B16, V15.B16, V5.B16
+	VAND V3.B16, V15.B16, V3.B16
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	VAND V5.B16, V15.B16, V5.B16
-	CMP $6, R5
-	BEQ pixels41
+	VAND V3.B16, V15.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels43
 	ADD R10, R1
 	VMOVI $0, V14.B16
 	VLD1 (R1), V14.S[0]
@@ -25772,11 +26355,47 @@ tail47:
 	VLD1 (R17), V14.S[2]
 tail48:
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V4.B16, V15.B16, V4.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V4.B16, V15.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels43
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail49
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail49
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail49:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	VAND V5.B16, V15.B16, V5.B16
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	VAND V5.B16, V15.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels43
+	ADD R10, R1
+	VMOVI $0, V14.B16
+	VLD1 (R1), V14.S[0]
+	CMP $1, R2
+	BEQ tail50
+	MOVD $4(R1), R17
+	VLD1 (R17), V14.S[1]
+	CMP $2, R2
+	BEQ tail50
+	MOVD $8(R1), R17
+	VLD1 (R17), V14.S[2]
+tail50:
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
 	VAND V6.B16, V15.B16, V6.B16
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	VAND V6.B16, V15.B16, V6.B16
-pixels41:
-skip40:
+pixels43:
+skip42:
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -25785,93 +26404,93 @@ skip40:
 	MOVW Stretch_Count(R8), R5
 	VST1 V0.S[0], (R1)
 	CMP $1, R2
-	BEQ tail50
+	BEQ tail52
 	MOVD $4(R1), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R2
-	BEQ tail50
+	BEQ tail52
 	MOVD $8(R1), R17
 	VST1 V0.S[2], (R17)
-tail50:
+tail52:
 	CMP $1, R5
-	BEQ pixels49
+	BEQ pixels51
 	ADD R10, R1
 	VST1 V1.S[0], (R1)
 	CMP $1, R2
-	BEQ tail51
+	BEQ tail53
 	MOVD $4(R1), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R2
-	BEQ tail51
+	BEQ tail53
 	MOVD $8(R1), R17
 	VST1 V1.S[2], (R17)
-tail51:
+tail53:
 	CMP $2, R5
-	BEQ pixels49
+	BEQ pixels51
 	ADD R10, R1
 	VST1 V2.S[0], (R1)
 	CMP $1, R2
-	BEQ tail52
+	BEQ tail54
 	MOVD $4(R1), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R2
-	BEQ tail52
+	BEQ tail54
 	MOVD $8(R1), R17
 	VST1 V2.S[2], (R17)
-tail52:
+tail54:
 	CMP $3, R5
-	BEQ pixels49
+	BEQ pixels51
 	ADD R10, R1
 	VST1 V3.S[0], (R1)
 	CMP $1, R2
-	BEQ tail53
+	BEQ tail55
 	MOVD $4(R1), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R2
-	BEQ tail53
+	BEQ tail55
 	MOVD $8(R1), R17
 	VST1 V3.S[2], (R17)
-tail53:
+tail55:
 	CMP $4, R5
-	BEQ pixels49
+	BEQ pixels51
 	ADD R10, R1
 	VST1 V4.S[0], (R1)
 	CMP $1, R2
-	BEQ tail54
+	BEQ tail56
 	MOVD $4(R1), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R2
-	BEQ tail54
+	BEQ tail56
 	MOVD $8(R1), R17
 	VST1 V4.S[2], (R17)
-tail54:
+tail56:
 	CMP $5, R5
-	BEQ pixels49
+	BEQ pixels51
 	ADD R10, R1
 	VST1 V5.S[0], (R1)
 	CMP $1, R2
-	BEQ tail55
+	BEQ tail57
 	MOVD $4(R1), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R2
-	BEQ tail55
+	BEQ tail57
 	MOVD $8(R1), R17
 	VST1 V5.S[2], (R17)
-tail55:
+tail57:
 	CMP $6, R5
-	BEQ pixels49
+	BEQ pixels51
 	ADD R10, R1
 	VST1 V6.S[0], (R1)
 	CMP $1, R2
-	BEQ tail56
+	BEQ tail58
 	MOVD $4(R1), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R2
-	BEQ tail56
+	BEQ tail58
 	MOVD $8(R1), R17
 	VST1 V6.S[2], (R17)
-tail56:
-pixels49:
+tail58:
+pixels51:
 	ADD $28, R8
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R8
@@ -26703,30 +27322,34 @@ summed2:
 	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
 pixels18:
 skip17:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip19
+	VLD1R (R1), [V17.S4]
+	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
+	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
+	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
+	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
+	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
+	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
+	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
+skip19:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip20
+	VLD1R (R1), [V17.S4]
+	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
+	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
+	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
+	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
+	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
+	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
+	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
+skip20:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V13.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V14.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
-	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
-	WORD $0x4e26f5a6 // fmax v6.4s, v13.4s, v6.4s
-	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V13.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD slidingWindowArgs_mask(R0), R2
-	CBZ R2, skip19
+	CBZ R2, skip21
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -26738,7 +27361,7 @@ skip17:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V0.B16, V16.B16, V0.B16
 	CMP $1, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ (R1), F15
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
@@ -26746,7 +27369,7 @@ skip17:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V1.B16, V16.B16, V1.B16
 	CMP $2, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ (R1), F15
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
@@ -26754,7 +27377,7 @@ skip17:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V2.B16, V16.B16, V2.B16
 	CMP $3, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ (R1), F15
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
@@ -26762,7 +27385,7 @@ skip17:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V3.B16, V16.B16, V3.B16
 	CMP $4, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ (R1), F15
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
@@ -26770,7 +27393,7 @@ skip17:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V4.B16, V16.B16, V4.B16
 	CMP $5, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ (R1), F15
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
@@ -26778,15 +27401,15 @@ skip17:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V5.B16, V16.B16, V5.B16
 	CMP $6, R4
-	BEQ pixels20
+	BEQ pixels22
 	ADD R9, R1
 	FMOVQ (R1), F15
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
 	VAND V6.B16, V16.B16, V6.B16
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V6.B16, V16.B16, V6.B16
-pixels20:
-skip19:
+pixels22:
+skip21:
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -26795,30 +27418,30 @@ skip19:
 	MOVW Stretch_Count(R7), R4
 	FMOVQ F0, (R1)
 	CMP $1, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ F1, (R1)
 	CMP $2, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ F2, (R1)
 	CMP $3, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ F3, (R1)
 	CMP $4, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ F4, (R1)
 	CMP $5, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ F5, (R1)
 	CMP $6, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ F6, (R1)
-pixels21:
+pixels23:
 	ADD $28, R7
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R7
@@ -27268,71 +27891,39 @@ tail42:
 	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
 pixels35:
 skip34:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip43
+	VLD1R (R1), [V17.S4]
+	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
+	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
+	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
+	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
+	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
+	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
+	WORD $0x4e26f626 // fmax v6.4s, v17.4s, v6.4s
+skip43:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip44
+	VLD1R (R1), [V17.S4]
+	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
+	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
+	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
+	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
+	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
+	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
+	WORD $0x4ea6f626 // fmin v6.4s, v17.4s, v6.4s
+skip44:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V13.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V14.S4]
-	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
-	WORD $0x4ea0f5c0 // fmin v0.4s, v14.4s, v0.4s
-	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
-	WORD $0x4ea1f5c1 // fmin v1.4s, v14.4s, v1.4s
-	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
-	WORD $0x4ea2f5c2 // fmin v2.4s, v14.4s, v2.4s
-	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
-	WORD $0x4ea3f5c3 // fmin v3.4s, v14.4s, v3.4s
-	WORD $0x4e24f5a4 // fmax v4.4s, v13.4s, v4.4s
-	WORD $0x4ea4f5c4 // fmin v4.4s, v14.4s, v4.4s
-	WORD $0x4e25f5a5 // fmax v5.4s, v13.4s, v5.4s
-	WORD $0x4ea5f5c5 // fmin v5.4s, v14.4s, v5.4s
-	WORD $0x4e26f5a6 // fmax v6.4s, v13.4s, v6.4s
-	WORD $0x4ea6f5c6 // fmin v6.4s, v14.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V13.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V14.S4]
 	MOVD slidingWindowArgs_mask(R0), R3
-	CBZ R3, skip43
+	CBZ R3, skip45
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
 	ADD R3, R1
 	MOVW Stretch_Count(R8), R5
-	VMOVI $0, V15.B16
-	VLD1 (R1), V15.S[0]
-	CMP $1, R2
-	BEQ tail45
-	MOVD $4(R1), R17
-	VLD1 (R17), V15.S[1]
-	CMP $2, R2
-	BEQ tail45
-	MOVD $8(R1), R17
-	VLD1 (R17), V15.S[2]
-tail45:
-	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
-	VAND V0.B16, V16.B16, V0.B16
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	VAND V0.B16, V16.B16, V0.B16
-	CMP $1, R5
-	BEQ pixels44
-	ADD R10, R1
-	VMOVI $0, V15.B16
-	VLD1 (R1), V15.S[0]
-	CMP $1, R2
-	BEQ tail46
-	MOVD $4(R1), R17
-	VLD1 (R17), V15.S[1]
-	CMP $2, R2
-	BEQ tail46
-	MOVD $8(R1), R17
-	VLD1 (R17), V15.S[2]
-tail46:
-	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
-	VAND V1.B16, V16.B16, V1.B16
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	VAND V1.B16, V16.B16, V1.B16
-	CMP $2, R5
-	BEQ pixels44
-	ADD R10, R1
 	VMOVI $0, V15.B16
 	VLD1 (R1), V15.S[0]
 	CMP $1, R2
@@ -27345,11 +27936,11 @@ tail46:
 	VLD1 (R17), V15.S[2]
 tail47:
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
-	VAND V2.B16, V16.B16, V2.B16
+	VAND V0.B16, V16.B16, V0.B16
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	VAND V2.B16, V16.B16, V2.B16
-	CMP $3, R5
-	BEQ pixels44
+	VAND V0.B16, V16.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels46
 	ADD R10, R1
 	VMOVI $0, V15.B16
 	VLD1 (R1), V15.S[0]
@@ -27363,11 +27954,11 @@ tail47:
 	VLD1 (R17), V15.S[2]
 tail48:
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
-	VAND V3.B16, V16.B16, V3.B16
+	VAND V1.B16, V16.B16, V1.B16
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	VAND V3.B16, V16.B16, V3.B16
-	CMP $4, R5
-	BEQ pixels44
+	VAND V1.B16, V16.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels46
 	ADD R10, R1
 	VMOVI $0, V15.B16
 	VLD1 (R1), V15.S[0]
@@ -27381,11 +27972,11 @@ tail48:
 	VLD1 (R17), V15.S[2]
 tail49:
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
-	VAND V4.B16, V16.B16, V4.B16
+	VAND V2.B16, V16.B16, V2.B16
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	VAND V4.B16, V16.B16, V4.B16
-	CMP $5, R5
-	BEQ pixels44
+	VAND V2.B16, V16.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels46
 	ADD R10, R1
 	VMOVI $0, V15.B16
 	VLD1 (R1), V15.S[0]
@@ -27399,11 +27990,11 @@ tail49:
 	VLD1 (R17), V15.S[2]
 tail50:
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
-	VAND V5.B16, V16.B16, V5.B16
+	VAND V3.B16, V16.B16, V3.B16
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	VAND V5.B16, V16.B16, V5.B16
-	CMP $6, R5
-	BEQ pixels44
+	VAND V3.B16, V16.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels46
 	ADD R10, R1
 	VMOVI $0, V15.B16
 	VLD1 (R1), V15.S[0]
@@ -27417,11 +28008,47 @@ tail50:
 	VLD1 (R17), V15.S[2]
 tail51:
 	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V4.B16, V16.B16, V4.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V4.B16, V16.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels46
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail52
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail52
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail52:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
+	VAND V5.B16, V16.B16, V5.B16
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	VAND V5.B16, V16.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels46
+	ADD R10, R1
+	VMOVI $0, V15.B16
+	VLD1 (R1), V15.S[0]
+	CMP $1, R2
+	BEQ tail53
+	MOVD $4(R1), R17
+	VLD1 (R17), V15.S[1]
+	CMP $2, R2
+	BEQ tail53
+	MOVD $8(R1), R17
+	VLD1 (R17), V15.S[2]
+tail53:
+	WORD $0x6eade5f0 // fcmgt v16.4s, v15.4s, v13.4s
 	VAND V6.B16, V16.B16, V6.B16
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	VAND V6.B16, V16.B16, V6.B16
-pixels44:
-skip43:
+pixels46:
+skip45:
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -27430,93 +28057,93 @@ skip43:
 	MOVW Stretch_Count(R8), R5
 	VST1 V0.S[0], (R1)
 	CMP $1, R2
-	BEQ tail53
+	BEQ tail55
 	MOVD $4(R1), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R2
-	BEQ tail53
+	BEQ tail55
 	MOVD $8(R1), R17
 	VST1 V0.S[2], (R17)
-tail53:
+tail55:
 	CMP $1, R5
-	BEQ pixels52
+	BEQ pixels54
 	ADD R10, R1
 	VST1 V1.S[0], (R1)
 	CMP $1, R2
-	BEQ tail54
+	BEQ tail56
 	MOVD $4(R1), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R2
-	BEQ tail54
+	BEQ tail56
 	MOVD $8(R1), R17
 	VST1 V1.S[2], (R17)
-tail54:
+tail56:
 	CMP $2, R5
-	BEQ pixels52
+	BEQ pixels54
 	ADD R10, R1
 	VST1 V2.S[0], (R1)
 	CMP $1, R2
-	BEQ tail55
+	BEQ tail57
 	MOVD $4(R1), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R2
-	BEQ tail55
+	BEQ tail57
 	MOVD $8(R1), R17
 	VST1 V2.S[2], (R17)
-tail55:
+tail57:
 	CMP $3, R5
-	BEQ pixels52
+	BEQ pixels54
 	ADD R10, R1
 	VST1 V3.S[0], (R1)
 	CMP $1, R2
-	BEQ tail56
+	BEQ tail58
 	MOVD $4(R1), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R2
-	BEQ tail56
+	BEQ tail58
 	MOVD $8(R1), R17
 	VST1 V3.S[2], (R17)
-tail56:
+tail58:
 	CMP $4, R5
-	BEQ pixels52
+	BEQ pixels54
 	ADD R10, R1
 	VST1 V4.S[0], (R1)
 	CMP $1, R2
-	BEQ tail57
+	BEQ tail59
 	MOVD $4(R1), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R2
-	BEQ tail57
+	BEQ tail59
 	MOVD $8(R1), R17
 	VST1 V4.S[2], (R17)
-tail57:
+tail59:
 	CMP $5, R5
-	BEQ pixels52
+	BEQ pixels54
 	ADD R10, R1
 	VST1 V5.S[0], (R1)
 	CMP $1, R2
-	BEQ tail58
+	BEQ tail60
 	MOVD $4(R1), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R2
-	BEQ tail58
+	BEQ tail60
 	MOVD $8(R1), R17
 	VST1 V5.S[2], (R17)
-tail58:
+tail60:
 	CMP $6, R5
-	BEQ pixels52
+	BEQ pixels54
 	ADD R10, R1
 	VST1 V6.S[0], (R1)
 	CMP $1, R2
-	BEQ tail59
+	BEQ tail61
 	MOVD $4(R1), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R2
-	BEQ tail59
+	BEQ tail61
 	MOVD $8(R1), R17
 	VST1 V6.S[2], (R17)
-tail59:
-pixels52:
+tail61:
+pixels54:
 	ADD $28, R8
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R8
@@ -28429,30 +29056,34 @@ summed2:
 	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
 pixels19:
 skip18:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip20
+	VLD1R (R1), [V18.S4]
+	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
+	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
+	WORD $0x4e22f642 // fmax v2.4s, v18.4s, v2.4s
+	WORD $0x4e23f643 // fmax v3.4s, v18.4s, v3.4s
+	WORD $0x4e24f644 // fmax v4.4s, v18.4s, v4.4s
+	WORD $0x4e25f645 // fmax v5.4s, v18.4s, v5.4s
+	WORD $0x4e26f646 // fmax v6.4s, v18.4s, v6.4s
+skip20:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip21
+	VLD1R (R1), [V18.S4]
+	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
+	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
+	WORD $0x4ea2f642 // fmin v2.4s, v18.4s, v2.4s
+	WORD $0x4ea3f643 // fmin v3.4s, v18.4s, v3.4s
+	WORD $0x4ea4f644 // fmin v4.4s, v18.4s, v4.4s
+	WORD $0x4ea5f645 // fmin v5.4s, v18.4s, v5.4s
+	WORD $0x4ea6f646 // fmin v6.4s, v18.4s, v6.4s
+skip21:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V14.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V15.S4]
-	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V14.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD slidingWindowArgs_mask(R0), R2
-	CBZ R2, skip20
+	CBZ R2, skip22
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -28464,7 +29095,7 @@ skip18:
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V0.B16, V17.B16, V0.B16
 	CMP $1, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ (R1), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
@@ -28472,7 +29103,7 @@ skip18:
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V1.B16, V17.B16, V1.B16
 	CMP $2, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ (R1), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
@@ -28480,7 +29111,7 @@ skip18:
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V2.B16, V17.B16, V2.B16
 	CMP $3, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ (R1), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
@@ -28488,7 +29119,7 @@ skip18:
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V3.B16, V17.B16, V3.B16
 	CMP $4, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ (R1), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
@@ -28496,7 +29127,7 @@ skip18:
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V4.B16, V17.B16, V4.B16
 	CMP $5, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ (R1), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
@@ -28504,15 +29135,15 @@ skip18:
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V5.B16, V17.B16, V5.B16
 	CMP $6, R4
-	BEQ pixels21
+	BEQ pixels23
 	ADD R9, R1
 	FMOVQ (R1), F16
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
 	VAND V6.B16, V17.B16, V6.B16
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V6.B16, V17.B16, V6.B16
-pixels21:
-skip20:
+pixels23:
+skip22:
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -28521,30 +29152,30 @@ skip20:
 	MOVW Stretch_Count(R7), R4
 	FMOVQ F0, (R1)
 	CMP $1, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ F1, (R1)
 	CMP $2, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ F2, (R1)
 	CMP $3, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ F3, (R1)
 	CMP $4, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ F4, (R1)
 	CMP $5, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ F5, (R1)
 	CMP $6, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ F6, (R1)
-pixels22:
+pixels24:
 	ADD $28, R7
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R7
@@ -29030,71 +29661,39 @@ tail45:
 	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
 pixels38:
 skip37:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip46
+	VLD1R (R1), [V18.S4]
+	WORD $0x4e20f640 // fmax v0.4s, v18.4s, v0.4s
+	WORD $0x4e21f641 // fmax v1.4s, v18.4s, v1.4s
+	WORD $0x4e22f642 // fmax v2.4s, v18.4s, v2.4s
+	WORD $0x4e23f643 // fmax v3.4s, v18.4s, v3.4s
+	WORD $0x4e24f644 // fmax v4.4s, v18.4s, v4.4s
+	WORD $0x4e25f645 // fmax v5.4s, v18.4s, v5.4s
+	WORD $0x4e26f646 // fmax v6.4s, v18.4s, v6.4s
+skip46:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip47
+	VLD1R (R1), [V18.S4]
+	WORD $0x4ea0f640 // fmin v0.4s, v18.4s, v0.4s
+	WORD $0x4ea1f641 // fmin v1.4s, v18.4s, v1.4s
+	WORD $0x4ea2f642 // fmin v2.4s, v18.4s, v2.4s
+	WORD $0x4ea3f643 // fmin v3.4s, v18.4s, v3.4s
+	WORD $0x4ea4f644 // fmin v4.4s, v18.4s, v4.4s
+	WORD $0x4ea5f645 // fmin v5.4s, v18.4s, v5.4s
+	WORD $0x4ea6f646 // fmin v6.4s, v18.4s, v6.4s
+skip47:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V14.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V15.S4]
-	WORD $0x4e20f5c0 // fmax v0.4s, v14.4s, v0.4s
-	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
-	WORD $0x4e21f5c1 // fmax v1.4s, v14.4s, v1.4s
-	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
-	WORD $0x4e22f5c2 // fmax v2.4s, v14.4s, v2.4s
-	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
-	WORD $0x4e23f5c3 // fmax v3.4s, v14.4s, v3.4s
-	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
-	WORD $0x4e24f5c4 // fmax v4.4s, v14.4s, v4.4s
-	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
-	WORD $0x4e25f5c5 // fmax v5.4s, v14.4s, v5.4s
-	WORD $0x4ea5f5e5 // fmin v5.4s, v15.4s, v5.4s
-	WORD $0x4e26f5c6 // fmax v6.4s, v14.4s, v6.4s
-	WORD $0x4ea6f5e6 // fmin v6.4s, v15.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V14.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V15.S4]
 	MOVD slidingWindowArgs_mask(R0), R3
-	CBZ R3, skip46
+	CBZ R3, skip48
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
 	ADD R3, R1
 	MOVW Stretch_Count(R8), R5
-	VMOVI $0, V16.B16
-	VLD1 (R1), V16.S[0]
-	CMP $1, R2
-	BEQ tail48
-	MOVD $4(R1), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R2
-	BEQ tail48
-	MOVD $8(R1), R17
-	VLD1 (R17), V16.S[2]
-tail48:
-	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V0.B16, V17.B16, V0.B16
-	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
-	VAND V0.B16, V17.B16, V0.B16
-	CMP $1, R5
-	BEQ pixels47
-	ADD R10, R1
-	VMOVI $0, V16.B16
-	VLD1 (R1), V16.S[0]
-	CMP $1, R2
-	BEQ tail49
-	MOVD $4(R1), R17
-	VLD1 (R17), V16.S[1]
-	CMP $2, R2
-	BEQ tail49
-	MOVD $8(R1), R17
-	VLD1 (R17), V16.S[2]
-tail49:
-	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V1.B16, V17.B16, V1.B16
-	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
-	VAND V1.B16, V17.B16, V1.B16
-	CMP $2, R5
-	BEQ pixels47
-	ADD R10, R1
 	VMOVI $0, V16.B16
 	VLD1 (R1), V16.S[0]
 	CMP $1, R2
@@ -29107,11 +29706,11 @@ tail49:
 	VLD1 (R17), V16.S[2]
 tail50:
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V2.B16, V17.B16, V2.B16
+	VAND V0.B16, V17.B16, V0.B16
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
-	VAND V2.B16, V17.B16, V2.B16
-	CMP $3, R5
-	BEQ pixels47
+	VAND V0.B16, V17.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels49
 	ADD R10, R1
 	VMOVI $0, V16.B16
 	VLD1 (R1), V16.S[0]
@@ -29125,11 +29724,11 @@ tail50:
 	VLD1 (R17), V16.S[2]
 tail51:
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V3.B16, V17.B16, V3.B16
+	VAND V1.B16, V17.B16, V1.B16
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
-	VAND V3.B16, V17.B16, V3.B16
-	CMP $4, R5
-	BEQ pixels47
+	VAND V1.B16, V17.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels49
 	ADD R10, R1
 	VMOVI $0, V16.B16
 	VLD1 (R1), V16.S[0]
@@ -29143,11 +29742,11 @@ tail51:
 	VLD1 (R17), V16.S[2]
 tail52:
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V4.B16, V17.B16, V4.B16
+	VAND V2.B16, V17.B16, V2.B16
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
-	VAND V4.B16, V17.B16, V4.B16
-	CMP $5, R5
-	BEQ pixels47
+	VAND V2.B16, V17.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels49
 	ADD R10, R1
 	VMOVI $0, V16.B16
 	VLD1 (R1), V16.S[0]
@@ -29161,11 +29760,11 @@ tail52:
 	VLD1 (R17), V16.S[2]
 tail53:
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
-	VAND V5.B16, V17.B16, V5.B16
+	VAND V3.B16, V17.B16, V3.B16
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
-	VAND V5.B16, V17.B16, V5.B16
-	CMP $6, R5
-	BEQ pixels47
+	VAND V3.B16, V17.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels49
 	ADD R10, R1
 	VMOVI $0, V16.B16
 	VLD1 (R1), V16.S[0]
@@ -29179,11 +29778,47 @@ tail53:
 	VLD1 (R17), V16.S[2]
 tail54:
 	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V4.B16, V17.B16, V4.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V4.B16, V17.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels49
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail55
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail55
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail55:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
+	VAND V5.B16, V17.B16, V5.B16
+	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
+	VAND V5.B16, V17.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels49
+	ADD R10, R1
+	VMOVI $0, V16.B16
+	VLD1 (R1), V16.S[0]
+	CMP $1, R2
+	BEQ tail56
+	MOVD $4(R1), R17
+	VLD1 (R17), V16.S[1]
+	CMP $2, R2
+	BEQ tail56
+	MOVD $8(R1), R17
+	VLD1 (R17), V16.S[2]
+tail56:
+	WORD $0x6eaee611 // fcmgt v17.4s, v16.4s, v14.4s
 	VAND V6.B16, V17.B16, V6.B16
 	WORD $0x6eb0e5f1 // fcmgt v17.4s, v15.4s, v16.4s
 	VAND V6.B16, V17.B16, V6.B16
-pixels47:
-skip46:
+pixels49:
+skip48:
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -29192,93 +29827,93 @@ skip46:
 	MOVW Stretch_Count(R8), R5
 	VST1 V0.S[0], (R1)
 	CMP $1, R2
-	BEQ tail56
+	BEQ tail58
 	MOVD $4(R1), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R2
-	BEQ tail56
+	BEQ tail58
 	MOVD $8(R1), R17
 	VST1 V0.S[2], (R17)
-tail56:
+tail58:
 	CMP $1, R5
-	BEQ pixels55
+	BEQ pixels57
 	ADD R10, R1
 	VST1 V1.S[0], (R1)
 	CMP $1, R2
-	BEQ tail57
+	BEQ tail59
 	MOVD $4(R1), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R2
-	BEQ tail57
+	BEQ tail59
 	MOVD $8(R1), R17
 	VST1 V1.S[2], (R17)
-tail57:
+tail59:
 	CMP $2, R5
-	BEQ pixels55
+	BEQ pixels57
 	ADD R10, R1
 	VST1 V2.S[0], (R1)
 	CMP $1, R2
-	BEQ tail58
+	BEQ tail60
 	MOVD $4(R1), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R2
-	BEQ tail58
+	BEQ tail60
 	MOVD $8(R1), R17
 	VST1 V2.S[2], (R17)
-tail58:
+tail60:
 	CMP $3, R5
-	BEQ pixels55
+	BEQ pixels57
 	ADD R10, R1
 	VST1 V3.S[0], (R1)
 	CMP $1, R2
-	BEQ tail59
+	BEQ tail61
 	MOVD $4(R1), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R2
-	BEQ tail59
+	BEQ tail61
 	MOVD $8(R1), R17
 	VST1 V3.S[2], (R17)
-tail59:
+tail61:
 	CMP $4, R5
-	BEQ pixels55
+	BEQ pixels57
 	ADD R10, R1
 	VST1 V4.S[0], (R1)
 	CMP $1, R2
-	BEQ tail60
+	BEQ tail62
 	MOVD $4(R1), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R2
-	BEQ tail60
+	BEQ tail62
 	MOVD $8(R1), R17
 	VST1 V4.S[2], (R17)
-tail60:
+tail62:
 	CMP $5, R5
-	BEQ pixels55
+	BEQ pixels57
 	ADD R10, R1
 	VST1 V5.S[0], (R1)
 	CMP $1, R2
-	BEQ tail61
+	BEQ tail63
 	MOVD $4(R1), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R2
-	BEQ tail61
+	BEQ tail63
 	MOVD $8(R1), R17
 	VST1 V5.S[2], (R17)
-tail61:
+tail63:
 	CMP $6, R5
-	BEQ pixels55
+	BEQ pixels57
 	ADD R10, R1
 	VST1 V6.S[0], (R1)
 	CMP $1, R2
-	BEQ tail62
+	BEQ tail64
 	MOVD $4(R1), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R2
-	BEQ tail62
+	BEQ tail64
 	MOVD $8(R1), R17
 	VST1 V6.S[2], (R17)
-tail62:
-pixels55:
+tail64:
+pixels57:
 	ADD $28, R8
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R8
@@ -30272,30 +30907,34 @@ summed2:
 	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
 pixels20:
 skip19:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip21
+	VLD1R (R1), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
+	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
+skip21:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip22
+	VLD1R (R1), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
+	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
+skip22:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V15.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V15.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V16.S4]
 	MOVD slidingWindowArgs_mask(R0), R2
-	CBZ R2, skip21
+	CBZ R2, skip23
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -30307,7 +30946,7 @@ skip19:
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V0.B16, V18.B16, V0.B16
 	CMP $1, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ (R1), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
@@ -30315,7 +30954,7 @@ skip19:
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V1.B16, V18.B16, V1.B16
 	CMP $2, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ (R1), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
@@ -30323,7 +30962,7 @@ skip19:
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V2.B16, V18.B16, V2.B16
 	CMP $3, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ (R1), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
@@ -30331,7 +30970,7 @@ skip19:
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V3.B16, V18.B16, V3.B16
 	CMP $4, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ (R1), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
@@ -30339,7 +30978,7 @@ skip19:
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V4.B16, V18.B16, V4.B16
 	CMP $5, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ (R1), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
@@ -30347,15 +30986,15 @@ skip19:
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V5.B16, V18.B16, V5.B16
 	CMP $6, R4
-	BEQ pixels22
+	BEQ pixels24
 	ADD R9, R1
 	FMOVQ (R1), F17
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
 	VAND V6.B16, V18.B16, V6.B16
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V6.B16, V18.B16, V6.B16
-pixels22:
-skip21:
+pixels24:
+skip23:
 	MOVW Stretch_Dst(R7), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -30364,30 +31003,30 @@ skip21:
 	MOVW Stretch_Count(R7), R4
 	FMOVQ F0, (R1)
 	CMP $1, R4
-	BEQ pixels23
+	BEQ pixels25
 	ADD R9, R1
 	FMOVQ F1, (R1)
 	CMP $2, R4
-	BEQ pixels23
+	BEQ pixels25
 	ADD R9, R1
 	FMOVQ F2, (R1)
 	CMP $3, R4
-	BEQ pixels23
+	BEQ pixels25
 	ADD R9, R1
 	FMOVQ F3, (R1)
 	CMP $4, R4
-	BEQ pixels23
+	BEQ pixels25
 	ADD R9, R1
 	FMOVQ F4, (R1)
 	CMP $5, R4
-	BEQ pixels23
+	BEQ pixels25
 	ADD R9, R1
 	FMOVQ F5, (R1)
 	CMP $6, R4
-	BEQ pixels23
+	BEQ pixels25
 	ADD R9, R1
 	FMOVQ F6, (R1)
-pixels23:
+pixels25:
 	ADD $28, R7
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R7
@@ -30909,71 +31548,39 @@ tail48:
 	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
 pixels41:
 skip40:
-	MOVD $slidingWindowArgs_bounds(R0), R17
+	MOVD slidingWindowArgs_floor(R0), R1
+	CBZ R1, skip49
+	VLD1R (R1), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
+	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
+skip49:
+	MOVD slidingWindowArgs_ceiling(R0), R1
+	CBZ R1, skip50
+	VLD1R (R1), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
+	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
+skip50:
+	MOVD $slidingWindowArgs_maskBounds(R0), R17
 	VLD1R (R17), [V15.S4]
-	MOVD $slidingWindowArgs_bounds+4(R0), R17
-	VLD1R (R17), [V16.S4]
-	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
-	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
-	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
-	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
-	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
-	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
-	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
-	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
-	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
-	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
-	WORD $0x4e25f5e5 // fmax v5.4s, v15.4s, v5.4s
-	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
-	WORD $0x4e26f5e6 // fmax v6.4s, v15.4s, v6.4s
-	WORD $0x4ea6f606 // fmin v6.4s, v16.4s, v6.4s
-	MOVD $slidingWindowArgs_bounds+8(R0), R17
-	VLD1R (R17), [V15.S4]
-	MOVD $slidingWindowArgs_bounds+12(R0), R17
+	MOVD $slidingWindowArgs_maskBounds+4(R0), R17
 	VLD1R (R17), [V16.S4]
 	MOVD slidingWindowArgs_mask(R0), R3
-	CBZ R3, skip49
+	CBZ R3, skip51
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
 	ADD R3, R1
 	MOVW Stretch_Count(R8), R5
-	VMOVI $0, V17.B16
-	VLD1 (R1), V17.S[0]
-	CMP $1, R2
-	BEQ tail51
-	MOVD $4(R1), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R2
-	BEQ tail51
-	MOVD $8(R1), R17
-	VLD1 (R17), V17.S[2]
-tail51:
-	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V0.B16, V18.B16, V0.B16
-	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
-	VAND V0.B16, V18.B16, V0.B16
-	CMP $1, R5
-	BEQ pixels50
-	ADD R10, R1
-	VMOVI $0, V17.B16
-	VLD1 (R1), V17.S[0]
-	CMP $1, R2
-	BEQ tail52
-	MOVD $4(R1), R17
-	VLD1 (R17), V17.S[1]
-	CMP $2, R2
-	BEQ tail52
-	MOVD $8(R1), R17
-	VLD1 (R17), V17.S[2]
-tail52:
-	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V1.B16, V18.B16, V1.B16
-	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
-	VAND V1.B16, V18.B16, V1.B16
-	CMP $2, R5
-	BEQ pixels50
-	ADD R10, R1
 	VMOVI $0, V17.B16
 	VLD1 (R1), V17.S[0]
 	CMP $1, R2
@@ -30986,11 +31593,11 @@ tail52:
 	VLD1 (R17), V17.S[2]
 tail53:
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V2.B16, V18.B16, V2.B16
+	VAND V0.B16, V18.B16, V0.B16
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
-	VAND V2.B16, V18.B16, V2.B16
-	CMP $3, R5
-	BEQ pixels50
+	VAND V0.B16, V18.B16, V0.B16
+	CMP $1, R5
+	BEQ pixels52
 	ADD R10, R1
 	VMOVI $0, V17.B16
 	VLD1 (R1), V17.S[0]
@@ -31004,11 +31611,11 @@ tail53:
 	VLD1 (R17), V17.S[2]
 tail54:
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V3.B16, V18.B16, V3.B16
+	VAND V1.B16, V18.B16, V1.B16
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
-	VAND V3.B16, V18.B16, V3.B16
-	CMP $4, R5
-	BEQ pixels50
+	VAND V1.B16, V18.B16, V1.B16
+	CMP $2, R5
+	BEQ pixels52
 	ADD R10, R1
 	VMOVI $0, V17.B16
 	VLD1 (R1), V17.S[0]
@@ -31022,11 +31629,11 @@ tail54:
 	VLD1 (R17), V17.S[2]
 tail55:
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V4.B16, V18.B16, V4.B16
+	VAND V2.B16, V18.B16, V2.B16
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
-	VAND V4.B16, V18.B16, V4.B16
-	CMP $5, R5
-	BEQ pixels50
+	VAND V2.B16, V18.B16, V2.B16
+	CMP $3, R5
+	BEQ pixels52
 	ADD R10, R1
 	VMOVI $0, V17.B16
 	VLD1 (R1), V17.S[0]
@@ -31040,11 +31647,11 @@ tail55:
 	VLD1 (R17), V17.S[2]
 tail56:
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
-	VAND V5.B16, V18.B16, V5.B16
+	VAND V3.B16, V18.B16, V3.B16
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
-	VAND V5.B16, V18.B16, V5.B16
-	CMP $6, R5
-	BEQ pixels50
+	VAND V3.B16, V18.B16, V3.B16
+	CMP $4, R5
+	BEQ pixels52
 	ADD R10, R1
 	VMOVI $0, V17.B16
 	VLD1 (R1), V17.S[0]
@@ -31058,11 +31665,47 @@ tail56:
 	VLD1 (R17), V17.S[2]
 tail57:
 	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V4.B16, V18.B16, V4.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V4.B16, V18.B16, V4.B16
+	CMP $5, R5
+	BEQ pixels52
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail58
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail58
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail58:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
+	VAND V5.B16, V18.B16, V5.B16
+	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
+	VAND V5.B16, V18.B16, V5.B16
+	CMP $6, R5
+	BEQ pixels52
+	ADD R10, R1
+	VMOVI $0, V17.B16
+	VLD1 (R1), V17.S[0]
+	CMP $1, R2
+	BEQ tail59
+	MOVD $4(R1), R17
+	VLD1 (R17), V17.S[1]
+	CMP $2, R2
+	BEQ tail59
+	MOVD $8(R1), R17
+	VLD1 (R17), V17.S[2]
+tail59:
+	WORD $0x6eafe632 // fcmgt v18.4s, v17.4s, v15.4s
 	VAND V6.B16, V18.B16, V6.B16
 	WORD $0x6eb1e612 // fcmgt v18.4s, v16.4s, v17.4s
 	VAND V6.B16, V18.B16, V6.B16
-pixels50:
-skip49:
+pixels52:
+skip51:
 	MOVW Stretch_Dst(R8), R1
 	MOVD $4, R17
 	MUL R17, R1
@@ -31071,93 +31714,93 @@ skip49:
 	MOVW Stretch_Count(R8), R5
 	VST1 V0.S[0], (R1)
 	CMP $1, R2
-	BEQ tail59
+	BEQ tail61
 	MOVD $4(R1), R17
 	VST1 V0.S[1], (R17)
 	CMP $2, R2
-	BEQ tail59
+	BEQ tail61
 	MOVD $8(R1), R17
 	VST1 V0.S[2], (R17)
-tail59:
+tail61:
 	CMP $1, R5
-	BEQ pixels58
+	BEQ pixels60
 	ADD R10, R1
 	VST1 V1.S[0], (R1)
 	CMP $1, R2
-	BEQ tail60
+	BEQ tail62
 	MOVD $4(R1), R17
 	VST1 V1.S[1], (R17)
 	CMP $2, R2
-	BEQ tail60
+	BEQ tail62
 	MOVD $8(R1), R17
 	VST1 V1.S[2], (R17)
-tail60:
+tail62:
 	CMP $2, R5
-	BEQ pixels58
+	BEQ pixels60
 	ADD R10, R1
 	VST1 V2.S[0], (R1)
 	CMP $1, R2
-	BEQ tail61
+	BEQ tail63
 	MOVD $4(R1), R17
 	VST1 V2.S[1], (R17)
 	CMP $2, R2
-	BEQ tail61
+	BEQ tail63
 	MOVD $8(R1), R17
 	VST1 V2.S[2], (R17)
-tail61:
+tail63:
 	CMP $3, R5
-	BEQ pixels58
+	BEQ pixels60
 	ADD R10, R1
 	VST1 V3.S[0], (R1)
 	CMP $1, R2
-	BEQ tail62
+	BEQ tail64
 	MOVD $4(R1), R17
 	VST1 V3.S[1], (R17)
 	CMP $2, R2
-	BEQ tail62
+	BEQ tail64
 	MOVD $8(R1), R17
 	VST1 V3.S[2], (R17)
-tail62:
+tail64:
 	CMP $4, R5
-	BEQ pixels58
+	BEQ pixels60
 	ADD R10, R1
 	VST1 V4.S[0], (R1)
 	CMP $1, R2
-	BEQ tail63
+	BEQ tail65
 	MOVD $4(R1), R17
 	VST1 V4.S[1], (R17)
 	CMP $2, R2
-	BEQ tail63
+	BEQ tail65
 	MOVD $8(R1), R17
 	VST1 V4.S[2], (R17)
-tail63:
+tail65:
 	CMP $5, R5
-	BEQ pixels58
+	BEQ pixels60
 	ADD R10, R1
 	VST1 V5.S[0], (R1)
 	CMP $1, R2
-	BEQ tail64
+	BEQ tail66
 	MOVD $4(R1), R17
 	VST1 V5.S[1], (R17)
 	CMP $2, R2
-	BEQ tail64
+	BEQ tail66
 	MOVD $8(R1), R17
 	VST1 V5.S[2], (R17)
-tail64:
+tail66:
 	CMP $6, R5
-	BEQ pixels58
+	BEQ pixels60
 	ADD R10, R1
 	VST1 V6.S[0], (R1)
 	CMP $1, R2
-	BEQ tail65
+	BEQ tail67
 	MOVD $4(R1), R17
 	VST1 V6.S[1], (R17)
 	CMP $2, R2
-	BEQ tail65
+	BEQ tail67
 	MOVD $8(R1), R17
 	VST1 V6.S[2], (R17)
-tail65:
-pixels58:
+tail67:
+pixels60:
 	ADD $28, R8
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R8
@@ -31979,6 +32622,2238 @@ summed2:
 	ADD $28, R8
 	MOVD slidingWindowArgs_last(R0), R17
 	CMP R17, R8
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_1_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F1
+	ADD R14, R8
+	FMOVQ (R8), F2
+	ADD R14, R8
+	FMOVQ (R8), F3
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F4
+	ADD R13, R8
+	VFMLA V1.S4, V4.S4, V0.S4
+outside7:
+	FMOVQ (R8), F5
+	ADD R13, R8
+	VFMLA V2.S4, V5.S4, V0.S4
+	CMP $2, R5
+	BEQ outside9
+	FMOVQ (R8), F6
+	ADD R13, R8
+	VFMLA V3.S4, V6.S4, V0.S4
+outside9:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip10
+	VLD1R (R8), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+skip10:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip11
+	VLD1R (R8), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+skip11:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_2_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F2
+	ADD R14, R8
+	FMOVQ (R8), F3
+	ADD R14, R8
+	FMOVQ (R8), F4
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F5
+	ADD R13, R8
+	VFMLA V2.S4, V5.S4, V0.S4
+outside7:
+	FMOVQ (R8), F6
+	ADD R13, R8
+	VFMLA V3.S4, V6.S4, V0.S4
+	VFMLA V2.S4, V6.S4, V1.S4
+	FMOVQ (R8), F7
+	ADD R13, R8
+	VFMLA V4.S4, V7.S4, V0.S4
+	VFMLA V3.S4, V7.S4, V1.S4
+	CMP $3, R5
+	BEQ outside10
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V4.S4, V8.S4, V1.S4
+outside10:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip11
+	VLD1R (R8), [V9.S4]
+	WORD $0x4e20f520 // fmax v0.4s, v9.4s, v0.4s
+	WORD $0x4e21f521 // fmax v1.4s, v9.4s, v1.4s
+skip11:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip12
+	VLD1R (R8), [V9.S4]
+	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
+	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
+skip12:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_3_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F3
+	ADD R14, R8
+	FMOVQ (R8), F4
+	ADD R14, R8
+	FMOVQ (R8), F5
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F6
+	ADD R13, R8
+	VFMLA V3.S4, V6.S4, V0.S4
+outside7:
+	FMOVQ (R8), F7
+	ADD R13, R8
+	VFMLA V4.S4, V7.S4, V0.S4
+	VFMLA V3.S4, V7.S4, V1.S4
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V5.S4, V8.S4, V0.S4
+	VFMLA V4.S4, V8.S4, V1.S4
+	VFMLA V3.S4, V8.S4, V2.S4
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V5.S4, V9.S4, V1.S4
+	VFMLA V4.S4, V9.S4, V2.S4
+	CMP $4, R5
+	BEQ outside11
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V5.S4, V10.S4, V2.S4
+outside11:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip12
+	VLD1R (R8), [V11.S4]
+	WORD $0x4e20f560 // fmax v0.4s, v11.4s, v0.4s
+	WORD $0x4e21f561 // fmax v1.4s, v11.4s, v1.4s
+	WORD $0x4e22f562 // fmax v2.4s, v11.4s, v2.4s
+skip12:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip13
+	VLD1R (R8), [V11.S4]
+	WORD $0x4ea0f560 // fmin v0.4s, v11.4s, v0.4s
+	WORD $0x4ea1f561 // fmin v1.4s, v11.4s, v1.4s
+	WORD $0x4ea2f562 // fmin v2.4s, v11.4s, v2.4s
+skip13:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_4_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F4
+	ADD R14, R8
+	FMOVQ (R8), F5
+	ADD R14, R8
+	FMOVQ (R8), F6
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F7
+	ADD R13, R8
+	VFMLA V4.S4, V7.S4, V0.S4
+outside7:
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V5.S4, V8.S4, V0.S4
+	VFMLA V4.S4, V8.S4, V1.S4
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V6.S4, V9.S4, V0.S4
+	VFMLA V5.S4, V9.S4, V1.S4
+	VFMLA V4.S4, V9.S4, V2.S4
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V6.S4, V10.S4, V1.S4
+	VFMLA V5.S4, V10.S4, V2.S4
+	VFMLA V4.S4, V10.S4, V3.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V6.S4, V11.S4, V2.S4
+	VFMLA V5.S4, V11.S4, V3.S4
+	CMP $5, R5
+	BEQ outside12
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V6.S4, V12.S4, V3.S4
+outside12:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip13
+	VLD1R (R8), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+	WORD $0x4e23f5a3 // fmax v3.4s, v13.4s, v3.4s
+skip13:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip14
+	VLD1R (R8), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+	WORD $0x4ea3f5a3 // fmin v3.4s, v13.4s, v3.4s
+skip14:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_5_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F5
+	ADD R14, R8
+	FMOVQ (R8), F6
+	ADD R14, R8
+	FMOVQ (R8), F7
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V5.S4, V8.S4, V0.S4
+outside7:
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V6.S4, V9.S4, V0.S4
+	VFMLA V5.S4, V9.S4, V1.S4
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V7.S4, V10.S4, V0.S4
+	VFMLA V6.S4, V10.S4, V1.S4
+	VFMLA V5.S4, V10.S4, V2.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V7.S4, V11.S4, V1.S4
+	VFMLA V6.S4, V11.S4, V2.S4
+	VFMLA V5.S4, V11.S4, V3.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V7.S4, V12.S4, V2.S4
+	VFMLA V6.S4, V12.S4, V3.S4
+	VFMLA V5.S4, V12.S4, V4.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V7.S4, V13.S4, V3.S4
+	VFMLA V6.S4, V13.S4, V4.S4
+	CMP $6, R5
+	BEQ outside13
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V7.S4, V14.S4, V4.S4
+outside13:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip14
+	VLD1R (R8), [V15.S4]
+	WORD $0x4e20f5e0 // fmax v0.4s, v15.4s, v0.4s
+	WORD $0x4e21f5e1 // fmax v1.4s, v15.4s, v1.4s
+	WORD $0x4e22f5e2 // fmax v2.4s, v15.4s, v2.4s
+	WORD $0x4e23f5e3 // fmax v3.4s, v15.4s, v3.4s
+	WORD $0x4e24f5e4 // fmax v4.4s, v15.4s, v4.4s
+skip14:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip15
+	VLD1R (R8), [V15.S4]
+	WORD $0x4ea0f5e0 // fmin v0.4s, v15.4s, v0.4s
+	WORD $0x4ea1f5e1 // fmin v1.4s, v15.4s, v1.4s
+	WORD $0x4ea2f5e2 // fmin v2.4s, v15.4s, v2.4s
+	WORD $0x4ea3f5e3 // fmin v3.4s, v15.4s, v3.4s
+	WORD $0x4ea4f5e4 // fmin v4.4s, v15.4s, v4.4s
+skip15:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_6_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F6
+	ADD R14, R8
+	FMOVQ (R8), F7
+	ADD R14, R8
+	FMOVQ (R8), F8
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V6.S4, V9.S4, V0.S4
+outside7:
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V7.S4, V10.S4, V0.S4
+	VFMLA V6.S4, V10.S4, V1.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V8.S4, V11.S4, V0.S4
+	VFMLA V7.S4, V11.S4, V1.S4
+	VFMLA V6.S4, V11.S4, V2.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V8.S4, V12.S4, V1.S4
+	VFMLA V7.S4, V12.S4, V2.S4
+	VFMLA V6.S4, V12.S4, V3.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V8.S4, V13.S4, V2.S4
+	VFMLA V7.S4, V13.S4, V3.S4
+	VFMLA V6.S4, V13.S4, V4.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V8.S4, V14.S4, V3.S4
+	VFMLA V7.S4, V14.S4, V4.S4
+	VFMLA V6.S4, V14.S4, V5.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V8.S4, V15.S4, V4.S4
+	VFMLA V7.S4, V15.S4, V5.S4
+	CMP $7, R5
+	BEQ outside14
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V8.S4, V16.S4, V5.S4
+outside14:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip15
+	VLD1R (R8), [V17.S4]
+	WORD $0x4e20f620 // fmax v0.4s, v17.4s, v0.4s
+	WORD $0x4e21f621 // fmax v1.4s, v17.4s, v1.4s
+	WORD $0x4e22f622 // fmax v2.4s, v17.4s, v2.4s
+	WORD $0x4e23f623 // fmax v3.4s, v17.4s, v3.4s
+	WORD $0x4e24f624 // fmax v4.4s, v17.4s, v4.4s
+	WORD $0x4e25f625 // fmax v5.4s, v17.4s, v5.4s
+skip15:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip16
+	VLD1R (R8), [V17.S4]
+	WORD $0x4ea0f620 // fmin v0.4s, v17.4s, v0.4s
+	WORD $0x4ea1f621 // fmin v1.4s, v17.4s, v1.4s
+	WORD $0x4ea2f622 // fmin v2.4s, v17.4s, v2.4s
+	WORD $0x4ea3f623 // fmin v3.4s, v17.4s, v3.4s
+	WORD $0x4ea4f624 // fmin v4.4s, v17.4s, v4.4s
+	WORD $0x4ea5f625 // fmin v5.4s, v17.4s, v5.4s
+skip16:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	FMOVQ F5, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_7_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F7
+	ADD R14, R8
+	FMOVQ (R8), F8
+	ADD R14, R8
+	FMOVQ (R8), F9
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V7.S4, V10.S4, V0.S4
+outside7:
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V8.S4, V11.S4, V0.S4
+	VFMLA V7.S4, V11.S4, V1.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V9.S4, V12.S4, V0.S4
+	VFMLA V8.S4, V12.S4, V1.S4
+	VFMLA V7.S4, V12.S4, V2.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V9.S4, V13.S4, V1.S4
+	VFMLA V8.S4, V13.S4, V2.S4
+	VFMLA V7.S4, V13.S4, V3.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V9.S4, V14.S4, V2.S4
+	VFMLA V8.S4, V14.S4, V3.S4
+	VFMLA V7.S4, V14.S4, V4.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V9.S4, V15.S4, V3.S4
+	VFMLA V8.S4, V15.S4, V4.S4
+	VFMLA V7.S4, V15.S4, V5.S4
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V9.S4, V16.S4, V4.S4
+	VFMLA V8.S4, V16.S4, V5.S4
+	VFMLA V7.S4, V16.S4, V6.S4
+	FMOVQ (R8), F17
+	ADD R13, R8
+	VFMLA V9.S4, V17.S4, V5.S4
+	VFMLA V8.S4, V17.S4, V6.S4
+	CMP $8, R5
+	BEQ outside15
+	FMOVQ (R8), F18
+	ADD R13, R8
+	VFMLA V9.S4, V18.S4, V6.S4
+outside15:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip16
+	VLD1R (R8), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+	WORD $0x4e25f665 // fmax v5.4s, v19.4s, v5.4s
+	WORD $0x4e26f666 // fmax v6.4s, v19.4s, v6.4s
+skip16:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip17
+	VLD1R (R8), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+	WORD $0x4ea5f665 // fmin v5.4s, v19.4s, v5.4s
+	WORD $0x4ea6f666 // fmin v6.4s, v19.4s, v6.4s
+skip17:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	FMOVQ F5, (R8)
+	ADD R13, R8
+	FMOVQ F6, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_8_stride1(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F8
+	ADD R14, R8
+	FMOVQ (R8), F9
+	ADD R14, R8
+	FMOVQ (R8), F10
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V8.S4, V11.S4, V0.S4
+outside7:
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V9.S4, V12.S4, V0.S4
+	VFMLA V8.S4, V12.S4, V1.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V10.S4, V13.S4, V0.S4
+	VFMLA V9.S4, V13.S4, V1.S4
+	VFMLA V8.S4, V13.S4, V2.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V10.S4, V14.S4, V1.S4
+	VFMLA V9.S4, V14.S4, V2.S4
+	VFMLA V8.S4, V14.S4, V3.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V10.S4, V15.S4, V2.S4
+	VFMLA V9.S4, V15.S4, V3.S4
+	VFMLA V8.S4, V15.S4, V4.S4
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V10.S4, V16.S4, V3.S4
+	VFMLA V9.S4, V16.S4, V4.S4
+	VFMLA V8.S4, V16.S4, V5.S4
+	FMOVQ (R8), F17
+	ADD R13, R8
+	VFMLA V10.S4, V17.S4, V4.S4
+	VFMLA V9.S4, V17.S4, V5.S4
+	VFMLA V8.S4, V17.S4, V6.S4
+	FMOVQ (R8), F18
+	ADD R13, R8
+	VFMLA V10.S4, V18.S4, V5.S4
+	VFMLA V9.S4, V18.S4, V6.S4
+	VFMLA V8.S4, V18.S4, V7.S4
+	FMOVQ (R8), F19
+	ADD R13, R8
+	VFMLA V10.S4, V19.S4, V6.S4
+	VFMLA V9.S4, V19.S4, V7.S4
+	CMP $9, R5
+	BEQ outside16
+	FMOVQ (R8), F20
+	ADD R13, R8
+	VFMLA V10.S4, V20.S4, V7.S4
+outside16:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip17
+	VLD1R (R8), [V21.S4]
+	WORD $0x4e20f6a0 // fmax v0.4s, v21.4s, v0.4s
+	WORD $0x4e21f6a1 // fmax v1.4s, v21.4s, v1.4s
+	WORD $0x4e22f6a2 // fmax v2.4s, v21.4s, v2.4s
+	WORD $0x4e23f6a3 // fmax v3.4s, v21.4s, v3.4s
+	WORD $0x4e24f6a4 // fmax v4.4s, v21.4s, v4.4s
+	WORD $0x4e25f6a5 // fmax v5.4s, v21.4s, v5.4s
+	WORD $0x4e26f6a6 // fmax v6.4s, v21.4s, v6.4s
+	WORD $0x4e27f6a7 // fmax v7.4s, v21.4s, v7.4s
+skip17:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip18
+	VLD1R (R8), [V21.S4]
+	WORD $0x4ea0f6a0 // fmin v0.4s, v21.4s, v0.4s
+	WORD $0x4ea1f6a1 // fmin v1.4s, v21.4s, v1.4s
+	WORD $0x4ea2f6a2 // fmin v2.4s, v21.4s, v2.4s
+	WORD $0x4ea3f6a3 // fmin v3.4s, v21.4s, v3.4s
+	WORD $0x4ea4f6a4 // fmin v4.4s, v21.4s, v4.4s
+	WORD $0x4ea5f6a5 // fmin v5.4s, v21.4s, v5.4s
+	WORD $0x4ea6f6a6 // fmin v6.4s, v21.4s, v6.4s
+	WORD $0x4ea7f6a7 // fmin v7.4s, v21.4s, v7.4s
+skip18:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	FMOVQ F5, (R8)
+	ADD R13, R8
+	FMOVQ F6, (R8)
+	ADD R13, R8
+	FMOVQ F7, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_1_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F1
+	ADD R14, R8
+	FMOVQ (R8), F2
+	ADD R14, R8
+	FMOVQ (R8), F3
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F4
+	ADD R13, R8
+	VFMLA V1.S4, V4.S4, V0.S4
+outside7:
+	FMOVQ (R8), F5
+	ADD R13, R8
+	VFMLA V2.S4, V5.S4, V0.S4
+	CMP $2, R5
+	BEQ outside9
+	FMOVQ (R8), F6
+	ADD R13, R8
+	VFMLA V3.S4, V6.S4, V0.S4
+outside9:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip10
+	VLD1R (R8), [V7.S4]
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+skip10:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip11
+	VLD1R (R8), [V7.S4]
+	WORD $0x4ea0f4e0 // fmin v0.4s, v7.4s, v0.4s
+skip11:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_2_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F2
+	ADD R14, R8
+	FMOVQ (R8), F3
+	ADD R14, R8
+	FMOVQ (R8), F4
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F5
+	ADD R13, R8
+	VFMLA V2.S4, V5.S4, V0.S4
+outside7:
+	FMOVQ (R8), F6
+	ADD R13, R8
+	VFMLA V3.S4, V6.S4, V0.S4
+	FMOVQ (R8), F7
+	ADD R13, R8
+	VFMLA V4.S4, V7.S4, V0.S4
+	VFMLA V2.S4, V7.S4, V1.S4
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V3.S4, V8.S4, V1.S4
+	CMP $4, R5
+	BEQ outside11
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V4.S4, V9.S4, V1.S4
+outside11:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip12
+	VLD1R (R8), [V10.S4]
+	WORD $0x4e20f540 // fmax v0.4s, v10.4s, v0.4s
+	WORD $0x4e21f541 // fmax v1.4s, v10.4s, v1.4s
+skip12:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip13
+	VLD1R (R8), [V10.S4]
+	WORD $0x4ea0f540 // fmin v0.4s, v10.4s, v0.4s
+	WORD $0x4ea1f541 // fmin v1.4s, v10.4s, v1.4s
+skip13:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_3_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F3
+	ADD R14, R8
+	FMOVQ (R8), F4
+	ADD R14, R8
+	FMOVQ (R8), F5
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F6
+	ADD R13, R8
+	VFMLA V3.S4, V6.S4, V0.S4
+outside7:
+	FMOVQ (R8), F7
+	ADD R13, R8
+	VFMLA V4.S4, V7.S4, V0.S4
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V5.S4, V8.S4, V0.S4
+	VFMLA V3.S4, V8.S4, V1.S4
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V4.S4, V9.S4, V1.S4
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V5.S4, V10.S4, V1.S4
+	VFMLA V3.S4, V10.S4, V2.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V4.S4, V11.S4, V2.S4
+	CMP $6, R5
+	BEQ outside13
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V5.S4, V12.S4, V2.S4
+outside13:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip14
+	VLD1R (R8), [V13.S4]
+	WORD $0x4e20f5a0 // fmax v0.4s, v13.4s, v0.4s
+	WORD $0x4e21f5a1 // fmax v1.4s, v13.4s, v1.4s
+	WORD $0x4e22f5a2 // fmax v2.4s, v13.4s, v2.4s
+skip14:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip15
+	VLD1R (R8), [V13.S4]
+	WORD $0x4ea0f5a0 // fmin v0.4s, v13.4s, v0.4s
+	WORD $0x4ea1f5a1 // fmin v1.4s, v13.4s, v1.4s
+	WORD $0x4ea2f5a2 // fmin v2.4s, v13.4s, v2.4s
+skip15:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_4_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F4
+	ADD R14, R8
+	FMOVQ (R8), F5
+	ADD R14, R8
+	FMOVQ (R8), F6
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F7
+	ADD R13, R8
+	VFMLA V4.S4, V7.S4, V0.S4
+outside7:
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V5.S4, V8.S4, V0.S4
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V6.S4, V9.S4, V0.S4
+	VFMLA V4.S4, V9.S4, V1.S4
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V5.S4, V10.S4, V1.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V6.S4, V11.S4, V1.S4
+	VFMLA V4.S4, V11.S4, V2.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V5.S4, V12.S4, V2.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V6.S4, V13.S4, V2.S4
+	VFMLA V4.S4, V13.S4, V3.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V5.S4, V14.S4, V3.S4
+	CMP $8, R5
+	BEQ outside15
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V6.S4, V15.S4, V3.S4
+outside15:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip16
+	VLD1R (R8), [V16.S4]
+	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
+	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
+	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
+	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
+skip16:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip17
+	VLD1R (R8), [V16.S4]
+	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
+	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
+	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
+	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
+skip17:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_5_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F5
+	ADD R14, R8
+	FMOVQ (R8), F6
+	ADD R14, R8
+	FMOVQ (R8), F7
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F8
+	ADD R13, R8
+	VFMLA V5.S4, V8.S4, V0.S4
+outside7:
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V6.S4, V9.S4, V0.S4
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V7.S4, V10.S4, V0.S4
+	VFMLA V5.S4, V10.S4, V1.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V6.S4, V11.S4, V1.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V7.S4, V12.S4, V1.S4
+	VFMLA V5.S4, V12.S4, V2.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V6.S4, V13.S4, V2.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V7.S4, V14.S4, V2.S4
+	VFMLA V5.S4, V14.S4, V3.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V6.S4, V15.S4, V3.S4
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V7.S4, V16.S4, V3.S4
+	VFMLA V5.S4, V16.S4, V4.S4
+	FMOVQ (R8), F17
+	ADD R13, R8
+	VFMLA V6.S4, V17.S4, V4.S4
+	CMP $10, R5
+	BEQ outside17
+	FMOVQ (R8), F18
+	ADD R13, R8
+	VFMLA V7.S4, V18.S4, V4.S4
+outside17:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip18
+	VLD1R (R8), [V19.S4]
+	WORD $0x4e20f660 // fmax v0.4s, v19.4s, v0.4s
+	WORD $0x4e21f661 // fmax v1.4s, v19.4s, v1.4s
+	WORD $0x4e22f662 // fmax v2.4s, v19.4s, v2.4s
+	WORD $0x4e23f663 // fmax v3.4s, v19.4s, v3.4s
+	WORD $0x4e24f664 // fmax v4.4s, v19.4s, v4.4s
+skip18:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip19
+	VLD1R (R8), [V19.S4]
+	WORD $0x4ea0f660 // fmin v0.4s, v19.4s, v0.4s
+	WORD $0x4ea1f661 // fmin v1.4s, v19.4s, v1.4s
+	WORD $0x4ea2f662 // fmin v2.4s, v19.4s, v2.4s
+	WORD $0x4ea3f663 // fmin v3.4s, v19.4s, v3.4s
+	WORD $0x4ea4f664 // fmin v4.4s, v19.4s, v4.4s
+skip19:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_6_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F6
+	ADD R14, R8
+	FMOVQ (R8), F7
+	ADD R14, R8
+	FMOVQ (R8), F8
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F9
+	ADD R13, R8
+	VFMLA V6.S4, V9.S4, V0.S4
+outside7:
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V7.S4, V10.S4, V0.S4
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V8.S4, V11.S4, V0.S4
+	VFMLA V6.S4, V11.S4, V1.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V7.S4, V12.S4, V1.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V8.S4, V13.S4, V1.S4
+	VFMLA V6.S4, V13.S4, V2.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V7.S4, V14.S4, V2.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V8.S4, V15.S4, V2.S4
+	VFMLA V6.S4, V15.S4, V3.S4
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V7.S4, V16.S4, V3.S4
+	FMOVQ (R8), F17
+	ADD R13, R8
+	VFMLA V8.S4, V17.S4, V3.S4
+	VFMLA V6.S4, V17.S4, V4.S4
+	FMOVQ (R8), F18
+	ADD R13, R8
+	VFMLA V7.S4, V18.S4, V4.S4
+	FMOVQ (R8), F19
+	ADD R13, R8
+	VFMLA V8.S4, V19.S4, V4.S4
+	VFMLA V6.S4, V19.S4, V5.S4
+	FMOVQ (R8), F20
+	ADD R13, R8
+	VFMLA V7.S4, V20.S4, V5.S4
+	CMP $12, R5
+	BEQ outside19
+	FMOVQ (R8), F21
+	ADD R13, R8
+	VFMLA V8.S4, V21.S4, V5.S4
+outside19:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip20
+	VLD1R (R8), [V22.S4]
+	WORD $0x4e20f6c0 // fmax v0.4s, v22.4s, v0.4s
+	WORD $0x4e21f6c1 // fmax v1.4s, v22.4s, v1.4s
+	WORD $0x4e22f6c2 // fmax v2.4s, v22.4s, v2.4s
+	WORD $0x4e23f6c3 // fmax v3.4s, v22.4s, v3.4s
+	WORD $0x4e24f6c4 // fmax v4.4s, v22.4s, v4.4s
+	WORD $0x4e25f6c5 // fmax v5.4s, v22.4s, v5.4s
+skip20:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip21
+	VLD1R (R8), [V22.S4]
+	WORD $0x4ea0f6c0 // fmin v0.4s, v22.4s, v0.4s
+	WORD $0x4ea1f6c1 // fmin v1.4s, v22.4s, v1.4s
+	WORD $0x4ea2f6c2 // fmin v2.4s, v22.4s, v2.4s
+	WORD $0x4ea3f6c3 // fmin v3.4s, v22.4s, v3.4s
+	WORD $0x4ea4f6c4 // fmin v4.4s, v22.4s, v4.4s
+	WORD $0x4ea5f6c5 // fmin v5.4s, v22.4s, v5.4s
+skip21:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	FMOVQ F5, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_7_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F7
+	ADD R14, R8
+	FMOVQ (R8), F8
+	ADD R14, R8
+	FMOVQ (R8), F9
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F10
+	ADD R13, R8
+	VFMLA V7.S4, V10.S4, V0.S4
+outside7:
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V8.S4, V11.S4, V0.S4
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V9.S4, V12.S4, V0.S4
+	VFMLA V7.S4, V12.S4, V1.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V8.S4, V13.S4, V1.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V9.S4, V14.S4, V1.S4
+	VFMLA V7.S4, V14.S4, V2.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V8.S4, V15.S4, V2.S4
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V9.S4, V16.S4, V2.S4
+	VFMLA V7.S4, V16.S4, V3.S4
+	FMOVQ (R8), F17
+	ADD R13, R8
+	VFMLA V8.S4, V17.S4, V3.S4
+	FMOVQ (R8), F18
+	ADD R13, R8
+	VFMLA V9.S4, V18.S4, V3.S4
+	VFMLA V7.S4, V18.S4, V4.S4
+	FMOVQ (R8), F19
+	ADD R13, R8
+	VFMLA V8.S4, V19.S4, V4.S4
+	FMOVQ (R8), F20
+	ADD R13, R8
+	VFMLA V9.S4, V20.S4, V4.S4
+	VFMLA V7.S4, V20.S4, V5.S4
+	FMOVQ (R8), F21
+	ADD R13, R8
+	VFMLA V8.S4, V21.S4, V5.S4
+	FMOVQ (R8), F22
+	ADD R13, R8
+	VFMLA V9.S4, V22.S4, V5.S4
+	VFMLA V7.S4, V22.S4, V6.S4
+	FMOVQ (R8), F23
+	ADD R13, R8
+	VFMLA V8.S4, V23.S4, V6.S4
+	CMP $14, R5
+	BEQ outside21
+	FMOVQ (R8), F24
+	ADD R13, R8
+	VFMLA V9.S4, V24.S4, V6.S4
+outside21:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip22
+	VLD1R (R8), [V25.S4]
+	WORD $0x4e20f720 // fmax v0.4s, v25.4s, v0.4s
+	WORD $0x4e21f721 // fmax v1.4s, v25.4s, v1.4s
+	WORD $0x4e22f722 // fmax v2.4s, v25.4s, v2.4s
+	WORD $0x4e23f723 // fmax v3.4s, v25.4s, v3.4s
+	WORD $0x4e24f724 // fmax v4.4s, v25.4s, v4.4s
+	WORD $0x4e25f725 // fmax v5.4s, v25.4s, v5.4s
+	WORD $0x4e26f726 // fmax v6.4s, v25.4s, v6.4s
+skip22:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip23
+	VLD1R (R8), [V25.S4]
+	WORD $0x4ea0f720 // fmin v0.4s, v25.4s, v0.4s
+	WORD $0x4ea1f721 // fmin v1.4s, v25.4s, v1.4s
+	WORD $0x4ea2f722 // fmin v2.4s, v25.4s, v2.4s
+	WORD $0x4ea3f723 // fmin v3.4s, v25.4s, v3.4s
+	WORD $0x4ea4f724 // fmin v4.4s, v25.4s, v4.4s
+	WORD $0x4ea5f725 // fmin v5.4s, v25.4s, v5.4s
+	WORD $0x4ea6f726 // fmin v6.4s, v25.4s, v6.4s
+skip23:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	FMOVQ F5, (R8)
+	ADD R13, R8
+	FMOVQ F6, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
+	BLE stretch1
+	RET
+
+TEXT ·neon_slidingWindow_narrow_8_stride2(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD slidingWindowArgs_stretches(R0), R11
+	MOVD slidingWindowArgs_prefetch+prefetchState_at(R0), R12
+	MOVD slidingWindowArgs_pixel(R0), R13
+	MOVD slidingWindowArgs_filterTap(R0), R14
+	MOVD slidingWindowArgs_prefetch+prefetchState_step(R0), R19
+stretch1:
+	MOVW Stretch_Src(R11), R1
+	MOVD $4, R17
+	MUL R17, R1
+	MOVD slidingWindowArgs_src(R0), R17
+	ADD R17, R1
+	MOVW Stretch_Dst(R11), R2
+	MOVD $4, R17
+	MUL R17, R2
+	MOVD slidingWindowArgs_dst(R0), R17
+	ADD R17, R2
+	MOVW Stretch_Filter(R11), R3
+	MOVD $4, R17
+	MUL R17, R3
+	MOVD slidingWindowArgs_filter(R0), R17
+	ADD R17, R3
+	MOVW Stretch_First(R11), R4
+	MOVW Stretch_End(R11), R5
+	MOVD $0, R6
+vector2:
+	VMOVI $0, V0.B16
+	MOVD slidingWindowArgs_bias(R0), R8
+	CBZ R8, skip4
+	WORD $0x3ce66900 // ldr q0, [x8, x6]
+skip4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	ADD R6, R1, R9
+	ADD R6, R3, R10
+	MOVW Stretch_Rows(R11), R7
+	CBZ R7, summed5
+	MOVD R7, R7
+repeat6:
+	MOVD R10, R8
+	FMOVQ (R8), F8
+	ADD R14, R8
+	FMOVQ (R8), F9
+	ADD R14, R8
+	FMOVQ (R8), F10
+	ADD R14, R8
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	PRFM (R12), PLDL2KEEP
+	ADD R19, R12
+	MOVD R9, R8
+	CMP $1, R4
+	BGE outside7
+	FMOVQ (R8), F11
+	ADD R13, R8
+	VFMLA V8.S4, V11.S4, V0.S4
+outside7:
+	FMOVQ (R8), F12
+	ADD R13, R8
+	VFMLA V9.S4, V12.S4, V0.S4
+	FMOVQ (R8), F13
+	ADD R13, R8
+	VFMLA V10.S4, V13.S4, V0.S4
+	VFMLA V8.S4, V13.S4, V1.S4
+	FMOVQ (R8), F14
+	ADD R13, R8
+	VFMLA V9.S4, V14.S4, V1.S4
+	FMOVQ (R8), F15
+	ADD R13, R8
+	VFMLA V10.S4, V15.S4, V1.S4
+	VFMLA V8.S4, V15.S4, V2.S4
+	FMOVQ (R8), F16
+	ADD R13, R8
+	VFMLA V9.S4, V16.S4, V2.S4
+	FMOVQ (R8), F17
+	ADD R13, R8
+	VFMLA V10.S4, V17.S4, V2.S4
+	VFMLA V8.S4, V17.S4, V3.S4
+	FMOVQ (R8), F18
+	ADD R13, R8
+	VFMLA V9.S4, V18.S4, V3.S4
+	FMOVQ (R8), F19
+	ADD R13, R8
+	VFMLA V10.S4, V19.S4, V3.S4
+	VFMLA V8.S4, V19.S4, V4.S4
+	FMOVQ (R8), F20
+	ADD R13, R8
+	VFMLA V9.S4, V20.S4, V4.S4
+	FMOVQ (R8), F21
+	ADD R13, R8
+	VFMLA V10.S4, V21.S4, V4.S4
+	VFMLA V8.S4, V21.S4, V5.S4
+	FMOVQ (R8), F22
+	ADD R13, R8
+	VFMLA V9.S4, V22.S4, V5.S4
+	FMOVQ (R8), F23
+	ADD R13, R8
+	VFMLA V10.S4, V23.S4, V5.S4
+	VFMLA V8.S4, V23.S4, V6.S4
+	FMOVQ (R8), F24
+	ADD R13, R8
+	VFMLA V9.S4, V24.S4, V6.S4
+	FMOVQ (R8), F25
+	ADD R13, R8
+	VFMLA V10.S4, V25.S4, V6.S4
+	VFMLA V8.S4, V25.S4, V7.S4
+	FMOVQ (R8), F26
+	ADD R13, R8
+	VFMLA V9.S4, V26.S4, V7.S4
+	CMP $16, R5
+	BEQ outside23
+	FMOVQ (R8), F27
+	ADD R13, R8
+	VFMLA V10.S4, V27.S4, V7.S4
+outside23:
+	MOVD slidingWindowArgs_srcRow(R0), R17
+	ADD R17, R9
+	MOVD slidingWindowArgs_filterRow(R0), R17
+	ADD R17, R10
+	SUBS $1, R7
+	BNE repeat6
+summed5:
+	MOVD slidingWindowArgs_floor(R0), R8
+	CBZ R8, skip24
+	VLD1R (R8), [V28.S4]
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4e21f781 // fmax v1.4s, v28.4s, v1.4s
+	WORD $0x4e22f782 // fmax v2.4s, v28.4s, v2.4s
+	WORD $0x4e23f783 // fmax v3.4s, v28.4s, v3.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4e25f785 // fmax v5.4s, v28.4s, v5.4s
+	WORD $0x4e26f786 // fmax v6.4s, v28.4s, v6.4s
+	WORD $0x4e27f787 // fmax v7.4s, v28.4s, v7.4s
+skip24:
+	MOVD slidingWindowArgs_ceiling(R0), R8
+	CBZ R8, skip25
+	VLD1R (R8), [V28.S4]
+	WORD $0x4ea0f780 // fmin v0.4s, v28.4s, v0.4s
+	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
+	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
+	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
+	WORD $0x4ea4f784 // fmin v4.4s, v28.4s, v4.4s
+	WORD $0x4ea5f785 // fmin v5.4s, v28.4s, v5.4s
+	WORD $0x4ea6f786 // fmin v6.4s, v28.4s, v6.4s
+	WORD $0x4ea7f787 // fmin v7.4s, v28.4s, v7.4s
+skip25:
+	ADD R6, R2, R8
+	FMOVQ F0, (R8)
+	ADD R13, R8
+	FMOVQ F1, (R8)
+	ADD R13, R8
+	FMOVQ F2, (R8)
+	ADD R13, R8
+	FMOVQ F3, (R8)
+	ADD R13, R8
+	FMOVQ F4, (R8)
+	ADD R13, R8
+	FMOVQ F5, (R8)
+	ADD R13, R8
+	FMOVQ F6, (R8)
+	ADD R13, R8
+	FMOVQ F7, (R8)
+	ADD R13, R8
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BEQ done3
+	ADD $16, R6
+	MOVD slidingWindowArgs_lastVector(R0), R17
+	CMP R17, R6
+	BLE vector2
+	MOVD slidingWindowArgs_lastVector(R0), R6
+	JMP vector2
+done3:
+	ADD $28, R11
+	MOVD slidingWindowArgs_last(R0), R17
+	CMP R17, R11
 	BLE stretch1
 	RET
 

@@ -1,6 +1,9 @@
 package simd
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // MapOp is a function applied to each element of its operands. The first operand takes the result, and may be the
 // same memory as any of the others. Below, x and y are the second and the third. The portable code defines each op.
@@ -131,22 +134,55 @@ func (s *ISA) Map(op MapOp, params *Params, rows, columns int, operands ...Opera
 	if s == &portable {
 		return op.portable(&args.params, rows, columns, operands)
 	}
-	key := int(op) * splatKeys
 	for i := range operands {
-		operand, width := &operands[i], columns
-		if operand.Splat {
-			if i == 0 || i >= splatKeys || key%splatKeys != 0 {
-				panic("simd: only one of the first two inputs may be a splat")
-			}
-			key += i
-			width = 1
-		}
-		args.pointers[i], args.strides[i] = Matrix{operand.Data, operand.Stride}.address(rows, width)
+		args.pointers[i], args.strides[i] = operands[i].address(rows, columns)
 	}
 	s = s.fitted(columns)
 	args.vectors, args.tail = s.split(columns)
-	s.runMap(key, &args)
+	s.runMap(op.key(operands), &args)
 	return args.total < hugeGradient
+}
+
+// Call is a kernel whose arguments have been checked, and stay the same. One goroutine at a time may call it.
+type Call func()
+
+// PrepareMap returns a call of [ISA.Map].
+func (s *ISA) PrepareMap(op MapOp, params Params, rows, columns int, operands ...Operand) Call {
+	if s == &portable || rows <= 0 || columns <= 0 {
+		kept := slices.Clone(operands)
+		return func() { s.Map(op, &params, rows, columns, kept...) }
+	}
+	args := mapArgs{rows: rows, params: params}
+	for i := range operands {
+		args.pointers[i], args.strides[i] = operands[i].address(rows, columns)
+	}
+	native, key := s.fitted(columns), op.key(operands)
+	args.vectors, args.tail = native.split(columns)
+	return func() { native.runMap(key, &args) }
+}
+
+// key picks the kernel for the operands.
+func (op MapOp) key(operands []Operand) int {
+	splat := 0
+	for i := range operands {
+		if !operands[i].Splat {
+			continue
+		}
+		if i == 0 || i >= splatKeys || splat != 0 {
+			panic("simd: only one of the first two inputs may be a splat")
+		}
+		splat = i
+	}
+	return int(op)*splatKeys + splat
+}
+
+// address is [Matrix.address] for an operand that may be a splat.
+func (o *Operand) address(rows, columns int) (*float32, int) {
+	if o.Splat {
+		columns = 1
+	}
+	nonNegative(o.Stride)
+	return first(o.Data, (rows-1)*o.Stride+columns), 4 * o.Stride
 }
 
 func (op MapOp) portable(params *Params, rows, columns int, operands []Operand) bool {

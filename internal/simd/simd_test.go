@@ -126,7 +126,7 @@ func TestSlidingWindow(t *testing.T) {
 }
 
 func (b *bench) stretches(taps, pixel int) *Stretches {
-	spacing := Spacing{Taps: taps, Pixel: pixel, SrcRow: 3 * pixel, FilterRow: taps * pixel, FilterTap: pixel}
+	spacing := Spacing{Taps: taps, Stride: 1, Pixel: pixel, SrcRow: 3 * pixel, FilterRow: taps * pixel, FilterTap: pixel}
 	corner := 0
 	if b.random.IntN(2) == 0 { // the filter is read from its end
 		spacing.FilterRow, spacing.FilterTap = -spacing.FilterRow, -pixel
@@ -142,6 +142,59 @@ func (b *bench) stretches(taps, pixel int) *Stretches {
 		}
 	}
 	return NewStretches(list, spacing)
+}
+
+func TestNarrowWindow(t *testing.T) {
+	eachNativeISA(t, func(c *comparer) {
+		for columns := 1; columns <= 3*c.isa.lanes; columns++ {
+			if !c.isa.FitsNarrowWindow(columns) {
+				continue
+			}
+			for count := 1; count <= NarrowPixels; count++ {
+				for stride := 1; stride <= MaxNarrowStride; stride++ {
+					c.compare(1e-5, []int{columns, count, stride}, func(s *ISA, b *bench) {
+						p := &SlidingWindow{Stretches: b.narrowStretches(count, stride, columns+1), Columns: columns}
+						p.Src = b.floats(p.src + columns)
+						p.Dst = b.floats(p.dst + columns)
+						p.Filter = b.floats(p.filter + columns)
+						p.Bias = [][]float32{nil, b.floats(columns)}[b.random.IntN(2)]
+						p.Clamp = b.epilogue(p.Dst).Clamp
+						s.NarrowWindow(p, &PrefetchQueue{Urgent: p.Src})
+					})
+				}
+			}
+		}
+	})
+}
+
+func (b *bench) narrowStretches(count, stride, pixel int) *Stretches {
+	list := make([]Stretch, 4)
+	for i := range list {
+		list[i] = Stretch{
+			Src: int32(i * pixel), Dst: int32(i * count * pixel), Rows: b.random.Int32N(4), Count: int32(count),
+			First: b.random.Int32N(2), End: int32(stride*(count-1)+NarrowTaps) - b.random.Int32N(2),
+		}
+	}
+	return NewStretches(list, Spacing{
+		Taps: NarrowTaps, Stride: stride, Pixel: pixel, SrcRow: 5 * pixel, FilterRow: 3 * pixel, FilterTap: pixel,
+	})
+}
+
+func TestVectorProduct(t *testing.T) {
+	eachNativeISA(t, func(c *comparer) {
+		for columns := 1; columns <= 9*c.isa.lanes; columns++ {
+			c.compare(1e-5, columns, func(s *ISA, b *bench) {
+				depth := 1 + b.random.IntN(11)
+				p := VectorProduct{X: b.floats(depth), Y: b.floats(columns), Filter: b.floats(depth * columns)}
+				p.Bias = [][]float32{nil, b.floats(columns)}[b.random.IntN(2)]
+				epilogue := b.epilogue(p.Y)
+				p.Residual, p.Clamp = epilogue.Residual, epilogue.Clamp
+				for _, call := range s.PrepareVectorProduct(p, c.isa.Panels(columns)) {
+					call()
+				}
+			})
+		}
+	})
 }
 
 var operandCounts = map[MapOp]int{

@@ -8,13 +8,13 @@ const (
 )
 
 // Stretch is Count neighbouring pixels of a row, whose windows have Rows rows. Along those, tap t of pixel i lies at
-// position i + t, and the positions from First up to End are inside the source. Src is where position First lies.
-// Offsets count floats.
+// position i*Stride + t, and the positions from First up to End are inside the source. Src is where position
+// First lies. Offsets count floats.
 type Stretch struct{ Src, Dst, Filter, Rows, First, End, Count int32 }
 
-// Spacing gives the width of a window, and distances in floats: between pixels, between a window's rows in the
-// source, and between its rows and its taps in the filter. The last two may be negative.
-type Spacing struct{ Taps, Pixel, SrcRow, FilterRow, FilterTap int }
+// Spacing gives the width and the stride of a window, and distances in floats: between pixels, between a window's rows
+// in the source, and between its rows and its taps in the filter. The last two may be negative.
+type Spacing struct{ Taps, Stride, Pixel, SrcRow, FilterRow, FilterTap int }
 
 // Stretches is a list of stretches that knows how far it reaches.
 type Stretches struct {
@@ -22,18 +22,25 @@ type Stretches struct {
 	Spacing
 	// src, dst and filter are the last offsets, and rows the sum of all Rows.
 	src, dst, filter, rows int
+	// narrow says that they suit [ISA.NarrowWindow], and wide that they suit [ISA.SlidingWindow].
+	narrow, wide bool
 }
 
 // NewStretches keeps list, which must not be empty.
 func NewStretches(list []Stretch, spacing Spacing) *Stretches {
 	s := &Stretches{list: list, Spacing: spacing}
+	s.narrow = s.Taps == NarrowTaps && list[0].Count <= NarrowPixels
+	s.wide = s.Stride == 1
 	for _, x := range list {
 		first, end := int(x.First), int(x.End)
 		count, rows := int(x.Count), int(x.Rows)
 		nonNegative(int(x.Src|x.Dst) | s.Pixel | s.SrcRow | rows)
-		nonNegative(first | (s.Taps - 1 - first))                   // 0 <= first < Taps
-		nonNegative((end - 1 - first) | (count + s.Taps - 1 - end)) // first < end < count + Taps
-		nonNegative((count - 1) | (StretchPixels - count))          // 0 < count <= StretchPixels
+		positions := s.Stride*(count-1) + s.Taps
+		nonNegative(first | (s.Taps - 1 - first))          // 0 <= first < Taps
+		nonNegative((end - 1 - first) | (positions - end)) // first < end <= positions
+		nonNegative(count - 1)
+		s.narrow = s.narrow && x.Count == list[0].Count && first <= 1 && end >= positions-1
+		s.wide = s.wide && count <= StretchPixels
 		s.dst = max(s.dst, int(x.Dst)+(count-1)*s.Pixel)
 		s.rows += rows
 		if rows > 0 {
@@ -65,14 +72,17 @@ const (
 // slidePrefetches is how many prefetches a kernel makes at each row of a window.
 const slidePrefetches = 4
 
-// slidingWindowArgs is a SlidingWindow for assembly, with distances in bytes. bounds has the clamp's, then the mask's.
+// slidingWindowArgs is a SlidingWindow for assembly, with distances in bytes.
 type slidingWindowArgs struct {
 	src, dst, filter, bias, residual, mask *float32
 	stretches, last                        *Stretch
 	pixel, srcRow, filterRow, filterTap    int
+	floor, ceiling                         *float32
+	maskBounds                             Range
 	tail                                   int
-	bounds                                 [2]Range
-	prefetch                               prefetchState
+	// lastVector is the offset of the vector that ends with the channels, for a narrow window.
+	lastVector int
+	prefetch   prefetchState
 }
 
 // SlidingWindow sets Dst to Bias plus the correlation of Src with Filter, through the epilogue. It prefetches from
@@ -84,25 +94,15 @@ func (s *ISA) SlidingWindow(p *SlidingWindow, queue *PrefetchQueue) { s.slide(0,
 func (s *ISA) SlidingWindowGrad(p *SlidingWindow, queue *PrefetchQueue) { s.slide(slideGrad, p, queue) }
 
 func (s *ISA) slide(key int, p *SlidingWindow, queue *PrefetchQueue) {
+	if !p.wide {
+		panic("simd: the stretches do not suit a wide window")
+	}
 	if s == &portable {
 		p.portable(key == slideGrad)
 		return
 	}
 	s = s.fitted(p.Columns)
-	args := slidingWindowArgs{
-		stretches: &p.list[0], last: &p.list[len(p.list)-1], bounds: [2]Range{everything, p.MaskBounds},
-		pixel: 4 * p.Pixel, srcRow: 4 * p.SrcRow, filterRow: 4 * p.FilterRow, filterTap: 4 * p.FilterTap,
-	}
-	if p.Clamp != nil {
-		args.bounds[0] = *p.Clamp
-	}
-	extent := p.dst + p.Columns
-	args.src = first(p.Src, p.src+p.Columns)
-	args.dst = first(p.Dst, extent)
-	args.filter = first(p.Filter, p.filter+p.Columns)
-	args.bias = optional(p.Bias, p.Columns)
-	args.residual = optional(p.Residual, extent)
-	args.mask = optional(p.Mask, extent)
+	args := p.arguments()
 	// Each call takes one vector of channels.
 	for left := p.Columns; ; {
 		args.tail = min(left, s.lanes)
@@ -121,6 +121,20 @@ func (s *ISA) slide(key int, p *SlidingWindow, queue *PrefetchQueue) {
 		args.bias = advance(args.bias, s.lanes)
 		args.residual = advance(args.residual, s.lanes)
 		args.mask = advance(args.mask, s.lanes)
+	}
+}
+
+// arguments checks p's extents against its slices, and returns the arguments that all kernels have.
+func (p *SlidingWindow) arguments() slidingWindowArgs {
+	extent := p.dst + p.Columns
+	floor, ceiling := p.Clamp.ends()
+	return slidingWindowArgs{
+		src: first(p.Src, p.src+p.Columns), dst: first(p.Dst, extent),
+		filter: first(p.Filter, p.filter+p.Columns), bias: optional(p.Bias, p.Columns),
+		residual: optional(p.Residual, extent), mask: optional(p.Mask, extent),
+		stretches: &p.list[0], last: &p.list[len(p.list)-1],
+		pixel: 4 * p.Pixel, srcRow: 4 * p.SrcRow, filterRow: 4 * p.FilterRow, filterTap: 4 * p.FilterTap,
+		floor: floor, ceiling: ceiling, maskBounds: p.MaskBounds,
 	}
 }
 
@@ -156,6 +170,7 @@ func (p *SlidingWindow) portable(grad bool) {
 
 // eachTap visits the taps of a stretch's i-th pixel that are inside the source.
 func (s *Stretches) eachTap(x Stretch, i int, visit func(src, filter int)) {
+	i *= s.Stride
 	for row := range int(x.Rows) {
 		for position := max(i, int(x.First)); position < min(i+s.Taps, int(x.End)); position++ {
 			src := int(x.Src) + row*s.SrcRow + (position-int(x.First))*s.Pixel

@@ -42,7 +42,7 @@ func gemmKernels(isa target) []kernel {
 			}
 		}
 	}
-	return kernels
+	return append(kernels, vectorProductKernels(isa)...)
 }
 
 // tileState holds a tile's registers.
@@ -259,21 +259,11 @@ func (s *tileState) multiply(p piece, b []vec) {
 func (s *tileState) finish() {
 	m := s.m
 	s.offsets("cRows", "cStride")
-	low, high := m.Vec(), m.Vec()
 	ifSet(m, s.b, m.Arg("residual"), func() {
 		s.beside(func(sum, residual vec) { m.Do(add, sum, sum, residual) })
 	})
-	for _, bound := range []struct {
-		field string
-		op    arithmetic
-	}{{"floor", maximum}, {"ceiling", minimum}} {
-		ifSet(m, s.b, m.Arg(bound.field), func() {
-			m.Splat(low, mem{base: s.b})
-			for _, sum := range slices.Concat(s.sums...) {
-				m.Do(bound.op, sum, low, sum)
-			}
-		})
-	}
+	clampIfSet(m, s.b, slices.Concat(s.sums...))
+	low, high := m.Vec(), m.Vec()
 	ifSet(m, s.b, m.Arg("mask"), func() {
 		m.Splat(low, m.Arg("maskBounds"))
 		m.Splat(high, m.Arg("maskBounds").plus(4))
@@ -288,6 +278,23 @@ func (s *tileState) finish() {
 	for i, row := range s.row {
 		m.Store(m.At(s.b, row), s.sums[i], s.partial)
 	}
+}
+
+// clampIfSet limits the sums by the floor and by the ceiling that the arguments point to, unless those are nil.
+func clampIfSet(m machine, scratch reg, sums []vec) {
+	limit := m.Vec()
+	for _, bound := range []struct {
+		field string
+		op    arithmetic
+	}{{"floor", maximum}, {"ceiling", minimum}} {
+		ifSet(m, scratch, m.Arg(bound.field), func() {
+			m.Splat(limit, mem{base: scratch})
+			for _, sum := range sums {
+				m.Do(bound.op, sum, limit, sum)
+			}
+		})
+	}
+	m.Release(limit)
 }
 
 // beside calls use with each sum and the vector at the same place of the matrix that s.b points to.

@@ -6,6 +6,7 @@ import "fmt"
 const (
 	stretchPixels   = 7
 	slidePrefetches = 4
+	stretchBytes    = 7 * 4 // a simd.Stretch is seven int32
 )
 
 // slidingWindow is one kernel of simd.SlidingWindow, for one vector of channels. It keeps a stretch's pixels
@@ -26,7 +27,7 @@ func slidingWindowKernels(target) []kernel {
 			})
 		}
 	}
-	return kernels
+	return append(kernels, narrowWindowKernels()...)
 }
 
 type slidingWindowState struct {
@@ -55,38 +56,35 @@ func (k slidingWindow) emit(m machine) {
 	next, summed := m.NewLabel("stretch"), m.NewLabel("summed")
 	m.Place(next)
 	s.start()
-	s.offset(s.src, "Src", m.Arg("src"))
-	s.offset(s.filter, "Filter", m.Arg("filter"))
-	m.SetInt32(s.first, s.field("First"))
-	m.SetInt32(s.end, s.field("End"))
-	m.SetInt32(s.rows, s.field("Rows"))
+	stretchOffset(m, s.src, s.stretch, "Src", m.Arg("src"))
+	stretchOffset(m, s.filter, s.stretch, "Filter", m.Arg("filter"))
+	m.SetInt32(s.first, stretchField(s.stretch, "First"))
+	m.SetInt32(s.end, stretchField(s.stretch, "End"))
+	m.SetInt32(s.rows, stretchField(s.stretch, "Rows"))
 	m.JumpIf(s.rows, equal, imm(0), summed)
 	repeat(m, s.rows, s.rows, s.row)
 	m.Place(summed)
 	if !k.grad {
 		s.finish()
 	}
-	const stretchBytes = 7 * 4 // a simd.Stretch is seven int32
 	m.AddTo(s.stretch, imm(stretchBytes))
 	m.JumpIf(s.stretch, atMost, m.Arg("last"), next)
 }
 
-func (s *slidingWindowState) field(name string) mem {
-	return mem{base: s.stretch, field: "Stretch_" + name}
-}
+func stretchField(stretch reg, name string) mem { return mem{base: stretch, field: "Stretch_" + name} }
 
-// offset sets a register to base plus one of the stretch's offsets.
-func (s *slidingWindowState) offset(into reg, name string, base scalar) {
-	s.m.SetInt32(into, s.field(name))
-	s.m.MulBy(into, imm(4))
-	s.m.AddTo(into, base)
+// stretchOffset sets a register to base plus one of a stretch's offsets.
+func stretchOffset(m machine, into, stretch reg, name string, base scalar) {
+	m.SetInt32(into, stretchField(stretch, name))
+	m.MulBy(into, imm(4))
+	m.AddTo(into, base)
 }
 
 // eachPixel visits the stretch's pixels, with s.at at base plus the offset of each. It overwrites s.rows.
 func (s *slidingWindowState) eachPixel(base scalar, visit func(pixel []vec)) {
 	m, done := s.m, s.m.NewLabel("pixels")
-	s.offset(s.at, "Dst", base)
-	m.SetInt32(s.rows, s.field("Count"))
+	stretchOffset(m, s.at, s.stretch, "Dst", base)
+	m.SetInt32(s.rows, stretchField(s.stretch, "Count"))
 	for i := range s.pixels {
 		if i > 0 {
 			m.JumpIf(s.rows, equal, imm(i), done)
@@ -169,17 +167,10 @@ func (s *slidingWindowState) finish() {
 			})
 		})
 	}
-	bounds := func(pair int) {
-		m.Splat(low, m.Arg("bounds").plus(8*pair))
-		m.Splat(high, m.Arg("bounds").plus(8*pair+4))
-	}
 	beside("residual", func(sum vec) { m.Do(add, sum, sum, other[0]) })
-	bounds(0)
-	for _, sum := range s.pixels {
-		m.Do(maximum, sum, low, sum)
-		m.Do(minimum, sum, high, sum)
-	}
-	bounds(1)
+	clampIfSet(m, s.at, s.pixels)
+	m.Splat(low, m.Arg("maskBounds"))
+	m.Splat(high, m.Arg("maskBounds").plus(4))
 	beside("mask", func(sum vec) {
 		m.Select(sum, scratch, low, less, other[0], sum, noVec)
 		m.Select(sum, scratch, other[0], less, high, sum, noVec)
