@@ -5,6 +5,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/backend/builtin"
+	"github.com/hone/hone/backend/integer"
 	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/engine"
@@ -14,6 +15,7 @@ import (
 	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/internal/simd/quantized"
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -39,12 +41,17 @@ func openDevices(c Config) (devices, error) {
 	if err != nil {
 		return devices{}, err
 	}
+	integers, err := integer.New(quantized.For(isa).Name())
+	if err != nil {
+		return devices{}, err
+	}
 	host := c.Device
 	if host == nil {
 		host = &backend.DeviceContext{}
 		host.Generator.Restore(backend.Draws{Seed: c.Seed})
 	}
-	backends := slices.Concat(c.Backends, []backend.Backend{processor.WithDevice(host), builtin.Backend{}})
+	own := []backend.Backend{integers.WithDevice(host), processor.WithDevice(host), builtin.Backend{}}
+	backends := slices.Concat(c.Backends, own)
 	return devices{isa: isa, host: host, backends: backends}, nil
 }
 

@@ -5,6 +5,7 @@
 package backend
 
 import (
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
@@ -17,7 +18,7 @@ type Backend interface {
 	Device() *DeviceContext
 	// Supports reports whether the backend takes the node. The compiler gives each node to the first that does.
 	Supports(g *ir.Graph, node ir.Node) bool
-	// Needs returns the layouts and the memory that a node's kernels require. It is called only for nodes that
+	// Needs returns the types, the layouts and the memory that a node's kernels require. It is called only for nodes that
 	// the backend was given.
 	Needs(g *ir.Graph, node ir.Node) Needs
 	// NewContext returns the backend's part of a compiled graph. It is called once for each arena.
@@ -28,6 +29,10 @@ type Backend interface {
 type Needs struct {
 	// In and Out are the operands' layouts. Those beyond the slices' ends are row-major.
 	In, Out []ir.Layout
+	// InTypes and OutTypes are the operands' types. Those beyond the slices' ends are float32. Any other is uint8 for
+	// an operand that has [ir.QuantParams], the type of a [ir.Stored] constant, or the backend's own business for an
+	// operand that only its own ops touch.
+	InTypes, OutTypes []dtype.Type
 	// InPlace lists the inputs whose memory the first output may take, if nothing else needs them.
 	InPlace []int
 	// Scratch is the number of bytes that the kernels use of [Run.Scratch].

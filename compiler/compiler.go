@@ -13,7 +13,7 @@ import (
 
 // Options says what to compile for.
 type Options struct {
-	// Backends are tried in order for each node. One of them must run ir.Copy, ir.Permute and views.
+	// Backends are tried in order for each node. One of them must run ir.Copy, ir.Convert, ir.Permute and views.
 	Backends []backend.Backend
 	// Batch is the number of samples in a step. A plan runs any number, but is tuned for this one.
 	Batch int
@@ -61,6 +61,7 @@ type pass struct {
 // conversions between backends are nodes, which must exist before anything is scheduled.
 var passes = []pass{
 	{"prune", prune},
+	{"fuse quantization", fuseQuantization},
 	{"partition", partition},
 	{"batch weight gradients", batchWeightGrads},
 	{"fuse", fuse},

@@ -3,24 +3,32 @@ package compiler
 import (
 	"slices"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 )
 
-// storage is the device and the layout of an operand's elements. Its zero value is row-major on the host, which is
-// how the executor reads and writes.
+// storage is the device, the type and the layout of an operand's elements. Its zero value is row-major float32 on the
+// host, which is how the executor reads and writes.
 type storage struct {
-	place  ir.Place
-	layout ir.Layout
+	place    ir.Place
+	elements dtype.Type
+	layout   ir.Layout
 }
 
-func storageOf(operand ir.Operand) storage { return storage{operand.Place, operand.Layout} }
+func storageOf(operand ir.Operand) storage {
+	return storage{operand.Place, operand.Type, operand.Layout}
+}
 
-// layoutAt returns the i-th layout of a backend's Needs. Those beyond the end are row-major.
-func layoutAt(layouts []ir.Layout, i int) ir.Layout {
-	if i < len(layouts) {
-		return layouts[i]
+func (s storage) applyTo(operand *ir.Operand) {
+	operand.Place, operand.Type, operand.Layout = s.place, s.elements, s.layout
+}
+
+// entry returns the i-th element of a list of a backend's Needs. Those beyond the end are the zero value.
+func entry[T any](list []T, i int) (value T) {
+	if i < len(list) {
+		return list[i]
 	}
-	return nil
+	return value
 }
 
 type conversion struct {
@@ -37,7 +45,7 @@ type placer struct {
 	converted map[conversion]ir.OperandID
 }
 
-// place settles each operand's device and layout, and inserts copies and permutes where a node needs another.
+// place settles each operand's device, type and layout, and inserts conversions where a node needs another.
 func place(plan *Plan) error {
 	g := plan.Graph
 	p := &placer{plan: plan, fixed: map[ir.OperandID]bool{}, converted: map[conversion]ir.OperandID{}}
@@ -61,7 +69,7 @@ func place(plan *Plan) error {
 	return g.Rewrite(p.placeNode)
 }
 
-// layOutConstants stores each constant in the layout that its readers want, or row-major if they disagree.
+// layOutConstants stores each constant in the layout that its readers of floats want, or row-major if they disagree.
 func (p *placer) layOutConstants() {
 	g := p.plan.Graph
 	wanted := map[ir.OperandID]ir.Layout{}
@@ -71,10 +79,10 @@ func (p *placer) layOutConstants() {
 	for _, node := range g.Nodes {
 		needs := p.plan.needs(node)
 		for i, id := range node.In {
-			if id == ir.None || !g.Operands[id].IsConstant() {
+			if id == ir.None || !g.Operands[id].IsConstant() || entry(needs.InTypes, i) != dtype.Float32 {
 				continue
 			}
-			layout := layoutAt(needs.In, i)
+			layout := entry(needs.In, i)
 			if earlier, ok := wanted[id]; ok && earlier != layout {
 				layout = nil
 			}
@@ -89,12 +97,17 @@ func (p *placer) placeNode(b *ir.Builder, node ir.Node) {
 	needs := p.plan.needs(node)
 	place := p.plan.placeOf(node)
 	if isView(node) {
-		place = b.Operands[node.In[0]].Place
+		viewed := b.Operands[node.In[0]]
+		place = viewed.Place
+		if !p.fixed[node.Out[0]] {
+			needs.InTypes = []dtype.Type{viewed.Type}
+			needs.OutTypes = needs.InTypes
+		}
 	}
 	in := slices.Clone(node.In)
 	for i, id := range in {
 		if id != ir.None {
-			in[i] = p.convert(b, id, storage{place, layoutAt(needs.In, i)})
+			in[i] = p.convert(b, id, storage{place, entry(needs.InTypes, i), entry(needs.In, i)})
 		}
 	}
 	out := slices.Clone(node.Out)
@@ -102,9 +115,9 @@ func (p *placer) placeNode(b *ir.Builder, node ir.Node) {
 		if id == ir.None {
 			continue
 		}
-		written := storage{place, layoutAt(needs.Out, i)}
+		written := storage{place, entry(needs.OutTypes, i), entry(needs.Out, i)}
 		if !p.fixed[id] {
-			b.Operands[id].Place, b.Operands[id].Layout = written.place, written.layout
+			written.applyTo(&b.Operands[id])
 		}
 		if storageOf(b.Operands[id]) != written {
 			out[i] = operandLike(b, id, written)
@@ -118,13 +131,18 @@ func (p *placer) placeNode(b *ir.Builder, node ir.Node) {
 	}
 }
 
-// operandLike adds an operand of id's shape and scope in another storage.
+// operandLike adds an operand of id's shape, scope and quantization in another storage.
 func operandLike(b *ir.Builder, id ir.OperandID, s storage) ir.OperandID {
-	return b.Operand(ir.Operand{Shape: b.Shape(id), Scope: b.Scope(id), Place: s.place, Layout: s.layout})
+	like := ir.Operand{Shape: b.Shape(id), Scope: b.Scope(id), Quant: b.Operands[id].Quant}
+	s.applyTo(&like)
+	return b.Operand(like)
 }
 
 // convert returns an operand with id's values in the given storage.
 func (p *placer) convert(b *ir.Builder, id ir.OperandID, to storage) ir.OperandID {
+	if stored := b.Operands[id].Stored; stored != nil && stored.Type == to.elements {
+		id = p.asStored(b, id, to.layout)
+	}
 	for storageOf(b.Operands[id]) != to {
 		next, op := nextStorage(storageOf(b.Operands[id]), to)
 		key := conversion{id, next}
@@ -137,18 +155,31 @@ func (p *placer) convert(b *ir.Builder, id ir.OperandID, to storage) ir.OperandI
 	return id
 }
 
+// asStored returns a twin of a constant, which keeps its stored type. It takes memory only if it has a layout.
+func (p *placer) asStored(b *ir.Builder, id ir.OperandID, layout ir.Layout) ir.OperandID {
+	twin := b.Operands[id]
+	key := conversion{id, storage{ir.Host, twin.Stored.Type, layout}}
+	if _, ok := p.converted[key]; !ok {
+		key.to.applyTo(&twin)
+		p.converted[key] = b.Operand(twin)
+	}
+	return p.converted[key]
+}
+
 // nextStorage returns the first hop of a conversion, and the op that makes it. Values go from one device to another
-// by way of the host, and from one layout to another by way of row-major order.
+// by way of the host, and from one type or layout to another by way of row-major order.
 func nextStorage(from, to storage) (storage, ir.Op) {
 	switch {
 	case from.place != ir.Host:
-		return storage{ir.Host, from.layout}, ir.Copy{}
-	case from.layout == to.layout:
+		return storage{ir.Host, from.elements, from.layout}, ir.Copy{}
+	case from.layout == to.layout && from.elements == to.elements:
 		return to, ir.Copy{}
 	case from.layout != nil:
-		return storage{}, ir.Permute{}
+		return storage{elements: from.elements}, ir.Permute{}
+	case from.elements != to.elements:
+		return storage{elements: to.elements}, ir.Convert{}
 	default:
-		return storage{ir.Host, to.layout}, ir.Permute{}
+		return storage{ir.Host, to.elements, to.layout}, ir.Permute{}
 	}
 }
 

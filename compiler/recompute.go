@@ -55,18 +55,18 @@ func (p *Plan) lastForwardUses() []int {
 	return lastUse
 }
 
-// segmentEnds returns the end of each segment but the last. The ends divide the floats written by the nodes from..to
+// segmentEnds returns the end of each segment but the last. The ends divide the bytes written by the nodes from..to
 // about evenly. Each lies where the least is live, among the positions that leave its segment at least half full.
 func (p *Plan) segmentEnds(from, to int, lastUse []int) []int {
 	g := p.Graph
 	count := to - from
-	// written[i] is the floats that the first i nodes write, and live[i] those of them that are needed later.
+	// written[i] is the bytes that the first i nodes write, and live[i] those of them that are needed later.
 	written := make([]int64, count+1)
 	live := make([]int64, count+2)
 	for i, node := range g.Nodes[from:to] {
 		written[i+1] = written[i]
 		for id := range ir.Present(node.Out) {
-			size := int64(g.Shape(id).Size())
+			size := int64(g.Operands[id].SampleBytes())
 			last := min(max(lastUse[id]-from, i), count)
 			written[i+1] += size
 			live[i+1] += size

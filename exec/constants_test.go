@@ -18,8 +18,11 @@ type bytesAdder struct {
 	seen *[]byte
 }
 
-func (bytesAdder) Supports(_ *ir.Graph, n ir.Node) bool   { return n.Op == ir.Add }
-func (bytesAdder) Needs(*ir.Graph, ir.Node) backend.Needs { return backend.Needs{} }
+func (bytesAdder) Supports(_ *ir.Graph, n ir.Node) bool { return n.Op == ir.Add }
+
+func (bytesAdder) Needs(*ir.Graph, ir.Node) backend.Needs {
+	return backend.Needs{InTypes: []dtype.Type{dtype.Float32, dtype.Int8}}
+}
 
 func (a bytesAdder) NewContext(
 	data *backend.ContextData, registry *backend.TensorRegistry,
@@ -68,7 +71,6 @@ func TestStoredConstantsAreDecodedForFloatKernels(t *testing.T) {
 func TestConstantOfItsStoredTypeIsReadWhereItLies(t *testing.T) {
 	b := ir.NewBuilder(&ir.Graph{})
 	constant := storedConstant(b, ir.Shape{3}, 1, -2, 3)
-	b.Operands[constant].Type = dtype.Int8
 	b.Outputs = []ir.OperandID{b.Apply(ir.Add, b.Input("x", ir.Shape{3}), constant)}
 	var seen []byte
 	backends := append([]backend.Backend{bytesAdder{onTheCPU[0], &seen}}, onTheCPU...)

@@ -173,6 +173,9 @@ func Relu() Clamp { return Clamp{0, float32(math.Inf(1))} }
 // Unbounded is the clamp that does nothing.
 func Unbounded() Clamp { return Clamp{float32(math.Inf(-1)), float32(math.Inf(1))} }
 
+// Apply clamps one value.
+func (op Clamp) Apply(x float32) float32 { return min(max(x, op.Min), op.Max) }
+
 // Name implements [Op].
 func (Clamp) Name() string { return "Clamp" }
 

@@ -31,6 +31,15 @@ func (op Gather) Infer(in []Shape) ([]Shape, error) {
 	return []Shape{table.With(op.Axis, indices[op.Batch:]...)}, nil
 }
 
+// GatherIndex checks that a value is an index of a table of that length, and returns it.
+func GatherIndex(value float32, length int) (int, error) {
+	inRange := value >= 0 && value < float32(length) // false for NaN
+	if !inRange || value != float32(int(value)) {
+		return 0, fmt.Errorf("%v is not an index of a table of %d entries", value, length)
+	}
+	return int(value), nil
+}
+
 // Grad implements [Differentiable].
 func (op Gather) Grad(c *GradContext) {
 	table := c.In[0]

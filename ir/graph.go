@@ -1,7 +1,7 @@
 // Package ir is the graph that hone compiles: operands, nodes, and the definition of every op.
 //
 // Shapes describe one sample. The sample axis is not in them: it belongs to the compiler, and an
-// operand's [Scope] says whether it has one. All arithmetic is float32.
+// operand's [Scope] says whether it has one. Ops are defined on real numbers, and a backend picks their type.
 //
 // A [Builder] adds nodes to a [Graph], [Verify] checks one, and [Graph.String] prints it. Each family of ops has a
 // file, with its attributes, shape rules and gradient rules.
@@ -60,6 +60,8 @@ type Operand struct {
 	Type   dtype.Type
 	Layout Layout
 	Place  Place
+	// Quant is set by the compiler where it finds that all values are 8-bit levels, whatever the Type.
+	Quant QuantParams
 	// Data holds a constant's row-major values. Graphs share it, so it is never written. A constant that a file has in
 	// a narrower type may have Stored instead. [Operand.Values] reads either.
 	Data   []float32

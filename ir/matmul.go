@@ -48,6 +48,9 @@ func (op MatMul) Expand(b *Builder, in []OperandID) OperandID {
 	yBatch, _, _ := Matrices(b.Shape(y), false)
 	if yBatch.Size() == 1 && b.Scope(y) == Shared && !op.TransposeA {
 		filter := b.Reshape(y, b.Shape(y)[len(yBatch):])
+		if stored := b.Operands[y].Stored; stored != nil && filter != y { // it is frozen, and its bytes need not move
+			filter = b.Operand(Operand{Name: b.Operands[y].Name, Shape: b.Shape(filter), Stored: stored})
+		}
 		if !op.TransposeB {
 			filter = b.Transpose(filter, 1, 0)
 		}

@@ -43,6 +43,16 @@ func (op Resample) Infer(in []Shape) ([]Shape, error) {
 	return []Shape{in[0].With(op.Axis, op.Size)}, nil
 }
 
+// Picks reports whether each element of the result is one of the input's as it is.
+func (op Resample) Picks() bool {
+	for i, tap := range op.Taps {
+		if tap.To != i || tap.Weight != 1 {
+			return false
+		}
+	}
+	return len(op.Taps) == op.Size
+}
+
 // Adjoint is the transposed map, back to an axis of that length.
 func (op Resample) Adjoint(size int) Resample {
 	taps := make([]Tap, len(op.Taps))

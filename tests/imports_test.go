@@ -60,7 +60,7 @@ var onlyImports = map[string]string{
 	"backend/builtin": "ir ir/train backend internal/simd/quantized",
 	"backend/integer": "ir ir/train backend internal/simd internal/simd/quantized",
 	"backend/train":   "ir ir/train backend internal/simd",
-	"compiler":        "ir ir/rewrite ir/train backend",
+	"compiler":        "ir ir/train backend",
 	"exec":            "ir ir/train backend compiler exec/internal/pool internal/machine",
 	"optimizer":       "internal/simd",
 	// Files and data know nothing of running a model.

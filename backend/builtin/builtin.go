@@ -1,5 +1,5 @@
 // Package builtin is the backend that stands between the others. It holds the graph's inputs and
-// constants, carries values and gradients from one device or layout to another, and calls ops written in Go.
+// constants, carries values and gradients from one device, type or layout to another, and calls ops written in Go.
 package builtin
 
 import (
@@ -7,7 +7,7 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// Backend runs ir.Copy, ir.Permute, views and each ir.Func.
+// Backend runs ir.Copy, ir.Convert, ir.Permute, views and each ir.Func.
 type Backend struct{}
 
 // host serves only a plan that has no other backend on the host.
@@ -22,7 +22,7 @@ func (Backend) Device() *backend.DeviceContext { return &host }
 // Supports implements [backend.Backend].
 func (Backend) Supports(_ *ir.Graph, node ir.Node) bool {
 	switch node.Op.(type) {
-	case ir.Copy, ir.Permute, ir.View, ir.Func:
+	case ir.Copy, ir.Convert, ir.Permute, ir.View, ir.Func:
 		return true
 	}
 	return false
@@ -44,6 +44,8 @@ func bind(b *backend.Binding) ([]backend.Kernel, error) {
 		return []backend.Kernel{{Run: bindFunc(op, b.Out[0], b.In)}}, nil
 	case ir.Copy:
 		return []backend.Kernel{{Run: bindCopy(b.Out[0], b.In[0])}}, nil
+	case ir.Convert:
+		return []backend.Kernel{bindConvert(b)}, nil
 	case ir.Permute:
 		return []backend.Kernel{{Run: bindPermute(b.Out[0], b.In[0])}}, nil
 	}

@@ -11,13 +11,16 @@ import (
 	"github.com/hone/hone/ir/irtest"
 )
 
+// tolerance is the error allowed, as a fraction of the largest value.
+const tolerance = 1e-4
+
 // clampAttempts is how many sets of samples a graph with a clamp gets for its gradients to agree. Where a clamp's
 // input is within rounding of a bound, two correct backends may differ on whether the gradient passes. That is rare
 // and depends on the samples, whereas a wrong gradient is wrong for all of them.
 const clampAttempts = 3
 
 // comparePlans runs two plans of n on the same samples, and returns an error if their results differ.
-func comparePlans(n *Net, wantPlan, gotPlan *compiler.Plan) error {
+func comparePlans(n *Net, wantPlan, gotPlan *compiler.Plan, gradientTolerance float64) error {
 	attempts := 1
 	if irtest.CountOps(n.Graph, ir.Clamp{}.Name()) > 0 {
 		attempts = clampAttempts
@@ -36,7 +39,7 @@ func comparePlans(n *Net, wantPlan, gotPlan *compiler.Plan) error {
 		if err := compareOutputs(want, got); err != nil {
 			return err
 		}
-		mismatch = compareGradients(n, want, got)
+		mismatch = compareGradients(n, want, got, gradientTolerance)
 		if mismatch == nil {
 			break
 		}
@@ -71,17 +74,17 @@ func runInTurn(plan *compiler.Plan, batches []*irtest.Batch) (results []irtest.R
 func compareOutputs(want, got []irtest.Result) error {
 	joined := func(r irtest.Result) []float32 { return slices.Concat(slices.Concat(r.Outputs...)...) }
 	for i := range want {
-		if err := compareValues(joined(want[i]), joined(got[i])); err != nil {
+		if err := compareValues(joined(want[i]), joined(got[i]), tolerance); err != nil {
 			return fmt.Errorf("the outputs of batch %d: %w", i+1, err)
 		}
 	}
 	return nil
 }
 
-func compareGradients(n *Net, want, got []irtest.Result) error {
+func compareGradients(n *Net, want, got []irtest.Result, tolerance float64) error {
 	for i := range want {
 		for _, weight := range slices.Sorted(maps.Keys(want[i].Gradients)) {
-			if err := compareValues(want[i].Gradients[weight], got[i].Gradients[weight]); err != nil {
+			if err := compareValues(want[i].Gradients[weight], got[i].Gradients[weight], tolerance); err != nil {
 				return fmt.Errorf("the gradient of %s in batch %d: %w", n.Operands[weight].Name, i+1, err)
 			}
 		}
@@ -89,6 +92,6 @@ func compareGradients(n *Net, want, got []irtest.Result) error {
 	return nil
 }
 
-func compareValues(want, got []float32) error {
-	return irtest.CompareWithin(want, got, 1e-4*irtest.LargestMagnitude(want)+1e-9)
+func compareValues(want, got []float32, tolerance float64) error {
+	return irtest.CompareWithin(want, got, tolerance*irtest.LargestMagnitude(want)+1e-9)
 }

@@ -9,6 +9,7 @@
 package conformance
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,18 +27,13 @@ type Case = irtest.Case
 // Net builds a [Case], with random weights.
 type Net = irtest.Net
 
-// Cases returns the models that [Check] trains: all those that the CPU backend is tested on.
-func Cases() []Case {
-	// A straight-through estimator is not a derivative, so the finite differences of ir/irtest cannot check it.
-	fakeQuantization := Case{Name: "fake quantization", Build: func(n *Net) ir.OperandID {
-		return n.Apply(ir.Quantize{Step: 0.125, Bounds: ir.Clamp{Min: -1, Max: 1}}, n.Activation(1, 7, 6, 3))
-	}}
-	return append(irtest.Cases(), fakeQuantization)
-}
+// Cases returns the models that [Check] trains: all those that the CPU and integer backends are tested on.
+func Cases() []Case { return append(irtest.Cases(), irtest.QuantizedCases()...) }
 
 // Check tries the backend's device. Then it trains each of [Cases] and the extra ones, with the backend ahead of the
 // CPU, under several plans. Outputs and gradients must be those of the CPU alone, within a ten-thousandth of their
-// largest. It returns the names of the ops that the backend ran, and fails if there are none.
+// largest, unless a case allows its gradients to be rounded. It returns the names of the ops that the backend ran, and
+// fails if there are none.
 func Check(b backend.Backend, extra ...Case) (ran []string, err error) {
 	return CheckCases(b, append(Cases(), extra...))
 }
@@ -116,7 +112,7 @@ func (k checker) checkSetup(c Case, n *Net, trainable []ir.OperandID, cpuAlone S
 	if err != nil {
 		return err
 	}
-	return comparePlans(n, want, got)
+	return comparePlans(n, want, got, cmp.Or(c.GradientTolerance, tolerance))
 }
 
 func opsOfFirstBackend(plan *compiler.Plan) (names []string) {

@@ -20,7 +20,10 @@ type Case struct {
 	// Loss is the mean squared error by default.
 	Loss train.Loss
 	// Uses names an op that some plan for the CPU must contain, to show that the case reaches the code that it is for.
+	// In [QuantizedCases] it is an op of the integer backend.
 	Uses string
+	// GradientTolerance, if set, is how far two backends' gradients may differ, as a fraction of the largest element.
+	GradientTolerance float64
 }
 
 // Net builds the case. Its weights and samples follow from its name, so a new case changes no other.

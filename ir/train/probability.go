@@ -119,7 +119,7 @@ func (p probabilities) ofEither(x, y ir.OperandID) ir.Op {
 }
 
 func (p probabilities) isFraction(id ir.OperandID) bool {
-	values := p.graph.Operands[id].Data
+	values := p.graph.Operands[id].Values()
 	return len(values) > 0 && slices.Min(values) >= 0 && slices.Max(values) <= 1
 }
 

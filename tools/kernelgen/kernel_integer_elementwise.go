@@ -11,6 +11,8 @@ func integerElementwiseKernels(t target) []kernel {
 		integerKernel("quantize", "quantizeKey", quantize),
 		integerKernel("dequantize", "dequantizeKey", dequantize),
 		integerKernel("bilinear", "bilinearKey", bilinear),
+		integerKernel("maximum", "maximumKey", pairwise(byteMax)),
+		integerKernel("multiply", "multiplyKey", pairwise(mul)),
 		integerKernel("extent", "extentKey", extent),
 	}
 	for width := 1; width <= maxDepthwiseWidth; width++ {
@@ -59,7 +61,7 @@ func parameters(m machine, count int) []vec {
 	return vectors
 }
 
-// clampLevel limits a level. NaN becomes the lowest level: x86 gives that here, and NEON when it converts.
+// clampLevel limits a level. NaN ends as some level.
 func clampLevel(m machine, v, low, high vec) {
 	m.Do(maximum, v, v, low)
 	m.Do(minimum, v, v, high)
@@ -147,6 +149,24 @@ func bilinear(m integerMachine) {
 		storeLevels(m, dst.here(), xs)
 		m.Release(xs...)
 	})
+}
+
+// pairwise returns the kernel of one operation, whose count is of whole lanes.
+func pairwise(op arithmetic) func(m integerMachine) {
+	return func(m integerMachine) {
+		dst, a, b := newCursor(m, "dst", 4), newCursor(m, "a", 4), newCursor(m, "b", 4)
+		eachVector(m, []cursor{dst, a, b}, func(vectors int) {
+			xs, ys := m.Vecs(vectors), m.Vecs(vectors)
+			m.Load(xs, a.here(), false)
+			m.Load(ys, b.here(), false)
+			for i, x := range xs {
+				m.Do(op, x, x, ys[i])
+			}
+			m.Store(dst.here(), xs, false)
+			m.Release(xs...)
+			m.Release(ys...)
+		})
+	}
 }
 
 // extent leaves in the parameters the highest value, the highest of the negated values, and a sum that is NaN if any

@@ -69,6 +69,7 @@ const (
 	bitAnd
 	bitXor
 	intSub
+	byteMax // of each of a lane's four uint8
 	sqrt    // one operand
 	toFloat // one operand
 	toInt   // one operand, within the range of int32; it rounds towards zero

@@ -218,7 +218,7 @@ var (
 		minimum: {"fmin", 0x4ea0f400}, maximum: {"fmax", 0x4e20f400}, intSub: {"sub", 0x6ea08400},
 		sqrt: {"fsqrt", 0x6ea1f800}, toFloat: {"scvtf", 0x4e21d800}, toInt: {"fcvtzs", 0x4ea1b800},
 	}
-	neonBitwise  = map[arithmetic]string{bitAnd: "VAND", bitXor: "VEOR"}
+	neonBytewise = map[arithmetic]string{bitAnd: "VAND", bitXor: "VEOR", byteMax: "VUMAX"}
 	neonPairwise = map[arithmetic]encoding{add: {"faddp", 0x6e20d400}, maximum: {"fmaxp", 0x6e20f400}}
 	// Both take their operands in reverse: a < b is b > a.
 	neonCompare = map[condition]encoding{less: {"fcmgt", 0x6ea0e400}, equal: {"fcmeq", 0x4e20e400}}
@@ -249,8 +249,8 @@ func (m *neon) Move(dst, src vec) { m.emit("VMOV", lanes(src, "B16"), lanes(dst,
 
 func (m *neon) Do(op arithmetic, dst, a, b vec) {
 	switch {
-	case neonBitwise[op] != "":
-		m.emit(neonBitwise[op], lanes(b, "B16"), lanes(a, "B16"), lanes(dst, "B16"))
+	case neonBytewise[op] != "":
+		m.emit(neonBytewise[op], lanes(b, "B16"), lanes(a, "B16"), lanes(dst, "B16"))
 	case op >= sqrt:
 		m.word(neonArithmetic[op], "", dst, a)
 	default:

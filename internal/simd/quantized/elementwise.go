@@ -14,6 +14,8 @@ const (
 	quantizeKey = iota
 	dequantizeKey
 	bilinearKey
+	maximumKey
+	multiplyKey
 	extentKey
 	stageKey
 	dequantizeImageKey
@@ -38,6 +40,13 @@ func (s *Set) inVectors(count int) int {
 type Rounding struct {
 	Factor, Offset float32
 	Bounds         simd.Range
+}
+
+// NewRounding returns the rounding to the nearest level, with ties going up, of values that are limited to low..high.
+func NewRounding(scale float32, zeroPoint uint8, low, high float32) Rounding {
+	r := Rounding{Factor: 1 / scale, Offset: float32(zeroPoint) + 0.5}
+	r.Bounds = simd.Range{Min: low*r.Factor + r.Offset, Max: high*r.Factor + r.Offset}
+	return r
 }
 
 // Quantize rounds src into dst.
@@ -86,6 +95,30 @@ func (s *Set) Bilinear(dst, a, b []uint8, f *Bilinear) {
 	for i := done; i < len(dst); i++ {
 		x, y := float32(a[i]), float32(b[i])
 		dst[i] = level(clamped(fma(y, fma(x, f.OfBoth, f.OfB), fma(x, f.OfA, f.Offset)), &f.Bounds))
+	}
+}
+
+// Maximum writes the higher of each pair of a and b. dst may be either of them.
+func (s *Set) Maximum(dst, a, b []uint8) {
+	words := s.inVectors(len(dst) / 4)
+	if words > 0 {
+		s.runElementwise(maximumKey, &elementwiseArgs{dst: &dst[0], a: first(a, 4*words), b: first(b, 4*words), count: words})
+	}
+	for i := 4 * words; i < len(dst); i++ {
+		dst[i] = max(a[i], b[i])
+	}
+}
+
+// Multiply writes the product of each pair of a and b.
+func (s *Set) Multiply(dst, a, b []float32) {
+	done := s.inVectors(len(dst))
+	if done > 0 {
+		s.runElementwise(multiplyKey, &elementwiseArgs{
+			dst: &dtype.AsBytes(dst)[0], a: &dtype.AsBytes(a[:done])[0], b: &dtype.AsBytes(b[:done])[0], count: done,
+		})
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = a[i] * b[i]
 	}
 }
 
@@ -152,8 +185,19 @@ func (s *Set) StageRepeated(dst []byte, level uint8, count int) {
 	}
 	dst = dst[:count*s.ValueBytes()]
 	s.stageOne(dst, 0, level)
-	for done := s.ValueBytes(); done < len(dst); {
-		done += copy(dst[done:], dst[:done])
+	repeatStart(dst, s.ValueBytes())
+}
+
+// Fill sets all of dst, which must not be empty, to one level.
+func Fill(dst []uint8, level uint8) {
+	dst[0] = level
+	repeatStart(dst, 1)
+}
+
+// repeatStart fills dst with copies of its first bytes.
+func repeatStart(dst []byte, bytes int) {
+	for bytes < len(dst) {
+		bytes += copy(dst[bytes:], dst[:bytes])
 	}
 }
 

@@ -336,6 +336,10 @@ func elementwiseAVX2(key int, args *elementwiseArgs) {
 		avx2_elementwise_dequantize(args)
 	case bilinearKey:
 		avx2_elementwise_bilinear(args)
+	case maximumKey:
+		avx2_elementwise_maximum(args)
+	case multiplyKey:
+		avx2_elementwise_multiply(args)
 	case extentKey:
 		avx2_elementwise_extent(args)
 	case dequantizeImageKey + 1:
@@ -357,6 +361,12 @@ func avx2_elementwise_dequantize(args *elementwiseArgs)
 
 //go:noescape
 func avx2_elementwise_bilinear(args *elementwiseArgs)
+
+//go:noescape
+func avx2_elementwise_maximum(args *elementwiseArgs)
+
+//go:noescape
+func avx2_elementwise_multiply(args *elementwiseArgs)
 
 //go:noescape
 func avx2_elementwise_extent(args *elementwiseArgs)

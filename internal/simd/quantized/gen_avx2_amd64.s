@@ -7549,6 +7549,104 @@ done4:
 	VZEROUPPER
 	RET
 
+TEXT ·avx2_elementwise_maximum(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ elementwiseArgs_dst(DI), AX
+	MOVQ elementwiseArgs_a(DI), BX
+	MOVQ elementwiseArgs_b(DI), CX
+	MOVQ elementwiseArgs_count(DI), DX
+	CMPQ DX, $32
+	JLT done2
+consume1:
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS 64(CX), Y6
+	VMOVUPS 96(CX), Y7
+	VPMAXUB Y4, Y0, Y0
+	VPMAXUB Y5, Y1, Y1
+	VPMAXUB Y6, Y2, Y2
+	VPMAXUB Y7, Y3, Y3
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ $128, AX
+	ADDQ $128, BX
+	ADDQ $128, CX
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE consume1
+done2:
+	CMPQ DX, $8
+	JLT done4
+consume3:
+	VMOVUPS (BX), Y8
+	VMOVUPS (CX), Y9
+	VPMAXUB Y9, Y8, Y8
+	VMOVUPS Y8, (AX)
+	ADDQ $32, AX
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE consume3
+done4:
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_elementwise_multiply(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ elementwiseArgs_dst(DI), AX
+	MOVQ elementwiseArgs_a(DI), BX
+	MOVQ elementwiseArgs_b(DI), CX
+	MOVQ elementwiseArgs_count(DI), DX
+	CMPQ DX, $32
+	JLT done2
+consume1:
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS 64(CX), Y6
+	VMOVUPS 96(CX), Y7
+	VMULPS Y4, Y0, Y0
+	VMULPS Y5, Y1, Y1
+	VMULPS Y6, Y2, Y2
+	VMULPS Y7, Y3, Y3
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ $128, AX
+	ADDQ $128, BX
+	ADDQ $128, CX
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE consume1
+done2:
+	CMPQ DX, $8
+	JLT done4
+consume3:
+	VMOVUPS (BX), Y8
+	VMOVUPS (CX), Y9
+	VMULPS Y9, Y8, Y8
+	VMOVUPS Y8, (AX)
+	ADDQ $32, AX
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE consume3
+done4:
+	VZEROUPPER
+	RET
+
 TEXT ·avx2_elementwise_extent(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ elementwiseArgs_a(DI), AX

@@ -496,6 +496,10 @@ func elementwiseAVX512VNNI(key int, args *elementwiseArgs) {
 		avx512vnni_elementwise_dequantize(args)
 	case bilinearKey:
 		avx512vnni_elementwise_bilinear(args)
+	case maximumKey:
+		avx512vnni_elementwise_maximum(args)
+	case multiplyKey:
+		avx512vnni_elementwise_multiply(args)
 	case extentKey:
 		avx512vnni_elementwise_extent(args)
 	case dequantizeImageKey + 1:
@@ -515,6 +519,12 @@ func avx512vnni_elementwise_dequantize(args *elementwiseArgs)
 
 //go:noescape
 func avx512vnni_elementwise_bilinear(args *elementwiseArgs)
+
+//go:noescape
+func avx512vnni_elementwise_maximum(args *elementwiseArgs)
+
+//go:noescape
+func avx512vnni_elementwise_multiply(args *elementwiseArgs)
 
 //go:noescape
 func avx512vnni_elementwise_extent(args *elementwiseArgs)

@@ -13810,6 +13810,104 @@ done4:
 	VZEROUPPER
 	RET
 
+TEXT ·avx512vnni_elementwise_maximum(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ elementwiseArgs_dst(DI), AX
+	MOVQ elementwiseArgs_a(DI), BX
+	MOVQ elementwiseArgs_b(DI), CX
+	MOVQ elementwiseArgs_count(DI), DX
+	CMPQ DX, $64
+	JLT done2
+consume1:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VPMAXUB Z4, Z0, Z0
+	VPMAXUB Z5, Z1, Z1
+	VPMAXUB Z6, Z2, Z2
+	VPMAXUB Z7, Z3, Z3
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ $256, AX
+	ADDQ $256, BX
+	ADDQ $256, CX
+	ADDQ $-64, DX
+	CMPQ DX, $64
+	JGE consume1
+done2:
+	CMPQ DX, $16
+	JLT done4
+consume3:
+	VMOVUPS (BX), Z8
+	VMOVUPS (CX), Z9
+	VPMAXUB Z9, Z8, Z8
+	VMOVUPS Z8, (AX)
+	ADDQ $64, AX
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $16
+	JGE consume3
+done4:
+	VZEROUPPER
+	RET
+
+TEXT ·avx512vnni_elementwise_multiply(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ elementwiseArgs_dst(DI), AX
+	MOVQ elementwiseArgs_a(DI), BX
+	MOVQ elementwiseArgs_b(DI), CX
+	MOVQ elementwiseArgs_count(DI), DX
+	CMPQ DX, $64
+	JLT done2
+consume1:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMULPS Z4, Z0, Z0
+	VMULPS Z5, Z1, Z1
+	VMULPS Z6, Z2, Z2
+	VMULPS Z7, Z3, Z3
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ $256, AX
+	ADDQ $256, BX
+	ADDQ $256, CX
+	ADDQ $-64, DX
+	CMPQ DX, $64
+	JGE consume1
+done2:
+	CMPQ DX, $16
+	JLT done4
+consume3:
+	VMOVUPS (BX), Z8
+	VMOVUPS (CX), Z9
+	VMULPS Z9, Z8, Z8
+	VMOVUPS Z8, (AX)
+	ADDQ $64, AX
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $16
+	JGE consume3
+done4:
+	VZEROUPPER
+	RET
+
 TEXT ·avx512vnni_elementwise_extent(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
 	MOVQ elementwiseArgs_a(DI), AX

@@ -336,6 +336,10 @@ func elementwiseAVXVNNI(key int, args *elementwiseArgs) {
 		avxvnni_elementwise_dequantize(args)
 	case bilinearKey:
 		avxvnni_elementwise_bilinear(args)
+	case maximumKey:
+		avxvnni_elementwise_maximum(args)
+	case multiplyKey:
+		avxvnni_elementwise_multiply(args)
 	case extentKey:
 		avxvnni_elementwise_extent(args)
 	case dequantizeImageKey + 1:
@@ -355,6 +359,12 @@ func avxvnni_elementwise_dequantize(args *elementwiseArgs)
 
 //go:noescape
 func avxvnni_elementwise_bilinear(args *elementwiseArgs)
+
+//go:noescape
+func avxvnni_elementwise_maximum(args *elementwiseArgs)
+
+//go:noescape
+func avxvnni_elementwise_multiply(args *elementwiseArgs)
 
 //go:noescape
 func avxvnni_elementwise_extent(args *elementwiseArgs)

@@ -326,6 +326,10 @@ func elementwiseNEON(key int, args *elementwiseArgs) {
 		neon_elementwise_dequantize(args)
 	case bilinearKey:
 		neon_elementwise_bilinear(args)
+	case maximumKey:
+		neon_elementwise_maximum(args)
+	case multiplyKey:
+		neon_elementwise_multiply(args)
 	case extentKey:
 		neon_elementwise_extent(args)
 	case dequantizeImageKey + 1:
@@ -347,6 +351,12 @@ func neon_elementwise_dequantize(args *elementwiseArgs)
 
 //go:noescape
 func neon_elementwise_bilinear(args *elementwiseArgs)
+
+//go:noescape
+func neon_elementwise_maximum(args *elementwiseArgs)
+
+//go:noescape
+func neon_elementwise_multiply(args *elementwiseArgs)
 
 //go:noescape
 func neon_elementwise_extent(args *elementwiseArgs)

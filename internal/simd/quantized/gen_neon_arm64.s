@@ -9242,6 +9242,90 @@ consume3:
 done4:
 	RET
 
+TEXT ·neon_elementwise_maximum(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD elementwiseArgs_dst(R0), R1
+	MOVD elementwiseArgs_a(R0), R2
+	MOVD elementwiseArgs_b(R0), R3
+	MOVD elementwiseArgs_count(R0), R4
+	CMP $16, R4
+	BLT done2
+consume1:
+	FLDPQ (R2), (F0, F1)
+	FLDPQ 32(R2), (F2, F3)
+	FLDPQ (R3), (F4, F5)
+	FLDPQ 32(R3), (F6, F7)
+	VUMAX V4.B16, V0.B16, V0.B16
+	VUMAX V5.B16, V1.B16, V1.B16
+	VUMAX V6.B16, V2.B16, V2.B16
+	VUMAX V7.B16, V3.B16, V3.B16
+	FSTPQ (F0, F1), (R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R4
+	CMP $16, R4
+	BGE consume1
+done2:
+	CMP $4, R4
+	BLT done4
+consume3:
+	FMOVQ (R2), F8
+	FMOVQ (R3), F9
+	VUMAX V9.B16, V8.B16, V8.B16
+	FMOVQ F8, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R4
+	CMP $4, R4
+	BGE consume3
+done4:
+	RET
+
+TEXT ·neon_elementwise_multiply(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD elementwiseArgs_dst(R0), R1
+	MOVD elementwiseArgs_a(R0), R2
+	MOVD elementwiseArgs_b(R0), R3
+	MOVD elementwiseArgs_count(R0), R4
+	CMP $16, R4
+	BLT done2
+consume1:
+	FLDPQ (R2), (F0, F1)
+	FLDPQ 32(R2), (F2, F3)
+	FLDPQ (R3), (F4, F5)
+	FLDPQ 32(R3), (F6, F7)
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FSTPQ (F0, F1), (R1)
+	FSTPQ (F2, F3), 32(R1)
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R4
+	CMP $16, R4
+	BGE consume1
+done2:
+	CMP $4, R4
+	BLT done4
+consume3:
+	FMOVQ (R2), F8
+	FMOVQ (R3), F9
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	FMOVQ F8, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R4
+	CMP $4, R4
+	BGE consume3
+done4:
+	RET
+
 TEXT ·neon_elementwise_extent(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD elementwiseArgs_a(R0), R1

@@ -336,6 +336,10 @@ func elementwiseNEONDOT(key int, args *elementwiseArgs) {
 		neondot_elementwise_dequantize(args)
 	case bilinearKey:
 		neondot_elementwise_bilinear(args)
+	case maximumKey:
+		neondot_elementwise_maximum(args)
+	case multiplyKey:
+		neondot_elementwise_multiply(args)
 	case extentKey:
 		neondot_elementwise_extent(args)
 	case dequantizeImageKey + 1:
@@ -357,6 +361,12 @@ func neondot_elementwise_dequantize(args *elementwiseArgs)
 
 //go:noescape
 func neondot_elementwise_bilinear(args *elementwiseArgs)
+
+//go:noescape
+func neondot_elementwise_maximum(args *elementwiseArgs)
+
+//go:noescape
+func neondot_elementwise_multiply(args *elementwiseArgs)
 
 //go:noescape
 func neondot_elementwise_extent(args *elementwiseArgs)

@@ -30,8 +30,8 @@ type Weights struct {
 	Unsigned              bool
 }
 
-// flip is what a weight is XORed with to make it an int8.
-func (w Weights) flip() byte {
+// Flip is what a weight is XORed with to make it an int8.
+func (w Weights) Flip() byte {
 	if w.Unsigned {
 		return 0x80
 	}
@@ -42,12 +42,17 @@ func (w Weights) flip() byte {
 func (w Weights) start(dst []byte, extent int) packArgs {
 	return packArgs{
 		dst: first(dst, extent), src: first(w.Data, (w.Rows-1)*w.Stride+w.Columns),
-		srcStride: w.Stride, flip: 0x01010101 * uint32(w.flip()),
+		srcStride: w.Stride, flip: 0x01010101 * uint32(w.Flip()),
 	}
 }
 
 // PanelBytes is the size of a packed panel of that many terms.
 func PanelBytes(terms, width int) int { return (terms + Step - 1) / Step * Step * width }
+
+// PackedAt returns where a panel of that width has a term of a column.
+func (s *Set) PackedAt(term, column, width int) int {
+	return term/s.group*s.group*width + column*s.group + term%s.group
+}
 
 // PackRows makes a panel of that width whose columns are the rows of w, as a layer's forward pass needs.
 // What w lacks of the panel is zero.
@@ -61,7 +66,7 @@ func (s *Set) PackRows(dst []byte, width int, w Weights) {
 		args.dstStride = s.group * width
 		s.runPack(packTranspose, &args)
 	}
-	source := packSource{data: w.Data, flip: w.flip(), area: area{w.Columns, w.Rows}, termStep: 1, columnStep: w.Stride}
+	source := packSource{data: w.Data, flip: w.Flip(), area: area{w.Columns, w.Rows}, termStep: 1, columnStep: w.Stride}
 	s.packRest(dst, width, source, done)
 }
 
@@ -76,7 +81,7 @@ func (s *Set) PackColumns(dst []byte, width int, w Weights) {
 		args.dstStride = quadBytes
 		s.runPack(packInterleave, &args)
 	}
-	source := packSource{data: w.Data, flip: w.flip(), area: area{w.Rows, w.Columns}, termStep: w.Stride, columnStep: 1}
+	source := packSource{data: w.Data, flip: w.Flip(), area: area{w.Rows, w.Columns}, termStep: w.Stride, columnStep: 1}
 	s.packRest(dst, width, source, done)
 }
 

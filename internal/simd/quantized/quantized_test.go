@@ -62,7 +62,7 @@ func (b *bench) weights(rows, columns int) Weights {
 }
 
 func (w Weights) at(row, column int) int32 {
-	return int32(int8(w.Data[row*w.Stride+column] ^ w.flip()))
+	return int32(int8(w.Data[row*w.Stride+column] ^ w.Flip()))
 }
 
 func TestGEMM(t *testing.T) {
@@ -201,6 +201,14 @@ func TestElementwise(t *testing.T) {
 			portable.Bilinear(wantLevels, x, y, f)
 			b.set.Bilinear(levels, x, y, f)
 			require.Equal(b, wantLevels, levels)
+
+			b.set.Maximum(levels, x, y)
+			products := b.floats(count, 0, 1)
+			b.set.Multiply(products, values, values)
+			for i := range count {
+				require.Equal(b, max(x[i], y[i]), levels[i])
+				require.Equal(b, values[i]*values[i], products[i])
+			}
 
 			extent := simd.Range{Min: min(slices.Min(values), 0), Max: max(slices.Max(values), 0)}
 			require.Equal(b, extent, b.set.Extent(values))
