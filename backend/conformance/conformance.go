@@ -82,7 +82,7 @@ func (k checker) checkCase(c Case) error {
 	}
 	// With only the last weight training, kernels are asked for some of their gradients.
 	last := n.Weights[max(len(n.Weights)-1, 0):]
-	for _, trainable := range [][]ir.OperandID{n.Weights, last, nil} {
+	for _, trainable := range slices.CompactFunc([][]ir.OperandID{n.Weights, last, nil}, slices.Equal) {
 		for _, setup := range checkedSetups {
 			setup.Batch = batchSize
 			if err := k.checkSetup(c, n, trainable, setup); err != nil {

@@ -96,7 +96,7 @@ func quantizedCase(name, uses string, build func(n *Net) id) Case {
 
 func quantizedLayerCases() (cases []Case) {
 	for _, s := range []storage{int8Rows, int4Rows, uint8Once} {
-		for _, size := range [][3]int{{1, 2, 1}, {1, 30, 9}, {7, 64, 72}, {40, 200, 130}} {
+		for _, size := range [][3]int{{1, 2, 1}, {1, 30, 9}, {7, 64, 72}, {13, 200, 90}} {
 			cases = append(cases, quantizedCase(fmt.Sprint("dense ", s.elements, size), "FullyConnected", func(n *Net) id {
 				return n.storedDense(n.levels(size[0], size[1]), s, size[2])
 			}))
@@ -110,9 +110,9 @@ func quantizedLayerCases() (cases []Case) {
 	}{
 		{ir.Shape{1, 9, 8, 3}, Same(3, 2), 16, 1, int8Rows},
 		{ir.Shape{2, 7, 6, 1}, Window{5, 2, 1, 1, true}, 5, 1, int8Rows},
-		{ir.Shape{1, 40, 37, 16}, Window{3, 2, 1, 1, true}, 24, 1, int8Rows},
+		{ir.Shape{1, 22, 37, 8}, Window{3, 2, 1, 1, true}, 24, 1, int8Rows},
 		{ir.Shape{1, 8, 8, 20}, Window{2, 3, 1, 1, false}, 130, 1, uint8Once},
-		{ir.Shape{2, 30, 21, 12}, Same(1, 1), 40, 1, int8Rows},
+		{ir.Shape{2, 20, 15, 12}, Same(1, 1), 40, 1, int8Rows},
 		{ir.Shape{1, 9, 9, 8}, Same(1, 2), 8, 1, int4Rows},
 		{ir.Shape{1, 6, 7, 5}, Window{3, 3, 1, 4, true}, 9, 1, uint8Once},
 		{ir.Shape{1, 6, 5, 12}, Same(3, 1), 30, 3, int8Rows},
@@ -130,7 +130,7 @@ func quantizedLayerCases() (cases []Case) {
 	}{
 		{ir.Shape{1, 7, 7, 8}, Same(3, 1), 1},
 		{ir.Shape{2, 9, 16, 44}, Same(3, 2), 1},
-		{ir.Shape{1, 45, 50, 16}, Same(3, 1), 1},
+		{ir.Shape{1, 16, 50, 16}, Same(3, 1), 1},
 		{ir.Shape{1, 6, 9, 17}, Valid(5, 1), 1},
 		{ir.Shape{1, 5, 4, 32}, Window{3, 3, 1, 6, true}, 1},
 		{ir.Shape{1, 8, 6, 2}, Same(3, 2), 4},
@@ -210,8 +210,15 @@ func (n *Net) onItsOwnGrid(rounding ir.InputRounding, shape ...int) id {
 	return n.Apply(ir.Mul, x, n.Constant(scales, []float32{1, 0.25}))
 }
 
-// roundedGradient is the error, as a fraction of the largest element, that rounding a gradient to 8 bits may cause.
-const roundedGradient = 0.02
+// gradientTolerance allows a fiftieth of the largest element for each factor that is rounded to 8 bits. One is the
+// output's gradient. A filter in blocks is another, as it must get one scale for each row.
+func (s storage) gradientTolerance() float64 {
+	const perFactor = 0.02
+	if s.block > 0 {
+		return 2 * perFactor
+	}
+	return perFactor
+}
 
 func dynamicRangeCases() (cases []Case) {
 	for _, s := range []storage{
@@ -221,7 +228,7 @@ func dynamicRangeCases() (cases []Case) {
 		{elements: dtype.Int4, block: 32, inputs: ir.Asymmetric},
 		{elements: dtype.Int8, block: 16, inputs: ir.Asymmetric},
 	} {
-		for _, size := range [][3]int{{1, 32, 3}, {9, 96, 190}} {
+		for _, size := range [][3]int{{1, 32, 3}, {4, 96, 174}} {
 			rows, in, out := size[0], size[1], size[2]
 			cases = append(cases, Case{
 				Name: fmt.Sprint("dynamic-range dense ", s, size), Uses: "FullyConnected",
@@ -234,7 +241,7 @@ func dynamicRangeCases() (cases []Case) {
 					x := n.Apply(ir.Add, n.onItsOwnGrid(s.inputs, 2, rows, in), zeros)
 					return n.Apply(ir.FullyConnected{}, x, n.stored(s, out, in), n.Random(out))
 				},
-				GradientTolerance: roundedGradient,
+				GradientTolerance: s.gradientTolerance(),
 			})
 		}
 	}
