@@ -55,7 +55,7 @@ func (t *Trainer) openDirectory(system atomicfile.System) (err error) {
 // identify returns the identity of the model's file and the settings. Their names here are part of the format.
 func (t *Trainer) identify() checkpoint.Identity {
 	c := &t.config
-	return checkpoint.NewIdentity(t.network.Model.Source().Data, map[string]any{
+	return checkpoint.NewIdentity(t.network.Model.Source().Digest, map[string]any{
 		"batch size": c.BatchSize, "seed": c.Seed, "no shuffle": c.NoShuffle, "validation split": c.ValidationSplit,
 		"optimizer": c.Optimizer, "learning rate": c.LearningRate, "momentum": c.Momentum,
 		"weight decay": c.WeightDecay, "clipping norm": c.ClipNorm, "schedule": c.Schedule, "patience": c.Patience,

@@ -84,7 +84,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 		return err
 	}
 	// A model that came out of the checkpoint's run has its head and its labels already.
-	tuned := t.directory != nil && t.directory.HasResult(model.file.Data)
+	tuned := t.directory != nil && t.directory.HasResult(opened.Source().Digest)
 	preprocessing := c.preprocessing(t.revision)
 	if err := preprocessing.Adopt(opened); err != nil {
 		return err

@@ -29,10 +29,12 @@ type Identity struct {
 	Defaults map[string]json.RawMessage `json:"Defaults"`
 }
 
-// NewIdentity identifies a model's file and the settings of a run, of which those in defaults were left open.
-// Their values must be finite.
-func NewIdentity(model []byte, settings, defaults map[string]any) Identity {
-	id := Identity{Model: Digest(model), Settings: map[string]string{}, Defaults: map[string]json.RawMessage{}}
+// NewIdentity identifies a model's file, by its digest, and the settings of a run, of which those in defaults were left
+// open. Their values must be finite.
+func NewIdentity(model [sha256.Size]byte, settings, defaults map[string]any) Identity {
+	id := Identity{
+		Model: hex.EncodeToString(model[:]), Settings: map[string]string{}, Defaults: map[string]json.RawMessage{},
+	}
 	for name, value := range settings {
 		// A setting at its zero is left out, so that one which a later release adds makes no difference.
 		text := strings.ToValidUTF8(fmt.Sprint(value), "?")

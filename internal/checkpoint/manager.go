@@ -1,6 +1,8 @@
 package checkpoint
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -71,13 +73,13 @@ func (m *Manager) ReleaseFound() error {
 	return found.Close()
 }
 
-// HasResult reports whether a model's file is the result of the directory's Fit, as it is when the tuned model has
-// replaced its source.
-func (m *Manager) HasResult(model []byte) bool {
+// HasResult reports whether the model's file with a digest is the result of the directory's Fit, as it is when the
+// tuned model has replaced its source.
+func (m *Manager) HasResult(model [sha256.Size]byte) bool {
 	if m.state == nil || m.state.Fit == nil {
 		return false
 	}
-	digest := Digest(model)
+	digest := hex.EncodeToString(model[:])
 	return m.state.Fit.Result == digest || m.state.Fit.SourceIsResult && m.state.Identity.Model == digest
 }
 

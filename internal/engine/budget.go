@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/machine"
 )
 
@@ -17,9 +18,25 @@ type Usage struct {
 	Peak, Limit int64
 	Strategy    compiler.Strategy
 
-	// own is the part of Peak that the program takes, and beside the part that it leaves for another one.
-	own, beside int64
+	// own is the part of Peak that the program takes. It needs the transient part of that only while it runs.
+	own, transient int64
+	// between is what a job needs between the runs of the program that trains, to save or for another program. The
+	// transient memory serves for that too. admitsOthers says that it is enough for the leanest other program.
+	between      int64
+	admitsOthers bool
 }
+
+// with adds a plan to the usage of all else.
+func (u Usage) with(plan *compiler.Plan) Usage {
+	u.own += plan.TotalBytes()
+	u.transient = exec.TransientBytes(plan)
+	u.Peak += plan.TotalBytes() + u.overhang()
+	u.Strategy = plan.Strategy
+	return u
+}
+
+// overhang is the part of between that the transient memory does not cover.
+func (u Usage) overhang() int64 { return max(u.between-u.transient, 0) }
 
 // spare is what the limit leaves.
 func (u Usage) spare() int64 { return u.Limit - u.Peak - marginBytes }
@@ -104,30 +121,49 @@ func (e *Engine) Admit(stage int64, training func() (Usage, error)) (spare int64
 
 // Spare is what the limit leaves beside the programs that there are now. It may be negative.
 func (e *Engine) Spare() int64 {
-	used := e.baseBytes(e.model.Base()) + e.training.bytes()
+	programs := e.training.bytes()
 	if e.inference != nil {
-		used += e.inference.usage.own
+		programs = max(programs, e.training.lastingBytes()+e.inference.usage.own)
 	}
-	return e.memoryLimit() - marginBytes - used
+	return e.memoryLimit() - marginBytes - e.baseBytes(e.model.Base()) - programs
+}
+
+// fitsBesidePrograms reports whether the limit holds that many bytes beside all of both programs.
+func (e *Engine) fitsBesidePrograms(bytes int64) bool {
+	bytes += e.baseBytes(e.model.Base()) + e.training.bytes()
+	if e.inference != nil {
+		bytes += e.inference.usage.own
+	}
+	return !e.Tight() || bytes <= e.memoryLimit()-marginBytes
+}
+
+// vacateFor takes the transient memory from the program that trains, if that many more bytes need it.
+func (e *Engine) vacateFor(bytes int64) {
+	if t := e.training; t != nil && !t.vacated && !e.fitsBesidePrograms(bytes) {
+		t.program.executor.Vacate()
+		t.vacated = true
+	}
+}
+
+// TrainingProgram returns the program that trains, ready to run. It can also predict and score with the unrounded
+// weights.
+func (e *Engine) TrainingProgram() (*Program, error) {
+	t := e.training
+	if !t.vacated {
+		return t.program, nil
+	}
+	t.vacated = false
+	err := e.ReleaseInference()
+	e.MakeRoom(t.program.usage.transient + t.cacheBytes)
+	return t.program, err
 }
 
 // FitsBesideTraining reports whether that many more bytes would still leave the room that training has asked for.
 func (e *Engine) FitsBesideTraining(bytes int64) bool {
 	if e.training != nil {
-		bytes += e.training.program.usage.beside
+		bytes += e.training.program.usage.overhang()
 	}
 	return !e.Tight() || bytes <= e.Spare()
-}
-
-// AdmitSaving checks that the model's file can be encoded. A program that trains has left room for that.
-func (e *Engine) AdmitSaving() error {
-	if e.training != nil || !e.Tight() {
-		return nil
-	}
-	if lacking := e.savingBytes() - e.Spare(); lacking > 0 {
-		return e.Refuse(lacking)
-	}
-	return nil
 }
 
 // MakeRoom gives the heap's garbage back to the system, if that many more bytes might otherwise pass the limit.
@@ -137,6 +173,3 @@ func (e *Engine) MakeRoom(bytes int64) {
 		debug.FreeOSMemory()
 	}
 }
-
-// MakeRoomToCopy is [Engine.MakeRoom] for encoding the model's file, or for importing the result.
-func (e *Engine) MakeRoomToCopy() { e.MakeRoom(2 * (e.savingBytes() + openedBytes(e.model.Base()))) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
@@ -19,8 +20,20 @@ type request struct {
 	graph     *ir.Graph
 	losses    []train.Loss
 	trainable []ir.OperandID
+	// samples, if there are any, are those that the program is for. features is nil unless the graph takes theirs.
+	samples  feed.Subset
+	features *featureCache
 	// heldBytes is memory that only this program needs and its plan lacks, such as that of its outputs.
 	heldBytes int64
+}
+
+// dropUnscoredOutputs leaves out the outputs that have no loss, if any has one.
+func (r request) dropUnscoredOutputs() {
+	for i, loss := range r.losses {
+		if loss == "" {
+			r.graph.Outputs[i] = ir.None
+		}
+	}
 }
 
 // leanest is the strategy in which a program that does not train takes the least memory.
@@ -51,35 +64,47 @@ func (e *Engine) compile(r request) (*compiler.Plan, Usage, error) {
 		return nil, Usage{}, err
 	}
 	options := e.compilerOptions(g)
-	if usage.Limit > 0 {
-		options.MemoryLimit = max(usage.spare(), 1)
-	}
 	if len(r.trainable) > 0 {
 		options.Preferred = e.preferred
 	}
-	plan, err := compiler.Compile(g, options)
-	if tight, ok := errors.AsType[*compiler.MemoryError](err); ok {
-		if len(r.trainable) > 0 || !e.training.leavesRoomFor(r.variant) {
-			return nil, Usage{}, refuse(usage.Limit, usage.Peak+marginBytes+tight.Least)
-		}
-		plan, err = compiler.CompileWith(g, options, leanest)
-	}
+	plan, err := compileWithin(g, options, usage)
 	if err != nil {
 		return nil, Usage{}, err
 	}
-	usage.own += plan.TotalBytes()
-	usage.Peak += plan.TotalBytes()
-	usage.Strategy = plan.Strategy
+	usage = usage.with(plan)
+	wasPromised := len(r.trainable) == 0 && e.training.leavesRoomFor(r.variant)
+	if usage.Limit > 0 && usage.spare() < 0 && !wasPromised {
+		return nil, Usage{}, refuse(usage.Limit, usage.Peak+marginBytes)
+	}
 	return plan, usage, nil
+}
+
+// compileWithin returns the fastest plan that fits beside the rest of a usage, or else the smallest.
+func compileWithin(g *train.TrainableGraph, options compiler.Options, usage Usage) (*compiler.Plan, error) {
+	if usage.Limit == 0 {
+		return compiler.Compile(g, options)
+	}
+	options.MemoryLimit = max(usage.spare(), 1)
+	for {
+		plan, err := compiler.Compile(g, options)
+		if tight, ok := errors.AsType[*compiler.MemoryError](err); ok {
+			options.MemoryLimit = tight.Least
+			return compiler.Compile(g, options)
+		}
+		if err != nil {
+			return nil, err
+		}
+		lacking := -usage.with(plan).spare()
+		if lacking <= 0 {
+			return plan, nil
+		}
+		options.MemoryLimit = max(plan.TotalBytes()-lacking, 1)
+	}
 }
 
 // derive adds the losses and the backward pass to a request's graph.
 func (e *Engine) derive(r request) (*train.TrainableGraph, error) {
-	for i, loss := range r.losses {
-		if loss == "" {
-			r.graph.Outputs[i] = ir.None
-		}
-	}
+	r.dropUnscoredOutputs()
 	g, err := train.NewWith(r.graph, r.losses, r.trainable, e.options.CustomLoss.sampleGraph)
 	if err != nil {
 		return nil, err
@@ -107,19 +132,26 @@ func (e *Engine) usageBesidePlan(r request, g *train.TrainableGraph) (usage Usag
 	v := r.variant
 	usage = Usage{Limit: e.memoryLimit(), own: r.heldBytes}
 	if len(r.trainable) == 0 {
-		usage.Peak = e.baseBytes(v) + usage.own + e.training.bytes()
+		usage.Peak = e.baseBytes(v) + usage.own + e.training.lastingBytes()
 		return usage, nil
 	}
-	usage.own += e.copiedBytes(g) + e.roundingBytes(v)
-	if v.Quantized || e.online {
-		usage.beside, err = e.ForwardBytes(v, r.losses)
+	trained, decoded := trainedBytes(r.graph, g)
+	rounding := e.roundingBytes(v)
+	// Fit keeps the best weights, and lets go of them before the file is saved.
+	usage.own += trained + WithGarbage(decoded+rounding.results)
+	usage.Peak = e.baseBytes(v) + usage.own
+	usage.between = e.savingBytes() - trained
+	usage.admitsOthers = v.Quantized || e.online || r.features != nil
+	if !usage.admitsOthers {
+		return usage, nil
 	}
-	usage.Peak = e.baseBytes(v) + usage.own + usage.beside
+	forward, err := e.ForwardBytes(v, r.losses)
+	scoring := max(forward+e.adapterBytes(v), rounding.working) + savedBytes(v) + rounding.sketches
+	usage.between = max(usage.between, scoring)
 	return usage, err
 }
 
-// ForwardBytes bounds the least memory of a program that scores a variant, as it is or as it will be saved, or that
-// looks inside it.
+// ForwardBytes bounds the least memory of a program that scores a variant, or that looks inside it.
 func (e *Engine) ForwardBytes(v *modelfile.Variant, losses []train.Loss) (int64, error) {
 	g, err := e.derive(request{variant: v, graph: v.Clone(), losses: losses})
 	if err != nil {
@@ -129,7 +161,7 @@ func (e *Engine) ForwardBytes(v *modelfile.Variant, losses []train.Loss) (int64,
 	if err != nil {
 		return 0, err
 	}
-	return plan.TotalBytes() + plan.TotalBytes()/4 + savedBytes(v), nil
+	return plan.TotalBytes() + plan.TotalBytes()/4, nil
 }
 
 func noGradientError(v *modelfile.Variant, losses []train.Loss) error {

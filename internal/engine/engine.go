@@ -51,6 +51,8 @@ type Engine struct {
 	// online says that programs which look inside the model will run between steps.
 	online bool
 
+	// features is nil outside a Fit, and in one that has no room or no use for it.
+	features *featureCache
 	training *Training
 	// inference was compiled with the weights of inferenceVersion.
 	inference        *Program
@@ -130,8 +132,8 @@ func (e *Engine) SetProgress(progress Progress) {
 // Prefer makes later training programs take a strategy where they can, so that they round as an earlier run did.
 func (e *Engine) Prefer(strategy compiler.Strategy) { e.preferred = strategy }
 
-// Inference returns a program for a loader that has the current version of the weights. It compiles one from the
-// result of graph, unless it has done so for that version.
+// Inference returns a program for a loader's batch that has the current version of the weights. It compiles one from
+// the result of graph, unless it has done so for that version.
 func (e *Engine) Inference(l *feed.Loader, graph func() (*ir.Graph, error)) (*Program, error) {
 	if e.inference != nil && e.inference.serves(l) && e.inferenceVersion == e.weights.Version() {
 		return e.inference, nil
@@ -147,16 +149,26 @@ func (e *Engine) Inference(l *feed.Loader, graph func() (*ir.Graph, error)) (*Pr
 	if err := e.ReleaseInference(); err != nil {
 		return nil, err
 	}
-	held := e.mergedBytes(l.Variant)
-	if e.weights.Modified() || e.model.File() != e.model.Source() {
+	var held int64
+	if e.weights.Modified() {
 		held += savedBytes(l.Variant)
 	}
 	for _, outputs := range l.Outputs {
 		held += floatBytes * int64(len(outputs))
 	}
-	e.inference, err = e.newProgram(request{variant: l.Variant, graph: g, losses: l.Losses, heldBytes: held})
+	r := request{variant: l.Variant, graph: g, losses: l.Losses, samples: batchOf(l), heldBytes: held}
+	e.inference, err = e.newProgram(r)
 	e.inferenceVersion = e.weights.Version()
 	return e.inference, err
+}
+
+// batchOf returns the samples of a loader's present batch.
+func batchOf(l *feed.Loader) feed.Subset {
+	samples := make([]int32, l.Len())
+	for i := range samples {
+		samples[i] = int32(l.Sample(i))
+	}
+	return l.Listed(samples)
 }
 
 // ReleaseInference frees the memory of the program that [Engine.Inference] has compiled, if there is one.

@@ -20,7 +20,7 @@ func training(t *testing.T) (*network.Network, *feed.Loader) {
 	n := networktest.New(t, networktest.Identity(1))
 	loader, err := new(feed.Slices).Bind(networktest.Binder(n, regress.Task{}), [][]float32{{1}}, [][]float32{{3}})
 	require.NoError(t, err)
-	require.NoError(t, n.StartTraining(loader, nil))
+	require.NoError(t, n.StartTraining(loader.First(0), nil))
 	return n, loader
 }
 

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"strings"
-
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/internal/modelfile"
+	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -26,10 +26,7 @@ func WithGarbage(heap int64) int64 { return heap + heap/4 }
 
 // baseBytes is what a job on a variant takes with no program.
 func (e *Engine) baseBytes(v *modelfile.Variant) int64 {
-	heap := openedBytes(v)
-	if source := e.model.Source(); source != v.File {
-		heap += int64(len(source.Data)) + derivedBytes(v)
-	}
+	heap := openedBytes(v) + e.model.SourceBytes()
 	weights := e.reclaimedBytes
 	if e.weights.Imported() {
 		imported := e.unheldBytes()
@@ -38,14 +35,15 @@ func (e *Engine) baseBytes(v *modelfile.Variant) int64 {
 		}
 		weights = max(weights, imported)
 	}
-	data := e.sampleBytes() + e.reserved + e.held + machine.TemporaryMemory()
+	data := e.sampleBytes() + e.reserved + e.held + e.features.bytes() + machine.TemporaryMemory()
 	return processBytes + threadBytes*int64(e.options.Threads) + WithGarbage(heap+weights) + data
 }
 
 // openedBytes is the heap that a variant's file takes once it is imported.
 func openedBytes(v *modelfile.Variant) int64 { return int64(len(v.File.Data)) + derivedBytes(v) }
 
-// derivedBytes is the size of a variant's constants that do not lie in its file: those that are dequantized or folded.
+// derivedBytes is the size of a variant's constants that do not lie in its file: the vectors that are dequantized,
+// what is folded, and scales.
 func derivedBytes(v *modelfile.Variant) (bytes int64) {
 	counted := map[*float32]bool{}
 	for _, c := range v.Constants {
@@ -54,12 +52,21 @@ func derivedBytes(v *modelfile.Variant) (bytes int64) {
 		}
 	}
 	for _, operand := range v.Operands {
+		bytes += scaleBytes(operand)
 		if values := operand.Data; len(values) > 0 && !counted[&values[0]] {
 			counted[&values[0]] = true
 			bytes += floatBytes * int64(len(values))
 		}
 	}
 	return bytes
+}
+
+// scaleBytes is the size of a stored constant's scales.
+func scaleBytes(constant ir.Operand) int64 {
+	if constant.Stored == nil || constant.Stored.Quantization == nil {
+		return 0
+	}
+	return floatBytes * int64(len(constant.Stored.Quantization.Scales))
 }
 
 // unheldBytes is the size of the weights of which the store has values of its own.
@@ -70,51 +77,70 @@ func (e *Engine) unheldBytes() (bytes int64) {
 	return bytes
 }
 
-// mergedBytes is the size of the filters that are made anew, with their adapters, to run or save a variant.
-func (e *Engine) mergedBytes(v *modelfile.Variant) (bytes int64) {
-	for _, adapter := range e.weights.Trainable(v).Adapters {
-		bytes += floatBytes * int64(v.Shape(adapter.Filter).Size())
+// adapterBytes is what a variant's adapters take in a program that does not train them.
+func (e *Engine) adapterBytes(v *modelfile.Variant) (bytes int64) {
+	for _, a := range e.weights.Trainable(v).Adapters {
+		shape := v.Shape(a.Filter)
+		bytes += floatBytes * int64(a.Rank) * int64(shape[0]+shape[1:].Size())
 	}
 	return bytes
 }
 
-// savingBytes is what encoding the model's file takes.
+// savingBytes is what encoding the model's file takes. Metadata goes into a second copy, once the work on the weights
+// is done. Changing the head has taken as many.
 func (e *Engine) savingBytes() int64 {
-	copies := int64(1)
-	if e.model.MetadataChanged() {
-		copies++
+	file := int64(len(e.model.File().Data))
+	more := e.roundingBytes(e.model.Base()).working
+	if e.model.MetadataChanged() || e.model.HasNewHead() {
+		more = max(more, file)
 	}
-	return copies*int64(len(e.model.File().Data)) + e.mergedBytes(e.model.Base())
+	return file + more
 }
 
-// copiedBytes is what a job that trains a graph takes for copies of its weights. Fit keeps the best weights, and lets
-// go of them before the file is saved.
-func (e *Engine) copiedBytes(g *train.TrainableGraph) int64 {
-	var trained int64
+// trainedBytes is the size of the weights that train in g, and of those among them that were decoded from source's.
+func trainedBytes(source *ir.Graph, g *train.TrainableGraph) (trained, decoded int64) {
 	for _, weight := range g.Weights {
-		trained += floatBytes * int64(g.Shape(weight.Value).Size())
+		bytes := floatBytes * int64(g.Shape(weight.Value).Size())
+		trained += bytes
+		if source.Operands[weight.Value].Stored != nil {
+			decoded += bytes
+		}
 	}
-	return max(trained-int64(len(e.model.File().Data)), 0) + e.savingBytes()
+	return trained, decoded
 }
 
-// roundingBytes bounds what it takes to round the integer weights of a variant that trains: their rounded values,
-// and a sketch of each filter's inputs.
-func (e *Engine) roundingBytes(v *modelfile.Variant) int64 {
-	// A sketch, and the rows of a sample that go into it, have this many values for each input channel.
-	const sketchValues = 192
+// roundingCost is the memory that it takes to merge and round the weights that train.
+type roundingCost struct {
+	// results is the size of the rounded integers, which stay, and sketches that of the sketches of their inputs.
+	results, sketches int64
+	// working is what the work on one weight takes.
+	working int64
+}
+
+// workingCopies is how often an integer weight lies in memory as floats while it is rounded.
+const workingCopies = 4
+
+func (e *Engine) roundingBytes(v *modelfile.Variant) (cost roundingCost) {
+	// A sketch has this many values for each input channel. The rows of a sample that go into it take less than the
+	// saved file, which comes later.
+	const sketchValues = 128
 	trainable := e.weights.Trainable(v)
-	var values int64
+	for _, a := range trainable.Adapters {
+		cost.working = max(cost.working, floatBytes*int64(v.Shape(a.Filter).Size()))
+	}
 	for _, c := range v.Constants {
-		if !trainable.Has(c.Operand) || !strings.Contains(c.Type, "int") {
+		element, _ := dtype.Named(c.Type)
+		if !trainable.Has(c.Operand) || element.IsFloat() {
 			continue
 		}
 		shape := v.Shape(c.Operand)
-		values += int64(shape.Size())
+		cost.working = max(cost.working, workingCopies*floatBytes*int64(shape.Size()))
+		cost.results += element.Bytes(shape.Size()) + scaleBytes(v.Operands[c.Operand])
 		if mixesChannels := len(shape) > 1 && shape[0] > 1; mixesChannels {
-			values += sketchValues * int64(shape.Last())
+			cost.sketches += floatBytes * sketchValues * int64(shape.Last())
 		}
 	}
-	return WithGarbage(floatBytes * values)
+	return cost
 }
 
 // savedBytes is what a quantized variant takes to open the saved file, and so to run as that will.
@@ -122,7 +148,7 @@ func savedBytes(v *modelfile.Variant) int64 {
 	if !v.Quantized {
 		return 0
 	}
-	return WithGarbage(openedBytes(v))
+	return openedBytes(v)
 }
 
 // HeadChangeBytes bounds what a job comes to take more, if it gives the model new metadata and a new head.
@@ -137,7 +163,7 @@ func (e *Engine) HeadChangeBytes(weights int64) int64 {
 	if !e.model.MetadataChanged() {
 		bytes += int64(len(base.File.Data))
 	}
-	if base.File == e.model.Source() {
+	if !e.model.HasNewHead() { // the user may keep the source
 		bytes += WithGarbage(openedBytes(base))
 	}
 	return bytes

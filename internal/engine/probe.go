@@ -25,11 +25,11 @@ func (e *Engine) Probe(control loop.Control, graph *ir.Graph, samples feed.Subse
 	size := graph.Shape(graph.Outputs[0]).Size()
 	atOnce := e.outputsAtOnce(min(loader.BatchSize(), samples.Count), size)
 	held := floatBytes * int64(atOnce*size)
-	program, err := e.newProgram(request{variant: loader.Variant, graph: graph, heldBytes: held})
+	program, err := e.newProgram(request{variant: loader.Variant, graph: graph, samples: samples, heldBytes: held})
 	if err != nil {
 		return err
 	}
-	part := &batchPart{loader: loader, outputs: make([]float32, atOnce*size)}
+	part := &batchPart{batch: program.inputsOf(loader), outputs: make([]float32, atOnce*size)}
 	err = samples.EachBatch(control, func() error {
 		for part.first = 0; part.first < loader.Len(); part.first += atOnce {
 			part.count = min(atOnce, loader.Len()-part.first)
@@ -55,9 +55,9 @@ func (e *Engine) outputsAtOnce(batch, size int) int {
 	return int(max(min(fitting, int64(batch)), 1))
 }
 
-// batchPart is some samples of a loader's batch, with no targets. It keeps the one output of each.
+// batchPart is some samples of a batch, with no targets. It keeps the one output of each.
 type batchPart struct {
-	loader       *feed.Loader
+	batch        exec.Batch
 	first, count int
 	// outputs is [count, size].
 	outputs []float32
@@ -68,11 +68,11 @@ func (p *batchPart) Len() int { return p.count }
 func (p *batchPart) Key(int) int { return -1 }
 
 func (p *batchPart) Input(i, input int, dst []float32) error {
-	return p.loader.Input(p.first+i, input, dst)
+	return p.batch.Input(p.first+i, input, dst)
 }
 
 func (p *batchPart) Target(i, output int, dst []float32) error {
-	return p.loader.Target(p.first+i, output, dst)
+	return p.batch.Target(p.first+i, output, dst)
 }
 
 func (p *batchPart) Output(i, _ int, values, _ []float32) error {

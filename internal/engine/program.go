@@ -17,15 +17,20 @@ type Program struct {
 	variant  *modelfile.Variant
 	losses   []train.Loss
 	usage    Usage
+	// features has a cache if the program takes its inputs from that.
+	features featureBatch
 	// batchLoss is nil unless the loss is over the whole batch.
 	batchLoss *batchLoss
 }
 
 func (e *Engine) newProgram(r request) (*Program, error) {
+	r.dropUnscoredOutputs()
+	r.graph, r.features = e.features.cut(r.graph, r.samples)
 	plan, usage, err := e.compile(r)
 	if err != nil {
 		return nil, err
 	}
+	e.vacateFor(usage.own)
 	// Pages of the other program, and of caches, may be yet to be touched.
 	e.MakeRoom(usage.Peak + MaxCacheBytes)
 	executor, err := exec.New(plan)
@@ -34,20 +39,36 @@ func (e *Engine) newProgram(r request) (*Program, error) {
 	}
 	executor.Report(e.options.Monitor)
 	p := &Program{executor: executor, variant: r.variant, losses: slices.Clone(r.losses), usage: usage}
+	p.features.cache = r.features
 	if e.options.CustomLoss.OverBatch {
 		p.batchLoss = newBatchLoss(r.variant, e.options)
 	}
 	return p, nil
 }
 
-// serves reports whether p gives a loader's losses, or all outputs for one without targets.
+// serves reports whether p gives a loader's losses, or all outputs for one without targets, for its present batch.
 func (p *Program) serves(l *feed.Loader) bool {
+	if c := p.features.cache; c != nil && !c.has(l, l.Len(), l.Sample) {
+		return false
+	}
 	givesAllOutputs := !slices.Contains(p.losses, "")
 	return p.variant == l.Variant && (slices.Equal(p.losses, l.Losses) || l.Losses == nil && givesAllOutputs)
 }
 
+// inputsOf returns a loader's batch as the program takes it.
+func (p *Program) inputsOf(l *feed.Loader) exec.Batch {
+	if p.features.cache == nil {
+		return l
+	}
+	p.features.Loader = l
+	return &p.features
+}
+
 // Run takes a batch to a goal, and returns its mean loss if that is part of the goal.
 func (p *Program) Run(batch exec.Batch, goal exec.Goal) (float64, error) {
+	if l, isLoader := batch.(*feed.Loader); isLoader {
+		batch = p.inputsOf(l)
+	}
 	if p.batchLoss == nil {
 		return p.executor.Run(batch, goal)
 	}

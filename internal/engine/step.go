@@ -24,7 +24,11 @@ func (e *DivergedError) Error() string {
 // outcomes. Step allocates nothing unless it fails.
 func (e *Engine) Step(l *feed.Loader, batch exec.Batch, learningRate float64) error {
 	t := e.training
-	loss, err := t.program.Run(batch, exec.Gradients)
+	program, err := e.TrainingProgram()
+	if err != nil {
+		return err
+	}
+	loss, err := program.Run(batch, exec.Gradients)
 	if err != nil {
 		return err
 	}

@@ -42,19 +42,24 @@ type Training struct {
 	optimizerSteps int
 	// clip is nil without gradient clipping.
 	clip *optimizer.Clip
+	// vacated says that something else may have taken the place of the program's transient memory.
+	vacated bool
 	// cacheBytes is the part of the room for caches that is taken.
 	cacheBytes int64
 }
 
 // StartTraining compiles a copy of a loader's graph that has no adapters yet, with a fresh optimizer. It changes the
-// graph. The engine must be stopped before that copy is made. centring may be nil.
-func (e *Engine) StartTraining(l *feed.Loader, graph *ir.Graph, centring Centring) error {
+// graph. The engine must be stopped before that copy is made. centring may be nil. The program will serve only
+// the samples that the cache of features has, if those include the given ones.
+func (e *Engine) StartTraining(samples feed.Subset, graph *ir.Graph, centring Centring) error {
+	l := samples.Loader
 	operands, err := e.prepareGraph(l.Variant, graph, centring)
 	if err != nil {
 		return err
 	}
 	trainable := slices.Sorted(maps.Values(operands))
-	program, err := e.newProgram(request{variant: l.Variant, graph: graph, losses: l.Losses, trainable: trainable})
+	r := request{variant: l.Variant, graph: graph, losses: l.Losses, trainable: trainable, samples: samples}
+	program, err := e.newProgram(r)
 	if err != nil {
 		return err
 	}
@@ -85,9 +90,6 @@ func (e *Engine) prepareGraph(
 	}
 	return e.weights.Adapt(v, graph)
 }
-
-// Program returns the program, which can also predict and score with the unrounded weights.
-func (t *Training) Program() *Program { return t.program }
 
 // Variant returns the variant that trains.
 func (t *Training) Variant() *modelfile.Variant { return t.program.variant }
@@ -129,9 +131,17 @@ func (t *Training) bytes() int64 {
 	return t.program.usage.own + t.cacheBytes
 }
 
+// lastingBytes is the part of those that it needs between its runs. t may be nil.
+func (t *Training) lastingBytes() int64 {
+	if t == nil {
+		return 0
+	}
+	return t.bytes() - t.program.usage.transient
+}
+
 // leavesRoomFor reports whether the limit was met with room for the leanest other program of a variant. t may be nil.
 func (t *Training) leavesRoomFor(v *modelfile.Variant) bool {
-	return t != nil && t.program.usage.beside > 0 && t.Variant() == v
+	return t != nil && t.program.usage.admitsOthers && t.Variant() == v
 }
 
 // Names implements params.Holder.

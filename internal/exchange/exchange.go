@@ -48,9 +48,13 @@ func Export(n *network.Network, selection params.Selection, path string) error {
 		return err
 	}
 	marks := fingerprint(n, weights)
-	arrays := []checkpoint.Array{{Name: fingerprintArray, Shape: []int{len(marks)}, Floats: marks}}
+	names := []string{fingerprintArray}
+	shapes := map[string][]int{fingerprintArray: {len(marks)}}
+	values := params.Computed{fingerprintArray: params.Given(marks)}
 	for _, w := range weights {
-		arrays = append(arrays, checkpoint.Array{Name: w.Name, Shape: w.Shape, Floats: n.Weights.Get(w.Name)})
+		names = append(names, w.Name)
+		shapes[w.Name] = w.Shape
+		values[w.Name] = func() []float32 { return n.Weights.Get(w.Name) }
 	}
 	var ends []float32
 	for index, r := range n.Model.Base().Ranges {
@@ -61,9 +65,18 @@ func Export(n *network.Network, selection params.Selection, path string) error {
 		ends = append(ends, bounds.Min, bounds.Max)
 	}
 	if ends != nil {
-		arrays = append(arrays, checkpoint.Array{Name: rangesArray, Shape: []int{len(ends) / 2, 2}, Floats: ends})
+		names = append(names, rangesArray)
+		shapes[rangesArray] = []int{len(ends) / 2, 2}
+		values[rangesArray] = params.Given(ends)
 	}
-	return checkpoint.WriteFile(path, nil, slices.Values(arrays))
+	values = n.Engine.Paced(values) // a weight that is as in the file is decoded only in its turn
+	return checkpoint.WriteFile(path, nil, func(yield func(checkpoint.Array) bool) {
+		for _, name := range names {
+			if !yield(checkpoint.Array{Name: name, Shape: shapes[name], Floats: values[name]()}) {
+				return
+			}
+		}
+	})
 }
 
 // Import takes the weights of a file that is of the same model, classes and selection. Any other changes nothing.

@@ -22,8 +22,8 @@ func fingerprint(n *network.Network, weights []params.Info) (marks []float32) {
 	model := n.Model
 	classes := classesText(model.Labels(model.Base(), 0), model.NewClasses())
 	trained := weightsText(weights, n.Weights.Selection().AdapterScale())
-	for _, part := range [][]byte{model.Source().Data, []byte(classes), []byte(trained)} {
-		sum := sha256.Sum256(part)
+	sums := [][sha256.Size]byte{model.Source().Digest, sha256.Sum256([]byte(classes)), sha256.Sum256([]byte(trained))}
+	for _, sum := range sums {
 		for _, b := range sum[:digestBytes] {
 			marks = append(marks, float32(b))
 		}

@@ -44,11 +44,13 @@ type bothFilters struct {
 
 // Read implements [Reader].
 func (b bothFilters) Read(field, sample int, dst []float32) error {
-	if sample%2 == 1 {
+	if isAliased(sample) {
 		return b.aliased.ReadAliased(field, sample, dst)
 	}
 	return b.plain.Read(field, sample, dst)
 }
+
+func isAliased(sample int) bool { return sample%2 == 1 }
 
 // Mirroring says which samples augmentation flips from left to right.
 type Mirroring int

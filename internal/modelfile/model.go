@@ -3,6 +3,7 @@ package modelfile
 import (
 	"errors"
 	"slices"
+	"weak"
 
 	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/internal/setting"
@@ -30,8 +31,13 @@ type Options struct {
 // Model is a file in use. Its head and its metadata may change.
 type Model struct {
 	options Options
-	// source is the file that was given, and file the same with any new head.
-	source, file *File
+	// file is the one that was given, with any new head.
+	file *File
+	// source is zero until it is needed. heldBytes is the result of [Model.SourceBytes], unless unchecked points to the
+	// source's content.
+	source    Source
+	heldBytes int64
+	unchecked weak.Pointer[byte]
 	// variants starts with the base variant. The others are those that data sets have asked for, oldest first.
 	variants []*Variant
 	// newClasses marks the classes of a changed head that the source lacks. It is nil if the head has not changed.
@@ -49,7 +55,7 @@ const maxVariants = 4
 
 // New imports a file's base variant, and reads its metadata.
 func New(source *File, options Options) (*Model, error) {
-	m := &Model{options: options, source: source}
+	m := &Model{options: options}
 	if err := m.load(source); err != nil {
 		return nil, err
 	}
@@ -65,13 +71,16 @@ func (m *Model) load(file *File) error {
 	if err != nil {
 		return err
 	}
+	if m.file != nil && !m.HasNewHead() {
+		m.letGoOfSource()
+	}
 	m.file = file
 	m.variants = []*Variant{base}
 	return nil
 }
 
-// Source returns the file that the model was opened from.
-func (m *Model) Source() *File { return m.source }
+// HasNewHead reports whether the model's file is no longer the one that it was opened from.
+func (m *Model) HasNewHead() bool { return m.newClasses != nil }
 
 // File returns the source with any new head.
 func (m *Model) File() *File { return m.file }
@@ -104,7 +113,7 @@ func (m *Model) Variant(layout Layout) (*Variant, error) {
 }
 
 func (m *Model) importVariant(file *File, layout Layout) (*Variant, error) {
-	// As float32, constants of 8 bits take four times their size. That also covers the copies for a new head.
+	// That covers the copies for a new head, and the constants that are decoded.
 	if err := machine.CheckAddressSpace(4 * int64(len(file.Data))); err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func (n *Network) program(control loop.Control, l *feed.Loader, precision Precis
 		return nil, errors.New("the model's head was changed in the middle of this call")
 	}
 	if n.Engine.Trains(l) && (precision == Unrounded || !l.Variant.Quantized) {
-		return n.Engine.Training().Program(), nil
+		return n.Engine.TrainingProgram()
 	}
 	return n.Engine.Inference(l, func() (*ir.Graph, error) { return n.savedGraph(control, l.Variant) })
 }

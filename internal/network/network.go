@@ -128,12 +128,13 @@ func (n *Network) PrepareTraining(control loop.Control, samples feed.Subset) err
 	return n.Quant.FindClamps(control, samples)
 }
 
-// StartTraining compiles a program that trains on a loader, after [Network.PrepareTraining]. centring may be nil.
-func (n *Network) StartTraining(l *feed.Loader, centring engine.Centring) error {
+// StartTraining compiles a program that trains on samples like the given ones, after [Network.PrepareTraining].
+// centring may be nil.
+func (n *Network) StartTraining(samples feed.Subset, centring engine.Centring) error {
 	if err := n.Engine.Stop(); err != nil { // another goroutine may have compiled for inference since
 		return err
 	}
-	return n.Engine.StartTraining(l, n.Quant.UnadaptedGraph(l.Variant), centring)
+	return n.Engine.StartTraining(samples, n.Quant.UnadaptedGraph(samples.Loader.Variant), centring)
 }
 
 // Usage predicts what training a variant would take. centring may be nil.

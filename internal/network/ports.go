@@ -20,7 +20,7 @@ func (n *Network) SavedPorts() ([]tflite.Port, error) {
 		return base.Out, nil
 	}
 	// Only the ranges count here, so the weights need not be rounded and copied again.
-	data, err := n.Model.Encode(tflite.Changes{Ranges: n.Quant.MovedRanges()})
+	data, err := n.Engine.Encode(tflite.Changes{Ranges: n.Quant.MovedRanges()})
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Modified reports whether the network may compute something other than the file that it was opened from.
-func (n *Network) Modified() bool { return n.Weights.Modified() || n.Model.File() != n.Model.Source() }
+func (n *Network) Modified() bool { return n.Weights.Modified() || n.Model.HasNewHead() }
 
 // Encode returns the content of the model's file with the current weights and any changes of format. A quantized
 // model is calibrated first. A network that is neither modified nor described keeps its metadata.
@@ -22,7 +22,6 @@ func (n *Network) Encode(format tflite.Changes) ([]byte, error) {
 	if err != nil || !n.Modified() && !n.described {
 		return data, err
 	}
-	n.Engine.MakeRoomToCopy()
 	return n.Model.WithMetadata(data)
 }
 
@@ -30,22 +29,21 @@ func (n *Network) encodeWeights(control loop.Control, changes tflite.Changes) ([
 	if err := n.Calibrate(control); err != nil {
 		return nil, err
 	}
-	n.Engine.MakeRoomToCopy()
 	changes.Computed = n.Weights.Merged()
 	maps.Copy(changes.Computed, n.Quant.RoundedWeights())
 	changes.Ranges = n.Quant.MovedRanges()
-	return n.Model.Encode(changes)
+	return n.Engine.Encode(changes)
 }
 
 // savedGraph returns a copy of a variant's graph as it will be in the saved file.
 func (n *Network) savedGraph(control loop.Control, v *modelfile.Variant) (*ir.Graph, error) {
-	if !v.Quantized || !n.Modified() {
+	asInFile := !n.Modified() || !n.Weights.Modified() && len(n.Quant.MovedRanges()) == 0
+	if !v.Quantized || asInFile {
 		return n.Weights.Graph(v), nil
 	}
 	data, err := n.encodeWeights(control, tflite.Changes{})
 	if err != nil {
 		return nil, err
 	}
-	n.Engine.MakeRoomToCopy()
 	return n.Model.ImportSaved(data, v)
 }

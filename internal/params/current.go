@@ -48,11 +48,12 @@ func (s *Store) Merged() Computed {
 	return merged
 }
 
-// Differing returns the merged weights that do differ from the file's.
+// Differing returns the merged weights that do differ from the file's, as those with an adapter that adds do.
 func (s *Store) Differing() Computed {
 	weights := s.Merged()
 	maps.DeleteFunc(weights, func(name string, values func() []float32) bool {
-		return slices.Equal(values(), s.inFile(name))
+		_, adapted := s.adapters[name]
+		return !adapted && slices.Equal(values(), s.inFile(name))
 	})
 	return weights
 }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
 )
 
@@ -21,7 +20,7 @@ func (s *Store) NeedsFormerLayers(names []string) bool {
 	now, former := s.trainableIn(base.Graph, false), s.trainableIn(base.Graph, true)
 	var onlyNow, onlyFormer []string
 	for _, c := range base.Constants {
-		switch trains, trained := now.movesItself(c.Operand), former.movesItself(c.Operand); {
+		switch trains, trained := now.MovesItself(c.Operand), former.MovesItself(c.Operand); {
 		case trains && !trained:
 			onlyNow = append(onlyNow, c.Name)
 		case trained && !trains:
@@ -33,11 +32,6 @@ func (s *Store) NeedsFormerLayers(names []string) bool {
 		return slices.ContainsFunc(onlyFormer, listed)
 	}
 	return onlyNow != nil && len(names) > 0 && !slices.ContainsFunc(onlyNow, listed)
-}
-
-// movesItself reports whether an operand trains with no adapter.
-func (t Trainable) movesItself(id ir.OperandID) bool {
-	return t.Has(id) && !slices.ContainsFunc(t.Adapters, func(a Adapter) bool { return a.Filter == id })
 }
 
 // UseFormerLayers makes this and every later selection follow the former rules. It drops the adapters that those have

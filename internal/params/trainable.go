@@ -23,6 +23,11 @@ func (t Trainable) Has(id ir.OperandID) bool {
 	return found
 }
 
+// MovesItself reports whether an operand trains with no adapter.
+func (t Trainable) MovesItself(id ir.OperandID) bool {
+	return t.Has(id) && !slices.ContainsFunc(t.Adapters, func(a Adapter) bool { return a.Filter == id })
+}
+
 // Selection returns what trains.
 func (s *Store) Selection() Selection { return s.selection }
 

@@ -117,9 +117,24 @@ func (c *Calibrator) UnadaptedGraph(v *modelfile.Variant) *ir.Graph {
 
 func (c *Calibrator) unrounded(v *modelfile.Variant, graph *ir.Graph) *ir.Graph {
 	if len(v.Ranges) > 0 {
-		removeFakeQuantization(graph, v.Graph, c.weights.Trainable(v).Operands, c.Clamps())
+		trainable := c.weights.Trainable(v)
+		removeFakeQuantization(graph, v.Graph, trainable.Operands, c.Clamps())
+		allowDynamicRange(graph, v.Ranges, trainable.MovesItself)
 	}
 	return graph
+}
+
+// Varying marks the operands of a variant that may change as it trains: those that follow a trainable weight, a live
+// range or a random op.
+func (c *Calibrator) Varying(v *modelfile.Variant) []bool {
+	sources := c.weights.Trainable(v).Operands
+	live := liveRanges(v.Graph, sources)
+	for _, node := range v.Nodes {
+		if q, ok := storedRange(node); ok && live[q.Range] || node.Random() {
+			sources = append(sources, node.Out[0])
+		}
+	}
+	return v.Downstream(sources)
 }
 
 // Calibrate fits the ranges to the current weights and rounds those, unless it has done so. With no samples it cannot,

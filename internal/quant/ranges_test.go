@@ -2,6 +2,7 @@ package quant
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,6 +60,22 @@ func TestOnlyWhatFollowsTheTrainableWeightsLosesItsRounding(t *testing.T) {
 	assert.Equal(t, []ir.Quantize{input, {Bounds: span(0, inf)}, free, free}, remaining(filters, nil))
 	assert.Equal(t, []ir.Quantize{input, {Step: 1, Bounds: span(0, 255)}, {Bounds: span(-inf, 9)}, free},
 		remaining(filters[1:], map[int]ir.Clamp{2: span(-inf, 9)}))
+}
+
+func TestFrozenDenseLayersAfterATrainableOneRoundAsTheyRun(t *testing.T) {
+	g, filters := layers(t)
+	roundings := func(trainable ...ir.OperandID) (list []ir.InputRounding) {
+		graph := g.Clone()
+		removeFakeQuantization(graph, g, trainable, nil)
+		allowDynamicRange(graph, g.Ranges, func(id ir.OperandID) bool { return slices.Contains(trainable, id) })
+		for _, filter := range filters {
+			list = append(list, graph.Operands[filter].Stored.Inputs)
+		}
+		return list
+	}
+	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Asymmetric}, roundings(filters[0]))
+	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Unrounded}, roundings(filters...))
+	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Unrounded}, roundings())
 }
 
 func TestCalibrationSeesValuesBeforeTheyAreClamped(t *testing.T) {

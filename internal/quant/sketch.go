@@ -3,6 +3,7 @@ package quant
 import (
 	"math/rand/v2"
 
+	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
@@ -107,6 +108,8 @@ func (c *Calibrator) sketchInputs(
 	if b.Err() != nil {
 		return nil, b.Err()
 	}
+	release := c.engine.Hold(sketchBytes(sketches))
+	defer release()
 	signs := rand.New(rand.NewPCG(0, 0))
 	return sketches, c.engine.Probe(control, graph, samples, func(output []float32) {
 		for _, s := range owners {
@@ -114,6 +117,13 @@ func (c *Calibrator) sketchInputs(
 			output = output[s.channels:]
 		}
 	})
+}
+
+func sketchBytes(sketches map[string]*inputSketch) (bytes int64) {
+	for _, s := range sketches {
+		bytes += dtype.Float32.Bytes(len(s.values))
+	}
+	return bytes
 }
 
 // someRows reads x as rows of that many channels, and returns at most limit from all over it, as one vector.

@@ -40,6 +40,9 @@ type rounder struct {
 func (c *Calibrator) roundWeights(
 	control loop.Control, samples feed.Subset, ranges map[int]ir.Clamp,
 ) (params.Computed, error) {
+	if err := c.engine.MakeWay(); err != nil {
+		return nil, err
+	}
 	r := &rounder{
 		Calibrator: c,
 		control:    control.Exclusive(), // another goroutine would replace the engine's program
@@ -104,6 +107,8 @@ func (r *rounder) search(sketched feed.Subset, goal, lowest float64) (params.Com
 	if err != nil {
 		return nil, err
 	}
+	release := r.engine.Hold(sketchBytes(sketches))
+	defer release()
 	best := -1
 	for i, share := range shares {
 		values, err := r.round(sketches, share)
@@ -129,7 +134,9 @@ func (r *rounder) round(sketches map[string]*inputSketch, share float32) (params
 	if err := r.control.Err(); err != nil {
 		return nil, err
 	}
-	r.engine.MakeRoomToCopy()
+	if err := r.engine.MakeWay(); err != nil {
+		return nil, err
+	}
 	return r.withCorrectedBiases(r.roundFilters(r.variant, r.filters, sketches, share))
 }
 
@@ -137,7 +144,7 @@ func (r *rounder) round(sketches map[string]*inputSketch, share float32) (params
 func (c *Calibrator) roundFilters(
 	v *modelfile.Variant, filters map[ir.OperandID]string, sketches map[string]*inputSketch, share float32,
 ) params.Computed {
-	trained := c.weights.Merged()
+	trained := c.engine.Paced(c.weights.Merged())
 	rounded := params.Computed{}
 	for id, name := range filters {
 		values := trained[name]()
@@ -153,7 +160,7 @@ func (r *rounder) withCorrectedBiases(rounded params.Computed) (params.Computed,
 	if r.means == nil {
 		return rounded, nil
 	}
-	trained := r.weights.Merged()
+	trained := r.engine.Paced(r.weights.Merged())
 	roundingError := func(filter ir.OperandID) []float32 {
 		name := r.filters[filter]
 		if rounded[name] == nil {
@@ -172,10 +179,9 @@ func (r *rounder) withCorrectedBiases(rounded params.Computed) (params.Computed,
 
 // savedLoss is the loss of the file that has some values in the place of the trained ones.
 func (r *rounder) savedLoss(values params.Computed) (float64, error) {
-	r.engine.MakeRoomToCopy()
 	changes := tflite.Changes{Computed: r.weights.Merged(), Ranges: r.ranges}
 	maps.Copy(changes.Computed, values)
-	data, err := r.model.Encode(changes)
+	data, err := r.engine.Encode(changes)
 	if err != nil {
 		return 0, err
 	}
@@ -192,12 +198,12 @@ func (r *rounder) loss(graph *ir.Graph) (float64, error) {
 	if err := r.engine.ReleaseInference(); err != nil {
 		return 0, err
 	}
-	program, err := r.engine.Inference(samples.Loader, func() (*ir.Graph, error) { return graph, nil })
-	if err != nil {
-		return 0, err
-	}
 	total := 0.0
-	err = samples.EachBatch(r.control, func() error {
+	err := samples.EachBatch(r.control, func() error {
+		program, err := r.engine.Inference(samples.Loader, func() (*ir.Graph, error) { return graph, nil })
+		if err != nil {
+			return err
+		}
 		mean, err := program.Run(samples.Loader, exec.MeanLoss)
 		total += mean * float64(samples.Loader.Len())
 		return err

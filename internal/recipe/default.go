@@ -42,6 +42,13 @@ func (Default) Plan(run *Run) error {
 // Prepare implements [Recipe].
 func (Default) Prepare(control loop.Control, run *Run) error {
 	n := run.network
+	if err := n.Engine.Stop(); err != nil {
+		return err
+	}
+	run.addSyntheticSamples()
+	if err := run.cacheFeatures(control); err != nil {
+		return err
+	}
 	if err := n.PrepareTraining(control, run.calibration); err != nil {
 		return err
 	}
@@ -49,7 +56,7 @@ func (Default) Prepare(control loop.Control, run *Run) error {
 		return err
 	}
 	run.keepBaseline()
-	if err := run.startRehearsal(control); err != nil {
+	if err := run.labelSyntheticSamples(control); err != nil {
 		return err
 	}
 	multiplier, err := run.linearProbe(control)

@@ -2,6 +2,8 @@ package recipe
 
 import (
 	"github.com/hone/hone/internal/engine"
+	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/ir/train"
@@ -16,8 +18,8 @@ func listBytes(samples, validated int) int64 {
 }
 
 // admit reserves the memory that the run holds beside its programs. It refuses a run of which any stage would not fit
-// the memory limit, with a limit that suits all.
-func (r *Run) admit() error {
+// the memory limit, with a limit that suits all. It returns the room for caches.
+func (r *Run) admit() (spare int64, err error) {
 	n, loader := r.network, r.train.Loader
 	held := listBytes(r.train.Count+r.validation.Count, r.validation.Count)
 	var synthetic int
@@ -32,16 +34,45 @@ func (r *Run) admit() error {
 	}
 	n.Engine.Reserve(held)
 	if !n.Engine.Tight() {
-		return nil
+		return engine.MaxCacheBytes, nil
 	}
 	stage, err := probe.bytes(n, loader.Variant, loader.Losses)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = n.Engine.Admit(stage, func() (engine.Usage, error) {
+	spare, err = n.Engine.Admit(stage, func() (engine.Usage, error) {
 		return r.recipe.Usage(n, loader.Variant, loader.Losses)
 	})
-	return err
+	return min(spare, engine.MaxCacheBytes), err
+}
+
+// cacheFeatures runs the frozen backbone once for all that follows, if the run has a linear probe on all its samples,
+// which takes as long.
+func (r *Run) cacheFeatures(control loop.Control) error {
+	n, v := r.network, r.train.Loader.Variant
+	_, probeable := r.probeableHead()
+	augments := r.options.Augment == On || n.Weights.Selection().SpansEveryLayer()
+	if !probeable || !feed.IsFixed(r.data) || augments || r.train.Count > maxProbeSamples {
+		return nil
+	}
+	room := r.spare
+	if !v.Quantized && n.Engine.Tight() { // the program that trains will serve no other data
+		forward, err := n.Engine.ForwardBytes(v, r.train.Loader.Losses)
+		if err != nil {
+			return err
+		}
+		room -= forward
+	}
+	subsets := []feed.Subset{r.train, r.train.Loader.Listed(r.rehearsal.samples()), r.calibration}
+	switch {
+	case !r.validates():
+		subsets = append(subsets, r.firstBatch())
+	case r.validationIsFixed:
+		subsets = append(subsets, r.validation)
+	default:
+		return nil
+	}
+	return n.Engine.CacheFeatures(control, n.Quant.Varying(v), room, subsets...)
 }
 
 // Forecast bounds the memory of a run beside its training, from before its data is decoded and its head is fitted.

@@ -37,7 +37,8 @@ func (Plain) Prepare(control loop.Control, run *Run) error {
 	if err := run.scoreBefore(control); err != nil {
 		return err
 	}
-	if err := run.startRehearsal(control); err != nil {
+	run.addSyntheticSamples()
+	if err := run.labelSyntheticSamples(control); err != nil {
 		return err
 	}
 	if err := ensureTraining(control, n, run.calibration); err != nil {
@@ -68,7 +69,7 @@ func ensureTraining(control loop.Control, n *network.Network, samples feed.Subse
 	if err := n.PrepareTraining(control, samples); err != nil {
 		return err
 	}
-	return n.StartTraining(samples.Loader, nil)
+	return n.StartTraining(samples, nil)
 }
 
 // Score implements [Recipe].

@@ -53,10 +53,11 @@ func (r *Run) planProtection(byDefault bool) {
 	r.protects = canForget && r.options.Protect.or(byDefault)
 }
 
-// startRehearsal adds synthetic samples to the training data, if the run protects classes.
-func (r *Run) startRehearsal(control loop.Control) error {
+// addSyntheticSamples adds them to the training data, if the run protects classes. They have no labels until
+// [Run.labelSyntheticSamples].
+func (r *Run) addSyntheticSamples() {
 	if !r.protects {
-		return nil
+		return
 	}
 	count := maxSynthetic
 	if r.headOnly {
@@ -73,14 +74,21 @@ func (r *Run) startRehearsal(control loop.Control) error {
 		made.sources = append(made.sources, r.train.Order[int64(i)*int64(r.train.Count)/int64(count)])
 		made.numbers = append(made.numbers, int32(r.data.Len()+i))
 	}
+	r.rehearsal = made
+	r.train.Loader.Sampling.Synthetic = made
+}
+
+// labelSyntheticSamples gives any that there are the model's own answers.
+func (r *Run) labelSyntheticSamples(control loop.Control) error {
+	made, loader := r.rehearsal, r.train.Loader
+	if made == nil {
+		return nil
+	}
 	graph, err := r.oldClassesGraph()
 	if err != nil {
 		return err
 	}
-	loader := r.train.Loader
-	r.rehearsal = made
-	loader.Sampling.Synthetic = made
-	made.softLabels = make([]float32, 0, count*loader.Variant.Classes(0))
+	made.softLabels = make([]float32, 0, len(made.numbers)*loader.Variant.Classes(0))
 	return r.network.Engine.Probe(control, graph, loader.Listed(made.numbers), func(probabilities []float32) {
 		made.softLabels = append(made.softLabels, probabilities...)
 	})

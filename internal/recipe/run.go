@@ -35,10 +35,15 @@ type Run struct {
 	// train and validation are the two parts of the data. train's order is sorted. validation may be empty, and has
 	// an order only if it was held out of the training data.
 	train, validation feed.Subset
+	// validationIsFixed says that its samples are the same at each reading.
+	validationIsFixed bool
 	// calibration is the training samples that the model is measured on, read with no cache or augmentation.
 	calibration feed.Subset
 	// epochOrder is reused for each epoch's samples.
 	epochOrder []int32
+
+	// spare is what the memory limit leaves throughout the run, up to the bound on caches.
+	spare int64
 
 	position Position
 	// resumed is nil for a new run. centres is nil unless the weights come from a checkpoint.
@@ -123,6 +128,7 @@ func (r *Run) SetData(control loop.Control, data dataset.Dataset, all feed.Subse
 	}
 	r.train = loader.Listed(trained)
 	r.validation = loader.Fork().Listed(held)
+	r.validationIsFixed = feed.IsFixed(data)
 	return nil
 }
 
@@ -132,6 +138,7 @@ func (r *Run) SetValidationData(control loop.Control, data dataset.Dataset, all 
 		return errors.New("it does not have the same targets as the training data")
 	}
 	r.validation = all
+	r.validationIsFixed = feed.IsFixed(data)
 	_, err := task.Scan(control, all.Loader, data, digest)
 	return err
 }
@@ -210,14 +217,18 @@ func (r *Run) trainable() params.Trainable {
 // those of the checkpoint that the weights will come from.
 func (r *Run) Prepare(control loop.Control, centres Centres) error {
 	r.centres = centres
-	if err := r.admit(); err != nil {
+	var err error
+	r.spare, err = r.admit()
+	if err != nil {
 		return err
 	}
 	model := r.network.Model
 	// Metadata that cannot be written is better found before the work of training.
+	r.network.Engine.MakeRoomToCopy()
 	if _, err := model.WithMetadata(model.File().Data); err != nil {
 		return err
 	}
+	r.network.Engine.MakeRoomToCopy()
 	r.calibration = r.train.Fork().Spread(quant.CalibrationSamples)
 	r.network.Quant.SetWidenOnly(r.protects)
 	return r.withTrainingNeed(r.recipe.Prepare(control, r))
@@ -316,7 +327,11 @@ func (r *Run) Step() error {
 func (r *Run) trainOnBatch() (loss float64, samples int, err error) {
 	loader, engine := r.train.Loader, r.network.Engine
 	if r.headOnly {
-		mean, err := engine.Training().Program().Run(loader, exec.MeanLoss)
+		program, err := engine.TrainingProgram()
+		if err != nil {
+			return 0, 0, err
+		}
+		mean, err := program.Run(loader, exec.MeanLoss)
 		return mean * float64(loader.Len()), loader.Len(), err
 	}
 	step := len(r.position.Epochs)*r.StepsPerEpoch() + r.position.Current.Steps
@@ -345,7 +360,7 @@ func (r *Run) backOff(err error) error {
 // Close calibrates a quantized model while the data is still there, and frees what the run holds.
 func (r *Run) Close(control loop.Control) error {
 	n := r.network
-	errs := []error{n.ReleaseSamples(control, r.recipe.ReplaySamples), r.ReleaseBestWeights()}
+	errs := []error{n.ReleaseSamples(control, r.recipe.ReplaySamples), r.ReleaseBestWeights(), n.Engine.DropFeatures()}
 	if training := n.Engine.Training(); training != nil {
 		errs = append(errs, training.DropCache())
 	}

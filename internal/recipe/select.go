@@ -88,13 +88,19 @@ func (r *Run) score(control loop.Control, samples feed.Subset) (scores feed.Scor
 	return scores, sum, err
 }
 
+// firstBatch returns one batch of the training samples, as they are.
+func (r *Run) firstBatch() feed.Subset {
+	samples := r.train.Fork()
+	samples.Count = min(samples.Count, samples.Loader.BatchSize())
+	return samples
+}
+
 // validate scores the validation data. Without any it scores one batch, only to make sure that the last update did
 // not wreck the model, and returns empty scores.
 func (r *Run) validate(control loop.Control) (feed.Scores, float64, error) {
 	samples := r.validation
 	if !r.validates() {
-		samples = r.train.Fork()
-		samples.Count = min(samples.Count, samples.Loader.BatchSize())
+		samples = r.firstBatch()
 	}
 	scores, sum, err := r.score(control, samples)
 	if err != nil {

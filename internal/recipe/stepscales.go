@@ -34,7 +34,7 @@ func startScaled(
 			return err
 		}
 	}
-	if err := n.StartTraining(samples.Loader, scaling); err != nil {
+	if err := n.StartTraining(samples, scaling); err != nil {
 		return err
 	}
 	setStepScales(n, scaling, multiplier)

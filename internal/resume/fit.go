@@ -45,7 +45,7 @@ func (c *Checkpointer) StartFit(run *recipe.Run) (*Fit, error) {
 			"to go on from it, make a new trainer")
 	}
 	n := c.network
-	f.sourceIsResult = c.manager.HasResult(n.Model.Source().Data)
+	f.sourceIsResult = c.manager.HasResult(n.Model.Source().Digest)
 	if f.sourceIsResult && n.Modified() {
 		// The program has set the weights that led to this model in the first place.
 		if err := n.Reset(); err != nil {

@@ -21,7 +21,7 @@ type job struct {
 	weightsIn       string
 	// advises says that the command looks for a better range of pixels.
 	advises bool
-	// opened is the model, once it has been read.
+	// opened is the model, from when it has been read until its data is decoded.
 	opened *hone.Model
 }
 
@@ -109,6 +109,7 @@ func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(d
 			return err
 		}
 		err := withDecoded(ctx, trainer, files, func(data dataset.Dataset) error {
+			j.opened = nil // so that the file need not stay in memory beside its copy with a new head
 			if j.config.Note != nil {
 				forwardNotes(data, j.config.Note)
 			}

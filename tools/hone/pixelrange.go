@@ -29,7 +29,7 @@ func noteBetterRange(ctx context.Context, trainer *hone.Trainer, data dataset.Da
 
 // withSuggestedRange adds the range that suits a model best to the error which asks for one.
 func (j *job) withSuggestedRange(ctx context.Context, data dataset.Dataset, err error) error {
-	if !errors.Is(err, hone.ErrNoPixelScaling) {
+	if !errors.Is(err, hone.ErrNoPixelScaling) || j.opened == nil {
 		return err
 	}
 	config := hone.Config{

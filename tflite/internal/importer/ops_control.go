@@ -231,7 +231,8 @@ func convertReadVariable(c *call) id {
 	abortUnless(ok && len(c.op.Outputs) == 1,
 		"the variable %s is read before anything gives it a value", c.resourceName())
 	if current.id != ir.None {
-		current.id = c.reinterpret(current.id, current.storedAs, c.op.Outputs[0])
+		t := c.op.Outputs[0]
+		current.id = c.fakeQuantize(c.reinterpret(current.id, current.storedAs, t), t)
 	}
 	return c.setOutputValues(current.value)
 }

@@ -140,10 +140,13 @@ func (c *call) loadState(input int, shape ir.Shape) id {
 		abortOn(current.err)
 		return c.Reshape(current.id, shape)
 	}
+	var first id
 	if c.value(input).id != ir.None {
-		return c.valueAtStart(t, c.Reshape(c.input(input), shape), nil)
+		first = c.Reshape(c.input(input), shape)
+	} else {
+		first = c.Full(shape, 0)
 	}
-	return c.valueAtStart(t, c.Full(shape, 0), nil)
+	return c.fakeQuantize(c.valueAtStart(t, first, nil), t)
 }
 
 // storeState makes x the state in an input.

@@ -39,7 +39,7 @@ func TestHowLayersRoundTheirInputs(t *testing.T) {
 	}{
 		"dense":        {"FULLY_CONNECTED", "", "", nil, dims{1, 2}, dims{2, 2}, scales{1, 2}, ir.Symmetric},
 		"its option":   {"FULLY_CONNECTED", "", "", asymmetric, dims{1, 2}, dims{2, 2}, scales{1}, ir.Asymmetric},
-		"int8 input":   {"FULLY_CONNECTED", "", "int8", nil, dims{1, 2}, dims{2, 2}, scales{1}, ir.Asymmetric},
+		"int8 input":   {"FULLY_CONNECTED", "", "int8", nil, dims{1, 2}, dims{2, 2}, scales{1}, ir.Unrounded},
 		"int16 input":  {"FULLY_CONNECTED", "", "int16", nil, dims{1, 2}, dims{2, 2}, scales{1}, ir.Unrounded},
 		"weights only": {"FULLY_CONNECTED", "DEQUANTIZE", "", nil, dims{1, 2}, dims{2, 2}, scales{1}, ir.Unrounded},
 		"product":      {"BATCH_MATMUL", "", "", asymmetric, dims{1, 2}, dims{2, 2}, scales{1}, ir.Asymmetric},

@@ -22,19 +22,14 @@ func (f *File) findInputRoundings() {
 	}
 }
 
-// inputRounding is how LiteRT's reference kernel rounds the input that it multiplies by a filter of integers.
-// An input that is stored in 8 bits has a zero point of its own.
+// inputRounding is how LiteRT's reference kernel rounds an input of floats that it multiplies by a filter of integers.
 func (op *Operator) inputRounding(filter *Tensor) ir.InputRounding {
 	input := op.Input(0)
 	if layer := op.Traits.Layer; layer != nil {
 		input = op.Input(layer.Input)
 	}
 	switch {
-	case input == nil || input == filter:
-		return ir.Unrounded
-	case input.Type == "int8" || input.Type == "uint8":
-		return ir.Asymmetric
-	case input.Type != "float32":
+	case input == nil || input.Type != "float32":
 		return ir.Unrounded
 	case op.roundsAsymmetrically(input, filter):
 		return ir.Asymmetric

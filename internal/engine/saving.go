@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"github.com/hone/hone/internal/params"
+	"github.com/hone/hone/tflite"
+)
+
+// This file keeps the rounding of weights, and the encoding of a model's file, within the memory limit.
+
+// AdmitSaving checks that the model's file can be encoded. A program that trains has left room for that.
+func (e *Engine) AdmitSaving() error {
+	if e.training != nil || !e.Tight() {
+		return nil
+	}
+	if lacking := e.savingBytes() - e.Spare(); lacking > 0 {
+		return e.Refuse(lacking)
+	}
+	return nil
+}
+
+// MakeRoomToCopy is [Engine.MakeRoom] for encoding the model's file, or for importing the result.
+func (e *Engine) MakeRoomToCopy() { e.MakeRoom(2 * e.savingBytes()) }
+
+// MakeWay frees what the programs can do without, if saving or calibrating would not fit beside that.
+func (e *Engine) MakeWay() (err error) {
+	if t := e.training; t != nil {
+		bytes := max(t.program.usage.between, e.savingBytes())
+		if !e.fitsBesidePrograms(bytes) {
+			err = e.ReleaseInference()
+		}
+		e.vacateFor(bytes)
+	}
+	e.MakeRoomToCopy()
+	return err
+}
+
+// Encode returns the content of the model's file with the changes.
+func (e *Engine) Encode(changes tflite.Changes) ([]byte, error) {
+	if err := e.MakeWay(); err != nil {
+		return nil, err
+	}
+	changes.Computed = e.Paced(changes.Computed)
+	data, err := e.model.Encode(changes)
+	e.MakeRoomToCopy()
+	return data, err
+}
+
+// Paced returns the same weights. Now and then, before it computes one, it makes room for the work on that. The garbage
+// of those before would otherwise gather beside the copies of the file.
+func (e *Engine) Paced(weights params.Computed) params.Computed {
+	const leastBytes = 1 << 20
+	base := e.model.Base()
+	room := max(e.roundingBytes(base).working, leastBytes)
+	used := room
+	paced := params.Computed{}
+	for name, compute := range weights {
+		paced[name] = compute
+		id, known := base.Operand(name)
+		if !known {
+			continue
+		}
+		bytes := workingCopies * floatBytes * int64(base.Shape(id).Size())
+		paced[name] = func() []float32 {
+			used += bytes
+			if used > room {
+				used = bytes
+				e.MakeRoom(room + int64(len(base.File.Data))) // a new file's pages count only once they are written
+			}
+			return compute()
+		}
+	}
+	return paced
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package hostmem
+
+// Discard does nothing on this system.
+func Discard([]byte) {}
