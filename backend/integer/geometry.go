@@ -75,8 +75,16 @@ type band struct{ image, first, rows int }
 // nextBand returns the band that starts at a row, counted through all images of that height, and ends by another.
 // It has at most limit rows, and leaves no stub to the last band of its image.
 func nextBand(row, end, height, limit int) band {
-	b := band{image: row / height, first: row % height}
-	left := min(end-row, height-b.first)
-	b.rows = ceilDiv(left, ceilDiv(left, limit))
+	b := band{first: row}
+	if row >= height { // dividing takes as long as a tiny layer's loop
+		b = band{image: row / height, first: row % height}
+	}
+	b.rows = min(end-row, height-b.first)
+	switch {
+	case b.rows >= 2*limit:
+		b.rows = limit
+	case b.rows > limit:
+		b.rows = (b.rows + 1) / 2
+	}
 	return b
 }

@@ -13,6 +13,8 @@ type panel struct {
 	// padded is the sum of the widths of the panels before it.
 	padded int
 	group  int
+	// alike is the number of panels from this one on that one GEMM can cover: whole ones of one width and group.
+	alike int
 }
 
 // panelsOf splits the channels of each group.
@@ -25,6 +27,13 @@ func panelsOf(set *quantized.Set, channels, groups int) (panels []panel) {
 		panels = append(panels, p)
 		start += p.channels
 		padded += p.width
+	}
+	for i := len(panels) - 1; i >= 0; i-- {
+		p := &panels[i]
+		p.alike = 1
+		if i+1 < len(panels) && panels[i+1].group == p.group && panels[i+1].channels == p.width {
+			p.alike += panels[i+1].alike
+		}
 	}
 	return panels
 }

@@ -11,17 +11,20 @@ import (
 // product is the plan of a layer as integer GEMMs. The input is staged a band at a time, with its padding, so that
 // every output pixel is a row of one GEMM. Each panel of the filter then goes over the band.
 //
-// A panel is packed from the file's own bytes as it is needed, so a filter is held once. Only where that would take
-// a good part of the layer's time does a small filter keep its panels.
+// A filter is held once, in the file's own bytes: a panel is packed from those as it is needed, and a few rows are
+// multiplied by them directly. Only a small filter, which the kernels that pack do not suit, keeps its panels.
 type product struct {
 	layer
 	set *quantized.Set
 	// transposed is nil except in a gradient.
 	transposed *transposedFilter
 
-	panels      []panel
-	layout      panelLayout
-	keepsPanels bool
+	// widePanels is the number of panels, less a last one that is narrower than the first.
+	panels     []panel
+	widePanels int
+	layout     panelLayout
+	// keepsPanels says that the filter lies in that layout, and usesDots that it needs no panels.
+	keepsPanels, usesDots bool
 	// depth is the padded number of terms in a sum.
 	depth int
 
@@ -52,20 +55,23 @@ const (
 	// packingPixels, as far as maxBandBytes allow.
 	packingPixels = 256
 	maxBandBytes  = 384 << 10
-	// A filter keeps its panels if it has at most smallFilterBytes, or at most keptFilterBytes and meets fewer than
-	// fewPixels at a time.
+	// A filter of up to smallFilterBytes keeps its panels.
 	smallFilterBytes = 16 << 10
-	keptFilterBytes  = 128 << 10
-	fewPixels        = 32
+	// Up to fewPixels at a time are multiplied by a larger one without packing it.
+	fewPixels = 12
 )
 
 // newProduct takes the bias of a layer that gives levels, or nil.
 func newProduct(set *quantized.Set, l layer, bias []float32, load backend.Workload) *product {
 	p := &product{layer: l, set: set.Fitted(l.out / l.groups)}
 	p.panels = panelsOf(p.set, l.out, l.groups)
+	p.widePanels = len(p.panels)
+	if p.panels[p.widePanels-1].channels < p.panels[0].channels {
+		p.widePanels--
+	}
+	p.pitch = l.across.reach(l.across.out) * l.in
 	p.layout = panelLayout{set: p.set, groups: l.groups, run: p.runLength(), unsigned: l.filter.Type == dtype.Uint8}
 	p.depth = p.layout.depth(l.taps() * l.in / l.groups)
-	p.pitch = l.across.reach(l.across.out) * l.in
 	rows := l.down.out
 	if p.joinsImages() {
 		rows *= l.images * load.MicroBatch
@@ -74,23 +80,33 @@ func newProduct(set *quantized.Set, l layer, bias []float32, load backend.Worklo
 	if l.isGradient {
 		p.transposed = newTransposedFilter(p.set, l.filter)
 	} else {
-		bytes := len(l.filter.Bytes)
-		worthKeeping := bytes <= smallFilterBytes || bytes <= keptFilterBytes && pixels < fewPixels && !load.LowMemory
-		p.keepsPanels = worthKeeping && l.filter.Type != dtype.Int4
+		p.keepsPanels = len(l.filter.Bytes) <= smallFilterBytes && l.filter.Type != dtype.Int4 && l.filter.blocks() == 1
+		p.usesDots = !p.keepsPanels && pixels <= fewPixels && p.suitsDots()
 	}
-	p.splitsPanels = len(p.panels) >= load.Parts && (pixels < l.out || rows < load.Parts)
+	p.splitsPanels = p.widePanels >= load.Parts && (pixels < l.out || rows < load.Parts)
 	p.bandRows = min(p.idealBandRows(), rows)
 	p.planScratch()
 	p.tables = sync.OnceValue(func() *tables { return newTables(p, bias) })
 	return p
 }
 
-// runLength is the number of a sum's terms whose activations lie together: a row of the window, or else a tap.
+// runLength is the number of a sum's terms whose activations lie together: a tap, a row of the window, or all of it.
 func (p *product) runLength() int {
-	if p.groups == 1 && p.across.Dilation == 1 {
-		return p.across.taps * p.in
+	row := p.across.taps * p.in
+	switch {
+	case p.groups > 1 || p.across.Dilation > 1:
+		return p.in / p.groups
+	case row < p.pitch || p.down.Dilation > 1:
+		return row
 	}
-	return p.in / p.groups
+	return p.down.taps * row
+}
+
+// suitsDots reports whether the filter is plain int8, and its rows are whole runs. Each worker may have just one panel.
+func (p *product) suitsDots() bool {
+	f := p.filter
+	isPlain := f.Type == dtype.Int8 && f.blocks() == 1 && p.groups == 1
+	return isPlain && p.layout.run == f.columns && p.set.HasDot(f.columns, p.panels[0].channels)
 }
 
 // joinsImages reports whether a micro-batch is one column of pixels. With a window, or with parameters for each
@@ -126,7 +142,7 @@ func (p *product) planScratch() {
 	width, pixels := p.panels[0].width, p.bandRows*p.across.out
 	// The last step of a sum may read past the band, into values that its weights ignore.
 	p.staged = s.take((p.down.reach(p.bandRows)*p.pitch + quantized.Step) * p.set.ValueBytes())
-	if !p.keepsPanels {
+	if !p.keepsPanels && !p.usesDots {
 		p.packed = s.take(p.depth * width)
 	}
 	if p.filter.Type == dtype.Int4 || p.isGradient && p.filter.blocks() > 1 {
@@ -135,7 +151,9 @@ func (p *product) planScratch() {
 	if paddedChannels(p.panels) > p.out {
 		p.ragged = s.take(pixels * width * p.resultBytes())
 	}
-	p.paddedBias = s.take(int(dtype.Float32.Bytes(width)))
+	if !p.output.IsSet() {
+		p.paddedBias = s.take(int(dtype.Float32.Bytes(width)))
+	}
 	if p.filter.hasZeroPoints() {
 		p.rowSums = s.take(int(dtype.Float32.Bytes(pixels * p.set.PanelWidth(1))))
 	}

@@ -32,24 +32,29 @@ func (k *productKernel) run(r *backend.Run) {
 	}
 	panels := k.panels
 	if k.splitsPanels {
-		from, to := r.Range(len(panels))
-		panels = panels[from:to]
+		panels = k.ownPanels(r)
 	} else {
 		row, end = r.Range(end)
 	}
 	for row < end && len(panels) > 0 {
 		b := nextBand(row, end, down.out, k.bandRows)
-		if whole := b.rows / k.set.TileRows() * k.set.TileRows(); k.across.out == 1 && whole > 0 && row+b.rows < end {
-			b.rows = whole
-		}
 		k.runBand(r, down, b, panels)
 		row += b.rows
 	}
 }
 
+// ownPanels returns a partition's panels. A narrow last one goes with the one before, as dots need whole blocks.
+func (k *productKernel) ownPanels(r *backend.Run) []panel {
+	from, to := r.Range(k.widePanels)
+	if from < to && to == k.widePanels {
+		to = len(k.panels)
+	}
+	return k.panels[from:to]
+}
+
 func (k *productKernel) runBand(r *backend.Run, down axis, b band, panels []panel) {
 	gemm := quantized.GEMM{
-		Rows: k.t.rows[:b.rows*k.across.out], Segments: k.t.segments, Depth: k.depth / len(k.t.segments),
+		Rows: k.t.rows[:b.rows*k.across.out], Segments: k.t.segments, Depth: roundUp(k.layout.run, quantized.Step),
 	}
 	span := k.t.span[:]
 	switch {
@@ -67,15 +72,22 @@ func (k *productKernel) runBand(r *backend.Run, down axis, b band, panels []pane
 	k.stage(staged, image, down.window(b.first, b.rows), uint8(span[spanZeroPoint]))
 
 	results := k.outs.Bytes(r)[(b.image*down.out+b.first)*k.across.out*k.out*k.resultBytes():]
-	group := -1
-	for i := range panels {
-		p := &panels[i]
-		if p.group != group {
-			group = p.group
+	for group := -1; len(panels) > 0; {
+		if panels[0].group != group {
+			group = panels[0].group
 			gemm.A = staged[group*(k.in/k.groups)*k.set.ValueBytes():]
 			k.sumRows(r, &gemm)
 		}
-		k.runPanel(r, &gemm, p, results[p.start*k.resultBytes():])
+		if k.usesDots {
+			k.runDots(r, &gemm, panels, results)
+			return
+		}
+		gemm.Panels = 1
+		if k.keepsPanels {
+			gemm.Panels = min(panels[0].alike, len(panels))
+		}
+		k.runPanels(r, &gemm, &panels[0], results)
+		panels = panels[gemm.Panels:]
 	}
 }
 
@@ -112,78 +124,92 @@ func (k *productKernel) sumRows(r *backend.Run, gemm *quantized.GEMM) {
 	gemm.RowParameters, gemm.RowStride = sums.Floats, sums.Stride
 }
 
-// packedPanel returns a panel of the filter, which it packs unless the filter is kept so.
-func (k *productKernel) packedPanel(r *backend.Run, p *panel) []byte {
-	if k.keepsPanels {
-		return k.weights.Memory[p.padded*k.depth:]
-	}
-	packed := k.packed.in(r)
-	if k.isGradient {
+// setWeights gives a GEMM its panels from p on, of which it packs one unless the filter is kept so.
+func (k *productKernel) setWeights(r *backend.Run, gemm *quantized.GEMM, p *panel) {
+	gemm.B, gemm.Columns = k.packed.in(r), p.width
+	switch {
+	case k.keepsPanels:
+		gemm.B = k.weights.Memory[p.padded*k.depth:]
+	case k.isGradient:
 		columns := part{rows: k.filter.rows, column: p.start, columns: p.channels}
-		k.set.PackColumns(packed, p.width, k.transposed.weights(k.set, columns, k.widened.in(r)))
-		return packed
+		k.set.PackColumns(gemm.B, p.width, k.transposed.weights(k.set, columns, k.widened.in(r)))
+	default:
+		rows := part{row: p.start, rows: p.channels, columns: k.filter.columns}
+		k.layout.packPanel(gemm.B, p.width, k.filter.weights(k.set, rows, k.widened.in(r)))
+		gemm.Prefetch = k.filter.Bytes[k.filter.Type.Bytes((p.start+p.channels)*k.filter.columns):]
 	}
-	rows := part{row: p.start, rows: p.channels, columns: k.filter.columns}
-	k.layout.packPanel(packed, p.width, k.filter.weights(k.set, rows, k.widened.in(r)))
-	return packed
 }
 
-// runPanel computes a panel's channels of a band. results starts with the first of them.
-func (k *productKernel) runPanel(r *backend.Run, gemm *quantized.GEMM, p *panel, results []byte) {
-	gemm.B, gemm.Columns = k.packedPanel(r, p), p.width
-	gemm.Scales, gemm.Terms, gemm.Clamp = k.t.scales[p.padded:], k.t.terms[p.padded:], k.t.clamp
-	dst := results
-	gemm.Stride = k.out
-	if p.channels < p.width {
-		dst = k.ragged.in(r)
-		gemm.Stride = p.width
-	}
+// setResults tells a GEMM how to finish the channels from one on, by its index among the padded ones, and where to
+// store them.
+func (k *productKernel) setResults(gemm *quantized.GEMM, padded int, dst []byte, stride int) {
+	t := k.t
+	gemm.Base, gemm.Scales, gemm.Terms, gemm.Offsets = t.base[padded:], t.scales[padded:], t.terms[padded:], t.offsets[padded:]
+	gemm.Clamp, gemm.Stride = t.clamp, stride
 	if k.output.IsSet() {
-		gemm.Base, gemm.Offsets, gemm.Levels = k.t.base[p.padded:], k.t.offsets[p.padded:], dst
-		k.set.GEMM(gemm)
+		gemm.Levels = dst
 	} else {
-		gemm.Offsets, gemm.Floats = k.panelBias(r, p), dtype.View[float32](dst)
-		k.runBlocks(gemm)
-	}
-	if p.channels < p.width {
-		size := k.resultBytes()
-		copyLoops(results, dst, 0, 0, loop{len(gemm.Rows), k.out * size, p.width * size}, []loop{{p.channels * size, 1, 1}})
+		gemm.Floats = dtype.View[float32](dst)
 	}
 }
 
-// panelBias returns the bias of a panel's channels and of its padding.
-func (k *productKernel) panelBias(r *backend.Run, p *panel) []float32 {
-	if k.bias != nil && p.channels == p.width {
-		return k.bias.At(r)[p.start:]
-	}
-	padded := dtype.View[float32](k.paddedBias.in(r))
-	clear(padded)
+// runDots computes the channels of some panels.
+func (k *productKernel) runDots(r *backend.Run, gemm *quantized.GEMM, panels []panel, results []byte) {
+	last := &panels[len(panels)-1]
+	start := panels[0].start
+	gemm.Depth, gemm.Columns = k.filter.columns, last.start+last.channels-start
+	gemm.B = k.filter.Bytes[start*gemm.Depth:]
+	k.setResults(gemm, start, results[start*k.resultBytes():], k.out)
 	if k.bias != nil {
-		copy(padded, k.bias.At(r)[p.start:][:p.channels])
+		gemm.Offsets = k.bias.At(r)[start:]
 	}
-	return padded
+	k.set.Dot(gemm)
 }
 
-// noTerms stands for the terms of each block but the first, which has those of all.
-var noTerms [quantized.MaxColumns]float32
+// runPanels computes the channels of a GEMM's panels, from p on. A ragged panel goes through the scratch.
+func (k *productKernel) runPanels(r *backend.Run, gemm *quantized.GEMM, p *panel, results []byte) {
+	size := k.resultBytes()
+	results = results[p.start*size:]
+	k.setWeights(r, gemm, p)
+	if p.channels == p.width {
+		k.setResults(gemm, p.padded, results, k.out)
+		if k.bias != nil {
+			gemm.Offsets = k.bias.At(r)[p.start:]
+		}
+		k.runBlocks(gemm)
+		return
+	}
+	ragged := k.ragged.in(r)
+	k.setResults(gemm, p.padded, ragged, p.width)
+	if k.bias != nil {
+		gemm.Offsets = dtype.View[float32](k.paddedBias.in(r))
+		copied := copy(gemm.Offsets, k.bias.At(r)[p.start:][:p.channels])
+		clear(gemm.Offsets[copied:])
+	}
+	k.runBlocks(gemm)
+	rows, channels := loop{len(gemm.Rows), k.out * size, p.width * size}, loop{p.channels * size, 1, 1}
+	copyLoops(results, ragged, 0, 0, rows, []loop{channels})
+}
 
-// runBlocks runs a GEMM that gives floats, once for each block of terms that has scales of its own.
+// runBlocks runs a GEMM, once for each block of terms that has scales of its own.
 func (k *productKernel) runBlocks(whole *quantized.GEMM) {
-	blocks := len(k.t.scales) / len(k.t.terms)
-	if blocks == 1 {
+	t := k.t
+	if len(t.scales) == len(t.terms) {
 		k.set.GEMM(whole)
 		return
 	}
 	gemm := *whole
 	gemm.Depth, gemm.Clamp = k.filter.block, nil
-	for block := range blocks {
+	for block := range k.filter.blocks() {
 		first := block * gemm.Depth
 		gemm.A, gemm.B = whole.A[first*k.set.ValueBytes():], whole.B[first*gemm.Columns:]
-		gemm.Scales = whole.Scales[block*len(k.t.terms):]
-		if block == blocks-1 {
+		gemm.Scales = whole.Scales[block*len(t.terms):]
+		gemm.Prefetch = whole.Prefetch[min(first*gemm.Columns, len(whole.Prefetch)):]
+		if first+gemm.Depth == whole.Depth {
 			gemm.Clamp = whole.Clamp
 		}
 		k.set.GEMM(&gemm)
-		gemm.Accumulates, gemm.Terms = true, noTerms[:]
+		// The first block has added the terms of all. The offsets serve as zeros.
+		gemm.Accumulates, gemm.Terms = true, t.offsets
 	}
 }

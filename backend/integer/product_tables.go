@@ -13,6 +13,7 @@ type tables struct {
 	// rows has where each output pixel of a band starts in the staged input, and segments each run of its terms.
 	rows, segments []int32
 	// These have an entry for each padded channel, and scales has them for each block in turn. See [quantized.GEMM].
+	// Where the results are floats, base and offsets are zeros.
 	base                   []int32
 	scales, terms, offsets []float32
 	clamp                  *simd.Range
@@ -37,7 +38,7 @@ func newTables(p *product, bias []float32) *tables {
 	describeSpan(p.set, t.span[:], p.input)
 
 	channels := paddedChannels(p.panels)
-	t.terms = make([]float32, channels)
+	t.base, t.terms, t.offsets = make([]int32, channels), make([]float32, channels), make([]float32, channels)
 	switch {
 	case p.isGradient:
 		t.scales = slices.Repeat([]float32{1}, channels)
@@ -82,8 +83,7 @@ func (t *tables) scaleToFloats(p *product) {
 
 // scaleToLevels works all three quantizations and the bias into the tables.
 func (t *tables) scaleToLevels(p *product, bias []float32) {
-	channels := len(t.terms)
-	t.base, t.scales, t.offsets = make([]int32, channels), make([]float32, channels), make([]float32, channels)
+	t.scales = make([]float32, len(t.terms))
 	rounding := roundingOf(p.output, p.bounds)
 	offsets := levelOffsets(bias, p.out, rounding)
 	p.eachChannel(func(channel, padded int, sums []int32) {
@@ -106,7 +106,8 @@ func newRowSummer(p *product, spanTerm float32) *quantized.GEMM {
 	packed := make([]byte, p.depth*width)
 	p.layout.packPanel(packed, width, quantized.Weights{Data: slices.Repeat([]byte{1}, terms), Rows: width, Columns: terms})
 	return &quantized.GEMM{
-		B: packed, Columns: width, Stride: width, RowParameters: []float32{1, spanTerm},
+		B: packed, Columns: width, Panels: 1, Base: make([]int32, width),
+		Stride: width, RowParameters: []float32{1, spanTerm},
 		Scales:  slices.Repeat([]float32{1}, width),
 		Terms:   slices.Repeat([]float32{float32(terms)}, width),
 		Offsets: make([]float32, width),

@@ -96,7 +96,7 @@ func quantizedCase(name, uses string, build func(n *Net) id) Case {
 
 func quantizedLayerCases() (cases []Case) {
 	for _, s := range []storage{int8Rows, int4Rows, uint8Once} {
-		for _, size := range [][3]int{{1, 2, 1}, {1, 30, 9}, {7, 64, 72}, {13, 200, 90}} {
+		for _, size := range [][3]int{{1, 2, 1}, {1, 30, 9}, {7, 64, 72}, {13, 200, 90}, {1, 330, 67}} {
 			cases = append(cases, quantizedCase(fmt.Sprint("dense ", s.elements, size), "FullyConnected", func(n *Net) id {
 				return n.storedDense(n.levels(size[0], size[1]), s, size[2])
 			}))

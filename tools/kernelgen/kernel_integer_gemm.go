@@ -26,7 +26,7 @@ func integerTileWidths(t target) (widths []int) {
 }
 
 // integerTileRows is the tallest tile of a width. Each row also takes a general register, of which x86 has few.
-func integerTileRows(t target, width int) int { return min(8, (t.vectors-width-t.spare)/width) }
+func integerTileRows(t target, width int) int { return min(7, (t.vectors-width-t.spare)/width) }
 
 func integerGEMMKernels(t target) (kernels []kernel) {
 	for form, name := range []string{"bytes", "floats"} {
@@ -52,30 +52,88 @@ type integerTileState struct {
 	table reg
 	// aIndex, b, count and segment drive the inner loops, and are scratch outside them.
 	aIndex, b, count, segment reg
-	sums                      [][]vec
+	// prefetch runs through memory that will be needed next, as fast as the tile reads weights.
+	prefetch reg
+	sums     [][]vec
+}
+
+func newIntegerTileState(t integerTile, m integerMachine) *integerTileState {
+	s := &integerTileState{integerTile: t, m: m, aIndex: m.Reg(), b: m.Reg(), count: m.Reg(), segment: m.Reg()}
+	s.prefetch = loaded(m, m.Arg("prefetch"))
+	return s
 }
 
 func (t integerTile) emit(m integerMachine) {
-	s := &integerTileState{integerTile: t, m: m, aIndex: m.Reg(), b: m.Reg(), count: m.Reg(), segment: m.Reg()}
-	s.table = loaded(m, m.Arg("rows"))
+	s := newIntegerTileState(t, m)
+	s.table = m.Reg()
 	for range t.rows {
 		s.row = append(s.row, m.Reg())
 		s.sums = append(s.sums, m.Vecs(t.width))
 	}
-	next := m.NewLabel("tile")
-	m.Place(next)
-	s.start()
-	s.accumulate()
-	for _, sum := range slices.Concat(s.sums...) {
-		m.Do(toFloat, sum, sum, noVec)
+	s.eachPanel(func() {
+		next := m.NewLabel("tile")
+		m.Set(s.table, m.Arg("rows"))
+		m.Place(next)
+		s.start()
+		s.accumulate()
+		m.Save(m.Arg("nextB"), s.b)
+		s.finish()
+		m.AddTo(s.table, imm(4*t.rows))
+		m.JumpIf(s.table, atMost, m.Arg("lastRow"), next)
+		s.copyArg("b", "nextB", 0)
+	})
+}
+
+// copyArg sets a pointer of the arguments to another plus some bytes.
+func (s *integerTileState) copyArg(dst, src string, bytes int) {
+	m := s.m
+	m.Set(s.b, m.Arg(src))
+	if bytes != 0 {
+		m.AddTo(s.b, imm(bytes))
 	}
-	if t.toFloats {
+	m.Save(m.Arg(dst), s.b)
+}
+
+// eachPanel runs body for each panel. Its tiles move the arguments that end in Row down the rows.
+func (s *integerTileState) eachPanel(body func()) {
+	m := s.m
+	next := m.NewLabel("panel")
+	m.Place(next)
+	s.copyArg("cRow", "c", 0)
+	s.copyArg("offsetRow", "offsets", 0)
+	s.copyArg("parameterRow", "rowParameters", 0)
+	body()
+	columns := s.width * m.Target().lanes
+	for _, field := range []string{"base", "scales", "terms", "offsets"} {
+		s.copyArg(field, field, 4*columns)
+	}
+	if s.toFloats {
+		columns *= 4
+	}
+	s.copyArg("c", "c", columns)
+	s.copyArg("panels", "panels", -1)
+	m.JumpIf(s.b, atLeast, imm(1), next)
+}
+
+// prefetchNext asks for the lines of the next bytes.
+func (s *integerTileState) prefetchNext(bytes int) {
+	const line = 64
+	for offset := 0; offset < bytes; offset += line {
+		s.m.Prefetch(mem{base: s.prefetch, offset: offset})
+	}
+	s.m.AddTo(s.prefetch, imm(bytes))
+}
+
+// finish turns the sums into results, and stores those.
+func (s *integerTileState) finish() {
+	for _, sum := range slices.Concat(s.sums...) {
+		s.m.Do(toFloat, sum, sum, noVec)
+	}
+	if s.toFloats {
 		s.finishFloats()
 	} else {
 		s.finishBytes()
 	}
-	m.AddTo(s.table, imm(4*t.rows))
-	m.JumpIf(s.table, atMost, m.Arg("lastRow"), next)
 }
 
 // start points the rows at A, and sets every row of sums to the base.
@@ -97,6 +155,7 @@ func (s *integerTileState) accumulate() {
 	m := s.m
 	next := m.NewLabel("segment")
 	m.Set(s.b, m.Arg("b"))
+	m.Set(s.prefetch, m.Arg("prefetch"))
 	m.Set(s.segment, m.Arg("segments"))
 	m.Place(next)
 	m.SetInt32(s.aIndex, mem{base: s.segment})
@@ -126,6 +185,7 @@ func (s *integerTileState) step() {
 		m.AddTo(s.aIndex, imm(t.dot.group*t.dot.staging.valueBytes()))
 	}
 	m.AddTo(s.b, imm(stepTerms*t.lanes*s.width))
+	s.prefetchNext(stepTerms * t.lanes * s.width)
 }
 
 // eachColumn calls use with the sums of each column of vectors, and with that column's vector of an argument.
@@ -143,7 +203,7 @@ func (s *integerTileState) eachColumn(field string, use func(column int, vector 
 // eachRowParameter calls use with the sums of each row, and with the float at an offset into its RowParameters.
 func (s *integerTileState) eachRowParameter(offset int, use func(sums []vec, parameter vec)) {
 	m := s.m
-	m.Set(s.count, m.Arg("rowParameters"))
+	m.Set(s.count, m.Arg("parameterRow"))
 	for _, sums := range s.sums {
 		parameter := splatted(m, mem{base: s.count, offset: offset})
 		use(sums, parameter)
@@ -180,11 +240,11 @@ func (s *integerTileState) scaleOnto(sum *vec, factor vec, onto mem) {
 // finishBytes requantizes the tile, and stores it.
 func (s *integerTileState) finishBytes() {
 	m := s.m
-	ifSet(m, s.count, m.Arg("rowParameters"), func() {
+	ifSet(m, s.count, m.Arg("parameterRow"), func() {
 		s.addTerms()
-		m.Save(m.Arg("rowParameters"), s.count)
+		m.Save(m.Arg("parameterRow"), s.count)
 	})
-	m.Set(s.aIndex, m.Arg("offsets"))
+	m.Set(s.aIndex, m.Arg("offsetRow"))
 	s.eachColumn("scales", func(column int, scales vec) {
 		for _, sums := range s.sums {
 			s.scaleOnto(&sums[column], scales, mem{base: s.aIndex, offset: column * m.Target().vectorBytes()})
@@ -202,26 +262,26 @@ func (s *integerTileState) finishFloats() {
 		}
 	})
 	s.addTerms()
-	m.Set(s.aIndex, m.Arg("offsets"))
+	m.Set(s.aIndex, m.Arg("offsetRow"))
 	s.eachRowParameter(rowScale, func(sums []vec, scale vec) {
 		for column := range sums {
 			s.scaleOnto(&sums[column], scale, mem{base: s.aIndex, offset: column * m.Target().vectorBytes()})
 		}
 		m.AddTo(s.aIndex, m.Arg("offsetStride"))
 	})
-	m.Save(m.Arg("rowParameters"), s.count)
-	m.Save(m.Arg("offsets"), s.aIndex)
+	m.Save(m.Arg("parameterRow"), s.count)
+	m.Save(m.Arg("offsetRow"), s.aIndex)
 	s.clampAndStore(func(at mem, sums []vec) { m.Store(at, sums, false) })
 }
 
 func (s *integerTileState) clampAndStore(store func(at mem, sums []vec)) {
 	m := s.m
 	ifSet(m, s.b, m.Arg("clamp"), func() { clampAll(m, slices.Concat(s.sums...), mem{base: s.b}) })
-	m.Set(s.b, m.Arg("c"))
+	m.Set(s.b, m.Arg("cRow"))
 	m.Set(s.count, m.Arg("stride"))
 	for _, sums := range s.sums {
 		store(mem{base: s.b}, sums)
 		m.AddTo(s.b, s.count)
 	}
-	m.Save(m.Arg("c"), s.b)
+	m.Save(m.Arg("cRow"), s.b)
 }

@@ -68,6 +68,7 @@ const (
 	maximum // likewise
 	bitAnd
 	bitXor
+	intAdd
 	intSub
 	byteMax // of each of a lane's four uint8
 	sqrt    // one operand

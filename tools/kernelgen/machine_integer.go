@@ -38,6 +38,9 @@ type integerMachine interface {
 	LoadValues(dst vec, base, index reg)
 	// DotAdd adds to each int32 lane of each sum the products of its group of weights with the values.
 	DotAdd(sums, weights []vec, values vec)
+	// LoadRun loads a group of staged activations for each lane, and DotAddRun is DotAdd for those.
+	LoadRun(dst vec, src mem)
+	DotAddRun(sums, weights []vec, run vec)
 	// Stager returns a function that writes quadBytes activations in the target's staging.
 	Stager() func(dst, src mem)
 

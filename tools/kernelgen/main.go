@@ -61,6 +61,7 @@ var libraries = []library{
 		name: "quantized", dir: "quantized", table: "Set", declare: setDeclaration, targets: integerTargets,
 		families: []family{
 			{"gemm", "runGEMM", integerGEMMKernels},
+			{"dot", "runDot", dotKernels},
 			{"depthwise", "runDepthwise", integerDepthwiseKernels},
 			{"pack", "runPack", packKernels},
 			{"elementwise", "runElementwise", integerElementwiseKernels},

@@ -215,7 +215,8 @@ type encoding struct {
 var (
 	neonArithmetic = map[arithmetic]encoding{
 		add: {"fadd", 0x4e20d400}, sub: {"fsub", 0x4ea0d400}, mul: {"fmul", 0x6e20dc00}, div: {"fdiv", 0x6e20fc00},
-		minimum: {"fmin", 0x4ea0f400}, maximum: {"fmax", 0x4e20f400}, intSub: {"sub", 0x6ea08400},
+		minimum: {"fmin", 0x4ea0f400}, maximum: {"fmax", 0x4e20f400},
+		intAdd: {"add", 0x4ea08400}, intSub: {"sub", 0x6ea08400},
 		sqrt: {"fsqrt", 0x6ea1f800}, toFloat: {"scvtf", 0x4e21d800}, toInt: {"fcvtzs", 0x4ea1b800},
 	}
 	neonBytewise = map[arithmetic]string{bitAnd: "VAND", bitXor: "VEOR", byteMax: "VUMAX"}

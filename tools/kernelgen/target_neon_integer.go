@@ -87,6 +87,14 @@ func (m neonDot) DotAdd(sums, weights []vec, values vec) {
 	}
 }
 
+func (m neonDot) LoadRun(dst vec, src mem) { m.LoadQuad(dst, src) }
+
+func (m neonDot) DotAddRun(sums, weights []vec, run vec) {
+	for i, sum := range sums {
+		m.instruction(0x4e809400, "sdot v%d.4s, v%d.16b, v%d.16b", sum, weights[i], run)
+	}
+}
+
 // neonPlain multiplies eight bytes into int16, and adds neighbouring products to the sums. The Cortex-A72 runs the two
 // instructions in different pipelines, and all loads have 64 bits, as the A53 likes them.
 type neonPlain struct{ neonInteger }
@@ -102,6 +110,9 @@ func (m neonPlain) LoadWeights(dst []vec, src mem) {
 func (m neonPlain) LoadValues(dst vec, base, index reg) {
 	m.emit("VLD1R", m.At(base, index), "["+lanes(dst, "H4")+"]")
 }
+
+func (m neonPlain) LoadRun(dst vec, src mem)               { m.LoadWeights([]vec{dst}, src) }
+func (m neonPlain) DotAddRun(sums, weights []vec, run vec) { m.DotAdd(sums, weights, run) }
 
 // DotAdd makes all the products first, as an in-order core would wait for each.
 func (m neonPlain) DotAdd(sums, weights []vec, values vec) {

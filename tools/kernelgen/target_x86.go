@@ -86,7 +86,7 @@ func (m x86) Constant(dst vec, bits uint32) {
 
 var x86Mnemonics = map[arithmetic]string{
 	add: "VADDPS", sub: "VSUBPS", mul: "VMULPS", div: "VDIVPS", minimum: "VMINPS", maximum: "VMAXPS",
-	bitAnd: "VANDPS", bitXor: "VXORPS", intSub: "VPSUBD", byteMax: "VPMAXUB",
+	bitAnd: "VANDPS", bitXor: "VXORPS", intAdd: "VPADDD", intSub: "VPSUBD", byteMax: "VPMAXUB",
 	sqrt: "VSQRTPS", toFloat: "VCVTDQ2PS", toInt: "VCVTTPS2DQ",
 }
 

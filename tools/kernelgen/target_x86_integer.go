@@ -15,6 +15,7 @@ func quad(v vec) string { return fmt.Sprint("X", int(v)) }
 
 func (m x86Integer) LoadWeights(dst []vec, src mem)      { m.Load(dst, src, false) }
 func (m x86Integer) LoadValues(dst vec, base, index reg) { m.Element(dst, base, index) }
+func (m x86Integer) LoadRun(dst vec, src mem)            { m.Load([]vec{dst}, src, false) }
 func (m x86Integer) LoadQuad(dst vec, src mem)           { m.x.emit("VMOVUPS", src, quad(dst)) }
 func (m x86Integer) StoreQuad(dst mem, src vec)          { m.x.emit("VMOVUPS", quad(src), dst) }
 
@@ -43,6 +44,8 @@ func (m x86Integer) ZipQuads(unit int, low, high, a, b vec) {
 type avx512VNNI struct{ x86Integer }
 
 func newAVX512VNNI(e *emitter) machine { return avx512VNNI{x86Integer{newAVX512(e), x86{e, "Z"}}} }
+
+func (m avx512VNNI) DotAddRun(sums, weights []vec, run vec) { m.DotAdd(sums, weights, run) }
 
 func (m avx512VNNI) DotAdd(sums, weights []vec, values vec) {
 	for i, sum := range sums {
@@ -87,6 +90,8 @@ type avxVNNI struct{ ymmInteger }
 
 func newAVXVNNI(e *emitter) machine { return avxVNNI{newYMMInteger(e)} }
 
+func (m avxVNNI) DotAddRun(sums, weights []vec, run vec) { m.DotAdd(sums, weights, run) }
+
 // DotAdd emits bytes, as Go's assembler has only the encoding that needs AVX-512. A VEX prefix holds register numbers
 // inverted.
 func (m avxVNNI) DotAdd(sums, weights []vec, values vec) {
@@ -111,6 +116,8 @@ func (m avx2Integer) LoadWeights(dst []vec, src mem) {
 		m.x.emit("VPMOVSXBW", src.plus(i*quadBytes), m.x.name(v))
 	}
 }
+
+func (m avx2Integer) DotAddRun(sums, weights []vec, run vec) { m.DotAdd(sums, weights, run) }
 
 func (m avx2Integer) DotAdd(sums, weights []vec, values vec) {
 	products := m.Vec()

@@ -2,6 +2,7 @@ package quantized
 
 import (
 	"fmt"
+	"math"
 	"testing"
 )
 
@@ -9,10 +10,11 @@ func BenchmarkGEMM(b *testing.B) {
 	const rows = 96
 	for _, set := range Available() {
 		for _, depth := range []int{16, 96, 384} {
-			width := set.PanelWidth(MaxColumns)
+			width := set.PanelWidth(math.MaxInt)
 			p := &GEMM{
 				A: make([]byte, rows*depth*set.ValueBytes()), Segments: []int32{0}, Depth: depth,
-				B: make([]byte, depth*width), Columns: width, Scales: make([]float32, width),
+				B: make([]byte, depth*width), Columns: width, Panels: 1,
+				Base: make([]int32, width), Scales: make([]float32, width),
 				Offsets: make([]float32, width), Levels: make([]uint8, rows*width), Stride: width,
 			}
 			for row := range rows {
@@ -31,7 +33,7 @@ func BenchmarkGEMM(b *testing.B) {
 func BenchmarkPack(b *testing.B) {
 	const side = 384
 	set := Available()[0]
-	width := set.PanelWidth(MaxColumns)
+	width := set.PanelWidth(math.MaxInt)
 	data, dst := make([]byte, side*side), make([]byte, side*width)
 	b.Run("rows", func(b *testing.B) {
 		b.SetBytes(int64(len(dst)))

@@ -48,7 +48,7 @@ func (s *Set) DequantizeImage(dst []float32, rowStride int, src *Image, scale, z
 		return
 	}
 	extent := (src.Rows-1)*rowStride + src.Pixels*src.Channels
-	s.runElementwise(dequantizeImageKey+src.Channels/s.lanes, &elementwiseArgs{
+	s.runElementwise(dequantizeImageKey+s.vectors(src.Channels), &elementwiseArgs{
 		dst: first(dtype.AsBytes(dst), 4*extent), a: src.first(), count: src.Pixels, rows: src.Rows,
 		pixelStride: src.PixelStride, srcStride: src.RowStride, dstStride: 4 * rowStride,
 		parameters: [6]float32{scale, zeroPoint},
@@ -98,7 +98,7 @@ func (s *Set) Depthwise(p *Depthwise) {
 		filterStride: 4 * p.FilterStride,
 	}
 	// A row is cut into the fewest tiles, whose lengths differ by one at most. The longer ones come first.
-	key := p.Stride*formKeys + dst.Channels/s.lanes*widthKeys
+	key := p.Stride*formKeys + s.vectors(dst.Channels)*widthKeys
 	tiles := (dst.Pixels + maxDepthwisePixels - 1) / maxDepthwisePixels
 	length, longer := dst.Pixels/tiles, dst.Pixels%tiles
 	if longer > 0 {

@@ -11,10 +11,7 @@ const Step = 4
 // MaxDepth is the most terms whose sum cannot overflow.
 const MaxDepth = 1 << 16
 
-// MaxColumns is the width of the widest panel of any set.
-const MaxColumns = 64
-
-// GEMM multiplies rows of staged activations by one panel of a filter. With sum the integer Base[j] plus the products
+// GEMM multiplies rows of staged activations by panels of a filter. With sum the integer Base[j] plus the products
 // of row i and column j, it stores either a level or a float:
 //
 //	level: (sum + term[i]*Terms[j]) * Scales[j] + Offsets[j]
@@ -25,11 +22,12 @@ type GEMM struct {
 	A              []byte
 	Rows, Segments []int32
 	Depth          int
-	// B is a packed panel of that many Columns, which is a result of [Set.PanelWidth].
-	B       []byte
-	Columns int
+	// B is that many packed Panels, each of Columns, which is a result of [Set.PanelWidth].
+	B               []byte
+	Columns, Panels int
+	// Prefetch may have the weights that will be packed next. About a panel of them is brought into cache.
+	Prefetch []byte
 
-	// Base is zero where it is nil.
 	Base                   []int32
 	Scales, Terms, Offsets []float32
 	// RowParameters has each row's scale and term, RowStride floats apart. Levels may do without them.
@@ -47,16 +45,20 @@ type GEMM struct {
 }
 
 type gemmArgs struct {
-	a, b, c                               *byte
-	rows, lastRow, segments, lastSegment  *int32
-	base                                  *int32
-	scales, terms, offsets, rowParameters *float32
-	clamp                                 *simd.Range
-	steps                                 int
-	stride, offsetStride, rowStride       int
+	a, b, c                                 *byte
+	rows, lastRow, segments, lastSegment    *int32
+	base                                    *int32
+	scales, terms, offsets, rowParameters   *float32
+	clamp                                   *simd.Range
+	steps                                   int
+	panels, stride, offsetStride, rowStride int
+	prefetch                                *byte
+	// These are a dot kernel's.
+	tail                     *byte
+	tailOffset, filterStride int
+	// These are the kernel's own variables.
+	nextB, cRow, offsetRow, parameterRow uintptr
 }
-
-var noBase [MaxColumns]int32
 
 // PanelWidth returns the columns of the next panel, when that many are left. It may be more than those.
 func (s *Set) PanelWidth(left int) int {
@@ -77,70 +79,75 @@ func (s *Set) GEMM(p *GEMM) {
 		p.portable()
 		return
 	}
-	width := p.Columns / s.lanes
-	tallest := s.tileRows[width]
-	// The rows that whole tiles leave over are evened out with the last of those, as a low tile is slow.
-	rows := len(p.Rows)
-	whole := rows / tallest * tallest
-	if whole < rows && whole > 0 {
-		whole -= tallest
+	rows, tallest := len(p.Rows), s.tileRows[s.vectors(p.Columns)]
+	if rows <= tallest {
+		s.runTiles(p, 0, rows, rows)
+		return
 	}
-	middle := rows
-	if rows-whole > tallest {
-		middle = whole + (rows-whole)/2
+	// The rows are cut into the fewest tiles, whose heights differ by one at most. The taller ones come first.
+	tiles := (rows + tallest - 1) / tallest
+	height := rows / tiles
+	taller := (rows - height*tiles) * (height + 1)
+	if taller > 0 {
+		s.runTiles(p, 0, taller, height+1)
 	}
-	s.runTiles(p, 0, whole, tallest)
-	s.runTiles(p, whole, middle, middle-whole)
-	s.runTiles(p, middle, rows, rows-middle)
+	s.runTiles(p, taller, rows, height)
 }
 
 // runTiles does the rows from..to in tiles of that height.
 func (s *Set) runTiles(p *GEMM, from, to, height int) {
-	if from == to {
-		return
-	}
 	lastSegment := &p.Segments[len(p.Segments)-1]
 	args := gemmArgs{
 		a:    first(p.A, int(p.Rows[to-1]+*lastSegment)+p.Depth*s.ValueBytes()),
-		b:    first(p.B, len(p.Segments)*p.Depth*p.Columns),
+		b:    first(p.B, len(p.Segments)*p.Depth*p.Columns*p.Panels),
 		rows: &p.Rows[from], lastRow: &p.Rows[to-1], segments: &p.Segments[0], lastSegment: lastSegment,
-		base: &noBase[0], scales: first(p.Scales, p.Columns), clamp: p.Clamp, steps: p.Depth / Step,
+		steps: p.Depth / Step, panels: p.Panels,
 	}
-	if p.Base != nil {
-		args.base = first(p.Base, p.Columns)
+	args.prefetch = args.b
+	if len(p.Prefetch) > 0 {
+		args.prefetch = &p.Prefetch[0]
 	}
+	form := p.setResults(&args, from, to-from, 0, p.Columns*p.Panels)
+	s.runGEMM(form+s.vectors(p.Columns)*widthKeys+height, &args)
+}
+
+// setResults points the arguments at all that finishes some rows and columns, and returns the form's part of the key.
+func (p *GEMM) setResults(args *gemmArgs, row, rows, column, columns int) (form int) {
+	args.base, args.scales = first(p.Base[column:], columns), first(p.Scales[column:], columns)
+	args.clamp = p.Clamp
 	if p.RowParameters != nil {
-		args.terms = first(p.Terms, p.Columns)
-		args.rowParameters = first(p.RowParameters[from*p.RowStride:], (to-from-1)*p.RowStride+2)
+		args.terms = first(p.Terms[column:], columns)
+		args.rowParameters = first(p.RowParameters[row*p.RowStride:], (rows-1)*p.RowStride+2)
 		args.rowStride = 4 * p.RowStride
 	}
-	key := p.Columns/s.lanes*widthKeys + height
-	extent := (to-from-1)*p.Stride + p.Columns
+	start, extent := row*p.Stride+column, (rows-1)*p.Stride+columns
 	if p.Levels != nil {
-		args.c, args.stride = first(p.Levels[from*p.Stride:], extent), p.Stride
+		args.c, args.stride = first(p.Levels[start:], extent), p.Stride
 	} else {
-		args.c, args.stride = first(dtype.AsBytes(p.Floats[from*p.Stride:]), 4*extent), 4*p.Stride
-		key += formKeys
+		args.c, args.stride = first(dtype.AsBytes(p.Floats[start:]), 4*extent), 4*p.Stride
+		form = formKeys
 	}
 	if p.Accumulates {
-		args.offsets, args.offsetStride = &p.Floats[from*p.Stride], args.stride
+		args.offsets, args.offsetStride = &p.Floats[start], args.stride
 	} else {
-		args.offsets = first(p.Offsets, p.Columns)
+		args.offsets = first(p.Offsets[column:], columns)
 	}
-	s.runGEMM(key, &args)
+	return form
 }
 
 func (p *GEMM) portable() {
-	for i, row := range p.Rows {
-		var sums [MinColumns]int32
-		copy(sums[:], p.Base)
-		b := dtype.View[int8](p.B)
-		for _, segment := range p.Segments {
-			addProducts(&sums, p.A[row+segment:][:p.Depth], b)
-			b = b[p.Depth*MinColumns:]
-		}
-		for j, sum := range sums {
-			p.store(i, j, float32(sum))
+	for panel := range p.Panels {
+		column := panel * MinColumns
+		for i, row := range p.Rows {
+			sums := [MinColumns]int32(p.Base[column:])
+			b := dtype.View[int8](p.B[column*len(p.Segments)*p.Depth:])
+			for _, segment := range p.Segments {
+				addProducts(&sums, p.A[row+segment:][:p.Depth], b)
+				b = b[p.Depth*MinColumns:]
+			}
+			for j, sum := range sums {
+				p.store(i, column+j, float32(sum))
+			}
 		}
 	}
 }

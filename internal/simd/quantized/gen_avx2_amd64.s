@@ -7,60 +7,72 @@
 
 TEXT ·avx2_gemm_bytes_1x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y1
-	VBROADCASTSS (R8)(AX*1), Y2
+	VBROADCASTSS (R9)(AX*1), Y2
 	VPMADDWD Y1, Y2, Y3
 	VPADDD Y3, Y0, Y0
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y4
-	VBROADCASTSS (R8)(AX*1), Y5
+	VBROADCASTSS (R9)(AX*1), Y5
 	VPMADDWD Y4, Y5, Y6
 	VPADDD Y6, Y0, Y0
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y8
 	VMOVUPS (AX), Y9
 	VFMADD231PS Y8, Y0, Y9
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y9, Y10, Y9
 	VBROADCASTSS 4(BX), Y10
 	VMINPS Y9, Y10, Y9
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y9, Y9
 	VPACKSSDW Y9, Y9, Y9
@@ -69,69 +81,103 @@ skip5:
 	VPSHUFD $216, X9, X9
 	VMOVQ X9, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_2x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y2
-	VBROADCASTSS (R8)(AX*1), Y3
+	VBROADCASTSS (R9)(AX*1), Y3
 	VPMADDWD Y2, Y3, Y4
 	VPADDD Y4, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y5
+	VBROADCASTSS (R10)(AX*1), Y5
 	VPMADDWD Y2, Y5, Y6
 	VPADDD Y6, Y1, Y1
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y14
 	VMOVUPS (AX), Y15
@@ -140,15 +186,15 @@ skip4:
 	VFMADD231PS Y14, Y1, Y4
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y3
 	VMAXPS Y15, Y3, Y15
 	VMAXPS Y4, Y3, Y4
 	VBROADCASTSS 4(BX), Y3
 	VMINPS Y15, Y3, Y15
 	VMINPS Y4, Y3, Y4
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y15, Y15
 	VPACKSSDW Y15, Y15, Y15
@@ -164,70 +210,104 @@ skip5:
 	VPSHUFD $216, X4, X4
 	VMOVQ X4, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_3x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	VPMADDWD Y3, Y4, Y5
 	VPADDD Y5, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y6
+	VBROADCASTSS (R10)(AX*1), Y6
 	VPMADDWD Y3, Y6, Y7
 	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y3, Y8, Y9
 	VPADDD Y9, Y2, Y2
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y10
-	VBROADCASTSS (R8)(AX*1), Y11
+	VBROADCASTSS (R9)(AX*1), Y11
 	VPMADDWD Y10, Y11, Y12
 	VPADDD Y12, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y13
+	VBROADCASTSS (R10)(AX*1), Y13
 	VPMADDWD Y10, Y13, Y14
 	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y15
+	VBROADCASTSS (R11)(AX*1), Y15
 	VPMADDWD Y10, Y15, Y5
 	VPADDD Y5, Y2, Y2
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y4
 	VFMADD231PS (BX), Y4, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -237,9 +317,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y9
 	VMOVUPS (AX), Y8
@@ -250,7 +330,7 @@ skip4:
 	VFMADD231PS Y9, Y2, Y12
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y8, Y11, Y8
 	VMAXPS Y3, Y11, Y3
@@ -259,8 +339,8 @@ skip4:
 	VMINPS Y8, Y11, Y8
 	VMINPS Y3, Y11, Y3
 	VMINPS Y12, Y11, Y12
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y8, Y8
 	VPACKSSDW Y8, Y8, Y8
@@ -283,80 +363,114 @@ skip5:
 	VPSHUFD $216, X12, X12
 	VMOVQ X12, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_4x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS (BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y4
-	VBROADCASTSS (R8)(AX*1), Y5
+	VBROADCASTSS (R9)(AX*1), Y5
 	VPMADDWD Y4, Y5, Y6
 	VPADDD Y6, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y7
+	VBROADCASTSS (R10)(AX*1), Y7
 	VPMADDWD Y4, Y7, Y8
 	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y9
+	VBROADCASTSS (R11)(AX*1), Y9
 	VPMADDWD Y4, Y9, Y10
 	VPADDD Y10, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	VPMADDWD Y4, Y11, Y12
 	VPADDD Y12, Y3, Y3
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y13
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y6
+	VBROADCASTSS (R10)(AX*1), Y6
 	VPMADDWD Y13, Y6, Y5
 	VPADDD Y5, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y13, Y8, Y7
 	VPADDD Y7, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y10
+	VBROADCASTSS (R12)(AX*1), Y10
 	VPMADDWD Y13, Y10, Y9
 	VPADDD Y9, Y3, Y3
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -369,9 +483,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y15
 	VFMADD231PS (BX), Y15, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y14
 	VMOVUPS (AX), Y5
@@ -384,7 +498,7 @@ skip4:
 	VFMADD231PS Y14, Y3, Y8
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y5, Y9, Y5
 	VMAXPS Y6, Y9, Y6
@@ -395,8 +509,8 @@ skip4:
 	VMINPS Y6, Y9, Y6
 	VMINPS Y7, Y9, Y7
 	VMINPS Y8, Y9, Y8
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y5
@@ -426,28 +540,58 @@ skip5:
 	VPSHUFD $216, X8, X8
 	VMOVQ X8, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_5x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -455,61 +599,65 @@ tile1:
 	VMOVUPS (BX), Y3
 	VMOVUPS (BX), Y4
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	VPMADDWD Y5, Y6, Y7
 	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	VPMADDWD Y5, Y8, Y9
 	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	VPMADDWD Y5, Y10, Y11
 	VPADDD Y11, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y12
+	VBROADCASTSS (R12)(AX*1), Y12
 	VPMADDWD Y5, Y12, Y13
 	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	VPMADDWD Y5, Y14, Y15
 	VPADDD Y15, Y4, Y4
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	VPMADDWD Y7, Y6, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	VPMADDWD Y7, Y8, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	VPMADDWD Y7, Y10, Y13
 	VPADDD Y13, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y12
+	VBROADCASTSS (R12)(AX*1), Y12
 	VPMADDWD Y7, Y12, Y15
 	VPADDD Y15, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	VPMADDWD Y7, Y14, Y5
 	VPADDD Y5, Y4, Y4
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VCVTDQ2PS Y4, Y4
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -525,9 +673,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y4
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y10
 	VMOVUPS (AX), Y15
@@ -542,7 +690,7 @@ skip4:
 	VFMADD231PS Y10, Y4, Y7
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y9
 	VMAXPS Y15, Y9, Y15
 	VMAXPS Y12, Y9, Y12
@@ -555,8 +703,8 @@ skip4:
 	VMINPS Y5, Y9, Y5
 	VMINPS Y14, Y9, Y14
 	VMINPS Y7, Y9, Y7
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y15, Y15
 	VPACKSSDW Y15, Y15, Y15
@@ -593,30 +741,60 @@ skip5:
 	VPSHUFD $216, X7, X7
 	VMOVQ X7, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_6x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -625,68 +803,72 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS (BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y6
-	VBROADCASTSS (R8)(AX*1), Y7
+	VBROADCASTSS (R9)(AX*1), Y7
 	VPMADDWD Y6, Y7, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	VPMADDWD Y6, Y9, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y11
+	VBROADCASTSS (R11)(AX*1), Y11
 	VPMADDWD Y6, Y11, Y12
 	VPADDD Y12, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	VPMADDWD Y6, Y13, Y14
 	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y15
+	VBROADCASTSS (R13)(AX*1), Y15
 	VPMADDWD Y6, Y15, Y8
 	VPADDD Y8, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y7
+	VBROADCASTSS (R14)(AX*1), Y7
 	VPMADDWD Y6, Y7, Y10
 	VPADDD Y10, Y5, Y5
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y9, Y12, Y11
 	VPADDD Y11, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y14
+	VBROADCASTSS (R10)(AX*1), Y14
 	VPMADDWD Y9, Y14, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y9, Y8, Y15
 	VPADDD Y15, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y10
+	VBROADCASTSS (R12)(AX*1), Y10
 	VPMADDWD Y9, Y10, Y7
 	VPADDD Y7, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y6
+	VBROADCASTSS (R13)(AX*1), Y6
 	VPMADDWD Y9, Y6, Y11
 	VPADDD Y11, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y12
+	VBROADCASTSS (R14)(AX*1), Y12
 	VPMADDWD Y9, Y12, Y13
 	VPADDD Y13, Y5, Y5
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -705,9 +887,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS (BX), Y11, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y6
 	VMOVUPS (AX), Y13
@@ -724,7 +906,7 @@ skip4:
 	VFMADD231PS Y6, Y5, Y8
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y13, Y7, Y13
 	VMAXPS Y12, Y7, Y12
@@ -739,8 +921,8 @@ skip4:
 	VMINPS Y14, Y7, Y14
 	VMINPS Y15, Y7, Y15
 	VMINPS Y8, Y7, Y8
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y13, Y13
 	VPACKSSDW Y13, Y13, Y13
@@ -784,32 +966,62 @@ skip5:
 	VPSHUFD $216, X8, X8
 	VMOVQ X8, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_7x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -819,63 +1031,67 @@ tile1:
 	VMOVUPS (BX), Y5
 	VMOVUPS (BX), Y6
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y7, Y12, Y13
 	VPADDD Y13, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y14
+	VBROADCASTSS (R12)(AX*1), Y14
 	VPMADDWD Y7, Y14, Y15
 	VPADDD Y15, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y9
+	VBROADCASTSS (R13)(AX*1), Y9
 	VPMADDWD Y7, Y9, Y8
 	VPADDD Y8, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y11
+	VBROADCASTSS (R14)(AX*1), Y11
 	VPMADDWD Y7, Y11, Y10
 	VPADDD Y10, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y13
+	VBROADCASTSS (R15)(AX*1), Y13
 	VPMADDWD Y7, Y13, Y12
 	VPADDD Y12, Y6, Y6
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	VPMADDWD Y15, Y14, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	VPMADDWD Y15, Y9, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y11
+	VBROADCASTSS (R11)(AX*1), Y11
 	VPMADDWD Y15, Y11, Y12
 	VPADDD Y12, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	VPMADDWD Y15, Y13, Y7
 	VPADDD Y7, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y8
+	VBROADCASTSS (R13)(AX*1), Y8
 	VPMADDWD Y15, Y8, Y14
 	VPADDD Y14, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y10
+	VBROADCASTSS (R14)(AX*1), Y10
 	VPMADDWD Y15, Y10, Y9
 	VPADDD Y9, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y12
+	VBROADCASTSS (R15)(AX*1), Y12
 	VPMADDWD Y15, Y12, Y11
 	VPADDD Y11, Y6, Y6
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -883,11 +1099,11 @@ repeat3:
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -909,9 +1125,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS (BX), Y11, Y6
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y12
 	VMOVUPS (AX), Y15
@@ -930,7 +1146,7 @@ skip4:
 	VFMADD231PS Y12, Y6, Y10
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y15, Y11, Y15
 	VMAXPS Y7, Y11, Y7
@@ -947,8 +1163,8 @@ skip4:
 	VMINPS Y8, Y11, Y8
 	VMINPS Y9, Y11, Y9
 	VMINPS Y10, Y11, Y10
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y15, Y15
 	VPACKSSDW Y15, Y15, Y15
@@ -999,271 +1215,63 @@ skip5:
 	VPSHUFD $216, X10, X10
 	VMOVQ X10, (BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx2_gemm_bytes_8x8(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	VMOVUPS (BX), Y4
-	VMOVUPS (BX), Y5
-	VMOVUPS (BX), Y6
-	VMOVUPS (BX), Y7
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VPMOVSXBW (BX), Y8
-	VBROADCASTSS (R8)(AX*1), Y9
-	VPMADDWD Y8, Y9, Y10
-	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y11
-	VPMADDWD Y8, Y11, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y13
-	VPMADDWD Y8, Y13, Y14
-	VPADDD Y14, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y15
-	VPMADDWD Y8, Y15, Y10
-	VPADDD Y10, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y9
-	VPMADDWD Y8, Y9, Y12
-	VPADDD Y12, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y11
-	VPMADDWD Y8, Y11, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y13
-	VPMADDWD Y8, Y13, Y10
-	VPADDD Y10, Y6, Y6
-	VBROADCASTSS (R15)(AX*1), Y15
-	VPMADDWD Y8, Y15, Y12
-	VPADDD Y12, Y7, Y7
-	ADDQ $4, AX
-	VPMOVSXBW 16(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y14
-	VPMADDWD Y9, Y14, Y11
-	VPADDD Y11, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y10
-	VPMADDWD Y9, Y10, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y12
-	VPMADDWD Y9, Y12, Y15
-	VPADDD Y15, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y8
-	VPMADDWD Y9, Y8, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y14
-	VPMADDWD Y9, Y14, Y13
-	VPADDD Y13, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y10
-	VPMADDWD Y9, Y10, Y15
-	VPADDD Y15, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y12
-	VPMADDWD Y9, Y12, Y11
-	VPADDD Y11, Y6, Y6
-	VBROADCASTSS (R15)(AX*1), Y8
-	VPMADDWD Y9, Y8, Y13
-	VPADDD Y13, Y7, Y7
-	ADDQ $4, AX
 	ADDQ $32, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-	VCVTDQ2PS Y4, Y4
-	VCVTDQ2PS Y5, Y5
-	VCVTDQ2PS Y6, Y6
-	VCVTDQ2PS Y7, Y7
-	MOVQ gemmArgs_rowParameters(DI), CX
-	CMPQ CX, $0
-	JEQ skip4
-	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Y14
-	VFMADD231PS (BX), Y14, Y0
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y15
-	VFMADD231PS (BX), Y15, Y1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y10
-	VFMADD231PS (BX), Y10, Y2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y11
-	VFMADD231PS (BX), Y11, Y3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y12
-	VFMADD231PS (BX), Y12, Y4
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y13
-	VFMADD231PS (BX), Y13, Y5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y8
-	VFMADD231PS (BX), Y8, Y6
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y9
-	VFMADD231PS (BX), Y9, Y7
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Y14
-	VMOVUPS (AX), Y15
-	VFMADD231PS Y14, Y0, Y15
-	VMOVUPS (AX), Y10
-	VFMADD231PS Y14, Y1, Y10
-	VMOVUPS (AX), Y11
-	VFMADD231PS Y14, Y2, Y11
-	VMOVUPS (AX), Y12
-	VFMADD231PS Y14, Y3, Y12
-	VMOVUPS (AX), Y13
-	VFMADD231PS Y14, Y4, Y13
-	VMOVUPS (AX), Y8
-	VFMADD231PS Y14, Y5, Y8
-	VMOVUPS (AX), Y9
-	VFMADD231PS Y14, Y6, Y9
-	VMOVUPS (AX), Y0
-	VFMADD231PS Y14, Y7, Y0
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip5
-	VBROADCASTSS (BX), Y1
-	VMAXPS Y15, Y1, Y15
-	VMAXPS Y10, Y1, Y10
-	VMAXPS Y11, Y1, Y11
-	VMAXPS Y12, Y1, Y12
-	VMAXPS Y13, Y1, Y13
-	VMAXPS Y8, Y1, Y8
-	VMAXPS Y9, Y1, Y9
-	VMAXPS Y0, Y1, Y0
-	VBROADCASTSS 4(BX), Y1
-	VMINPS Y15, Y1, Y15
-	VMINPS Y10, Y1, Y10
-	VMINPS Y11, Y1, Y11
-	VMINPS Y12, Y1, Y12
-	VMINPS Y13, Y1, Y13
-	VMINPS Y8, Y1, Y8
-	VMINPS Y9, Y1, Y9
-	VMINPS Y0, Y1, Y0
-skip5:
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VCVTTPS2DQ Y15, Y15
-	VPACKSSDW Y15, Y15, Y15
-	VEXTRACTI128 $1, Y15, X2
-	VPACKUSWB X2, X15, X15
-	VPSHUFD $216, X15, X15
-	VMOVQ X15, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y10, Y10
-	VPACKSSDW Y10, Y10, Y10
-	VEXTRACTI128 $1, Y10, X3
-	VPACKUSWB X3, X10, X10
-	VPSHUFD $216, X10, X10
-	VMOVQ X10, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y11, Y11
-	VPACKSSDW Y11, Y11, Y11
-	VEXTRACTI128 $1, Y11, X4
-	VPACKUSWB X4, X11, X11
-	VPSHUFD $216, X11, X11
-	VMOVQ X11, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y12, Y12
-	VPACKSSDW Y12, Y12, Y12
-	VEXTRACTI128 $1, Y12, X5
-	VPACKUSWB X5, X12, X12
-	VPSHUFD $216, X12, X12
-	VMOVQ X12, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y13, Y13
-	VPACKSSDW Y13, Y13, Y13
-	VEXTRACTI128 $1, Y13, X6
-	VPACKUSWB X6, X13, X13
-	VPSHUFD $216, X13, X13
-	VMOVQ X13, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y8, Y8
-	VPACKSSDW Y8, Y8, Y8
-	VEXTRACTI128 $1, Y8, X7
-	VPACKUSWB X7, X8, X8
-	VPSHUFD $216, X8, X8
-	VMOVQ X8, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y9, Y9
-	VPACKSSDW Y9, Y9, Y9
-	VEXTRACTI128 $1, Y9, X14
-	VPACKUSWB X14, X9, X9
-	VPSHUFD $216, X9, X9
-	VMOVQ X9, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y0, Y0
-	VPACKSSDW Y0, Y0, Y0
-	VEXTRACTI128 $1, Y0, X1
-	VPACKUSWB X1, X0, X0
-	VPSHUFD $216, X0, X0
-	VMOVQ X0, (BX)
-	ADDQ CX, BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y2
 	VPMOVSXBW 16(BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	VPMADDWD Y2, Y4, Y5
 	VPADDD Y5, Y0, Y0
 	VPMADDWD Y3, Y4, Y5
@@ -1271,32 +1279,35 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y6
 	VPMOVSXBW 48(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y0, Y0
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y0
 	VFMADD231PS 32(BX), Y10, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y11
 	VMOVUPS (AX), Y12
@@ -1306,15 +1317,15 @@ skip4:
 	VFMADD231PS Y13, Y1, Y14
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y12, Y15, Y12
 	VMAXPS Y14, Y15, Y14
 	VBROADCASTSS 4(BX), Y15
 	VMINPS Y12, Y15, Y12
 	VMINPS Y14, Y15, Y14
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y12, Y12
 	VCVTTPS2DQ Y14, Y14
@@ -1324,41 +1335,72 @@ skip5:
 	VPSHUFD $216, X12, X12
 	VMOVUPS X12, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y4
 	VPMOVSXBW 16(BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	VPMADDWD Y4, Y6, Y7
 	VPADDD Y7, Y0, Y0
 	VPMADDWD Y5, Y6, Y7
 	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	VPMADDWD Y4, Y8, Y9
 	VPADDD Y9, Y2, Y2
 	VPMADDWD Y5, Y8, Y9
@@ -1366,32 +1408,35 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y10
 	VPMOVSXBW 48(BX), Y11
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y0, Y0
 	VPMADDWD Y11, Y12, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y14
+	VBROADCASTSS (R10)(AX*1), Y14
 	VPMADDWD Y10, Y14, Y15
 	VPADDD Y15, Y2, Y2
 	VPMADDWD Y11, Y14, Y15
 	VPADDD Y15, Y3, Y3
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y0
 	VFMADD231PS 32(BX), Y7, Y1
@@ -1400,9 +1445,9 @@ repeat3:
 	VFMADD231PS (BX), Y6, Y2
 	VFMADD231PS 32(BX), Y6, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y9
 	VMOVUPS (AX), Y8
@@ -1416,7 +1461,7 @@ skip4:
 	VFMADD231PS Y5, Y3, Y12
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y8, Y15, Y8
 	VMAXPS Y13, Y15, Y13
@@ -1427,8 +1472,8 @@ skip4:
 	VMINPS Y13, Y15, Y13
 	VMINPS Y4, Y15, Y4
 	VMINPS Y12, Y15, Y12
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y8, Y8
 	VCVTTPS2DQ Y13, Y13
@@ -1446,24 +1491,54 @@ skip5:
 	VPSHUFD $216, X4, X4
 	VMOVUPS X4, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1472,24 +1547,25 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y6
 	VPMOVSXBW 16(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y0, Y0
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y6, Y10, Y11
 	VPADDD Y11, Y2, Y2
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y6, Y12, Y13
 	VPADDD Y13, Y4, Y4
 	VPMADDWD Y7, Y12, Y13
@@ -1497,39 +1573,42 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y14
 	VPMOVSXBW 48(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y9
+	VBROADCASTSS (R9)(AX*1), Y9
 	VPMADDWD Y14, Y9, Y8
 	VPADDD Y8, Y0, Y0
 	VPMADDWD Y15, Y9, Y8
 	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y11
+	VBROADCASTSS (R10)(AX*1), Y11
 	VPMADDWD Y14, Y11, Y10
 	VPADDD Y10, Y2, Y2
 	VPMADDWD Y15, Y11, Y10
 	VPADDD Y10, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y13
+	VBROADCASTSS (R11)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y4, Y4
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y5, Y5
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y0
 	VFMADD231PS 32(BX), Y6, Y1
@@ -1542,9 +1621,9 @@ repeat3:
 	VFMADD231PS (BX), Y8, Y4
 	VFMADD231PS 32(BX), Y8, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y9
 	VMOVUPS (AX), Y10
@@ -1562,7 +1641,7 @@ skip4:
 	VFMADD231PS Y13, Y5, Y6
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y10, Y7, Y10
 	VMAXPS Y14, Y7, Y14
@@ -1577,8 +1656,8 @@ skip4:
 	VMINPS Y15, Y7, Y15
 	VMINPS Y12, Y7, Y12
 	VMINPS Y6, Y7, Y6
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y10, Y10
 	VCVTTPS2DQ Y14, Y14
@@ -1604,26 +1683,56 @@ skip5:
 	VPSHUFD $216, X12, X12
 	VMOVUPS X12, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1634,29 +1743,30 @@ tile1:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y8
 	VPMOVSXBW 16(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y10
+	VBROADCASTSS (R9)(AX*1), Y10
 	VPMADDWD Y8, Y10, Y11
 	VPADDD Y11, Y0, Y0
 	VPMADDWD Y9, Y10, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y12
+	VBROADCASTSS (R10)(AX*1), Y12
 	VPMADDWD Y8, Y12, Y13
 	VPADDD Y13, Y2, Y2
 	VPMADDWD Y9, Y12, Y13
 	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	VPMADDWD Y8, Y14, Y15
 	VPADDD Y15, Y4, Y4
 	VPMADDWD Y9, Y14, Y15
 	VPADDD Y15, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	VPMADDWD Y8, Y11, Y10
 	VPADDD Y10, Y6, Y6
 	VPMADDWD Y9, Y11, Y10
@@ -1664,33 +1774,36 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y13
 	VPMOVSXBW 48(BX), Y12
-	VBROADCASTSS (R8)(AX*1), Y15
+	VBROADCASTSS (R9)(AX*1), Y15
 	VPMADDWD Y13, Y15, Y14
 	VPADDD Y14, Y0, Y0
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y13, Y10, Y11
 	VPADDD Y11, Y2, Y2
 	VPMADDWD Y12, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y13, Y8, Y9
 	VPADDD Y9, Y4, Y4
 	VPMADDWD Y12, Y8, Y9
 	VPADDD Y9, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y14
+	VBROADCASTSS (R12)(AX*1), Y14
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y6, Y6
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -1699,11 +1812,11 @@ repeat3:
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VCVTDQ2PS Y7, Y7
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS (BX), Y11, Y0
 	VFMADD231PS 32(BX), Y11, Y1
@@ -1720,9 +1833,9 @@ repeat3:
 	VFMADD231PS (BX), Y8, Y6
 	VFMADD231PS 32(BX), Y8, Y7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y15
 	VMOVUPS (AX), Y14
@@ -1744,7 +1857,7 @@ skip4:
 	VFMADD231PS Y10, Y7, Y2
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y4
 	VMAXPS Y14, Y4, Y14
 	VMAXPS Y9, Y4, Y9
@@ -1763,8 +1876,8 @@ skip4:
 	VMINPS Y0, Y4, Y0
 	VMINPS Y11, Y4, Y11
 	VMINPS Y2, Y4, Y2
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y14, Y14
 	VCVTTPS2DQ Y9, Y9
@@ -1798,28 +1911,58 @@ skip5:
 	VPSHUFD $216, X11, X11
 	VMOVUPS X11, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1832,34 +1975,35 @@ tile1:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y10
 	VPMOVSXBW 16(BX), Y11
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y0, Y0
 	VPMADDWD Y11, Y12, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y14
+	VBROADCASTSS (R10)(AX*1), Y14
 	VPMADDWD Y10, Y14, Y15
 	VPADDD Y15, Y2, Y2
 	VPMADDWD Y11, Y14, Y15
 	VPADDD Y15, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y13
+	VBROADCASTSS (R11)(AX*1), Y13
 	VPMADDWD Y10, Y13, Y12
 	VPADDD Y12, Y4, Y4
 	VPMADDWD Y11, Y13, Y12
 	VPADDD Y12, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	VPMADDWD Y10, Y15, Y14
 	VPADDD Y14, Y6, Y6
 	VPMADDWD Y11, Y15, Y14
 	VPADDD Y14, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y8, Y8
 	VPMADDWD Y11, Y12, Y13
@@ -1867,38 +2011,41 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y14
 	VPMOVSXBW 48(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y13
+	VBROADCASTSS (R9)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y0, Y0
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y14, Y10, Y11
 	VPADDD Y11, Y2, Y2
 	VPMADDWD Y15, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y4, Y4
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	VPMADDWD Y14, Y11, Y10
 	VPADDD Y10, Y6, Y6
 	VPMADDWD Y15, Y11, Y10
 	VPADDD Y10, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y13
+	VBROADCASTSS (R13)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y8, Y8
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y9, Y9
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -1909,11 +2056,11 @@ repeat3:
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VCVTDQ2PS Y9, Y9
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y0
 	VFMADD231PS 32(BX), Y10, Y1
@@ -1934,9 +2081,9 @@ repeat3:
 	VFMADD231PS (BX), Y14, Y8
 	VFMADD231PS 32(BX), Y14, Y9
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y15
 	VMOVUPS (AX), Y10
@@ -1962,7 +2109,7 @@ skip4:
 	VFMADD231PS Y0, Y9, Y15
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y1
 	VMAXPS Y10, Y1, Y10
 	VMAXPS Y2, Y1, Y2
@@ -1985,8 +2132,8 @@ skip4:
 	VMINPS Y8, Y1, Y8
 	VMINPS Y14, Y1, Y14
 	VMINPS Y15, Y1, Y15
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y10, Y10
 	VCVTTPS2DQ Y2, Y2
@@ -2028,30 +2175,60 @@ skip5:
 	VPSHUFD $216, X14, X14
 	VMOVUPS X14, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_bytes_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -2066,39 +2243,40 @@ tile1:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y12
 	VPMOVSXBW 16(BX), Y13
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y0, Y0
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y15
+	VBROADCASTSS (R10)(AX*1), Y15
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y2, Y2
 	VPMADDWD Y13, Y15, Y14
 	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y4, Y4
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y6, Y6
 	VPMADDWD Y13, Y15, Y14
 	VPADDD Y14, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y8, Y8
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y9, Y9
-	VBROADCASTSS (R13)(AX*1), Y15
+	VBROADCASTSS (R14)(AX*1), Y15
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y10, Y10
 	VPMADDWD Y13, Y15, Y14
@@ -2106,43 +2284,46 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y14
 	VPMOVSXBW 48(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y0, Y0
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y13
+	VBROADCASTSS (R10)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y2, Y2
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y4, Y4
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y6, Y6
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y8, Y8
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y9, Y9
-	VBROADCASTSS (R13)(AX*1), Y13
+	VBROADCASTSS (R14)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y10, Y10
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y11, Y11
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2155,11 +2336,11 @@ repeat3:
 	VCVTDQ2PS Y9, Y9
 	VCVTDQ2PS Y10, Y10
 	VCVTDQ2PS Y11, Y11
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	VFMADD231PS 32(BX), Y12, Y1
@@ -2184,9 +2365,9 @@ repeat3:
 	VFMADD231PS (BX), Y13, Y10
 	VFMADD231PS 32(BX), Y13, Y11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y14
 	VMOVUPS (AX), Y15
@@ -2216,7 +2397,7 @@ skip4:
 	VFMADD231PS Y6, Y11, Y5
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y15, Y7, Y15
 	VMAXPS Y8, Y7, Y8
@@ -2243,8 +2424,8 @@ skip4:
 	VMINPS Y3, Y7, Y3
 	VMINPS Y4, Y7, Y4
 	VMINPS Y5, Y7, Y5
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y15, Y15
 	VCVTTPS2DQ Y8, Y8
@@ -2294,121 +2475,189 @@ skip5:
 	VPSHUFD $216, X4, X4
 	VMOVUPS X4, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_1x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y1
-	VBROADCASTSS (R8)(AX*1), Y2
+	VBROADCASTSS (R9)(AX*1), Y2
 	VPMADDWD Y1, Y2, Y3
 	VPADDD Y3, Y0, Y0
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y4
-	VBROADCASTSS (R8)(AX*1), Y5
+	VBROADCASTSS (R9)(AX*1), Y5
 	VPMADDWD Y4, Y5, Y6
 	VPADDD Y6, Y0, Y0
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y7
 	VMULPS Y7, Y0, Y0
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y8
 	VFMADD231PS (BX), Y8, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y9
 	VMOVUPS (AX), Y10
 	VFMADD231PS Y9, Y0, Y10
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y10, Y11, Y10
 	VBROADCASTSS 4(BX), Y11
 	VMINPS Y10, Y11, Y10
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y10, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_2x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y2
-	VBROADCASTSS (R8)(AX*1), Y3
+	VBROADCASTSS (R9)(AX*1), Y3
 	VPMADDWD Y2, Y3, Y4
 	VPADDD Y4, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y5
+	VBROADCASTSS (R10)(AX*1), Y5
 	VPMADDWD Y2, Y5, Y6
 	VPADDD Y6, Y1, Y1
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ gemmArgs_scales(DI), BX
@@ -2416,15 +2665,15 @@ repeat3:
 	VMULPS Y12, Y0, Y0
 	VMULPS Y12, Y1, Y1
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y15
 	VMOVUPS (AX), Y4
 	VFMADD231PS Y15, Y0, Y4
@@ -2435,80 +2684,114 @@ repeat3:
 	VFMADD231PS Y3, Y1, Y6
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y4, Y5, Y4
 	VMAXPS Y6, Y5, Y6
 	VBROADCASTSS 4(BX), Y5
 	VMINPS Y4, Y5, Y4
 	VMINPS Y6, Y5, Y6
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y4, (BX)
 	ADDQ CX, BX
 	VMOVUPS Y6, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_3x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	VPMADDWD Y3, Y4, Y5
 	VPADDD Y5, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y6
+	VBROADCASTSS (R10)(AX*1), Y6
 	VPMADDWD Y3, Y6, Y7
 	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y3, Y8, Y9
 	VPADDD Y9, Y2, Y2
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y10
-	VBROADCASTSS (R8)(AX*1), Y11
+	VBROADCASTSS (R9)(AX*1), Y11
 	VPMADDWD Y10, Y11, Y12
 	VPADDD Y12, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y13
+	VBROADCASTSS (R10)(AX*1), Y13
 	VPMADDWD Y10, Y13, Y14
 	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y15
+	VBROADCASTSS (R11)(AX*1), Y15
 	VPMADDWD Y10, Y15, Y5
 	VPADDD Y5, Y2, Y2
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2518,7 +2801,7 @@ repeat3:
 	VMULPS Y4, Y1, Y1
 	VMULPS Y4, Y2, Y2
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2528,8 +2811,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y8
 	VMOVUPS (AX), Y3
 	VFMADD231PS Y8, Y0, Y3
@@ -2545,11 +2828,11 @@ repeat3:
 	VFMADD231PS Y14, Y2, Y13
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y11, Y5, Y11
@@ -2558,8 +2841,8 @@ repeat3:
 	VMINPS Y3, Y5, Y3
 	VMINPS Y11, Y5, Y11
 	VMINPS Y13, Y5, Y13
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y3, (BX)
 	ADDQ CX, BX
@@ -2567,71 +2850,105 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y13, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_4x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS (BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y4
-	VBROADCASTSS (R8)(AX*1), Y5
+	VBROADCASTSS (R9)(AX*1), Y5
 	VPMADDWD Y4, Y5, Y6
 	VPADDD Y6, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y7
+	VBROADCASTSS (R10)(AX*1), Y7
 	VPMADDWD Y4, Y7, Y8
 	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y9
+	VBROADCASTSS (R11)(AX*1), Y9
 	VPMADDWD Y4, Y9, Y10
 	VPADDD Y10, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	VPMADDWD Y4, Y11, Y12
 	VPADDD Y12, Y3, Y3
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y13
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y6
+	VBROADCASTSS (R10)(AX*1), Y6
 	VPMADDWD Y13, Y6, Y5
 	VPADDD Y5, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y13, Y8, Y7
 	VPADDD Y7, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y10
+	VBROADCASTSS (R12)(AX*1), Y10
 	VPMADDWD Y13, Y10, Y9
 	VPADDD Y9, Y3, Y3
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2643,7 +2960,7 @@ repeat3:
 	VMULPS Y12, Y2, Y2
 	VMULPS Y12, Y3, Y3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS (BX), Y11, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2656,8 +2973,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y5
 	VMOVUPS (AX), Y6
 	VFMADD231PS Y5, Y0, Y6
@@ -2678,11 +2995,11 @@ repeat3:
 	VFMADD231PS Y13, Y3, Y12
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y6, Y11, Y6
 	VMAXPS Y8, Y11, Y8
@@ -2693,8 +3010,8 @@ repeat3:
 	VMINPS Y8, Y11, Y8
 	VMINPS Y10, Y11, Y10
 	VMINPS Y12, Y11, Y12
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y6, (BX)
 	ADDQ CX, BX
@@ -2704,28 +3021,58 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y12, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_5x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -2733,51 +3080,55 @@ tile1:
 	VMOVUPS (BX), Y3
 	VMOVUPS (BX), Y4
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	VPMADDWD Y5, Y6, Y7
 	VPADDD Y7, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	VPMADDWD Y5, Y8, Y9
 	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	VPMADDWD Y5, Y10, Y11
 	VPADDD Y11, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y12
+	VBROADCASTSS (R12)(AX*1), Y12
 	VPMADDWD Y5, Y12, Y13
 	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	VPMADDWD Y5, Y14, Y15
 	VPADDD Y15, Y4, Y4
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	VPMADDWD Y7, Y6, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	VPMADDWD Y7, Y8, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	VPMADDWD Y7, Y10, Y13
 	VPADDD Y13, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y12
+	VBROADCASTSS (R12)(AX*1), Y12
 	VPMADDWD Y7, Y12, Y15
 	VPADDD Y15, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	VPMADDWD Y7, Y14, Y5
 	VPADDD Y5, Y4, Y4
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2791,7 +3142,7 @@ repeat3:
 	VMULPS Y9, Y3, Y3
 	VMULPS Y9, Y4, Y4
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2807,8 +3158,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y4
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y15
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y15, Y0, Y12
@@ -2834,11 +3185,11 @@ repeat3:
 	VFMADD231PS Y8, Y4, Y13
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y12, Y10, Y12
 	VMAXPS Y14, Y10, Y14
@@ -2851,8 +3202,8 @@ repeat3:
 	VMINPS Y9, Y10, Y9
 	VMINPS Y11, Y10, Y11
 	VMINPS Y13, Y10, Y13
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	ADDQ CX, BX
@@ -2864,30 +3215,60 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y13, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_6x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -2896,57 +3277,61 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS (BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y6
-	VBROADCASTSS (R8)(AX*1), Y7
+	VBROADCASTSS (R9)(AX*1), Y7
 	VPMADDWD Y6, Y7, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	VPMADDWD Y6, Y9, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y11
+	VBROADCASTSS (R11)(AX*1), Y11
 	VPMADDWD Y6, Y11, Y12
 	VPADDD Y12, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	VPMADDWD Y6, Y13, Y14
 	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y15
+	VBROADCASTSS (R13)(AX*1), Y15
 	VPMADDWD Y6, Y15, Y8
 	VPADDD Y8, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y7
+	VBROADCASTSS (R14)(AX*1), Y7
 	VPMADDWD Y6, Y7, Y10
 	VPADDD Y10, Y5, Y5
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y9, Y12, Y11
 	VPADDD Y11, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y14
+	VBROADCASTSS (R10)(AX*1), Y14
 	VPMADDWD Y9, Y14, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y9, Y8, Y15
 	VPADDD Y15, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y10
+	VBROADCASTSS (R12)(AX*1), Y10
 	VPMADDWD Y9, Y10, Y7
 	VPADDD Y7, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y6
+	VBROADCASTSS (R13)(AX*1), Y6
 	VPMADDWD Y9, Y6, Y11
 	VPADDD Y11, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y12
+	VBROADCASTSS (R14)(AX*1), Y12
 	VPMADDWD Y9, Y12, Y13
 	VPADDD Y13, Y5, Y5
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2962,7 +3347,7 @@ repeat3:
 	VMULPS Y14, Y4, Y4
 	VMULPS Y14, Y5, Y5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y15
 	VFMADD231PS (BX), Y15, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2981,8 +3366,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y13
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y13, Y0, Y12
@@ -3013,11 +3398,11 @@ repeat3:
 	VFMADD231PS Y0, Y5, Y13
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y1
 	VMAXPS Y12, Y1, Y12
 	VMAXPS Y14, Y1, Y14
@@ -3032,8 +3417,8 @@ repeat3:
 	VMINPS Y10, Y1, Y10
 	VMINPS Y6, Y1, Y6
 	VMINPS Y13, Y1, Y13
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	ADDQ CX, BX
@@ -3047,32 +3432,62 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y13, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_7x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -3082,63 +3497,67 @@ tile1:
 	VMOVUPS (BX), Y5
 	VMOVUPS (BX), Y6
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y7, Y12, Y13
 	VPADDD Y13, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y14
+	VBROADCASTSS (R12)(AX*1), Y14
 	VPMADDWD Y7, Y14, Y15
 	VPADDD Y15, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y9
+	VBROADCASTSS (R13)(AX*1), Y9
 	VPMADDWD Y7, Y9, Y8
 	VPADDD Y8, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y11
+	VBROADCASTSS (R14)(AX*1), Y11
 	VPMADDWD Y7, Y11, Y10
 	VPADDD Y10, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y13
+	VBROADCASTSS (R15)(AX*1), Y13
 	VPMADDWD Y7, Y13, Y12
 	VPADDD Y12, Y6, Y6
 	ADDQ $4, AX
 	VPMOVSXBW 16(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	VPMADDWD Y15, Y14, Y8
 	VPADDD Y8, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	VPMADDWD Y15, Y9, Y10
 	VPADDD Y10, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y11
+	VBROADCASTSS (R11)(AX*1), Y11
 	VPMADDWD Y15, Y11, Y12
 	VPADDD Y12, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	VPMADDWD Y15, Y13, Y7
 	VPADDD Y7, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y8
+	VBROADCASTSS (R13)(AX*1), Y8
 	VPMADDWD Y15, Y8, Y14
 	VPADDD Y14, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y10
+	VBROADCASTSS (R14)(AX*1), Y10
 	VPMADDWD Y15, Y10, Y9
 	VPADDD Y9, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y12
+	VBROADCASTSS (R15)(AX*1), Y12
 	VPMADDWD Y15, Y12, Y11
 	VPADDD Y11, Y6, Y6
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3156,7 +3575,7 @@ repeat3:
 	VMULPS Y7, Y5, Y5
 	VMULPS Y7, Y6, Y6
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -3178,8 +3597,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y6
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y15
 	VMOVUPS (AX), Y7
 	VFMADD231PS Y15, Y0, Y7
@@ -3215,11 +3634,11 @@ repeat3:
 	VFMADD231PS Y13, Y6, Y2
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y8
 	VMAXPS Y7, Y8, Y7
 	VMAXPS Y14, Y8, Y14
@@ -3236,8 +3655,8 @@ repeat3:
 	VMINPS Y0, Y8, Y0
 	VMINPS Y1, Y8, Y1
 	VMINPS Y2, Y8, Y2
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y7, (BX)
 	ADDQ CX, BX
@@ -3253,261 +3672,63 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y2, (BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx2_gemm_floats_8x8(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	VMOVUPS (BX), Y4
-	VMOVUPS (BX), Y5
-	VMOVUPS (BX), Y6
-	VMOVUPS (BX), Y7
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VPMOVSXBW (BX), Y8
-	VBROADCASTSS (R8)(AX*1), Y9
-	VPMADDWD Y8, Y9, Y10
-	VPADDD Y10, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y11
-	VPMADDWD Y8, Y11, Y12
-	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y13
-	VPMADDWD Y8, Y13, Y14
-	VPADDD Y14, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y15
-	VPMADDWD Y8, Y15, Y10
-	VPADDD Y10, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y9
-	VPMADDWD Y8, Y9, Y12
-	VPADDD Y12, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y11
-	VPMADDWD Y8, Y11, Y14
-	VPADDD Y14, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y13
-	VPMADDWD Y8, Y13, Y10
-	VPADDD Y10, Y6, Y6
-	VBROADCASTSS (R15)(AX*1), Y15
-	VPMADDWD Y8, Y15, Y12
-	VPADDD Y12, Y7, Y7
-	ADDQ $4, AX
-	VPMOVSXBW 16(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y14
-	VPMADDWD Y9, Y14, Y11
-	VPADDD Y11, Y0, Y0
-	VBROADCASTSS (R9)(AX*1), Y10
-	VPMADDWD Y9, Y10, Y13
-	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R10)(AX*1), Y12
-	VPMADDWD Y9, Y12, Y15
-	VPADDD Y15, Y2, Y2
-	VBROADCASTSS (R11)(AX*1), Y8
-	VPMADDWD Y9, Y8, Y11
-	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R12)(AX*1), Y14
-	VPMADDWD Y9, Y14, Y13
-	VPADDD Y13, Y4, Y4
-	VBROADCASTSS (R13)(AX*1), Y10
-	VPMADDWD Y9, Y10, Y15
-	VPADDD Y15, Y5, Y5
-	VBROADCASTSS (R14)(AX*1), Y12
-	VPMADDWD Y9, Y12, Y11
-	VPADDD Y11, Y6, Y6
-	VBROADCASTSS (R15)(AX*1), Y8
-	VPMADDWD Y9, Y8, Y13
-	VPADDD Y13, Y7, Y7
-	ADDQ $4, AX
 	ADDQ $32, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-	VCVTDQ2PS Y4, Y4
-	VCVTDQ2PS Y5, Y5
-	VCVTDQ2PS Y6, Y6
-	VCVTDQ2PS Y7, Y7
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Y14
-	VMULPS Y14, Y0, Y0
-	VMULPS Y14, Y1, Y1
-	VMULPS Y14, Y2, Y2
-	VMULPS Y14, Y3, Y3
-	VMULPS Y14, Y4, Y4
-	VMULPS Y14, Y5, Y5
-	VMULPS Y14, Y6, Y6
-	VMULPS Y14, Y7, Y7
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Y15
-	VFMADD231PS (BX), Y15, Y0
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y10
-	VFMADD231PS (BX), Y10, Y1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y11
-	VFMADD231PS (BX), Y11, Y2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y12
-	VFMADD231PS (BX), Y12, Y3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y13
-	VFMADD231PS (BX), Y13, Y4
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y8
-	VFMADD231PS (BX), Y8, Y5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y9
-	VFMADD231PS (BX), Y9, Y6
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y14
-	VFMADD231PS (BX), Y14, Y7
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS (CX), Y15
-	VMOVUPS (AX), Y10
-	VFMADD231PS Y15, Y0, Y10
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y11
-	VMOVUPS (AX), Y12
-	VFMADD231PS Y11, Y1, Y12
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y13
-	VMOVUPS (AX), Y8
-	VFMADD231PS Y13, Y2, Y8
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y9
-	VMOVUPS (AX), Y14
-	VFMADD231PS Y9, Y3, Y14
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y0
-	VMOVUPS (AX), Y15
-	VFMADD231PS Y0, Y4, Y15
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y1
-	VMOVUPS (AX), Y11
-	VFMADD231PS Y1, Y5, Y11
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y2
-	VMOVUPS (AX), Y13
-	VFMADD231PS Y2, Y6, Y13
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y3
-	VMOVUPS (AX), Y9
-	VFMADD231PS Y3, Y7, Y9
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip4
-	VBROADCASTSS (BX), Y4
-	VMAXPS Y10, Y4, Y10
-	VMAXPS Y12, Y4, Y12
-	VMAXPS Y8, Y4, Y8
-	VMAXPS Y14, Y4, Y14
-	VMAXPS Y15, Y4, Y15
-	VMAXPS Y11, Y4, Y11
-	VMAXPS Y13, Y4, Y13
-	VMAXPS Y9, Y4, Y9
-	VBROADCASTSS 4(BX), Y4
-	VMINPS Y10, Y4, Y10
-	VMINPS Y12, Y4, Y12
-	VMINPS Y8, Y4, Y8
-	VMINPS Y14, Y4, Y14
-	VMINPS Y15, Y4, Y15
-	VMINPS Y11, Y4, Y11
-	VMINPS Y13, Y4, Y13
-	VMINPS Y9, Y4, Y9
-skip4:
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VMOVUPS Y10, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y12, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y8, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y14, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y15, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y11, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y13, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y9, (BX)
-	ADDQ CX, BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y2
 	VPMOVSXBW 16(BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	VPMADDWD Y2, Y4, Y5
 	VPADDD Y5, Y0, Y0
 	VPMADDWD Y3, Y4, Y5
@@ -3515,18 +3736,21 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y6
 	VPMOVSXBW 48(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y0, Y0
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ gemmArgs_scales(DI), BX
@@ -3535,13 +3759,13 @@ repeat3:
 	VMOVUPS 32(BX), Y11
 	VMULPS Y11, Y1, Y1
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	VFMADD231PS 32(BX), Y12, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y13
 	VMOVUPS (AX), Y14
 	VFMADD231PS Y13, Y0, Y14
@@ -3549,58 +3773,89 @@ repeat3:
 	VFMADD231PS Y13, Y1, Y15
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y14, Y5, Y14
 	VMAXPS Y15, Y5, Y15
 	VBROADCASTSS 4(BX), Y5
 	VMINPS Y14, Y5, Y14
 	VMINPS Y15, Y5, Y15
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y14, (BX)
 	VMOVUPS Y15, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y4
 	VPMOVSXBW 16(BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	VPMADDWD Y4, Y6, Y7
 	VPADDD Y7, Y0, Y0
 	VPMADDWD Y5, Y6, Y7
 	VPADDD Y7, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	VPMADDWD Y4, Y8, Y9
 	VPADDD Y9, Y2, Y2
 	VPMADDWD Y5, Y8, Y9
@@ -3608,23 +3863,26 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y10
 	VPMOVSXBW 48(BX), Y11
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y0, Y0
 	VPMADDWD Y11, Y12, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y14
+	VBROADCASTSS (R10)(AX*1), Y14
 	VPMADDWD Y10, Y14, Y15
 	VPADDD Y15, Y2, Y2
 	VPMADDWD Y11, Y14, Y15
 	VPADDD Y15, Y3, Y3
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3637,7 +3895,7 @@ repeat3:
 	VMULPS Y6, Y1, Y1
 	VMULPS Y6, Y3, Y3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y0
 	VFMADD231PS 32(BX), Y9, Y1
@@ -3646,8 +3904,8 @@ repeat3:
 	VFMADD231PS (BX), Y8, Y2
 	VFMADD231PS 32(BX), Y8, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y4
 	VMOVUPS (AX), Y5
 	VFMADD231PS Y4, Y0, Y5
@@ -3662,11 +3920,11 @@ repeat3:
 	VFMADD231PS Y12, Y3, Y14
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y5, Y10, Y5
 	VMAXPS Y13, Y10, Y13
@@ -3677,8 +3935,8 @@ repeat3:
 	VMINPS Y13, Y10, Y13
 	VMINPS Y15, Y10, Y15
 	VMINPS Y14, Y10, Y14
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y5, (BX)
 	VMOVUPS Y13, 32(BX)
@@ -3686,24 +3944,54 @@ skip4:
 	VMOVUPS Y15, (BX)
 	VMOVUPS Y14, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -3712,24 +4000,25 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y6
 	VPMOVSXBW 16(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	VPMADDWD Y6, Y8, Y9
 	VPADDD Y9, Y0, Y0
 	VPMADDWD Y7, Y8, Y9
 	VPADDD Y9, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y6, Y10, Y11
 	VPADDD Y11, Y2, Y2
 	VPMADDWD Y7, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y6, Y12, Y13
 	VPADDD Y13, Y4, Y4
 	VPMADDWD Y7, Y12, Y13
@@ -3737,28 +4026,31 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y14
 	VPMOVSXBW 48(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y9
+	VBROADCASTSS (R9)(AX*1), Y9
 	VPMADDWD Y14, Y9, Y8
 	VPADDD Y8, Y0, Y0
 	VPMADDWD Y15, Y9, Y8
 	VPADDD Y8, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y11
+	VBROADCASTSS (R10)(AX*1), Y11
 	VPMADDWD Y14, Y11, Y10
 	VPADDD Y10, Y2, Y2
 	VPMADDWD Y15, Y11, Y10
 	VPADDD Y10, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y13
+	VBROADCASTSS (R11)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y4, Y4
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y5, Y5
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3775,7 +4067,7 @@ repeat3:
 	VMULPS Y7, Y3, Y3
 	VMULPS Y7, Y5, Y5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y8
 	VFMADD231PS (BX), Y8, Y0
 	VFMADD231PS 32(BX), Y8, Y1
@@ -3788,8 +4080,8 @@ repeat3:
 	VFMADD231PS (BX), Y10, Y4
 	VFMADD231PS 32(BX), Y10, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y11
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y11, Y0, Y12
@@ -3811,11 +4103,11 @@ repeat3:
 	VFMADD231PS Y7, Y5, Y9
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y12, Y10, Y12
 	VMAXPS Y13, Y10, Y13
@@ -3830,8 +4122,8 @@ repeat3:
 	VMINPS Y6, Y10, Y6
 	VMINPS Y8, Y10, Y8
 	VMINPS Y9, Y10, Y9
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	VMOVUPS Y13, 32(BX)
@@ -3842,26 +4134,56 @@ skip4:
 	VMOVUPS Y8, (BX)
 	VMOVUPS Y9, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -3872,29 +4194,30 @@ tile1:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y8
 	VPMOVSXBW 16(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y10
+	VBROADCASTSS (R9)(AX*1), Y10
 	VPMADDWD Y8, Y10, Y11
 	VPADDD Y11, Y0, Y0
 	VPMADDWD Y9, Y10, Y11
 	VPADDD Y11, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y12
+	VBROADCASTSS (R10)(AX*1), Y12
 	VPMADDWD Y8, Y12, Y13
 	VPADDD Y13, Y2, Y2
 	VPMADDWD Y9, Y12, Y13
 	VPADDD Y13, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	VPMADDWD Y8, Y14, Y15
 	VPADDD Y15, Y4, Y4
 	VPMADDWD Y9, Y14, Y15
 	VPADDD Y15, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	VPMADDWD Y8, Y11, Y10
 	VPADDD Y10, Y6, Y6
 	VPMADDWD Y9, Y11, Y10
@@ -3902,33 +4225,36 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y13
 	VPMOVSXBW 48(BX), Y12
-	VBROADCASTSS (R8)(AX*1), Y15
+	VBROADCASTSS (R9)(AX*1), Y15
 	VPMADDWD Y13, Y15, Y14
 	VPADDD Y14, Y0, Y0
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y13, Y10, Y11
 	VPADDD Y11, Y2, Y2
 	VPMADDWD Y12, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	VPMADDWD Y13, Y8, Y9
 	VPADDD Y9, Y4, Y4
 	VPMADDWD Y12, Y8, Y9
 	VPADDD Y9, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y14
+	VBROADCASTSS (R12)(AX*1), Y14
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y6, Y6
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y7, Y7
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3949,7 +4275,7 @@ repeat3:
 	VMULPS Y10, Y5, Y5
 	VMULPS Y10, Y7, Y7
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y0
 	VFMADD231PS 32(BX), Y9, Y1
@@ -3966,8 +4292,8 @@ repeat3:
 	VFMADD231PS (BX), Y14, Y6
 	VFMADD231PS 32(BX), Y14, Y7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y13
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y13, Y0, Y12
@@ -3996,11 +4322,11 @@ repeat3:
 	VFMADD231PS Y1, Y7, Y2
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y3
 	VMAXPS Y12, Y3, Y12
 	VMAXPS Y11, Y3, Y11
@@ -4019,8 +4345,8 @@ repeat3:
 	VMINPS Y0, Y3, Y0
 	VMINPS Y13, Y3, Y13
 	VMINPS Y2, Y3, Y2
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	VMOVUPS Y11, 32(BX)
@@ -4034,28 +4360,58 @@ skip4:
 	VMOVUPS Y13, (BX)
 	VMOVUPS Y2, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -4068,34 +4424,35 @@ tile1:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y10
 	VPMOVSXBW 16(BX), Y11
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y0, Y0
 	VPMADDWD Y11, Y12, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y14
+	VBROADCASTSS (R10)(AX*1), Y14
 	VPMADDWD Y10, Y14, Y15
 	VPADDD Y15, Y2, Y2
 	VPMADDWD Y11, Y14, Y15
 	VPADDD Y15, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y13
+	VBROADCASTSS (R11)(AX*1), Y13
 	VPMADDWD Y10, Y13, Y12
 	VPADDD Y12, Y4, Y4
 	VPMADDWD Y11, Y13, Y12
 	VPADDD Y12, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	VPMADDWD Y10, Y15, Y14
 	VPADDD Y14, Y6, Y6
 	VPMADDWD Y11, Y15, Y14
 	VPADDD Y14, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	VPMADDWD Y10, Y12, Y13
 	VPADDD Y13, Y8, Y8
 	VPMADDWD Y11, Y12, Y13
@@ -4103,38 +4460,41 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y14
 	VPMOVSXBW 48(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y13
+	VBROADCASTSS (R9)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y0, Y0
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y10
+	VBROADCASTSS (R10)(AX*1), Y10
 	VPMADDWD Y14, Y10, Y11
 	VPADDD Y11, Y2, Y2
 	VPMADDWD Y15, Y10, Y11
 	VPADDD Y11, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y4, Y4
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	VPMADDWD Y14, Y11, Y10
 	VPADDD Y10, Y6, Y6
 	VPMADDWD Y15, Y11, Y10
 	VPADDD Y10, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y13
+	VBROADCASTSS (R13)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y8, Y8
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y9, Y9
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -4159,7 +4519,7 @@ repeat3:
 	VMULPS Y11, Y7, Y7
 	VMULPS Y11, Y9, Y9
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	VFMADD231PS 32(BX), Y12, Y1
@@ -4180,8 +4540,8 @@ repeat3:
 	VFMADD231PS (BX), Y10, Y8
 	VFMADD231PS 32(BX), Y10, Y9
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y11
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y11, Y0, Y12
@@ -4217,11 +4577,11 @@ repeat3:
 	VFMADD231PS Y4, Y9, Y0
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y12, Y6, Y12
 	VMAXPS Y13, Y6, Y13
@@ -4244,8 +4604,8 @@ repeat3:
 	VMINPS Y14, Y6, Y14
 	VMINPS Y5, Y6, Y5
 	VMINPS Y0, Y6, Y0
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	VMOVUPS Y13, 32(BX)
@@ -4262,30 +4622,60 @@ skip4:
 	VMOVUPS Y5, (BX)
 	VMOVUPS Y0, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx2_gemm_floats_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -4300,39 +4690,40 @@ tile1:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VPMOVSXBW (BX), Y12
 	VPMOVSXBW 16(BX), Y13
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y0, Y0
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y15
+	VBROADCASTSS (R10)(AX*1), Y15
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y2, Y2
 	VPMADDWD Y13, Y15, Y14
 	VPADDD Y14, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y4, Y4
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y6, Y6
 	VPMADDWD Y13, Y15, Y14
 	VPADDD Y14, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	VPMADDWD Y12, Y14, Y15
 	VPADDD Y15, Y8, Y8
 	VPMADDWD Y13, Y14, Y15
 	VPADDD Y15, Y9, Y9
-	VBROADCASTSS (R13)(AX*1), Y15
+	VBROADCASTSS (R14)(AX*1), Y15
 	VPMADDWD Y12, Y15, Y14
 	VPADDD Y14, Y10, Y10
 	VPMADDWD Y13, Y15, Y14
@@ -4340,43 +4731,46 @@ repeat3:
 	ADDQ $4, AX
 	VPMOVSXBW 32(BX), Y14
 	VPMOVSXBW 48(BX), Y15
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y0, Y0
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y1, Y1
-	VBROADCASTSS (R9)(AX*1), Y13
+	VBROADCASTSS (R10)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y2, Y2
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y3, Y3
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y4, Y4
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y5, Y5
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y6, Y6
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y7, Y7
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	VPMADDWD Y14, Y12, Y13
 	VPADDD Y13, Y8, Y8
 	VPMADDWD Y15, Y12, Y13
 	VPADDD Y13, Y9, Y9
-	VBROADCASTSS (R13)(AX*1), Y13
+	VBROADCASTSS (R14)(AX*1), Y13
 	VPMADDWD Y14, Y13, Y12
 	VPADDD Y12, Y10, Y10
 	VPMADDWD Y15, Y13, Y12
 	VPADDD Y12, Y11, Y11
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -4405,7 +4799,7 @@ repeat3:
 	VMULPS Y13, Y9, Y9
 	VMULPS Y13, Y11, Y11
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y0
 	VFMADD231PS 32(BX), Y14, Y1
@@ -4430,8 +4824,8 @@ repeat3:
 	VFMADD231PS (BX), Y15, Y10
 	VFMADD231PS 32(BX), Y15, Y11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y12
 	VMOVUPS (AX), Y13
 	VFMADD231PS Y12, Y0, Y13
@@ -4474,11 +4868,11 @@ repeat3:
 	VFMADD231PS Y15, Y11, Y9
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y13, Y12, Y13
 	VMAXPS Y14, Y12, Y14
@@ -4505,8 +4899,8 @@ repeat3:
 	VMINPS Y7, Y12, Y7
 	VMINPS Y8, Y12, Y8
 	VMINPS Y9, Y12, Y9
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y13, (BX)
 	VMOVUPS Y14, 32(BX)
@@ -4526,10 +4920,437 @@ skip4:
 	VMOVUPS Y8, (BX)
 	VMOVUPS Y9, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_dot_bytes(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ dotArgs_prefetch(DI), SI
+	MOVQ dotArgs_filterStride(DI), R10
+panel1:
+	MOVQ dotArgs_c(DI), BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	MOVQ BX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_rowParameters(DI), BX
+	MOVQ BX, dotArgs_parameterRow(DI)
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ dotArgs_b(DI), R8
+	MOVQ dotArgs_a(DI), AX
+	MOVQ dotArgs_steps(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	VMOVUPS (AX), Y8
+	MOVQ R8, R9
+	VPMOVSXBW (R9), Y9
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y10
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y11
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y12
+	ADDQ R10, R9
+	VPMADDWD Y9, Y8, Y13
+	VPADDD Y13, Y0, Y0
+	VPMADDWD Y10, Y8, Y13
+	VPADDD Y13, Y1, Y1
+	VPMADDWD Y11, Y8, Y13
+	VPADDD Y13, Y2, Y2
+	VPMADDWD Y12, Y8, Y13
+	VPADDD Y13, Y3, Y3
+	VPMOVSXBW (R9), Y14
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y15
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y13
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y9
+	ADDQ R10, R9
+	VPMADDWD Y14, Y8, Y10
+	VPADDD Y10, Y4, Y4
+	VPMADDWD Y15, Y8, Y10
+	VPADDD Y10, Y5, Y5
+	VPMADDWD Y13, Y8, Y10
+	VPADDD Y10, Y6, Y6
+	VPMADDWD Y9, Y8, Y10
+	VPADDD Y10, Y7, Y7
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
+	ADDQ $32, AX
+	ADDQ $16, R8
+	DECQ CX
+	JNE repeat3
+skip2:
+	MOVQ dotArgs_b(DI), R8
+	ADDQ dotArgs_tailOffset(DI), R8
+	MOVQ dotArgs_tail(DI), AX
+	VMOVUPS (AX), Y11
+	MOVQ R8, R9
+	VPMOVSXBW (R9), Y12
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y10
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y14
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y15
+	ADDQ R10, R9
+	VPMADDWD Y12, Y11, Y13
+	VPADDD Y13, Y0, Y0
+	VPMADDWD Y10, Y11, Y13
+	VPADDD Y13, Y1, Y1
+	VPMADDWD Y14, Y11, Y13
+	VPADDD Y13, Y2, Y2
+	VPMADDWD Y15, Y11, Y13
+	VPADDD Y13, Y3, Y3
+	VPMOVSXBW (R9), Y9
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y8
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y13
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y12
+	ADDQ R10, R9
+	VPMADDWD Y9, Y11, Y10
+	VPADDD Y10, Y4, Y4
+	VPMADDWD Y8, Y11, Y10
+	VPADDD Y10, Y5, Y5
+	VPMADDWD Y13, Y11, Y10
+	VPADDD Y10, Y6, Y6
+	VPMADDWD Y12, Y11, Y10
+	VPADDD Y10, Y7, Y7
+	MOVQ R10, BX
+	IMULQ $8, BX
+	ADDQ dotArgs_b(DI), BX
+	MOVQ BX, dotArgs_b(DI)
+	VUNPCKLPS Y4, Y0, Y15
+	VUNPCKHPS Y4, Y0, Y4
+	VPERM2F128 $32, Y4, Y15, Y14
+	VPERM2F128 $49, Y4, Y15, Y15
+	VPADDD Y15, Y14, Y14
+	VUNPCKLPS Y5, Y1, Y9
+	VUNPCKHPS Y5, Y1, Y5
+	VPERM2F128 $32, Y5, Y9, Y10
+	VPERM2F128 $49, Y5, Y9, Y9
+	VPADDD Y9, Y10, Y10
+	VUNPCKLPS Y6, Y2, Y13
+	VUNPCKHPS Y6, Y2, Y6
+	VPERM2F128 $32, Y6, Y13, Y8
+	VPERM2F128 $49, Y6, Y13, Y13
+	VPADDD Y13, Y8, Y8
+	VUNPCKLPS Y7, Y3, Y11
+	VUNPCKHPS Y7, Y3, Y7
+	VPERM2F128 $32, Y7, Y11, Y12
+	VPERM2F128 $49, Y7, Y11, Y11
+	VPADDD Y11, Y12, Y12
+	VUNPCKLPS Y8, Y14, Y0
+	VUNPCKHPS Y8, Y14, Y8
+	VPERM2F128 $32, Y8, Y0, Y15
+	VPERM2F128 $49, Y8, Y0, Y0
+	VPADDD Y0, Y15, Y15
+	VUNPCKLPS Y12, Y10, Y9
+	VUNPCKHPS Y12, Y10, Y12
+	VPERM2F128 $32, Y12, Y9, Y4
+	VPERM2F128 $49, Y12, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VUNPCKLPS Y4, Y15, Y5
+	VUNPCKHPS Y4, Y15, Y4
+	VPERM2F128 $32, Y4, Y5, Y1
+	VPERM2F128 $49, Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	MOVQ dotArgs_base(DI), BX
+	VMOVUPS (BX), Y13
+	VPADDD Y13, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	MOVQ dotArgs_parameterRow(DI), CX
+	CMPQ CX, $0
+	JEQ skip4
+	MOVQ dotArgs_terms(DI), BX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS 4(CX), Y2
+	VFMADD231PS (BX), Y2, Y1
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ CX, dotArgs_parameterRow(DI)
+skip4:
+	MOVQ dotArgs_offsetRow(DI), AX
+	MOVQ dotArgs_scales(DI), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS (AX), Y11
+	VFMADD231PS Y6, Y1, Y11
+	MOVQ dotArgs_clamp(DI), BX
+	CMPQ BX, $0
+	JEQ skip5
+	VBROADCASTSS (BX), Y3
+	VMAXPS Y11, Y3, Y11
+	VBROADCASTSS 4(BX), Y3
+	VMINPS Y11, Y3, Y11
+skip5:
+	MOVQ dotArgs_cRow(DI), BX
+	MOVQ dotArgs_stride(DI), CX
+	VCVTTPS2DQ Y11, Y11
+	VPACKSSDW Y11, Y11, Y11
+	VEXTRACTI128 $1, Y11, X7
+	VPACKUSWB X7, X11, X11
+	VPSHUFD $216, X11, X11
+	VMOVQ X11, (BX)
+	ADDQ CX, BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_base(DI)
+	MOVQ dotArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_scales(DI)
+	MOVQ dotArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_terms(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_offsets(DI)
+	MOVQ dotArgs_c(DI), BX
+	ADDQ $8, BX
+	MOVQ BX, dotArgs_c(DI)
+	MOVQ dotArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, dotArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
+	VZEROUPPER
+	RET
+
+TEXT ·avx2_dot_floats(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ dotArgs_prefetch(DI), SI
+	MOVQ dotArgs_filterStride(DI), R10
+panel1:
+	MOVQ dotArgs_c(DI), BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	MOVQ BX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_rowParameters(DI), BX
+	MOVQ BX, dotArgs_parameterRow(DI)
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ dotArgs_b(DI), R8
+	MOVQ dotArgs_a(DI), AX
+	MOVQ dotArgs_steps(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	VMOVUPS (AX), Y8
+	MOVQ R8, R9
+	VPMOVSXBW (R9), Y9
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y10
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y11
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y12
+	ADDQ R10, R9
+	VPMADDWD Y9, Y8, Y13
+	VPADDD Y13, Y0, Y0
+	VPMADDWD Y10, Y8, Y13
+	VPADDD Y13, Y1, Y1
+	VPMADDWD Y11, Y8, Y13
+	VPADDD Y13, Y2, Y2
+	VPMADDWD Y12, Y8, Y13
+	VPADDD Y13, Y3, Y3
+	VPMOVSXBW (R9), Y14
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y15
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y13
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y9
+	ADDQ R10, R9
+	VPMADDWD Y14, Y8, Y10
+	VPADDD Y10, Y4, Y4
+	VPMADDWD Y15, Y8, Y10
+	VPADDD Y10, Y5, Y5
+	VPMADDWD Y13, Y8, Y10
+	VPADDD Y10, Y6, Y6
+	VPMADDWD Y9, Y8, Y10
+	VPADDD Y10, Y7, Y7
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
+	ADDQ $32, AX
+	ADDQ $16, R8
+	DECQ CX
+	JNE repeat3
+skip2:
+	MOVQ dotArgs_b(DI), R8
+	ADDQ dotArgs_tailOffset(DI), R8
+	MOVQ dotArgs_tail(DI), AX
+	VMOVUPS (AX), Y11
+	MOVQ R8, R9
+	VPMOVSXBW (R9), Y12
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y10
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y14
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y15
+	ADDQ R10, R9
+	VPMADDWD Y12, Y11, Y13
+	VPADDD Y13, Y0, Y0
+	VPMADDWD Y10, Y11, Y13
+	VPADDD Y13, Y1, Y1
+	VPMADDWD Y14, Y11, Y13
+	VPADDD Y13, Y2, Y2
+	VPMADDWD Y15, Y11, Y13
+	VPADDD Y13, Y3, Y3
+	VPMOVSXBW (R9), Y9
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y8
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y13
+	ADDQ R10, R9
+	VPMOVSXBW (R9), Y12
+	ADDQ R10, R9
+	VPMADDWD Y9, Y11, Y10
+	VPADDD Y10, Y4, Y4
+	VPMADDWD Y8, Y11, Y10
+	VPADDD Y10, Y5, Y5
+	VPMADDWD Y13, Y11, Y10
+	VPADDD Y10, Y6, Y6
+	VPMADDWD Y12, Y11, Y10
+	VPADDD Y10, Y7, Y7
+	MOVQ R10, BX
+	IMULQ $8, BX
+	ADDQ dotArgs_b(DI), BX
+	MOVQ BX, dotArgs_b(DI)
+	VUNPCKLPS Y4, Y0, Y15
+	VUNPCKHPS Y4, Y0, Y4
+	VPERM2F128 $32, Y4, Y15, Y14
+	VPERM2F128 $49, Y4, Y15, Y15
+	VPADDD Y15, Y14, Y14
+	VUNPCKLPS Y5, Y1, Y9
+	VUNPCKHPS Y5, Y1, Y5
+	VPERM2F128 $32, Y5, Y9, Y10
+	VPERM2F128 $49, Y5, Y9, Y9
+	VPADDD Y9, Y10, Y10
+	VUNPCKLPS Y6, Y2, Y13
+	VUNPCKHPS Y6, Y2, Y6
+	VPERM2F128 $32, Y6, Y13, Y8
+	VPERM2F128 $49, Y6, Y13, Y13
+	VPADDD Y13, Y8, Y8
+	VUNPCKLPS Y7, Y3, Y11
+	VUNPCKHPS Y7, Y3, Y7
+	VPERM2F128 $32, Y7, Y11, Y12
+	VPERM2F128 $49, Y7, Y11, Y11
+	VPADDD Y11, Y12, Y12
+	VUNPCKLPS Y8, Y14, Y0
+	VUNPCKHPS Y8, Y14, Y8
+	VPERM2F128 $32, Y8, Y0, Y15
+	VPERM2F128 $49, Y8, Y0, Y0
+	VPADDD Y0, Y15, Y15
+	VUNPCKLPS Y12, Y10, Y9
+	VUNPCKHPS Y12, Y10, Y12
+	VPERM2F128 $32, Y12, Y9, Y4
+	VPERM2F128 $49, Y12, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VUNPCKLPS Y4, Y15, Y5
+	VUNPCKHPS Y4, Y15, Y4
+	VPERM2F128 $32, Y4, Y5, Y1
+	VPERM2F128 $49, Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	MOVQ dotArgs_base(DI), BX
+	VMOVUPS (BX), Y13
+	VPADDD Y13, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	MOVQ dotArgs_scales(DI), BX
+	VMOVUPS (BX), Y2
+	VMULPS Y2, Y1, Y1
+	MOVQ dotArgs_terms(DI), BX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS 4(CX), Y6
+	VFMADD231PS (BX), Y6, Y1
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ dotArgs_offsetRow(DI), AX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS (CX), Y11
+	VMOVUPS (AX), Y3
+	VFMADD231PS Y11, Y1, Y3
+	ADDQ dotArgs_offsetStride(DI), AX
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ CX, dotArgs_parameterRow(DI)
+	MOVQ AX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_clamp(DI), BX
+	CMPQ BX, $0
+	JEQ skip4
+	VBROADCASTSS (BX), Y7
+	VMAXPS Y3, Y7, Y3
+	VBROADCASTSS 4(BX), Y7
+	VMINPS Y3, Y7, Y3
+skip4:
+	MOVQ dotArgs_cRow(DI), BX
+	MOVQ dotArgs_stride(DI), CX
+	VMOVUPS Y3, (BX)
+	ADDQ CX, BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_base(DI)
+	MOVQ dotArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_scales(DI)
+	MOVQ dotArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_terms(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_offsets(DI)
+	MOVQ dotArgs_c(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_c(DI)
+	MOVQ dotArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, dotArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 

@@ -9,7 +9,7 @@ var avx512vnni = Set{
 	lanes:    16,
 	group:    4,
 	staging:  stagedUnsigned,
-	tileRows: []int{0, 8, 8, 8, 6},
+	tileRows: []int{0, 7, 7, 7, 6},
 }
 
 func gemmAVX512VNNI(key int, args *gemmArgs) {
@@ -28,8 +28,6 @@ func gemmAVX512VNNI(key int, args *gemmArgs) {
 		avx512vnni_gemm_bytes_6x16(args)
 	case 0*formKeys + 1*widthKeys + 7:
 		avx512vnni_gemm_bytes_7x16(args)
-	case 0*formKeys + 1*widthKeys + 8:
-		avx512vnni_gemm_bytes_8x16(args)
 	case 0*formKeys + 2*widthKeys + 1:
 		avx512vnni_gemm_bytes_1x32(args)
 	case 0*formKeys + 2*widthKeys + 2:
@@ -44,8 +42,6 @@ func gemmAVX512VNNI(key int, args *gemmArgs) {
 		avx512vnni_gemm_bytes_6x32(args)
 	case 0*formKeys + 2*widthKeys + 7:
 		avx512vnni_gemm_bytes_7x32(args)
-	case 0*formKeys + 2*widthKeys + 8:
-		avx512vnni_gemm_bytes_8x32(args)
 	case 0*formKeys + 3*widthKeys + 1:
 		avx512vnni_gemm_bytes_1x48(args)
 	case 0*formKeys + 3*widthKeys + 2:
@@ -60,8 +56,6 @@ func gemmAVX512VNNI(key int, args *gemmArgs) {
 		avx512vnni_gemm_bytes_6x48(args)
 	case 0*formKeys + 3*widthKeys + 7:
 		avx512vnni_gemm_bytes_7x48(args)
-	case 0*formKeys + 3*widthKeys + 8:
-		avx512vnni_gemm_bytes_8x48(args)
 	case 0*formKeys + 4*widthKeys + 1:
 		avx512vnni_gemm_bytes_1x64(args)
 	case 0*formKeys + 4*widthKeys + 2:
@@ -88,8 +82,6 @@ func gemmAVX512VNNI(key int, args *gemmArgs) {
 		avx512vnni_gemm_floats_6x16(args)
 	case 1*formKeys + 1*widthKeys + 7:
 		avx512vnni_gemm_floats_7x16(args)
-	case 1*formKeys + 1*widthKeys + 8:
-		avx512vnni_gemm_floats_8x16(args)
 	case 1*formKeys + 2*widthKeys + 1:
 		avx512vnni_gemm_floats_1x32(args)
 	case 1*formKeys + 2*widthKeys + 2:
@@ -104,8 +96,6 @@ func gemmAVX512VNNI(key int, args *gemmArgs) {
 		avx512vnni_gemm_floats_6x32(args)
 	case 1*formKeys + 2*widthKeys + 7:
 		avx512vnni_gemm_floats_7x32(args)
-	case 1*formKeys + 2*widthKeys + 8:
-		avx512vnni_gemm_floats_8x32(args)
 	case 1*formKeys + 3*widthKeys + 1:
 		avx512vnni_gemm_floats_1x48(args)
 	case 1*formKeys + 3*widthKeys + 2:
@@ -120,8 +110,6 @@ func gemmAVX512VNNI(key int, args *gemmArgs) {
 		avx512vnni_gemm_floats_6x48(args)
 	case 1*formKeys + 3*widthKeys + 7:
 		avx512vnni_gemm_floats_7x48(args)
-	case 1*formKeys + 3*widthKeys + 8:
-		avx512vnni_gemm_floats_8x48(args)
 	case 1*formKeys + 4*widthKeys + 1:
 		avx512vnni_gemm_floats_1x64(args)
 	case 1*formKeys + 4*widthKeys + 2:
@@ -161,9 +149,6 @@ func avx512vnni_gemm_bytes_6x16(args *gemmArgs)
 func avx512vnni_gemm_bytes_7x16(args *gemmArgs)
 
 //go:noescape
-func avx512vnni_gemm_bytes_8x16(args *gemmArgs)
-
-//go:noescape
 func avx512vnni_gemm_bytes_1x32(args *gemmArgs)
 
 //go:noescape
@@ -185,9 +170,6 @@ func avx512vnni_gemm_bytes_6x32(args *gemmArgs)
 func avx512vnni_gemm_bytes_7x32(args *gemmArgs)
 
 //go:noescape
-func avx512vnni_gemm_bytes_8x32(args *gemmArgs)
-
-//go:noescape
 func avx512vnni_gemm_bytes_1x48(args *gemmArgs)
 
 //go:noescape
@@ -207,9 +189,6 @@ func avx512vnni_gemm_bytes_6x48(args *gemmArgs)
 
 //go:noescape
 func avx512vnni_gemm_bytes_7x48(args *gemmArgs)
-
-//go:noescape
-func avx512vnni_gemm_bytes_8x48(args *gemmArgs)
 
 //go:noescape
 func avx512vnni_gemm_bytes_1x64(args *gemmArgs)
@@ -251,9 +230,6 @@ func avx512vnni_gemm_floats_6x16(args *gemmArgs)
 func avx512vnni_gemm_floats_7x16(args *gemmArgs)
 
 //go:noescape
-func avx512vnni_gemm_floats_8x16(args *gemmArgs)
-
-//go:noescape
 func avx512vnni_gemm_floats_1x32(args *gemmArgs)
 
 //go:noescape
@@ -273,9 +249,6 @@ func avx512vnni_gemm_floats_6x32(args *gemmArgs)
 
 //go:noescape
 func avx512vnni_gemm_floats_7x32(args *gemmArgs)
-
-//go:noescape
-func avx512vnni_gemm_floats_8x32(args *gemmArgs)
 
 //go:noescape
 func avx512vnni_gemm_floats_1x48(args *gemmArgs)
@@ -299,9 +272,6 @@ func avx512vnni_gemm_floats_6x48(args *gemmArgs)
 func avx512vnni_gemm_floats_7x48(args *gemmArgs)
 
 //go:noescape
-func avx512vnni_gemm_floats_8x48(args *gemmArgs)
-
-//go:noescape
 func avx512vnni_gemm_floats_1x64(args *gemmArgs)
 
 //go:noescape
@@ -318,6 +288,23 @@ func avx512vnni_gemm_floats_5x64(args *gemmArgs)
 
 //go:noescape
 func avx512vnni_gemm_floats_6x64(args *gemmArgs)
+
+func dotAVX512VNNI(key int, args *dotArgs) {
+	switch key {
+	case 0:
+		avx512vnni_dot_bytes(args)
+	case formKeys:
+		avx512vnni_dot_floats(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func avx512vnni_dot_bytes(args *dotArgs)
+
+//go:noescape
+func avx512vnni_dot_floats(args *dotArgs)
 
 func depthwiseAVX512VNNI(key int, args *depthwiseArgs) {
 	switch key {

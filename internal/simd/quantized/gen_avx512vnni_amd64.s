@@ -7,112 +7,158 @@
 
 TEXT ·avx512vnni_gemm_bytes_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z1
-	VBROADCASTSS (R8)(AX*1), Z2
+	VBROADCASTSS (R9)(AX*1), Z2
 	VPDPBUSD Z1, Z2, Z0
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z3
 	VFMADD231PS (BX), Z3, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z4
 	VMOVUPS (AX), Z5
 	VFMADD231PS Z4, Z0, Z5
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z6
 	VMAXPS Z5, Z6, Z5
 	VBROADCASTSS 4(BX), Z6
 	VMINPS Z5, Z6, Z5
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z5, Z5
 	VPMAXSD.BCST table0<>(SB), Z5, Z5
 	VPMOVUSDB Z5, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z2
-	VBROADCASTSS (R8)(AX*1), Z3
+	VBROADCASTSS (R9)(AX*1), Z3
 	VPDPBUSD Z2, Z3, Z0
-	VBROADCASTSS (R9)(AX*1), Z4
+	VBROADCASTSS (R10)(AX*1), Z4
 	VPDPBUSD Z2, Z4, Z1
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z5
 	VFMADD231PS (BX), Z5, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
 	VBROADCASTSS 4(CX), Z6
 	VFMADD231PS (BX), Z6, Z1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z7
 	VMOVUPS (AX), Z8
@@ -121,15 +167,15 @@ skip4:
 	VFMADD231PS Z7, Z1, Z9
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z10
 	VMAXPS Z8, Z10, Z8
 	VMAXPS Z9, Z10, Z9
 	VBROADCASTSS 4(BX), Z10
 	VMINPS Z8, Z10, Z8
 	VMINPS Z9, Z10, Z9
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z8, Z8
 	VPMAXSD.BCST table0<>(SB), Z8, Z8
@@ -139,56 +185,90 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z9, Z9
 	VPMOVUSDB Z9, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
 	VMOVUPS (BX), Z2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z3
-	VBROADCASTSS (R8)(AX*1), Z4
+	VBROADCASTSS (R9)(AX*1), Z4
 	VPDPBUSD Z3, Z4, Z0
-	VBROADCASTSS (R9)(AX*1), Z5
+	VBROADCASTSS (R10)(AX*1), Z5
 	VPDPBUSD Z3, Z5, Z1
-	VBROADCASTSS (R10)(AX*1), Z6
+	VBROADCASTSS (R11)(AX*1), Z6
 	VPDPBUSD Z3, Z6, Z2
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z7
 	VFMADD231PS (BX), Z7, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -198,9 +278,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Z9
 	VFMADD231PS (BX), Z9, Z2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z10
 	VMOVUPS (AX), Z11
@@ -211,7 +291,7 @@ skip4:
 	VFMADD231PS Z10, Z2, Z13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z11, Z14, Z11
 	VMAXPS Z12, Z14, Z12
@@ -220,8 +300,8 @@ skip4:
 	VMINPS Z11, Z14, Z11
 	VMINPS Z12, Z14, Z12
 	VMINPS Z13, Z14, Z13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z11, Z11
 	VPMAXSD.BCST table0<>(SB), Z11, Z11
@@ -235,62 +315,96 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z13, Z13
 	VPMOVUSDB Z13, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
 	VMOVUPS (BX), Z2
 	VMOVUPS (BX), Z3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z4
-	VBROADCASTSS (R8)(AX*1), Z5
+	VBROADCASTSS (R9)(AX*1), Z5
 	VPDPBUSD Z4, Z5, Z0
-	VBROADCASTSS (R9)(AX*1), Z6
+	VBROADCASTSS (R10)(AX*1), Z6
 	VPDPBUSD Z4, Z6, Z1
-	VBROADCASTSS (R10)(AX*1), Z7
+	VBROADCASTSS (R11)(AX*1), Z7
 	VPDPBUSD Z4, Z7, Z2
-	VBROADCASTSS (R11)(AX*1), Z8
+	VBROADCASTSS (R12)(AX*1), Z8
 	VPDPBUSD Z4, Z8, Z3
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z9
 	VFMADD231PS (BX), Z9, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -303,9 +417,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Z12
 	VFMADD231PS (BX), Z12, Z3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z13
 	VMOVUPS (AX), Z14
@@ -318,7 +432,7 @@ skip4:
 	VFMADD231PS Z13, Z3, Z17
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z18
 	VMAXPS Z14, Z18, Z14
 	VMAXPS Z15, Z18, Z15
@@ -329,8 +443,8 @@ skip4:
 	VMINPS Z15, Z18, Z15
 	VMINPS Z16, Z18, Z16
 	VMINPS Z17, Z18, Z17
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z14, Z14
 	VPMAXSD.BCST table0<>(SB), Z14, Z14
@@ -348,28 +462,58 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z17, Z17
 	VPMOVUSDB Z17, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
@@ -377,39 +521,43 @@ tile1:
 	VMOVUPS (BX), Z3
 	VMOVUPS (BX), Z4
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z5
-	VBROADCASTSS (R8)(AX*1), Z6
+	VBROADCASTSS (R9)(AX*1), Z6
 	VPDPBUSD Z5, Z6, Z0
-	VBROADCASTSS (R9)(AX*1), Z7
+	VBROADCASTSS (R10)(AX*1), Z7
 	VPDPBUSD Z5, Z7, Z1
-	VBROADCASTSS (R10)(AX*1), Z8
+	VBROADCASTSS (R11)(AX*1), Z8
 	VPDPBUSD Z5, Z8, Z2
-	VBROADCASTSS (R11)(AX*1), Z9
+	VBROADCASTSS (R12)(AX*1), Z9
 	VPDPBUSD Z5, Z9, Z3
-	VBROADCASTSS (R12)(AX*1), Z10
+	VBROADCASTSS (R13)(AX*1), Z10
 	VPDPBUSD Z5, Z10, Z4
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
 	VCVTDQ2PS Z4, Z4
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z11
 	VFMADD231PS (BX), Z11, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -425,9 +573,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Z15
 	VFMADD231PS (BX), Z15, Z4
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z16
 	VMOVUPS (AX), Z17
@@ -442,7 +590,7 @@ skip4:
 	VFMADD231PS Z16, Z4, Z21
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z22
 	VMAXPS Z17, Z22, Z17
 	VMAXPS Z18, Z22, Z18
@@ -455,8 +603,8 @@ skip4:
 	VMINPS Z19, Z22, Z19
 	VMINPS Z20, Z22, Z20
 	VMINPS Z21, Z22, Z21
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z17, Z17
 	VPMAXSD.BCST table0<>(SB), Z17, Z17
@@ -478,30 +626,60 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z21, Z21
 	VPMOVUSDB Z21, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
@@ -510,42 +688,46 @@ tile1:
 	VMOVUPS (BX), Z4
 	VMOVUPS (BX), Z5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z6
-	VBROADCASTSS (R8)(AX*1), Z7
+	VBROADCASTSS (R9)(AX*1), Z7
 	VPDPBUSD Z6, Z7, Z0
-	VBROADCASTSS (R9)(AX*1), Z8
+	VBROADCASTSS (R10)(AX*1), Z8
 	VPDPBUSD Z6, Z8, Z1
-	VBROADCASTSS (R10)(AX*1), Z9
+	VBROADCASTSS (R11)(AX*1), Z9
 	VPDPBUSD Z6, Z9, Z2
-	VBROADCASTSS (R11)(AX*1), Z10
+	VBROADCASTSS (R12)(AX*1), Z10
 	VPDPBUSD Z6, Z10, Z3
-	VBROADCASTSS (R12)(AX*1), Z11
+	VBROADCASTSS (R13)(AX*1), Z11
 	VPDPBUSD Z6, Z11, Z4
-	VBROADCASTSS (R13)(AX*1), Z12
+	VBROADCASTSS (R14)(AX*1), Z12
 	VPDPBUSD Z6, Z12, Z5
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
 	VCVTDQ2PS Z4, Z4
 	VCVTDQ2PS Z5, Z5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z13
 	VFMADD231PS (BX), Z13, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -564,9 +746,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Z18
 	VFMADD231PS (BX), Z18, Z5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z19
 	VMOVUPS (AX), Z20
@@ -583,7 +765,7 @@ skip4:
 	VFMADD231PS Z19, Z5, Z25
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z26
 	VMAXPS Z20, Z26, Z20
 	VMAXPS Z21, Z26, Z21
@@ -598,8 +780,8 @@ skip4:
 	VMINPS Z23, Z26, Z23
 	VMINPS Z24, Z26, Z24
 	VMINPS Z25, Z26, Z25
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z20, Z20
 	VPMAXSD.BCST table0<>(SB), Z20, Z20
@@ -625,32 +807,62 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z25, Z25
 	VPMOVUSDB Z25, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_7x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
@@ -660,33 +872,37 @@ tile1:
 	VMOVUPS (BX), Z5
 	VMOVUPS (BX), Z6
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z7
-	VBROADCASTSS (R8)(AX*1), Z8
+	VBROADCASTSS (R9)(AX*1), Z8
 	VPDPBUSD Z7, Z8, Z0
-	VBROADCASTSS (R9)(AX*1), Z9
+	VBROADCASTSS (R10)(AX*1), Z9
 	VPDPBUSD Z7, Z9, Z1
-	VBROADCASTSS (R10)(AX*1), Z10
+	VBROADCASTSS (R11)(AX*1), Z10
 	VPDPBUSD Z7, Z10, Z2
-	VBROADCASTSS (R11)(AX*1), Z11
+	VBROADCASTSS (R12)(AX*1), Z11
 	VPDPBUSD Z7, Z11, Z3
-	VBROADCASTSS (R12)(AX*1), Z12
+	VBROADCASTSS (R13)(AX*1), Z12
 	VPDPBUSD Z7, Z12, Z4
-	VBROADCASTSS (R13)(AX*1), Z13
+	VBROADCASTSS (R14)(AX*1), Z13
 	VPDPBUSD Z7, Z13, Z5
-	VBROADCASTSS (R14)(AX*1), Z14
+	VBROADCASTSS (R15)(AX*1), Z14
 	VPDPBUSD Z7, Z14, Z6
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -694,11 +910,11 @@ repeat3:
 	VCVTDQ2PS Z4, Z4
 	VCVTDQ2PS Z5, Z5
 	VCVTDQ2PS Z6, Z6
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z15
 	VFMADD231PS (BX), Z15, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -720,9 +936,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Z21
 	VFMADD231PS (BX), Z21, Z6
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z22
 	VMOVUPS (AX), Z23
@@ -741,7 +957,7 @@ skip4:
 	VFMADD231PS Z22, Z6, Z29
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z30
 	VMAXPS Z23, Z30, Z23
 	VMAXPS Z24, Z30, Z24
@@ -758,8 +974,8 @@ skip4:
 	VMINPS Z27, Z30, Z27
 	VMINPS Z28, Z30, Z28
 	VMINPS Z29, Z30, Z29
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z23, Z23
 	VPMAXSD.BCST table0<>(SB), Z23, Z23
@@ -789,236 +1005,90 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z29, Z29
 	VPMOVUSDB Z29, (BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx512vnni_gemm_bytes_8x16(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS (BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (BX), Z3
-	VMOVUPS (BX), Z4
-	VMOVUPS (BX), Z5
-	VMOVUPS (BX), Z6
-	VMOVUPS (BX), Z7
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Z8
-	VBROADCASTSS (R8)(AX*1), Z9
-	VPDPBUSD Z8, Z9, Z0
-	VBROADCASTSS (R9)(AX*1), Z10
-	VPDPBUSD Z8, Z10, Z1
-	VBROADCASTSS (R10)(AX*1), Z11
-	VPDPBUSD Z8, Z11, Z2
-	VBROADCASTSS (R11)(AX*1), Z12
-	VPDPBUSD Z8, Z12, Z3
-	VBROADCASTSS (R12)(AX*1), Z13
-	VPDPBUSD Z8, Z13, Z4
-	VBROADCASTSS (R13)(AX*1), Z14
-	VPDPBUSD Z8, Z14, Z5
-	VBROADCASTSS (R14)(AX*1), Z15
-	VPDPBUSD Z8, Z15, Z6
-	VBROADCASTSS (R15)(AX*1), Z16
-	VPDPBUSD Z8, Z16, Z7
-	ADDQ $4, AX
 	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-	VCVTDQ2PS Z4, Z4
-	VCVTDQ2PS Z5, Z5
-	VCVTDQ2PS Z6, Z6
-	VCVTDQ2PS Z7, Z7
-	MOVQ gemmArgs_rowParameters(DI), CX
-	CMPQ CX, $0
-	JEQ skip4
-	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Z17
-	VFMADD231PS (BX), Z17, Z0
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z18
-	VFMADD231PS (BX), Z18, Z1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z19
-	VFMADD231PS (BX), Z19, Z2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z20
-	VFMADD231PS (BX), Z20, Z3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z21
-	VFMADD231PS (BX), Z21, Z4
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z22
-	VFMADD231PS (BX), Z22, Z5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z23
-	VFMADD231PS (BX), Z23, Z6
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z24
-	VFMADD231PS (BX), Z24, Z7
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Z25
-	VMOVUPS (AX), Z26
-	VFMADD231PS Z25, Z0, Z26
-	VMOVUPS (AX), Z27
-	VFMADD231PS Z25, Z1, Z27
-	VMOVUPS (AX), Z28
-	VFMADD231PS Z25, Z2, Z28
-	VMOVUPS (AX), Z29
-	VFMADD231PS Z25, Z3, Z29
-	VMOVUPS (AX), Z30
-	VFMADD231PS Z25, Z4, Z30
-	VMOVUPS (AX), Z31
-	VFMADD231PS Z25, Z5, Z31
-	VMOVUPS (AX), Z9
-	VFMADD231PS Z25, Z6, Z9
-	VMOVUPS (AX), Z10
-	VFMADD231PS Z25, Z7, Z10
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip5
-	VBROADCASTSS (BX), Z11
-	VMAXPS Z26, Z11, Z26
-	VMAXPS Z27, Z11, Z27
-	VMAXPS Z28, Z11, Z28
-	VMAXPS Z29, Z11, Z29
-	VMAXPS Z30, Z11, Z30
-	VMAXPS Z31, Z11, Z31
-	VMAXPS Z9, Z11, Z9
-	VMAXPS Z10, Z11, Z10
-	VBROADCASTSS 4(BX), Z11
-	VMINPS Z26, Z11, Z26
-	VMINPS Z27, Z11, Z27
-	VMINPS Z28, Z11, Z28
-	VMINPS Z29, Z11, Z29
-	VMINPS Z30, Z11, Z30
-	VMINPS Z31, Z11, Z31
-	VMINPS Z9, Z11, Z9
-	VMINPS Z10, Z11, Z10
-skip5:
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VCVTTPS2DQ Z26, Z26
-	VPMAXSD.BCST table0<>(SB), Z26, Z26
-	VPMOVUSDB Z26, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z27, Z27
-	VPMAXSD.BCST table0<>(SB), Z27, Z27
-	VPMOVUSDB Z27, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z28, Z28
-	VPMAXSD.BCST table0<>(SB), Z28, Z28
-	VPMOVUSDB Z28, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z29, Z29
-	VPMAXSD.BCST table0<>(SB), Z29, Z29
-	VPMOVUSDB Z29, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z30, Z30
-	VPMAXSD.BCST table0<>(SB), Z30, Z30
-	VPMOVUSDB Z30, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z31, Z31
-	VPMAXSD.BCST table0<>(SB), Z31, Z31
-	VPMOVUSDB Z31, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z9, Z9
-	VPMAXSD.BCST table0<>(SB), Z9, Z9
-	VPMOVUSDB Z9, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z10, Z10
-	VPMAXSD.BCST table0<>(SB), Z10, Z10
-	VPMOVUSDB Z10, (BX)
-	ADDQ CX, BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_1x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z2
 	VMOVUPS 64(BX), Z3
-	VBROADCASTSS (R8)(AX*1), Z4
+	VBROADCASTSS (R9)(AX*1), Z4
 	VPDPBUSD Z2, Z4, Z0
 	VPDPBUSD Z3, Z4, Z1
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z5
 	VFMADD231PS (BX), Z5, Z0
 	VFMADD231PS 64(BX), Z5, Z1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z6
 	VMOVUPS (AX), Z7
@@ -1028,15 +1098,15 @@ skip4:
 	VFMADD231PS Z8, Z1, Z9
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z10
 	VMAXPS Z7, Z10, Z7
 	VMAXPS Z9, Z10, Z9
 	VBROADCASTSS 4(BX), Z10
 	VMINPS Z7, Z10, Z7
 	VMINPS Z9, Z10, Z9
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z7, Z7
 	VCVTTPS2DQ Z9, Z9
@@ -1045,57 +1115,92 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z9, Z9
 	VPMOVUSDB Z9, 16(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_2x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS (BX), Z2
 	VMOVUPS 64(BX), Z3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
-	VBROADCASTSS (R8)(AX*1), Z6
+	VBROADCASTSS (R9)(AX*1), Z6
 	VPDPBUSD Z4, Z6, Z0
 	VPDPBUSD Z5, Z6, Z1
-	VBROADCASTSS (R9)(AX*1), Z7
+	VBROADCASTSS (R10)(AX*1), Z7
 	VPDPBUSD Z4, Z7, Z2
 	VPDPBUSD Z5, Z7, Z3
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z8
 	VFMADD231PS (BX), Z8, Z0
 	VFMADD231PS 64(BX), Z8, Z1
@@ -1104,9 +1209,9 @@ repeat3:
 	VFMADD231PS (BX), Z9, Z2
 	VFMADD231PS 64(BX), Z9, Z3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z10
 	VMOVUPS (AX), Z11
@@ -1120,7 +1225,7 @@ skip4:
 	VFMADD231PS Z13, Z3, Z15
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z16
 	VMAXPS Z11, Z16, Z11
 	VMAXPS Z14, Z16, Z14
@@ -1131,8 +1236,8 @@ skip4:
 	VMINPS Z14, Z16, Z14
 	VMINPS Z12, Z16, Z12
 	VMINPS Z15, Z16, Z15
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z11, Z11
 	VCVTTPS2DQ Z14, Z14
@@ -1148,24 +1253,54 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z15, Z15
 	VPMOVUSDB Z15, 16(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_3x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -1174,40 +1309,45 @@ tile1:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
-	VBROADCASTSS (R8)(AX*1), Z8
+	VBROADCASTSS (R9)(AX*1), Z8
 	VPDPBUSD Z6, Z8, Z0
 	VPDPBUSD Z7, Z8, Z1
-	VBROADCASTSS (R9)(AX*1), Z9
+	VBROADCASTSS (R10)(AX*1), Z9
 	VPDPBUSD Z6, Z9, Z2
 	VPDPBUSD Z7, Z9, Z3
-	VBROADCASTSS (R10)(AX*1), Z10
+	VBROADCASTSS (R11)(AX*1), Z10
 	VPDPBUSD Z6, Z10, Z4
 	VPDPBUSD Z7, Z10, Z5
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
 	VCVTDQ2PS Z4, Z4
 	VCVTDQ2PS Z5, Z5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z11
 	VFMADD231PS (BX), Z11, Z0
 	VFMADD231PS 64(BX), Z11, Z1
@@ -1220,9 +1360,9 @@ repeat3:
 	VFMADD231PS (BX), Z13, Z4
 	VFMADD231PS 64(BX), Z13, Z5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z14
 	VMOVUPS (AX), Z15
@@ -1240,7 +1380,7 @@ skip4:
 	VFMADD231PS Z18, Z5, Z21
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z22
 	VMAXPS Z15, Z22, Z15
 	VMAXPS Z19, Z22, Z19
@@ -1255,8 +1395,8 @@ skip4:
 	VMINPS Z20, Z22, Z20
 	VMINPS Z17, Z22, Z17
 	VMINPS Z21, Z22, Z21
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z15, Z15
 	VCVTTPS2DQ Z19, Z19
@@ -1279,26 +1419,56 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z21, Z21
 	VPMOVUSDB Z21, 16(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_4x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -1309,32 +1479,37 @@ tile1:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
-	VBROADCASTSS (R8)(AX*1), Z10
+	VBROADCASTSS (R9)(AX*1), Z10
 	VPDPBUSD Z8, Z10, Z0
 	VPDPBUSD Z9, Z10, Z1
-	VBROADCASTSS (R9)(AX*1), Z11
+	VBROADCASTSS (R10)(AX*1), Z11
 	VPDPBUSD Z8, Z11, Z2
 	VPDPBUSD Z9, Z11, Z3
-	VBROADCASTSS (R10)(AX*1), Z12
+	VBROADCASTSS (R11)(AX*1), Z12
 	VPDPBUSD Z8, Z12, Z4
 	VPDPBUSD Z9, Z12, Z5
-	VBROADCASTSS (R11)(AX*1), Z13
+	VBROADCASTSS (R12)(AX*1), Z13
 	VPDPBUSD Z8, Z13, Z6
 	VPDPBUSD Z9, Z13, Z7
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -1343,11 +1518,11 @@ repeat3:
 	VCVTDQ2PS Z5, Z5
 	VCVTDQ2PS Z6, Z6
 	VCVTDQ2PS Z7, Z7
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z14
 	VFMADD231PS (BX), Z14, Z0
 	VFMADD231PS 64(BX), Z14, Z1
@@ -1364,9 +1539,9 @@ repeat3:
 	VFMADD231PS (BX), Z17, Z6
 	VFMADD231PS 64(BX), Z17, Z7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z18
 	VMOVUPS (AX), Z19
@@ -1388,7 +1563,7 @@ skip4:
 	VFMADD231PS Z23, Z7, Z27
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z19, Z28, Z19
 	VMAXPS Z24, Z28, Z24
@@ -1407,8 +1582,8 @@ skip4:
 	VMINPS Z26, Z28, Z26
 	VMINPS Z22, Z28, Z22
 	VMINPS Z27, Z28, Z27
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z19, Z19
 	VCVTTPS2DQ Z24, Z24
@@ -1438,28 +1613,58 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z27, Z27
 	VPMOVUSDB Z27, 16(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_5x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -1472,35 +1677,40 @@ tile1:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z10
 	VMOVUPS 64(BX), Z11
-	VBROADCASTSS (R8)(AX*1), Z12
+	VBROADCASTSS (R9)(AX*1), Z12
 	VPDPBUSD Z10, Z12, Z0
 	VPDPBUSD Z11, Z12, Z1
-	VBROADCASTSS (R9)(AX*1), Z13
+	VBROADCASTSS (R10)(AX*1), Z13
 	VPDPBUSD Z10, Z13, Z2
 	VPDPBUSD Z11, Z13, Z3
-	VBROADCASTSS (R10)(AX*1), Z14
+	VBROADCASTSS (R11)(AX*1), Z14
 	VPDPBUSD Z10, Z14, Z4
 	VPDPBUSD Z11, Z14, Z5
-	VBROADCASTSS (R11)(AX*1), Z15
+	VBROADCASTSS (R12)(AX*1), Z15
 	VPDPBUSD Z10, Z15, Z6
 	VPDPBUSD Z11, Z15, Z7
-	VBROADCASTSS (R12)(AX*1), Z16
+	VBROADCASTSS (R13)(AX*1), Z16
 	VPDPBUSD Z10, Z16, Z8
 	VPDPBUSD Z11, Z16, Z9
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -1511,11 +1721,11 @@ repeat3:
 	VCVTDQ2PS Z7, Z7
 	VCVTDQ2PS Z8, Z8
 	VCVTDQ2PS Z9, Z9
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z17
 	VFMADD231PS (BX), Z17, Z0
 	VFMADD231PS 64(BX), Z17, Z1
@@ -1536,9 +1746,9 @@ repeat3:
 	VFMADD231PS (BX), Z21, Z8
 	VFMADD231PS 64(BX), Z21, Z9
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z22
 	VMOVUPS (AX), Z23
@@ -1564,7 +1774,7 @@ skip4:
 	VFMADD231PS Z28, Z9, Z13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z23, Z14, Z23
 	VMAXPS Z29, Z14, Z29
@@ -1587,8 +1797,8 @@ skip4:
 	VMINPS Z12, Z14, Z12
 	VMINPS Z27, Z14, Z27
 	VMINPS Z13, Z14, Z13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z23, Z23
 	VCVTTPS2DQ Z29, Z29
@@ -1625,30 +1835,60 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z13, Z13
 	VPMOVUSDB Z13, 16(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_6x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -1663,38 +1903,43 @@ tile1:
 	VMOVUPS (BX), Z10
 	VMOVUPS 64(BX), Z11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
-	VBROADCASTSS (R8)(AX*1), Z14
+	VBROADCASTSS (R9)(AX*1), Z14
 	VPDPBUSD Z12, Z14, Z0
 	VPDPBUSD Z13, Z14, Z1
-	VBROADCASTSS (R9)(AX*1), Z15
+	VBROADCASTSS (R10)(AX*1), Z15
 	VPDPBUSD Z12, Z15, Z2
 	VPDPBUSD Z13, Z15, Z3
-	VBROADCASTSS (R10)(AX*1), Z16
+	VBROADCASTSS (R11)(AX*1), Z16
 	VPDPBUSD Z12, Z16, Z4
 	VPDPBUSD Z13, Z16, Z5
-	VBROADCASTSS (R11)(AX*1), Z17
+	VBROADCASTSS (R12)(AX*1), Z17
 	VPDPBUSD Z12, Z17, Z6
 	VPDPBUSD Z13, Z17, Z7
-	VBROADCASTSS (R12)(AX*1), Z18
+	VBROADCASTSS (R13)(AX*1), Z18
 	VPDPBUSD Z12, Z18, Z8
 	VPDPBUSD Z13, Z18, Z9
-	VBROADCASTSS (R13)(AX*1), Z19
+	VBROADCASTSS (R14)(AX*1), Z19
 	VPDPBUSD Z12, Z19, Z10
 	VPDPBUSD Z13, Z19, Z11
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -1707,11 +1952,11 @@ repeat3:
 	VCVTDQ2PS Z9, Z9
 	VCVTDQ2PS Z10, Z10
 	VCVTDQ2PS Z11, Z11
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z20
 	VFMADD231PS (BX), Z20, Z0
 	VFMADD231PS 64(BX), Z20, Z1
@@ -1736,9 +1981,9 @@ repeat3:
 	VFMADD231PS (BX), Z25, Z10
 	VFMADD231PS 64(BX), Z25, Z11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z26
 	VMOVUPS (AX), Z27
@@ -1768,7 +2013,7 @@ skip4:
 	VFMADD231PS Z15, Z11, Z13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z20
 	VMAXPS Z27, Z20, Z27
 	VMAXPS Z16, Z20, Z16
@@ -1795,8 +2040,8 @@ skip4:
 	VMINPS Z12, Z20, Z12
 	VMINPS Z14, Z20, Z14
 	VMINPS Z13, Z20, Z13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z27, Z27
 	VCVTTPS2DQ Z16, Z16
@@ -1840,32 +2085,62 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z13, Z13
 	VPMOVUSDB Z13, 16(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_7x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -1882,41 +2157,46 @@ tile1:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z14
 	VMOVUPS 64(BX), Z15
-	VBROADCASTSS (R8)(AX*1), Z16
+	VBROADCASTSS (R9)(AX*1), Z16
 	VPDPBUSD Z14, Z16, Z0
 	VPDPBUSD Z15, Z16, Z1
-	VBROADCASTSS (R9)(AX*1), Z17
+	VBROADCASTSS (R10)(AX*1), Z17
 	VPDPBUSD Z14, Z17, Z2
 	VPDPBUSD Z15, Z17, Z3
-	VBROADCASTSS (R10)(AX*1), Z18
+	VBROADCASTSS (R11)(AX*1), Z18
 	VPDPBUSD Z14, Z18, Z4
 	VPDPBUSD Z15, Z18, Z5
-	VBROADCASTSS (R11)(AX*1), Z19
+	VBROADCASTSS (R12)(AX*1), Z19
 	VPDPBUSD Z14, Z19, Z6
 	VPDPBUSD Z15, Z19, Z7
-	VBROADCASTSS (R12)(AX*1), Z20
+	VBROADCASTSS (R13)(AX*1), Z20
 	VPDPBUSD Z14, Z20, Z8
 	VPDPBUSD Z15, Z20, Z9
-	VBROADCASTSS (R13)(AX*1), Z21
+	VBROADCASTSS (R14)(AX*1), Z21
 	VPDPBUSD Z14, Z21, Z10
 	VPDPBUSD Z15, Z21, Z11
-	VBROADCASTSS (R14)(AX*1), Z22
+	VBROADCASTSS (R15)(AX*1), Z22
 	VPDPBUSD Z14, Z22, Z12
 	VPDPBUSD Z15, Z22, Z13
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -1931,11 +2211,11 @@ repeat3:
 	VCVTDQ2PS Z11, Z11
 	VCVTDQ2PS Z12, Z12
 	VCVTDQ2PS Z13, Z13
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z23
 	VFMADD231PS (BX), Z23, Z0
 	VFMADD231PS 64(BX), Z23, Z1
@@ -1964,9 +2244,9 @@ repeat3:
 	VFMADD231PS (BX), Z29, Z12
 	VFMADD231PS 64(BX), Z29, Z13
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z30
 	VMOVUPS (AX), Z31
@@ -2000,7 +2280,7 @@ skip4:
 	VFMADD231PS Z22, Z13, Z27
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z31, Z28, Z31
 	VMAXPS Z14, Z28, Z14
@@ -2031,8 +2311,8 @@ skip4:
 	VMINPS Z26, Z28, Z26
 	VMINPS Z21, Z28, Z21
 	VMINPS Z27, Z28, Z27
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z31, Z31
 	VCVTTPS2DQ Z14, Z14
@@ -2083,331 +2363,96 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z27, Z27
 	VPMOVUSDB Z27, 16(BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx512vnni_gemm_bytes_8x32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	VMOVUPS (BX), Z10
-	VMOVUPS 64(BX), Z11
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS (BX), Z14
-	VMOVUPS 64(BX), Z15
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Z16
-	VMOVUPS 64(BX), Z17
-	VBROADCASTSS (R8)(AX*1), Z18
-	VPDPBUSD Z16, Z18, Z0
-	VPDPBUSD Z17, Z18, Z1
-	VBROADCASTSS (R9)(AX*1), Z19
-	VPDPBUSD Z16, Z19, Z2
-	VPDPBUSD Z17, Z19, Z3
-	VBROADCASTSS (R10)(AX*1), Z20
-	VPDPBUSD Z16, Z20, Z4
-	VPDPBUSD Z17, Z20, Z5
-	VBROADCASTSS (R11)(AX*1), Z21
-	VPDPBUSD Z16, Z21, Z6
-	VPDPBUSD Z17, Z21, Z7
-	VBROADCASTSS (R12)(AX*1), Z22
-	VPDPBUSD Z16, Z22, Z8
-	VPDPBUSD Z17, Z22, Z9
-	VBROADCASTSS (R13)(AX*1), Z23
-	VPDPBUSD Z16, Z23, Z10
-	VPDPBUSD Z17, Z23, Z11
-	VBROADCASTSS (R14)(AX*1), Z24
-	VPDPBUSD Z16, Z24, Z12
-	VPDPBUSD Z17, Z24, Z13
-	VBROADCASTSS (R15)(AX*1), Z25
-	VPDPBUSD Z16, Z25, Z14
-	VPDPBUSD Z17, Z25, Z15
-	ADDQ $4, AX
 	ADDQ $128, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-	VCVTDQ2PS Z4, Z4
-	VCVTDQ2PS Z5, Z5
-	VCVTDQ2PS Z6, Z6
-	VCVTDQ2PS Z7, Z7
-	VCVTDQ2PS Z8, Z8
-	VCVTDQ2PS Z9, Z9
-	VCVTDQ2PS Z10, Z10
-	VCVTDQ2PS Z11, Z11
-	VCVTDQ2PS Z12, Z12
-	VCVTDQ2PS Z13, Z13
-	VCVTDQ2PS Z14, Z14
-	VCVTDQ2PS Z15, Z15
-	MOVQ gemmArgs_rowParameters(DI), CX
-	CMPQ CX, $0
-	JEQ skip4
-	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Z26
-	VFMADD231PS (BX), Z26, Z0
-	VFMADD231PS 64(BX), Z26, Z1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z27
-	VFMADD231PS (BX), Z27, Z2
-	VFMADD231PS 64(BX), Z27, Z3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z28
-	VFMADD231PS (BX), Z28, Z4
-	VFMADD231PS 64(BX), Z28, Z5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z29
-	VFMADD231PS (BX), Z29, Z6
-	VFMADD231PS 64(BX), Z29, Z7
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z30
-	VFMADD231PS (BX), Z30, Z8
-	VFMADD231PS 64(BX), Z30, Z9
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z31
-	VFMADD231PS (BX), Z31, Z10
-	VFMADD231PS 64(BX), Z31, Z11
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z18
-	VFMADD231PS (BX), Z18, Z12
-	VFMADD231PS 64(BX), Z18, Z13
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z19
-	VFMADD231PS (BX), Z19, Z14
-	VFMADD231PS 64(BX), Z19, Z15
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Z20
-	VMOVUPS (AX), Z21
-	VFMADD231PS Z20, Z0, Z21
-	VMOVUPS (AX), Z22
-	VFMADD231PS Z20, Z2, Z22
-	VMOVUPS (AX), Z23
-	VFMADD231PS Z20, Z4, Z23
-	VMOVUPS (AX), Z24
-	VFMADD231PS Z20, Z6, Z24
-	VMOVUPS (AX), Z25
-	VFMADD231PS Z20, Z8, Z25
-	VMOVUPS (AX), Z16
-	VFMADD231PS Z20, Z10, Z16
-	VMOVUPS (AX), Z17
-	VFMADD231PS Z20, Z12, Z17
-	VMOVUPS (AX), Z26
-	VFMADD231PS Z20, Z14, Z26
-	VMOVUPS 64(BX), Z27
-	VMOVUPS 64(AX), Z28
-	VFMADD231PS Z27, Z1, Z28
-	VMOVUPS 64(AX), Z29
-	VFMADD231PS Z27, Z3, Z29
-	VMOVUPS 64(AX), Z30
-	VFMADD231PS Z27, Z5, Z30
-	VMOVUPS 64(AX), Z31
-	VFMADD231PS Z27, Z7, Z31
-	VMOVUPS 64(AX), Z18
-	VFMADD231PS Z27, Z9, Z18
-	VMOVUPS 64(AX), Z19
-	VFMADD231PS Z27, Z11, Z19
-	VMOVUPS 64(AX), Z0
-	VFMADD231PS Z27, Z13, Z0
-	VMOVUPS 64(AX), Z2
-	VFMADD231PS Z27, Z15, Z2
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip5
-	VBROADCASTSS (BX), Z4
-	VMAXPS Z21, Z4, Z21
-	VMAXPS Z28, Z4, Z28
-	VMAXPS Z22, Z4, Z22
-	VMAXPS Z29, Z4, Z29
-	VMAXPS Z23, Z4, Z23
-	VMAXPS Z30, Z4, Z30
-	VMAXPS Z24, Z4, Z24
-	VMAXPS Z31, Z4, Z31
-	VMAXPS Z25, Z4, Z25
-	VMAXPS Z18, Z4, Z18
-	VMAXPS Z16, Z4, Z16
-	VMAXPS Z19, Z4, Z19
-	VMAXPS Z17, Z4, Z17
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z26, Z4, Z26
-	VMAXPS Z2, Z4, Z2
-	VBROADCASTSS 4(BX), Z4
-	VMINPS Z21, Z4, Z21
-	VMINPS Z28, Z4, Z28
-	VMINPS Z22, Z4, Z22
-	VMINPS Z29, Z4, Z29
-	VMINPS Z23, Z4, Z23
-	VMINPS Z30, Z4, Z30
-	VMINPS Z24, Z4, Z24
-	VMINPS Z31, Z4, Z31
-	VMINPS Z25, Z4, Z25
-	VMINPS Z18, Z4, Z18
-	VMINPS Z16, Z4, Z16
-	VMINPS Z19, Z4, Z19
-	VMINPS Z17, Z4, Z17
-	VMINPS Z0, Z4, Z0
-	VMINPS Z26, Z4, Z26
-	VMINPS Z2, Z4, Z2
-skip5:
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VCVTTPS2DQ Z21, Z21
-	VCVTTPS2DQ Z28, Z28
-	VPMAXSD.BCST table0<>(SB), Z21, Z21
-	VPMOVUSDB Z21, (BX)
-	VPMAXSD.BCST table0<>(SB), Z28, Z28
-	VPMOVUSDB Z28, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z22, Z22
-	VCVTTPS2DQ Z29, Z29
-	VPMAXSD.BCST table0<>(SB), Z22, Z22
-	VPMOVUSDB Z22, (BX)
-	VPMAXSD.BCST table0<>(SB), Z29, Z29
-	VPMOVUSDB Z29, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z23, Z23
-	VCVTTPS2DQ Z30, Z30
-	VPMAXSD.BCST table0<>(SB), Z23, Z23
-	VPMOVUSDB Z23, (BX)
-	VPMAXSD.BCST table0<>(SB), Z30, Z30
-	VPMOVUSDB Z30, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z24, Z24
-	VCVTTPS2DQ Z31, Z31
-	VPMAXSD.BCST table0<>(SB), Z24, Z24
-	VPMOVUSDB Z24, (BX)
-	VPMAXSD.BCST table0<>(SB), Z31, Z31
-	VPMOVUSDB Z31, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z25, Z25
-	VCVTTPS2DQ Z18, Z18
-	VPMAXSD.BCST table0<>(SB), Z25, Z25
-	VPMOVUSDB Z25, (BX)
-	VPMAXSD.BCST table0<>(SB), Z18, Z18
-	VPMOVUSDB Z18, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z16, Z16
-	VCVTTPS2DQ Z19, Z19
-	VPMAXSD.BCST table0<>(SB), Z16, Z16
-	VPMOVUSDB Z16, (BX)
-	VPMAXSD.BCST table0<>(SB), Z19, Z19
-	VPMOVUSDB Z19, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z17, Z17
-	VCVTTPS2DQ Z0, Z0
-	VPMAXSD.BCST table0<>(SB), Z17, Z17
-	VPMOVUSDB Z17, (BX)
-	VPMAXSD.BCST table0<>(SB), Z0, Z0
-	VPMOVUSDB Z0, 16(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z26, Z26
-	VCVTTPS2DQ Z2, Z2
-	VPMAXSD.BCST table0<>(SB), Z26, Z26
-	VPMOVUSDB Z26, (BX)
-	VPMAXSD.BCST table0<>(SB), Z2, Z2
-	VPMOVUSDB Z2, 16(BX)
-	ADDQ CX, BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_1x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z3
 	VMOVUPS 64(BX), Z4
 	VMOVUPS 128(BX), Z5
-	VBROADCASTSS (R8)(AX*1), Z6
+	VBROADCASTSS (R9)(AX*1), Z6
 	VPDPBUSD Z3, Z6, Z0
 	VPDPBUSD Z4, Z6, Z1
 	VPDPBUSD Z5, Z6, Z2
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z7
 	VFMADD231PS (BX), Z7, Z0
 	VFMADD231PS 64(BX), Z7, Z1
 	VFMADD231PS 128(BX), Z7, Z2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z8
 	VMOVUPS (AX), Z9
@@ -2420,7 +2465,7 @@ skip4:
 	VFMADD231PS Z12, Z2, Z13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z9, Z14, Z9
 	VMAXPS Z11, Z14, Z11
@@ -2429,8 +2474,8 @@ skip4:
 	VMINPS Z9, Z14, Z9
 	VMINPS Z11, Z14, Z11
 	VMINPS Z13, Z14, Z13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z9, Z9
 	VCVTTPS2DQ Z11, Z11
@@ -2442,22 +2487,52 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z13, Z13
 	VPMOVUSDB Z13, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_2x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -2466,40 +2541,46 @@ tile1:
 	VMOVUPS 64(BX), Z4
 	VMOVUPS 128(BX), Z5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
-	VBROADCASTSS (R8)(AX*1), Z9
+	VBROADCASTSS (R9)(AX*1), Z9
 	VPDPBUSD Z6, Z9, Z0
 	VPDPBUSD Z7, Z9, Z1
 	VPDPBUSD Z8, Z9, Z2
-	VBROADCASTSS (R9)(AX*1), Z10
+	VBROADCASTSS (R10)(AX*1), Z10
 	VPDPBUSD Z6, Z10, Z3
 	VPDPBUSD Z7, Z10, Z4
 	VPDPBUSD Z8, Z10, Z5
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
 	VCVTDQ2PS Z4, Z4
 	VCVTDQ2PS Z5, Z5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z11
 	VFMADD231PS (BX), Z11, Z0
 	VFMADD231PS 64(BX), Z11, Z1
@@ -2510,9 +2591,9 @@ repeat3:
 	VFMADD231PS 64(BX), Z12, Z4
 	VFMADD231PS 128(BX), Z12, Z5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z13
 	VMOVUPS (AX), Z14
@@ -2531,7 +2612,7 @@ skip4:
 	VFMADD231PS Z19, Z5, Z21
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z22
 	VMAXPS Z14, Z22, Z14
 	VMAXPS Z17, Z22, Z17
@@ -2546,8 +2627,8 @@ skip4:
 	VMINPS Z15, Z22, Z15
 	VMINPS Z18, Z22, Z18
 	VMINPS Z21, Z22, Z21
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z14, Z14
 	VCVTTPS2DQ Z17, Z17
@@ -2569,24 +2650,54 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z21, Z21
 	VPMOVUSDB Z21, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_3x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -2598,33 +2709,39 @@ tile1:
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z9
 	VMOVUPS 64(BX), Z10
 	VMOVUPS 128(BX), Z11
-	VBROADCASTSS (R8)(AX*1), Z12
+	VBROADCASTSS (R9)(AX*1), Z12
 	VPDPBUSD Z9, Z12, Z0
 	VPDPBUSD Z10, Z12, Z1
 	VPDPBUSD Z11, Z12, Z2
-	VBROADCASTSS (R9)(AX*1), Z13
+	VBROADCASTSS (R10)(AX*1), Z13
 	VPDPBUSD Z9, Z13, Z3
 	VPDPBUSD Z10, Z13, Z4
 	VPDPBUSD Z11, Z13, Z5
-	VBROADCASTSS (R10)(AX*1), Z14
+	VBROADCASTSS (R11)(AX*1), Z14
 	VPDPBUSD Z9, Z14, Z6
 	VPDPBUSD Z10, Z14, Z7
 	VPDPBUSD Z11, Z14, Z8
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -2634,11 +2751,11 @@ repeat3:
 	VCVTDQ2PS Z6, Z6
 	VCVTDQ2PS Z7, Z7
 	VCVTDQ2PS Z8, Z8
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z15
 	VFMADD231PS (BX), Z15, Z0
 	VFMADD231PS 64(BX), Z15, Z1
@@ -2654,9 +2771,9 @@ repeat3:
 	VFMADD231PS 64(BX), Z17, Z7
 	VFMADD231PS 128(BX), Z17, Z8
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z18
 	VMOVUPS (AX), Z19
@@ -2681,7 +2798,7 @@ skip4:
 	VFMADD231PS Z26, Z8, Z29
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z30
 	VMAXPS Z19, Z30, Z19
 	VMAXPS Z23, Z30, Z23
@@ -2702,8 +2819,8 @@ skip4:
 	VMINPS Z21, Z30, Z21
 	VMINPS Z25, Z30, Z25
 	VMINPS Z29, Z30, Z29
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z19, Z19
 	VCVTTPS2DQ Z23, Z23
@@ -2735,26 +2852,56 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z29, Z29
 	VPMOVUSDB Z29, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_4x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -2769,37 +2916,43 @@ tile1:
 	VMOVUPS 64(BX), Z10
 	VMOVUPS 128(BX), Z11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
-	VBROADCASTSS (R8)(AX*1), Z15
+	VBROADCASTSS (R9)(AX*1), Z15
 	VPDPBUSD Z12, Z15, Z0
 	VPDPBUSD Z13, Z15, Z1
 	VPDPBUSD Z14, Z15, Z2
-	VBROADCASTSS (R9)(AX*1), Z16
+	VBROADCASTSS (R10)(AX*1), Z16
 	VPDPBUSD Z12, Z16, Z3
 	VPDPBUSD Z13, Z16, Z4
 	VPDPBUSD Z14, Z16, Z5
-	VBROADCASTSS (R10)(AX*1), Z17
+	VBROADCASTSS (R11)(AX*1), Z17
 	VPDPBUSD Z12, Z17, Z6
 	VPDPBUSD Z13, Z17, Z7
 	VPDPBUSD Z14, Z17, Z8
-	VBROADCASTSS (R11)(AX*1), Z18
+	VBROADCASTSS (R12)(AX*1), Z18
 	VPDPBUSD Z12, Z18, Z9
 	VPDPBUSD Z13, Z18, Z10
 	VPDPBUSD Z14, Z18, Z11
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -2812,11 +2965,11 @@ repeat3:
 	VCVTDQ2PS Z9, Z9
 	VCVTDQ2PS Z10, Z10
 	VCVTDQ2PS Z11, Z11
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z19
 	VFMADD231PS (BX), Z19, Z0
 	VFMADD231PS 64(BX), Z19, Z1
@@ -2837,9 +2990,9 @@ repeat3:
 	VFMADD231PS 64(BX), Z22, Z10
 	VFMADD231PS 128(BX), Z22, Z11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z23
 	VMOVUPS (AX), Z24
@@ -2870,7 +3023,7 @@ skip4:
 	VFMADD231PS Z16, Z11, Z13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z14
 	VMAXPS Z24, Z14, Z24
 	VMAXPS Z29, Z14, Z29
@@ -2897,8 +3050,8 @@ skip4:
 	VMINPS Z27, Z14, Z27
 	VMINPS Z15, Z14, Z15
 	VMINPS Z13, Z14, Z13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z24, Z24
 	VCVTTPS2DQ Z29, Z29
@@ -2940,28 +3093,58 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z13, Z13
 	VPMOVUSDB Z13, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_5x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -2979,41 +3162,47 @@ tile1:
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z15
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 128(BX), Z17
-	VBROADCASTSS (R8)(AX*1), Z18
+	VBROADCASTSS (R9)(AX*1), Z18
 	VPDPBUSD Z15, Z18, Z0
 	VPDPBUSD Z16, Z18, Z1
 	VPDPBUSD Z17, Z18, Z2
-	VBROADCASTSS (R9)(AX*1), Z19
+	VBROADCASTSS (R10)(AX*1), Z19
 	VPDPBUSD Z15, Z19, Z3
 	VPDPBUSD Z16, Z19, Z4
 	VPDPBUSD Z17, Z19, Z5
-	VBROADCASTSS (R10)(AX*1), Z20
+	VBROADCASTSS (R11)(AX*1), Z20
 	VPDPBUSD Z15, Z20, Z6
 	VPDPBUSD Z16, Z20, Z7
 	VPDPBUSD Z17, Z20, Z8
-	VBROADCASTSS (R11)(AX*1), Z21
+	VBROADCASTSS (R12)(AX*1), Z21
 	VPDPBUSD Z15, Z21, Z9
 	VPDPBUSD Z16, Z21, Z10
 	VPDPBUSD Z17, Z21, Z11
-	VBROADCASTSS (R12)(AX*1), Z22
+	VBROADCASTSS (R13)(AX*1), Z22
 	VPDPBUSD Z15, Z22, Z12
 	VPDPBUSD Z16, Z22, Z13
 	VPDPBUSD Z17, Z22, Z14
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -3029,11 +3218,11 @@ repeat3:
 	VCVTDQ2PS Z12, Z12
 	VCVTDQ2PS Z13, Z13
 	VCVTDQ2PS Z14, Z14
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z23
 	VFMADD231PS (BX), Z23, Z0
 	VFMADD231PS 64(BX), Z23, Z1
@@ -3059,9 +3248,9 @@ repeat3:
 	VFMADD231PS 64(BX), Z27, Z13
 	VFMADD231PS 128(BX), Z27, Z14
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z28
 	VMOVUPS (AX), Z29
@@ -3098,7 +3287,7 @@ skip4:
 	VFMADD231PS Z23, Z14, Z0
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z3
 	VMAXPS Z29, Z3, Z29
 	VMAXPS Z21, Z3, Z21
@@ -3131,8 +3320,8 @@ skip4:
 	VMINPS Z19, Z3, Z19
 	VMINPS Z17, Z3, Z17
 	VMINPS Z0, Z3, Z0
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z29, Z29
 	VCVTTPS2DQ Z21, Z21
@@ -3184,30 +3373,60 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z0, Z0
 	VPMOVUSDB Z0, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_6x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -3228,45 +3447,51 @@ tile1:
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 128(BX), Z17
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z18
 	VMOVUPS 64(BX), Z19
 	VMOVUPS 128(BX), Z20
-	VBROADCASTSS (R8)(AX*1), Z21
+	VBROADCASTSS (R9)(AX*1), Z21
 	VPDPBUSD Z18, Z21, Z0
 	VPDPBUSD Z19, Z21, Z1
 	VPDPBUSD Z20, Z21, Z2
-	VBROADCASTSS (R9)(AX*1), Z22
+	VBROADCASTSS (R10)(AX*1), Z22
 	VPDPBUSD Z18, Z22, Z3
 	VPDPBUSD Z19, Z22, Z4
 	VPDPBUSD Z20, Z22, Z5
-	VBROADCASTSS (R10)(AX*1), Z23
+	VBROADCASTSS (R11)(AX*1), Z23
 	VPDPBUSD Z18, Z23, Z6
 	VPDPBUSD Z19, Z23, Z7
 	VPDPBUSD Z20, Z23, Z8
-	VBROADCASTSS (R11)(AX*1), Z24
+	VBROADCASTSS (R12)(AX*1), Z24
 	VPDPBUSD Z18, Z24, Z9
 	VPDPBUSD Z19, Z24, Z10
 	VPDPBUSD Z20, Z24, Z11
-	VBROADCASTSS (R12)(AX*1), Z25
+	VBROADCASTSS (R13)(AX*1), Z25
 	VPDPBUSD Z18, Z25, Z12
 	VPDPBUSD Z19, Z25, Z13
 	VPDPBUSD Z20, Z25, Z14
-	VBROADCASTSS (R13)(AX*1), Z26
+	VBROADCASTSS (R14)(AX*1), Z26
 	VPDPBUSD Z18, Z26, Z15
 	VPDPBUSD Z19, Z26, Z16
 	VPDPBUSD Z20, Z26, Z17
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -3285,11 +3510,11 @@ repeat3:
 	VCVTDQ2PS Z15, Z15
 	VCVTDQ2PS Z16, Z16
 	VCVTDQ2PS Z17, Z17
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z27
 	VFMADD231PS (BX), Z27, Z0
 	VFMADD231PS 64(BX), Z27, Z1
@@ -3320,9 +3545,9 @@ repeat3:
 	VFMADD231PS 64(BX), Z21, Z16
 	VFMADD231PS 128(BX), Z21, Z17
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z22
 	VMOVUPS (AX), Z23
@@ -3365,7 +3590,7 @@ skip4:
 	VFMADD231PS Z0, Z17, Z22
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z1
 	VMAXPS Z23, Z1, Z23
 	VMAXPS Z27, Z1, Z27
@@ -3404,8 +3629,8 @@ skip4:
 	VMINPS Z19, Z1, Z19
 	VMINPS Z21, Z1, Z21
 	VMINPS Z22, Z1, Z22
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z23, Z23
 	VCVTTPS2DQ Z27, Z27
@@ -3467,32 +3692,62 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z22, Z22
 	VPMOVUSDB Z22, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_7x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -3516,49 +3771,55 @@ tile1:
 	VMOVUPS 64(BX), Z19
 	VMOVUPS 128(BX), Z20
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z21
 	VMOVUPS 64(BX), Z22
 	VMOVUPS 128(BX), Z23
-	VBROADCASTSS (R8)(AX*1), Z24
+	VBROADCASTSS (R9)(AX*1), Z24
 	VPDPBUSD Z21, Z24, Z0
 	VPDPBUSD Z22, Z24, Z1
 	VPDPBUSD Z23, Z24, Z2
-	VBROADCASTSS (R9)(AX*1), Z25
+	VBROADCASTSS (R10)(AX*1), Z25
 	VPDPBUSD Z21, Z25, Z3
 	VPDPBUSD Z22, Z25, Z4
 	VPDPBUSD Z23, Z25, Z5
-	VBROADCASTSS (R10)(AX*1), Z26
+	VBROADCASTSS (R11)(AX*1), Z26
 	VPDPBUSD Z21, Z26, Z6
 	VPDPBUSD Z22, Z26, Z7
 	VPDPBUSD Z23, Z26, Z8
-	VBROADCASTSS (R11)(AX*1), Z27
+	VBROADCASTSS (R12)(AX*1), Z27
 	VPDPBUSD Z21, Z27, Z9
 	VPDPBUSD Z22, Z27, Z10
 	VPDPBUSD Z23, Z27, Z11
-	VBROADCASTSS (R12)(AX*1), Z28
+	VBROADCASTSS (R13)(AX*1), Z28
 	VPDPBUSD Z21, Z28, Z12
 	VPDPBUSD Z22, Z28, Z13
 	VPDPBUSD Z23, Z28, Z14
-	VBROADCASTSS (R13)(AX*1), Z29
+	VBROADCASTSS (R14)(AX*1), Z29
 	VPDPBUSD Z21, Z29, Z15
 	VPDPBUSD Z22, Z29, Z16
 	VPDPBUSD Z23, Z29, Z17
-	VBROADCASTSS (R14)(AX*1), Z30
+	VBROADCASTSS (R15)(AX*1), Z30
 	VPDPBUSD Z21, Z30, Z18
 	VPDPBUSD Z22, Z30, Z19
 	VPDPBUSD Z23, Z30, Z20
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -3580,11 +3841,11 @@ repeat3:
 	VCVTDQ2PS Z18, Z18
 	VCVTDQ2PS Z19, Z19
 	VCVTDQ2PS Z20, Z20
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z31
 	VFMADD231PS (BX), Z31, Z0
 	VFMADD231PS 64(BX), Z31, Z1
@@ -3620,9 +3881,9 @@ repeat3:
 	VFMADD231PS 64(BX), Z29, Z19
 	VFMADD231PS 128(BX), Z29, Z20
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z30
 	VMOVUPS (AX), Z21
@@ -3671,7 +3932,7 @@ skip4:
 	VFMADD231PS Z15, Z20, Z13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z16
 	VMAXPS Z21, Z16, Z21
 	VMAXPS Z28, Z16, Z28
@@ -3716,8 +3977,8 @@ skip4:
 	VMINPS Z26, Z16, Z26
 	VMINPS Z12, Z16, Z12
 	VMINPS Z13, Z16, Z13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z21, Z21
 	VCVTTPS2DQ Z28, Z28
@@ -3789,426 +4050,102 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z13, Z13
 	VPMOVUSDB Z13, 32(BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx512vnni_gemm_bytes_8x48(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS 128(BX), Z8
-	VMOVUPS (BX), Z9
-	VMOVUPS 64(BX), Z10
-	VMOVUPS 128(BX), Z11
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	VMOVUPS (BX), Z15
-	VMOVUPS 64(BX), Z16
-	VMOVUPS 128(BX), Z17
-	VMOVUPS (BX), Z18
-	VMOVUPS 64(BX), Z19
-	VMOVUPS 128(BX), Z20
-	VMOVUPS (BX), Z21
-	VMOVUPS 64(BX), Z22
-	VMOVUPS 128(BX), Z23
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Z24
-	VMOVUPS 64(BX), Z25
-	VMOVUPS 128(BX), Z26
-	VBROADCASTSS (R8)(AX*1), Z27
-	VPDPBUSD Z24, Z27, Z0
-	VPDPBUSD Z25, Z27, Z1
-	VPDPBUSD Z26, Z27, Z2
-	VBROADCASTSS (R9)(AX*1), Z28
-	VPDPBUSD Z24, Z28, Z3
-	VPDPBUSD Z25, Z28, Z4
-	VPDPBUSD Z26, Z28, Z5
-	VBROADCASTSS (R10)(AX*1), Z29
-	VPDPBUSD Z24, Z29, Z6
-	VPDPBUSD Z25, Z29, Z7
-	VPDPBUSD Z26, Z29, Z8
-	VBROADCASTSS (R11)(AX*1), Z30
-	VPDPBUSD Z24, Z30, Z9
-	VPDPBUSD Z25, Z30, Z10
-	VPDPBUSD Z26, Z30, Z11
-	VBROADCASTSS (R12)(AX*1), Z31
-	VPDPBUSD Z24, Z31, Z12
-	VPDPBUSD Z25, Z31, Z13
-	VPDPBUSD Z26, Z31, Z14
-	VBROADCASTSS (R13)(AX*1), Z27
-	VPDPBUSD Z24, Z27, Z15
-	VPDPBUSD Z25, Z27, Z16
-	VPDPBUSD Z26, Z27, Z17
-	VBROADCASTSS (R14)(AX*1), Z28
-	VPDPBUSD Z24, Z28, Z18
-	VPDPBUSD Z25, Z28, Z19
-	VPDPBUSD Z26, Z28, Z20
-	VBROADCASTSS (R15)(AX*1), Z29
-	VPDPBUSD Z24, Z29, Z21
-	VPDPBUSD Z25, Z29, Z22
-	VPDPBUSD Z26, Z29, Z23
-	ADDQ $4, AX
 	ADDQ $192, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-	VCVTDQ2PS Z4, Z4
-	VCVTDQ2PS Z5, Z5
-	VCVTDQ2PS Z6, Z6
-	VCVTDQ2PS Z7, Z7
-	VCVTDQ2PS Z8, Z8
-	VCVTDQ2PS Z9, Z9
-	VCVTDQ2PS Z10, Z10
-	VCVTDQ2PS Z11, Z11
-	VCVTDQ2PS Z12, Z12
-	VCVTDQ2PS Z13, Z13
-	VCVTDQ2PS Z14, Z14
-	VCVTDQ2PS Z15, Z15
-	VCVTDQ2PS Z16, Z16
-	VCVTDQ2PS Z17, Z17
-	VCVTDQ2PS Z18, Z18
-	VCVTDQ2PS Z19, Z19
-	VCVTDQ2PS Z20, Z20
-	VCVTDQ2PS Z21, Z21
-	VCVTDQ2PS Z22, Z22
-	VCVTDQ2PS Z23, Z23
-	MOVQ gemmArgs_rowParameters(DI), CX
-	CMPQ CX, $0
-	JEQ skip4
-	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Z30
-	VFMADD231PS (BX), Z30, Z0
-	VFMADD231PS 64(BX), Z30, Z1
-	VFMADD231PS 128(BX), Z30, Z2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z31
-	VFMADD231PS (BX), Z31, Z3
-	VFMADD231PS 64(BX), Z31, Z4
-	VFMADD231PS 128(BX), Z31, Z5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z27
-	VFMADD231PS (BX), Z27, Z6
-	VFMADD231PS 64(BX), Z27, Z7
-	VFMADD231PS 128(BX), Z27, Z8
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z28
-	VFMADD231PS (BX), Z28, Z9
-	VFMADD231PS 64(BX), Z28, Z10
-	VFMADD231PS 128(BX), Z28, Z11
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z29
-	VFMADD231PS (BX), Z29, Z12
-	VFMADD231PS 64(BX), Z29, Z13
-	VFMADD231PS 128(BX), Z29, Z14
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z24
-	VFMADD231PS (BX), Z24, Z15
-	VFMADD231PS 64(BX), Z24, Z16
-	VFMADD231PS 128(BX), Z24, Z17
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z25
-	VFMADD231PS (BX), Z25, Z18
-	VFMADD231PS 64(BX), Z25, Z19
-	VFMADD231PS 128(BX), Z25, Z20
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z26
-	VFMADD231PS (BX), Z26, Z21
-	VFMADD231PS 64(BX), Z26, Z22
-	VFMADD231PS 128(BX), Z26, Z23
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Z30
-	VMOVUPS (AX), Z31
-	VFMADD231PS Z30, Z0, Z31
-	VMOVUPS (AX), Z27
-	VFMADD231PS Z30, Z3, Z27
-	VMOVUPS (AX), Z28
-	VFMADD231PS Z30, Z6, Z28
-	VMOVUPS (AX), Z29
-	VFMADD231PS Z30, Z9, Z29
-	VMOVUPS (AX), Z24
-	VFMADD231PS Z30, Z12, Z24
-	VMOVUPS (AX), Z25
-	VFMADD231PS Z30, Z15, Z25
-	VMOVUPS (AX), Z26
-	VFMADD231PS Z30, Z18, Z26
-	VMOVUPS (AX), Z0
-	VFMADD231PS Z30, Z21, Z0
-	VMOVUPS 64(BX), Z3
-	VMOVUPS 64(AX), Z6
-	VFMADD231PS Z3, Z1, Z6
-	VMOVUPS 64(AX), Z9
-	VFMADD231PS Z3, Z4, Z9
-	VMOVUPS 64(AX), Z12
-	VFMADD231PS Z3, Z7, Z12
-	VMOVUPS 64(AX), Z15
-	VFMADD231PS Z3, Z10, Z15
-	VMOVUPS 64(AX), Z18
-	VFMADD231PS Z3, Z13, Z18
-	VMOVUPS 64(AX), Z21
-	VFMADD231PS Z3, Z16, Z21
-	VMOVUPS 64(AX), Z30
-	VFMADD231PS Z3, Z19, Z30
-	VMOVUPS 64(AX), Z1
-	VFMADD231PS Z3, Z22, Z1
-	VMOVUPS 128(BX), Z4
-	VMOVUPS 128(AX), Z7
-	VFMADD231PS Z4, Z2, Z7
-	VMOVUPS 128(AX), Z10
-	VFMADD231PS Z4, Z5, Z10
-	VMOVUPS 128(AX), Z13
-	VFMADD231PS Z4, Z8, Z13
-	VMOVUPS 128(AX), Z16
-	VFMADD231PS Z4, Z11, Z16
-	VMOVUPS 128(AX), Z19
-	VFMADD231PS Z4, Z14, Z19
-	VMOVUPS 128(AX), Z22
-	VFMADD231PS Z4, Z17, Z22
-	VMOVUPS 128(AX), Z3
-	VFMADD231PS Z4, Z20, Z3
-	VMOVUPS 128(AX), Z2
-	VFMADD231PS Z4, Z23, Z2
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip5
-	VBROADCASTSS (BX), Z5
-	VMAXPS Z31, Z5, Z31
-	VMAXPS Z6, Z5, Z6
-	VMAXPS Z7, Z5, Z7
-	VMAXPS Z27, Z5, Z27
-	VMAXPS Z9, Z5, Z9
-	VMAXPS Z10, Z5, Z10
-	VMAXPS Z28, Z5, Z28
-	VMAXPS Z12, Z5, Z12
-	VMAXPS Z13, Z5, Z13
-	VMAXPS Z29, Z5, Z29
-	VMAXPS Z15, Z5, Z15
-	VMAXPS Z16, Z5, Z16
-	VMAXPS Z24, Z5, Z24
-	VMAXPS Z18, Z5, Z18
-	VMAXPS Z19, Z5, Z19
-	VMAXPS Z25, Z5, Z25
-	VMAXPS Z21, Z5, Z21
-	VMAXPS Z22, Z5, Z22
-	VMAXPS Z26, Z5, Z26
-	VMAXPS Z30, Z5, Z30
-	VMAXPS Z3, Z5, Z3
-	VMAXPS Z0, Z5, Z0
-	VMAXPS Z1, Z5, Z1
-	VMAXPS Z2, Z5, Z2
-	VBROADCASTSS 4(BX), Z5
-	VMINPS Z31, Z5, Z31
-	VMINPS Z6, Z5, Z6
-	VMINPS Z7, Z5, Z7
-	VMINPS Z27, Z5, Z27
-	VMINPS Z9, Z5, Z9
-	VMINPS Z10, Z5, Z10
-	VMINPS Z28, Z5, Z28
-	VMINPS Z12, Z5, Z12
-	VMINPS Z13, Z5, Z13
-	VMINPS Z29, Z5, Z29
-	VMINPS Z15, Z5, Z15
-	VMINPS Z16, Z5, Z16
-	VMINPS Z24, Z5, Z24
-	VMINPS Z18, Z5, Z18
-	VMINPS Z19, Z5, Z19
-	VMINPS Z25, Z5, Z25
-	VMINPS Z21, Z5, Z21
-	VMINPS Z22, Z5, Z22
-	VMINPS Z26, Z5, Z26
-	VMINPS Z30, Z5, Z30
-	VMINPS Z3, Z5, Z3
-	VMINPS Z0, Z5, Z0
-	VMINPS Z1, Z5, Z1
-	VMINPS Z2, Z5, Z2
-skip5:
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VCVTTPS2DQ Z31, Z31
-	VCVTTPS2DQ Z6, Z6
-	VCVTTPS2DQ Z7, Z7
-	VPMAXSD.BCST table0<>(SB), Z31, Z31
-	VPMOVUSDB Z31, (BX)
-	VPMAXSD.BCST table0<>(SB), Z6, Z6
-	VPMOVUSDB Z6, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z7, Z7
-	VPMOVUSDB Z7, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z27, Z27
-	VCVTTPS2DQ Z9, Z9
-	VCVTTPS2DQ Z10, Z10
-	VPMAXSD.BCST table0<>(SB), Z27, Z27
-	VPMOVUSDB Z27, (BX)
-	VPMAXSD.BCST table0<>(SB), Z9, Z9
-	VPMOVUSDB Z9, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z10, Z10
-	VPMOVUSDB Z10, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z28, Z28
-	VCVTTPS2DQ Z12, Z12
-	VCVTTPS2DQ Z13, Z13
-	VPMAXSD.BCST table0<>(SB), Z28, Z28
-	VPMOVUSDB Z28, (BX)
-	VPMAXSD.BCST table0<>(SB), Z12, Z12
-	VPMOVUSDB Z12, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z13, Z13
-	VPMOVUSDB Z13, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z29, Z29
-	VCVTTPS2DQ Z15, Z15
-	VCVTTPS2DQ Z16, Z16
-	VPMAXSD.BCST table0<>(SB), Z29, Z29
-	VPMOVUSDB Z29, (BX)
-	VPMAXSD.BCST table0<>(SB), Z15, Z15
-	VPMOVUSDB Z15, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z16, Z16
-	VPMOVUSDB Z16, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z24, Z24
-	VCVTTPS2DQ Z18, Z18
-	VCVTTPS2DQ Z19, Z19
-	VPMAXSD.BCST table0<>(SB), Z24, Z24
-	VPMOVUSDB Z24, (BX)
-	VPMAXSD.BCST table0<>(SB), Z18, Z18
-	VPMOVUSDB Z18, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z19, Z19
-	VPMOVUSDB Z19, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z25, Z25
-	VCVTTPS2DQ Z21, Z21
-	VCVTTPS2DQ Z22, Z22
-	VPMAXSD.BCST table0<>(SB), Z25, Z25
-	VPMOVUSDB Z25, (BX)
-	VPMAXSD.BCST table0<>(SB), Z21, Z21
-	VPMOVUSDB Z21, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z22, Z22
-	VPMOVUSDB Z22, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z26, Z26
-	VCVTTPS2DQ Z30, Z30
-	VCVTTPS2DQ Z3, Z3
-	VPMAXSD.BCST table0<>(SB), Z26, Z26
-	VPMOVUSDB Z26, (BX)
-	VPMAXSD.BCST table0<>(SB), Z30, Z30
-	VPMOVUSDB Z30, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z3, Z3
-	VPMOVUSDB Z3, 32(BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Z0, Z0
-	VCVTTPS2DQ Z1, Z1
-	VCVTTPS2DQ Z2, Z2
-	VPMAXSD.BCST table0<>(SB), Z0, Z0
-	VPMOVUSDB Z0, (BX)
-	VPMAXSD.BCST table0<>(SB), Z1, Z1
-	VPMOVUSDB Z1, 16(BX)
-	VPMAXSD.BCST table0<>(SB), Z2, Z2
-	VPMOVUSDB Z2, 32(BX)
-	ADDQ CX, BX
+	ADDQ $48, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_1x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS 192(BX), Z3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	VMOVUPS 128(BX), Z6
 	VMOVUPS 192(BX), Z7
-	VBROADCASTSS (R8)(AX*1), Z8
+	VBROADCASTSS (R9)(AX*1), Z8
 	VPDPBUSD Z4, Z8, Z0
 	VPDPBUSD Z5, Z8, Z1
 	VPDPBUSD Z6, Z8, Z2
 	VPDPBUSD Z7, Z8, Z3
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
 	VCVTDQ2PS Z3, Z3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z9
 	VFMADD231PS (BX), Z9, Z0
 	VFMADD231PS 64(BX), Z9, Z1
 	VFMADD231PS 128(BX), Z9, Z2
 	VFMADD231PS 192(BX), Z9, Z3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z10
 	VMOVUPS (AX), Z11
@@ -4224,7 +4161,7 @@ skip4:
 	VFMADD231PS Z16, Z3, Z17
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z18
 	VMAXPS Z11, Z18, Z11
 	VMAXPS Z13, Z18, Z13
@@ -4235,8 +4172,8 @@ skip4:
 	VMINPS Z13, Z18, Z13
 	VMINPS Z15, Z18, Z15
 	VMINPS Z17, Z18, Z17
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z11, Z11
 	VCVTTPS2DQ Z13, Z13
@@ -4251,22 +4188,52 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z17, Z17
 	VPMOVUSDB Z17, 48(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_2x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -4277,32 +4244,39 @@ tile1:
 	VMOVUPS 128(BX), Z6
 	VMOVUPS 192(BX), Z7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
 	VMOVUPS 128(BX), Z10
 	VMOVUPS 192(BX), Z11
-	VBROADCASTSS (R8)(AX*1), Z12
+	VBROADCASTSS (R9)(AX*1), Z12
 	VPDPBUSD Z8, Z12, Z0
 	VPDPBUSD Z9, Z12, Z1
 	VPDPBUSD Z10, Z12, Z2
 	VPDPBUSD Z11, Z12, Z3
-	VBROADCASTSS (R9)(AX*1), Z13
+	VBROADCASTSS (R10)(AX*1), Z13
 	VPDPBUSD Z8, Z13, Z4
 	VPDPBUSD Z9, Z13, Z5
 	VPDPBUSD Z10, Z13, Z6
 	VPDPBUSD Z11, Z13, Z7
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -4311,11 +4285,11 @@ repeat3:
 	VCVTDQ2PS Z5, Z5
 	VCVTDQ2PS Z6, Z6
 	VCVTDQ2PS Z7, Z7
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z14
 	VFMADD231PS (BX), Z14, Z0
 	VFMADD231PS 64(BX), Z14, Z1
@@ -4328,9 +4302,9 @@ repeat3:
 	VFMADD231PS 128(BX), Z15, Z6
 	VFMADD231PS 192(BX), Z15, Z7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z16
 	VMOVUPS (AX), Z17
@@ -4354,7 +4328,7 @@ skip4:
 	VFMADD231PS Z25, Z7, Z27
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z17, Z28, Z17
 	VMAXPS Z20, Z28, Z20
@@ -4373,8 +4347,8 @@ skip4:
 	VMINPS Z21, Z28, Z21
 	VMINPS Z24, Z28, Z24
 	VMINPS Z27, Z28, Z27
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z17, Z17
 	VCVTTPS2DQ Z20, Z20
@@ -4402,24 +4376,54 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z27, Z27
 	VPMOVUSDB Z27, 48(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_3x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -4434,37 +4438,44 @@ tile1:
 	VMOVUPS 128(BX), Z10
 	VMOVUPS 192(BX), Z11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
 	VMOVUPS 192(BX), Z15
-	VBROADCASTSS (R8)(AX*1), Z16
+	VBROADCASTSS (R9)(AX*1), Z16
 	VPDPBUSD Z12, Z16, Z0
 	VPDPBUSD Z13, Z16, Z1
 	VPDPBUSD Z14, Z16, Z2
 	VPDPBUSD Z15, Z16, Z3
-	VBROADCASTSS (R9)(AX*1), Z17
+	VBROADCASTSS (R10)(AX*1), Z17
 	VPDPBUSD Z12, Z17, Z4
 	VPDPBUSD Z13, Z17, Z5
 	VPDPBUSD Z14, Z17, Z6
 	VPDPBUSD Z15, Z17, Z7
-	VBROADCASTSS (R10)(AX*1), Z18
+	VBROADCASTSS (R11)(AX*1), Z18
 	VPDPBUSD Z12, Z18, Z8
 	VPDPBUSD Z13, Z18, Z9
 	VPDPBUSD Z14, Z18, Z10
 	VPDPBUSD Z15, Z18, Z11
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -4477,11 +4488,11 @@ repeat3:
 	VCVTDQ2PS Z9, Z9
 	VCVTDQ2PS Z10, Z10
 	VCVTDQ2PS Z11, Z11
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z19
 	VFMADD231PS (BX), Z19, Z0
 	VFMADD231PS 64(BX), Z19, Z1
@@ -4500,9 +4511,9 @@ repeat3:
 	VFMADD231PS 128(BX), Z21, Z10
 	VFMADD231PS 192(BX), Z21, Z11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z22
 	VMOVUPS (AX), Z23
@@ -4534,7 +4545,7 @@ skip4:
 	VFMADD231PS Z18, Z11, Z14
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z15
 	VMAXPS Z23, Z15, Z23
 	VMAXPS Z27, Z15, Z27
@@ -4561,8 +4572,8 @@ skip4:
 	VMINPS Z29, Z15, Z29
 	VMINPS Z17, Z15, Z17
 	VMINPS Z14, Z15, Z14
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z23, Z23
 	VCVTTPS2DQ Z27, Z27
@@ -4603,26 +4614,56 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z14, Z14
 	VPMOVUSDB Z14, 48(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_4x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -4641,42 +4682,49 @@ tile1:
 	VMOVUPS 128(BX), Z14
 	VMOVUPS 192(BX), Z15
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z16
 	VMOVUPS 64(BX), Z17
 	VMOVUPS 128(BX), Z18
 	VMOVUPS 192(BX), Z19
-	VBROADCASTSS (R8)(AX*1), Z20
+	VBROADCASTSS (R9)(AX*1), Z20
 	VPDPBUSD Z16, Z20, Z0
 	VPDPBUSD Z17, Z20, Z1
 	VPDPBUSD Z18, Z20, Z2
 	VPDPBUSD Z19, Z20, Z3
-	VBROADCASTSS (R9)(AX*1), Z21
+	VBROADCASTSS (R10)(AX*1), Z21
 	VPDPBUSD Z16, Z21, Z4
 	VPDPBUSD Z17, Z21, Z5
 	VPDPBUSD Z18, Z21, Z6
 	VPDPBUSD Z19, Z21, Z7
-	VBROADCASTSS (R10)(AX*1), Z22
+	VBROADCASTSS (R11)(AX*1), Z22
 	VPDPBUSD Z16, Z22, Z8
 	VPDPBUSD Z17, Z22, Z9
 	VPDPBUSD Z18, Z22, Z10
 	VPDPBUSD Z19, Z22, Z11
-	VBROADCASTSS (R11)(AX*1), Z23
+	VBROADCASTSS (R12)(AX*1), Z23
 	VPDPBUSD Z16, Z23, Z12
 	VPDPBUSD Z17, Z23, Z13
 	VPDPBUSD Z18, Z23, Z14
 	VPDPBUSD Z19, Z23, Z15
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -4693,11 +4741,11 @@ repeat3:
 	VCVTDQ2PS Z13, Z13
 	VCVTDQ2PS Z14, Z14
 	VCVTDQ2PS Z15, Z15
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z24
 	VFMADD231PS (BX), Z24, Z0
 	VFMADD231PS 64(BX), Z24, Z1
@@ -4722,9 +4770,9 @@ repeat3:
 	VFMADD231PS 128(BX), Z27, Z14
 	VFMADD231PS 192(BX), Z27, Z15
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z28
 	VMOVUPS (AX), Z29
@@ -4764,7 +4812,7 @@ skip4:
 	VFMADD231PS Z27, Z15, Z12
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z28
 	VMAXPS Z29, Z28, Z29
 	VMAXPS Z22, Z28, Z22
@@ -4799,8 +4847,8 @@ skip4:
 	VMINPS Z17, Z28, Z17
 	VMINPS Z26, Z28, Z26
 	VMINPS Z12, Z28, Z12
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z29, Z29
 	VCVTTPS2DQ Z22, Z22
@@ -4854,28 +4902,58 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z12, Z12
 	VPMOVUSDB Z12, 48(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_5x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -4898,47 +4976,54 @@ tile1:
 	VMOVUPS 128(BX), Z18
 	VMOVUPS 192(BX), Z19
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z20
 	VMOVUPS 64(BX), Z21
 	VMOVUPS 128(BX), Z22
 	VMOVUPS 192(BX), Z23
-	VBROADCASTSS (R8)(AX*1), Z24
+	VBROADCASTSS (R9)(AX*1), Z24
 	VPDPBUSD Z20, Z24, Z0
 	VPDPBUSD Z21, Z24, Z1
 	VPDPBUSD Z22, Z24, Z2
 	VPDPBUSD Z23, Z24, Z3
-	VBROADCASTSS (R9)(AX*1), Z25
+	VBROADCASTSS (R10)(AX*1), Z25
 	VPDPBUSD Z20, Z25, Z4
 	VPDPBUSD Z21, Z25, Z5
 	VPDPBUSD Z22, Z25, Z6
 	VPDPBUSD Z23, Z25, Z7
-	VBROADCASTSS (R10)(AX*1), Z26
+	VBROADCASTSS (R11)(AX*1), Z26
 	VPDPBUSD Z20, Z26, Z8
 	VPDPBUSD Z21, Z26, Z9
 	VPDPBUSD Z22, Z26, Z10
 	VPDPBUSD Z23, Z26, Z11
-	VBROADCASTSS (R11)(AX*1), Z27
+	VBROADCASTSS (R12)(AX*1), Z27
 	VPDPBUSD Z20, Z27, Z12
 	VPDPBUSD Z21, Z27, Z13
 	VPDPBUSD Z22, Z27, Z14
 	VPDPBUSD Z23, Z27, Z15
-	VBROADCASTSS (R12)(AX*1), Z28
+	VBROADCASTSS (R13)(AX*1), Z28
 	VPDPBUSD Z20, Z28, Z16
 	VPDPBUSD Z21, Z28, Z17
 	VPDPBUSD Z22, Z28, Z18
 	VPDPBUSD Z23, Z28, Z19
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -4959,11 +5044,11 @@ repeat3:
 	VCVTDQ2PS Z17, Z17
 	VCVTDQ2PS Z18, Z18
 	VCVTDQ2PS Z19, Z19
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z29
 	VFMADD231PS (BX), Z29, Z0
 	VFMADD231PS 64(BX), Z29, Z1
@@ -4994,9 +5079,9 @@ repeat3:
 	VFMADD231PS 128(BX), Z25, Z18
 	VFMADD231PS 192(BX), Z25, Z19
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z26
 	VMOVUPS (AX), Z27
@@ -5044,7 +5129,7 @@ skip4:
 	VFMADD231PS Z1, Z19, Z23
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z2
 	VMAXPS Z27, Z2, Z27
 	VMAXPS Z29, Z2, Z29
@@ -5087,8 +5172,8 @@ skip4:
 	VMINPS Z25, Z2, Z25
 	VMINPS Z26, Z2, Z26
 	VMINPS Z23, Z2, Z23
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z27, Z27
 	VCVTTPS2DQ Z29, Z29
@@ -5155,30 +5240,60 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z23, Z23
 	VPMOVUSDB Z23, 48(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_bytes_6x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -5205,52 +5320,59 @@ tile1:
 	VMOVUPS 128(BX), Z22
 	VMOVUPS 192(BX), Z23
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z24
 	VMOVUPS 64(BX), Z25
 	VMOVUPS 128(BX), Z26
 	VMOVUPS 192(BX), Z27
-	VBROADCASTSS (R8)(AX*1), Z28
+	VBROADCASTSS (R9)(AX*1), Z28
 	VPDPBUSD Z24, Z28, Z0
 	VPDPBUSD Z25, Z28, Z1
 	VPDPBUSD Z26, Z28, Z2
 	VPDPBUSD Z27, Z28, Z3
-	VBROADCASTSS (R9)(AX*1), Z29
+	VBROADCASTSS (R10)(AX*1), Z29
 	VPDPBUSD Z24, Z29, Z4
 	VPDPBUSD Z25, Z29, Z5
 	VPDPBUSD Z26, Z29, Z6
 	VPDPBUSD Z27, Z29, Z7
-	VBROADCASTSS (R10)(AX*1), Z30
+	VBROADCASTSS (R11)(AX*1), Z30
 	VPDPBUSD Z24, Z30, Z8
 	VPDPBUSD Z25, Z30, Z9
 	VPDPBUSD Z26, Z30, Z10
 	VPDPBUSD Z27, Z30, Z11
-	VBROADCASTSS (R11)(AX*1), Z31
+	VBROADCASTSS (R12)(AX*1), Z31
 	VPDPBUSD Z24, Z31, Z12
 	VPDPBUSD Z25, Z31, Z13
 	VPDPBUSD Z26, Z31, Z14
 	VPDPBUSD Z27, Z31, Z15
-	VBROADCASTSS (R12)(AX*1), Z28
+	VBROADCASTSS (R13)(AX*1), Z28
 	VPDPBUSD Z24, Z28, Z16
 	VPDPBUSD Z25, Z28, Z17
 	VPDPBUSD Z26, Z28, Z18
 	VPDPBUSD Z27, Z28, Z19
-	VBROADCASTSS (R13)(AX*1), Z29
+	VBROADCASTSS (R14)(AX*1), Z29
 	VPDPBUSD Z24, Z29, Z20
 	VPDPBUSD Z25, Z29, Z21
 	VPDPBUSD Z26, Z29, Z22
 	VPDPBUSD Z27, Z29, Z23
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -5275,11 +5397,11 @@ repeat3:
 	VCVTDQ2PS Z21, Z21
 	VCVTDQ2PS Z22, Z22
 	VCVTDQ2PS Z23, Z23
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z30
 	VFMADD231PS (BX), Z30, Z0
 	VFMADD231PS 64(BX), Z30, Z1
@@ -5316,9 +5438,9 @@ repeat3:
 	VFMADD231PS 128(BX), Z25, Z22
 	VFMADD231PS 192(BX), Z25, Z23
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z26
 	VMOVUPS (AX), Z27
@@ -5374,7 +5496,7 @@ skip4:
 	VFMADD231PS Z25, Z23, Z22
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Z26
 	VMAXPS Z27, Z26, Z27
 	VMAXPS Z0, Z26, Z0
@@ -5425,8 +5547,8 @@ skip4:
 	VMINPS Z20, Z26, Z20
 	VMINPS Z21, Z26, Z21
 	VMINPS Z22, Z26, Z22
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Z27, Z27
 	VCVTTPS2DQ Z0, Z0
@@ -5506,105 +5628,173 @@ skip5:
 	VPMAXSD.BCST table0<>(SB), Z22, Z22
 	VPMOVUSDB Z22, 48(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z1
-	VBROADCASTSS (R8)(AX*1), Z2
+	VBROADCASTSS (R9)(AX*1), Z2
 	VPDPBUSD Z1, Z2, Z0
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Z3
 	VMULPS Z3, Z0, Z0
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z4
 	VFMADD231PS (BX), Z4, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z5
 	VMOVUPS (AX), Z6
 	VFMADD231PS Z5, Z0, Z6
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z7
 	VMAXPS Z6, Z7, Z6
 	VBROADCASTSS 4(BX), Z7
 	VMINPS Z6, Z7, Z6
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z6, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z2
-	VBROADCASTSS (R8)(AX*1), Z3
+	VBROADCASTSS (R9)(AX*1), Z3
 	VPDPBUSD Z2, Z3, Z0
-	VBROADCASTSS (R9)(AX*1), Z4
+	VBROADCASTSS (R10)(AX*1), Z4
 	VPDPBUSD Z2, Z4, Z1
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ gemmArgs_scales(DI), BX
@@ -5612,15 +5802,15 @@ repeat3:
 	VMULPS Z5, Z0, Z0
 	VMULPS Z5, Z1, Z1
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z6
 	VFMADD231PS (BX), Z6, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
 	VBROADCASTSS 4(CX), Z7
 	VFMADD231PS (BX), Z7, Z1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z8
 	VMOVUPS (AX), Z9
 	VFMADD231PS Z8, Z0, Z9
@@ -5631,66 +5821,100 @@ repeat3:
 	VFMADD231PS Z10, Z1, Z11
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z12
 	VMAXPS Z9, Z12, Z9
 	VMAXPS Z11, Z12, Z11
 	VBROADCASTSS 4(BX), Z12
 	VMINPS Z9, Z12, Z9
 	VMINPS Z11, Z12, Z11
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z9, (BX)
 	ADDQ CX, BX
 	VMOVUPS Z11, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
 	VMOVUPS (BX), Z2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z3
-	VBROADCASTSS (R8)(AX*1), Z4
+	VBROADCASTSS (R9)(AX*1), Z4
 	VPDPBUSD Z3, Z4, Z0
-	VBROADCASTSS (R9)(AX*1), Z5
+	VBROADCASTSS (R10)(AX*1), Z5
 	VPDPBUSD Z3, Z5, Z1
-	VBROADCASTSS (R10)(AX*1), Z6
+	VBROADCASTSS (R11)(AX*1), Z6
 	VPDPBUSD Z3, Z6, Z2
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -5700,7 +5924,7 @@ repeat3:
 	VMULPS Z7, Z1, Z1
 	VMULPS Z7, Z2, Z2
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z8
 	VFMADD231PS (BX), Z8, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -5710,8 +5934,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Z10
 	VFMADD231PS (BX), Z10, Z2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z11
 	VMOVUPS (AX), Z12
 	VFMADD231PS Z11, Z0, Z12
@@ -5727,11 +5951,11 @@ repeat3:
 	VFMADD231PS Z15, Z2, Z16
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z17
 	VMAXPS Z12, Z17, Z12
 	VMAXPS Z14, Z17, Z14
@@ -5740,8 +5964,8 @@ repeat3:
 	VMINPS Z12, Z17, Z12
 	VMINPS Z14, Z17, Z14
 	VMINPS Z16, Z17, Z16
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z12, (BX)
 	ADDQ CX, BX
@@ -5749,53 +5973,87 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Z16, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
 	VMOVUPS (BX), Z2
 	VMOVUPS (BX), Z3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z4
-	VBROADCASTSS (R8)(AX*1), Z5
+	VBROADCASTSS (R9)(AX*1), Z5
 	VPDPBUSD Z4, Z5, Z0
-	VBROADCASTSS (R9)(AX*1), Z6
+	VBROADCASTSS (R10)(AX*1), Z6
 	VPDPBUSD Z4, Z6, Z1
-	VBROADCASTSS (R10)(AX*1), Z7
+	VBROADCASTSS (R11)(AX*1), Z7
 	VPDPBUSD Z4, Z7, Z2
-	VBROADCASTSS (R11)(AX*1), Z8
+	VBROADCASTSS (R12)(AX*1), Z8
 	VPDPBUSD Z4, Z8, Z3
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -5807,7 +6065,7 @@ repeat3:
 	VMULPS Z9, Z2, Z2
 	VMULPS Z9, Z3, Z3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z10
 	VFMADD231PS (BX), Z10, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -5820,8 +6078,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Z13
 	VFMADD231PS (BX), Z13, Z3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z14
 	VMOVUPS (AX), Z15
 	VFMADD231PS Z14, Z0, Z15
@@ -5842,11 +6100,11 @@ repeat3:
 	VFMADD231PS Z20, Z3, Z21
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z22
 	VMAXPS Z15, Z22, Z15
 	VMAXPS Z17, Z22, Z17
@@ -5857,8 +6115,8 @@ repeat3:
 	VMINPS Z17, Z22, Z17
 	VMINPS Z19, Z22, Z19
 	VMINPS Z21, Z22, Z21
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z15, (BX)
 	ADDQ CX, BX
@@ -5868,28 +6126,58 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Z21, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
@@ -5897,29 +6185,33 @@ tile1:
 	VMOVUPS (BX), Z3
 	VMOVUPS (BX), Z4
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z5
-	VBROADCASTSS (R8)(AX*1), Z6
+	VBROADCASTSS (R9)(AX*1), Z6
 	VPDPBUSD Z5, Z6, Z0
-	VBROADCASTSS (R9)(AX*1), Z7
+	VBROADCASTSS (R10)(AX*1), Z7
 	VPDPBUSD Z5, Z7, Z1
-	VBROADCASTSS (R10)(AX*1), Z8
+	VBROADCASTSS (R11)(AX*1), Z8
 	VPDPBUSD Z5, Z8, Z2
-	VBROADCASTSS (R11)(AX*1), Z9
+	VBROADCASTSS (R12)(AX*1), Z9
 	VPDPBUSD Z5, Z9, Z3
-	VBROADCASTSS (R12)(AX*1), Z10
+	VBROADCASTSS (R13)(AX*1), Z10
 	VPDPBUSD Z5, Z10, Z4
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -5933,7 +6225,7 @@ repeat3:
 	VMULPS Z11, Z3, Z3
 	VMULPS Z11, Z4, Z4
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z12
 	VFMADD231PS (BX), Z12, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -5949,8 +6241,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Z16
 	VFMADD231PS (BX), Z16, Z4
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z17
 	VMOVUPS (AX), Z18
 	VFMADD231PS Z17, Z0, Z18
@@ -5976,11 +6268,11 @@ repeat3:
 	VFMADD231PS Z25, Z4, Z26
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z27
 	VMAXPS Z18, Z27, Z18
 	VMAXPS Z20, Z27, Z20
@@ -5993,8 +6285,8 @@ repeat3:
 	VMINPS Z22, Z27, Z22
 	VMINPS Z24, Z27, Z24
 	VMINPS Z26, Z27, Z26
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z18, (BX)
 	ADDQ CX, BX
@@ -6006,30 +6298,60 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Z26, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
@@ -6038,31 +6360,35 @@ tile1:
 	VMOVUPS (BX), Z4
 	VMOVUPS (BX), Z5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z6
-	VBROADCASTSS (R8)(AX*1), Z7
+	VBROADCASTSS (R9)(AX*1), Z7
 	VPDPBUSD Z6, Z7, Z0
-	VBROADCASTSS (R9)(AX*1), Z8
+	VBROADCASTSS (R10)(AX*1), Z8
 	VPDPBUSD Z6, Z8, Z1
-	VBROADCASTSS (R10)(AX*1), Z9
+	VBROADCASTSS (R11)(AX*1), Z9
 	VPDPBUSD Z6, Z9, Z2
-	VBROADCASTSS (R11)(AX*1), Z10
+	VBROADCASTSS (R12)(AX*1), Z10
 	VPDPBUSD Z6, Z10, Z3
-	VBROADCASTSS (R12)(AX*1), Z11
+	VBROADCASTSS (R13)(AX*1), Z11
 	VPDPBUSD Z6, Z11, Z4
-	VBROADCASTSS (R13)(AX*1), Z12
+	VBROADCASTSS (R14)(AX*1), Z12
 	VPDPBUSD Z6, Z12, Z5
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -6078,7 +6404,7 @@ repeat3:
 	VMULPS Z13, Z4, Z4
 	VMULPS Z13, Z5, Z5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z14
 	VFMADD231PS (BX), Z14, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -6097,8 +6423,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Z19
 	VFMADD231PS (BX), Z19, Z5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z20
 	VMOVUPS (AX), Z21
 	VFMADD231PS Z20, Z0, Z21
@@ -6129,11 +6455,11 @@ repeat3:
 	VFMADD231PS Z30, Z5, Z31
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z7
 	VMAXPS Z21, Z7, Z21
 	VMAXPS Z23, Z7, Z23
@@ -6148,8 +6474,8 @@ repeat3:
 	VMINPS Z27, Z7, Z27
 	VMINPS Z29, Z7, Z29
 	VMINPS Z31, Z7, Z31
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z21, (BX)
 	ADDQ CX, BX
@@ -6163,32 +6489,62 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Z31, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_7x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS (BX), Z1
@@ -6198,33 +6554,37 @@ tile1:
 	VMOVUPS (BX), Z5
 	VMOVUPS (BX), Z6
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z7
-	VBROADCASTSS (R8)(AX*1), Z8
+	VBROADCASTSS (R9)(AX*1), Z8
 	VPDPBUSD Z7, Z8, Z0
-	VBROADCASTSS (R9)(AX*1), Z9
+	VBROADCASTSS (R10)(AX*1), Z9
 	VPDPBUSD Z7, Z9, Z1
-	VBROADCASTSS (R10)(AX*1), Z10
+	VBROADCASTSS (R11)(AX*1), Z10
 	VPDPBUSD Z7, Z10, Z2
-	VBROADCASTSS (R11)(AX*1), Z11
+	VBROADCASTSS (R12)(AX*1), Z11
 	VPDPBUSD Z7, Z11, Z3
-	VBROADCASTSS (R12)(AX*1), Z12
+	VBROADCASTSS (R13)(AX*1), Z12
 	VPDPBUSD Z7, Z12, Z4
-	VBROADCASTSS (R13)(AX*1), Z13
+	VBROADCASTSS (R14)(AX*1), Z13
 	VPDPBUSD Z7, Z13, Z5
-	VBROADCASTSS (R14)(AX*1), Z14
+	VBROADCASTSS (R15)(AX*1), Z14
 	VPDPBUSD Z7, Z14, Z6
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -6242,7 +6602,7 @@ repeat3:
 	VMULPS Z15, Z5, Z5
 	VMULPS Z15, Z6, Z6
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z16
 	VFMADD231PS (BX), Z16, Z0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -6264,8 +6624,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Z22
 	VFMADD231PS (BX), Z22, Z6
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z23
 	VMOVUPS (AX), Z24
 	VFMADD231PS Z23, Z0, Z24
@@ -6301,11 +6661,11 @@ repeat3:
 	VFMADD231PS Z11, Z6, Z12
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z13
 	VMAXPS Z24, Z13, Z24
 	VMAXPS Z26, Z13, Z26
@@ -6322,8 +6682,8 @@ repeat3:
 	VMINPS Z8, Z13, Z8
 	VMINPS Z10, Z13, Z10
 	VMINPS Z12, Z13, Z12
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z24, (BX)
 	ADDQ CX, BX
@@ -6339,236 +6699,76 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Z12, (BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx512vnni_gemm_floats_8x16(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS (BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS (BX), Z3
-	VMOVUPS (BX), Z4
-	VMOVUPS (BX), Z5
-	VMOVUPS (BX), Z6
-	VMOVUPS (BX), Z7
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Z8
-	VBROADCASTSS (R8)(AX*1), Z9
-	VPDPBUSD Z8, Z9, Z0
-	VBROADCASTSS (R9)(AX*1), Z10
-	VPDPBUSD Z8, Z10, Z1
-	VBROADCASTSS (R10)(AX*1), Z11
-	VPDPBUSD Z8, Z11, Z2
-	VBROADCASTSS (R11)(AX*1), Z12
-	VPDPBUSD Z8, Z12, Z3
-	VBROADCASTSS (R12)(AX*1), Z13
-	VPDPBUSD Z8, Z13, Z4
-	VBROADCASTSS (R13)(AX*1), Z14
-	VPDPBUSD Z8, Z14, Z5
-	VBROADCASTSS (R14)(AX*1), Z15
-	VPDPBUSD Z8, Z15, Z6
-	VBROADCASTSS (R15)(AX*1), Z16
-	VPDPBUSD Z8, Z16, Z7
-	ADDQ $4, AX
 	ADDQ $64, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-	VCVTDQ2PS Z4, Z4
-	VCVTDQ2PS Z5, Z5
-	VCVTDQ2PS Z6, Z6
-	VCVTDQ2PS Z7, Z7
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Z17
-	VMULPS Z17, Z0, Z0
-	VMULPS Z17, Z1, Z1
-	VMULPS Z17, Z2, Z2
-	VMULPS Z17, Z3, Z3
-	VMULPS Z17, Z4, Z4
-	VMULPS Z17, Z5, Z5
-	VMULPS Z17, Z6, Z6
-	VMULPS Z17, Z7, Z7
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Z18
-	VFMADD231PS (BX), Z18, Z0
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z19
-	VFMADD231PS (BX), Z19, Z1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z20
-	VFMADD231PS (BX), Z20, Z2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z21
-	VFMADD231PS (BX), Z21, Z3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z22
-	VFMADD231PS (BX), Z22, Z4
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z23
-	VFMADD231PS (BX), Z23, Z5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z24
-	VFMADD231PS (BX), Z24, Z6
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z25
-	VFMADD231PS (BX), Z25, Z7
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS (CX), Z26
-	VMOVUPS (AX), Z27
-	VFMADD231PS Z26, Z0, Z27
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z28
-	VMOVUPS (AX), Z29
-	VFMADD231PS Z28, Z1, Z29
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z30
-	VMOVUPS (AX), Z31
-	VFMADD231PS Z30, Z2, Z31
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z9
-	VMOVUPS (AX), Z10
-	VFMADD231PS Z9, Z3, Z10
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z11
-	VMOVUPS (AX), Z12
-	VFMADD231PS Z11, Z4, Z12
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z13
-	VMOVUPS (AX), Z14
-	VFMADD231PS Z13, Z5, Z14
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z15
-	VMOVUPS (AX), Z16
-	VFMADD231PS Z15, Z6, Z16
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z8
-	VMOVUPS (AX), Z17
-	VFMADD231PS Z8, Z7, Z17
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip4
-	VBROADCASTSS (BX), Z18
-	VMAXPS Z27, Z18, Z27
-	VMAXPS Z29, Z18, Z29
-	VMAXPS Z31, Z18, Z31
-	VMAXPS Z10, Z18, Z10
-	VMAXPS Z12, Z18, Z12
-	VMAXPS Z14, Z18, Z14
-	VMAXPS Z16, Z18, Z16
-	VMAXPS Z17, Z18, Z17
-	VBROADCASTSS 4(BX), Z18
-	VMINPS Z27, Z18, Z27
-	VMINPS Z29, Z18, Z29
-	VMINPS Z31, Z18, Z31
-	VMINPS Z10, Z18, Z10
-	VMINPS Z12, Z18, Z12
-	VMINPS Z14, Z18, Z14
-	VMINPS Z16, Z18, Z16
-	VMINPS Z17, Z18, Z17
-skip4:
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VMOVUPS Z27, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z29, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z31, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z10, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z12, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z14, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z16, (BX)
-	ADDQ CX, BX
-	VMOVUPS Z17, (BX)
-	ADDQ CX, BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_1x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z2
 	VMOVUPS 64(BX), Z3
-	VBROADCASTSS (R8)(AX*1), Z4
+	VBROADCASTSS (R9)(AX*1), Z4
 	VPDPBUSD Z2, Z4, Z0
 	VPDPBUSD Z3, Z4, Z1
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ gemmArgs_scales(DI), BX
@@ -6577,13 +6777,13 @@ repeat3:
 	VMOVUPS 64(BX), Z6
 	VMULPS Z6, Z1, Z1
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z7
 	VFMADD231PS (BX), Z7, Z0
 	VFMADD231PS 64(BX), Z7, Z1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z8
 	VMOVUPS (AX), Z9
 	VFMADD231PS Z8, Z0, Z9
@@ -6591,65 +6791,100 @@ repeat3:
 	VFMADD231PS Z8, Z1, Z10
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z11
 	VMAXPS Z9, Z11, Z9
 	VMAXPS Z10, Z11, Z10
 	VBROADCASTSS 4(BX), Z11
 	VMINPS Z9, Z11, Z9
 	VMINPS Z10, Z11, Z10
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z9, (BX)
 	VMOVUPS Z10, 64(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_2x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS (BX), Z2
 	VMOVUPS 64(BX), Z3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
-	VBROADCASTSS (R8)(AX*1), Z6
+	VBROADCASTSS (R9)(AX*1), Z6
 	VPDPBUSD Z4, Z6, Z0
 	VPDPBUSD Z5, Z6, Z1
-	VBROADCASTSS (R9)(AX*1), Z7
+	VBROADCASTSS (R10)(AX*1), Z7
 	VPDPBUSD Z4, Z7, Z2
 	VPDPBUSD Z5, Z7, Z3
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -6662,7 +6897,7 @@ repeat3:
 	VMULPS Z9, Z1, Z1
 	VMULPS Z9, Z3, Z3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z10
 	VFMADD231PS (BX), Z10, Z0
 	VFMADD231PS 64(BX), Z10, Z1
@@ -6671,8 +6906,8 @@ repeat3:
 	VFMADD231PS (BX), Z11, Z2
 	VFMADD231PS 64(BX), Z11, Z3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z12
 	VMOVUPS (AX), Z13
 	VFMADD231PS Z12, Z0, Z13
@@ -6687,11 +6922,11 @@ repeat3:
 	VFMADD231PS Z15, Z3, Z17
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z18
 	VMAXPS Z13, Z18, Z13
 	VMAXPS Z14, Z18, Z14
@@ -6702,8 +6937,8 @@ repeat3:
 	VMINPS Z14, Z18, Z14
 	VMINPS Z16, Z18, Z16
 	VMINPS Z17, Z18, Z17
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z13, (BX)
 	VMOVUPS Z14, 64(BX)
@@ -6711,24 +6946,54 @@ skip4:
 	VMOVUPS Z16, (BX)
 	VMOVUPS Z17, 64(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_3x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -6737,29 +7002,34 @@ tile1:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
-	VBROADCASTSS (R8)(AX*1), Z8
+	VBROADCASTSS (R9)(AX*1), Z8
 	VPDPBUSD Z6, Z8, Z0
 	VPDPBUSD Z7, Z8, Z1
-	VBROADCASTSS (R9)(AX*1), Z9
+	VBROADCASTSS (R10)(AX*1), Z9
 	VPDPBUSD Z6, Z9, Z2
 	VPDPBUSD Z7, Z9, Z3
-	VBROADCASTSS (R10)(AX*1), Z10
+	VBROADCASTSS (R11)(AX*1), Z10
 	VPDPBUSD Z6, Z10, Z4
 	VPDPBUSD Z7, Z10, Z5
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -6776,7 +7046,7 @@ repeat3:
 	VMULPS Z12, Z3, Z3
 	VMULPS Z12, Z5, Z5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z13
 	VFMADD231PS (BX), Z13, Z0
 	VFMADD231PS 64(BX), Z13, Z1
@@ -6789,8 +7059,8 @@ repeat3:
 	VFMADD231PS (BX), Z15, Z4
 	VFMADD231PS 64(BX), Z15, Z5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z16
 	VMOVUPS (AX), Z17
 	VFMADD231PS Z16, Z0, Z17
@@ -6812,11 +7082,11 @@ repeat3:
 	VFMADD231PS Z22, Z5, Z24
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z25
 	VMAXPS Z17, Z25, Z17
 	VMAXPS Z18, Z25, Z18
@@ -6831,8 +7101,8 @@ repeat3:
 	VMINPS Z21, Z25, Z21
 	VMINPS Z23, Z25, Z23
 	VMINPS Z24, Z25, Z24
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z17, (BX)
 	VMOVUPS Z18, 64(BX)
@@ -6843,26 +7113,56 @@ skip4:
 	VMOVUPS Z23, (BX)
 	VMOVUPS Z24, 64(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_4x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -6873,32 +7173,37 @@ tile1:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
-	VBROADCASTSS (R8)(AX*1), Z10
+	VBROADCASTSS (R9)(AX*1), Z10
 	VPDPBUSD Z8, Z10, Z0
 	VPDPBUSD Z9, Z10, Z1
-	VBROADCASTSS (R9)(AX*1), Z11
+	VBROADCASTSS (R10)(AX*1), Z11
 	VPDPBUSD Z8, Z11, Z2
 	VPDPBUSD Z9, Z11, Z3
-	VBROADCASTSS (R10)(AX*1), Z12
+	VBROADCASTSS (R11)(AX*1), Z12
 	VPDPBUSD Z8, Z12, Z4
 	VPDPBUSD Z9, Z12, Z5
-	VBROADCASTSS (R11)(AX*1), Z13
+	VBROADCASTSS (R12)(AX*1), Z13
 	VPDPBUSD Z8, Z13, Z6
 	VPDPBUSD Z9, Z13, Z7
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -6919,7 +7224,7 @@ repeat3:
 	VMULPS Z15, Z5, Z5
 	VMULPS Z15, Z7, Z7
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z16
 	VFMADD231PS (BX), Z16, Z0
 	VFMADD231PS 64(BX), Z16, Z1
@@ -6936,8 +7241,8 @@ repeat3:
 	VFMADD231PS (BX), Z19, Z6
 	VFMADD231PS 64(BX), Z19, Z7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z20
 	VMOVUPS (AX), Z21
 	VFMADD231PS Z20, Z0, Z21
@@ -6966,11 +7271,11 @@ repeat3:
 	VFMADD231PS Z29, Z7, Z31
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z10
 	VMAXPS Z21, Z10, Z21
 	VMAXPS Z22, Z10, Z22
@@ -6989,8 +7294,8 @@ repeat3:
 	VMINPS Z28, Z10, Z28
 	VMINPS Z30, Z10, Z30
 	VMINPS Z31, Z10, Z31
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z21, (BX)
 	VMOVUPS Z22, 64(BX)
@@ -7004,28 +7309,58 @@ skip4:
 	VMOVUPS Z30, (BX)
 	VMOVUPS Z31, 64(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_5x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -7038,35 +7373,40 @@ tile1:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z10
 	VMOVUPS 64(BX), Z11
-	VBROADCASTSS (R8)(AX*1), Z12
+	VBROADCASTSS (R9)(AX*1), Z12
 	VPDPBUSD Z10, Z12, Z0
 	VPDPBUSD Z11, Z12, Z1
-	VBROADCASTSS (R9)(AX*1), Z13
+	VBROADCASTSS (R10)(AX*1), Z13
 	VPDPBUSD Z10, Z13, Z2
 	VPDPBUSD Z11, Z13, Z3
-	VBROADCASTSS (R10)(AX*1), Z14
+	VBROADCASTSS (R11)(AX*1), Z14
 	VPDPBUSD Z10, Z14, Z4
 	VPDPBUSD Z11, Z14, Z5
-	VBROADCASTSS (R11)(AX*1), Z15
+	VBROADCASTSS (R12)(AX*1), Z15
 	VPDPBUSD Z10, Z15, Z6
 	VPDPBUSD Z11, Z15, Z7
-	VBROADCASTSS (R12)(AX*1), Z16
+	VBROADCASTSS (R13)(AX*1), Z16
 	VPDPBUSD Z10, Z16, Z8
 	VPDPBUSD Z11, Z16, Z9
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -7091,7 +7431,7 @@ repeat3:
 	VMULPS Z18, Z7, Z7
 	VMULPS Z18, Z9, Z9
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z19
 	VFMADD231PS (BX), Z19, Z0
 	VFMADD231PS 64(BX), Z19, Z1
@@ -7112,8 +7452,8 @@ repeat3:
 	VFMADD231PS (BX), Z23, Z8
 	VFMADD231PS 64(BX), Z23, Z9
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z24
 	VMOVUPS (AX), Z25
 	VFMADD231PS Z24, Z0, Z25
@@ -7149,11 +7489,11 @@ repeat3:
 	VFMADD231PS Z16, Z9, Z11
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z17
 	VMAXPS Z25, Z17, Z25
 	VMAXPS Z26, Z17, Z26
@@ -7176,8 +7516,8 @@ repeat3:
 	VMINPS Z15, Z17, Z15
 	VMINPS Z10, Z17, Z10
 	VMINPS Z11, Z17, Z11
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z25, (BX)
 	VMOVUPS Z26, 64(BX)
@@ -7194,30 +7534,60 @@ skip4:
 	VMOVUPS Z10, (BX)
 	VMOVUPS Z11, 64(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_6x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -7232,38 +7602,43 @@ tile1:
 	VMOVUPS (BX), Z10
 	VMOVUPS 64(BX), Z11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
-	VBROADCASTSS (R8)(AX*1), Z14
+	VBROADCASTSS (R9)(AX*1), Z14
 	VPDPBUSD Z12, Z14, Z0
 	VPDPBUSD Z13, Z14, Z1
-	VBROADCASTSS (R9)(AX*1), Z15
+	VBROADCASTSS (R10)(AX*1), Z15
 	VPDPBUSD Z12, Z15, Z2
 	VPDPBUSD Z13, Z15, Z3
-	VBROADCASTSS (R10)(AX*1), Z16
+	VBROADCASTSS (R11)(AX*1), Z16
 	VPDPBUSD Z12, Z16, Z4
 	VPDPBUSD Z13, Z16, Z5
-	VBROADCASTSS (R11)(AX*1), Z17
+	VBROADCASTSS (R12)(AX*1), Z17
 	VPDPBUSD Z12, Z17, Z6
 	VPDPBUSD Z13, Z17, Z7
-	VBROADCASTSS (R12)(AX*1), Z18
+	VBROADCASTSS (R13)(AX*1), Z18
 	VPDPBUSD Z12, Z18, Z8
 	VPDPBUSD Z13, Z18, Z9
-	VBROADCASTSS (R13)(AX*1), Z19
+	VBROADCASTSS (R14)(AX*1), Z19
 	VPDPBUSD Z12, Z19, Z10
 	VPDPBUSD Z13, Z19, Z11
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -7292,7 +7667,7 @@ repeat3:
 	VMULPS Z21, Z9, Z9
 	VMULPS Z21, Z11, Z11
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z22
 	VFMADD231PS (BX), Z22, Z0
 	VFMADD231PS 64(BX), Z22, Z1
@@ -7317,8 +7692,8 @@ repeat3:
 	VFMADD231PS (BX), Z27, Z10
 	VFMADD231PS 64(BX), Z27, Z11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z28
 	VMOVUPS (AX), Z29
 	VFMADD231PS Z28, Z0, Z29
@@ -7361,11 +7736,11 @@ repeat3:
 	VFMADD231PS Z23, Z11, Z25
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z26
 	VMAXPS Z29, Z26, Z29
 	VMAXPS Z30, Z26, Z30
@@ -7392,8 +7767,8 @@ repeat3:
 	VMINPS Z22, Z26, Z22
 	VMINPS Z24, Z26, Z24
 	VMINPS Z25, Z26, Z25
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z29, (BX)
 	VMOVUPS Z30, 64(BX)
@@ -7413,32 +7788,62 @@ skip4:
 	VMOVUPS Z24, (BX)
 	VMOVUPS Z25, 64(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_7x32(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -7455,41 +7860,46 @@ tile1:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z14
 	VMOVUPS 64(BX), Z15
-	VBROADCASTSS (R8)(AX*1), Z16
+	VBROADCASTSS (R9)(AX*1), Z16
 	VPDPBUSD Z14, Z16, Z0
 	VPDPBUSD Z15, Z16, Z1
-	VBROADCASTSS (R9)(AX*1), Z17
+	VBROADCASTSS (R10)(AX*1), Z17
 	VPDPBUSD Z14, Z17, Z2
 	VPDPBUSD Z15, Z17, Z3
-	VBROADCASTSS (R10)(AX*1), Z18
+	VBROADCASTSS (R11)(AX*1), Z18
 	VPDPBUSD Z14, Z18, Z4
 	VPDPBUSD Z15, Z18, Z5
-	VBROADCASTSS (R11)(AX*1), Z19
+	VBROADCASTSS (R12)(AX*1), Z19
 	VPDPBUSD Z14, Z19, Z6
 	VPDPBUSD Z15, Z19, Z7
-	VBROADCASTSS (R12)(AX*1), Z20
+	VBROADCASTSS (R13)(AX*1), Z20
 	VPDPBUSD Z14, Z20, Z8
 	VPDPBUSD Z15, Z20, Z9
-	VBROADCASTSS (R13)(AX*1), Z21
+	VBROADCASTSS (R14)(AX*1), Z21
 	VPDPBUSD Z14, Z21, Z10
 	VPDPBUSD Z15, Z21, Z11
-	VBROADCASTSS (R14)(AX*1), Z22
+	VBROADCASTSS (R15)(AX*1), Z22
 	VPDPBUSD Z14, Z22, Z12
 	VPDPBUSD Z15, Z22, Z13
 	ADDQ $4, AX
 	ADDQ $128, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	ADDQ $128, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -7522,7 +7932,7 @@ repeat3:
 	VMULPS Z24, Z11, Z11
 	VMULPS Z24, Z13, Z13
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z25
 	VFMADD231PS (BX), Z25, Z0
 	VFMADD231PS 64(BX), Z25, Z1
@@ -7551,8 +7961,8 @@ repeat3:
 	VFMADD231PS (BX), Z31, Z12
 	VFMADD231PS 64(BX), Z31, Z13
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z16
 	VMOVUPS (AX), Z17
 	VFMADD231PS Z16, Z0, Z17
@@ -7602,11 +8012,11 @@ repeat3:
 	VFMADD231PS Z0, Z13, Z16
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z2
 	VMAXPS Z17, Z2, Z17
 	VMAXPS Z18, Z2, Z18
@@ -7637,8 +8047,8 @@ repeat3:
 	VMINPS Z31, Z2, Z31
 	VMINPS Z1, Z2, Z1
 	VMINPS Z16, Z2, Z16
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z17, (BX)
 	VMOVUPS Z18, 64(BX)
@@ -7661,321 +8071,80 @@ skip4:
 	VMOVUPS Z1, (BX)
 	VMOVUPS Z16, 64(BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx512vnni_gemm_floats_8x32(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	VMOVUPS (BX), Z10
-	VMOVUPS 64(BX), Z11
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS (BX), Z14
-	VMOVUPS 64(BX), Z15
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Z16
-	VMOVUPS 64(BX), Z17
-	VBROADCASTSS (R8)(AX*1), Z18
-	VPDPBUSD Z16, Z18, Z0
-	VPDPBUSD Z17, Z18, Z1
-	VBROADCASTSS (R9)(AX*1), Z19
-	VPDPBUSD Z16, Z19, Z2
-	VPDPBUSD Z17, Z19, Z3
-	VBROADCASTSS (R10)(AX*1), Z20
-	VPDPBUSD Z16, Z20, Z4
-	VPDPBUSD Z17, Z20, Z5
-	VBROADCASTSS (R11)(AX*1), Z21
-	VPDPBUSD Z16, Z21, Z6
-	VPDPBUSD Z17, Z21, Z7
-	VBROADCASTSS (R12)(AX*1), Z22
-	VPDPBUSD Z16, Z22, Z8
-	VPDPBUSD Z17, Z22, Z9
-	VBROADCASTSS (R13)(AX*1), Z23
-	VPDPBUSD Z16, Z23, Z10
-	VPDPBUSD Z17, Z23, Z11
-	VBROADCASTSS (R14)(AX*1), Z24
-	VPDPBUSD Z16, Z24, Z12
-	VPDPBUSD Z17, Z24, Z13
-	VBROADCASTSS (R15)(AX*1), Z25
-	VPDPBUSD Z16, Z25, Z14
-	VPDPBUSD Z17, Z25, Z15
-	ADDQ $4, AX
 	ADDQ $128, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-	VCVTDQ2PS Z4, Z4
-	VCVTDQ2PS Z5, Z5
-	VCVTDQ2PS Z6, Z6
-	VCVTDQ2PS Z7, Z7
-	VCVTDQ2PS Z8, Z8
-	VCVTDQ2PS Z9, Z9
-	VCVTDQ2PS Z10, Z10
-	VCVTDQ2PS Z11, Z11
-	VCVTDQ2PS Z12, Z12
-	VCVTDQ2PS Z13, Z13
-	VCVTDQ2PS Z14, Z14
-	VCVTDQ2PS Z15, Z15
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Z26
-	VMULPS Z26, Z0, Z0
-	VMULPS Z26, Z2, Z2
-	VMULPS Z26, Z4, Z4
-	VMULPS Z26, Z6, Z6
-	VMULPS Z26, Z8, Z8
-	VMULPS Z26, Z10, Z10
-	VMULPS Z26, Z12, Z12
-	VMULPS Z26, Z14, Z14
-	VMOVUPS 64(BX), Z27
-	VMULPS Z27, Z1, Z1
-	VMULPS Z27, Z3, Z3
-	VMULPS Z27, Z5, Z5
-	VMULPS Z27, Z7, Z7
-	VMULPS Z27, Z9, Z9
-	VMULPS Z27, Z11, Z11
-	VMULPS Z27, Z13, Z13
-	VMULPS Z27, Z15, Z15
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_scales(DI)
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Z28
-	VFMADD231PS (BX), Z28, Z0
-	VFMADD231PS 64(BX), Z28, Z1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z29
-	VFMADD231PS (BX), Z29, Z2
-	VFMADD231PS 64(BX), Z29, Z3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z30
-	VFMADD231PS (BX), Z30, Z4
-	VFMADD231PS 64(BX), Z30, Z5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z31
-	VFMADD231PS (BX), Z31, Z6
-	VFMADD231PS 64(BX), Z31, Z7
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z18
-	VFMADD231PS (BX), Z18, Z8
-	VFMADD231PS 64(BX), Z18, Z9
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z19
-	VFMADD231PS (BX), Z19, Z10
-	VFMADD231PS 64(BX), Z19, Z11
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z20
-	VFMADD231PS (BX), Z20, Z12
-	VFMADD231PS 64(BX), Z20, Z13
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z21
-	VFMADD231PS (BX), Z21, Z14
-	VFMADD231PS 64(BX), Z21, Z15
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS (CX), Z22
-	VMOVUPS (AX), Z23
-	VFMADD231PS Z22, Z0, Z23
-	VMOVUPS 64(AX), Z24
-	VFMADD231PS Z22, Z1, Z24
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z25
-	VMOVUPS (AX), Z16
-	VFMADD231PS Z25, Z2, Z16
-	VMOVUPS 64(AX), Z17
-	VFMADD231PS Z25, Z3, Z17
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z26
-	VMOVUPS (AX), Z27
-	VFMADD231PS Z26, Z4, Z27
-	VMOVUPS 64(AX), Z28
-	VFMADD231PS Z26, Z5, Z28
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z29
-	VMOVUPS (AX), Z30
-	VFMADD231PS Z29, Z6, Z30
-	VMOVUPS 64(AX), Z31
-	VFMADD231PS Z29, Z7, Z31
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z18
-	VMOVUPS (AX), Z19
-	VFMADD231PS Z18, Z8, Z19
-	VMOVUPS 64(AX), Z20
-	VFMADD231PS Z18, Z9, Z20
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z21
-	VMOVUPS (AX), Z0
-	VFMADD231PS Z21, Z10, Z0
-	VMOVUPS 64(AX), Z1
-	VFMADD231PS Z21, Z11, Z1
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z22
-	VMOVUPS (AX), Z2
-	VFMADD231PS Z22, Z12, Z2
-	VMOVUPS 64(AX), Z3
-	VFMADD231PS Z22, Z13, Z3
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z25
-	VMOVUPS (AX), Z4
-	VFMADD231PS Z25, Z14, Z4
-	VMOVUPS 64(AX), Z5
-	VFMADD231PS Z25, Z15, Z5
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip4
-	VBROADCASTSS (BX), Z26
-	VMAXPS Z23, Z26, Z23
-	VMAXPS Z24, Z26, Z24
-	VMAXPS Z16, Z26, Z16
-	VMAXPS Z17, Z26, Z17
-	VMAXPS Z27, Z26, Z27
-	VMAXPS Z28, Z26, Z28
-	VMAXPS Z30, Z26, Z30
-	VMAXPS Z31, Z26, Z31
-	VMAXPS Z19, Z26, Z19
-	VMAXPS Z20, Z26, Z20
-	VMAXPS Z0, Z26, Z0
-	VMAXPS Z1, Z26, Z1
-	VMAXPS Z2, Z26, Z2
-	VMAXPS Z3, Z26, Z3
-	VMAXPS Z4, Z26, Z4
-	VMAXPS Z5, Z26, Z5
-	VBROADCASTSS 4(BX), Z26
-	VMINPS Z23, Z26, Z23
-	VMINPS Z24, Z26, Z24
-	VMINPS Z16, Z26, Z16
-	VMINPS Z17, Z26, Z17
-	VMINPS Z27, Z26, Z27
-	VMINPS Z28, Z26, Z28
-	VMINPS Z30, Z26, Z30
-	VMINPS Z31, Z26, Z31
-	VMINPS Z19, Z26, Z19
-	VMINPS Z20, Z26, Z20
-	VMINPS Z0, Z26, Z0
-	VMINPS Z1, Z26, Z1
-	VMINPS Z2, Z26, Z2
-	VMINPS Z3, Z26, Z3
-	VMINPS Z4, Z26, Z4
-	VMINPS Z5, Z26, Z5
-skip4:
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $128, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VMOVUPS Z23, (BX)
-	VMOVUPS Z24, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z16, (BX)
-	VMOVUPS Z17, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z27, (BX)
-	VMOVUPS Z28, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z30, (BX)
-	VMOVUPS Z31, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z19, (BX)
-	VMOVUPS Z20, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z0, (BX)
-	VMOVUPS Z1, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z2, (BX)
-	VMOVUPS Z3, 64(BX)
-	ADDQ CX, BX
-	VMOVUPS Z4, (BX)
-	VMOVUPS Z5, 64(BX)
-	ADDQ CX, BX
+	ADDQ $128, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_1x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z3
 	VMOVUPS 64(BX), Z4
 	VMOVUPS 128(BX), Z5
-	VBROADCASTSS (R8)(AX*1), Z6
+	VBROADCASTSS (R9)(AX*1), Z6
 	VPDPBUSD Z3, Z6, Z0
 	VPDPBUSD Z4, Z6, Z1
 	VPDPBUSD Z5, Z6, Z2
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -7987,14 +8156,14 @@ repeat3:
 	VMOVUPS 128(BX), Z9
 	VMULPS Z9, Z2, Z2
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z10
 	VFMADD231PS (BX), Z10, Z0
 	VFMADD231PS 64(BX), Z10, Z1
 	VFMADD231PS 128(BX), Z10, Z2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z11
 	VMOVUPS (AX), Z12
 	VFMADD231PS Z11, Z0, Z12
@@ -8004,11 +8173,11 @@ repeat3:
 	VFMADD231PS Z11, Z2, Z14
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z15
 	VMAXPS Z12, Z15, Z12
 	VMAXPS Z13, Z15, Z13
@@ -8017,29 +8186,59 @@ repeat3:
 	VMINPS Z12, Z15, Z12
 	VMINPS Z13, Z15, Z13
 	VMINPS Z14, Z15, Z14
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z12, (BX)
 	VMOVUPS Z13, 64(BX)
 	VMOVUPS Z14, 128(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_2x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -8048,29 +8247,35 @@ tile1:
 	VMOVUPS 64(BX), Z4
 	VMOVUPS 128(BX), Z5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
-	VBROADCASTSS (R8)(AX*1), Z9
+	VBROADCASTSS (R9)(AX*1), Z9
 	VPDPBUSD Z6, Z9, Z0
 	VPDPBUSD Z7, Z9, Z1
 	VPDPBUSD Z8, Z9, Z2
-	VBROADCASTSS (R9)(AX*1), Z10
+	VBROADCASTSS (R10)(AX*1), Z10
 	VPDPBUSD Z6, Z10, Z3
 	VPDPBUSD Z7, Z10, Z4
 	VPDPBUSD Z8, Z10, Z5
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -8088,7 +8293,7 @@ repeat3:
 	VMULPS Z13, Z2, Z2
 	VMULPS Z13, Z5, Z5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z14
 	VFMADD231PS (BX), Z14, Z0
 	VFMADD231PS 64(BX), Z14, Z1
@@ -8099,8 +8304,8 @@ repeat3:
 	VFMADD231PS 64(BX), Z15, Z4
 	VFMADD231PS 128(BX), Z15, Z5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z16
 	VMOVUPS (AX), Z17
 	VFMADD231PS Z16, Z0, Z17
@@ -8119,11 +8324,11 @@ repeat3:
 	VFMADD231PS Z20, Z5, Z23
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z24
 	VMAXPS Z17, Z24, Z17
 	VMAXPS Z18, Z24, Z18
@@ -8138,8 +8343,8 @@ repeat3:
 	VMINPS Z21, Z24, Z21
 	VMINPS Z22, Z24, Z22
 	VMINPS Z23, Z24, Z23
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z17, (BX)
 	VMOVUPS Z18, 64(BX)
@@ -8149,24 +8354,54 @@ skip4:
 	VMOVUPS Z22, 64(BX)
 	VMOVUPS Z23, 128(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_3x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -8178,33 +8413,39 @@ tile1:
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z9
 	VMOVUPS 64(BX), Z10
 	VMOVUPS 128(BX), Z11
-	VBROADCASTSS (R8)(AX*1), Z12
+	VBROADCASTSS (R9)(AX*1), Z12
 	VPDPBUSD Z9, Z12, Z0
 	VPDPBUSD Z10, Z12, Z1
 	VPDPBUSD Z11, Z12, Z2
-	VBROADCASTSS (R9)(AX*1), Z13
+	VBROADCASTSS (R10)(AX*1), Z13
 	VPDPBUSD Z9, Z13, Z3
 	VPDPBUSD Z10, Z13, Z4
 	VPDPBUSD Z11, Z13, Z5
-	VBROADCASTSS (R10)(AX*1), Z14
+	VBROADCASTSS (R11)(AX*1), Z14
 	VPDPBUSD Z9, Z14, Z6
 	VPDPBUSD Z10, Z14, Z7
 	VPDPBUSD Z11, Z14, Z8
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -8228,7 +8469,7 @@ repeat3:
 	VMULPS Z17, Z5, Z5
 	VMULPS Z17, Z8, Z8
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z18
 	VFMADD231PS (BX), Z18, Z0
 	VFMADD231PS 64(BX), Z18, Z1
@@ -8244,8 +8485,8 @@ repeat3:
 	VFMADD231PS 64(BX), Z20, Z7
 	VFMADD231PS 128(BX), Z20, Z8
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z21
 	VMOVUPS (AX), Z22
 	VFMADD231PS Z21, Z0, Z22
@@ -8273,11 +8514,11 @@ repeat3:
 	VFMADD231PS Z29, Z8, Z12
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z13
 	VMAXPS Z22, Z13, Z22
 	VMAXPS Z23, Z13, Z23
@@ -8298,8 +8539,8 @@ repeat3:
 	VMINPS Z30, Z13, Z30
 	VMINPS Z31, Z13, Z31
 	VMINPS Z12, Z13, Z12
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z22, (BX)
 	VMOVUPS Z23, 64(BX)
@@ -8313,26 +8554,56 @@ skip4:
 	VMOVUPS Z31, 64(BX)
 	VMOVUPS Z12, 128(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_4x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -8347,37 +8618,43 @@ tile1:
 	VMOVUPS 64(BX), Z10
 	VMOVUPS 128(BX), Z11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
-	VBROADCASTSS (R8)(AX*1), Z15
+	VBROADCASTSS (R9)(AX*1), Z15
 	VPDPBUSD Z12, Z15, Z0
 	VPDPBUSD Z13, Z15, Z1
 	VPDPBUSD Z14, Z15, Z2
-	VBROADCASTSS (R9)(AX*1), Z16
+	VBROADCASTSS (R10)(AX*1), Z16
 	VPDPBUSD Z12, Z16, Z3
 	VPDPBUSD Z13, Z16, Z4
 	VPDPBUSD Z14, Z16, Z5
-	VBROADCASTSS (R10)(AX*1), Z17
+	VBROADCASTSS (R11)(AX*1), Z17
 	VPDPBUSD Z12, Z17, Z6
 	VPDPBUSD Z13, Z17, Z7
 	VPDPBUSD Z14, Z17, Z8
-	VBROADCASTSS (R11)(AX*1), Z18
+	VBROADCASTSS (R12)(AX*1), Z18
 	VPDPBUSD Z12, Z18, Z9
 	VPDPBUSD Z13, Z18, Z10
 	VPDPBUSD Z14, Z18, Z11
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -8407,7 +8684,7 @@ repeat3:
 	VMULPS Z21, Z8, Z8
 	VMULPS Z21, Z11, Z11
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z22
 	VFMADD231PS (BX), Z22, Z0
 	VFMADD231PS 64(BX), Z22, Z1
@@ -8428,8 +8705,8 @@ repeat3:
 	VFMADD231PS 64(BX), Z25, Z10
 	VFMADD231PS 128(BX), Z25, Z11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z26
 	VMOVUPS (AX), Z27
 	VFMADD231PS Z26, Z0, Z27
@@ -8466,11 +8743,11 @@ repeat3:
 	VFMADD231PS Z14, Z11, Z21
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z22
 	VMAXPS Z27, Z22, Z27
 	VMAXPS Z28, Z22, Z28
@@ -8497,8 +8774,8 @@ repeat3:
 	VMINPS Z19, Z22, Z19
 	VMINPS Z20, Z22, Z20
 	VMINPS Z21, Z22, Z21
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z27, (BX)
 	VMOVUPS Z28, 64(BX)
@@ -8516,28 +8793,58 @@ skip4:
 	VMOVUPS Z20, 64(BX)
 	VMOVUPS Z21, 128(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_5x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -8555,41 +8862,47 @@ tile1:
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z15
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 128(BX), Z17
-	VBROADCASTSS (R8)(AX*1), Z18
+	VBROADCASTSS (R9)(AX*1), Z18
 	VPDPBUSD Z15, Z18, Z0
 	VPDPBUSD Z16, Z18, Z1
 	VPDPBUSD Z17, Z18, Z2
-	VBROADCASTSS (R9)(AX*1), Z19
+	VBROADCASTSS (R10)(AX*1), Z19
 	VPDPBUSD Z15, Z19, Z3
 	VPDPBUSD Z16, Z19, Z4
 	VPDPBUSD Z17, Z19, Z5
-	VBROADCASTSS (R10)(AX*1), Z20
+	VBROADCASTSS (R11)(AX*1), Z20
 	VPDPBUSD Z15, Z20, Z6
 	VPDPBUSD Z16, Z20, Z7
 	VPDPBUSD Z17, Z20, Z8
-	VBROADCASTSS (R11)(AX*1), Z21
+	VBROADCASTSS (R12)(AX*1), Z21
 	VPDPBUSD Z15, Z21, Z9
 	VPDPBUSD Z16, Z21, Z10
 	VPDPBUSD Z17, Z21, Z11
-	VBROADCASTSS (R12)(AX*1), Z22
+	VBROADCASTSS (R13)(AX*1), Z22
 	VPDPBUSD Z15, Z22, Z12
 	VPDPBUSD Z16, Z22, Z13
 	VPDPBUSD Z17, Z22, Z14
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -8625,7 +8938,7 @@ repeat3:
 	VMULPS Z25, Z11, Z11
 	VMULPS Z25, Z14, Z14
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z26
 	VFMADD231PS (BX), Z26, Z0
 	VFMADD231PS 64(BX), Z26, Z1
@@ -8651,8 +8964,8 @@ repeat3:
 	VFMADD231PS 64(BX), Z30, Z13
 	VFMADD231PS 128(BX), Z30, Z14
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z31
 	VMOVUPS (AX), Z18
 	VFMADD231PS Z31, Z0, Z18
@@ -8698,11 +9011,11 @@ repeat3:
 	VFMADD231PS Z30, Z14, Z2
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z31
 	VMAXPS Z18, Z31, Z18
 	VMAXPS Z19, Z31, Z19
@@ -8735,8 +9048,8 @@ repeat3:
 	VMINPS Z0, Z31, Z0
 	VMINPS Z1, Z31, Z1
 	VMINPS Z2, Z31, Z2
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z18, (BX)
 	VMOVUPS Z19, 64(BX)
@@ -8758,30 +9071,60 @@ skip4:
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z2, 128(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_6x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -8802,45 +9145,51 @@ tile1:
 	VMOVUPS 64(BX), Z16
 	VMOVUPS 128(BX), Z17
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z18
 	VMOVUPS 64(BX), Z19
 	VMOVUPS 128(BX), Z20
-	VBROADCASTSS (R8)(AX*1), Z21
+	VBROADCASTSS (R9)(AX*1), Z21
 	VPDPBUSD Z18, Z21, Z0
 	VPDPBUSD Z19, Z21, Z1
 	VPDPBUSD Z20, Z21, Z2
-	VBROADCASTSS (R9)(AX*1), Z22
+	VBROADCASTSS (R10)(AX*1), Z22
 	VPDPBUSD Z18, Z22, Z3
 	VPDPBUSD Z19, Z22, Z4
 	VPDPBUSD Z20, Z22, Z5
-	VBROADCASTSS (R10)(AX*1), Z23
+	VBROADCASTSS (R11)(AX*1), Z23
 	VPDPBUSD Z18, Z23, Z6
 	VPDPBUSD Z19, Z23, Z7
 	VPDPBUSD Z20, Z23, Z8
-	VBROADCASTSS (R11)(AX*1), Z24
+	VBROADCASTSS (R12)(AX*1), Z24
 	VPDPBUSD Z18, Z24, Z9
 	VPDPBUSD Z19, Z24, Z10
 	VPDPBUSD Z20, Z24, Z11
-	VBROADCASTSS (R12)(AX*1), Z25
+	VBROADCASTSS (R13)(AX*1), Z25
 	VPDPBUSD Z18, Z25, Z12
 	VPDPBUSD Z19, Z25, Z13
 	VPDPBUSD Z20, Z25, Z14
-	VBROADCASTSS (R13)(AX*1), Z26
+	VBROADCASTSS (R14)(AX*1), Z26
 	VPDPBUSD Z18, Z26, Z15
 	VPDPBUSD Z19, Z26, Z16
 	VPDPBUSD Z20, Z26, Z17
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -8882,7 +9231,7 @@ repeat3:
 	VMULPS Z29, Z14, Z14
 	VMULPS Z29, Z17, Z17
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z30
 	VFMADD231PS (BX), Z30, Z0
 	VFMADD231PS 64(BX), Z30, Z1
@@ -8913,8 +9262,8 @@ repeat3:
 	VFMADD231PS 64(BX), Z24, Z16
 	VFMADD231PS 128(BX), Z24, Z17
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z25
 	VMOVUPS (AX), Z26
 	VFMADD231PS Z25, Z0, Z26
@@ -8969,11 +9318,11 @@ repeat3:
 	VFMADD231PS Z5, Z17, Z7
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z8
 	VMAXPS Z26, Z8, Z26
 	VMAXPS Z18, Z8, Z18
@@ -9012,8 +9361,8 @@ repeat3:
 	VMINPS Z20, Z8, Z20
 	VMINPS Z6, Z8, Z6
 	VMINPS Z7, Z8, Z7
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z26, (BX)
 	VMOVUPS Z18, 64(BX)
@@ -9039,32 +9388,62 @@ skip4:
 	VMOVUPS Z6, 64(BX)
 	VMOVUPS Z7, 128(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_7x48(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -9088,49 +9467,55 @@ tile1:
 	VMOVUPS 64(BX), Z19
 	VMOVUPS 128(BX), Z20
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z21
 	VMOVUPS 64(BX), Z22
 	VMOVUPS 128(BX), Z23
-	VBROADCASTSS (R8)(AX*1), Z24
+	VBROADCASTSS (R9)(AX*1), Z24
 	VPDPBUSD Z21, Z24, Z0
 	VPDPBUSD Z22, Z24, Z1
 	VPDPBUSD Z23, Z24, Z2
-	VBROADCASTSS (R9)(AX*1), Z25
+	VBROADCASTSS (R10)(AX*1), Z25
 	VPDPBUSD Z21, Z25, Z3
 	VPDPBUSD Z22, Z25, Z4
 	VPDPBUSD Z23, Z25, Z5
-	VBROADCASTSS (R10)(AX*1), Z26
+	VBROADCASTSS (R11)(AX*1), Z26
 	VPDPBUSD Z21, Z26, Z6
 	VPDPBUSD Z22, Z26, Z7
 	VPDPBUSD Z23, Z26, Z8
-	VBROADCASTSS (R11)(AX*1), Z27
+	VBROADCASTSS (R12)(AX*1), Z27
 	VPDPBUSD Z21, Z27, Z9
 	VPDPBUSD Z22, Z27, Z10
 	VPDPBUSD Z23, Z27, Z11
-	VBROADCASTSS (R12)(AX*1), Z28
+	VBROADCASTSS (R13)(AX*1), Z28
 	VPDPBUSD Z21, Z28, Z12
 	VPDPBUSD Z22, Z28, Z13
 	VPDPBUSD Z23, Z28, Z14
-	VBROADCASTSS (R13)(AX*1), Z29
+	VBROADCASTSS (R14)(AX*1), Z29
 	VPDPBUSD Z21, Z29, Z15
 	VPDPBUSD Z22, Z29, Z16
 	VPDPBUSD Z23, Z29, Z17
-	VBROADCASTSS (R14)(AX*1), Z30
+	VBROADCASTSS (R15)(AX*1), Z30
 	VPDPBUSD Z21, Z30, Z18
 	VPDPBUSD Z22, Z30, Z19
 	VPDPBUSD Z23, Z30, Z20
 	ADDQ $4, AX
 	ADDQ $192, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	ADDQ $192, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -9178,7 +9563,7 @@ repeat3:
 	VMULPS Z25, Z17, Z17
 	VMULPS Z25, Z20, Z20
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z26
 	VFMADD231PS (BX), Z26, Z0
 	VFMADD231PS 64(BX), Z26, Z1
@@ -9214,8 +9599,8 @@ repeat3:
 	VFMADD231PS 64(BX), Z22, Z19
 	VFMADD231PS 128(BX), Z22, Z20
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z23
 	VMOVUPS (AX), Z31
 	VFMADD231PS Z23, Z0, Z31
@@ -9279,11 +9664,11 @@ repeat3:
 	VFMADD231PS Z10, Z20, Z12
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z13
 	VMAXPS Z31, Z13, Z31
 	VMAXPS Z24, Z13, Z24
@@ -9328,8 +9713,8 @@ repeat3:
 	VMINPS Z11, Z13, Z11
 	VMINPS Z1, Z13, Z1
 	VMINPS Z12, Z13, Z12
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z31, (BX)
 	VMOVUPS Z24, 64(BX)
@@ -9359,406 +9744,84 @@ skip4:
 	VMOVUPS Z1, 64(BX)
 	VMOVUPS Z12, 128(BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avx512vnni_gemm_floats_8x48(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS 128(BX), Z8
-	VMOVUPS (BX), Z9
-	VMOVUPS 64(BX), Z10
-	VMOVUPS 128(BX), Z11
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	VMOVUPS (BX), Z15
-	VMOVUPS 64(BX), Z16
-	VMOVUPS 128(BX), Z17
-	VMOVUPS (BX), Z18
-	VMOVUPS 64(BX), Z19
-	VMOVUPS 128(BX), Z20
-	VMOVUPS (BX), Z21
-	VMOVUPS 64(BX), Z22
-	VMOVUPS 128(BX), Z23
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Z24
-	VMOVUPS 64(BX), Z25
-	VMOVUPS 128(BX), Z26
-	VBROADCASTSS (R8)(AX*1), Z27
-	VPDPBUSD Z24, Z27, Z0
-	VPDPBUSD Z25, Z27, Z1
-	VPDPBUSD Z26, Z27, Z2
-	VBROADCASTSS (R9)(AX*1), Z28
-	VPDPBUSD Z24, Z28, Z3
-	VPDPBUSD Z25, Z28, Z4
-	VPDPBUSD Z26, Z28, Z5
-	VBROADCASTSS (R10)(AX*1), Z29
-	VPDPBUSD Z24, Z29, Z6
-	VPDPBUSD Z25, Z29, Z7
-	VPDPBUSD Z26, Z29, Z8
-	VBROADCASTSS (R11)(AX*1), Z30
-	VPDPBUSD Z24, Z30, Z9
-	VPDPBUSD Z25, Z30, Z10
-	VPDPBUSD Z26, Z30, Z11
-	VBROADCASTSS (R12)(AX*1), Z31
-	VPDPBUSD Z24, Z31, Z12
-	VPDPBUSD Z25, Z31, Z13
-	VPDPBUSD Z26, Z31, Z14
-	VBROADCASTSS (R13)(AX*1), Z27
-	VPDPBUSD Z24, Z27, Z15
-	VPDPBUSD Z25, Z27, Z16
-	VPDPBUSD Z26, Z27, Z17
-	VBROADCASTSS (R14)(AX*1), Z28
-	VPDPBUSD Z24, Z28, Z18
-	VPDPBUSD Z25, Z28, Z19
-	VPDPBUSD Z26, Z28, Z20
-	VBROADCASTSS (R15)(AX*1), Z29
-	VPDPBUSD Z24, Z29, Z21
-	VPDPBUSD Z25, Z29, Z22
-	VPDPBUSD Z26, Z29, Z23
-	ADDQ $4, AX
 	ADDQ $192, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Z0, Z0
-	VCVTDQ2PS Z1, Z1
-	VCVTDQ2PS Z2, Z2
-	VCVTDQ2PS Z3, Z3
-	VCVTDQ2PS Z4, Z4
-	VCVTDQ2PS Z5, Z5
-	VCVTDQ2PS Z6, Z6
-	VCVTDQ2PS Z7, Z7
-	VCVTDQ2PS Z8, Z8
-	VCVTDQ2PS Z9, Z9
-	VCVTDQ2PS Z10, Z10
-	VCVTDQ2PS Z11, Z11
-	VCVTDQ2PS Z12, Z12
-	VCVTDQ2PS Z13, Z13
-	VCVTDQ2PS Z14, Z14
-	VCVTDQ2PS Z15, Z15
-	VCVTDQ2PS Z16, Z16
-	VCVTDQ2PS Z17, Z17
-	VCVTDQ2PS Z18, Z18
-	VCVTDQ2PS Z19, Z19
-	VCVTDQ2PS Z20, Z20
-	VCVTDQ2PS Z21, Z21
-	VCVTDQ2PS Z22, Z22
-	VCVTDQ2PS Z23, Z23
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Z30
-	VMULPS Z30, Z0, Z0
-	VMULPS Z30, Z3, Z3
-	VMULPS Z30, Z6, Z6
-	VMULPS Z30, Z9, Z9
-	VMULPS Z30, Z12, Z12
-	VMULPS Z30, Z15, Z15
-	VMULPS Z30, Z18, Z18
-	VMULPS Z30, Z21, Z21
-	VMOVUPS 64(BX), Z31
-	VMULPS Z31, Z1, Z1
-	VMULPS Z31, Z4, Z4
-	VMULPS Z31, Z7, Z7
-	VMULPS Z31, Z10, Z10
-	VMULPS Z31, Z13, Z13
-	VMULPS Z31, Z16, Z16
-	VMULPS Z31, Z19, Z19
-	VMULPS Z31, Z22, Z22
-	VMOVUPS 128(BX), Z27
-	VMULPS Z27, Z2, Z2
-	VMULPS Z27, Z5, Z5
-	VMULPS Z27, Z8, Z8
-	VMULPS Z27, Z11, Z11
-	VMULPS Z27, Z14, Z14
-	VMULPS Z27, Z17, Z17
-	VMULPS Z27, Z20, Z20
-	VMULPS Z27, Z23, Z23
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_scales(DI)
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Z28
-	VFMADD231PS (BX), Z28, Z0
-	VFMADD231PS 64(BX), Z28, Z1
-	VFMADD231PS 128(BX), Z28, Z2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z29
-	VFMADD231PS (BX), Z29, Z3
-	VFMADD231PS 64(BX), Z29, Z4
-	VFMADD231PS 128(BX), Z29, Z5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z24
-	VFMADD231PS (BX), Z24, Z6
-	VFMADD231PS 64(BX), Z24, Z7
-	VFMADD231PS 128(BX), Z24, Z8
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z25
-	VFMADD231PS (BX), Z25, Z9
-	VFMADD231PS 64(BX), Z25, Z10
-	VFMADD231PS 128(BX), Z25, Z11
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z26
-	VFMADD231PS (BX), Z26, Z12
-	VFMADD231PS 64(BX), Z26, Z13
-	VFMADD231PS 128(BX), Z26, Z14
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z30
-	VFMADD231PS (BX), Z30, Z15
-	VFMADD231PS 64(BX), Z30, Z16
-	VFMADD231PS 128(BX), Z30, Z17
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z31
-	VFMADD231PS (BX), Z31, Z18
-	VFMADD231PS 64(BX), Z31, Z19
-	VFMADD231PS 128(BX), Z31, Z20
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Z27
-	VFMADD231PS (BX), Z27, Z21
-	VFMADD231PS 64(BX), Z27, Z22
-	VFMADD231PS 128(BX), Z27, Z23
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS (CX), Z28
-	VMOVUPS (AX), Z29
-	VFMADD231PS Z28, Z0, Z29
-	VMOVUPS 64(AX), Z24
-	VFMADD231PS Z28, Z1, Z24
-	VMOVUPS 128(AX), Z25
-	VFMADD231PS Z28, Z2, Z25
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z26
-	VMOVUPS (AX), Z30
-	VFMADD231PS Z26, Z3, Z30
-	VMOVUPS 64(AX), Z31
-	VFMADD231PS Z26, Z4, Z31
-	VMOVUPS 128(AX), Z27
-	VFMADD231PS Z26, Z5, Z27
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z0
-	VMOVUPS (AX), Z1
-	VFMADD231PS Z0, Z6, Z1
-	VMOVUPS 64(AX), Z2
-	VFMADD231PS Z0, Z7, Z2
-	VMOVUPS 128(AX), Z28
-	VFMADD231PS Z0, Z8, Z28
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z3
-	VMOVUPS (AX), Z4
-	VFMADD231PS Z3, Z9, Z4
-	VMOVUPS 64(AX), Z5
-	VFMADD231PS Z3, Z10, Z5
-	VMOVUPS 128(AX), Z26
-	VFMADD231PS Z3, Z11, Z26
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z6
-	VMOVUPS (AX), Z7
-	VFMADD231PS Z6, Z12, Z7
-	VMOVUPS 64(AX), Z8
-	VFMADD231PS Z6, Z13, Z8
-	VMOVUPS 128(AX), Z0
-	VFMADD231PS Z6, Z14, Z0
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z9
-	VMOVUPS (AX), Z10
-	VFMADD231PS Z9, Z15, Z10
-	VMOVUPS 64(AX), Z11
-	VFMADD231PS Z9, Z16, Z11
-	VMOVUPS 128(AX), Z3
-	VFMADD231PS Z9, Z17, Z3
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z12
-	VMOVUPS (AX), Z13
-	VFMADD231PS Z12, Z18, Z13
-	VMOVUPS 64(AX), Z14
-	VFMADD231PS Z12, Z19, Z14
-	VMOVUPS 128(AX), Z6
-	VFMADD231PS Z12, Z20, Z6
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Z15
-	VMOVUPS (AX), Z16
-	VFMADD231PS Z15, Z21, Z16
-	VMOVUPS 64(AX), Z17
-	VFMADD231PS Z15, Z22, Z17
-	VMOVUPS 128(AX), Z9
-	VFMADD231PS Z15, Z23, Z9
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip4
-	VBROADCASTSS (BX), Z18
-	VMAXPS Z29, Z18, Z29
-	VMAXPS Z24, Z18, Z24
-	VMAXPS Z25, Z18, Z25
-	VMAXPS Z30, Z18, Z30
-	VMAXPS Z31, Z18, Z31
-	VMAXPS Z27, Z18, Z27
-	VMAXPS Z1, Z18, Z1
-	VMAXPS Z2, Z18, Z2
-	VMAXPS Z28, Z18, Z28
-	VMAXPS Z4, Z18, Z4
-	VMAXPS Z5, Z18, Z5
-	VMAXPS Z26, Z18, Z26
-	VMAXPS Z7, Z18, Z7
-	VMAXPS Z8, Z18, Z8
-	VMAXPS Z0, Z18, Z0
-	VMAXPS Z10, Z18, Z10
-	VMAXPS Z11, Z18, Z11
-	VMAXPS Z3, Z18, Z3
-	VMAXPS Z13, Z18, Z13
-	VMAXPS Z14, Z18, Z14
-	VMAXPS Z6, Z18, Z6
-	VMAXPS Z16, Z18, Z16
-	VMAXPS Z17, Z18, Z17
-	VMAXPS Z9, Z18, Z9
-	VBROADCASTSS 4(BX), Z18
-	VMINPS Z29, Z18, Z29
-	VMINPS Z24, Z18, Z24
-	VMINPS Z25, Z18, Z25
-	VMINPS Z30, Z18, Z30
-	VMINPS Z31, Z18, Z31
-	VMINPS Z27, Z18, Z27
-	VMINPS Z1, Z18, Z1
-	VMINPS Z2, Z18, Z2
-	VMINPS Z28, Z18, Z28
-	VMINPS Z4, Z18, Z4
-	VMINPS Z5, Z18, Z5
-	VMINPS Z26, Z18, Z26
-	VMINPS Z7, Z18, Z7
-	VMINPS Z8, Z18, Z8
-	VMINPS Z0, Z18, Z0
-	VMINPS Z10, Z18, Z10
-	VMINPS Z11, Z18, Z11
-	VMINPS Z3, Z18, Z3
-	VMINPS Z13, Z18, Z13
-	VMINPS Z14, Z18, Z14
-	VMINPS Z6, Z18, Z6
-	VMINPS Z16, Z18, Z16
-	VMINPS Z17, Z18, Z17
-	VMINPS Z9, Z18, Z9
-skip4:
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $192, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VMOVUPS Z29, (BX)
-	VMOVUPS Z24, 64(BX)
-	VMOVUPS Z25, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z30, (BX)
-	VMOVUPS Z31, 64(BX)
-	VMOVUPS Z27, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z1, (BX)
-	VMOVUPS Z2, 64(BX)
-	VMOVUPS Z28, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z4, (BX)
-	VMOVUPS Z5, 64(BX)
-	VMOVUPS Z26, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z7, (BX)
-	VMOVUPS Z8, 64(BX)
-	VMOVUPS Z0, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z10, (BX)
-	VMOVUPS Z11, 64(BX)
-	VMOVUPS Z3, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z13, (BX)
-	VMOVUPS Z14, 64(BX)
-	VMOVUPS Z6, 128(BX)
-	ADDQ CX, BX
-	VMOVUPS Z16, (BX)
-	VMOVUPS Z17, 64(BX)
-	VMOVUPS Z9, 128(BX)
-	ADDQ CX, BX
+	ADDQ $192, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_1x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS 192(BX), Z3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z4
 	VMOVUPS 64(BX), Z5
 	VMOVUPS 128(BX), Z6
 	VMOVUPS 192(BX), Z7
-	VBROADCASTSS (R8)(AX*1), Z8
+	VBROADCASTSS (R9)(AX*1), Z8
 	VPDPBUSD Z4, Z8, Z0
 	VPDPBUSD Z5, Z8, Z1
 	VPDPBUSD Z6, Z8, Z2
 	VPDPBUSD Z7, Z8, Z3
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -9773,15 +9836,15 @@ repeat3:
 	VMOVUPS 192(BX), Z12
 	VMULPS Z12, Z3, Z3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z13
 	VFMADD231PS (BX), Z13, Z0
 	VFMADD231PS 64(BX), Z13, Z1
 	VFMADD231PS 128(BX), Z13, Z2
 	VFMADD231PS 192(BX), Z13, Z3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z14
 	VMOVUPS (AX), Z15
 	VFMADD231PS Z14, Z0, Z15
@@ -9793,11 +9856,11 @@ repeat3:
 	VFMADD231PS Z14, Z3, Z18
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z19
 	VMAXPS Z15, Z19, Z15
 	VMAXPS Z16, Z19, Z16
@@ -9808,30 +9871,60 @@ repeat3:
 	VMINPS Z16, Z19, Z16
 	VMINPS Z17, Z19, Z17
 	VMINPS Z18, Z19, Z18
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z15, (BX)
 	VMOVUPS Z16, 64(BX)
 	VMOVUPS Z17, 128(BX)
 	VMOVUPS Z18, 192(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $256, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_2x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -9842,32 +9935,39 @@ tile1:
 	VMOVUPS 128(BX), Z6
 	VMOVUPS 192(BX), Z7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z8
 	VMOVUPS 64(BX), Z9
 	VMOVUPS 128(BX), Z10
 	VMOVUPS 192(BX), Z11
-	VBROADCASTSS (R8)(AX*1), Z12
+	VBROADCASTSS (R9)(AX*1), Z12
 	VPDPBUSD Z8, Z12, Z0
 	VPDPBUSD Z9, Z12, Z1
 	VPDPBUSD Z10, Z12, Z2
 	VPDPBUSD Z11, Z12, Z3
-	VBROADCASTSS (R9)(AX*1), Z13
+	VBROADCASTSS (R10)(AX*1), Z13
 	VPDPBUSD Z8, Z13, Z4
 	VPDPBUSD Z9, Z13, Z5
 	VPDPBUSD Z10, Z13, Z6
 	VPDPBUSD Z11, Z13, Z7
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -9890,7 +9990,7 @@ repeat3:
 	VMULPS Z17, Z3, Z3
 	VMULPS Z17, Z7, Z7
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z18
 	VFMADD231PS (BX), Z18, Z0
 	VFMADD231PS 64(BX), Z18, Z1
@@ -9903,8 +10003,8 @@ repeat3:
 	VFMADD231PS 128(BX), Z19, Z6
 	VFMADD231PS 192(BX), Z19, Z7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z20
 	VMOVUPS (AX), Z21
 	VFMADD231PS Z20, Z0, Z21
@@ -9927,11 +10027,11 @@ repeat3:
 	VFMADD231PS Z25, Z7, Z29
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z30
 	VMAXPS Z21, Z30, Z21
 	VMAXPS Z22, Z30, Z22
@@ -9950,8 +10050,8 @@ repeat3:
 	VMINPS Z27, Z30, Z27
 	VMINPS Z28, Z30, Z28
 	VMINPS Z29, Z30, Z29
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z21, (BX)
 	VMOVUPS Z22, 64(BX)
@@ -9963,24 +10063,54 @@ skip4:
 	VMOVUPS Z28, 128(BX)
 	VMOVUPS Z29, 192(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $256, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_3x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -9995,37 +10125,44 @@ tile1:
 	VMOVUPS 128(BX), Z10
 	VMOVUPS 192(BX), Z11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z12
 	VMOVUPS 64(BX), Z13
 	VMOVUPS 128(BX), Z14
 	VMOVUPS 192(BX), Z15
-	VBROADCASTSS (R8)(AX*1), Z16
+	VBROADCASTSS (R9)(AX*1), Z16
 	VPDPBUSD Z12, Z16, Z0
 	VPDPBUSD Z13, Z16, Z1
 	VPDPBUSD Z14, Z16, Z2
 	VPDPBUSD Z15, Z16, Z3
-	VBROADCASTSS (R9)(AX*1), Z17
+	VBROADCASTSS (R10)(AX*1), Z17
 	VPDPBUSD Z12, Z17, Z4
 	VPDPBUSD Z13, Z17, Z5
 	VPDPBUSD Z14, Z17, Z6
 	VPDPBUSD Z15, Z17, Z7
-	VBROADCASTSS (R10)(AX*1), Z18
+	VBROADCASTSS (R11)(AX*1), Z18
 	VPDPBUSD Z12, Z18, Z8
 	VPDPBUSD Z13, Z18, Z9
 	VPDPBUSD Z14, Z18, Z10
 	VPDPBUSD Z15, Z18, Z11
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -10056,7 +10193,7 @@ repeat3:
 	VMULPS Z22, Z7, Z7
 	VMULPS Z22, Z11, Z11
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z23
 	VFMADD231PS (BX), Z23, Z0
 	VFMADD231PS 64(BX), Z23, Z1
@@ -10075,8 +10212,8 @@ repeat3:
 	VFMADD231PS 128(BX), Z25, Z10
 	VFMADD231PS 192(BX), Z25, Z11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z26
 	VMOVUPS (AX), Z27
 	VFMADD231PS Z26, Z0, Z27
@@ -10110,11 +10247,11 @@ repeat3:
 	VFMADD231PS Z13, Z11, Z20
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z21
 	VMAXPS Z27, Z21, Z27
 	VMAXPS Z28, Z21, Z28
@@ -10141,8 +10278,8 @@ repeat3:
 	VMINPS Z15, Z21, Z15
 	VMINPS Z19, Z21, Z19
 	VMINPS Z20, Z21, Z20
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z27, (BX)
 	VMOVUPS Z28, 64(BX)
@@ -10159,26 +10296,56 @@ skip4:
 	VMOVUPS Z19, 128(BX)
 	VMOVUPS Z20, 192(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $256, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_4x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -10197,42 +10364,49 @@ tile1:
 	VMOVUPS 128(BX), Z14
 	VMOVUPS 192(BX), Z15
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z16
 	VMOVUPS 64(BX), Z17
 	VMOVUPS 128(BX), Z18
 	VMOVUPS 192(BX), Z19
-	VBROADCASTSS (R8)(AX*1), Z20
+	VBROADCASTSS (R9)(AX*1), Z20
 	VPDPBUSD Z16, Z20, Z0
 	VPDPBUSD Z17, Z20, Z1
 	VPDPBUSD Z18, Z20, Z2
 	VPDPBUSD Z19, Z20, Z3
-	VBROADCASTSS (R9)(AX*1), Z21
+	VBROADCASTSS (R10)(AX*1), Z21
 	VPDPBUSD Z16, Z21, Z4
 	VPDPBUSD Z17, Z21, Z5
 	VPDPBUSD Z18, Z21, Z6
 	VPDPBUSD Z19, Z21, Z7
-	VBROADCASTSS (R10)(AX*1), Z22
+	VBROADCASTSS (R11)(AX*1), Z22
 	VPDPBUSD Z16, Z22, Z8
 	VPDPBUSD Z17, Z22, Z9
 	VPDPBUSD Z18, Z22, Z10
 	VPDPBUSD Z19, Z22, Z11
-	VBROADCASTSS (R11)(AX*1), Z23
+	VBROADCASTSS (R12)(AX*1), Z23
 	VPDPBUSD Z16, Z23, Z12
 	VPDPBUSD Z17, Z23, Z13
 	VPDPBUSD Z18, Z23, Z14
 	VPDPBUSD Z19, Z23, Z15
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -10271,7 +10445,7 @@ repeat3:
 	VMULPS Z27, Z11, Z11
 	VMULPS Z27, Z15, Z15
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z28
 	VFMADD231PS (BX), Z28, Z0
 	VFMADD231PS 64(BX), Z28, Z1
@@ -10296,8 +10470,8 @@ repeat3:
 	VFMADD231PS 128(BX), Z31, Z14
 	VFMADD231PS 192(BX), Z31, Z15
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z20
 	VMOVUPS (AX), Z21
 	VFMADD231PS Z20, Z0, Z21
@@ -10342,11 +10516,11 @@ repeat3:
 	VFMADD231PS Z31, Z15, Z3
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z20
 	VMAXPS Z21, Z20, Z21
 	VMAXPS Z22, Z20, Z22
@@ -10381,8 +10555,8 @@ repeat3:
 	VMINPS Z1, Z20, Z1
 	VMINPS Z2, Z20, Z2
 	VMINPS Z3, Z20, Z3
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z21, (BX)
 	VMOVUPS Z22, 64(BX)
@@ -10404,28 +10578,58 @@ skip4:
 	VMOVUPS Z2, 128(BX)
 	VMOVUPS Z3, 192(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $256, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_5x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -10448,47 +10652,54 @@ tile1:
 	VMOVUPS 128(BX), Z18
 	VMOVUPS 192(BX), Z19
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z20
 	VMOVUPS 64(BX), Z21
 	VMOVUPS 128(BX), Z22
 	VMOVUPS 192(BX), Z23
-	VBROADCASTSS (R8)(AX*1), Z24
+	VBROADCASTSS (R9)(AX*1), Z24
 	VPDPBUSD Z20, Z24, Z0
 	VPDPBUSD Z21, Z24, Z1
 	VPDPBUSD Z22, Z24, Z2
 	VPDPBUSD Z23, Z24, Z3
-	VBROADCASTSS (R9)(AX*1), Z25
+	VBROADCASTSS (R10)(AX*1), Z25
 	VPDPBUSD Z20, Z25, Z4
 	VPDPBUSD Z21, Z25, Z5
 	VPDPBUSD Z22, Z25, Z6
 	VPDPBUSD Z23, Z25, Z7
-	VBROADCASTSS (R10)(AX*1), Z26
+	VBROADCASTSS (R11)(AX*1), Z26
 	VPDPBUSD Z20, Z26, Z8
 	VPDPBUSD Z21, Z26, Z9
 	VPDPBUSD Z22, Z26, Z10
 	VPDPBUSD Z23, Z26, Z11
-	VBROADCASTSS (R11)(AX*1), Z27
+	VBROADCASTSS (R12)(AX*1), Z27
 	VPDPBUSD Z20, Z27, Z12
 	VPDPBUSD Z21, Z27, Z13
 	VPDPBUSD Z22, Z27, Z14
 	VPDPBUSD Z23, Z27, Z15
-	VBROADCASTSS (R12)(AX*1), Z28
+	VBROADCASTSS (R13)(AX*1), Z28
 	VPDPBUSD Z20, Z28, Z16
 	VPDPBUSD Z21, Z28, Z17
 	VPDPBUSD Z22, Z28, Z18
 	VPDPBUSD Z23, Z28, Z19
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -10535,7 +10746,7 @@ repeat3:
 	VMULPS Z24, Z15, Z15
 	VMULPS Z24, Z19, Z19
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z25
 	VFMADD231PS (BX), Z25, Z0
 	VFMADD231PS 64(BX), Z25, Z1
@@ -10566,8 +10777,8 @@ repeat3:
 	VFMADD231PS 128(BX), Z20, Z18
 	VFMADD231PS 192(BX), Z20, Z19
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z21
 	VMOVUPS (AX), Z22
 	VFMADD231PS Z21, Z0, Z22
@@ -10623,11 +10834,11 @@ repeat3:
 	VFMADD231PS Z7, Z19, Z10
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z11
 	VMAXPS Z22, Z11, Z22
 	VMAXPS Z23, Z11, Z23
@@ -10670,8 +10881,8 @@ repeat3:
 	VMINPS Z8, Z11, Z8
 	VMINPS Z9, Z11, Z9
 	VMINPS Z10, Z11, Z10
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z22, (BX)
 	VMOVUPS Z23, 64(BX)
@@ -10698,30 +10909,60 @@ skip4:
 	VMOVUPS Z9, 128(BX)
 	VMOVUPS Z10, 192(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $256, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avx512vnni_gemm_floats_6x64(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
@@ -10748,52 +10989,59 @@ tile1:
 	VMOVUPS 128(BX), Z22
 	VMOVUPS 192(BX), Z23
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Z24
 	VMOVUPS 64(BX), Z25
 	VMOVUPS 128(BX), Z26
 	VMOVUPS 192(BX), Z27
-	VBROADCASTSS (R8)(AX*1), Z28
+	VBROADCASTSS (R9)(AX*1), Z28
 	VPDPBUSD Z24, Z28, Z0
 	VPDPBUSD Z25, Z28, Z1
 	VPDPBUSD Z26, Z28, Z2
 	VPDPBUSD Z27, Z28, Z3
-	VBROADCASTSS (R9)(AX*1), Z29
+	VBROADCASTSS (R10)(AX*1), Z29
 	VPDPBUSD Z24, Z29, Z4
 	VPDPBUSD Z25, Z29, Z5
 	VPDPBUSD Z26, Z29, Z6
 	VPDPBUSD Z27, Z29, Z7
-	VBROADCASTSS (R10)(AX*1), Z30
+	VBROADCASTSS (R11)(AX*1), Z30
 	VPDPBUSD Z24, Z30, Z8
 	VPDPBUSD Z25, Z30, Z9
 	VPDPBUSD Z26, Z30, Z10
 	VPDPBUSD Z27, Z30, Z11
-	VBROADCASTSS (R11)(AX*1), Z31
+	VBROADCASTSS (R12)(AX*1), Z31
 	VPDPBUSD Z24, Z31, Z12
 	VPDPBUSD Z25, Z31, Z13
 	VPDPBUSD Z26, Z31, Z14
 	VPDPBUSD Z27, Z31, Z15
-	VBROADCASTSS (R12)(AX*1), Z28
+	VBROADCASTSS (R13)(AX*1), Z28
 	VPDPBUSD Z24, Z28, Z16
 	VPDPBUSD Z25, Z28, Z17
 	VPDPBUSD Z26, Z28, Z18
 	VPDPBUSD Z27, Z28, Z19
-	VBROADCASTSS (R13)(AX*1), Z29
+	VBROADCASTSS (R14)(AX*1), Z29
 	VPDPBUSD Z24, Z29, Z20
 	VPDPBUSD Z25, Z29, Z21
 	VPDPBUSD Z26, Z29, Z22
 	VPDPBUSD Z27, Z29, Z23
 	ADDQ $4, AX
 	ADDQ $256, BX
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -10848,7 +11096,7 @@ repeat3:
 	VMULPS Z29, Z19, Z19
 	VMULPS Z29, Z23, Z23
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Z24
 	VFMADD231PS (BX), Z24, Z0
 	VFMADD231PS 64(BX), Z24, Z1
@@ -10885,8 +11133,8 @@ repeat3:
 	VFMADD231PS 128(BX), Z31, Z22
 	VFMADD231PS 192(BX), Z31, Z23
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Z28
 	VMOVUPS (AX), Z29
 	VFMADD231PS Z28, Z0, Z29
@@ -10953,11 +11201,11 @@ repeat3:
 	VFMADD231PS Z14, Z23, Z17
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Z18
 	VMAXPS Z29, Z18, Z29
 	VMAXPS Z24, Z18, Z24
@@ -11008,8 +11256,8 @@ repeat3:
 	VMINPS Z6, Z18, Z6
 	VMINPS Z16, Z18, Z16
 	VMINPS Z17, Z18, Z17
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Z29, (BX)
 	VMOVUPS Z24, 64(BX)
@@ -11041,10 +11289,626 @@ skip4:
 	VMOVUPS Z16, 128(BX)
 	VMOVUPS Z17, 192(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $256, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $256, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512vnni_dot_bytes(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ dotArgs_prefetch(DI), SI
+	MOVQ dotArgs_filterStride(DI), R10
+	VMOVUPS table1<>(SB), Z0
+	VMOVUPS table2<>(SB), Z1
+panel1:
+	MOVQ dotArgs_c(DI), BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	MOVQ BX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_rowParameters(DI), BX
+	MOVQ BX, dotArgs_parameterRow(DI)
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	MOVQ dotArgs_b(DI), R8
+	MOVQ dotArgs_a(DI), AX
+	MOVQ dotArgs_steps(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	VMOVUPS (AX), Z18
+	MOVQ R8, R9
+	VMOVUPS (R9), Z19
+	ADDQ R10, R9
+	VMOVUPS (R9), Z20
+	ADDQ R10, R9
+	VMOVUPS (R9), Z21
+	ADDQ R10, R9
+	VMOVUPS (R9), Z22
+	ADDQ R10, R9
+	VPDPBUSD Z19, Z18, Z2
+	VPDPBUSD Z20, Z18, Z3
+	VPDPBUSD Z21, Z18, Z4
+	VPDPBUSD Z22, Z18, Z5
+	VMOVUPS (R9), Z23
+	ADDQ R10, R9
+	VMOVUPS (R9), Z24
+	ADDQ R10, R9
+	VMOVUPS (R9), Z25
+	ADDQ R10, R9
+	VMOVUPS (R9), Z26
+	ADDQ R10, R9
+	VPDPBUSD Z23, Z18, Z6
+	VPDPBUSD Z24, Z18, Z7
+	VPDPBUSD Z25, Z18, Z8
+	VPDPBUSD Z26, Z18, Z9
+	VMOVUPS (R9), Z27
+	ADDQ R10, R9
+	VMOVUPS (R9), Z28
+	ADDQ R10, R9
+	VMOVUPS (R9), Z29
+	ADDQ R10, R9
+	VMOVUPS (R9), Z30
+	ADDQ R10, R9
+	VPDPBUSD Z27, Z18, Z10
+	VPDPBUSD Z28, Z18, Z11
+	VPDPBUSD Z29, Z18, Z12
+	VPDPBUSD Z30, Z18, Z13
+	VMOVUPS (R9), Z31
+	ADDQ R10, R9
+	VMOVUPS (R9), Z19
+	ADDQ R10, R9
+	VMOVUPS (R9), Z20
+	ADDQ R10, R9
+	VMOVUPS (R9), Z21
+	ADDQ R10, R9
+	VPDPBUSD Z31, Z18, Z14
+	VPDPBUSD Z19, Z18, Z15
+	VPDPBUSD Z20, Z18, Z16
+	VPDPBUSD Z21, Z18, Z17
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	PREFETCHT1 256(SI)
+	PREFETCHT1 320(SI)
+	PREFETCHT1 384(SI)
+	PREFETCHT1 448(SI)
+	PREFETCHT1 512(SI)
+	PREFETCHT1 576(SI)
+	PREFETCHT1 640(SI)
+	PREFETCHT1 704(SI)
+	PREFETCHT1 768(SI)
+	PREFETCHT1 832(SI)
+	PREFETCHT1 896(SI)
+	PREFETCHT1 960(SI)
+	ADDQ $1024, SI
+	ADDQ $64, AX
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
+	MOVQ dotArgs_b(DI), R8
+	ADDQ dotArgs_tailOffset(DI), R8
+	MOVQ dotArgs_tail(DI), AX
+	VMOVUPS (AX), Z22
+	MOVQ R8, R9
+	VMOVUPS (R9), Z23
+	ADDQ R10, R9
+	VMOVUPS (R9), Z24
+	ADDQ R10, R9
+	VMOVUPS (R9), Z25
+	ADDQ R10, R9
+	VMOVUPS (R9), Z26
+	ADDQ R10, R9
+	VPDPBUSD Z23, Z22, Z2
+	VPDPBUSD Z24, Z22, Z3
+	VPDPBUSD Z25, Z22, Z4
+	VPDPBUSD Z26, Z22, Z5
+	VMOVUPS (R9), Z27
+	ADDQ R10, R9
+	VMOVUPS (R9), Z28
+	ADDQ R10, R9
+	VMOVUPS (R9), Z29
+	ADDQ R10, R9
+	VMOVUPS (R9), Z30
+	ADDQ R10, R9
+	VPDPBUSD Z27, Z22, Z6
+	VPDPBUSD Z28, Z22, Z7
+	VPDPBUSD Z29, Z22, Z8
+	VPDPBUSD Z30, Z22, Z9
+	VMOVUPS (R9), Z31
+	ADDQ R10, R9
+	VMOVUPS (R9), Z19
+	ADDQ R10, R9
+	VMOVUPS (R9), Z20
+	ADDQ R10, R9
+	VMOVUPS (R9), Z21
+	ADDQ R10, R9
+	VPDPBUSD Z31, Z22, Z10
+	VPDPBUSD Z19, Z22, Z11
+	VPDPBUSD Z20, Z22, Z12
+	VPDPBUSD Z21, Z22, Z13
+	VMOVUPS (R9), Z18
+	ADDQ R10, R9
+	VMOVUPS (R9), Z23
+	ADDQ R10, R9
+	VMOVUPS (R9), Z24
+	ADDQ R10, R9
+	VMOVUPS (R9), Z25
+	ADDQ R10, R9
+	VPDPBUSD Z18, Z22, Z14
+	VPDPBUSD Z23, Z22, Z15
+	VPDPBUSD Z24, Z22, Z16
+	VPDPBUSD Z25, Z22, Z17
+	MOVQ R10, BX
+	IMULQ $16, BX
+	ADDQ dotArgs_b(DI), BX
+	MOVQ BX, dotArgs_b(DI)
+	VMOVAPS Z2, Z26
+	VPERMT2PS Z10, Z0, Z26
+	VMOVAPS Z2, Z27
+	VPERMT2PS Z10, Z1, Z27
+	VPADDD Z27, Z26, Z26
+	VMOVAPS Z3, Z28
+	VPERMT2PS Z11, Z0, Z28
+	VMOVAPS Z3, Z29
+	VPERMT2PS Z11, Z1, Z29
+	VPADDD Z29, Z28, Z28
+	VMOVAPS Z4, Z30
+	VPERMT2PS Z12, Z0, Z30
+	VMOVAPS Z4, Z31
+	VPERMT2PS Z12, Z1, Z31
+	VPADDD Z31, Z30, Z30
+	VMOVAPS Z5, Z19
+	VPERMT2PS Z13, Z0, Z19
+	VMOVAPS Z5, Z20
+	VPERMT2PS Z13, Z1, Z20
+	VPADDD Z20, Z19, Z19
+	VMOVAPS Z6, Z21
+	VPERMT2PS Z14, Z0, Z21
+	VMOVAPS Z6, Z18
+	VPERMT2PS Z14, Z1, Z18
+	VPADDD Z18, Z21, Z21
+	VMOVAPS Z7, Z23
+	VPERMT2PS Z15, Z0, Z23
+	VMOVAPS Z7, Z24
+	VPERMT2PS Z15, Z1, Z24
+	VPADDD Z24, Z23, Z23
+	VMOVAPS Z8, Z25
+	VPERMT2PS Z16, Z0, Z25
+	VMOVAPS Z8, Z22
+	VPERMT2PS Z16, Z1, Z22
+	VPADDD Z22, Z25, Z25
+	VMOVAPS Z9, Z27
+	VPERMT2PS Z17, Z0, Z27
+	VMOVAPS Z9, Z2
+	VPERMT2PS Z17, Z1, Z2
+	VPADDD Z2, Z27, Z27
+	VMOVAPS Z26, Z10
+	VPERMT2PS Z21, Z0, Z10
+	VMOVAPS Z26, Z29
+	VPERMT2PS Z21, Z1, Z29
+	VPADDD Z29, Z10, Z10
+	VMOVAPS Z28, Z3
+	VPERMT2PS Z23, Z0, Z3
+	VMOVAPS Z28, Z11
+	VPERMT2PS Z23, Z1, Z11
+	VPADDD Z11, Z3, Z3
+	VMOVAPS Z30, Z31
+	VPERMT2PS Z25, Z0, Z31
+	VMOVAPS Z30, Z4
+	VPERMT2PS Z25, Z1, Z4
+	VPADDD Z4, Z31, Z31
+	VMOVAPS Z19, Z12
+	VPERMT2PS Z27, Z0, Z12
+	VMOVAPS Z19, Z20
+	VPERMT2PS Z27, Z1, Z20
+	VPADDD Z20, Z12, Z12
+	VMOVAPS Z10, Z5
+	VPERMT2PS Z31, Z0, Z5
+	VMOVAPS Z10, Z13
+	VPERMT2PS Z31, Z1, Z13
+	VPADDD Z13, Z5, Z5
+	VMOVAPS Z3, Z18
+	VPERMT2PS Z12, Z0, Z18
+	VMOVAPS Z3, Z6
+	VPERMT2PS Z12, Z1, Z6
+	VPADDD Z6, Z18, Z18
+	VMOVAPS Z5, Z14
+	VPERMT2PS Z18, Z0, Z14
+	VMOVAPS Z5, Z24
+	VPERMT2PS Z18, Z1, Z24
+	VPADDD Z24, Z14, Z14
+	MOVQ dotArgs_base(DI), BX
+	VMOVUPS (BX), Z7
+	VPADDD Z7, Z14, Z14
+	VCVTDQ2PS Z14, Z14
+	MOVQ dotArgs_parameterRow(DI), CX
+	CMPQ CX, $0
+	JEQ skip4
+	MOVQ dotArgs_terms(DI), BX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS 4(CX), Z15
+	VFMADD231PS (BX), Z15, Z14
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ CX, dotArgs_parameterRow(DI)
+skip4:
+	MOVQ dotArgs_offsetRow(DI), AX
+	MOVQ dotArgs_scales(DI), BX
+	VMOVUPS (BX), Z22
+	VMOVUPS (AX), Z8
+	VFMADD231PS Z22, Z14, Z8
+	MOVQ dotArgs_clamp(DI), BX
+	CMPQ BX, $0
+	JEQ skip5
+	VBROADCASTSS (BX), Z16
+	VMAXPS Z8, Z16, Z8
+	VBROADCASTSS 4(BX), Z16
+	VMINPS Z8, Z16, Z8
+skip5:
+	MOVQ dotArgs_cRow(DI), BX
+	MOVQ dotArgs_stride(DI), CX
+	VCVTTPS2DQ Z8, Z8
+	VPMAXSD.BCST table0<>(SB), Z8, Z8
+	VPMOVUSDB Z8, (BX)
+	ADDQ CX, BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_base(DI)
+	MOVQ dotArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_scales(DI)
+	MOVQ dotArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_terms(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_offsets(DI)
+	MOVQ dotArgs_c(DI), BX
+	ADDQ $16, BX
+	MOVQ BX, dotArgs_c(DI)
+	MOVQ dotArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, dotArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
+	VZEROUPPER
+	RET
+
+TEXT ·avx512vnni_dot_floats(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ dotArgs_prefetch(DI), SI
+	MOVQ dotArgs_filterStride(DI), R10
+	VMOVUPS table1<>(SB), Z0
+	VMOVUPS table2<>(SB), Z1
+panel1:
+	MOVQ dotArgs_c(DI), BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	MOVQ BX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_rowParameters(DI), BX
+	MOVQ BX, dotArgs_parameterRow(DI)
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	MOVQ dotArgs_b(DI), R8
+	MOVQ dotArgs_a(DI), AX
+	MOVQ dotArgs_steps(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	VMOVUPS (AX), Z18
+	MOVQ R8, R9
+	VMOVUPS (R9), Z19
+	ADDQ R10, R9
+	VMOVUPS (R9), Z20
+	ADDQ R10, R9
+	VMOVUPS (R9), Z21
+	ADDQ R10, R9
+	VMOVUPS (R9), Z22
+	ADDQ R10, R9
+	VPDPBUSD Z19, Z18, Z2
+	VPDPBUSD Z20, Z18, Z3
+	VPDPBUSD Z21, Z18, Z4
+	VPDPBUSD Z22, Z18, Z5
+	VMOVUPS (R9), Z23
+	ADDQ R10, R9
+	VMOVUPS (R9), Z24
+	ADDQ R10, R9
+	VMOVUPS (R9), Z25
+	ADDQ R10, R9
+	VMOVUPS (R9), Z26
+	ADDQ R10, R9
+	VPDPBUSD Z23, Z18, Z6
+	VPDPBUSD Z24, Z18, Z7
+	VPDPBUSD Z25, Z18, Z8
+	VPDPBUSD Z26, Z18, Z9
+	VMOVUPS (R9), Z27
+	ADDQ R10, R9
+	VMOVUPS (R9), Z28
+	ADDQ R10, R9
+	VMOVUPS (R9), Z29
+	ADDQ R10, R9
+	VMOVUPS (R9), Z30
+	ADDQ R10, R9
+	VPDPBUSD Z27, Z18, Z10
+	VPDPBUSD Z28, Z18, Z11
+	VPDPBUSD Z29, Z18, Z12
+	VPDPBUSD Z30, Z18, Z13
+	VMOVUPS (R9), Z31
+	ADDQ R10, R9
+	VMOVUPS (R9), Z19
+	ADDQ R10, R9
+	VMOVUPS (R9), Z20
+	ADDQ R10, R9
+	VMOVUPS (R9), Z21
+	ADDQ R10, R9
+	VPDPBUSD Z31, Z18, Z14
+	VPDPBUSD Z19, Z18, Z15
+	VPDPBUSD Z20, Z18, Z16
+	VPDPBUSD Z21, Z18, Z17
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	PREFETCHT1 256(SI)
+	PREFETCHT1 320(SI)
+	PREFETCHT1 384(SI)
+	PREFETCHT1 448(SI)
+	PREFETCHT1 512(SI)
+	PREFETCHT1 576(SI)
+	PREFETCHT1 640(SI)
+	PREFETCHT1 704(SI)
+	PREFETCHT1 768(SI)
+	PREFETCHT1 832(SI)
+	PREFETCHT1 896(SI)
+	PREFETCHT1 960(SI)
+	ADDQ $1024, SI
+	ADDQ $64, AX
+	ADDQ $64, R8
+	DECQ CX
+	JNE repeat3
+skip2:
+	MOVQ dotArgs_b(DI), R8
+	ADDQ dotArgs_tailOffset(DI), R8
+	MOVQ dotArgs_tail(DI), AX
+	VMOVUPS (AX), Z22
+	MOVQ R8, R9
+	VMOVUPS (R9), Z23
+	ADDQ R10, R9
+	VMOVUPS (R9), Z24
+	ADDQ R10, R9
+	VMOVUPS (R9), Z25
+	ADDQ R10, R9
+	VMOVUPS (R9), Z26
+	ADDQ R10, R9
+	VPDPBUSD Z23, Z22, Z2
+	VPDPBUSD Z24, Z22, Z3
+	VPDPBUSD Z25, Z22, Z4
+	VPDPBUSD Z26, Z22, Z5
+	VMOVUPS (R9), Z27
+	ADDQ R10, R9
+	VMOVUPS (R9), Z28
+	ADDQ R10, R9
+	VMOVUPS (R9), Z29
+	ADDQ R10, R9
+	VMOVUPS (R9), Z30
+	ADDQ R10, R9
+	VPDPBUSD Z27, Z22, Z6
+	VPDPBUSD Z28, Z22, Z7
+	VPDPBUSD Z29, Z22, Z8
+	VPDPBUSD Z30, Z22, Z9
+	VMOVUPS (R9), Z31
+	ADDQ R10, R9
+	VMOVUPS (R9), Z19
+	ADDQ R10, R9
+	VMOVUPS (R9), Z20
+	ADDQ R10, R9
+	VMOVUPS (R9), Z21
+	ADDQ R10, R9
+	VPDPBUSD Z31, Z22, Z10
+	VPDPBUSD Z19, Z22, Z11
+	VPDPBUSD Z20, Z22, Z12
+	VPDPBUSD Z21, Z22, Z13
+	VMOVUPS (R9), Z18
+	ADDQ R10, R9
+	VMOVUPS (R9), Z23
+	ADDQ R10, R9
+	VMOVUPS (R9), Z24
+	ADDQ R10, R9
+	VMOVUPS (R9), Z25
+	ADDQ R10, R9
+	VPDPBUSD Z18, Z22, Z14
+	VPDPBUSD Z23, Z22, Z15
+	VPDPBUSD Z24, Z22, Z16
+	VPDPBUSD Z25, Z22, Z17
+	MOVQ R10, BX
+	IMULQ $16, BX
+	ADDQ dotArgs_b(DI), BX
+	MOVQ BX, dotArgs_b(DI)
+	VMOVAPS Z2, Z26
+	VPERMT2PS Z10, Z0, Z26
+	VMOVAPS Z2, Z27
+	VPERMT2PS Z10, Z1, Z27
+	VPADDD Z27, Z26, Z26
+	VMOVAPS Z3, Z28
+	VPERMT2PS Z11, Z0, Z28
+	VMOVAPS Z3, Z29
+	VPERMT2PS Z11, Z1, Z29
+	VPADDD Z29, Z28, Z28
+	VMOVAPS Z4, Z30
+	VPERMT2PS Z12, Z0, Z30
+	VMOVAPS Z4, Z31
+	VPERMT2PS Z12, Z1, Z31
+	VPADDD Z31, Z30, Z30
+	VMOVAPS Z5, Z19
+	VPERMT2PS Z13, Z0, Z19
+	VMOVAPS Z5, Z20
+	VPERMT2PS Z13, Z1, Z20
+	VPADDD Z20, Z19, Z19
+	VMOVAPS Z6, Z21
+	VPERMT2PS Z14, Z0, Z21
+	VMOVAPS Z6, Z18
+	VPERMT2PS Z14, Z1, Z18
+	VPADDD Z18, Z21, Z21
+	VMOVAPS Z7, Z23
+	VPERMT2PS Z15, Z0, Z23
+	VMOVAPS Z7, Z24
+	VPERMT2PS Z15, Z1, Z24
+	VPADDD Z24, Z23, Z23
+	VMOVAPS Z8, Z25
+	VPERMT2PS Z16, Z0, Z25
+	VMOVAPS Z8, Z22
+	VPERMT2PS Z16, Z1, Z22
+	VPADDD Z22, Z25, Z25
+	VMOVAPS Z9, Z27
+	VPERMT2PS Z17, Z0, Z27
+	VMOVAPS Z9, Z2
+	VPERMT2PS Z17, Z1, Z2
+	VPADDD Z2, Z27, Z27
+	VMOVAPS Z26, Z10
+	VPERMT2PS Z21, Z0, Z10
+	VMOVAPS Z26, Z29
+	VPERMT2PS Z21, Z1, Z29
+	VPADDD Z29, Z10, Z10
+	VMOVAPS Z28, Z3
+	VPERMT2PS Z23, Z0, Z3
+	VMOVAPS Z28, Z11
+	VPERMT2PS Z23, Z1, Z11
+	VPADDD Z11, Z3, Z3
+	VMOVAPS Z30, Z31
+	VPERMT2PS Z25, Z0, Z31
+	VMOVAPS Z30, Z4
+	VPERMT2PS Z25, Z1, Z4
+	VPADDD Z4, Z31, Z31
+	VMOVAPS Z19, Z12
+	VPERMT2PS Z27, Z0, Z12
+	VMOVAPS Z19, Z20
+	VPERMT2PS Z27, Z1, Z20
+	VPADDD Z20, Z12, Z12
+	VMOVAPS Z10, Z5
+	VPERMT2PS Z31, Z0, Z5
+	VMOVAPS Z10, Z13
+	VPERMT2PS Z31, Z1, Z13
+	VPADDD Z13, Z5, Z5
+	VMOVAPS Z3, Z18
+	VPERMT2PS Z12, Z0, Z18
+	VMOVAPS Z3, Z6
+	VPERMT2PS Z12, Z1, Z6
+	VPADDD Z6, Z18, Z18
+	VMOVAPS Z5, Z14
+	VPERMT2PS Z18, Z0, Z14
+	VMOVAPS Z5, Z24
+	VPERMT2PS Z18, Z1, Z24
+	VPADDD Z24, Z14, Z14
+	MOVQ dotArgs_base(DI), BX
+	VMOVUPS (BX), Z7
+	VPADDD Z7, Z14, Z14
+	VCVTDQ2PS Z14, Z14
+	MOVQ dotArgs_scales(DI), BX
+	VMOVUPS (BX), Z15
+	VMULPS Z15, Z14, Z14
+	MOVQ dotArgs_terms(DI), BX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS 4(CX), Z22
+	VFMADD231PS (BX), Z22, Z14
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ dotArgs_offsetRow(DI), AX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS (CX), Z8
+	VMOVUPS (AX), Z16
+	VFMADD231PS Z8, Z14, Z16
+	ADDQ dotArgs_offsetStride(DI), AX
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ CX, dotArgs_parameterRow(DI)
+	MOVQ AX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_clamp(DI), BX
+	CMPQ BX, $0
+	JEQ skip4
+	VBROADCASTSS (BX), Z2
+	VMAXPS Z16, Z2, Z16
+	VBROADCASTSS 4(BX), Z2
+	VMINPS Z16, Z2, Z16
+skip4:
+	MOVQ dotArgs_cRow(DI), BX
+	MOVQ dotArgs_stride(DI), CX
+	VMOVUPS Z16, (BX)
+	ADDQ CX, BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_base(DI)
+	MOVQ dotArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_scales(DI)
+	MOVQ dotArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_terms(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_offsets(DI)
+	MOVQ dotArgs_c(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, dotArgs_c(DI)
+	MOVQ dotArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, dotArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
@@ -13552,7 +14416,7 @@ repeat2:
 
 TEXT ·avx512vnni_pack_nibbles(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	VBROADCASTSS table1<>(SB), Z0
+	VBROADCASTSS table3<>(SB), Z0
 	MOVQ packArgs_src(DI), AX
 	MOVQ packArgs_dst(DI), BX
 	MOVQ packArgs_outer+packLoop_count(DI), R9
@@ -13955,7 +14819,7 @@ consume3:
 	CMPQ BX, $16
 	JGE consume3
 done4:
-	VBROADCASTSS table2<>(SB), Z12
+	VBROADCASTSS table4<>(SB), Z12
 	VMULPS Z12, Z2, Z2
 	VMULPS Z12, Z3, Z3
 	VMAXPS Z1, Z0, Z0
@@ -14057,8 +14921,44 @@ repeat2:
 DATA table0<>+0(SB)/4, $0x00000000
 GLOBL table0<>(SB), RODATA|NOPTR, $4
 
-DATA table1<>+0(SB)/4, $0xf0f0f0f0
-GLOBL table1<>(SB), RODATA|NOPTR, $4
+DATA table1<>+0(SB)/4, $0x00000000
+DATA table1<>+4(SB)/4, $0x00000010
+DATA table1<>+8(SB)/4, $0x00000001
+DATA table1<>+12(SB)/4, $0x00000011
+DATA table1<>+16(SB)/4, $0x00000002
+DATA table1<>+20(SB)/4, $0x00000012
+DATA table1<>+24(SB)/4, $0x00000003
+DATA table1<>+28(SB)/4, $0x00000013
+DATA table1<>+32(SB)/4, $0x00000004
+DATA table1<>+36(SB)/4, $0x00000014
+DATA table1<>+40(SB)/4, $0x00000005
+DATA table1<>+44(SB)/4, $0x00000015
+DATA table1<>+48(SB)/4, $0x00000006
+DATA table1<>+52(SB)/4, $0x00000016
+DATA table1<>+56(SB)/4, $0x00000007
+DATA table1<>+60(SB)/4, $0x00000017
+GLOBL table1<>(SB), RODATA|NOPTR, $64
 
-DATA table2<>+0(SB)/4, $0xbf800000
-GLOBL table2<>(SB), RODATA|NOPTR, $4
+DATA table2<>+0(SB)/4, $0x00000008
+DATA table2<>+4(SB)/4, $0x00000018
+DATA table2<>+8(SB)/4, $0x00000009
+DATA table2<>+12(SB)/4, $0x00000019
+DATA table2<>+16(SB)/4, $0x0000000a
+DATA table2<>+20(SB)/4, $0x0000001a
+DATA table2<>+24(SB)/4, $0x0000000b
+DATA table2<>+28(SB)/4, $0x0000001b
+DATA table2<>+32(SB)/4, $0x0000000c
+DATA table2<>+36(SB)/4, $0x0000001c
+DATA table2<>+40(SB)/4, $0x0000000d
+DATA table2<>+44(SB)/4, $0x0000001d
+DATA table2<>+48(SB)/4, $0x0000000e
+DATA table2<>+52(SB)/4, $0x0000001e
+DATA table2<>+56(SB)/4, $0x0000000f
+DATA table2<>+60(SB)/4, $0x0000001f
+GLOBL table2<>(SB), RODATA|NOPTR, $64
+
+DATA table3<>+0(SB)/4, $0xf0f0f0f0
+GLOBL table3<>(SB), RODATA|NOPTR, $4
+
+DATA table4<>+0(SB)/4, $0xbf800000
+GLOBL table4<>(SB), RODATA|NOPTR, $4

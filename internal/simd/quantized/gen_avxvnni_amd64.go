@@ -9,7 +9,7 @@ var avxvnni = Set{
 	lanes:    8,
 	group:    4,
 	staging:  stagedUnsigned,
-	tileRows: []int{0, 8, 6},
+	tileRows: []int{0, 7, 6},
 }
 
 func gemmAVXVNNI(key int, args *gemmArgs) {
@@ -28,8 +28,6 @@ func gemmAVXVNNI(key int, args *gemmArgs) {
 		avxvnni_gemm_bytes_6x8(args)
 	case 0*formKeys + 1*widthKeys + 7:
 		avxvnni_gemm_bytes_7x8(args)
-	case 0*formKeys + 1*widthKeys + 8:
-		avxvnni_gemm_bytes_8x8(args)
 	case 0*formKeys + 2*widthKeys + 1:
 		avxvnni_gemm_bytes_1x16(args)
 	case 0*formKeys + 2*widthKeys + 2:
@@ -56,8 +54,6 @@ func gemmAVXVNNI(key int, args *gemmArgs) {
 		avxvnni_gemm_floats_6x8(args)
 	case 1*formKeys + 1*widthKeys + 7:
 		avxvnni_gemm_floats_7x8(args)
-	case 1*formKeys + 1*widthKeys + 8:
-		avxvnni_gemm_floats_8x8(args)
 	case 1*formKeys + 2*widthKeys + 1:
 		avxvnni_gemm_floats_1x16(args)
 	case 1*formKeys + 2*widthKeys + 2:
@@ -95,9 +91,6 @@ func avxvnni_gemm_bytes_6x8(args *gemmArgs)
 
 //go:noescape
 func avxvnni_gemm_bytes_7x8(args *gemmArgs)
-
-//go:noescape
-func avxvnni_gemm_bytes_8x8(args *gemmArgs)
 
 //go:noescape
 func avxvnni_gemm_bytes_1x16(args *gemmArgs)
@@ -139,9 +132,6 @@ func avxvnni_gemm_floats_6x8(args *gemmArgs)
 func avxvnni_gemm_floats_7x8(args *gemmArgs)
 
 //go:noescape
-func avxvnni_gemm_floats_8x8(args *gemmArgs)
-
-//go:noescape
 func avxvnni_gemm_floats_1x16(args *gemmArgs)
 
 //go:noescape
@@ -158,6 +148,23 @@ func avxvnni_gemm_floats_5x16(args *gemmArgs)
 
 //go:noescape
 func avxvnni_gemm_floats_6x16(args *gemmArgs)
+
+func dotAVXVNNI(key int, args *dotArgs) {
+	switch key {
+	case 0:
+		avxvnni_dot_bytes(args)
+	case formKeys:
+		avxvnni_dot_floats(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func avxvnni_dot_bytes(args *dotArgs)
+
+//go:noescape
+func avxvnni_dot_floats(args *dotArgs)
 
 func depthwiseAVXVNNI(key int, args *depthwiseArgs) {
 	switch key {

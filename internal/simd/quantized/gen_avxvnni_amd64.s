@@ -7,54 +7,66 @@
 
 TEXT ·avxvnni_gemm_bytes_1x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y1
-	VBROADCASTSS (R8)(AX*1), Y2
+	VBROADCASTSS (R9)(AX*1), Y2
 	LONG $0x506de2c4; BYTE $0xc1 // vpdpbusd ymm0, ymm2, ymm1
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y3
 	VFMADD231PS (BX), Y3, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y4
 	VMOVUPS (AX), Y5
 	VFMADD231PS Y4, Y0, Y5
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y5, Y6, Y5
 	VBROADCASTSS 4(BX), Y6
 	VMINPS Y5, Y6, Y5
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y5, Y5
 	VPACKSSDW Y5, Y5, Y5
@@ -63,59 +75,93 @@ skip5:
 	VPSHUFD $216, X5, X5
 	VMOVQ X5, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_2x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y2
-	VBROADCASTSS (R8)(AX*1), Y3
+	VBROADCASTSS (R9)(AX*1), Y3
 	LONG $0x5065e2c4; BYTE $0xc2 // vpdpbusd ymm0, ymm3, ymm2
-	VBROADCASTSS (R9)(AX*1), Y4
+	VBROADCASTSS (R10)(AX*1), Y4
 	LONG $0x505de2c4; BYTE $0xca // vpdpbusd ymm1, ymm4, ymm2
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y5
 	VFMADD231PS (BX), Y5, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y7
 	VMOVUPS (AX), Y8
@@ -124,15 +170,15 @@ skip4:
 	VFMADD231PS Y7, Y1, Y9
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y8, Y10, Y8
 	VMAXPS Y9, Y10, Y9
 	VBROADCASTSS 4(BX), Y10
 	VMINPS Y8, Y10, Y8
 	VMINPS Y9, Y10, Y9
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y8, Y8
 	VPACKSSDW Y8, Y8, Y8
@@ -148,56 +194,90 @@ skip5:
 	VPSHUFD $216, X9, X9
 	VMOVQ X9, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_3x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	LONG $0x505de2c4; BYTE $0xc3 // vpdpbusd ymm0, ymm4, ymm3
-	VBROADCASTSS (R9)(AX*1), Y5
+	VBROADCASTSS (R10)(AX*1), Y5
 	LONG $0x5055e2c4; BYTE $0xcb // vpdpbusd ymm1, ymm5, ymm3
-	VBROADCASTSS (R10)(AX*1), Y6
+	VBROADCASTSS (R11)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xd3 // vpdpbusd ymm2, ymm6, ymm3
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -207,9 +287,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y10
 	VMOVUPS (AX), Y11
@@ -220,7 +300,7 @@ skip4:
 	VFMADD231PS Y10, Y2, Y13
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y11, Y14, Y11
 	VMAXPS Y12, Y14, Y12
@@ -229,8 +309,8 @@ skip4:
 	VMINPS Y11, Y14, Y11
 	VMINPS Y12, Y14, Y12
 	VMINPS Y13, Y14, Y13
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y11, Y11
@@ -253,62 +333,96 @@ skip5:
 	VPSHUFD $216, X13, X13
 	VMOVQ X13, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_4x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS (BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y4
-	VBROADCASTSS (R8)(AX*1), Y5
+	VBROADCASTSS (R9)(AX*1), Y5
 	LONG $0x5055e2c4; BYTE $0xc4 // vpdpbusd ymm0, ymm5, ymm4
-	VBROADCASTSS (R9)(AX*1), Y6
+	VBROADCASTSS (R10)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xcc // vpdpbusd ymm1, ymm6, ymm4
-	VBROADCASTSS (R10)(AX*1), Y7
+	VBROADCASTSS (R11)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xd4 // vpdpbusd ymm2, ymm7, ymm4
-	VBROADCASTSS (R11)(AX*1), Y8
+	VBROADCASTSS (R12)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xdc // vpdpbusd ymm3, ymm8, ymm4
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -321,9 +435,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y13
 	VMOVUPS (AX), Y14
@@ -336,7 +450,7 @@ skip4:
 	VFMADD231PS Y13, Y3, Y6
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y14, Y7, Y14
 	VMAXPS Y15, Y7, Y15
@@ -347,8 +461,8 @@ skip4:
 	VMINPS Y15, Y7, Y15
 	VMINPS Y5, Y7, Y5
 	VMINPS Y6, Y7, Y6
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y14, Y14
 	VPACKSSDW Y14, Y14, Y14
@@ -378,28 +492,58 @@ skip5:
 	VPSHUFD $216, X6, X6
 	VMOVQ X6, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_5x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -407,39 +551,43 @@ tile1:
 	VMOVUPS (BX), Y3
 	VMOVUPS (BX), Y4
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xc5 // vpdpbusd ymm0, ymm6, ymm5
-	VBROADCASTSS (R9)(AX*1), Y7
+	VBROADCASTSS (R10)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xcd // vpdpbusd ymm1, ymm7, ymm5
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xd5 // vpdpbusd ymm2, ymm8, ymm5
-	VBROADCASTSS (R11)(AX*1), Y9
+	VBROADCASTSS (R12)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xdd // vpdpbusd ymm3, ymm9, ymm5
-	VBROADCASTSS (R12)(AX*1), Y10
+	VBROADCASTSS (R13)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xe5 // vpdpbusd ymm4, ymm10, ymm5
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VCVTDQ2PS Y4, Y4
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS (BX), Y11, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -455,9 +603,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y15
 	VFMADD231PS (BX), Y15, Y4
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y6
 	VMOVUPS (AX), Y7
@@ -472,7 +620,7 @@ skip4:
 	VFMADD231PS Y6, Y4, Y5
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y7, Y11, Y7
 	VMAXPS Y8, Y11, Y8
@@ -485,8 +633,8 @@ skip4:
 	VMINPS Y9, Y11, Y9
 	VMINPS Y10, Y11, Y10
 	VMINPS Y5, Y11, Y5
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y7
@@ -523,30 +671,60 @@ skip5:
 	VPSHUFD $216, X5, X5
 	VMOVQ X5, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_6x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -555,42 +733,46 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS (BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y6
-	VBROADCASTSS (R8)(AX*1), Y7
+	VBROADCASTSS (R9)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xc6 // vpdpbusd ymm0, ymm7, ymm6
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xce // vpdpbusd ymm1, ymm8, ymm6
-	VBROADCASTSS (R10)(AX*1), Y9
+	VBROADCASTSS (R11)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xd6 // vpdpbusd ymm2, ymm9, ymm6
-	VBROADCASTSS (R11)(AX*1), Y10
+	VBROADCASTSS (R12)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xde // vpdpbusd ymm3, ymm10, ymm6
-	VBROADCASTSS (R12)(AX*1), Y11
+	VBROADCASTSS (R13)(AX*1), Y11
 	LONG $0x5025e2c4; BYTE $0xe6 // vpdpbusd ymm4, ymm11, ymm6
-	VBROADCASTSS (R13)(AX*1), Y12
+	VBROADCASTSS (R14)(AX*1), Y12
 	LONG $0x501de2c4; BYTE $0xee // vpdpbusd ymm5, ymm12, ymm6
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -609,9 +791,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y9
 	VFMADD231PS (BX), Y9, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y10
 	VMOVUPS (AX), Y11
@@ -628,7 +810,7 @@ skip4:
 	VFMADD231PS Y10, Y5, Y15
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y11, Y7, Y11
 	VMAXPS Y12, Y7, Y12
@@ -643,8 +825,8 @@ skip4:
 	VMINPS Y13, Y7, Y13
 	VMINPS Y14, Y7, Y14
 	VMINPS Y15, Y7, Y15
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y11, Y11
 	VPACKSSDW Y11, Y11, Y11
@@ -688,32 +870,62 @@ skip5:
 	VPSHUFD $216, X15, X15
 	VMOVQ X15, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_7x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -723,33 +935,37 @@ tile1:
 	VMOVUPS (BX), Y5
 	VMOVUPS (BX), Y6
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xc7 // vpdpbusd ymm0, ymm8, ymm7
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xcf // vpdpbusd ymm1, ymm9, ymm7
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xd7 // vpdpbusd ymm2, ymm10, ymm7
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	LONG $0x5025e2c4; BYTE $0xdf // vpdpbusd ymm3, ymm11, ymm7
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	LONG $0x501de2c4; BYTE $0xe7 // vpdpbusd ymm4, ymm12, ymm7
-	VBROADCASTSS (R13)(AX*1), Y13
+	VBROADCASTSS (R14)(AX*1), Y13
 	LONG $0x5015e2c4; BYTE $0xef // vpdpbusd ymm5, ymm13, ymm7
-	VBROADCASTSS (R14)(AX*1), Y14
+	VBROADCASTSS (R15)(AX*1), Y14
 	LONG $0x500de2c4; BYTE $0xf7 // vpdpbusd ymm6, ymm14, ymm7
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -757,11 +973,11 @@ repeat3:
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y15
 	VFMADD231PS (BX), Y15, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -783,9 +999,9 @@ repeat3:
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y6
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y14
 	VMOVUPS (AX), Y7
@@ -804,7 +1020,7 @@ skip4:
 	VFMADD231PS Y14, Y6, Y12
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y13
 	VMAXPS Y7, Y13, Y7
 	VMAXPS Y15, Y13, Y15
@@ -821,8 +1037,8 @@ skip4:
 	VMINPS Y10, Y13, Y10
 	VMINPS Y11, Y13, Y11
 	VMINPS Y12, Y13, Y12
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y7, Y7
 	VPACKSSDW Y7, Y7, Y7
@@ -873,260 +1089,89 @@ skip5:
 	VPSHUFD $216, X12, X12
 	VMOVQ X12, (BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avxvnni_gemm_bytes_8x8(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	VMOVUPS (BX), Y4
-	VMOVUPS (BX), Y5
-	VMOVUPS (BX), Y6
-	VMOVUPS (BX), Y7
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Y8
-	VBROADCASTSS (R8)(AX*1), Y9
-	LONG $0x5035c2c4; BYTE $0xc0 // vpdpbusd ymm0, ymm9, ymm8
-	VBROADCASTSS (R9)(AX*1), Y10
-	LONG $0x502dc2c4; BYTE $0xc8 // vpdpbusd ymm1, ymm10, ymm8
-	VBROADCASTSS (R10)(AX*1), Y11
-	LONG $0x5025c2c4; BYTE $0xd0 // vpdpbusd ymm2, ymm11, ymm8
-	VBROADCASTSS (R11)(AX*1), Y12
-	LONG $0x501dc2c4; BYTE $0xd8 // vpdpbusd ymm3, ymm12, ymm8
-	VBROADCASTSS (R12)(AX*1), Y13
-	LONG $0x5015c2c4; BYTE $0xe0 // vpdpbusd ymm4, ymm13, ymm8
-	VBROADCASTSS (R13)(AX*1), Y14
-	LONG $0x500dc2c4; BYTE $0xe8 // vpdpbusd ymm5, ymm14, ymm8
-	VBROADCASTSS (R14)(AX*1), Y15
-	LONG $0x5005c2c4; BYTE $0xf0 // vpdpbusd ymm6, ymm15, ymm8
-	VBROADCASTSS (R15)(AX*1), Y9
-	LONG $0x5035c2c4; BYTE $0xf8 // vpdpbusd ymm7, ymm9, ymm8
-	ADDQ $4, AX
 	ADDQ $32, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-	VCVTDQ2PS Y4, Y4
-	VCVTDQ2PS Y5, Y5
-	VCVTDQ2PS Y6, Y6
-	VCVTDQ2PS Y7, Y7
-	MOVQ gemmArgs_rowParameters(DI), CX
-	CMPQ CX, $0
-	JEQ skip4
-	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Y10
-	VFMADD231PS (BX), Y10, Y0
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y11
-	VFMADD231PS (BX), Y11, Y1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y12
-	VFMADD231PS (BX), Y12, Y2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y13
-	VFMADD231PS (BX), Y13, Y3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y14
-	VFMADD231PS (BX), Y14, Y4
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y15
-	VFMADD231PS (BX), Y15, Y5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y9
-	VFMADD231PS (BX), Y9, Y6
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y8
-	VFMADD231PS (BX), Y8, Y7
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Y10
-	VMOVUPS (AX), Y11
-	VFMADD231PS Y10, Y0, Y11
-	VMOVUPS (AX), Y12
-	VFMADD231PS Y10, Y1, Y12
-	VMOVUPS (AX), Y13
-	VFMADD231PS Y10, Y2, Y13
-	VMOVUPS (AX), Y14
-	VFMADD231PS Y10, Y3, Y14
-	VMOVUPS (AX), Y15
-	VFMADD231PS Y10, Y4, Y15
-	VMOVUPS (AX), Y9
-	VFMADD231PS Y10, Y5, Y9
-	VMOVUPS (AX), Y8
-	VFMADD231PS Y10, Y6, Y8
-	VMOVUPS (AX), Y0
-	VFMADD231PS Y10, Y7, Y0
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip5
-	VBROADCASTSS (BX), Y1
-	VMAXPS Y11, Y1, Y11
-	VMAXPS Y12, Y1, Y12
-	VMAXPS Y13, Y1, Y13
-	VMAXPS Y14, Y1, Y14
-	VMAXPS Y15, Y1, Y15
-	VMAXPS Y9, Y1, Y9
-	VMAXPS Y8, Y1, Y8
-	VMAXPS Y0, Y1, Y0
-	VBROADCASTSS 4(BX), Y1
-	VMINPS Y11, Y1, Y11
-	VMINPS Y12, Y1, Y12
-	VMINPS Y13, Y1, Y13
-	VMINPS Y14, Y1, Y14
-	VMINPS Y15, Y1, Y15
-	VMINPS Y9, Y1, Y9
-	VMINPS Y8, Y1, Y8
-	VMINPS Y0, Y1, Y0
-skip5:
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VCVTTPS2DQ Y11, Y11
-	VPACKSSDW Y11, Y11, Y11
-	VEXTRACTI128 $1, Y11, X2
-	VPACKUSWB X2, X11, X11
-	VPSHUFD $216, X11, X11
-	VMOVQ X11, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y12, Y12
-	VPACKSSDW Y12, Y12, Y12
-	VEXTRACTI128 $1, Y12, X3
-	VPACKUSWB X3, X12, X12
-	VPSHUFD $216, X12, X12
-	VMOVQ X12, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y13, Y13
-	VPACKSSDW Y13, Y13, Y13
-	VEXTRACTI128 $1, Y13, X4
-	VPACKUSWB X4, X13, X13
-	VPSHUFD $216, X13, X13
-	VMOVQ X13, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y14, Y14
-	VPACKSSDW Y14, Y14, Y14
-	VEXTRACTI128 $1, Y14, X5
-	VPACKUSWB X5, X14, X14
-	VPSHUFD $216, X14, X14
-	VMOVQ X14, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y15, Y15
-	VPACKSSDW Y15, Y15, Y15
-	VEXTRACTI128 $1, Y15, X6
-	VPACKUSWB X6, X15, X15
-	VPSHUFD $216, X15, X15
-	VMOVQ X15, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y9, Y9
-	VPACKSSDW Y9, Y9, Y9
-	VEXTRACTI128 $1, Y9, X7
-	VPACKUSWB X7, X9, X9
-	VPSHUFD $216, X9, X9
-	VMOVQ X9, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y8, Y8
-	VPACKSSDW Y8, Y8, Y8
-	VEXTRACTI128 $1, Y8, X10
-	VPACKUSWB X10, X8, X8
-	VPSHUFD $216, X8, X8
-	VMOVQ X8, (BX)
-	ADDQ CX, BX
-	VCVTTPS2DQ Y0, Y0
-	VPACKSSDW Y0, Y0, Y0
-	VEXTRACTI128 $1, Y0, X1
-	VPACKUSWB X1, X0, X0
-	VPSHUFD $216, X0, X0
-	VMOVQ X0, (BX)
-	ADDQ CX, BX
+	ADDQ $8, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	LONG $0x505de2c4; BYTE $0xc2 // vpdpbusd ymm0, ymm4, ymm2
 	LONG $0x505de2c4; BYTE $0xcb // vpdpbusd ymm1, ymm4, ymm3
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y5
 	VFMADD231PS (BX), Y5, Y0
 	VFMADD231PS 32(BX), Y5, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y6
 	VMOVUPS (AX), Y7
@@ -1136,15 +1181,15 @@ skip4:
 	VFMADD231PS Y8, Y1, Y9
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y7, Y10, Y7
 	VMAXPS Y9, Y10, Y9
 	VBROADCASTSS 4(BX), Y10
 	VMINPS Y7, Y10, Y7
 	VMINPS Y9, Y10, Y9
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y7, Y7
 	VCVTTPS2DQ Y9, Y9
@@ -1154,57 +1199,91 @@ skip5:
 	VPSHUFD $216, X7, X7
 	VMOVUPS X7, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xc4 // vpdpbusd ymm0, ymm6, ymm4
 	LONG $0x504de2c4; BYTE $0xcd // vpdpbusd ymm1, ymm6, ymm5
-	VBROADCASTSS (R9)(AX*1), Y7
+	VBROADCASTSS (R10)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xd4 // vpdpbusd ymm2, ymm7, ymm4
 	LONG $0x5045e2c4; BYTE $0xdd // vpdpbusd ymm3, ymm7, ymm5
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y8
 	VFMADD231PS (BX), Y8, Y0
 	VFMADD231PS 32(BX), Y8, Y1
@@ -1213,9 +1292,9 @@ repeat3:
 	VFMADD231PS (BX), Y9, Y2
 	VFMADD231PS 32(BX), Y9, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y10
 	VMOVUPS (AX), Y11
@@ -1229,7 +1308,7 @@ skip4:
 	VFMADD231PS Y13, Y3, Y15
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y11, Y6, Y11
 	VMAXPS Y14, Y6, Y14
@@ -1240,8 +1319,8 @@ skip4:
 	VMINPS Y14, Y6, Y14
 	VMINPS Y12, Y6, Y12
 	VMINPS Y15, Y6, Y15
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y11, Y11
 	VCVTTPS2DQ Y14, Y14
@@ -1259,24 +1338,54 @@ skip5:
 	VPSHUFD $216, X12, X12
 	VMOVUPS X12, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1285,40 +1394,44 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xc6 // vpdpbusd ymm0, ymm8, ymm6
 	LONG $0x503de2c4; BYTE $0xcf // vpdpbusd ymm1, ymm8, ymm7
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xd6 // vpdpbusd ymm2, ymm9, ymm6
 	LONG $0x5035e2c4; BYTE $0xdf // vpdpbusd ymm3, ymm9, ymm7
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xe6 // vpdpbusd ymm4, ymm10, ymm6
 	LONG $0x502de2c4; BYTE $0xef // vpdpbusd ymm5, ymm10, ymm7
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS (BX), Y11, Y0
 	VFMADD231PS 32(BX), Y11, Y1
@@ -1331,9 +1444,9 @@ repeat3:
 	VFMADD231PS (BX), Y13, Y4
 	VFMADD231PS 32(BX), Y13, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y14
 	VMOVUPS (AX), Y15
@@ -1351,7 +1464,7 @@ skip4:
 	VFMADD231PS Y10, Y5, Y11
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y15, Y12, Y15
 	VMAXPS Y6, Y12, Y6
@@ -1366,8 +1479,8 @@ skip4:
 	VMINPS Y7, Y12, Y7
 	VMINPS Y9, Y12, Y9
 	VMINPS Y11, Y12, Y11
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y15, Y15
 	VCVTTPS2DQ Y6, Y6
@@ -1393,26 +1506,56 @@ skip5:
 	VPSHUFD $216, X9, X9
 	VMOVUPS X9, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1423,32 +1566,36 @@ tile1:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y10
+	VBROADCASTSS (R9)(AX*1), Y10
 	LONG $0x502dc2c4; BYTE $0xc0 // vpdpbusd ymm0, ymm10, ymm8
 	LONG $0x502dc2c4; BYTE $0xc9 // vpdpbusd ymm1, ymm10, ymm9
-	VBROADCASTSS (R9)(AX*1), Y11
+	VBROADCASTSS (R10)(AX*1), Y11
 	LONG $0x5025c2c4; BYTE $0xd0 // vpdpbusd ymm2, ymm11, ymm8
 	LONG $0x5025c2c4; BYTE $0xd9 // vpdpbusd ymm3, ymm11, ymm9
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	LONG $0x501dc2c4; BYTE $0xe0 // vpdpbusd ymm4, ymm12, ymm8
 	LONG $0x501dc2c4; BYTE $0xe9 // vpdpbusd ymm5, ymm12, ymm9
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	LONG $0x5015c2c4; BYTE $0xf0 // vpdpbusd ymm6, ymm13, ymm8
 	LONG $0x5015c2c4; BYTE $0xf9 // vpdpbusd ymm7, ymm13, ymm9
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -1457,11 +1604,11 @@ repeat3:
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VCVTDQ2PS Y7, Y7
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y0
 	VFMADD231PS 32(BX), Y14, Y1
@@ -1478,9 +1625,9 @@ repeat3:
 	VFMADD231PS (BX), Y11, Y6
 	VFMADD231PS 32(BX), Y11, Y7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y12
 	VMOVUPS (AX), Y13
@@ -1502,7 +1649,7 @@ skip4:
 	VFMADD231PS Y15, Y7, Y2
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y4
 	VMAXPS Y13, Y4, Y13
 	VMAXPS Y10, Y4, Y10
@@ -1521,8 +1668,8 @@ skip4:
 	VMINPS Y0, Y4, Y0
 	VMINPS Y14, Y4, Y14
 	VMINPS Y2, Y4, Y2
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y13, Y13
 	VCVTTPS2DQ Y10, Y10
@@ -1556,28 +1703,58 @@ skip5:
 	VPSHUFD $216, X14, X14
 	VMOVUPS X14, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1590,35 +1767,39 @@ tile1:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	LONG $0x501dc2c4; BYTE $0xc2 // vpdpbusd ymm0, ymm12, ymm10
 	LONG $0x501dc2c4; BYTE $0xcb // vpdpbusd ymm1, ymm12, ymm11
-	VBROADCASTSS (R9)(AX*1), Y13
+	VBROADCASTSS (R10)(AX*1), Y13
 	LONG $0x5015c2c4; BYTE $0xd2 // vpdpbusd ymm2, ymm13, ymm10
 	LONG $0x5015c2c4; BYTE $0xdb // vpdpbusd ymm3, ymm13, ymm11
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	LONG $0x500dc2c4; BYTE $0xe2 // vpdpbusd ymm4, ymm14, ymm10
 	LONG $0x500dc2c4; BYTE $0xeb // vpdpbusd ymm5, ymm14, ymm11
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	LONG $0x5005c2c4; BYTE $0xf2 // vpdpbusd ymm6, ymm15, ymm10
 	LONG $0x5005c2c4; BYTE $0xfb // vpdpbusd ymm7, ymm15, ymm11
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	LONG $0x501d42c4; BYTE $0xc2 // vpdpbusd ymm8, ymm12, ymm10
 	LONG $0x501d42c4; BYTE $0xcb // vpdpbusd ymm9, ymm12, ymm11
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -1629,11 +1810,11 @@ repeat3:
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VCVTDQ2PS Y9, Y9
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y0
 	VFMADD231PS 32(BX), Y13, Y1
@@ -1654,9 +1835,9 @@ repeat3:
 	VFMADD231PS (BX), Y10, Y8
 	VFMADD231PS 32(BX), Y10, Y9
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y11
 	VMOVUPS (AX), Y13
@@ -1682,7 +1863,7 @@ skip4:
 	VFMADD231PS Y0, Y9, Y11
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y1
 	VMAXPS Y13, Y1, Y13
 	VMAXPS Y2, Y1, Y2
@@ -1705,8 +1886,8 @@ skip4:
 	VMINPS Y8, Y1, Y8
 	VMINPS Y10, Y1, Y10
 	VMINPS Y11, Y1, Y11
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y13, Y13
 	VCVTTPS2DQ Y2, Y2
@@ -1748,30 +1929,60 @@ skip5:
 	VPSHUFD $216, X10, X10
 	VMOVUPS X10, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_bytes_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -1786,38 +1997,42 @@ tile1:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y12
 	VMOVUPS 32(BX), Y13
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	LONG $0x500dc2c4; BYTE $0xc4 // vpdpbusd ymm0, ymm14, ymm12
 	LONG $0x500dc2c4; BYTE $0xcd // vpdpbusd ymm1, ymm14, ymm13
-	VBROADCASTSS (R9)(AX*1), Y15
+	VBROADCASTSS (R10)(AX*1), Y15
 	LONG $0x5005c2c4; BYTE $0xd4 // vpdpbusd ymm2, ymm15, ymm12
 	LONG $0x5005c2c4; BYTE $0xdd // vpdpbusd ymm3, ymm15, ymm13
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	LONG $0x500dc2c4; BYTE $0xe4 // vpdpbusd ymm4, ymm14, ymm12
 	LONG $0x500dc2c4; BYTE $0xed // vpdpbusd ymm5, ymm14, ymm13
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	LONG $0x5005c2c4; BYTE $0xf4 // vpdpbusd ymm6, ymm15, ymm12
 	LONG $0x5005c2c4; BYTE $0xfd // vpdpbusd ymm7, ymm15, ymm13
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	LONG $0x500d42c4; BYTE $0xc4 // vpdpbusd ymm8, ymm14, ymm12
 	LONG $0x500d42c4; BYTE $0xcd // vpdpbusd ymm9, ymm14, ymm13
-	VBROADCASTSS (R13)(AX*1), Y15
+	VBROADCASTSS (R14)(AX*1), Y15
 	LONG $0x500542c4; BYTE $0xd4 // vpdpbusd ymm10, ymm15, ymm12
 	LONG $0x500542c4; BYTE $0xdd // vpdpbusd ymm11, ymm15, ymm13
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -1830,11 +2045,11 @@ repeat3:
 	VCVTDQ2PS Y9, Y9
 	VCVTDQ2PS Y10, Y10
 	VCVTDQ2PS Y11, Y11
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	CMPQ CX, $0
-	JEQ skip4
+	JEQ skip5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y0
 	VFMADD231PS 32(BX), Y14, Y1
@@ -1859,9 +2074,9 @@ repeat3:
 	VFMADD231PS (BX), Y15, Y10
 	VFMADD231PS 32(BX), Y15, Y11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-skip4:
-	MOVQ gemmArgs_offsets(DI), AX
+	MOVQ CX, gemmArgs_parameterRow(DI)
+skip5:
+	MOVQ gemmArgs_offsetRow(DI), AX
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y12
 	VMOVUPS (AX), Y13
@@ -1891,7 +2106,7 @@ skip4:
 	VFMADD231PS Y6, Y11, Y5
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip5
+	JEQ skip6
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y13, Y7, Y13
 	VMAXPS Y8, Y7, Y8
@@ -1918,8 +2133,8 @@ skip4:
 	VMINPS Y3, Y7, Y3
 	VMINPS Y4, Y7, Y4
 	VMINPS Y5, Y7, Y5
-skip5:
-	MOVQ gemmArgs_c(DI), BX
+skip6:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VCVTTPS2DQ Y13, Y13
 	VCVTTPS2DQ Y8, Y8
@@ -1969,105 +2184,173 @@ skip5:
 	VPSHUFD $216, X4, X4
 	VMOVUPS X4, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $16, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_1x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y1
-	VBROADCASTSS (R8)(AX*1), Y2
+	VBROADCASTSS (R9)(AX*1), Y2
 	LONG $0x506de2c4; BYTE $0xc1 // vpdpbusd ymm0, ymm2, ymm1
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	MOVQ gemmArgs_scales(DI), BX
 	VMOVUPS (BX), Y3
 	VMULPS Y3, Y0, Y0
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y4
 	VFMADD231PS (BX), Y4, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y5
 	VMOVUPS (AX), Y6
 	VFMADD231PS Y5, Y0, Y6
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y7
 	VMAXPS Y6, Y7, Y6
 	VBROADCASTSS 4(BX), Y7
 	VMINPS Y6, Y7, Y6
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y6, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_2x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y2
-	VBROADCASTSS (R8)(AX*1), Y3
+	VBROADCASTSS (R9)(AX*1), Y3
 	LONG $0x5065e2c4; BYTE $0xc2 // vpdpbusd ymm0, ymm3, ymm2
-	VBROADCASTSS (R9)(AX*1), Y4
+	VBROADCASTSS (R10)(AX*1), Y4
 	LONG $0x505de2c4; BYTE $0xca // vpdpbusd ymm1, ymm4, ymm2
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ gemmArgs_scales(DI), BX
@@ -2075,15 +2358,15 @@ repeat3:
 	VMULPS Y5, Y0, Y0
 	VMULPS Y5, Y1, Y1
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y8
 	VMOVUPS (AX), Y9
 	VFMADD231PS Y8, Y0, Y9
@@ -2094,66 +2377,100 @@ repeat3:
 	VFMADD231PS Y10, Y1, Y11
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y12
 	VMAXPS Y9, Y12, Y9
 	VMAXPS Y11, Y12, Y11
 	VBROADCASTSS 4(BX), Y12
 	VMINPS Y9, Y12, Y9
 	VMINPS Y11, Y12, Y11
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y9, (BX)
 	ADDQ CX, BX
 	VMOVUPS Y11, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_3x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	LONG $0x505de2c4; BYTE $0xc3 // vpdpbusd ymm0, ymm4, ymm3
-	VBROADCASTSS (R9)(AX*1), Y5
+	VBROADCASTSS (R10)(AX*1), Y5
 	LONG $0x5055e2c4; BYTE $0xcb // vpdpbusd ymm1, ymm5, ymm3
-	VBROADCASTSS (R10)(AX*1), Y6
+	VBROADCASTSS (R11)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xd3 // vpdpbusd ymm2, ymm6, ymm3
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2163,7 +2480,7 @@ repeat3:
 	VMULPS Y7, Y1, Y1
 	VMULPS Y7, Y2, Y2
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y8
 	VFMADD231PS (BX), Y8, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2173,8 +2490,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y2
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y11
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y11, Y0, Y12
@@ -2190,11 +2507,11 @@ repeat3:
 	VFMADD231PS Y15, Y2, Y4
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y5
 	VMAXPS Y12, Y5, Y12
 	VMAXPS Y14, Y5, Y14
@@ -2203,8 +2520,8 @@ repeat3:
 	VMINPS Y12, Y5, Y12
 	VMINPS Y14, Y5, Y14
 	VMINPS Y4, Y5, Y4
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	ADDQ CX, BX
@@ -2212,53 +2529,87 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y4, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_4x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS (BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y4
-	VBROADCASTSS (R8)(AX*1), Y5
+	VBROADCASTSS (R9)(AX*1), Y5
 	LONG $0x5055e2c4; BYTE $0xc4 // vpdpbusd ymm0, ymm5, ymm4
-	VBROADCASTSS (R9)(AX*1), Y6
+	VBROADCASTSS (R10)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xcc // vpdpbusd ymm1, ymm6, ymm4
-	VBROADCASTSS (R10)(AX*1), Y7
+	VBROADCASTSS (R11)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xd4 // vpdpbusd ymm2, ymm7, ymm4
-	VBROADCASTSS (R11)(AX*1), Y8
+	VBROADCASTSS (R12)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xdc // vpdpbusd ymm3, ymm8, ymm4
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2270,7 +2621,7 @@ repeat3:
 	VMULPS Y9, Y2, Y2
 	VMULPS Y9, Y3, Y3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2283,8 +2634,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y14
 	VMOVUPS (AX), Y15
 	VFMADD231PS Y14, Y0, Y15
@@ -2305,11 +2656,11 @@ repeat3:
 	VFMADD231PS Y4, Y3, Y9
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y15, Y10, Y15
 	VMAXPS Y6, Y10, Y6
@@ -2320,8 +2671,8 @@ repeat3:
 	VMINPS Y6, Y10, Y6
 	VMINPS Y8, Y10, Y8
 	VMINPS Y9, Y10, Y9
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y15, (BX)
 	ADDQ CX, BX
@@ -2331,28 +2682,58 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y9, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_5x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -2360,29 +2741,33 @@ tile1:
 	VMOVUPS (BX), Y3
 	VMOVUPS (BX), Y4
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xc5 // vpdpbusd ymm0, ymm6, ymm5
-	VBROADCASTSS (R9)(AX*1), Y7
+	VBROADCASTSS (R10)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xcd // vpdpbusd ymm1, ymm7, ymm5
-	VBROADCASTSS (R10)(AX*1), Y8
+	VBROADCASTSS (R11)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xd5 // vpdpbusd ymm2, ymm8, ymm5
-	VBROADCASTSS (R11)(AX*1), Y9
+	VBROADCASTSS (R12)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xdd // vpdpbusd ymm3, ymm9, ymm5
-	VBROADCASTSS (R12)(AX*1), Y10
+	VBROADCASTSS (R13)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xe5 // vpdpbusd ymm4, ymm10, ymm5
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2396,7 +2781,7 @@ repeat3:
 	VMULPS Y11, Y3, Y3
 	VMULPS Y11, Y4, Y4
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2412,8 +2797,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y6
 	VFMADD231PS (BX), Y6, Y4
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y7
 	VMOVUPS (AX), Y8
 	VFMADD231PS Y7, Y0, Y8
@@ -2439,11 +2824,11 @@ repeat3:
 	VFMADD231PS Y14, Y4, Y15
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y8, Y6, Y8
 	VMAXPS Y10, Y6, Y10
@@ -2456,8 +2841,8 @@ repeat3:
 	VMINPS Y11, Y6, Y11
 	VMINPS Y13, Y6, Y13
 	VMINPS Y15, Y6, Y15
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y8, (BX)
 	ADDQ CX, BX
@@ -2469,30 +2854,60 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y15, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_6x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -2501,31 +2916,35 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS (BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y6
-	VBROADCASTSS (R8)(AX*1), Y7
+	VBROADCASTSS (R9)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xc6 // vpdpbusd ymm0, ymm7, ymm6
-	VBROADCASTSS (R9)(AX*1), Y8
+	VBROADCASTSS (R10)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xce // vpdpbusd ymm1, ymm8, ymm6
-	VBROADCASTSS (R10)(AX*1), Y9
+	VBROADCASTSS (R11)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xd6 // vpdpbusd ymm2, ymm9, ymm6
-	VBROADCASTSS (R11)(AX*1), Y10
+	VBROADCASTSS (R12)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xde // vpdpbusd ymm3, ymm10, ymm6
-	VBROADCASTSS (R12)(AX*1), Y11
+	VBROADCASTSS (R13)(AX*1), Y11
 	LONG $0x5025e2c4; BYTE $0xe6 // vpdpbusd ymm4, ymm11, ymm6
-	VBROADCASTSS (R13)(AX*1), Y12
+	VBROADCASTSS (R14)(AX*1), Y12
 	LONG $0x501de2c4; BYTE $0xee // vpdpbusd ymm5, ymm12, ymm6
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2541,7 +2960,7 @@ repeat3:
 	VMULPS Y13, Y4, Y4
 	VMULPS Y13, Y5, Y5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2560,8 +2979,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y11
 	VMOVUPS (AX), Y12
 	VFMADD231PS Y11, Y0, Y12
@@ -2592,11 +3011,11 @@ repeat3:
 	VFMADD231PS Y0, Y5, Y11
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y1
 	VMAXPS Y12, Y1, Y12
 	VMAXPS Y13, Y1, Y13
@@ -2611,8 +3030,8 @@ repeat3:
 	VMINPS Y8, Y1, Y8
 	VMINPS Y10, Y1, Y10
 	VMINPS Y11, Y1, Y11
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y12, (BX)
 	ADDQ CX, BX
@@ -2626,32 +3045,62 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y11, (BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_7x8(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
+	MOVLQSX 20(R8), R14
 	ADDQ BX, R14
+	MOVLQSX 24(R8), R15
+	ADDQ BX, R15
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS (BX), Y1
@@ -2661,33 +3110,37 @@ tile1:
 	VMOVUPS (BX), Y5
 	VMOVUPS (BX), Y6
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xc7 // vpdpbusd ymm0, ymm8, ymm7
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xcf // vpdpbusd ymm1, ymm9, ymm7
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xd7 // vpdpbusd ymm2, ymm10, ymm7
-	VBROADCASTSS (R11)(AX*1), Y11
+	VBROADCASTSS (R12)(AX*1), Y11
 	LONG $0x5025e2c4; BYTE $0xdf // vpdpbusd ymm3, ymm11, ymm7
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	LONG $0x501de2c4; BYTE $0xe7 // vpdpbusd ymm4, ymm12, ymm7
-	VBROADCASTSS (R13)(AX*1), Y13
+	VBROADCASTSS (R14)(AX*1), Y13
 	LONG $0x5015e2c4; BYTE $0xef // vpdpbusd ymm5, ymm13, ymm7
-	VBROADCASTSS (R14)(AX*1), Y14
+	VBROADCASTSS (R15)(AX*1), Y14
 	LONG $0x500de2c4; BYTE $0xf7 // vpdpbusd ymm6, ymm14, ymm7
 	ADDQ $4, AX
 	ADDQ $32, BX
+	PREFETCHT1 (SI)
+	ADDQ $32, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2705,7 +3158,7 @@ repeat3:
 	VMULPS Y15, Y5, Y5
 	VMULPS Y15, Y6, Y6
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y8
 	VFMADD231PS (BX), Y8, Y0
 	ADDQ gemmArgs_rowStride(DI), CX
@@ -2727,8 +3180,8 @@ repeat3:
 	VBROADCASTSS 4(CX), Y14
 	VFMADD231PS (BX), Y14, Y6
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y7
 	VMOVUPS (AX), Y15
 	VFMADD231PS Y7, Y0, Y15
@@ -2764,11 +3217,11 @@ repeat3:
 	VFMADD231PS Y8, Y6, Y2
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y10
 	VMAXPS Y15, Y10, Y15
 	VMAXPS Y9, Y10, Y9
@@ -2785,8 +3238,8 @@ repeat3:
 	VMINPS Y0, Y10, Y0
 	VMINPS Y1, Y10, Y1
 	VMINPS Y2, Y10, Y2
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y15, (BX)
 	ADDQ CX, BX
@@ -2802,236 +3255,75 @@ skip4:
 	ADDQ CX, BX
 	VMOVUPS Y2, (BX)
 	ADDQ CX, BX
-	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $28, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
-	VZEROUPPER
-	RET
-
-TEXT ·avxvnni_gemm_floats_8x8(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
-	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
-	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
-	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
-	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
-	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
-	ADDQ BX, R13
-	MOVLQSX 24(SI), R14
-	ADDQ BX, R14
-	MOVLQSX 28(SI), R15
-	ADDQ BX, R15
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $28, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
 	MOVQ gemmArgs_base(DI), BX
-	VMOVUPS (BX), Y0
-	VMOVUPS (BX), Y1
-	VMOVUPS (BX), Y2
-	VMOVUPS (BX), Y3
-	VMOVUPS (BX), Y4
-	VMOVUPS (BX), Y5
-	VMOVUPS (BX), Y6
-	VMOVUPS (BX), Y7
-	MOVQ gemmArgs_b(DI), BX
-	MOVQ gemmArgs_segments(DI), DX
-segment2:
-	MOVLQSX (DX), AX
-	MOVQ gemmArgs_steps(DI), CX
-repeat3:
-	VMOVUPS (BX), Y8
-	VBROADCASTSS (R8)(AX*1), Y9
-	LONG $0x5035c2c4; BYTE $0xc0 // vpdpbusd ymm0, ymm9, ymm8
-	VBROADCASTSS (R9)(AX*1), Y10
-	LONG $0x502dc2c4; BYTE $0xc8 // vpdpbusd ymm1, ymm10, ymm8
-	VBROADCASTSS (R10)(AX*1), Y11
-	LONG $0x5025c2c4; BYTE $0xd0 // vpdpbusd ymm2, ymm11, ymm8
-	VBROADCASTSS (R11)(AX*1), Y12
-	LONG $0x501dc2c4; BYTE $0xd8 // vpdpbusd ymm3, ymm12, ymm8
-	VBROADCASTSS (R12)(AX*1), Y13
-	LONG $0x5015c2c4; BYTE $0xe0 // vpdpbusd ymm4, ymm13, ymm8
-	VBROADCASTSS (R13)(AX*1), Y14
-	LONG $0x500dc2c4; BYTE $0xe8 // vpdpbusd ymm5, ymm14, ymm8
-	VBROADCASTSS (R14)(AX*1), Y15
-	LONG $0x5005c2c4; BYTE $0xf0 // vpdpbusd ymm6, ymm15, ymm8
-	VBROADCASTSS (R15)(AX*1), Y9
-	LONG $0x5035c2c4; BYTE $0xf8 // vpdpbusd ymm7, ymm9, ymm8
-	ADDQ $4, AX
 	ADDQ $32, BX
-	DECQ CX
-	JNE repeat3
-	ADDQ $4, DX
-	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
-	VCVTDQ2PS Y0, Y0
-	VCVTDQ2PS Y1, Y1
-	VCVTDQ2PS Y2, Y2
-	VCVTDQ2PS Y3, Y3
-	VCVTDQ2PS Y4, Y4
-	VCVTDQ2PS Y5, Y5
-	VCVTDQ2PS Y6, Y6
-	VCVTDQ2PS Y7, Y7
+	MOVQ BX, gemmArgs_base(DI)
 	MOVQ gemmArgs_scales(DI), BX
-	VMOVUPS (BX), Y10
-	VMULPS Y10, Y0, Y0
-	VMULPS Y10, Y1, Y1
-	VMULPS Y10, Y2, Y2
-	VMULPS Y10, Y3, Y3
-	VMULPS Y10, Y4, Y4
-	VMULPS Y10, Y5, Y5
-	VMULPS Y10, Y6, Y6
-	VMULPS Y10, Y7, Y7
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_scales(DI)
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS 4(CX), Y11
-	VFMADD231PS (BX), Y11, Y0
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y12
-	VFMADD231PS (BX), Y12, Y1
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y13
-	VFMADD231PS (BX), Y13, Y2
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y14
-	VFMADD231PS (BX), Y14, Y3
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y15
-	VFMADD231PS (BX), Y15, Y4
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y9
-	VFMADD231PS (BX), Y9, Y5
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y8
-	VFMADD231PS (BX), Y8, Y6
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS 4(CX), Y10
-	VFMADD231PS (BX), Y10, Y7
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
-	VBROADCASTSS (CX), Y11
-	VMOVUPS (AX), Y12
-	VFMADD231PS Y11, Y0, Y12
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y13
-	VMOVUPS (AX), Y14
-	VFMADD231PS Y13, Y1, Y14
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y15
-	VMOVUPS (AX), Y9
-	VFMADD231PS Y15, Y2, Y9
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y8
-	VMOVUPS (AX), Y10
-	VFMADD231PS Y8, Y3, Y10
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y0
-	VMOVUPS (AX), Y11
-	VFMADD231PS Y0, Y4, Y11
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y1
-	VMOVUPS (AX), Y13
-	VFMADD231PS Y1, Y5, Y13
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y2
-	VMOVUPS (AX), Y15
-	VFMADD231PS Y2, Y6, Y15
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	VBROADCASTSS (CX), Y3
-	VMOVUPS (AX), Y8
-	VFMADD231PS Y3, Y7, Y8
-	ADDQ gemmArgs_offsetStride(DI), AX
-	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
-	MOVQ gemmArgs_clamp(DI), BX
-	CMPQ BX, $0
-	JEQ skip4
-	VBROADCASTSS (BX), Y4
-	VMAXPS Y12, Y4, Y12
-	VMAXPS Y14, Y4, Y14
-	VMAXPS Y9, Y4, Y9
-	VMAXPS Y10, Y4, Y10
-	VMAXPS Y11, Y4, Y11
-	VMAXPS Y13, Y4, Y13
-	VMAXPS Y15, Y4, Y15
-	VMAXPS Y8, Y4, Y8
-	VBROADCASTSS 4(BX), Y4
-	VMINPS Y12, Y4, Y12
-	VMINPS Y14, Y4, Y14
-	VMINPS Y9, Y4, Y9
-	VMINPS Y10, Y4, Y10
-	VMINPS Y11, Y4, Y11
-	VMINPS Y13, Y4, Y13
-	VMINPS Y15, Y4, Y15
-	VMINPS Y8, Y4, Y8
-skip4:
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, gemmArgs_offsets(DI)
 	MOVQ gemmArgs_c(DI), BX
-	MOVQ gemmArgs_stride(DI), CX
-	VMOVUPS Y12, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y14, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y9, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y10, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y11, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y13, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y15, (BX)
-	ADDQ CX, BX
-	VMOVUPS Y8, (BX)
-	ADDQ CX, BX
+	ADDQ $32, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $32, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_1x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
+	MOVLQSX (R8), R9
+	ADDQ BX, R9
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
-	VBROADCASTSS (R8)(AX*1), Y4
+	VBROADCASTSS (R9)(AX*1), Y4
 	LONG $0x505de2c4; BYTE $0xc2 // vpdpbusd ymm0, ymm4, ymm2
 	LONG $0x505de2c4; BYTE $0xcb // vpdpbusd ymm1, ymm4, ymm3
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ gemmArgs_scales(DI), BX
@@ -3040,13 +3332,13 @@ repeat3:
 	VMOVUPS 32(BX), Y6
 	VMULPS Y6, Y1, Y1
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS (BX), Y7, Y0
 	VFMADD231PS 32(BX), Y7, Y1
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y8
 	VMOVUPS (AX), Y9
 	VFMADD231PS Y8, Y0, Y9
@@ -3054,65 +3346,99 @@ repeat3:
 	VFMADD231PS Y8, Y1, Y10
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y11
 	VMAXPS Y9, Y11, Y9
 	VMAXPS Y10, Y11, Y10
 	VBROADCASTSS 4(BX), Y11
 	VMINPS Y9, Y11, Y9
 	VMINPS Y10, Y11, Y10
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y9, (BX)
 	VMOVUPS Y10, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $4, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $4, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_2x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
+	MOVLQSX 4(R8), R10
+	ADDQ BX, R10
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
-	VBROADCASTSS (R8)(AX*1), Y6
+	VBROADCASTSS (R9)(AX*1), Y6
 	LONG $0x504de2c4; BYTE $0xc4 // vpdpbusd ymm0, ymm6, ymm4
 	LONG $0x504de2c4; BYTE $0xcd // vpdpbusd ymm1, ymm6, ymm5
-	VBROADCASTSS (R9)(AX*1), Y7
+	VBROADCASTSS (R10)(AX*1), Y7
 	LONG $0x5045e2c4; BYTE $0xd4 // vpdpbusd ymm2, ymm7, ymm4
 	LONG $0x5045e2c4; BYTE $0xdd // vpdpbusd ymm3, ymm7, ymm5
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3125,7 +3451,7 @@ repeat3:
 	VMULPS Y9, Y1, Y1
 	VMULPS Y9, Y3, Y3
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y0
 	VFMADD231PS 32(BX), Y10, Y1
@@ -3134,8 +3460,8 @@ repeat3:
 	VFMADD231PS (BX), Y11, Y2
 	VFMADD231PS 32(BX), Y11, Y3
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y12
 	VMOVUPS (AX), Y13
 	VFMADD231PS Y12, Y0, Y13
@@ -3150,11 +3476,11 @@ repeat3:
 	VFMADD231PS Y15, Y3, Y7
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y4
 	VMAXPS Y13, Y4, Y13
 	VMAXPS Y14, Y4, Y14
@@ -3165,8 +3491,8 @@ repeat3:
 	VMINPS Y14, Y4, Y14
 	VMINPS Y6, Y4, Y6
 	VMINPS Y7, Y4, Y7
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y13, (BX)
 	VMOVUPS Y14, 32(BX)
@@ -3174,24 +3500,54 @@ skip4:
 	VMOVUPS Y6, (BX)
 	VMOVUPS Y7, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $8, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $8, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_3x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
+	MOVLQSX 8(R8), R11
+	ADDQ BX, R11
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -3200,29 +3556,33 @@ tile1:
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
-	VBROADCASTSS (R8)(AX*1), Y8
+	VBROADCASTSS (R9)(AX*1), Y8
 	LONG $0x503de2c4; BYTE $0xc6 // vpdpbusd ymm0, ymm8, ymm6
 	LONG $0x503de2c4; BYTE $0xcf // vpdpbusd ymm1, ymm8, ymm7
-	VBROADCASTSS (R9)(AX*1), Y9
+	VBROADCASTSS (R10)(AX*1), Y9
 	LONG $0x5035e2c4; BYTE $0xd6 // vpdpbusd ymm2, ymm9, ymm6
 	LONG $0x5035e2c4; BYTE $0xdf // vpdpbusd ymm3, ymm9, ymm7
-	VBROADCASTSS (R10)(AX*1), Y10
+	VBROADCASTSS (R11)(AX*1), Y10
 	LONG $0x502de2c4; BYTE $0xe6 // vpdpbusd ymm4, ymm10, ymm6
 	LONG $0x502de2c4; BYTE $0xef // vpdpbusd ymm5, ymm10, ymm7
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3239,7 +3599,7 @@ repeat3:
 	VMULPS Y12, Y3, Y3
 	VMULPS Y12, Y5, Y5
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y13
 	VFMADD231PS (BX), Y13, Y0
 	VFMADD231PS 32(BX), Y13, Y1
@@ -3252,8 +3612,8 @@ repeat3:
 	VFMADD231PS (BX), Y15, Y4
 	VFMADD231PS 32(BX), Y15, Y5
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y8
 	VMOVUPS (AX), Y9
 	VFMADD231PS Y8, Y0, Y9
@@ -3275,11 +3635,11 @@ repeat3:
 	VFMADD231PS Y12, Y5, Y14
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y15
 	VMAXPS Y9, Y15, Y9
 	VMAXPS Y10, Y15, Y10
@@ -3294,8 +3654,8 @@ repeat3:
 	VMINPS Y11, Y15, Y11
 	VMINPS Y13, Y15, Y13
 	VMINPS Y14, Y15, Y14
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y9, (BX)
 	VMOVUPS Y10, 32(BX)
@@ -3306,26 +3666,56 @@ skip4:
 	VMOVUPS Y13, (BX)
 	VMOVUPS Y14, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $12, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $12, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_4x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
+	MOVLQSX 12(R8), R12
+	ADDQ BX, R12
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -3336,32 +3726,36 @@ tile1:
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
-	VBROADCASTSS (R8)(AX*1), Y10
+	VBROADCASTSS (R9)(AX*1), Y10
 	LONG $0x502dc2c4; BYTE $0xc0 // vpdpbusd ymm0, ymm10, ymm8
 	LONG $0x502dc2c4; BYTE $0xc9 // vpdpbusd ymm1, ymm10, ymm9
-	VBROADCASTSS (R9)(AX*1), Y11
+	VBROADCASTSS (R10)(AX*1), Y11
 	LONG $0x5025c2c4; BYTE $0xd0 // vpdpbusd ymm2, ymm11, ymm8
 	LONG $0x5025c2c4; BYTE $0xd9 // vpdpbusd ymm3, ymm11, ymm9
-	VBROADCASTSS (R10)(AX*1), Y12
+	VBROADCASTSS (R11)(AX*1), Y12
 	LONG $0x501dc2c4; BYTE $0xe0 // vpdpbusd ymm4, ymm12, ymm8
 	LONG $0x501dc2c4; BYTE $0xe9 // vpdpbusd ymm5, ymm12, ymm9
-	VBROADCASTSS (R11)(AX*1), Y13
+	VBROADCASTSS (R12)(AX*1), Y13
 	LONG $0x5015c2c4; BYTE $0xf0 // vpdpbusd ymm6, ymm13, ymm8
 	LONG $0x5015c2c4; BYTE $0xf9 // vpdpbusd ymm7, ymm13, ymm9
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3382,7 +3776,7 @@ repeat3:
 	VMULPS Y15, Y5, Y5
 	VMULPS Y15, Y7, Y7
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y10
 	VFMADD231PS (BX), Y10, Y0
 	VFMADD231PS 32(BX), Y10, Y1
@@ -3399,8 +3793,8 @@ repeat3:
 	VFMADD231PS (BX), Y13, Y6
 	VFMADD231PS 32(BX), Y13, Y7
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y8
 	VMOVUPS (AX), Y9
 	VFMADD231PS Y8, Y0, Y9
@@ -3429,11 +3823,11 @@ repeat3:
 	VFMADD231PS Y1, Y7, Y2
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y3
 	VMAXPS Y9, Y3, Y9
 	VMAXPS Y14, Y3, Y14
@@ -3452,8 +3846,8 @@ repeat3:
 	VMINPS Y0, Y3, Y0
 	VMINPS Y8, Y3, Y8
 	VMINPS Y2, Y3, Y2
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y9, (BX)
 	VMOVUPS Y14, 32(BX)
@@ -3467,28 +3861,58 @@ skip4:
 	VMOVUPS Y8, (BX)
 	VMOVUPS Y2, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $16, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $16, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_5x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
+	MOVLQSX 16(R8), R13
+	ADDQ BX, R13
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -3501,35 +3925,39 @@ tile1:
 	VMOVUPS (BX), Y8
 	VMOVUPS 32(BX), Y9
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
-	VBROADCASTSS (R8)(AX*1), Y12
+	VBROADCASTSS (R9)(AX*1), Y12
 	LONG $0x501dc2c4; BYTE $0xc2 // vpdpbusd ymm0, ymm12, ymm10
 	LONG $0x501dc2c4; BYTE $0xcb // vpdpbusd ymm1, ymm12, ymm11
-	VBROADCASTSS (R9)(AX*1), Y13
+	VBROADCASTSS (R10)(AX*1), Y13
 	LONG $0x5015c2c4; BYTE $0xd2 // vpdpbusd ymm2, ymm13, ymm10
 	LONG $0x5015c2c4; BYTE $0xdb // vpdpbusd ymm3, ymm13, ymm11
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	LONG $0x500dc2c4; BYTE $0xe2 // vpdpbusd ymm4, ymm14, ymm10
 	LONG $0x500dc2c4; BYTE $0xeb // vpdpbusd ymm5, ymm14, ymm11
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	LONG $0x5005c2c4; BYTE $0xf2 // vpdpbusd ymm6, ymm15, ymm10
 	LONG $0x5005c2c4; BYTE $0xfb // vpdpbusd ymm7, ymm15, ymm11
-	VBROADCASTSS (R12)(AX*1), Y12
+	VBROADCASTSS (R13)(AX*1), Y12
 	LONG $0x501d42c4; BYTE $0xc2 // vpdpbusd ymm8, ymm12, ymm10
 	LONG $0x501d42c4; BYTE $0xcb // vpdpbusd ymm9, ymm12, ymm11
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3554,7 +3982,7 @@ repeat3:
 	VMULPS Y14, Y7, Y7
 	VMULPS Y14, Y9, Y9
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y15
 	VFMADD231PS (BX), Y15, Y0
 	VFMADD231PS 32(BX), Y15, Y1
@@ -3575,8 +4003,8 @@ repeat3:
 	VFMADD231PS (BX), Y13, Y8
 	VFMADD231PS 32(BX), Y13, Y9
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y14
 	VMOVUPS (AX), Y15
 	VFMADD231PS Y14, Y0, Y15
@@ -3612,11 +4040,11 @@ repeat3:
 	VFMADD231PS Y4, Y9, Y0
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y6
 	VMAXPS Y15, Y6, Y15
 	VMAXPS Y12, Y6, Y12
@@ -3639,8 +4067,8 @@ repeat3:
 	VMINPS Y10, Y6, Y10
 	VMINPS Y5, Y6, Y5
 	VMINPS Y0, Y6, Y0
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y15, (BX)
 	VMOVUPS Y12, 32(BX)
@@ -3657,30 +4085,60 @@ skip4:
 	VMOVUPS Y5, (BX)
 	VMOVUPS Y0, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $20, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $20, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 
 TEXT ·avxvnni_gemm_floats_6x16(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	MOVQ gemmArgs_rows(DI), SI
-tile1:
+	MOVQ gemmArgs_prefetch(DI), SI
+panel1:
+	MOVQ gemmArgs_c(DI), BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	MOVQ BX, gemmArgs_offsetRow(DI)
+	MOVQ gemmArgs_rowParameters(DI), BX
+	MOVQ BX, gemmArgs_parameterRow(DI)
+	MOVQ gemmArgs_rows(DI), R8
+tile2:
 	MOVQ gemmArgs_a(DI), BX
-	MOVLQSX (SI), R8
-	ADDQ BX, R8
-	MOVLQSX 4(SI), R9
+	MOVLQSX (R8), R9
 	ADDQ BX, R9
-	MOVLQSX 8(SI), R10
+	MOVLQSX 4(R8), R10
 	ADDQ BX, R10
-	MOVLQSX 12(SI), R11
+	MOVLQSX 8(R8), R11
 	ADDQ BX, R11
-	MOVLQSX 16(SI), R12
+	MOVLQSX 12(R8), R12
 	ADDQ BX, R12
-	MOVLQSX 20(SI), R13
+	MOVLQSX 16(R8), R13
 	ADDQ BX, R13
+	MOVLQSX 20(R8), R14
+	ADDQ BX, R14
 	MOVQ gemmArgs_base(DI), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
@@ -3695,38 +4153,42 @@ tile1:
 	VMOVUPS (BX), Y10
 	VMOVUPS 32(BX), Y11
 	MOVQ gemmArgs_b(DI), BX
+	MOVQ gemmArgs_prefetch(DI), SI
 	MOVQ gemmArgs_segments(DI), DX
-segment2:
+segment3:
 	MOVLQSX (DX), AX
 	MOVQ gemmArgs_steps(DI), CX
-repeat3:
+repeat4:
 	VMOVUPS (BX), Y12
 	VMOVUPS 32(BX), Y13
-	VBROADCASTSS (R8)(AX*1), Y14
+	VBROADCASTSS (R9)(AX*1), Y14
 	LONG $0x500dc2c4; BYTE $0xc4 // vpdpbusd ymm0, ymm14, ymm12
 	LONG $0x500dc2c4; BYTE $0xcd // vpdpbusd ymm1, ymm14, ymm13
-	VBROADCASTSS (R9)(AX*1), Y15
+	VBROADCASTSS (R10)(AX*1), Y15
 	LONG $0x5005c2c4; BYTE $0xd4 // vpdpbusd ymm2, ymm15, ymm12
 	LONG $0x5005c2c4; BYTE $0xdd // vpdpbusd ymm3, ymm15, ymm13
-	VBROADCASTSS (R10)(AX*1), Y14
+	VBROADCASTSS (R11)(AX*1), Y14
 	LONG $0x500dc2c4; BYTE $0xe4 // vpdpbusd ymm4, ymm14, ymm12
 	LONG $0x500dc2c4; BYTE $0xed // vpdpbusd ymm5, ymm14, ymm13
-	VBROADCASTSS (R11)(AX*1), Y15
+	VBROADCASTSS (R12)(AX*1), Y15
 	LONG $0x5005c2c4; BYTE $0xf4 // vpdpbusd ymm6, ymm15, ymm12
 	LONG $0x5005c2c4; BYTE $0xfd // vpdpbusd ymm7, ymm15, ymm13
-	VBROADCASTSS (R12)(AX*1), Y14
+	VBROADCASTSS (R13)(AX*1), Y14
 	LONG $0x500d42c4; BYTE $0xc4 // vpdpbusd ymm8, ymm14, ymm12
 	LONG $0x500d42c4; BYTE $0xcd // vpdpbusd ymm9, ymm14, ymm13
-	VBROADCASTSS (R13)(AX*1), Y15
+	VBROADCASTSS (R14)(AX*1), Y15
 	LONG $0x500542c4; BYTE $0xd4 // vpdpbusd ymm10, ymm15, ymm12
 	LONG $0x500542c4; BYTE $0xdd // vpdpbusd ymm11, ymm15, ymm13
 	ADDQ $4, AX
 	ADDQ $64, BX
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
 	DECQ CX
-	JNE repeat3
+	JNE repeat4
 	ADDQ $4, DX
 	CMPQ DX, gemmArgs_lastSegment(DI)
-	JLE segment2
+	JLE segment3
+	MOVQ BX, gemmArgs_nextB(DI)
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3755,7 +4217,7 @@ repeat3:
 	VMULPS Y15, Y9, Y9
 	VMULPS Y15, Y11, Y11
 	MOVQ gemmArgs_terms(DI), BX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS 4(CX), Y12
 	VFMADD231PS (BX), Y12, Y0
 	VFMADD231PS 32(BX), Y12, Y1
@@ -3780,8 +4242,8 @@ repeat3:
 	VFMADD231PS (BX), Y13, Y10
 	VFMADD231PS 32(BX), Y13, Y11
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ gemmArgs_offsets(DI), AX
-	MOVQ gemmArgs_rowParameters(DI), CX
+	MOVQ gemmArgs_offsetRow(DI), AX
+	MOVQ gemmArgs_parameterRow(DI), CX
 	VBROADCASTSS (CX), Y14
 	VMOVUPS (AX), Y15
 	VFMADD231PS Y14, Y0, Y15
@@ -3824,11 +4286,11 @@ repeat3:
 	VFMADD231PS Y13, Y11, Y9
 	ADDQ gemmArgs_offsetStride(DI), AX
 	ADDQ gemmArgs_rowStride(DI), CX
-	MOVQ CX, gemmArgs_rowParameters(DI)
-	MOVQ AX, gemmArgs_offsets(DI)
+	MOVQ CX, gemmArgs_parameterRow(DI)
+	MOVQ AX, gemmArgs_offsetRow(DI)
 	MOVQ gemmArgs_clamp(DI), BX
 	CMPQ BX, $0
-	JEQ skip4
+	JEQ skip5
 	VBROADCASTSS (BX), Y14
 	VMAXPS Y15, Y14, Y15
 	VMAXPS Y12, Y14, Y12
@@ -3855,8 +4317,8 @@ repeat3:
 	VMINPS Y7, Y14, Y7
 	VMINPS Y8, Y14, Y8
 	VMINPS Y9, Y14, Y9
-skip4:
-	MOVQ gemmArgs_c(DI), BX
+skip5:
+	MOVQ gemmArgs_cRow(DI), BX
 	MOVQ gemmArgs_stride(DI), CX
 	VMOVUPS Y15, (BX)
 	VMOVUPS Y12, 32(BX)
@@ -3876,10 +4338,409 @@ skip4:
 	VMOVUPS Y8, (BX)
 	VMOVUPS Y9, 32(BX)
 	ADDQ CX, BX
+	MOVQ BX, gemmArgs_cRow(DI)
+	ADDQ $24, R8
+	CMPQ R8, gemmArgs_lastRow(DI)
+	JLE tile2
+	MOVQ gemmArgs_nextB(DI), BX
+	MOVQ BX, gemmArgs_b(DI)
+	MOVQ gemmArgs_base(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_base(DI)
+	MOVQ gemmArgs_scales(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_scales(DI)
+	MOVQ gemmArgs_terms(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_terms(DI)
+	MOVQ gemmArgs_offsets(DI), BX
+	ADDQ $64, BX
+	MOVQ BX, gemmArgs_offsets(DI)
+	MOVQ gemmArgs_c(DI), BX
+	ADDQ $64, BX
 	MOVQ BX, gemmArgs_c(DI)
-	ADDQ $24, SI
-	CMPQ SI, gemmArgs_lastRow(DI)
-	JLE tile1
+	MOVQ gemmArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, gemmArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
+	VZEROUPPER
+	RET
+
+TEXT ·avxvnni_dot_bytes(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ dotArgs_prefetch(DI), SI
+	MOVQ dotArgs_filterStride(DI), R10
+panel1:
+	MOVQ dotArgs_c(DI), BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	MOVQ BX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_rowParameters(DI), BX
+	MOVQ BX, dotArgs_parameterRow(DI)
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ dotArgs_b(DI), R8
+	MOVQ dotArgs_a(DI), AX
+	MOVQ dotArgs_steps(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	VMOVUPS (AX), Y8
+	MOVQ R8, R9
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVUPS (R9), Y12
+	ADDQ R10, R9
+	LONG $0x503dc2c4; BYTE $0xc1 // vpdpbusd ymm0, ymm8, ymm9
+	LONG $0x503dc2c4; BYTE $0xca // vpdpbusd ymm1, ymm8, ymm10
+	LONG $0x503dc2c4; BYTE $0xd3 // vpdpbusd ymm2, ymm8, ymm11
+	LONG $0x503dc2c4; BYTE $0xdc // vpdpbusd ymm3, ymm8, ymm12
+	VMOVUPS (R9), Y13
+	ADDQ R10, R9
+	VMOVUPS (R9), Y14
+	ADDQ R10, R9
+	VMOVUPS (R9), Y15
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	LONG $0x503dc2c4; BYTE $0xe5 // vpdpbusd ymm4, ymm8, ymm13
+	LONG $0x503dc2c4; BYTE $0xee // vpdpbusd ymm5, ymm8, ymm14
+	LONG $0x503dc2c4; BYTE $0xf7 // vpdpbusd ymm6, ymm8, ymm15
+	LONG $0x503dc2c4; BYTE $0xf9 // vpdpbusd ymm7, ymm8, ymm9
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
+	ADDQ $32, AX
+	ADDQ $32, R8
+	DECQ CX
+	JNE repeat3
+skip2:
+	MOVQ dotArgs_b(DI), R8
+	ADDQ dotArgs_tailOffset(DI), R8
+	MOVQ dotArgs_tail(DI), AX
+	VMOVUPS (AX), Y10
+	MOVQ R8, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVUPS (R9), Y12
+	ADDQ R10, R9
+	VMOVUPS (R9), Y13
+	ADDQ R10, R9
+	VMOVUPS (R9), Y14
+	ADDQ R10, R9
+	LONG $0x502dc2c4; BYTE $0xc3 // vpdpbusd ymm0, ymm10, ymm11
+	LONG $0x502dc2c4; BYTE $0xcc // vpdpbusd ymm1, ymm10, ymm12
+	LONG $0x502dc2c4; BYTE $0xd5 // vpdpbusd ymm2, ymm10, ymm13
+	LONG $0x502dc2c4; BYTE $0xde // vpdpbusd ymm3, ymm10, ymm14
+	VMOVUPS (R9), Y15
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	LONG $0x502dc2c4; BYTE $0xe7 // vpdpbusd ymm4, ymm10, ymm15
+	LONG $0x502dc2c4; BYTE $0xe9 // vpdpbusd ymm5, ymm10, ymm9
+	LONG $0x502dc2c4; BYTE $0xf0 // vpdpbusd ymm6, ymm10, ymm8
+	LONG $0x502dc2c4; BYTE $0xfb // vpdpbusd ymm7, ymm10, ymm11
+	MOVQ R10, BX
+	IMULQ $8, BX
+	ADDQ dotArgs_b(DI), BX
+	MOVQ BX, dotArgs_b(DI)
+	VUNPCKLPS Y4, Y0, Y13
+	VUNPCKHPS Y4, Y0, Y4
+	VPERM2F128 $32, Y4, Y13, Y12
+	VPERM2F128 $49, Y4, Y13, Y13
+	VPADDD Y13, Y12, Y12
+	VUNPCKLPS Y5, Y1, Y15
+	VUNPCKHPS Y5, Y1, Y5
+	VPERM2F128 $32, Y5, Y15, Y14
+	VPERM2F128 $49, Y5, Y15, Y15
+	VPADDD Y15, Y14, Y14
+	VUNPCKLPS Y6, Y2, Y8
+	VUNPCKHPS Y6, Y2, Y6
+	VPERM2F128 $32, Y6, Y8, Y9
+	VPERM2F128 $49, Y6, Y8, Y8
+	VPADDD Y8, Y9, Y9
+	VUNPCKLPS Y7, Y3, Y10
+	VUNPCKHPS Y7, Y3, Y7
+	VPERM2F128 $32, Y7, Y10, Y11
+	VPERM2F128 $49, Y7, Y10, Y10
+	VPADDD Y10, Y11, Y11
+	VUNPCKLPS Y9, Y12, Y0
+	VUNPCKHPS Y9, Y12, Y9
+	VPERM2F128 $32, Y9, Y0, Y13
+	VPERM2F128 $49, Y9, Y0, Y0
+	VPADDD Y0, Y13, Y13
+	VUNPCKLPS Y11, Y14, Y15
+	VUNPCKHPS Y11, Y14, Y11
+	VPERM2F128 $32, Y11, Y15, Y4
+	VPERM2F128 $49, Y11, Y15, Y15
+	VPADDD Y15, Y4, Y4
+	VUNPCKLPS Y4, Y13, Y5
+	VUNPCKHPS Y4, Y13, Y4
+	VPERM2F128 $32, Y4, Y5, Y1
+	VPERM2F128 $49, Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	MOVQ dotArgs_base(DI), BX
+	VMOVUPS (BX), Y8
+	VPADDD Y8, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	MOVQ dotArgs_parameterRow(DI), CX
+	CMPQ CX, $0
+	JEQ skip4
+	MOVQ dotArgs_terms(DI), BX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS 4(CX), Y2
+	VFMADD231PS (BX), Y2, Y1
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ CX, dotArgs_parameterRow(DI)
+skip4:
+	MOVQ dotArgs_offsetRow(DI), AX
+	MOVQ dotArgs_scales(DI), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS (AX), Y10
+	VFMADD231PS Y6, Y1, Y10
+	MOVQ dotArgs_clamp(DI), BX
+	CMPQ BX, $0
+	JEQ skip5
+	VBROADCASTSS (BX), Y3
+	VMAXPS Y10, Y3, Y10
+	VBROADCASTSS 4(BX), Y3
+	VMINPS Y10, Y3, Y10
+skip5:
+	MOVQ dotArgs_cRow(DI), BX
+	MOVQ dotArgs_stride(DI), CX
+	VCVTTPS2DQ Y10, Y10
+	VPACKSSDW Y10, Y10, Y10
+	VEXTRACTI128 $1, Y10, X7
+	VPACKUSWB X7, X10, X10
+	VPSHUFD $216, X10, X10
+	VMOVQ X10, (BX)
+	ADDQ CX, BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_base(DI)
+	MOVQ dotArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_scales(DI)
+	MOVQ dotArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_terms(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_offsets(DI)
+	MOVQ dotArgs_c(DI), BX
+	ADDQ $8, BX
+	MOVQ BX, dotArgs_c(DI)
+	MOVQ dotArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, dotArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
+	VZEROUPPER
+	RET
+
+TEXT ·avxvnni_dot_floats(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ dotArgs_prefetch(DI), SI
+	MOVQ dotArgs_filterStride(DI), R10
+panel1:
+	MOVQ dotArgs_c(DI), BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	MOVQ BX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_rowParameters(DI), BX
+	MOVQ BX, dotArgs_parameterRow(DI)
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ dotArgs_b(DI), R8
+	MOVQ dotArgs_a(DI), AX
+	MOVQ dotArgs_steps(DI), CX
+	CMPQ CX, $0
+	JEQ skip2
+	MOVQ CX, CX
+repeat3:
+	VMOVUPS (AX), Y8
+	MOVQ R8, R9
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVUPS (R9), Y12
+	ADDQ R10, R9
+	LONG $0x503dc2c4; BYTE $0xc1 // vpdpbusd ymm0, ymm8, ymm9
+	LONG $0x503dc2c4; BYTE $0xca // vpdpbusd ymm1, ymm8, ymm10
+	LONG $0x503dc2c4; BYTE $0xd3 // vpdpbusd ymm2, ymm8, ymm11
+	LONG $0x503dc2c4; BYTE $0xdc // vpdpbusd ymm3, ymm8, ymm12
+	VMOVUPS (R9), Y13
+	ADDQ R10, R9
+	VMOVUPS (R9), Y14
+	ADDQ R10, R9
+	VMOVUPS (R9), Y15
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	LONG $0x503dc2c4; BYTE $0xe5 // vpdpbusd ymm4, ymm8, ymm13
+	LONG $0x503dc2c4; BYTE $0xee // vpdpbusd ymm5, ymm8, ymm14
+	LONG $0x503dc2c4; BYTE $0xf7 // vpdpbusd ymm6, ymm8, ymm15
+	LONG $0x503dc2c4; BYTE $0xf9 // vpdpbusd ymm7, ymm8, ymm9
+	PREFETCHT1 (SI)
+	PREFETCHT1 64(SI)
+	PREFETCHT1 128(SI)
+	PREFETCHT1 192(SI)
+	ADDQ $256, SI
+	ADDQ $32, AX
+	ADDQ $32, R8
+	DECQ CX
+	JNE repeat3
+skip2:
+	MOVQ dotArgs_b(DI), R8
+	ADDQ dotArgs_tailOffset(DI), R8
+	MOVQ dotArgs_tail(DI), AX
+	VMOVUPS (AX), Y10
+	MOVQ R8, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVUPS (R9), Y12
+	ADDQ R10, R9
+	VMOVUPS (R9), Y13
+	ADDQ R10, R9
+	VMOVUPS (R9), Y14
+	ADDQ R10, R9
+	LONG $0x502dc2c4; BYTE $0xc3 // vpdpbusd ymm0, ymm10, ymm11
+	LONG $0x502dc2c4; BYTE $0xcc // vpdpbusd ymm1, ymm10, ymm12
+	LONG $0x502dc2c4; BYTE $0xd5 // vpdpbusd ymm2, ymm10, ymm13
+	LONG $0x502dc2c4; BYTE $0xde // vpdpbusd ymm3, ymm10, ymm14
+	VMOVUPS (R9), Y15
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	LONG $0x502dc2c4; BYTE $0xe7 // vpdpbusd ymm4, ymm10, ymm15
+	LONG $0x502dc2c4; BYTE $0xe9 // vpdpbusd ymm5, ymm10, ymm9
+	LONG $0x502dc2c4; BYTE $0xf0 // vpdpbusd ymm6, ymm10, ymm8
+	LONG $0x502dc2c4; BYTE $0xfb // vpdpbusd ymm7, ymm10, ymm11
+	MOVQ R10, BX
+	IMULQ $8, BX
+	ADDQ dotArgs_b(DI), BX
+	MOVQ BX, dotArgs_b(DI)
+	VUNPCKLPS Y4, Y0, Y13
+	VUNPCKHPS Y4, Y0, Y4
+	VPERM2F128 $32, Y4, Y13, Y12
+	VPERM2F128 $49, Y4, Y13, Y13
+	VPADDD Y13, Y12, Y12
+	VUNPCKLPS Y5, Y1, Y15
+	VUNPCKHPS Y5, Y1, Y5
+	VPERM2F128 $32, Y5, Y15, Y14
+	VPERM2F128 $49, Y5, Y15, Y15
+	VPADDD Y15, Y14, Y14
+	VUNPCKLPS Y6, Y2, Y8
+	VUNPCKHPS Y6, Y2, Y6
+	VPERM2F128 $32, Y6, Y8, Y9
+	VPERM2F128 $49, Y6, Y8, Y8
+	VPADDD Y8, Y9, Y9
+	VUNPCKLPS Y7, Y3, Y10
+	VUNPCKHPS Y7, Y3, Y7
+	VPERM2F128 $32, Y7, Y10, Y11
+	VPERM2F128 $49, Y7, Y10, Y10
+	VPADDD Y10, Y11, Y11
+	VUNPCKLPS Y9, Y12, Y0
+	VUNPCKHPS Y9, Y12, Y9
+	VPERM2F128 $32, Y9, Y0, Y13
+	VPERM2F128 $49, Y9, Y0, Y0
+	VPADDD Y0, Y13, Y13
+	VUNPCKLPS Y11, Y14, Y15
+	VUNPCKHPS Y11, Y14, Y11
+	VPERM2F128 $32, Y11, Y15, Y4
+	VPERM2F128 $49, Y11, Y15, Y15
+	VPADDD Y15, Y4, Y4
+	VUNPCKLPS Y4, Y13, Y5
+	VUNPCKHPS Y4, Y13, Y4
+	VPERM2F128 $32, Y4, Y5, Y1
+	VPERM2F128 $49, Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	MOVQ dotArgs_base(DI), BX
+	VMOVUPS (BX), Y8
+	VPADDD Y8, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	MOVQ dotArgs_scales(DI), BX
+	VMOVUPS (BX), Y2
+	VMULPS Y2, Y1, Y1
+	MOVQ dotArgs_terms(DI), BX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS 4(CX), Y6
+	VFMADD231PS (BX), Y6, Y1
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ dotArgs_offsetRow(DI), AX
+	MOVQ dotArgs_parameterRow(DI), CX
+	VBROADCASTSS (CX), Y10
+	VMOVUPS (AX), Y3
+	VFMADD231PS Y10, Y1, Y3
+	ADDQ dotArgs_offsetStride(DI), AX
+	ADDQ dotArgs_rowStride(DI), CX
+	MOVQ CX, dotArgs_parameterRow(DI)
+	MOVQ AX, dotArgs_offsetRow(DI)
+	MOVQ dotArgs_clamp(DI), BX
+	CMPQ BX, $0
+	JEQ skip4
+	VBROADCASTSS (BX), Y7
+	VMAXPS Y3, Y7, Y3
+	VBROADCASTSS 4(BX), Y7
+	VMINPS Y3, Y7, Y3
+skip4:
+	MOVQ dotArgs_cRow(DI), BX
+	MOVQ dotArgs_stride(DI), CX
+	VMOVUPS Y3, (BX)
+	ADDQ CX, BX
+	MOVQ BX, dotArgs_cRow(DI)
+	MOVQ dotArgs_base(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_base(DI)
+	MOVQ dotArgs_scales(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_scales(DI)
+	MOVQ dotArgs_terms(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_terms(DI)
+	MOVQ dotArgs_offsets(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_offsets(DI)
+	MOVQ dotArgs_c(DI), BX
+	ADDQ $32, BX
+	MOVQ BX, dotArgs_c(DI)
+	MOVQ dotArgs_panels(DI), BX
+	ADDQ $-1, BX
+	MOVQ BX, dotArgs_panels(DI)
+	CMPQ BX, $1
+	JGE panel1
 	VZEROUPPER
 	RET
 

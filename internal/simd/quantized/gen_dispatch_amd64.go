@@ -17,6 +17,19 @@ func (s *Set) runGEMM(key int, args *gemmArgs) {
 	}
 }
 
+func (s *Set) runDot(key int, args *dotArgs) {
+	switch s {
+	case &avx512vnni:
+		dotAVX512VNNI(key, args)
+	case &avxvnni:
+		dotAVXVNNI(key, args)
+	case &avx2:
+		dotAVX2(key, args)
+	default:
+		panic("simd: the portable kernels have no assembly")
+	}
+}
+
 func (s *Set) runDepthwise(key int, args *depthwiseArgs) {
 	switch s {
 	case &avx512vnni:

@@ -15,6 +15,17 @@ func (s *Set) runGEMM(key int, args *gemmArgs) {
 	}
 }
 
+func (s *Set) runDot(key int, args *dotArgs) {
+	switch s {
+	case &neondot:
+		dotNEONDOT(key, args)
+	case &neon:
+		dotNEON(key, args)
+	default:
+		panic("simd: the portable kernels have no assembly")
+	}
+}
+
 func (s *Set) runDepthwise(key int, args *depthwiseArgs) {
 	switch s {
 	case &neondot:

@@ -11,6 +11,13 @@ func (s *Set) runGEMM(key int, args *gemmArgs) {
 	}
 }
 
+func (s *Set) runDot(key int, args *dotArgs) {
+	switch s {
+	default:
+		panic("simd: the portable kernels have no assembly")
+	}
+}
+
 func (s *Set) runDepthwise(key int, args *depthwiseArgs) {
 	switch s {
 	default:

@@ -9,7 +9,7 @@ var neon = Set{
 	lanes:    4,
 	group:    2,
 	staging:  stagedSigned,
-	tileRows: []int{0, 0, 8, 0, 5},
+	tileRows: []int{0, 0, 7, 0, 5},
 }
 
 func gemmNEON(key int, args *gemmArgs) {
@@ -28,8 +28,6 @@ func gemmNEON(key int, args *gemmArgs) {
 		neon_gemm_bytes_6x8(args)
 	case 0*formKeys + 2*widthKeys + 7:
 		neon_gemm_bytes_7x8(args)
-	case 0*formKeys + 2*widthKeys + 8:
-		neon_gemm_bytes_8x8(args)
 	case 0*formKeys + 4*widthKeys + 1:
 		neon_gemm_bytes_1x16(args)
 	case 0*formKeys + 4*widthKeys + 2:
@@ -54,8 +52,6 @@ func gemmNEON(key int, args *gemmArgs) {
 		neon_gemm_floats_6x8(args)
 	case 1*formKeys + 2*widthKeys + 7:
 		neon_gemm_floats_7x8(args)
-	case 1*formKeys + 2*widthKeys + 8:
-		neon_gemm_floats_8x8(args)
 	case 1*formKeys + 4*widthKeys + 1:
 		neon_gemm_floats_1x16(args)
 	case 1*formKeys + 4*widthKeys + 2:
@@ -91,9 +87,6 @@ func neon_gemm_bytes_6x8(args *gemmArgs)
 
 //go:noescape
 func neon_gemm_bytes_7x8(args *gemmArgs)
-
-//go:noescape
-func neon_gemm_bytes_8x8(args *gemmArgs)
 
 //go:noescape
 func neon_gemm_bytes_1x16(args *gemmArgs)
@@ -132,9 +125,6 @@ func neon_gemm_floats_6x8(args *gemmArgs)
 func neon_gemm_floats_7x8(args *gemmArgs)
 
 //go:noescape
-func neon_gemm_floats_8x8(args *gemmArgs)
-
-//go:noescape
 func neon_gemm_floats_1x16(args *gemmArgs)
 
 //go:noescape
@@ -148,6 +138,23 @@ func neon_gemm_floats_4x16(args *gemmArgs)
 
 //go:noescape
 func neon_gemm_floats_5x16(args *gemmArgs)
+
+func dotNEON(key int, args *dotArgs) {
+	switch key {
+	case 0:
+		neon_dot_bytes(args)
+	case formKeys:
+		neon_dot_floats(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func neon_dot_bytes(args *dotArgs)
+
+//go:noescape
+func neon_dot_floats(args *dotArgs)
 
 func depthwiseNEON(key int, args *depthwiseArgs) {
 	switch key {

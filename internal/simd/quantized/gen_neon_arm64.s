@@ -7,22 +7,31 @@
 
 TEXT ·neon_gemm_bytes_1x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F2
 	FMOVD 8(R2), F3
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V4.H4]
 	WORD $0x0e24c045 // smull v5.8h, v2.8b, v4.8b
 	WORD $0x0e24c066 // smull v6.8h, v3.8b, v4.8b
@@ -31,7 +40,7 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F7
 	FMOVD 24(R2), F8
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V9.H4]
 	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
 	WORD $0x0e29c10b // smull v11.8h, v8.8b, v9.8b
@@ -39,18 +48,21 @@ repeat3:
 	WORD $0x4e606961 // sadalp v1.4s, v11.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V12.S4]
 	FLDPQ (R2), (F13, F14)
@@ -58,9 +70,9 @@ repeat3:
 	VFMLA V14.S4, V12.S4, V1.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F15
 	FMOVQ (R1), F16
@@ -69,7 +81,7 @@ skip4:
 	FMOVQ 16(R1), F18
 	VFMLA V17.S4, V1.S4, V18.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e30f670 // fmax v16.4s, v19.4s, v16.4s
 	WORD $0x4e32f672 // fmax v18.4s, v19.4s, v18.4s
@@ -77,8 +89,8 @@ skip4:
 	VLD1R (R17), [V19.S4]
 	WORD $0x4eb0f670 // fmin v16.4s, v19.4s, v16.4s
 	WORD $0x4eb2f672 // fmin v18.4s, v19.4s, v18.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1ba10 // fcvtzs v16.4s, v16.4s
 	WORD $0x4ea1ba52 // fcvtzs v18.4s, v18.4s
@@ -87,36 +99,67 @@ skip5:
 	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
 	FMOVD F16, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_2x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F4
 	FMOVD 8(R2), F5
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V6.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V7.H4]
 	WORD $0x0e26c088 // smull v8.8h, v4.8b, v6.8b
 	WORD $0x0e26c0a9 // smull v9.8h, v5.8b, v6.8b
@@ -129,9 +172,9 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F12
 	FMOVD 24(R2), F13
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V14.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V15.H4]
 	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
 	WORD $0x0e2ec1b1 // smull v17.8h, v13.8b, v14.8b
@@ -143,20 +186,23 @@ repeat3:
 	WORD $0x4e606a63 // sadalp v3.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V20.S4]
 	FLDPQ (R2), (F21, F22)
@@ -171,9 +217,9 @@ repeat3:
 	VFMLA V25.S4, V23.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F26
 	FMOVQ (R1), F27
@@ -186,7 +232,7 @@ skip4:
 	FMOVQ 16(R1), F31
 	VFMLA V29.S4, V3.S4, V31.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V8.S4]
 	WORD $0x4e3bf51b // fmax v27.4s, v8.4s, v27.4s
 	WORD $0x4e3ef51e // fmax v30.4s, v8.4s, v30.4s
@@ -198,8 +244,8 @@ skip4:
 	WORD $0x4ebef51e // fmin v30.4s, v8.4s, v30.4s
 	WORD $0x4ebcf51c // fmin v28.4s, v8.4s, v28.4s
 	WORD $0x4ebff51f // fmin v31.4s, v8.4s, v31.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bb7b // fcvtzs v27.4s, v27.4s
 	WORD $0x4ea1bbde // fcvtzs v30.4s, v30.4s
@@ -215,45 +261,76 @@ skip5:
 	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
 	FMOVD F28, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_3x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F6
 	FMOVD 8(R2), F7
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V8.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V9.H4]
 	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
 	WORD $0x0e28c0eb // smull v11.8h, v7.8b, v8.8b
 	WORD $0x4e606940 // sadalp v0.4s, v10.8h
 	WORD $0x4e606961 // sadalp v1.4s, v11.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V12.H4]
 	WORD $0x0e29c0cd // smull v13.8h, v6.8b, v9.8b
 	WORD $0x0e29c0ee // smull v14.8h, v7.8b, v9.8b
@@ -266,15 +343,15 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F17
 	FMOVD 24(R2), F18
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V19.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V20.H4]
 	WORD $0x0e33c235 // smull v21.8h, v17.8b, v19.8b
 	WORD $0x0e33c256 // smull v22.8h, v18.8b, v19.8b
 	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
 	WORD $0x4e606ac1 // sadalp v1.4s, v22.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V23.H4]
 	WORD $0x0e34c238 // smull v24.8h, v17.8b, v20.8b
 	WORD $0x0e34c259 // smull v25.8h, v18.8b, v20.8b
@@ -286,22 +363,25 @@ repeat3:
 	WORD $0x4e606b65 // sadalp v5.4s, v27.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V28.S4]
 	FLDPQ (R2), (F29, F30)
@@ -323,9 +403,9 @@ repeat3:
 	VFMLA V14.S4, V8.S4, V5.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F9
 	FMOVQ (R1), F15
@@ -342,7 +422,7 @@ skip4:
 	FMOVQ 16(R1), F22
 	VFMLA V6.S4, V5.S4, V22.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e2ff66f // fmax v15.4s, v19.4s, v15.4s
 	WORD $0x4e27f667 // fmax v7.4s, v19.4s, v7.4s
@@ -358,8 +438,8 @@ skip4:
 	WORD $0x4eb5f675 // fmin v21.4s, v19.4s, v21.4s
 	WORD $0x4eacf66c // fmin v12.4s, v19.4s, v12.4s
 	WORD $0x4eb6f676 // fmin v22.4s, v19.4s, v22.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b9ef // fcvtzs v15.4s, v15.4s
 	WORD $0x4ea1b8e7 // fcvtzs v7.4s, v7.4s
@@ -382,54 +462,85 @@ skip5:
 	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
 	FMOVD F12, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_4x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ (R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F8
 	FMOVD 8(R2), F9
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V10.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V11.H4]
 	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
 	WORD $0x0e2ac12d // smull v13.8h, v9.8b, v10.8b
 	WORD $0x4e606980 // sadalp v0.4s, v12.8h
 	WORD $0x4e6069a1 // sadalp v1.4s, v13.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V14.H4]
 	WORD $0x0e2bc10f // smull v15.8h, v8.8b, v11.8b
 	WORD $0x0e2bc130 // smull v16.8h, v9.8b, v11.8b
 	WORD $0x4e6069e2 // sadalp v2.4s, v15.8h
 	WORD $0x4e606a03 // sadalp v3.4s, v16.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e2ec112 // smull v18.8h, v8.8b, v14.8b
 	WORD $0x0e2ec133 // smull v19.8h, v9.8b, v14.8b
@@ -442,21 +553,21 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F22
 	FMOVD 24(R2), F23
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V24.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e38c2da // smull v26.8h, v22.8b, v24.8b
 	WORD $0x0e38c2fb // smull v27.8h, v23.8b, v24.8b
 	WORD $0x4e606b40 // sadalp v0.4s, v26.8h
 	WORD $0x4e606b61 // sadalp v1.4s, v27.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V28.H4]
 	WORD $0x0e39c2dd // smull v29.8h, v22.8b, v25.8b
 	WORD $0x0e39c2fe // smull v30.8h, v23.8b, v25.8b
 	WORD $0x4e606ba2 // sadalp v2.4s, v29.8h
 	WORD $0x4e606bc3 // sadalp v3.4s, v30.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V31.H4]
 	WORD $0x0e3cc2cc // smull v12.8h, v22.8b, v28.8b
 	WORD $0x0e3cc2ed // smull v13.8h, v23.8b, v28.8b
@@ -468,12 +579,15 @@ repeat3:
 	WORD $0x4e6069e7 // sadalp v7.4s, v15.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -482,10 +596,10 @@ repeat3:
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V16.S4]
 	FLDPQ (R2), (F11, F18)
@@ -514,9 +628,9 @@ repeat3:
 	VFMLA V27.S4, V9.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F24
 	FMOVQ (R1), F29
@@ -537,7 +651,7 @@ skip4:
 	FMOVQ 16(R1), F31
 	VFMLA V13.S4, V7.S4, V31.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V22.S4]
 	WORD $0x4e3df6dd // fmax v29.4s, v22.4s, v29.4s
 	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
@@ -557,8 +671,8 @@ skip4:
 	WORD $0x4eaff6cf // fmin v15.4s, v22.4s, v15.4s
 	WORD $0x4eacf6cc // fmin v12.4s, v22.4s, v12.4s
 	WORD $0x4ebff6df // fmin v31.4s, v22.4s, v31.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bbbd // fcvtzs v29.4s, v29.4s
 	WORD $0x4ea1bb9c // fcvtzs v28.4s, v28.4s
@@ -588,28 +702,58 @@ skip5:
 	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
 	FMOVD F12, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_5x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -617,34 +761,35 @@ tile1:
 	FLDPQ (R2), (F6, F7)
 	FLDPQ (R2), (F8, F9)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F10
 	FMOVD 8(R2), F11
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V12.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V13.H4]
 	WORD $0x0e2cc14e // smull v14.8h, v10.8b, v12.8b
 	WORD $0x0e2cc16f // smull v15.8h, v11.8b, v12.8b
 	WORD $0x4e6069c0 // sadalp v0.4s, v14.8h
 	WORD $0x4e6069e1 // sadalp v1.4s, v15.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V16.H4]
 	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
 	WORD $0x0e2dc172 // smull v18.8h, v11.8b, v13.8b
 	WORD $0x4e606a22 // sadalp v2.4s, v17.8h
 	WORD $0x4e606a43 // sadalp v3.4s, v18.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V19.H4]
 	WORD $0x0e30c154 // smull v20.8h, v10.8b, v16.8b
 	WORD $0x0e30c175 // smull v21.8h, v11.8b, v16.8b
 	WORD $0x4e606a84 // sadalp v4.4s, v20.8h
 	WORD $0x4e606aa5 // sadalp v5.4s, v21.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V22.H4]
 	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
 	WORD $0x0e33c178 // smull v24.8h, v11.8b, v19.8b
@@ -657,27 +802,27 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F27
 	FMOVD 24(R2), F28
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V29.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V30.H4]
 	WORD $0x0e3dc37f // smull v31.8h, v27.8b, v29.8b
 	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
 	WORD $0x4e606be0 // sadalp v0.4s, v31.8h
 	WORD $0x4e6069c1 // sadalp v1.4s, v14.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V15.H4]
 	WORD $0x0e3ec36c // smull v12.8h, v27.8b, v30.8b
 	WORD $0x0e3ec391 // smull v17.8h, v28.8b, v30.8b
 	WORD $0x4e606982 // sadalp v2.4s, v12.8h
 	WORD $0x4e606a23 // sadalp v3.4s, v17.8h
-	ADD R1, R9, R16
+	ADD R1, R10, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e2fc36d // smull v13.8h, v27.8b, v15.8b
 	WORD $0x0e2fc394 // smull v20.8h, v28.8b, v15.8b
 	WORD $0x4e6069a4 // sadalp v4.4s, v13.8h
 	WORD $0x4e606a85 // sadalp v5.4s, v20.8h
-	ADD R1, R10, R15
+	ADD R1, R11, R15
 	VLD1R (R15), [V21.H4]
 	WORD $0x0e32c370 // smull v16.8h, v27.8b, v18.8b
 	WORD $0x0e32c397 // smull v23.8h, v28.8b, v18.8b
@@ -689,12 +834,15 @@ repeat3:
 	WORD $0x4e606a69 // sadalp v9.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -705,10 +853,10 @@ repeat3:
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V25.S4]
 	FLDPQ (R2), (F26, F22)
@@ -744,9 +892,9 @@ repeat3:
 	VFMLA V16.S4, V20.S4, V9.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F23
 	FMOVQ (R1), F18
@@ -771,7 +919,7 @@ skip4:
 	FMOVQ 16(R1), F31
 	VFMLA V28.S4, V9.S4, V31.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V10.S4]
 	WORD $0x4e32f552 // fmax v18.4s, v10.4s, v18.4s
 	WORD $0x4e3af55a // fmax v26.4s, v10.4s, v26.4s
@@ -795,8 +943,8 @@ skip4:
 	WORD $0x4eabf54b // fmin v11.4s, v10.4s, v11.4s
 	WORD $0x4ebbf55b // fmin v27.4s, v10.4s, v27.4s
 	WORD $0x4ebff55f // fmin v31.4s, v10.4s, v31.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1ba52 // fcvtzs v18.4s, v18.4s
 	WORD $0x4ea1bb5a // fcvtzs v26.4s, v26.4s
@@ -833,30 +981,60 @@ skip5:
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	FMOVD F27, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_6x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
+	MOVW 20(R6), R12
+	ADD R2, R12
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -865,40 +1043,41 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ (R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F12
 	FMOVD 8(R2), F13
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V14.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V15.H4]
 	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
 	WORD $0x0e2ec1b1 // smull v17.8h, v13.8b, v14.8b
 	WORD $0x4e606a00 // sadalp v0.4s, v16.8h
 	WORD $0x4e606a21 // sadalp v1.4s, v17.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
 	WORD $0x0e2fc1b4 // smull v20.8h, v13.8b, v15.8b
 	WORD $0x4e606a62 // sadalp v2.4s, v19.8h
 	WORD $0x4e606a83 // sadalp v3.4s, v20.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V21.H4]
 	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
 	WORD $0x0e32c1b7 // smull v23.8h, v13.8b, v18.8b
 	WORD $0x4e606ac4 // sadalp v4.4s, v22.8h
 	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V24.H4]
 	WORD $0x0e35c199 // smull v25.8h, v12.8b, v21.8b
 	WORD $0x0e35c1ba // smull v26.8h, v13.8b, v21.8b
 	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
 	WORD $0x4e606b47 // sadalp v7.4s, v26.8h
-	ADD R1, R11, R15
+	ADD R1, R12, R15
 	VLD1R (R15), [V27.H4]
 	WORD $0x0e38c19c // smull v28.8h, v12.8b, v24.8b
 	WORD $0x0e38c1bd // smull v29.8h, v13.8b, v24.8b
@@ -911,33 +1090,33 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F16
 	FMOVD 24(R2), F17
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V14.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V19.H4]
 	WORD $0x0e2ec214 // smull v20.8h, v16.8b, v14.8b
 	WORD $0x0e2ec22f // smull v15.8h, v17.8b, v14.8b
 	WORD $0x4e606a80 // sadalp v0.4s, v20.8h
 	WORD $0x4e6069e1 // sadalp v1.4s, v15.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V22.H4]
 	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
 	WORD $0x0e33c232 // smull v18.8h, v17.8b, v19.8b
 	WORD $0x4e606ae2 // sadalp v2.4s, v23.8h
 	WORD $0x4e606a43 // sadalp v3.4s, v18.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e36c21a // smull v26.8h, v16.8b, v22.8b
 	WORD $0x0e36c235 // smull v21.8h, v17.8b, v22.8b
 	WORD $0x4e606b44 // sadalp v4.4s, v26.8h
 	WORD $0x4e606aa5 // sadalp v5.4s, v21.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V28.H4]
 	WORD $0x0e39c21d // smull v29.8h, v16.8b, v25.8b
 	WORD $0x0e39c238 // smull v24.8h, v17.8b, v25.8b
 	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
 	WORD $0x4e606b07 // sadalp v7.4s, v24.8h
-	ADD R1, R11, R15
+	ADD R1, R12, R15
 	VLD1R (R15), [V30.H4]
 	WORD $0x0e3cc21f // smull v31.8h, v16.8b, v28.8b
 	WORD $0x0e3cc23b // smull v27.8h, v17.8b, v28.8b
@@ -949,12 +1128,15 @@ repeat3:
 	WORD $0x4e6069ab // sadalp v11.4s, v13.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -967,10 +1149,10 @@ repeat3:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V20.S4]
 	FLDPQ (R2), (F15, F14)
@@ -1013,9 +1195,9 @@ repeat3:
 	VFMLA V30.S4, V12.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F16
 	FMOVQ (R1), F17
@@ -1044,7 +1226,7 @@ skip4:
 	FMOVQ 16(R1), F29
 	VFMLA V23.S4, V11.S4, V29.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V27.S4]
 	WORD $0x4e31f771 // fmax v17.4s, v27.4s, v17.4s
 	WORD $0x4e35f775 // fmax v21.4s, v27.4s, v21.4s
@@ -1072,8 +1254,8 @@ skip4:
 	WORD $0x4eb9f779 // fmin v25.4s, v27.4s, v25.4s
 	WORD $0x4eb3f773 // fmin v19.4s, v27.4s, v19.4s
 	WORD $0x4ebdf77d // fmin v29.4s, v27.4s, v29.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1ba31 // fcvtzs v17.4s, v17.4s
 	WORD $0x4ea1bab5 // fcvtzs v21.4s, v21.4s
@@ -1117,32 +1299,62 @@ skip5:
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	FMOVD F19, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $24, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $24, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_7x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
-	MOVW 24(R5), R12
+	MOVW 20(R6), R12
 	ADD R2, R12
+	MOVW 24(R6), R13
+	ADD R2, R13
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -1152,46 +1364,47 @@ tile1:
 	FLDPQ (R2), (F10, F11)
 	FLDPQ (R2), (F12, F13)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F14
 	FMOVD 8(R2), F15
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V16.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e30c1d2 // smull v18.8h, v14.8b, v16.8b
 	WORD $0x0e30c1f3 // smull v19.8h, v15.8b, v16.8b
 	WORD $0x4e606a40 // sadalp v0.4s, v18.8h
 	WORD $0x4e606a61 // sadalp v1.4s, v19.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V20.H4]
 	WORD $0x0e31c1d5 // smull v21.8h, v14.8b, v17.8b
 	WORD $0x0e31c1f6 // smull v22.8h, v15.8b, v17.8b
 	WORD $0x4e606aa2 // sadalp v2.4s, v21.8h
 	WORD $0x4e606ac3 // sadalp v3.4s, v22.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V23.H4]
 	WORD $0x0e34c1d8 // smull v24.8h, v14.8b, v20.8b
 	WORD $0x0e34c1f9 // smull v25.8h, v15.8b, v20.8b
 	WORD $0x4e606b04 // sadalp v4.4s, v24.8h
 	WORD $0x4e606b25 // sadalp v5.4s, v25.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V26.H4]
 	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
 	WORD $0x0e37c1fc // smull v28.8h, v15.8b, v23.8b
 	WORD $0x4e606b66 // sadalp v6.4s, v27.8h
 	WORD $0x4e606b87 // sadalp v7.4s, v28.8h
-	ADD R1, R11, R15
+	ADD R1, R12, R15
 	VLD1R (R15), [V29.H4]
 	WORD $0x0e3ac1de // smull v30.8h, v14.8b, v26.8b
 	WORD $0x0e3ac1ff // smull v31.8h, v15.8b, v26.8b
 	WORD $0x4e606bc8 // sadalp v8.4s, v30.8h
 	WORD $0x4e606be9 // sadalp v9.4s, v31.8h
-	ADD R1, R12, R16
+	ADD R1, R13, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e3dc1d3 // smull v19.8h, v14.8b, v29.8b
 	WORD $0x0e3dc1f0 // smull v16.8h, v15.8b, v29.8b
@@ -1204,39 +1417,39 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F17
 	FMOVD 24(R2), F24
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V25.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V20.H4]
 	WORD $0x0e39c23b // smull v27.8h, v17.8b, v25.8b
 	WORD $0x0e39c31c // smull v28.8h, v24.8b, v25.8b
 	WORD $0x4e606b60 // sadalp v0.4s, v27.8h
 	WORD $0x4e606b81 // sadalp v1.4s, v28.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V23.H4]
 	WORD $0x0e34c23e // smull v30.8h, v17.8b, v20.8b
 	WORD $0x0e34c31f // smull v31.8h, v24.8b, v20.8b
 	WORD $0x4e606bc2 // sadalp v2.4s, v30.8h
 	WORD $0x4e606be3 // sadalp v3.4s, v31.8h
-	ADD R1, R9, R16
+	ADD R1, R10, R16
 	VLD1R (R16), [V26.H4]
 	WORD $0x0e37c233 // smull v19.8h, v17.8b, v23.8b
 	WORD $0x0e37c310 // smull v16.8h, v24.8b, v23.8b
 	WORD $0x4e606a64 // sadalp v4.4s, v19.8h
 	WORD $0x4e606a05 // sadalp v5.4s, v16.8h
-	ADD R1, R10, R15
+	ADD R1, R11, R15
 	VLD1R (R15), [V29.H4]
 	WORD $0x0e3ac235 // smull v21.8h, v17.8b, v26.8b
 	WORD $0x0e3ac316 // smull v22.8h, v24.8b, v26.8b
 	WORD $0x4e606aa6 // sadalp v6.4s, v21.8h
 	WORD $0x4e606ac7 // sadalp v7.4s, v22.8h
-	ADD R1, R11, R16
+	ADD R1, R12, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e3dc22e // smull v14.8h, v17.8b, v29.8b
 	WORD $0x0e3dc30f // smull v15.8h, v24.8b, v29.8b
 	WORD $0x4e6069c8 // sadalp v8.4s, v14.8h
 	WORD $0x4e6069e9 // sadalp v9.4s, v15.8h
-	ADD R1, R12, R15
+	ADD R1, R13, R15
 	VLD1R (R15), [V27.H4]
 	WORD $0x0e32c23c // smull v28.8h, v17.8b, v18.8b
 	WORD $0x0e32c319 // smull v25.8h, v24.8b, v18.8b
@@ -1248,12 +1461,15 @@ repeat3:
 	WORD $0x4e606bed // sadalp v13.4s, v31.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -1268,10 +1484,10 @@ repeat3:
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V20.S4]
 	FLDPQ (R2), (F19, F16)
@@ -1321,9 +1537,9 @@ repeat3:
 	VFMLA V20.S4, V19.S4, V13.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F21
 	FMOVQ (R1), F22
@@ -1356,7 +1572,7 @@ skip4:
 	FMOVQ 16(R1), F16
 	VFMLA V29.S4, V13.S4, V16.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e36f696 // fmax v22.4s, v20.4s, v22.4s
 	WORD $0x4e3ef69e // fmax v30.4s, v20.4s, v30.4s
@@ -1388,8 +1604,8 @@ skip4:
 	WORD $0x4ebbf69b // fmin v27.4s, v20.4s, v27.4s
 	WORD $0x4eb9f699 // fmin v25.4s, v20.4s, v25.4s
 	WORD $0x4eb0f690 // fmin v16.4s, v20.4s, v16.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bad6 // fcvtzs v22.4s, v22.4s
 	WORD $0x4ea1bbde // fcvtzs v30.4s, v30.4s
@@ -1440,396 +1656,65 @@ skip5:
 	WORD $0x2e212b39 // sqxtun v25.8b, v25.8h
 	FMOVD F25, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $28, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $28, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
-	RET
-
-TEXT ·neon_gemm_bytes_8x8(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
-	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
-	ADD R2, R7
-	MOVW 8(R5), R8
-	ADD R2, R8
-	MOVW 12(R5), R9
-	ADD R2, R9
-	MOVW 16(R5), R10
-	ADD R2, R10
-	MOVW 20(R5), R11
-	ADD R2, R11
-	MOVW 24(R5), R12
-	ADD R2, R12
-	MOVW 28(R5), R13
-	ADD R2, R13
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
 	MOVD gemmArgs_base(R0), R2
-	FLDPQ (R2), (F0, F1)
-	FLDPQ (R2), (F2, F3)
-	FLDPQ (R2), (F4, F5)
-	FLDPQ (R2), (F6, F7)
-	FLDPQ (R2), (F8, F9)
-	FLDPQ (R2), (F10, F11)
-	FLDPQ (R2), (F12, F13)
-	FLDPQ (R2), (F14, F15)
-	MOVD gemmArgs_b(R0), R2
-	MOVD gemmArgs_segments(R0), R4
-segment2:
-	MOVW (R4), R1
-	MOVD gemmArgs_steps(R0), R3
-repeat3:
-	FMOVD (R2), F16
-	FMOVD 8(R2), F17
-	ADD R1, R6, R16
-	VLD1R (R16), [V18.H4]
-	ADD R1, R7, R15
-	VLD1R (R15), [V19.H4]
-	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
-	WORD $0x0e32c235 // smull v21.8h, v17.8b, v18.8b
-	WORD $0x4e606a80 // sadalp v0.4s, v20.8h
-	WORD $0x4e606aa1 // sadalp v1.4s, v21.8h
-	ADD R1, R8, R16
-	VLD1R (R16), [V22.H4]
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x0e33c238 // smull v24.8h, v17.8b, v19.8b
-	WORD $0x4e606ae2 // sadalp v2.4s, v23.8h
-	WORD $0x4e606b03 // sadalp v3.4s, v24.8h
-	ADD R1, R9, R15
-	VLD1R (R15), [V25.H4]
-	WORD $0x0e36c21a // smull v26.8h, v16.8b, v22.8b
-	WORD $0x0e36c23b // smull v27.8h, v17.8b, v22.8b
-	WORD $0x4e606b44 // sadalp v4.4s, v26.8h
-	WORD $0x4e606b65 // sadalp v5.4s, v27.8h
-	ADD R1, R10, R16
-	VLD1R (R16), [V28.H4]
-	WORD $0x0e39c21d // smull v29.8h, v16.8b, v25.8b
-	WORD $0x0e39c23e // smull v30.8h, v17.8b, v25.8b
-	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
-	WORD $0x4e606bc7 // sadalp v7.4s, v30.8h
-	ADD R1, R11, R15
-	VLD1R (R15), [V31.H4]
-	WORD $0x0e3cc214 // smull v20.8h, v16.8b, v28.8b
-	WORD $0x0e3cc235 // smull v21.8h, v17.8b, v28.8b
-	WORD $0x4e606a88 // sadalp v8.4s, v20.8h
-	WORD $0x4e606aa9 // sadalp v9.4s, v21.8h
-	ADD R1, R12, R16
-	VLD1R (R16), [V18.H4]
-	WORD $0x0e3fc217 // smull v23.8h, v16.8b, v31.8b
-	WORD $0x0e3fc238 // smull v24.8h, v17.8b, v31.8b
-	WORD $0x4e606aea // sadalp v10.4s, v23.8h
-	WORD $0x4e606b0b // sadalp v11.4s, v24.8h
-	ADD R1, R13, R15
-	VLD1R (R15), [V19.H4]
-	WORD $0x0e32c21a // smull v26.8h, v16.8b, v18.8b
-	WORD $0x0e32c23b // smull v27.8h, v17.8b, v18.8b
-	WORD $0x4e606b4c // sadalp v12.4s, v26.8h
-	WORD $0x4e606b6d // sadalp v13.4s, v27.8h
-	WORD $0x0e33c216 // smull v22.8h, v16.8b, v19.8b
-	WORD $0x0e33c23d // smull v29.8h, v17.8b, v19.8b
-	WORD $0x4e606ace // sadalp v14.4s, v22.8h
-	WORD $0x4e606baf // sadalp v15.4s, v29.8h
-	ADD $2, R1
-	FMOVD 16(R2), F30
-	FMOVD 24(R2), F25
-	ADD R1, R6, R16
-	VLD1R (R16), [V20.H4]
-	ADD R1, R7, R15
-	VLD1R (R15), [V21.H4]
-	WORD $0x0e34c3dc // smull v28.8h, v30.8b, v20.8b
-	WORD $0x0e34c337 // smull v23.8h, v25.8b, v20.8b
-	WORD $0x4e606b80 // sadalp v0.4s, v28.8h
-	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
-	ADD R1, R8, R16
-	VLD1R (R16), [V24.H4]
-	WORD $0x0e35c3df // smull v31.8h, v30.8b, v21.8b
-	WORD $0x0e35c33a // smull v26.8h, v25.8b, v21.8b
-	WORD $0x4e606be2 // sadalp v2.4s, v31.8h
-	WORD $0x4e606b43 // sadalp v3.4s, v26.8h
-	ADD R1, R9, R15
-	VLD1R (R15), [V27.H4]
-	WORD $0x0e38c3d2 // smull v18.8h, v30.8b, v24.8b
-	WORD $0x0e38c336 // smull v22.8h, v25.8b, v24.8b
-	WORD $0x4e606a44 // sadalp v4.4s, v18.8h
-	WORD $0x4e606ac5 // sadalp v5.4s, v22.8h
-	ADD R1, R10, R16
-	VLD1R (R16), [V29.H4]
-	WORD $0x0e3bc3d3 // smull v19.8h, v30.8b, v27.8b
-	WORD $0x0e3bc330 // smull v16.8h, v25.8b, v27.8b
-	WORD $0x4e606a66 // sadalp v6.4s, v19.8h
-	WORD $0x4e606a07 // sadalp v7.4s, v16.8h
-	ADD R1, R11, R15
-	VLD1R (R15), [V17.H4]
-	WORD $0x0e3dc3dc // smull v28.8h, v30.8b, v29.8b
-	WORD $0x0e3dc337 // smull v23.8h, v25.8b, v29.8b
-	WORD $0x4e606b88 // sadalp v8.4s, v28.8h
-	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
-	ADD R1, R12, R16
-	VLD1R (R16), [V20.H4]
-	WORD $0x0e31c3df // smull v31.8h, v30.8b, v17.8b
-	WORD $0x0e31c33a // smull v26.8h, v25.8b, v17.8b
-	WORD $0x4e606bea // sadalp v10.4s, v31.8h
-	WORD $0x4e606b4b // sadalp v11.4s, v26.8h
-	ADD R1, R13, R15
-	VLD1R (R15), [V21.H4]
-	WORD $0x0e34c3d2 // smull v18.8h, v30.8b, v20.8b
-	WORD $0x0e34c336 // smull v22.8h, v25.8b, v20.8b
-	WORD $0x4e606a4c // sadalp v12.4s, v18.8h
-	WORD $0x4e606acd // sadalp v13.4s, v22.8h
-	WORD $0x0e35c3d8 // smull v24.8h, v30.8b, v21.8b
-	WORD $0x0e35c333 // smull v19.8h, v25.8b, v21.8b
-	WORD $0x4e606b0e // sadalp v14.4s, v24.8h
-	WORD $0x4e606a6f // sadalp v15.4s, v19.8h
-	ADD $2, R1
 	ADD $32, R2
-	SUBS $1, R3
-	BNE repeat3
-	ADD $4, R4
-	MOVD gemmArgs_lastSegment(R0), R17
-	CMP R17, R4
-	BLE segment2
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
-	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V16.S4]
-	FLDPQ (R2), (F27, F28)
-	VFMLA V27.S4, V16.S4, V0.S4
-	VFMLA V28.S4, V16.S4, V1.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V23.S4]
-	FLDPQ (R2), (F29, F31)
-	VFMLA V29.S4, V23.S4, V2.S4
-	VFMLA V31.S4, V23.S4, V3.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V26.S4]
-	FLDPQ (R2), (F17, F18)
-	VFMLA V17.S4, V26.S4, V4.S4
-	VFMLA V18.S4, V26.S4, V5.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V22.S4]
-	FLDPQ (R2), (F20, F24)
-	VFMLA V20.S4, V22.S4, V6.S4
-	VFMLA V24.S4, V22.S4, V7.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V19.S4]
-	FLDPQ (R2), (F21, F30)
-	VFMLA V21.S4, V19.S4, V8.S4
-	VFMLA V30.S4, V19.S4, V9.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V25.S4]
-	FLDPQ (R2), (F27, F28)
-	VFMLA V27.S4, V25.S4, V10.S4
-	VFMLA V28.S4, V25.S4, V11.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V16.S4]
-	FLDPQ (R2), (F29, F31)
-	VFMLA V29.S4, V16.S4, V12.S4
-	VFMLA V31.S4, V16.S4, V13.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V23.S4]
-	FLDPQ (R2), (F17, F18)
-	VFMLA V17.S4, V23.S4, V14.S4
-	VFMLA V18.S4, V23.S4, V15.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R2, gemmArgs_base(R0)
 	MOVD gemmArgs_scales(R0), R2
-	FMOVQ (R2), F26
-	FMOVQ (R1), F20
-	VFMLA V26.S4, V0.S4, V20.S4
-	FMOVQ (R1), F24
-	VFMLA V26.S4, V2.S4, V24.S4
-	FMOVQ (R1), F22
-	VFMLA V26.S4, V4.S4, V22.S4
-	FMOVQ (R1), F21
-	VFMLA V26.S4, V6.S4, V21.S4
-	FMOVQ (R1), F30
-	VFMLA V26.S4, V8.S4, V30.S4
-	FMOVQ (R1), F19
-	VFMLA V26.S4, V10.S4, V19.S4
-	FMOVQ (R1), F27
-	VFMLA V26.S4, V12.S4, V27.S4
-	FMOVQ (R1), F28
-	VFMLA V26.S4, V14.S4, V28.S4
-	FMOVQ 16(R2), F25
-	FMOVQ 16(R1), F29
-	VFMLA V25.S4, V1.S4, V29.S4
-	FMOVQ 16(R1), F31
-	VFMLA V25.S4, V3.S4, V31.S4
-	FMOVQ 16(R1), F16
-	VFMLA V25.S4, V5.S4, V16.S4
-	FMOVQ 16(R1), F17
-	VFMLA V25.S4, V7.S4, V17.S4
-	FMOVQ 16(R1), F18
-	VFMLA V25.S4, V9.S4, V18.S4
-	FMOVQ 16(R1), F23
-	VFMLA V25.S4, V11.S4, V23.S4
-	FMOVQ 16(R1), F0
-	VFMLA V25.S4, V13.S4, V0.S4
-	FMOVQ 16(R1), F2
-	VFMLA V25.S4, V15.S4, V2.S4
-	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
-	VLD1R (R2), [V4.S4]
-	WORD $0x4e34f494 // fmax v20.4s, v4.4s, v20.4s
-	WORD $0x4e3df49d // fmax v29.4s, v4.4s, v29.4s
-	WORD $0x4e38f498 // fmax v24.4s, v4.4s, v24.4s
-	WORD $0x4e3ff49f // fmax v31.4s, v4.4s, v31.4s
-	WORD $0x4e36f496 // fmax v22.4s, v4.4s, v22.4s
-	WORD $0x4e30f490 // fmax v16.4s, v4.4s, v16.4s
-	WORD $0x4e35f495 // fmax v21.4s, v4.4s, v21.4s
-	WORD $0x4e31f491 // fmax v17.4s, v4.4s, v17.4s
-	WORD $0x4e3ef49e // fmax v30.4s, v4.4s, v30.4s
-	WORD $0x4e32f492 // fmax v18.4s, v4.4s, v18.4s
-	WORD $0x4e33f493 // fmax v19.4s, v4.4s, v19.4s
-	WORD $0x4e37f497 // fmax v23.4s, v4.4s, v23.4s
-	WORD $0x4e3bf49b // fmax v27.4s, v4.4s, v27.4s
-	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
-	WORD $0x4e3cf49c // fmax v28.4s, v4.4s, v28.4s
-	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-	MOVD $4(R2), R17
-	VLD1R (R17), [V4.S4]
-	WORD $0x4eb4f494 // fmin v20.4s, v4.4s, v20.4s
-	WORD $0x4ebdf49d // fmin v29.4s, v4.4s, v29.4s
-	WORD $0x4eb8f498 // fmin v24.4s, v4.4s, v24.4s
-	WORD $0x4ebff49f // fmin v31.4s, v4.4s, v31.4s
-	WORD $0x4eb6f496 // fmin v22.4s, v4.4s, v22.4s
-	WORD $0x4eb0f490 // fmin v16.4s, v4.4s, v16.4s
-	WORD $0x4eb5f495 // fmin v21.4s, v4.4s, v21.4s
-	WORD $0x4eb1f491 // fmin v17.4s, v4.4s, v17.4s
-	WORD $0x4ebef49e // fmin v30.4s, v4.4s, v30.4s
-	WORD $0x4eb2f492 // fmin v18.4s, v4.4s, v18.4s
-	WORD $0x4eb3f493 // fmin v19.4s, v4.4s, v19.4s
-	WORD $0x4eb7f497 // fmin v23.4s, v4.4s, v23.4s
-	WORD $0x4ebbf49b // fmin v27.4s, v4.4s, v27.4s
-	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
-	WORD $0x4ebcf49c // fmin v28.4s, v4.4s, v28.4s
-	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
-skip5:
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
 	MOVD gemmArgs_c(R0), R2
-	MOVD gemmArgs_stride(R0), R3
-	WORD $0x4ea1ba94 // fcvtzs v20.4s, v20.4s
-	WORD $0x4ea1bbbd // fcvtzs v29.4s, v29.4s
-	WORD $0x0e614a94 // sqxtn v20.4h, v20.4s
-	WORD $0x4e614bb4 // sqxtn2 v20.8h, v29.4s
-	WORD $0x2e212a94 // sqxtun v20.8b, v20.8h
-	FMOVD F20, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb18 // fcvtzs v24.4s, v24.4s
-	WORD $0x4ea1bbff // fcvtzs v31.4s, v31.4s
-	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
-	WORD $0x4e614bf8 // sqxtn2 v24.8h, v31.4s
-	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
-	FMOVD F24, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bad6 // fcvtzs v22.4s, v22.4s
-	WORD $0x4ea1ba10 // fcvtzs v16.4s, v16.4s
-	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
-	WORD $0x4e614a16 // sqxtn2 v22.8h, v16.4s
-	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
-	FMOVD F22, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bab5 // fcvtzs v21.4s, v21.4s
-	WORD $0x4ea1ba31 // fcvtzs v17.4s, v17.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614a35 // sqxtn2 v21.8h, v17.4s
-	WORD $0x2e212ab5 // sqxtun v21.8b, v21.8h
-	FMOVD F21, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bbde // fcvtzs v30.4s, v30.4s
-	WORD $0x4ea1ba52 // fcvtzs v18.4s, v18.4s
-	WORD $0x0e614bde // sqxtn v30.4h, v30.4s
-	WORD $0x4e614a5e // sqxtn2 v30.8h, v18.4s
-	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
-	FMOVD F30, (R2)
-	ADD R3, R2
-	WORD $0x4ea1ba73 // fcvtzs v19.4s, v19.4s
-	WORD $0x4ea1baf7 // fcvtzs v23.4s, v23.4s
-	WORD $0x0e614a73 // sqxtn v19.4h, v19.4s
-	WORD $0x4e614af3 // sqxtn2 v19.8h, v23.4s
-	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
-	FMOVD F19, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb7b // fcvtzs v27.4s, v27.4s
-	WORD $0x4ea1b800 // fcvtzs v0.4s, v0.4s
-	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
-	WORD $0x4e61481b // sqxtn2 v27.8h, v0.4s
-	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
-	FMOVD F27, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb9c // fcvtzs v28.4s, v28.4s
-	WORD $0x4ea1b842 // fcvtzs v2.4s, v2.4s
-	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
-	WORD $0x4e61485c // sqxtn2 v28.8h, v2.4s
-	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
-	FMOVD F28, (R2)
-	ADD R3, R2
+	ADD $8, R2
 	MOVD R2, gemmArgs_c(R0)
-	ADD $32, R5
-	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_1x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F4
 	FMOVD 8(R2), F5
 	FMOVD 16(R2), F6
 	FMOVD 24(R2), F7
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V8.H4]
 	WORD $0x0e28c089 // smull v9.8h, v4.8b, v8.8b
 	WORD $0x0e28c0aa // smull v10.8h, v5.8b, v8.8b
@@ -1844,7 +1729,7 @@ repeat3:
 	FMOVD 40(R2), F14
 	FMOVD 48(R2), F15
 	FMOVD 56(R2), F16
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
 	WORD $0x0e31c1d3 // smull v19.8h, v14.8b, v17.8b
@@ -1856,20 +1741,23 @@ repeat3:
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V22.S4]
 	FLDPQ (R2), (F23, F24)
@@ -1880,9 +1768,9 @@ repeat3:
 	VFMLA V26.S4, V22.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F27
 	FMOVQ (R1), F28
@@ -1897,7 +1785,7 @@ skip4:
 	FMOVQ 48(R1), F11
 	VFMLA V10.S4, V3.S4, V11.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e3cf59c // fmax v28.4s, v12.4s, v28.4s
 	WORD $0x4e3ef59e // fmax v30.4s, v12.4s, v30.4s
@@ -1909,8 +1797,8 @@ skip4:
 	WORD $0x4ebef59e // fmin v30.4s, v12.4s, v30.4s
 	WORD $0x4ea9f589 // fmin v9.4s, v12.4s, v9.4s
 	WORD $0x4eabf58b // fmin v11.4s, v12.4s, v11.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bb9c // fcvtzs v28.4s, v28.4s
 	WORD $0x4ea1bbde // fcvtzs v30.4s, v30.4s
@@ -1925,40 +1813,71 @@ skip5:
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	FMOVD F9, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_2x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F8
 	FMOVD 8(R2), F9
 	FMOVD 16(R2), F10
 	FMOVD 24(R2), F11
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V12.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V13.H4]
 	WORD $0x0e2cc10e // smull v14.8h, v8.8b, v12.8b
 	WORD $0x0e2cc12f // smull v15.8h, v9.8b, v12.8b
@@ -1981,9 +1900,9 @@ repeat3:
 	FMOVD 40(R2), F23
 	FMOVD 48(R2), F24
 	FMOVD 56(R2), F25
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V26.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V27.H4]
 	WORD $0x0e3ac2dc // smull v28.8h, v22.8b, v26.8b
 	WORD $0x0e3ac2fd // smull v29.8h, v23.8b, v26.8b
@@ -2003,12 +1922,15 @@ repeat3:
 	WORD $0x4e606a27 // sadalp v7.4s, v17.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2017,10 +1939,10 @@ repeat3:
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V12.S4]
 	FLDPQ (R2), (F18, F19)
@@ -2041,9 +1963,9 @@ repeat3:
 	VFMLA V11.S4, V13.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F28
 	FMOVQ (R1), F29
@@ -2066,7 +1988,7 @@ skip4:
 	FMOVQ 48(R1), F23
 	VFMLA V27.S4, V7.S4, V23.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V24.S4]
 	WORD $0x4e3df71d // fmax v29.4s, v24.4s, v29.4s
 	WORD $0x4e3af71a // fmax v26.4s, v24.4s, v26.4s
@@ -2086,8 +2008,8 @@ skip4:
 	WORD $0x4eaef70e // fmin v14.4s, v24.4s, v14.4s
 	WORD $0x4eb1f711 // fmin v17.4s, v24.4s, v17.4s
 	WORD $0x4eb7f717 // fmin v23.4s, v24.4s, v23.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bbbd // fcvtzs v29.4s, v29.4s
 	WORD $0x4ea1bb5a // fcvtzs v26.4s, v26.4s
@@ -2115,24 +2037,54 @@ skip5:
 	WORD $0x2e212a31 // sqxtun v17.8b, v17.8h
 	FMOVD F17, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_3x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -2141,18 +2093,19 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F12
 	FMOVD 8(R2), F13
 	FMOVD 16(R2), F14
 	FMOVD 24(R2), F15
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V16.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e30c192 // smull v18.8h, v12.8b, v16.8b
 	WORD $0x0e30c1b3 // smull v19.8h, v13.8b, v16.8b
@@ -2162,7 +2115,7 @@ repeat3:
 	WORD $0x4e606a61 // sadalp v1.4s, v19.8h
 	WORD $0x4e606a82 // sadalp v2.4s, v20.8h
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V22.H4]
 	WORD $0x0e31c197 // smull v23.8h, v12.8b, v17.8b
 	WORD $0x0e31c1b8 // smull v24.8h, v13.8b, v17.8b
@@ -2185,9 +2138,9 @@ repeat3:
 	FMOVD 40(R2), F18
 	FMOVD 48(R2), F19
 	FMOVD 56(R2), F20
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V21.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V16.H4]
 	WORD $0x0e35c3f7 // smull v23.8h, v31.8b, v21.8b
 	WORD $0x0e35c258 // smull v24.8h, v18.8b, v21.8b
@@ -2197,7 +2150,7 @@ repeat3:
 	WORD $0x4e606b01 // sadalp v1.4s, v24.8h
 	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
 	WORD $0x4e606b43 // sadalp v3.4s, v26.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e30c3fb // smull v27.8h, v31.8b, v16.8b
 	WORD $0x0e30c25c // smull v28.8h, v18.8b, v16.8b
@@ -2217,12 +2170,15 @@ repeat3:
 	WORD $0x4e6069cb // sadalp v11.4s, v14.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2235,10 +2191,10 @@ repeat3:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V15.S4]
 	FLDPQ (R2), (F23, F24)
@@ -2269,9 +2225,9 @@ repeat3:
 	VFMLA V14.S4, V16.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F17
 	FMOVQ (R1), F31
@@ -2302,7 +2258,7 @@ skip4:
 	FMOVQ 48(R1), F22
 	VFMLA V29.S4, V11.S4, V22.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e3ff59f // fmax v31.4s, v12.4s, v31.4s
 	WORD $0x4e37f597 // fmax v23.4s, v12.4s, v23.4s
@@ -2330,8 +2286,8 @@ skip4:
 	WORD $0x4eb9f599 // fmin v25.4s, v12.4s, v25.4s
 	WORD $0x4ebcf59c // fmin v28.4s, v12.4s, v28.4s
 	WORD $0x4eb6f596 // fmin v22.4s, v12.4s, v22.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bbff // fcvtzs v31.4s, v31.4s
 	WORD $0x4ea1baf7 // fcvtzs v23.4s, v23.4s
@@ -2372,26 +2328,56 @@ skip5:
 	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
 	FMOVD F28, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_4x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -2402,18 +2388,19 @@ tile1:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F16
 	FMOVD 8(R2), F17
 	FMOVD 16(R2), F18
 	FMOVD 24(R2), F19
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V20.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V21.H4]
 	WORD $0x0e34c216 // smull v22.8h, v16.8b, v20.8b
 	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
@@ -2423,7 +2410,7 @@ repeat3:
 	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
 	WORD $0x4e606b02 // sadalp v2.4s, v24.8h
 	WORD $0x4e606b23 // sadalp v3.4s, v25.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V26.H4]
 	WORD $0x0e35c21b // smull v27.8h, v16.8b, v21.8b
 	WORD $0x0e35c23c // smull v28.8h, v17.8b, v21.8b
@@ -2433,7 +2420,7 @@ repeat3:
 	WORD $0x4e606b85 // sadalp v5.4s, v28.8h
 	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
 	WORD $0x4e606bc7 // sadalp v7.4s, v30.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V31.H4]
 	WORD $0x0e3ac216 // smull v22.8h, v16.8b, v26.8b
 	WORD $0x0e3ac237 // smull v23.8h, v17.8b, v26.8b
@@ -2456,9 +2443,9 @@ repeat3:
 	FMOVD 40(R2), F21
 	FMOVD 48(R2), F22
 	FMOVD 56(R2), F23
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V24.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e38c3da // smull v26.8h, v30.8b, v24.8b
 	WORD $0x0e38c2b4 // smull v20.8h, v21.8b, v24.8b
@@ -2468,7 +2455,7 @@ repeat3:
 	WORD $0x4e606a81 // sadalp v1.4s, v20.8h
 	WORD $0x4e606b62 // sadalp v2.4s, v27.8h
 	WORD $0x4e606b83 // sadalp v3.4s, v28.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V29.H4]
 	WORD $0x0e39c3df // smull v31.8h, v30.8b, v25.8b
 	WORD $0x0e39c2b0 // smull v16.8h, v21.8b, v25.8b
@@ -2478,7 +2465,7 @@ repeat3:
 	WORD $0x4e606a05 // sadalp v5.4s, v16.8h
 	WORD $0x4e606a26 // sadalp v6.4s, v17.8h
 	WORD $0x4e606a47 // sadalp v7.4s, v18.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V19.H4]
 	WORD $0x0e3dc3da // smull v26.8h, v30.8b, v29.8b
 	WORD $0x0e3dc2b4 // smull v20.8h, v21.8b, v29.8b
@@ -2498,12 +2485,15 @@ repeat3:
 	WORD $0x4e606a2f // sadalp v15.4s, v17.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2520,10 +2510,10 @@ repeat3:
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V18.S4]
 	FLDPQ (R2), (F25, F26)
@@ -2564,9 +2554,9 @@ repeat3:
 	VFMLA V27.S4, V23.S4, V15.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F18
 	FMOVQ (R1), F29
@@ -2605,7 +2595,7 @@ skip4:
 	FMOVQ 48(R1), F12
 	VFMLA V23.S4, V15.S4, V12.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V18.S4]
 	WORD $0x4e3df65d // fmax v29.4s, v18.4s, v29.4s
 	WORD $0x4e33f653 // fmax v19.4s, v18.4s, v19.4s
@@ -2641,8 +2631,8 @@ skip4:
 	WORD $0x4eb6f656 // fmin v22.4s, v18.4s, v22.4s
 	WORD $0x4ebbf65b // fmin v27.4s, v18.4s, v27.4s
 	WORD $0x4eacf64c // fmin v12.4s, v18.4s, v12.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bbbd // fcvtzs v29.4s, v29.4s
 	WORD $0x4ea1ba73 // fcvtzs v19.4s, v19.4s
@@ -2696,28 +2686,58 @@ skip5:
 	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
 	FMOVD F27, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_bytes_5x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -2730,18 +2750,19 @@ tile1:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F20
 	FMOVD 8(R2), F21
 	FMOVD 16(R2), F22
 	FMOVD 24(R2), F23
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V24.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e38c29a // smull v26.8h, v20.8b, v24.8b
 	WORD $0x0e38c2bb // smull v27.8h, v21.8b, v24.8b
@@ -2751,7 +2772,7 @@ repeat3:
 	WORD $0x4e606b61 // sadalp v1.4s, v27.8h
 	WORD $0x4e606b82 // sadalp v2.4s, v28.8h
 	WORD $0x4e606ba3 // sadalp v3.4s, v29.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V30.H4]
 	WORD $0x0e39c29f // smull v31.8h, v20.8b, v25.8b
 	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
@@ -2761,7 +2782,7 @@ repeat3:
 	WORD $0x4e606b45 // sadalp v5.4s, v26.8h
 	WORD $0x4e606b66 // sadalp v6.4s, v27.8h
 	WORD $0x4e606b87 // sadalp v7.4s, v28.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V29.H4]
 	WORD $0x0e3ec298 // smull v24.8h, v20.8b, v30.8b
 	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
@@ -2771,7 +2792,7 @@ repeat3:
 	WORD $0x4e606be9 // sadalp v9.4s, v31.8h
 	WORD $0x4e606b4a // sadalp v10.4s, v26.8h
 	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V28.H4]
 	WORD $0x0e3dc299 // smull v25.8h, v20.8b, v29.8b
 	WORD $0x0e3dc2b8 // smull v24.8h, v21.8b, v29.8b
@@ -2794,9 +2815,9 @@ repeat3:
 	FMOVD 40(R2), F26
 	FMOVD 48(R2), F29
 	FMOVD 56(R2), F27
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V30.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V25.H4]
 	WORD $0x0e3ec3f8 // smull v24.8h, v31.8b, v30.8b
 	WORD $0x0e3ec35c // smull v28.8h, v26.8b, v30.8b
@@ -2806,7 +2827,7 @@ repeat3:
 	WORD $0x4e606b81 // sadalp v1.4s, v28.8h
 	WORD $0x4e606a82 // sadalp v2.4s, v20.8h
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V22.H4]
 	WORD $0x0e39c3f7 // smull v23.8h, v31.8b, v25.8b
 	WORD $0x0e39c358 // smull v24.8h, v26.8b, v25.8b
@@ -2816,7 +2837,7 @@ repeat3:
 	WORD $0x4e606b05 // sadalp v5.4s, v24.8h
 	WORD $0x4e606b86 // sadalp v6.4s, v28.8h
 	WORD $0x4e606a87 // sadalp v7.4s, v20.8h
-	ADD R1, R9, R16
+	ADD R1, R10, R16
 	VLD1R (R16), [V21.H4]
 	WORD $0x0e36c3fe // smull v30.8h, v31.8b, v22.8b
 	WORD $0x0e36c357 // smull v23.8h, v26.8b, v22.8b
@@ -2826,7 +2847,7 @@ repeat3:
 	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
 	WORD $0x4e606b0a // sadalp v10.4s, v24.8h
 	WORD $0x4e606b8b // sadalp v11.4s, v28.8h
-	ADD R1, R10, R15
+	ADD R1, R11, R15
 	VLD1R (R15), [V20.H4]
 	WORD $0x0e35c3f9 // smull v25.8h, v31.8b, v21.8b
 	WORD $0x0e35c35e // smull v30.8h, v26.8b, v21.8b
@@ -2846,12 +2867,15 @@ repeat3:
 	WORD $0x4e606bd3 // sadalp v19.4s, v30.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2872,10 +2896,10 @@ repeat3:
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V23.S4]
 	FLDPQ (R2), (F24, F21)
@@ -2926,9 +2950,9 @@ repeat3:
 	VFMLA V21.S4, V26.S4, V19.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F28
 	FMOVQ (R1), F29
@@ -2975,7 +2999,7 @@ skip4:
 	FMOVQ 48(R1), F22
 	VFMLA V1.S4, V19.S4, V22.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V2.S4]
 	WORD $0x4e3df45d // fmax v29.4s, v2.4s, v29.4s
 	WORD $0x4e39f459 // fmax v25.4s, v2.4s, v25.4s
@@ -3019,8 +3043,8 @@ skip4:
 	WORD $0x4ebaf45a // fmin v26.4s, v2.4s, v26.4s
 	WORD $0x4ebcf45c // fmin v28.4s, v2.4s, v28.4s
 	WORD $0x4eb6f456 // fmin v22.4s, v2.4s, v22.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bbbd // fcvtzs v29.4s, v29.4s
 	WORD $0x4ea1bb39 // fcvtzs v25.4s, v25.4s
@@ -3087,31 +3111,62 @@ skip5:
 	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
 	FMOVD F28, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_1x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F2
 	FMOVD 8(R2), F3
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V4.H4]
 	WORD $0x0e24c045 // smull v5.8h, v2.8b, v4.8b
 	WORD $0x0e24c066 // smull v6.8h, v3.8b, v4.8b
@@ -3120,7 +3175,7 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F7
 	FMOVD 24(R2), F8
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V9.H4]
 	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
 	WORD $0x0e29c10b // smull v11.8h, v8.8b, v9.8b
@@ -3128,12 +3183,15 @@ repeat3:
 	WORD $0x4e606961 // sadalp v1.4s, v11.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	MOVD gemmArgs_scales(R0), R2
@@ -3142,7 +3200,7 @@ repeat3:
 	FMOVQ 16(R2), F13
 	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V14.S4]
 	FLDPQ (R2), (F15, F16)
@@ -3150,8 +3208,8 @@ repeat3:
 	VFMLA V16.S4, V14.S4, V1.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V17.S4]
 	FMOVQ (R1), F18
 	VFMLA V17.S4, V0.S4, V18.S4
@@ -3161,10 +3219,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
@@ -3172,41 +3230,72 @@ repeat3:
 	VLD1R (R17), [V20.S4]
 	WORD $0x4eb2f692 // fmin v18.4s, v20.4s, v18.4s
 	WORD $0x4eb3f693 // fmin v19.4s, v20.4s, v19.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F18, F19), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_2x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F4
 	FMOVD 8(R2), F5
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V6.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V7.H4]
 	WORD $0x0e26c088 // smull v8.8h, v4.8b, v6.8b
 	WORD $0x0e26c0a9 // smull v9.8h, v5.8b, v6.8b
@@ -3219,9 +3308,9 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F12
 	FMOVD 24(R2), F13
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V14.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V15.H4]
 	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
 	WORD $0x0e2ec1b1 // smull v17.8h, v13.8b, v14.8b
@@ -3233,12 +3322,15 @@ repeat3:
 	WORD $0x4e606a63 // sadalp v3.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3251,7 +3343,7 @@ repeat3:
 	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
 	WORD $0x6e35dc63 // fmul v3.4s, v3.4s, v21.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V22.S4]
 	FLDPQ (R2), (F23, F24)
@@ -3266,8 +3358,8 @@ repeat3:
 	VFMLA V27.S4, V25.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V28.S4]
 	FMOVQ (R1), F29
 	VFMLA V28.S4, V0.S4, V29.S4
@@ -3286,10 +3378,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V6.S4]
 	WORD $0x4e3df4dd // fmax v29.4s, v6.4s, v29.4s
 	WORD $0x4e3ef4de // fmax v30.4s, v6.4s, v30.4s
@@ -3301,52 +3393,83 @@ repeat3:
 	WORD $0x4ebef4de // fmin v30.4s, v6.4s, v30.4s
 	WORD $0x4ea8f4c8 // fmin v8.4s, v6.4s, v8.4s
 	WORD $0x4ea9f4c9 // fmin v9.4s, v6.4s, v9.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F29, F30), (R2)
 	ADD R3, R2
 	FSTPQ (F8, F9), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_3x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F6
 	FMOVD 8(R2), F7
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V8.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V9.H4]
 	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
 	WORD $0x0e28c0eb // smull v11.8h, v7.8b, v8.8b
 	WORD $0x4e606940 // sadalp v0.4s, v10.8h
 	WORD $0x4e606961 // sadalp v1.4s, v11.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V12.H4]
 	WORD $0x0e29c0cd // smull v13.8h, v6.8b, v9.8b
 	WORD $0x0e29c0ee // smull v14.8h, v7.8b, v9.8b
@@ -3359,15 +3482,15 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F17
 	FMOVD 24(R2), F18
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V19.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V20.H4]
 	WORD $0x0e33c235 // smull v21.8h, v17.8b, v19.8b
 	WORD $0x0e33c256 // smull v22.8h, v18.8b, v19.8b
 	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
 	WORD $0x4e606ac1 // sadalp v1.4s, v22.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V23.H4]
 	WORD $0x0e34c238 // smull v24.8h, v17.8b, v20.8b
 	WORD $0x0e34c259 // smull v25.8h, v18.8b, v20.8b
@@ -3379,12 +3502,15 @@ repeat3:
 	WORD $0x4e606b65 // sadalp v5.4s, v27.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3401,7 +3527,7 @@ repeat3:
 	WORD $0x6e3ddc63 // fmul v3.4s, v3.4s, v29.4s
 	WORD $0x6e3ddca5 // fmul v5.4s, v5.4s, v29.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V30.S4]
 	FLDPQ (R2), (F31, F10)
@@ -3423,8 +3549,8 @@ repeat3:
 	VFMLA V15.S4, V14.S4, V5.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V16.S4]
 	FMOVQ (R1), F12
 	VFMLA V16.S4, V0.S4, V12.S4
@@ -3452,10 +3578,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e2cf68c // fmax v12.4s, v20.4s, v12.4s
 	WORD $0x4e26f686 // fmax v6.4s, v20.4s, v6.4s
@@ -3471,8 +3597,8 @@ repeat3:
 	WORD $0x4eb6f696 // fmin v22.4s, v20.4s, v22.4s
 	WORD $0x4eb8f698 // fmin v24.4s, v20.4s, v24.4s
 	WORD $0x4eb9f699 // fmin v25.4s, v20.4s, v25.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F12, F6), (R2)
 	ADD R3, R2
@@ -3480,54 +3606,85 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F24, F25), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_4x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ (R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F8
 	FMOVD 8(R2), F9
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V10.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V11.H4]
 	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
 	WORD $0x0e2ac12d // smull v13.8h, v9.8b, v10.8b
 	WORD $0x4e606980 // sadalp v0.4s, v12.8h
 	WORD $0x4e6069a1 // sadalp v1.4s, v13.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V14.H4]
 	WORD $0x0e2bc10f // smull v15.8h, v8.8b, v11.8b
 	WORD $0x0e2bc130 // smull v16.8h, v9.8b, v11.8b
 	WORD $0x4e6069e2 // sadalp v2.4s, v15.8h
 	WORD $0x4e606a03 // sadalp v3.4s, v16.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e2ec112 // smull v18.8h, v8.8b, v14.8b
 	WORD $0x0e2ec133 // smull v19.8h, v9.8b, v14.8b
@@ -3540,21 +3697,21 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F22
 	FMOVD 24(R2), F23
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V24.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e38c2da // smull v26.8h, v22.8b, v24.8b
 	WORD $0x0e38c2fb // smull v27.8h, v23.8b, v24.8b
 	WORD $0x4e606b40 // sadalp v0.4s, v26.8h
 	WORD $0x4e606b61 // sadalp v1.4s, v27.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V28.H4]
 	WORD $0x0e39c2dd // smull v29.8h, v22.8b, v25.8b
 	WORD $0x0e39c2fe // smull v30.8h, v23.8b, v25.8b
 	WORD $0x4e606ba2 // sadalp v2.4s, v29.8h
 	WORD $0x4e606bc3 // sadalp v3.4s, v30.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V31.H4]
 	WORD $0x0e3cc2cc // smull v12.8h, v22.8b, v28.8b
 	WORD $0x0e3cc2ed // smull v13.8h, v23.8b, v28.8b
@@ -3566,12 +3723,15 @@ repeat3:
 	WORD $0x4e6069e7 // sadalp v7.4s, v15.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3592,7 +3752,7 @@ repeat3:
 	WORD $0x6e2bdca5 // fmul v5.4s, v5.4s, v11.4s
 	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V18.S4]
 	FLDPQ (R2), (F19, F14)
@@ -3621,8 +3781,8 @@ repeat3:
 	VFMLA V29.S4, V27.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V30.S4]
 	FMOVQ (R1), F25
 	VFMLA V30.S4, V0.S4, V25.S4
@@ -3659,10 +3819,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V19.S4]
 	WORD $0x4e39f679 // fmax v25.4s, v19.4s, v25.4s
 	WORD $0x4e2cf66c // fmax v12.4s, v19.4s, v12.4s
@@ -3682,8 +3842,8 @@ repeat3:
 	WORD $0x4eb6f676 // fmin v22.4s, v19.4s, v22.4s
 	WORD $0x4eb0f670 // fmin v16.4s, v19.4s, v16.4s
 	WORD $0x4eabf66b // fmin v11.4s, v19.4s, v11.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F25, F12), (R2)
 	ADD R3, R2
@@ -3693,28 +3853,58 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F16, F11), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_5x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -3722,34 +3912,35 @@ tile1:
 	FLDPQ (R2), (F6, F7)
 	FLDPQ (R2), (F8, F9)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F10
 	FMOVD 8(R2), F11
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V12.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V13.H4]
 	WORD $0x0e2cc14e // smull v14.8h, v10.8b, v12.8b
 	WORD $0x0e2cc16f // smull v15.8h, v11.8b, v12.8b
 	WORD $0x4e6069c0 // sadalp v0.4s, v14.8h
 	WORD $0x4e6069e1 // sadalp v1.4s, v15.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V16.H4]
 	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
 	WORD $0x0e2dc172 // smull v18.8h, v11.8b, v13.8b
 	WORD $0x4e606a22 // sadalp v2.4s, v17.8h
 	WORD $0x4e606a43 // sadalp v3.4s, v18.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V19.H4]
 	WORD $0x0e30c154 // smull v20.8h, v10.8b, v16.8b
 	WORD $0x0e30c175 // smull v21.8h, v11.8b, v16.8b
 	WORD $0x4e606a84 // sadalp v4.4s, v20.8h
 	WORD $0x4e606aa5 // sadalp v5.4s, v21.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V22.H4]
 	WORD $0x0e33c157 // smull v23.8h, v10.8b, v19.8b
 	WORD $0x0e33c178 // smull v24.8h, v11.8b, v19.8b
@@ -3762,27 +3953,27 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F27
 	FMOVD 24(R2), F28
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V29.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V30.H4]
 	WORD $0x0e3dc37f // smull v31.8h, v27.8b, v29.8b
 	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
 	WORD $0x4e606be0 // sadalp v0.4s, v31.8h
 	WORD $0x4e6069c1 // sadalp v1.4s, v14.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V15.H4]
 	WORD $0x0e3ec36c // smull v12.8h, v27.8b, v30.8b
 	WORD $0x0e3ec391 // smull v17.8h, v28.8b, v30.8b
 	WORD $0x4e606982 // sadalp v2.4s, v12.8h
 	WORD $0x4e606a23 // sadalp v3.4s, v17.8h
-	ADD R1, R9, R16
+	ADD R1, R10, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e2fc36d // smull v13.8h, v27.8b, v15.8b
 	WORD $0x0e2fc394 // smull v20.8h, v28.8b, v15.8b
 	WORD $0x4e6069a4 // sadalp v4.4s, v13.8h
 	WORD $0x4e606a85 // sadalp v5.4s, v20.8h
-	ADD R1, R10, R15
+	ADD R1, R11, R15
 	VLD1R (R15), [V21.H4]
 	WORD $0x0e32c370 // smull v16.8h, v27.8b, v18.8b
 	WORD $0x0e32c397 // smull v23.8h, v28.8b, v18.8b
@@ -3794,12 +3985,15 @@ repeat3:
 	WORD $0x4e606a69 // sadalp v9.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3824,7 +4018,7 @@ repeat3:
 	WORD $0x6e3adce7 // fmul v7.4s, v7.4s, v26.4s
 	WORD $0x6e3add29 // fmul v9.4s, v9.4s, v26.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V22.S4]
 	FLDPQ (R2), (F10, F11)
@@ -3860,8 +4054,8 @@ repeat3:
 	VFMLA V18.S4, V16.S4, V9.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V24.S4]
 	FMOVQ (R1), F19
 	VFMLA V24.S4, V0.S4, V19.S4
@@ -3907,10 +4101,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e33f593 // fmax v19.4s, v12.4s, v19.4s
 	WORD $0x4e35f595 // fmax v21.4s, v12.4s, v21.4s
@@ -3934,8 +4128,8 @@ repeat3:
 	WORD $0x4ebdf59d // fmin v29.4s, v12.4s, v29.4s
 	WORD $0x4eb1f591 // fmin v17.4s, v12.4s, v17.4s
 	WORD $0x4ebef59e // fmin v30.4s, v12.4s, v30.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F19, F21), (R2)
 	ADD R3, R2
@@ -3947,30 +4141,60 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F17, F30), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_6x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
+	MOVW 20(R6), R12
+	ADD R2, R12
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -3979,40 +4203,41 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ (R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F12
 	FMOVD 8(R2), F13
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V14.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V15.H4]
 	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
 	WORD $0x0e2ec1b1 // smull v17.8h, v13.8b, v14.8b
 	WORD $0x4e606a00 // sadalp v0.4s, v16.8h
 	WORD $0x4e606a21 // sadalp v1.4s, v17.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e2fc193 // smull v19.8h, v12.8b, v15.8b
 	WORD $0x0e2fc1b4 // smull v20.8h, v13.8b, v15.8b
 	WORD $0x4e606a62 // sadalp v2.4s, v19.8h
 	WORD $0x4e606a83 // sadalp v3.4s, v20.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V21.H4]
 	WORD $0x0e32c196 // smull v22.8h, v12.8b, v18.8b
 	WORD $0x0e32c1b7 // smull v23.8h, v13.8b, v18.8b
 	WORD $0x4e606ac4 // sadalp v4.4s, v22.8h
 	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V24.H4]
 	WORD $0x0e35c199 // smull v25.8h, v12.8b, v21.8b
 	WORD $0x0e35c1ba // smull v26.8h, v13.8b, v21.8b
 	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
 	WORD $0x4e606b47 // sadalp v7.4s, v26.8h
-	ADD R1, R11, R15
+	ADD R1, R12, R15
 	VLD1R (R15), [V27.H4]
 	WORD $0x0e38c19c // smull v28.8h, v12.8b, v24.8b
 	WORD $0x0e38c1bd // smull v29.8h, v13.8b, v24.8b
@@ -4025,33 +4250,33 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F16
 	FMOVD 24(R2), F17
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V14.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V19.H4]
 	WORD $0x0e2ec214 // smull v20.8h, v16.8b, v14.8b
 	WORD $0x0e2ec22f // smull v15.8h, v17.8b, v14.8b
 	WORD $0x4e606a80 // sadalp v0.4s, v20.8h
 	WORD $0x4e6069e1 // sadalp v1.4s, v15.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V22.H4]
 	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
 	WORD $0x0e33c232 // smull v18.8h, v17.8b, v19.8b
 	WORD $0x4e606ae2 // sadalp v2.4s, v23.8h
 	WORD $0x4e606a43 // sadalp v3.4s, v18.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e36c21a // smull v26.8h, v16.8b, v22.8b
 	WORD $0x0e36c235 // smull v21.8h, v17.8b, v22.8b
 	WORD $0x4e606b44 // sadalp v4.4s, v26.8h
 	WORD $0x4e606aa5 // sadalp v5.4s, v21.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V28.H4]
 	WORD $0x0e39c21d // smull v29.8h, v16.8b, v25.8b
 	WORD $0x0e39c238 // smull v24.8h, v17.8b, v25.8b
 	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
 	WORD $0x4e606b07 // sadalp v7.4s, v24.8h
-	ADD R1, R11, R15
+	ADD R1, R12, R15
 	VLD1R (R15), [V30.H4]
 	WORD $0x0e3cc21f // smull v31.8h, v16.8b, v28.8b
 	WORD $0x0e3cc23b // smull v27.8h, v17.8b, v28.8b
@@ -4063,12 +4288,15 @@ repeat3:
 	WORD $0x4e6069ab // sadalp v11.4s, v13.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -4097,7 +4325,7 @@ repeat3:
 	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
 	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V14.S4]
 	FLDPQ (R2), (F23, F18)
@@ -4140,8 +4368,8 @@ repeat3:
 	VFMLA V17.S4, V30.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V20.S4]
 	FMOVQ (R1), F15
 	VFMLA V20.S4, V0.S4, V15.S4
@@ -4196,10 +4424,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e2ff62f // fmax v15.4s, v17.4s, v15.4s
 	WORD $0x4e37f637 // fmax v23.4s, v17.4s, v23.4s
@@ -4227,8 +4455,8 @@ repeat3:
 	WORD $0x4eacf62c // fmin v12.4s, v17.4s, v12.4s
 	WORD $0x4ebcf63c // fmin v28.4s, v17.4s, v28.4s
 	WORD $0x4eb0f630 // fmin v16.4s, v17.4s, v16.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F15, F23), (R2)
 	ADD R3, R2
@@ -4242,32 +4470,62 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F28, F16), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $24, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $24, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_7x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
-	MOVW 24(R5), R12
+	MOVW 20(R6), R12
 	ADD R2, R12
+	MOVW 24(R6), R13
+	ADD R2, R13
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -4277,46 +4535,47 @@ tile1:
 	FLDPQ (R2), (F10, F11)
 	FLDPQ (R2), (F12, F13)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F14
 	FMOVD 8(R2), F15
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V16.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e30c1d2 // smull v18.8h, v14.8b, v16.8b
 	WORD $0x0e30c1f3 // smull v19.8h, v15.8b, v16.8b
 	WORD $0x4e606a40 // sadalp v0.4s, v18.8h
 	WORD $0x4e606a61 // sadalp v1.4s, v19.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V20.H4]
 	WORD $0x0e31c1d5 // smull v21.8h, v14.8b, v17.8b
 	WORD $0x0e31c1f6 // smull v22.8h, v15.8b, v17.8b
 	WORD $0x4e606aa2 // sadalp v2.4s, v21.8h
 	WORD $0x4e606ac3 // sadalp v3.4s, v22.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V23.H4]
 	WORD $0x0e34c1d8 // smull v24.8h, v14.8b, v20.8b
 	WORD $0x0e34c1f9 // smull v25.8h, v15.8b, v20.8b
 	WORD $0x4e606b04 // sadalp v4.4s, v24.8h
 	WORD $0x4e606b25 // sadalp v5.4s, v25.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V26.H4]
 	WORD $0x0e37c1db // smull v27.8h, v14.8b, v23.8b
 	WORD $0x0e37c1fc // smull v28.8h, v15.8b, v23.8b
 	WORD $0x4e606b66 // sadalp v6.4s, v27.8h
 	WORD $0x4e606b87 // sadalp v7.4s, v28.8h
-	ADD R1, R11, R15
+	ADD R1, R12, R15
 	VLD1R (R15), [V29.H4]
 	WORD $0x0e3ac1de // smull v30.8h, v14.8b, v26.8b
 	WORD $0x0e3ac1ff // smull v31.8h, v15.8b, v26.8b
 	WORD $0x4e606bc8 // sadalp v8.4s, v30.8h
 	WORD $0x4e606be9 // sadalp v9.4s, v31.8h
-	ADD R1, R12, R16
+	ADD R1, R13, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e3dc1d3 // smull v19.8h, v14.8b, v29.8b
 	WORD $0x0e3dc1f0 // smull v16.8h, v15.8b, v29.8b
@@ -4329,39 +4588,39 @@ repeat3:
 	ADD $2, R1
 	FMOVD 16(R2), F17
 	FMOVD 24(R2), F24
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V25.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V20.H4]
 	WORD $0x0e39c23b // smull v27.8h, v17.8b, v25.8b
 	WORD $0x0e39c31c // smull v28.8h, v24.8b, v25.8b
 	WORD $0x4e606b60 // sadalp v0.4s, v27.8h
 	WORD $0x4e606b81 // sadalp v1.4s, v28.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V23.H4]
 	WORD $0x0e34c23e // smull v30.8h, v17.8b, v20.8b
 	WORD $0x0e34c31f // smull v31.8h, v24.8b, v20.8b
 	WORD $0x4e606bc2 // sadalp v2.4s, v30.8h
 	WORD $0x4e606be3 // sadalp v3.4s, v31.8h
-	ADD R1, R9, R16
+	ADD R1, R10, R16
 	VLD1R (R16), [V26.H4]
 	WORD $0x0e37c233 // smull v19.8h, v17.8b, v23.8b
 	WORD $0x0e37c310 // smull v16.8h, v24.8b, v23.8b
 	WORD $0x4e606a64 // sadalp v4.4s, v19.8h
 	WORD $0x4e606a05 // sadalp v5.4s, v16.8h
-	ADD R1, R10, R15
+	ADD R1, R11, R15
 	VLD1R (R15), [V29.H4]
 	WORD $0x0e3ac235 // smull v21.8h, v17.8b, v26.8b
 	WORD $0x0e3ac316 // smull v22.8h, v24.8b, v26.8b
 	WORD $0x4e606aa6 // sadalp v6.4s, v21.8h
 	WORD $0x4e606ac7 // sadalp v7.4s, v22.8h
-	ADD R1, R11, R16
+	ADD R1, R12, R16
 	VLD1R (R16), [V18.H4]
 	WORD $0x0e3dc22e // smull v14.8h, v17.8b, v29.8b
 	WORD $0x0e3dc30f // smull v15.8h, v24.8b, v29.8b
 	WORD $0x4e6069c8 // sadalp v8.4s, v14.8h
 	WORD $0x4e6069e9 // sadalp v9.4s, v15.8h
-	ADD R1, R12, R15
+	ADD R1, R13, R15
 	VLD1R (R15), [V27.H4]
 	WORD $0x0e32c23c // smull v28.8h, v17.8b, v18.8b
 	WORD $0x0e32c319 // smull v25.8h, v24.8b, v18.8b
@@ -4373,12 +4632,15 @@ repeat3:
 	WORD $0x4e606bed // sadalp v13.4s, v31.8h
 	ADD $2, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -4411,7 +4673,7 @@ repeat3:
 	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
 	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V16.S4]
 	FLDPQ (R2), (F23, F21)
@@ -4461,8 +4723,8 @@ repeat3:
 	VFMLA V16.S4, V23.S4, V13.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V26.S4]
 	FMOVQ (R1), F14
 	VFMLA V26.S4, V0.S4, V14.S4
@@ -4526,10 +4788,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V2.S4]
 	WORD $0x4e2ef44e // fmax v14.4s, v2.4s, v14.4s
 	WORD $0x4e36f456 // fmax v22.4s, v2.4s, v22.4s
@@ -4561,8 +4823,8 @@ repeat3:
 	WORD $0x4eb7f457 // fmin v23.4s, v2.4s, v23.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 	WORD $0x4ebaf45a // fmin v26.4s, v2.4s, v26.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F14, F22), (R2)
 	ADD R3, R2
@@ -4578,411 +4840,65 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F1, F26), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $28, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $28, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
-	RET
-
-TEXT ·neon_gemm_floats_8x8(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
-	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
-	ADD R2, R7
-	MOVW 8(R5), R8
-	ADD R2, R8
-	MOVW 12(R5), R9
-	ADD R2, R9
-	MOVW 16(R5), R10
-	ADD R2, R10
-	MOVW 20(R5), R11
-	ADD R2, R11
-	MOVW 24(R5), R12
-	ADD R2, R12
-	MOVW 28(R5), R13
-	ADD R2, R13
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
 	MOVD gemmArgs_base(R0), R2
-	FLDPQ (R2), (F0, F1)
-	FLDPQ (R2), (F2, F3)
-	FLDPQ (R2), (F4, F5)
-	FLDPQ (R2), (F6, F7)
-	FLDPQ (R2), (F8, F9)
-	FLDPQ (R2), (F10, F11)
-	FLDPQ (R2), (F12, F13)
-	FLDPQ (R2), (F14, F15)
-	MOVD gemmArgs_b(R0), R2
-	MOVD gemmArgs_segments(R0), R4
-segment2:
-	MOVW (R4), R1
-	MOVD gemmArgs_steps(R0), R3
-repeat3:
-	FMOVD (R2), F16
-	FMOVD 8(R2), F17
-	ADD R1, R6, R16
-	VLD1R (R16), [V18.H4]
-	ADD R1, R7, R15
-	VLD1R (R15), [V19.H4]
-	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
-	WORD $0x0e32c235 // smull v21.8h, v17.8b, v18.8b
-	WORD $0x4e606a80 // sadalp v0.4s, v20.8h
-	WORD $0x4e606aa1 // sadalp v1.4s, v21.8h
-	ADD R1, R8, R16
-	VLD1R (R16), [V22.H4]
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x0e33c238 // smull v24.8h, v17.8b, v19.8b
-	WORD $0x4e606ae2 // sadalp v2.4s, v23.8h
-	WORD $0x4e606b03 // sadalp v3.4s, v24.8h
-	ADD R1, R9, R15
-	VLD1R (R15), [V25.H4]
-	WORD $0x0e36c21a // smull v26.8h, v16.8b, v22.8b
-	WORD $0x0e36c23b // smull v27.8h, v17.8b, v22.8b
-	WORD $0x4e606b44 // sadalp v4.4s, v26.8h
-	WORD $0x4e606b65 // sadalp v5.4s, v27.8h
-	ADD R1, R10, R16
-	VLD1R (R16), [V28.H4]
-	WORD $0x0e39c21d // smull v29.8h, v16.8b, v25.8b
-	WORD $0x0e39c23e // smull v30.8h, v17.8b, v25.8b
-	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
-	WORD $0x4e606bc7 // sadalp v7.4s, v30.8h
-	ADD R1, R11, R15
-	VLD1R (R15), [V31.H4]
-	WORD $0x0e3cc214 // smull v20.8h, v16.8b, v28.8b
-	WORD $0x0e3cc235 // smull v21.8h, v17.8b, v28.8b
-	WORD $0x4e606a88 // sadalp v8.4s, v20.8h
-	WORD $0x4e606aa9 // sadalp v9.4s, v21.8h
-	ADD R1, R12, R16
-	VLD1R (R16), [V18.H4]
-	WORD $0x0e3fc217 // smull v23.8h, v16.8b, v31.8b
-	WORD $0x0e3fc238 // smull v24.8h, v17.8b, v31.8b
-	WORD $0x4e606aea // sadalp v10.4s, v23.8h
-	WORD $0x4e606b0b // sadalp v11.4s, v24.8h
-	ADD R1, R13, R15
-	VLD1R (R15), [V19.H4]
-	WORD $0x0e32c21a // smull v26.8h, v16.8b, v18.8b
-	WORD $0x0e32c23b // smull v27.8h, v17.8b, v18.8b
-	WORD $0x4e606b4c // sadalp v12.4s, v26.8h
-	WORD $0x4e606b6d // sadalp v13.4s, v27.8h
-	WORD $0x0e33c216 // smull v22.8h, v16.8b, v19.8b
-	WORD $0x0e33c23d // smull v29.8h, v17.8b, v19.8b
-	WORD $0x4e606ace // sadalp v14.4s, v22.8h
-	WORD $0x4e606baf // sadalp v15.4s, v29.8h
-	ADD $2, R1
-	FMOVD 16(R2), F30
-	FMOVD 24(R2), F25
-	ADD R1, R6, R16
-	VLD1R (R16), [V20.H4]
-	ADD R1, R7, R15
-	VLD1R (R15), [V21.H4]
-	WORD $0x0e34c3dc // smull v28.8h, v30.8b, v20.8b
-	WORD $0x0e34c337 // smull v23.8h, v25.8b, v20.8b
-	WORD $0x4e606b80 // sadalp v0.4s, v28.8h
-	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
-	ADD R1, R8, R16
-	VLD1R (R16), [V24.H4]
-	WORD $0x0e35c3df // smull v31.8h, v30.8b, v21.8b
-	WORD $0x0e35c33a // smull v26.8h, v25.8b, v21.8b
-	WORD $0x4e606be2 // sadalp v2.4s, v31.8h
-	WORD $0x4e606b43 // sadalp v3.4s, v26.8h
-	ADD R1, R9, R15
-	VLD1R (R15), [V27.H4]
-	WORD $0x0e38c3d2 // smull v18.8h, v30.8b, v24.8b
-	WORD $0x0e38c336 // smull v22.8h, v25.8b, v24.8b
-	WORD $0x4e606a44 // sadalp v4.4s, v18.8h
-	WORD $0x4e606ac5 // sadalp v5.4s, v22.8h
-	ADD R1, R10, R16
-	VLD1R (R16), [V29.H4]
-	WORD $0x0e3bc3d3 // smull v19.8h, v30.8b, v27.8b
-	WORD $0x0e3bc330 // smull v16.8h, v25.8b, v27.8b
-	WORD $0x4e606a66 // sadalp v6.4s, v19.8h
-	WORD $0x4e606a07 // sadalp v7.4s, v16.8h
-	ADD R1, R11, R15
-	VLD1R (R15), [V17.H4]
-	WORD $0x0e3dc3dc // smull v28.8h, v30.8b, v29.8b
-	WORD $0x0e3dc337 // smull v23.8h, v25.8b, v29.8b
-	WORD $0x4e606b88 // sadalp v8.4s, v28.8h
-	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
-	ADD R1, R12, R16
-	VLD1R (R16), [V20.H4]
-	WORD $0x0e31c3df // smull v31.8h, v30.8b, v17.8b
-	WORD $0x0e31c33a // smull v26.8h, v25.8b, v17.8b
-	WORD $0x4e606bea // sadalp v10.4s, v31.8h
-	WORD $0x4e606b4b // sadalp v11.4s, v26.8h
-	ADD R1, R13, R15
-	VLD1R (R15), [V21.H4]
-	WORD $0x0e34c3d2 // smull v18.8h, v30.8b, v20.8b
-	WORD $0x0e34c336 // smull v22.8h, v25.8b, v20.8b
-	WORD $0x4e606a4c // sadalp v12.4s, v18.8h
-	WORD $0x4e606acd // sadalp v13.4s, v22.8h
-	WORD $0x0e35c3d8 // smull v24.8h, v30.8b, v21.8b
-	WORD $0x0e35c333 // smull v19.8h, v25.8b, v21.8b
-	WORD $0x4e606b0e // sadalp v14.4s, v24.8h
-	WORD $0x4e606a6f // sadalp v15.4s, v19.8h
-	ADD $2, R1
 	ADD $32, R2
-	SUBS $1, R3
-	BNE repeat3
-	ADD $4, R4
-	MOVD gemmArgs_lastSegment(R0), R17
-	CMP R17, R4
-	BLE segment2
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	MOVD R2, gemmArgs_base(R0)
 	MOVD gemmArgs_scales(R0), R2
-	FMOVQ (R2), F16
-	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
-	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	FMOVQ 16(R2), F27
-	WORD $0x6e3bdc21 // fmul v1.4s, v1.4s, v27.4s
-	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
-	WORD $0x6e3bdca5 // fmul v5.4s, v5.4s, v27.4s
-	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
-	WORD $0x6e3bdd29 // fmul v9.4s, v9.4s, v27.4s
-	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
-	WORD $0x6e3bddad // fmul v13.4s, v13.4s, v27.4s
-	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V28.S4]
-	FLDPQ (R2), (F23, F29)
-	VFMLA V23.S4, V28.S4, V0.S4
-	VFMLA V29.S4, V28.S4, V1.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V31.S4]
-	FLDPQ (R2), (F26, F17)
-	VFMLA V26.S4, V31.S4, V2.S4
-	VFMLA V17.S4, V31.S4, V3.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V18.S4]
-	FLDPQ (R2), (F22, F20)
-	VFMLA V22.S4, V18.S4, V4.S4
-	VFMLA V20.S4, V18.S4, V5.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V24.S4]
-	FLDPQ (R2), (F19, F21)
-	VFMLA V19.S4, V24.S4, V6.S4
-	VFMLA V21.S4, V24.S4, V7.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V30.S4]
-	FLDPQ (R2), (F25, F16)
-	VFMLA V25.S4, V30.S4, V8.S4
-	VFMLA V16.S4, V30.S4, V9.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V27.S4]
-	FLDPQ (R2), (F23, F29)
-	VFMLA V23.S4, V27.S4, V10.S4
-	VFMLA V29.S4, V27.S4, V11.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V28.S4]
-	FLDPQ (R2), (F26, F17)
-	VFMLA V26.S4, V28.S4, V12.S4
-	VFMLA V17.S4, V28.S4, V13.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V31.S4]
-	FLDPQ (R2), (F22, F20)
-	VFMLA V22.S4, V31.S4, V14.S4
-	VFMLA V20.S4, V31.S4, V15.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
-	VLD1R (R3), [V18.S4]
-	FMOVQ (R1), F19
-	VFMLA V18.S4, V0.S4, V19.S4
-	FMOVQ 16(R1), F21
-	VFMLA V18.S4, V1.S4, V21.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V24.S4]
-	FMOVQ (R1), F25
-	VFMLA V24.S4, V2.S4, V25.S4
-	FMOVQ 16(R1), F16
-	VFMLA V24.S4, V3.S4, V16.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V30.S4]
-	FMOVQ (R1), F23
-	VFMLA V30.S4, V4.S4, V23.S4
-	FMOVQ 16(R1), F29
-	VFMLA V30.S4, V5.S4, V29.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V27.S4]
-	FMOVQ (R1), F26
-	VFMLA V27.S4, V6.S4, V26.S4
-	FMOVQ 16(R1), F17
-	VFMLA V27.S4, V7.S4, V17.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V28.S4]
-	FMOVQ (R1), F22
-	VFMLA V28.S4, V8.S4, V22.S4
-	FMOVQ 16(R1), F20
-	VFMLA V28.S4, V9.S4, V20.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V31.S4]
-	FMOVQ (R1), F0
-	VFMLA V31.S4, V10.S4, V0.S4
-	FMOVQ 16(R1), F1
-	VFMLA V31.S4, V11.S4, V1.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V18.S4]
-	FMOVQ (R1), F2
-	VFMLA V18.S4, V12.S4, V2.S4
-	FMOVQ 16(R1), F3
-	VFMLA V18.S4, V13.S4, V3.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V24.S4]
-	FMOVQ (R1), F4
-	VFMLA V24.S4, V14.S4, V4.S4
-	FMOVQ 16(R1), F5
-	VFMLA V24.S4, V15.S4, V5.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
-	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
-	VLD1R (R2), [V30.S4]
-	WORD $0x4e33f7d3 // fmax v19.4s, v30.4s, v19.4s
-	WORD $0x4e35f7d5 // fmax v21.4s, v30.4s, v21.4s
-	WORD $0x4e39f7d9 // fmax v25.4s, v30.4s, v25.4s
-	WORD $0x4e30f7d0 // fmax v16.4s, v30.4s, v16.4s
-	WORD $0x4e37f7d7 // fmax v23.4s, v30.4s, v23.4s
-	WORD $0x4e3df7dd // fmax v29.4s, v30.4s, v29.4s
-	WORD $0x4e3af7da // fmax v26.4s, v30.4s, v26.4s
-	WORD $0x4e31f7d1 // fmax v17.4s, v30.4s, v17.4s
-	WORD $0x4e36f7d6 // fmax v22.4s, v30.4s, v22.4s
-	WORD $0x4e34f7d4 // fmax v20.4s, v30.4s, v20.4s
-	WORD $0x4e20f7c0 // fmax v0.4s, v30.4s, v0.4s
-	WORD $0x4e21f7c1 // fmax v1.4s, v30.4s, v1.4s
-	WORD $0x4e22f7c2 // fmax v2.4s, v30.4s, v2.4s
-	WORD $0x4e23f7c3 // fmax v3.4s, v30.4s, v3.4s
-	WORD $0x4e24f7c4 // fmax v4.4s, v30.4s, v4.4s
-	WORD $0x4e25f7c5 // fmax v5.4s, v30.4s, v5.4s
-	MOVD $4(R2), R17
-	VLD1R (R17), [V30.S4]
-	WORD $0x4eb3f7d3 // fmin v19.4s, v30.4s, v19.4s
-	WORD $0x4eb5f7d5 // fmin v21.4s, v30.4s, v21.4s
-	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
-	WORD $0x4eb0f7d0 // fmin v16.4s, v30.4s, v16.4s
-	WORD $0x4eb7f7d7 // fmin v23.4s, v30.4s, v23.4s
-	WORD $0x4ebdf7dd // fmin v29.4s, v30.4s, v29.4s
-	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
-	WORD $0x4eb1f7d1 // fmin v17.4s, v30.4s, v17.4s
-	WORD $0x4eb6f7d6 // fmin v22.4s, v30.4s, v22.4s
-	WORD $0x4eb4f7d4 // fmin v20.4s, v30.4s, v20.4s
-	WORD $0x4ea0f7c0 // fmin v0.4s, v30.4s, v0.4s
-	WORD $0x4ea1f7c1 // fmin v1.4s, v30.4s, v1.4s
-	WORD $0x4ea2f7c2 // fmin v2.4s, v30.4s, v2.4s
-	WORD $0x4ea3f7c3 // fmin v3.4s, v30.4s, v3.4s
-	WORD $0x4ea4f7c4 // fmin v4.4s, v30.4s, v4.4s
-	WORD $0x4ea5f7c5 // fmin v5.4s, v30.4s, v5.4s
-skip4:
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
 	MOVD gemmArgs_c(R0), R2
-	MOVD gemmArgs_stride(R0), R3
-	FSTPQ (F19, F21), (R2)
-	ADD R3, R2
-	FSTPQ (F25, F16), (R2)
-	ADD R3, R2
-	FSTPQ (F23, F29), (R2)
-	ADD R3, R2
-	FSTPQ (F26, F17), (R2)
-	ADD R3, R2
-	FSTPQ (F22, F20), (R2)
-	ADD R3, R2
-	FSTPQ (F0, F1), (R2)
-	ADD R3, R2
-	FSTPQ (F2, F3), (R2)
-	ADD R3, R2
-	FSTPQ (F4, F5), (R2)
-	ADD R3, R2
+	ADD $32, R2
 	MOVD R2, gemmArgs_c(R0)
-	ADD $32, R5
-	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_1x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F4
 	FMOVD 8(R2), F5
 	FMOVD 16(R2), F6
 	FMOVD 24(R2), F7
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V8.H4]
 	WORD $0x0e28c089 // smull v9.8h, v4.8b, v8.8b
 	WORD $0x0e28c0aa // smull v10.8h, v5.8b, v8.8b
@@ -4997,7 +4913,7 @@ repeat3:
 	FMOVD 40(R2), F14
 	FMOVD 48(R2), F15
 	FMOVD 56(R2), F16
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
 	WORD $0x0e31c1d3 // smull v19.8h, v14.8b, v17.8b
@@ -5009,12 +4925,15 @@ repeat3:
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5029,7 +4948,7 @@ repeat3:
 	FMOVQ 48(R2), F25
 	WORD $0x6e39dc63 // fmul v3.4s, v3.4s, v25.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V26.S4]
 	FLDPQ (R2), (F27, F28)
@@ -5040,8 +4959,8 @@ repeat3:
 	VFMLA V30.S4, V26.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V31.S4]
 	FMOVQ (R1), F9
 	VFMLA V31.S4, V0.S4, V9.S4
@@ -5055,10 +4974,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V8.S4]
 	WORD $0x4e29f509 // fmax v9.4s, v8.4s, v9.4s
 	WORD $0x4e2af50a // fmax v10.4s, v8.4s, v10.4s
@@ -5070,46 +4989,77 @@ repeat3:
 	WORD $0x4eaaf50a // fmin v10.4s, v8.4s, v10.4s
 	WORD $0x4eabf50b // fmin v11.4s, v8.4s, v11.4s
 	WORD $0x4eacf50c // fmin v12.4s, v8.4s, v12.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F9, F10), (R2)
 	FSTPQ (F11, F12), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_2x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F8
 	FMOVD 8(R2), F9
 	FMOVD 16(R2), F10
 	FMOVD 24(R2), F11
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V12.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V13.H4]
 	WORD $0x0e2cc10e // smull v14.8h, v8.8b, v12.8b
 	WORD $0x0e2cc12f // smull v15.8h, v9.8b, v12.8b
@@ -5132,9 +5082,9 @@ repeat3:
 	FMOVD 40(R2), F23
 	FMOVD 48(R2), F24
 	FMOVD 56(R2), F25
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V26.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V27.H4]
 	WORD $0x0e3ac2dc // smull v28.8h, v22.8b, v26.8b
 	WORD $0x0e3ac2fd // smull v29.8h, v23.8b, v26.8b
@@ -5154,12 +5104,15 @@ repeat3:
 	WORD $0x4e606a27 // sadalp v7.4s, v17.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5182,7 +5135,7 @@ repeat3:
 	WORD $0x6e34dc63 // fmul v3.4s, v3.4s, v20.4s
 	WORD $0x6e34dce7 // fmul v7.4s, v7.4s, v20.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V21.S4]
 	FLDPQ (R2), (F13, F8)
@@ -5203,8 +5156,8 @@ repeat3:
 	VFMLA V31.S4, V11.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V26.S4]
 	FMOVQ (R1), F14
 	VFMLA V26.S4, V0.S4, V14.S4
@@ -5231,10 +5184,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e2ef58e // fmax v14.4s, v12.4s, v14.4s
 	WORD $0x4e2ff58f // fmax v15.4s, v12.4s, v15.4s
@@ -5254,8 +5207,8 @@ repeat3:
 	WORD $0x4eb7f597 // fmin v23.4s, v12.4s, v23.4s
 	WORD $0x4eb8f598 // fmin v24.4s, v12.4s, v24.4s
 	WORD $0x4eb9f599 // fmin v25.4s, v12.4s, v25.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F14, F15), (R2)
 	FSTPQ (F16, F17), 32(R2)
@@ -5263,24 +5216,54 @@ skip4:
 	FSTPQ (F22, F23), (R2)
 	FSTPQ (F24, F25), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_3x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -5289,18 +5272,19 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F12
 	FMOVD 8(R2), F13
 	FMOVD 16(R2), F14
 	FMOVD 24(R2), F15
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V16.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e30c192 // smull v18.8h, v12.8b, v16.8b
 	WORD $0x0e30c1b3 // smull v19.8h, v13.8b, v16.8b
@@ -5310,7 +5294,7 @@ repeat3:
 	WORD $0x4e606a61 // sadalp v1.4s, v19.8h
 	WORD $0x4e606a82 // sadalp v2.4s, v20.8h
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V22.H4]
 	WORD $0x0e31c197 // smull v23.8h, v12.8b, v17.8b
 	WORD $0x0e31c1b8 // smull v24.8h, v13.8b, v17.8b
@@ -5333,9 +5317,9 @@ repeat3:
 	FMOVD 40(R2), F18
 	FMOVD 48(R2), F19
 	FMOVD 56(R2), F20
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V21.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V16.H4]
 	WORD $0x0e35c3f7 // smull v23.8h, v31.8b, v21.8b
 	WORD $0x0e35c258 // smull v24.8h, v18.8b, v21.8b
@@ -5345,7 +5329,7 @@ repeat3:
 	WORD $0x4e606b01 // sadalp v1.4s, v24.8h
 	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
 	WORD $0x4e606b43 // sadalp v3.4s, v26.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V17.H4]
 	WORD $0x0e30c3fb // smull v27.8h, v31.8b, v16.8b
 	WORD $0x0e30c25c // smull v28.8h, v18.8b, v16.8b
@@ -5365,12 +5349,15 @@ repeat3:
 	WORD $0x4e6069cb // sadalp v11.4s, v14.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5401,7 +5388,7 @@ repeat3:
 	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
 	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V26.S4]
 	FLDPQ (R2), (F21, F27)
@@ -5432,8 +5419,8 @@ repeat3:
 	VFMLA V19.S4, V14.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V20.S4]
 	FMOVQ (R1), F15
 	VFMLA V20.S4, V0.S4, V15.S4
@@ -5473,10 +5460,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e2ff62f // fmax v15.4s, v17.4s, v15.4s
 	WORD $0x4e37f637 // fmax v23.4s, v17.4s, v23.4s
@@ -5504,8 +5491,8 @@ repeat3:
 	WORD $0x4eacf62c // fmin v12.4s, v17.4s, v12.4s
 	WORD $0x4eadf62d // fmin v13.4s, v17.4s, v13.4s
 	WORD $0x4ebef63e // fmin v30.4s, v17.4s, v30.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F15, F23), (R2)
 	FSTPQ (F24, F25), 32(R2)
@@ -5516,26 +5503,56 @@ skip4:
 	FSTPQ (F22, F12), (R2)
 	FSTPQ (F13, F30), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_4x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -5546,18 +5563,19 @@ tile1:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F16
 	FMOVD 8(R2), F17
 	FMOVD 16(R2), F18
 	FMOVD 24(R2), F19
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V20.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V21.H4]
 	WORD $0x0e34c216 // smull v22.8h, v16.8b, v20.8b
 	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
@@ -5567,7 +5585,7 @@ repeat3:
 	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
 	WORD $0x4e606b02 // sadalp v2.4s, v24.8h
 	WORD $0x4e606b23 // sadalp v3.4s, v25.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V26.H4]
 	WORD $0x0e35c21b // smull v27.8h, v16.8b, v21.8b
 	WORD $0x0e35c23c // smull v28.8h, v17.8b, v21.8b
@@ -5577,7 +5595,7 @@ repeat3:
 	WORD $0x4e606b85 // sadalp v5.4s, v28.8h
 	WORD $0x4e606ba6 // sadalp v6.4s, v29.8h
 	WORD $0x4e606bc7 // sadalp v7.4s, v30.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V31.H4]
 	WORD $0x0e3ac216 // smull v22.8h, v16.8b, v26.8b
 	WORD $0x0e3ac237 // smull v23.8h, v17.8b, v26.8b
@@ -5600,9 +5618,9 @@ repeat3:
 	FMOVD 40(R2), F21
 	FMOVD 48(R2), F22
 	FMOVD 56(R2), F23
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V24.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e38c3da // smull v26.8h, v30.8b, v24.8b
 	WORD $0x0e38c2b4 // smull v20.8h, v21.8b, v24.8b
@@ -5612,7 +5630,7 @@ repeat3:
 	WORD $0x4e606a81 // sadalp v1.4s, v20.8h
 	WORD $0x4e606b62 // sadalp v2.4s, v27.8h
 	WORD $0x4e606b83 // sadalp v3.4s, v28.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V29.H4]
 	WORD $0x0e39c3df // smull v31.8h, v30.8b, v25.8b
 	WORD $0x0e39c2b0 // smull v16.8h, v21.8b, v25.8b
@@ -5622,7 +5640,7 @@ repeat3:
 	WORD $0x4e606a05 // sadalp v5.4s, v16.8h
 	WORD $0x4e606a26 // sadalp v6.4s, v17.8h
 	WORD $0x4e606a47 // sadalp v7.4s, v18.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V19.H4]
 	WORD $0x0e3dc3da // smull v26.8h, v30.8b, v29.8b
 	WORD $0x0e3dc2b4 // smull v20.8h, v21.8b, v29.8b
@@ -5642,12 +5660,15 @@ repeat3:
 	WORD $0x4e606a2f // sadalp v15.4s, v17.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5686,7 +5707,7 @@ repeat3:
 	WORD $0x6e34dd6b // fmul v11.4s, v11.4s, v20.4s
 	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V27.S4]
 	FLDPQ (R2), (F28, F29)
@@ -5727,8 +5748,8 @@ repeat3:
 	VFMLA V31.S4, V20.S4, V15.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V27.S4]
 	FMOVQ (R1), F17
 	VFMLA V27.S4, V0.S4, V17.S4
@@ -5781,10 +5802,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V27.S4]
 	WORD $0x4e31f771 // fmax v17.4s, v27.4s, v17.4s
 	WORD $0x4e33f773 // fmax v19.4s, v27.4s, v19.4s
@@ -5820,8 +5841,8 @@ repeat3:
 	WORD $0x4ea1f761 // fmin v1.4s, v27.4s, v1.4s
 	WORD $0x4ea2f762 // fmin v2.4s, v27.4s, v2.4s
 	WORD $0x4ea3f763 // fmin v3.4s, v27.4s, v3.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F17, F19), (R2)
 	FSTPQ (F30, F21), 32(R2)
@@ -5835,28 +5856,58 @@ skip4:
 	FSTPQ (F0, F1), (R2)
 	FSTPQ (F2, F3), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_gemm_floats_5x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -5869,18 +5920,19 @@ tile1:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FMOVD (R2), F20
 	FMOVD 8(R2), F21
 	FMOVD 16(R2), F22
 	FMOVD 24(R2), F23
-	ADD R1, R6, R16
+	ADD R1, R7, R16
 	VLD1R (R16), [V24.H4]
-	ADD R1, R7, R15
+	ADD R1, R8, R15
 	VLD1R (R15), [V25.H4]
 	WORD $0x0e38c29a // smull v26.8h, v20.8b, v24.8b
 	WORD $0x0e38c2bb // smull v27.8h, v21.8b, v24.8b
@@ -5890,7 +5942,7 @@ repeat3:
 	WORD $0x4e606b61 // sadalp v1.4s, v27.8h
 	WORD $0x4e606b82 // sadalp v2.4s, v28.8h
 	WORD $0x4e606ba3 // sadalp v3.4s, v29.8h
-	ADD R1, R8, R16
+	ADD R1, R9, R16
 	VLD1R (R16), [V30.H4]
 	WORD $0x0e39c29f // smull v31.8h, v20.8b, v25.8b
 	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
@@ -5900,7 +5952,7 @@ repeat3:
 	WORD $0x4e606b45 // sadalp v5.4s, v26.8h
 	WORD $0x4e606b66 // sadalp v6.4s, v27.8h
 	WORD $0x4e606b87 // sadalp v7.4s, v28.8h
-	ADD R1, R9, R15
+	ADD R1, R10, R15
 	VLD1R (R15), [V29.H4]
 	WORD $0x0e3ec298 // smull v24.8h, v20.8b, v30.8b
 	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
@@ -5910,7 +5962,7 @@ repeat3:
 	WORD $0x4e606be9 // sadalp v9.4s, v31.8h
 	WORD $0x4e606b4a // sadalp v10.4s, v26.8h
 	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
-	ADD R1, R10, R16
+	ADD R1, R11, R16
 	VLD1R (R16), [V28.H4]
 	WORD $0x0e3dc299 // smull v25.8h, v20.8b, v29.8b
 	WORD $0x0e3dc2b8 // smull v24.8h, v21.8b, v29.8b
@@ -5933,9 +5985,9 @@ repeat3:
 	FMOVD 40(R2), F26
 	FMOVD 48(R2), F29
 	FMOVD 56(R2), F27
-	ADD R1, R6, R15
+	ADD R1, R7, R15
 	VLD1R (R15), [V30.H4]
-	ADD R1, R7, R16
+	ADD R1, R8, R16
 	VLD1R (R16), [V25.H4]
 	WORD $0x0e3ec3f8 // smull v24.8h, v31.8b, v30.8b
 	WORD $0x0e3ec35c // smull v28.8h, v26.8b, v30.8b
@@ -5945,7 +5997,7 @@ repeat3:
 	WORD $0x4e606b81 // sadalp v1.4s, v28.8h
 	WORD $0x4e606a82 // sadalp v2.4s, v20.8h
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
-	ADD R1, R8, R15
+	ADD R1, R9, R15
 	VLD1R (R15), [V22.H4]
 	WORD $0x0e39c3f7 // smull v23.8h, v31.8b, v25.8b
 	WORD $0x0e39c358 // smull v24.8h, v26.8b, v25.8b
@@ -5955,7 +6007,7 @@ repeat3:
 	WORD $0x4e606b05 // sadalp v5.4s, v24.8h
 	WORD $0x4e606b86 // sadalp v6.4s, v28.8h
 	WORD $0x4e606a87 // sadalp v7.4s, v20.8h
-	ADD R1, R9, R16
+	ADD R1, R10, R16
 	VLD1R (R16), [V21.H4]
 	WORD $0x0e36c3fe // smull v30.8h, v31.8b, v22.8b
 	WORD $0x0e36c357 // smull v23.8h, v26.8b, v22.8b
@@ -5965,7 +6017,7 @@ repeat3:
 	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
 	WORD $0x4e606b0a // sadalp v10.4s, v24.8h
 	WORD $0x4e606b8b // sadalp v11.4s, v28.8h
-	ADD R1, R10, R15
+	ADD R1, R11, R15
 	VLD1R (R15), [V20.H4]
 	WORD $0x0e35c3f9 // smull v25.8h, v31.8b, v21.8b
 	WORD $0x0e35c35e // smull v30.8h, v26.8b, v21.8b
@@ -5985,12 +6037,15 @@ repeat3:
 	WORD $0x4e606bd3 // sadalp v19.4s, v30.8h
 	ADD $2, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -6037,7 +6092,7 @@ repeat3:
 	WORD $0x6e3cddef // fmul v15.4s, v15.4s, v28.4s
 	WORD $0x6e3cde73 // fmul v19.4s, v19.4s, v28.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V22.S4]
 	FLDPQ (R2), (F25, F30)
@@ -6088,8 +6143,8 @@ repeat3:
 	VFMLA V30.S4, V24.S4, V19.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V20.S4]
 	FMOVQ (R1), F21
 	VFMLA V20.S4, V0.S4, V21.S4
@@ -6155,10 +6210,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e35f575 // fmax v21.4s, v11.4s, v21.4s
 	WORD $0x4e36f576 // fmax v22.4s, v11.4s, v22.4s
@@ -6202,8 +6257,8 @@ repeat3:
 	WORD $0x4ea8f568 // fmin v8.4s, v11.4s, v8.4s
 	WORD $0x4ea9f569 // fmin v9.4s, v11.4s, v9.4s
 	WORD $0x4eaaf56a // fmin v10.4s, v11.4s, v10.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F21, F22), (R2)
 	FSTPQ (F29, F27), 32(R2)
@@ -6220,11 +6275,430 @@ skip4:
 	FSTPQ (F23, F8), (R2)
 	FSTPQ (F9, F10), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
+	RET
+
+TEXT ·neon_dot_bytes(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD dotArgs_prefetch(R0), R5
+	MOVD dotArgs_filterStride(R0), R8
+panel1:
+	MOVD dotArgs_c(R0), R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_offsets(R0), R2
+	MOVD R2, dotArgs_offsetRow(R0)
+	MOVD dotArgs_rowParameters(R0), R2
+	MOVD R2, dotArgs_parameterRow(R0)
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_a(R0), R1
+	MOVD dotArgs_steps(R0), R3
+	CBZ R3, skip2
+	MOVD R3, R3
+repeat3:
+	FMOVD (R1), F8
+	MOVD R6, R7
+	FMOVD (R7), F9
+	ADD R8, R7
+	FMOVD (R7), F10
+	ADD R8, R7
+	FMOVD (R7), F11
+	ADD R8, R7
+	FMOVD (R7), F12
+	ADD R8, R7
+	WORD $0x0e28c12d // smull v13.8h, v9.8b, v8.8b
+	WORD $0x0e28c14e // smull v14.8h, v10.8b, v8.8b
+	WORD $0x0e28c16f // smull v15.8h, v11.8b, v8.8b
+	WORD $0x0e28c190 // smull v16.8h, v12.8b, v8.8b
+	WORD $0x4e6069a0 // sadalp v0.4s, v13.8h
+	WORD $0x4e6069c1 // sadalp v1.4s, v14.8h
+	WORD $0x4e6069e2 // sadalp v2.4s, v15.8h
+	WORD $0x4e606a03 // sadalp v3.4s, v16.8h
+	FMOVD (R7), F17
+	ADD R8, R7
+	FMOVD (R7), F18
+	ADD R8, R7
+	FMOVD (R7), F19
+	ADD R8, R7
+	FMOVD (R7), F20
+	ADD R8, R7
+	WORD $0x0e28c235 // smull v21.8h, v17.8b, v8.8b
+	WORD $0x0e28c256 // smull v22.8h, v18.8b, v8.8b
+	WORD $0x0e28c277 // smull v23.8h, v19.8b, v8.8b
+	WORD $0x0e28c298 // smull v24.8h, v20.8b, v8.8b
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ac5 // sadalp v5.4s, v22.8h
+	WORD $0x4e606ae6 // sadalp v6.4s, v23.8h
+	WORD $0x4e606b07 // sadalp v7.4s, v24.8h
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	ADD $8, R1
+	ADD $8, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_tailOffset(R0), R17
+	ADD R17, R6
+	MOVD dotArgs_tail(R0), R1
+	FMOVD (R1), F25
+	MOVD R6, R7
+	FMOVD (R7), F26
+	ADD R8, R7
+	FMOVD (R7), F27
+	ADD R8, R7
+	FMOVD (R7), F28
+	ADD R8, R7
+	FMOVD (R7), F29
+	ADD R8, R7
+	WORD $0x0e39c35e // smull v30.8h, v26.8b, v25.8b
+	WORD $0x0e39c37f // smull v31.8h, v27.8b, v25.8b
+	WORD $0x0e39c38d // smull v13.8h, v28.8b, v25.8b
+	WORD $0x0e39c3ae // smull v14.8h, v29.8b, v25.8b
+	WORD $0x4e606bc0 // sadalp v0.4s, v30.8h
+	WORD $0x4e606be1 // sadalp v1.4s, v31.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069c3 // sadalp v3.4s, v14.8h
+	FMOVD (R7), F15
+	ADD R8, R7
+	FMOVD (R7), F16
+	ADD R8, R7
+	FMOVD (R7), F9
+	ADD R8, R7
+	FMOVD (R7), F10
+	ADD R8, R7
+	WORD $0x0e39c1eb // smull v11.8h, v15.8b, v25.8b
+	WORD $0x0e39c20c // smull v12.8h, v16.8b, v25.8b
+	WORD $0x0e39c135 // smull v21.8h, v9.8b, v25.8b
+	WORD $0x0e39c156 // smull v22.8h, v10.8b, v25.8b
+	WORD $0x4e606964 // sadalp v4.4s, v11.8h
+	WORD $0x4e606985 // sadalp v5.4s, v12.8h
+	WORD $0x4e606aa6 // sadalp v6.4s, v21.8h
+	WORD $0x4e606ac7 // sadalp v7.4s, v22.8h
+	MOVD R8, R2
+	MOVD $8, R17
+	MUL R17, R2
+	MOVD dotArgs_b(R0), R17
+	ADD R17, R2
+	MOVD R2, dotArgs_b(R0)
+	VZIP1 V2.S4, V0.S4, V23.S4
+	VZIP2 V2.S4, V0.S4, V24.S4
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+	VZIP1 V3.S4, V1.S4, V17.S4
+	VZIP2 V3.S4, V1.S4, V18.S4
+	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
+	VZIP1 V17.S4, V23.S4, V19.S4
+	VZIP2 V17.S4, V23.S4, V20.S4
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	VZIP1 V6.S4, V4.S4, V8.S4
+	VZIP2 V6.S4, V4.S4, V30.S4
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	VZIP1 V7.S4, V5.S4, V31.S4
+	VZIP2 V7.S4, V5.S4, V13.S4
+	WORD $0x4ead87ff // add v31.4s, v31.4s, v13.4s
+	VZIP1 V31.S4, V8.S4, V14.S4
+	VZIP2 V31.S4, V8.S4, V26.S4
+	WORD $0x4eba85ce // add v14.4s, v14.4s, v26.4s
+	MOVD dotArgs_base(R0), R2
+	FMOVQ (R2), F27
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	FMOVQ 16(R2), F28
+	WORD $0x4ebc85ce // add v14.4s, v14.4s, v28.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	MOVD dotArgs_parameterRow(R0), R3
+	CBZ R3, skip4
+	MOVD dotArgs_terms(R0), R2
+	MOVD dotArgs_parameterRow(R0), R3
+	MOVD $4(R3), R17
+	VLD1R (R17), [V29.S4]
+	FLDPQ (R2), (F11, F12)
+	VFMLA V11.S4, V29.S4, V19.S4
+	VFMLA V12.S4, V29.S4, V14.S4
+	MOVD dotArgs_rowStride(R0), R17
+	ADD R17, R3
+	MOVD R3, dotArgs_parameterRow(R0)
+skip4:
+	MOVD dotArgs_offsetRow(R0), R1
+	MOVD dotArgs_scales(R0), R2
+	FMOVQ (R2), F21
+	FMOVQ (R1), F22
+	VFMLA V21.S4, V19.S4, V22.S4
+	FMOVQ 16(R2), F15
+	FMOVQ 16(R1), F16
+	VFMLA V15.S4, V14.S4, V16.S4
+	MOVD dotArgs_clamp(R0), R2
+	CBZ R2, skip5
+	VLD1R (R2), [V9.S4]
+	WORD $0x4e36f536 // fmax v22.4s, v9.4s, v22.4s
+	WORD $0x4e30f530 // fmax v16.4s, v9.4s, v16.4s
+	MOVD $4(R2), R17
+	VLD1R (R17), [V9.S4]
+	WORD $0x4eb6f536 // fmin v22.4s, v9.4s, v22.4s
+	WORD $0x4eb0f530 // fmin v16.4s, v9.4s, v16.4s
+skip5:
+	MOVD dotArgs_cRow(R0), R2
+	MOVD dotArgs_stride(R0), R3
+	WORD $0x4ea1bad6 // fcvtzs v22.4s, v22.4s
+	WORD $0x4ea1ba10 // fcvtzs v16.4s, v16.4s
+	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
+	WORD $0x4e614a16 // sqxtn2 v22.8h, v16.4s
+	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
+	FMOVD F22, (R2)
+	ADD R3, R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_base(R0)
+	MOVD dotArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_scales(R0)
+	MOVD dotArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_terms(R0)
+	MOVD dotArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_offsets(R0)
+	MOVD dotArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, dotArgs_c(R0)
+	MOVD dotArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, dotArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
+	RET
+
+TEXT ·neon_dot_floats(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD dotArgs_prefetch(R0), R5
+	MOVD dotArgs_filterStride(R0), R8
+panel1:
+	MOVD dotArgs_c(R0), R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_offsets(R0), R2
+	MOVD R2, dotArgs_offsetRow(R0)
+	MOVD dotArgs_rowParameters(R0), R2
+	MOVD R2, dotArgs_parameterRow(R0)
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_a(R0), R1
+	MOVD dotArgs_steps(R0), R3
+	CBZ R3, skip2
+	MOVD R3, R3
+repeat3:
+	FMOVD (R1), F8
+	MOVD R6, R7
+	FMOVD (R7), F9
+	ADD R8, R7
+	FMOVD (R7), F10
+	ADD R8, R7
+	FMOVD (R7), F11
+	ADD R8, R7
+	FMOVD (R7), F12
+	ADD R8, R7
+	WORD $0x0e28c12d // smull v13.8h, v9.8b, v8.8b
+	WORD $0x0e28c14e // smull v14.8h, v10.8b, v8.8b
+	WORD $0x0e28c16f // smull v15.8h, v11.8b, v8.8b
+	WORD $0x0e28c190 // smull v16.8h, v12.8b, v8.8b
+	WORD $0x4e6069a0 // sadalp v0.4s, v13.8h
+	WORD $0x4e6069c1 // sadalp v1.4s, v14.8h
+	WORD $0x4e6069e2 // sadalp v2.4s, v15.8h
+	WORD $0x4e606a03 // sadalp v3.4s, v16.8h
+	FMOVD (R7), F17
+	ADD R8, R7
+	FMOVD (R7), F18
+	ADD R8, R7
+	FMOVD (R7), F19
+	ADD R8, R7
+	FMOVD (R7), F20
+	ADD R8, R7
+	WORD $0x0e28c235 // smull v21.8h, v17.8b, v8.8b
+	WORD $0x0e28c256 // smull v22.8h, v18.8b, v8.8b
+	WORD $0x0e28c277 // smull v23.8h, v19.8b, v8.8b
+	WORD $0x0e28c298 // smull v24.8h, v20.8b, v8.8b
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ac5 // sadalp v5.4s, v22.8h
+	WORD $0x4e606ae6 // sadalp v6.4s, v23.8h
+	WORD $0x4e606b07 // sadalp v7.4s, v24.8h
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	ADD $8, R1
+	ADD $8, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_tailOffset(R0), R17
+	ADD R17, R6
+	MOVD dotArgs_tail(R0), R1
+	FMOVD (R1), F25
+	MOVD R6, R7
+	FMOVD (R7), F26
+	ADD R8, R7
+	FMOVD (R7), F27
+	ADD R8, R7
+	FMOVD (R7), F28
+	ADD R8, R7
+	FMOVD (R7), F29
+	ADD R8, R7
+	WORD $0x0e39c35e // smull v30.8h, v26.8b, v25.8b
+	WORD $0x0e39c37f // smull v31.8h, v27.8b, v25.8b
+	WORD $0x0e39c38d // smull v13.8h, v28.8b, v25.8b
+	WORD $0x0e39c3ae // smull v14.8h, v29.8b, v25.8b
+	WORD $0x4e606bc0 // sadalp v0.4s, v30.8h
+	WORD $0x4e606be1 // sadalp v1.4s, v31.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069c3 // sadalp v3.4s, v14.8h
+	FMOVD (R7), F15
+	ADD R8, R7
+	FMOVD (R7), F16
+	ADD R8, R7
+	FMOVD (R7), F9
+	ADD R8, R7
+	FMOVD (R7), F10
+	ADD R8, R7
+	WORD $0x0e39c1eb // smull v11.8h, v15.8b, v25.8b
+	WORD $0x0e39c20c // smull v12.8h, v16.8b, v25.8b
+	WORD $0x0e39c135 // smull v21.8h, v9.8b, v25.8b
+	WORD $0x0e39c156 // smull v22.8h, v10.8b, v25.8b
+	WORD $0x4e606964 // sadalp v4.4s, v11.8h
+	WORD $0x4e606985 // sadalp v5.4s, v12.8h
+	WORD $0x4e606aa6 // sadalp v6.4s, v21.8h
+	WORD $0x4e606ac7 // sadalp v7.4s, v22.8h
+	MOVD R8, R2
+	MOVD $8, R17
+	MUL R17, R2
+	MOVD dotArgs_b(R0), R17
+	ADD R17, R2
+	MOVD R2, dotArgs_b(R0)
+	VZIP1 V2.S4, V0.S4, V23.S4
+	VZIP2 V2.S4, V0.S4, V24.S4
+	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
+	VZIP1 V3.S4, V1.S4, V17.S4
+	VZIP2 V3.S4, V1.S4, V18.S4
+	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
+	VZIP1 V17.S4, V23.S4, V19.S4
+	VZIP2 V17.S4, V23.S4, V20.S4
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	VZIP1 V6.S4, V4.S4, V8.S4
+	VZIP2 V6.S4, V4.S4, V30.S4
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	VZIP1 V7.S4, V5.S4, V31.S4
+	VZIP2 V7.S4, V5.S4, V13.S4
+	WORD $0x4ead87ff // add v31.4s, v31.4s, v13.4s
+	VZIP1 V31.S4, V8.S4, V14.S4
+	VZIP2 V31.S4, V8.S4, V26.S4
+	WORD $0x4eba85ce // add v14.4s, v14.4s, v26.4s
+	MOVD dotArgs_base(R0), R2
+	FMOVQ (R2), F27
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	FMOVQ 16(R2), F28
+	WORD $0x4ebc85ce // add v14.4s, v14.4s, v28.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	MOVD dotArgs_scales(R0), R2
+	FMOVQ (R2), F29
+	WORD $0x6e3dde73 // fmul v19.4s, v19.4s, v29.4s
+	FMOVQ 16(R2), F11
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	MOVD dotArgs_terms(R0), R2
+	MOVD dotArgs_parameterRow(R0), R3
+	MOVD $4(R3), R17
+	VLD1R (R17), [V12.S4]
+	FLDPQ (R2), (F21, F22)
+	VFMLA V21.S4, V12.S4, V19.S4
+	VFMLA V22.S4, V12.S4, V14.S4
+	MOVD dotArgs_rowStride(R0), R17
+	ADD R17, R3
+	MOVD dotArgs_offsetRow(R0), R1
+	MOVD dotArgs_parameterRow(R0), R3
+	VLD1R (R3), [V15.S4]
+	FMOVQ (R1), F16
+	VFMLA V15.S4, V19.S4, V16.S4
+	FMOVQ 16(R1), F9
+	VFMLA V15.S4, V14.S4, V9.S4
+	MOVD dotArgs_offsetStride(R0), R17
+	ADD R17, R1
+	MOVD dotArgs_rowStride(R0), R17
+	ADD R17, R3
+	MOVD R3, dotArgs_parameterRow(R0)
+	MOVD R1, dotArgs_offsetRow(R0)
+	MOVD dotArgs_clamp(R0), R2
+	CBZ R2, skip4
+	VLD1R (R2), [V10.S4]
+	WORD $0x4e30f550 // fmax v16.4s, v10.4s, v16.4s
+	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
+	MOVD $4(R2), R17
+	VLD1R (R17), [V10.S4]
+	WORD $0x4eb0f550 // fmin v16.4s, v10.4s, v16.4s
+	WORD $0x4ea9f549 // fmin v9.4s, v10.4s, v9.4s
+skip4:
+	MOVD dotArgs_cRow(R0), R2
+	MOVD dotArgs_stride(R0), R3
+	FSTPQ (F16, F9), (R2)
+	ADD R3, R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_base(R0)
+	MOVD dotArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_scales(R0)
+	MOVD dotArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_terms(R0)
+	MOVD dotArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_offsets(R0)
+	MOVD dotArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_c(R0)
+	MOVD dotArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, dotArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neon_depthwise_1x4_stride1(SB), NOSPLIT, $0-8

@@ -9,7 +9,7 @@ var neondot = Set{
 	lanes:    4,
 	group:    4,
 	staging:  stagedSigned,
-	tileRows: []int{0, 0, 8, 0, 6},
+	tileRows: []int{0, 0, 7, 0, 6},
 }
 
 func gemmNEONDOT(key int, args *gemmArgs) {
@@ -28,8 +28,6 @@ func gemmNEONDOT(key int, args *gemmArgs) {
 		neondot_gemm_bytes_6x8(args)
 	case 0*formKeys + 2*widthKeys + 7:
 		neondot_gemm_bytes_7x8(args)
-	case 0*formKeys + 2*widthKeys + 8:
-		neondot_gemm_bytes_8x8(args)
 	case 0*formKeys + 4*widthKeys + 1:
 		neondot_gemm_bytes_1x16(args)
 	case 0*formKeys + 4*widthKeys + 2:
@@ -56,8 +54,6 @@ func gemmNEONDOT(key int, args *gemmArgs) {
 		neondot_gemm_floats_6x8(args)
 	case 1*formKeys + 2*widthKeys + 7:
 		neondot_gemm_floats_7x8(args)
-	case 1*formKeys + 2*widthKeys + 8:
-		neondot_gemm_floats_8x8(args)
 	case 1*formKeys + 4*widthKeys + 1:
 		neondot_gemm_floats_1x16(args)
 	case 1*formKeys + 4*widthKeys + 2:
@@ -95,9 +91,6 @@ func neondot_gemm_bytes_6x8(args *gemmArgs)
 
 //go:noescape
 func neondot_gemm_bytes_7x8(args *gemmArgs)
-
-//go:noescape
-func neondot_gemm_bytes_8x8(args *gemmArgs)
 
 //go:noescape
 func neondot_gemm_bytes_1x16(args *gemmArgs)
@@ -139,9 +132,6 @@ func neondot_gemm_floats_6x8(args *gemmArgs)
 func neondot_gemm_floats_7x8(args *gemmArgs)
 
 //go:noescape
-func neondot_gemm_floats_8x8(args *gemmArgs)
-
-//go:noescape
 func neondot_gemm_floats_1x16(args *gemmArgs)
 
 //go:noescape
@@ -158,6 +148,23 @@ func neondot_gemm_floats_5x16(args *gemmArgs)
 
 //go:noescape
 func neondot_gemm_floats_6x16(args *gemmArgs)
+
+func dotNEONDOT(key int, args *dotArgs) {
+	switch key {
+	case 0:
+		neondot_dot_bytes(args)
+	case formKeys:
+		neondot_dot_floats(args)
+	default:
+		panic("simd: no such kernel")
+	}
+}
+
+//go:noescape
+func neondot_dot_bytes(args *dotArgs)
+
+//go:noescape
+func neondot_dot_floats(args *dotArgs)
 
 func depthwiseNEONDOT(key int, args *depthwiseArgs) {
 	switch key {

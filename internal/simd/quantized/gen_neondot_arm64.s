@@ -7,37 +7,49 @@
 
 TEXT ·neondot_gemm_bytes_1x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F2, F3)
-	FMOVS (R6)(R1), F4
+	FMOVS (R7)(R1), F4
 	WORD $0x4f84e040 // sdot v0.4s, v2.16b, v4.4b[0]
 	WORD $0x4f84e061 // sdot v1.4s, v3.16b, v4.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V5.S4]
 	FLDPQ (R2), (F6, F7)
@@ -45,9 +57,9 @@ repeat3:
 	VFMLA V7.S4, V5.S4, V1.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F8
 	FMOVQ (R1), F9
@@ -56,7 +68,7 @@ skip4:
 	FMOVQ 16(R1), F11
 	VFMLA V10.S4, V1.S4, V11.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V12.S4]
 	WORD $0x4e29f589 // fmax v9.4s, v12.4s, v9.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
@@ -64,8 +76,8 @@ skip4:
 	VLD1R (R17), [V12.S4]
 	WORD $0x4ea9f589 // fmin v9.4s, v12.4s, v9.4s
 	WORD $0x4eabf58b // fmin v11.4s, v12.4s, v11.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b929 // fcvtzs v9.4s, v9.4s
 	WORD $0x4ea1b96b // fcvtzs v11.4s, v11.4s
@@ -74,54 +86,88 @@ skip5:
 	WORD $0x2e212929 // sqxtun v9.8b, v9.8h
 	FMOVD F9, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_2x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F4, F5)
-	FMOVS (R6)(R1), F6
-	FMOVS (R7)(R1), F7
+	FMOVS (R7)(R1), F6
+	FMOVS (R8)(R1), F7
 	WORD $0x4f86e080 // sdot v0.4s, v4.16b, v6.4b[0]
 	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
 	WORD $0x4f87e082 // sdot v2.4s, v4.16b, v7.4b[0]
 	WORD $0x4f87e0a3 // sdot v3.4s, v5.16b, v7.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V8.S4]
 	FLDPQ (R2), (F9, F10)
@@ -136,9 +182,9 @@ repeat3:
 	VFMLA V13.S4, V11.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F14
 	FMOVQ (R1), F15
@@ -151,7 +197,7 @@ skip4:
 	FMOVQ 16(R1), F19
 	VFMLA V17.S4, V3.S4, V19.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e2ff68f // fmax v15.4s, v20.4s, v15.4s
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
@@ -163,8 +209,8 @@ skip4:
 	WORD $0x4eb2f692 // fmin v18.4s, v20.4s, v18.4s
 	WORD $0x4eb0f690 // fmin v16.4s, v20.4s, v16.4s
 	WORD $0x4eb3f693 // fmin v19.4s, v20.4s, v19.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b9ef // fcvtzs v15.4s, v15.4s
 	WORD $0x4ea1ba52 // fcvtzs v18.4s, v18.4s
@@ -180,38 +226,69 @@ skip5:
 	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
 	FMOVD F16, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_3x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F6, F7)
-	FMOVS (R6)(R1), F8
-	FMOVS (R7)(R1), F9
-	FMOVS (R8)(R1), F10
+	FMOVS (R7)(R1), F8
+	FMOVS (R8)(R1), F9
+	FMOVS (R9)(R1), F10
 	WORD $0x4f88e0c0 // sdot v0.4s, v6.16b, v8.4b[0]
 	WORD $0x4f88e0e1 // sdot v1.4s, v7.16b, v8.4b[0]
 	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
@@ -220,22 +297,25 @@ repeat3:
 	WORD $0x4f8ae0e5 // sdot v5.4s, v7.16b, v10.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V11.S4]
 	FLDPQ (R2), (F12, F13)
@@ -257,9 +337,9 @@ repeat3:
 	VFMLA V19.S4, V17.S4, V5.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F20
 	FMOVQ (R1), F21
@@ -276,7 +356,7 @@ skip4:
 	FMOVQ 16(R1), F27
 	VFMLA V24.S4, V5.S4, V27.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e35f795 // fmax v21.4s, v28.4s, v21.4s
 	WORD $0x4e39f799 // fmax v25.4s, v28.4s, v25.4s
@@ -292,8 +372,8 @@ skip4:
 	WORD $0x4ebaf79a // fmin v26.4s, v28.4s, v26.4s
 	WORD $0x4eb7f797 // fmin v23.4s, v28.4s, v23.4s
 	WORD $0x4ebbf79b // fmin v27.4s, v28.4s, v27.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bab5 // fcvtzs v21.4s, v21.4s
 	WORD $0x4ea1bb39 // fcvtzs v25.4s, v25.4s
@@ -316,42 +396,73 @@ skip5:
 	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
 	FMOVD F23, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_4x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ (R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F8, F9)
-	FMOVS (R6)(R1), F10
-	FMOVS (R7)(R1), F11
-	FMOVS (R8)(R1), F12
-	FMOVS (R9)(R1), F13
+	FMOVS (R7)(R1), F10
+	FMOVS (R8)(R1), F11
+	FMOVS (R9)(R1), F12
+	FMOVS (R10)(R1), F13
 	WORD $0x4f8ae100 // sdot v0.4s, v8.16b, v10.4b[0]
 	WORD $0x4f8ae121 // sdot v1.4s, v9.16b, v10.4b[0]
 	WORD $0x4f8be102 // sdot v2.4s, v8.16b, v11.4b[0]
@@ -362,12 +473,15 @@ repeat3:
 	WORD $0x4f8de127 // sdot v7.4s, v9.16b, v13.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -376,10 +490,10 @@ repeat3:
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V14.S4]
 	FLDPQ (R2), (F15, F16)
@@ -408,9 +522,9 @@ repeat3:
 	VFMLA V25.S4, V23.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F26
 	FMOVQ (R1), F27
@@ -431,7 +545,7 @@ skip4:
 	FMOVQ 16(R1), F13
 	VFMLA V31.S4, V7.S4, V13.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V8.S4]
 	WORD $0x4e3bf51b // fmax v27.4s, v8.4s, v27.4s
 	WORD $0x4e2af50a // fmax v10.4s, v8.4s, v10.4s
@@ -451,8 +565,8 @@ skip4:
 	WORD $0x4eacf50c // fmin v12.4s, v8.4s, v12.4s
 	WORD $0x4ebef51e // fmin v30.4s, v8.4s, v30.4s
 	WORD $0x4eadf50d // fmin v13.4s, v8.4s, v13.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bb7b // fcvtzs v27.4s, v27.4s
 	WORD $0x4ea1b94a // fcvtzs v10.4s, v10.4s
@@ -482,28 +596,58 @@ skip5:
 	WORD $0x2e212bde // sqxtun v30.8b, v30.8h
 	FMOVD F30, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_5x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -511,19 +655,20 @@ tile1:
 	FLDPQ (R2), (F6, F7)
 	FLDPQ (R2), (F8, F9)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F10, F11)
-	FMOVS (R6)(R1), F12
-	FMOVS (R7)(R1), F13
-	FMOVS (R8)(R1), F14
-	FMOVS (R9)(R1), F15
+	FMOVS (R7)(R1), F12
+	FMOVS (R8)(R1), F13
+	FMOVS (R9)(R1), F14
+	FMOVS (R10)(R1), F15
 	WORD $0x4f8ce140 // sdot v0.4s, v10.16b, v12.4b[0]
 	WORD $0x4f8ce161 // sdot v1.4s, v11.16b, v12.4b[0]
-	FMOVS (R10)(R1), F16
+	FMOVS (R11)(R1), F16
 	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
 	WORD $0x4f8ee144 // sdot v4.4s, v10.16b, v14.4b[0]
@@ -534,12 +679,15 @@ repeat3:
 	WORD $0x4f90e169 // sdot v9.4s, v11.16b, v16.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -550,10 +698,10 @@ repeat3:
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V17.S4]
 	FLDPQ (R2), (F18, F19)
@@ -589,9 +737,9 @@ repeat3:
 	VFMLA V31.S4, V29.S4, V9.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F12
 	FMOVQ (R1), F13
@@ -616,7 +764,7 @@ skip4:
 	FMOVQ 16(R1), F22
 	VFMLA V11.S4, V9.S4, V22.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V20.S4]
 	WORD $0x4e2df68d // fmax v13.4s, v20.4s, v13.4s
 	WORD $0x4e32f692 // fmax v18.4s, v20.4s, v18.4s
@@ -640,8 +788,8 @@ skip4:
 	WORD $0x4eb5f695 // fmin v21.4s, v20.4s, v21.4s
 	WORD $0x4eaaf68a // fmin v10.4s, v20.4s, v10.4s
 	WORD $0x4eb6f696 // fmin v22.4s, v20.4s, v22.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b9ad // fcvtzs v13.4s, v13.4s
 	WORD $0x4ea1ba52 // fcvtzs v18.4s, v18.4s
@@ -678,30 +826,60 @@ skip5:
 	WORD $0x2e21294a // sqxtun v10.8b, v10.8h
 	FMOVD F10, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_6x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
+	MOVW 20(R6), R12
+	ADD R2, R12
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -710,22 +888,23 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ (R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F12, F13)
-	FMOVS (R6)(R1), F14
-	FMOVS (R7)(R1), F15
-	FMOVS (R8)(R1), F16
-	FMOVS (R9)(R1), F17
+	FMOVS (R7)(R1), F14
+	FMOVS (R8)(R1), F15
+	FMOVS (R9)(R1), F16
+	FMOVS (R10)(R1), F17
 	WORD $0x4f8ee180 // sdot v0.4s, v12.16b, v14.4b[0]
 	WORD $0x4f8ee1a1 // sdot v1.4s, v13.16b, v14.4b[0]
-	FMOVS (R10)(R1), F18
+	FMOVS (R11)(R1), F18
 	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
 	WORD $0x4f8fe1a3 // sdot v3.4s, v13.16b, v15.4b[0]
-	FMOVS (R11)(R1), F19
+	FMOVS (R12)(R1), F19
 	WORD $0x4f90e184 // sdot v4.4s, v12.16b, v16.4b[0]
 	WORD $0x4f90e1a5 // sdot v5.4s, v13.16b, v16.4b[0]
 	WORD $0x4f91e186 // sdot v6.4s, v12.16b, v17.4b[0]
@@ -736,12 +915,15 @@ repeat3:
 	WORD $0x4f93e1ab // sdot v11.4s, v13.16b, v19.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -754,10 +936,10 @@ repeat3:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V20.S4]
 	FLDPQ (R2), (F21, F22)
@@ -800,9 +982,9 @@ repeat3:
 	VFMLA V19.S4, V17.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F12
 	FMOVQ (R1), F13
@@ -831,7 +1013,7 @@ skip4:
 	FMOVQ 16(R1), F29
 	VFMLA V23.S4, V11.S4, V29.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V15.S4]
 	WORD $0x4e2df5ed // fmax v13.4s, v15.4s, v13.4s
 	WORD $0x4e3bf5fb // fmax v27.4s, v15.4s, v27.4s
@@ -859,8 +1041,8 @@ skip4:
 	WORD $0x4ebff5ff // fmin v31.4s, v15.4s, v31.4s
 	WORD $0x4eb9f5f9 // fmin v25.4s, v15.4s, v25.4s
 	WORD $0x4ebdf5fd // fmin v29.4s, v15.4s, v29.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b9ad // fcvtzs v13.4s, v13.4s
 	WORD $0x4ea1bb7b // fcvtzs v27.4s, v27.4s
@@ -904,32 +1086,62 @@ skip5:
 	WORD $0x2e212b39 // sqxtun v25.8b, v25.8h
 	FMOVD F25, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $24, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $24, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_7x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
-	MOVW 24(R5), R12
+	MOVW 20(R6), R12
 	ADD R2, R12
+	MOVW 24(R6), R13
+	ADD R2, R13
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -939,25 +1151,26 @@ tile1:
 	FLDPQ (R2), (F10, F11)
 	FLDPQ (R2), (F12, F13)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F14, F15)
-	FMOVS (R6)(R1), F16
-	FMOVS (R7)(R1), F17
-	FMOVS (R8)(R1), F18
-	FMOVS (R9)(R1), F19
+	FMOVS (R7)(R1), F16
+	FMOVS (R8)(R1), F17
+	FMOVS (R9)(R1), F18
+	FMOVS (R10)(R1), F19
 	WORD $0x4f90e1c0 // sdot v0.4s, v14.16b, v16.4b[0]
 	WORD $0x4f90e1e1 // sdot v1.4s, v15.16b, v16.4b[0]
-	FMOVS (R10)(R1), F20
+	FMOVS (R11)(R1), F20
 	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
 	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
-	FMOVS (R11)(R1), F21
+	FMOVS (R12)(R1), F21
 	WORD $0x4f92e1c4 // sdot v4.4s, v14.16b, v18.4b[0]
 	WORD $0x4f92e1e5 // sdot v5.4s, v15.16b, v18.4b[0]
-	FMOVS (R12)(R1), F22
+	FMOVS (R13)(R1), F22
 	WORD $0x4f93e1c6 // sdot v6.4s, v14.16b, v19.4b[0]
 	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
 	WORD $0x4f94e1c8 // sdot v8.4s, v14.16b, v20.4b[0]
@@ -968,12 +1181,15 @@ repeat3:
 	WORD $0x4f96e1ed // sdot v13.4s, v15.16b, v22.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -988,10 +1204,10 @@ repeat3:
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V23.S4]
 	FLDPQ (R2), (F24, F25)
@@ -1041,9 +1257,9 @@ repeat3:
 	VFMLA V23.S4, V24.S4, V13.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F27
 	FMOVQ (R1), F28
@@ -1076,7 +1292,7 @@ skip4:
 	FMOVQ 16(R1), F25
 	VFMLA V16.S4, V13.S4, V25.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V23.S4]
 	WORD $0x4e3cf6fc // fmax v28.4s, v23.4s, v28.4s
 	WORD $0x4e34f6f4 // fmax v20.4s, v23.4s, v20.4s
@@ -1108,8 +1324,8 @@ skip4:
 	WORD $0x4eb6f6f6 // fmin v22.4s, v23.4s, v22.4s
 	WORD $0x4eb2f6f2 // fmin v18.4s, v23.4s, v18.4s
 	WORD $0x4eb9f6f9 // fmin v25.4s, v23.4s, v25.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bb9c // fcvtzs v28.4s, v28.4s
 	WORD $0x4ea1ba94 // fcvtzs v20.4s, v20.4s
@@ -1160,338 +1376,86 @@ skip5:
 	WORD $0x2e212a52 // sqxtun v18.8b, v18.8h
 	FMOVD F18, (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $28, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $28, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
-	RET
-
-TEXT ·neondot_gemm_bytes_8x8(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
-	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
-	ADD R2, R7
-	MOVW 8(R5), R8
-	ADD R2, R8
-	MOVW 12(R5), R9
-	ADD R2, R9
-	MOVW 16(R5), R10
-	ADD R2, R10
-	MOVW 20(R5), R11
-	ADD R2, R11
-	MOVW 24(R5), R12
-	ADD R2, R12
-	MOVW 28(R5), R13
-	ADD R2, R13
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
 	MOVD gemmArgs_base(R0), R2
-	FLDPQ (R2), (F0, F1)
-	FLDPQ (R2), (F2, F3)
-	FLDPQ (R2), (F4, F5)
-	FLDPQ (R2), (F6, F7)
-	FLDPQ (R2), (F8, F9)
-	FLDPQ (R2), (F10, F11)
-	FLDPQ (R2), (F12, F13)
-	FLDPQ (R2), (F14, F15)
-	MOVD gemmArgs_b(R0), R2
-	MOVD gemmArgs_segments(R0), R4
-segment2:
-	MOVW (R4), R1
-	MOVD gemmArgs_steps(R0), R3
-repeat3:
-	FLDPQ (R2), (F16, F17)
-	FMOVS (R6)(R1), F18
-	FMOVS (R7)(R1), F19
-	FMOVS (R8)(R1), F20
-	FMOVS (R9)(R1), F21
-	WORD $0x4f92e200 // sdot v0.4s, v16.16b, v18.4b[0]
-	WORD $0x4f92e221 // sdot v1.4s, v17.16b, v18.4b[0]
-	FMOVS (R10)(R1), F22
-	WORD $0x4f93e202 // sdot v2.4s, v16.16b, v19.4b[0]
-	WORD $0x4f93e223 // sdot v3.4s, v17.16b, v19.4b[0]
-	FMOVS (R11)(R1), F23
-	WORD $0x4f94e204 // sdot v4.4s, v16.16b, v20.4b[0]
-	WORD $0x4f94e225 // sdot v5.4s, v17.16b, v20.4b[0]
-	FMOVS (R12)(R1), F24
-	WORD $0x4f95e206 // sdot v6.4s, v16.16b, v21.4b[0]
-	WORD $0x4f95e227 // sdot v7.4s, v17.16b, v21.4b[0]
-	FMOVS (R13)(R1), F25
-	WORD $0x4f96e208 // sdot v8.4s, v16.16b, v22.4b[0]
-	WORD $0x4f96e229 // sdot v9.4s, v17.16b, v22.4b[0]
-	WORD $0x4f97e20a // sdot v10.4s, v16.16b, v23.4b[0]
-	WORD $0x4f97e22b // sdot v11.4s, v17.16b, v23.4b[0]
-	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
-	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
-	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
-	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
-	ADD $4, R1
 	ADD $32, R2
-	SUBS $1, R3
-	BNE repeat3
-	ADD $4, R4
-	MOVD gemmArgs_lastSegment(R0), R17
-	CMP R17, R4
-	BLE segment2
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
-	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V26.S4]
-	FLDPQ (R2), (F27, F28)
-	VFMLA V27.S4, V26.S4, V0.S4
-	VFMLA V28.S4, V26.S4, V1.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V29.S4]
-	FLDPQ (R2), (F30, F31)
-	VFMLA V30.S4, V29.S4, V2.S4
-	VFMLA V31.S4, V29.S4, V3.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V18.S4]
-	FLDPQ (R2), (F19, F20)
-	VFMLA V19.S4, V18.S4, V4.S4
-	VFMLA V20.S4, V18.S4, V5.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V21.S4]
-	FLDPQ (R2), (F22, F23)
-	VFMLA V22.S4, V21.S4, V6.S4
-	VFMLA V23.S4, V21.S4, V7.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V24.S4]
-	FLDPQ (R2), (F25, F16)
-	VFMLA V25.S4, V24.S4, V8.S4
-	VFMLA V16.S4, V24.S4, V9.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V17.S4]
-	FLDPQ (R2), (F27, F28)
-	VFMLA V27.S4, V17.S4, V10.S4
-	VFMLA V28.S4, V17.S4, V11.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V26.S4]
-	FLDPQ (R2), (F30, F31)
-	VFMLA V30.S4, V26.S4, V12.S4
-	VFMLA V31.S4, V26.S4, V13.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V29.S4]
-	FLDPQ (R2), (F19, F20)
-	VFMLA V19.S4, V29.S4, V14.S4
-	VFMLA V20.S4, V29.S4, V15.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R2, gemmArgs_base(R0)
 	MOVD gemmArgs_scales(R0), R2
-	FMOVQ (R2), F18
-	FMOVQ (R1), F22
-	VFMLA V18.S4, V0.S4, V22.S4
-	FMOVQ (R1), F23
-	VFMLA V18.S4, V2.S4, V23.S4
-	FMOVQ (R1), F21
-	VFMLA V18.S4, V4.S4, V21.S4
-	FMOVQ (R1), F25
-	VFMLA V18.S4, V6.S4, V25.S4
-	FMOVQ (R1), F16
-	VFMLA V18.S4, V8.S4, V16.S4
-	FMOVQ (R1), F24
-	VFMLA V18.S4, V10.S4, V24.S4
-	FMOVQ (R1), F27
-	VFMLA V18.S4, V12.S4, V27.S4
-	FMOVQ (R1), F28
-	VFMLA V18.S4, V14.S4, V28.S4
-	FMOVQ 16(R2), F17
-	FMOVQ 16(R1), F30
-	VFMLA V17.S4, V1.S4, V30.S4
-	FMOVQ 16(R1), F31
-	VFMLA V17.S4, V3.S4, V31.S4
-	FMOVQ 16(R1), F26
-	VFMLA V17.S4, V5.S4, V26.S4
-	FMOVQ 16(R1), F19
-	VFMLA V17.S4, V7.S4, V19.S4
-	FMOVQ 16(R1), F20
-	VFMLA V17.S4, V9.S4, V20.S4
-	FMOVQ 16(R1), F29
-	VFMLA V17.S4, V11.S4, V29.S4
-	FMOVQ 16(R1), F0
-	VFMLA V17.S4, V13.S4, V0.S4
-	FMOVQ 16(R1), F2
-	VFMLA V17.S4, V15.S4, V2.S4
-	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
-	VLD1R (R2), [V4.S4]
-	WORD $0x4e36f496 // fmax v22.4s, v4.4s, v22.4s
-	WORD $0x4e3ef49e // fmax v30.4s, v4.4s, v30.4s
-	WORD $0x4e37f497 // fmax v23.4s, v4.4s, v23.4s
-	WORD $0x4e3ff49f // fmax v31.4s, v4.4s, v31.4s
-	WORD $0x4e35f495 // fmax v21.4s, v4.4s, v21.4s
-	WORD $0x4e3af49a // fmax v26.4s, v4.4s, v26.4s
-	WORD $0x4e39f499 // fmax v25.4s, v4.4s, v25.4s
-	WORD $0x4e33f493 // fmax v19.4s, v4.4s, v19.4s
-	WORD $0x4e30f490 // fmax v16.4s, v4.4s, v16.4s
-	WORD $0x4e34f494 // fmax v20.4s, v4.4s, v20.4s
-	WORD $0x4e38f498 // fmax v24.4s, v4.4s, v24.4s
-	WORD $0x4e3df49d // fmax v29.4s, v4.4s, v29.4s
-	WORD $0x4e3bf49b // fmax v27.4s, v4.4s, v27.4s
-	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
-	WORD $0x4e3cf49c // fmax v28.4s, v4.4s, v28.4s
-	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-	MOVD $4(R2), R17
-	VLD1R (R17), [V4.S4]
-	WORD $0x4eb6f496 // fmin v22.4s, v4.4s, v22.4s
-	WORD $0x4ebef49e // fmin v30.4s, v4.4s, v30.4s
-	WORD $0x4eb7f497 // fmin v23.4s, v4.4s, v23.4s
-	WORD $0x4ebff49f // fmin v31.4s, v4.4s, v31.4s
-	WORD $0x4eb5f495 // fmin v21.4s, v4.4s, v21.4s
-	WORD $0x4ebaf49a // fmin v26.4s, v4.4s, v26.4s
-	WORD $0x4eb9f499 // fmin v25.4s, v4.4s, v25.4s
-	WORD $0x4eb3f493 // fmin v19.4s, v4.4s, v19.4s
-	WORD $0x4eb0f490 // fmin v16.4s, v4.4s, v16.4s
-	WORD $0x4eb4f494 // fmin v20.4s, v4.4s, v20.4s
-	WORD $0x4eb8f498 // fmin v24.4s, v4.4s, v24.4s
-	WORD $0x4ebdf49d // fmin v29.4s, v4.4s, v29.4s
-	WORD $0x4ebbf49b // fmin v27.4s, v4.4s, v27.4s
-	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
-	WORD $0x4ebcf49c // fmin v28.4s, v4.4s, v28.4s
-	WORD $0x4ea2f482 // fmin v2.4s, v4.4s, v2.4s
-skip5:
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
 	MOVD gemmArgs_c(R0), R2
-	MOVD gemmArgs_stride(R0), R3
-	WORD $0x4ea1bad6 // fcvtzs v22.4s, v22.4s
-	WORD $0x4ea1bbde // fcvtzs v30.4s, v30.4s
-	WORD $0x0e614ad6 // sqxtn v22.4h, v22.4s
-	WORD $0x4e614bd6 // sqxtn2 v22.8h, v30.4s
-	WORD $0x2e212ad6 // sqxtun v22.8b, v22.8h
-	FMOVD F22, (R2)
-	ADD R3, R2
-	WORD $0x4ea1baf7 // fcvtzs v23.4s, v23.4s
-	WORD $0x4ea1bbff // fcvtzs v31.4s, v31.4s
-	WORD $0x0e614af7 // sqxtn v23.4h, v23.4s
-	WORD $0x4e614bf7 // sqxtn2 v23.8h, v31.4s
-	WORD $0x2e212af7 // sqxtun v23.8b, v23.8h
-	FMOVD F23, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bab5 // fcvtzs v21.4s, v21.4s
-	WORD $0x4ea1bb5a // fcvtzs v26.4s, v26.4s
-	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
-	WORD $0x4e614b55 // sqxtn2 v21.8h, v26.4s
-	WORD $0x2e212ab5 // sqxtun v21.8b, v21.8h
-	FMOVD F21, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb39 // fcvtzs v25.4s, v25.4s
-	WORD $0x4ea1ba73 // fcvtzs v19.4s, v19.4s
-	WORD $0x0e614b39 // sqxtn v25.4h, v25.4s
-	WORD $0x4e614a79 // sqxtn2 v25.8h, v19.4s
-	WORD $0x2e212b39 // sqxtun v25.8b, v25.8h
-	FMOVD F25, (R2)
-	ADD R3, R2
-	WORD $0x4ea1ba10 // fcvtzs v16.4s, v16.4s
-	WORD $0x4ea1ba94 // fcvtzs v20.4s, v20.4s
-	WORD $0x0e614a10 // sqxtn v16.4h, v16.4s
-	WORD $0x4e614a90 // sqxtn2 v16.8h, v20.4s
-	WORD $0x2e212a10 // sqxtun v16.8b, v16.8h
-	FMOVD F16, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb18 // fcvtzs v24.4s, v24.4s
-	WORD $0x4ea1bbbd // fcvtzs v29.4s, v29.4s
-	WORD $0x0e614b18 // sqxtn v24.4h, v24.4s
-	WORD $0x4e614bb8 // sqxtn2 v24.8h, v29.4s
-	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
-	FMOVD F24, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb7b // fcvtzs v27.4s, v27.4s
-	WORD $0x4ea1b800 // fcvtzs v0.4s, v0.4s
-	WORD $0x0e614b7b // sqxtn v27.4h, v27.4s
-	WORD $0x4e61481b // sqxtn2 v27.8h, v0.4s
-	WORD $0x2e212b7b // sqxtun v27.8b, v27.8h
-	FMOVD F27, (R2)
-	ADD R3, R2
-	WORD $0x4ea1bb9c // fcvtzs v28.4s, v28.4s
-	WORD $0x4ea1b842 // fcvtzs v2.4s, v2.4s
-	WORD $0x0e614b9c // sqxtn v28.4h, v28.4s
-	WORD $0x4e61485c // sqxtn2 v28.8h, v2.4s
-	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
-	FMOVD F28, (R2)
-	ADD R3, R2
+	ADD $8, R2
 	MOVD R2, gemmArgs_c(R0)
-	ADD $32, R5
-	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_1x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
-	FMOVS (R6)(R1), F8
+	FMOVS (R7)(R1), F8
 	WORD $0x4f88e080 // sdot v0.4s, v4.16b, v8.4b[0]
 	WORD $0x4f88e0a1 // sdot v1.4s, v5.16b, v8.4b[0]
 	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
 	WORD $0x4f88e0e3 // sdot v3.4s, v7.16b, v8.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V9.S4]
 	FLDPQ (R2), (F10, F11)
@@ -1502,9 +1466,9 @@ repeat3:
 	VFMLA V13.S4, V9.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F14
 	FMOVQ (R1), F15
@@ -1519,7 +1483,7 @@ skip4:
 	FMOVQ 48(R1), F21
 	VFMLA V20.S4, V3.S4, V21.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V22.S4]
 	WORD $0x4e2ff6cf // fmax v15.4s, v22.4s, v15.4s
 	WORD $0x4e31f6d1 // fmax v17.4s, v22.4s, v17.4s
@@ -1531,8 +1495,8 @@ skip4:
 	WORD $0x4eb1f6d1 // fmin v17.4s, v22.4s, v17.4s
 	WORD $0x4eb3f6d3 // fmin v19.4s, v22.4s, v19.4s
 	WORD $0x4eb5f6d5 // fmin v21.4s, v22.4s, v21.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b9ef // fcvtzs v15.4s, v15.4s
 	WORD $0x4ea1ba31 // fcvtzs v17.4s, v17.4s
@@ -1547,37 +1511,68 @@ skip5:
 	WORD $0x2e212a73 // sqxtun v19.8b, v19.8h
 	FMOVD F19, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_2x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
-	FMOVS (R6)(R1), F12
-	FMOVS (R7)(R1), F13
+	FMOVS (R7)(R1), F12
+	FMOVS (R8)(R1), F13
 	WORD $0x4f8ce100 // sdot v0.4s, v8.16b, v12.4b[0]
 	WORD $0x4f8ce121 // sdot v1.4s, v9.16b, v12.4b[0]
 	WORD $0x4f8ce142 // sdot v2.4s, v10.16b, v12.4b[0]
@@ -1588,12 +1583,15 @@ repeat3:
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -1602,10 +1600,10 @@ repeat3:
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V14.S4]
 	FLDPQ (R2), (F15, F16)
@@ -1626,9 +1624,9 @@ repeat3:
 	VFMLA V23.S4, V19.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F24
 	FMOVQ (R1), F25
@@ -1651,7 +1649,7 @@ skip4:
 	FMOVQ 48(R1), F9
 	VFMLA V13.S4, V7.S4, V9.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V10.S4]
 	WORD $0x4e39f559 // fmax v25.4s, v10.4s, v25.4s
 	WORD $0x4e3cf55c // fmax v28.4s, v10.4s, v28.4s
@@ -1671,8 +1669,8 @@ skip4:
 	WORD $0x4ebdf55d // fmin v29.4s, v10.4s, v29.4s
 	WORD $0x4eacf54c // fmin v12.4s, v10.4s, v12.4s
 	WORD $0x4ea9f549 // fmin v9.4s, v10.4s, v9.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bb39 // fcvtzs v25.4s, v25.4s
 	WORD $0x4ea1bb9c // fcvtzs v28.4s, v28.4s
@@ -1700,24 +1698,54 @@ skip5:
 	WORD $0x2e21298c // sqxtun v12.8b, v12.8h
 	FMOVD F12, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_3x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -1726,16 +1754,17 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
-	FMOVS (R6)(R1), F16
-	FMOVS (R7)(R1), F17
-	FMOVS (R8)(R1), F18
+	FMOVS (R7)(R1), F16
+	FMOVS (R8)(R1), F17
+	FMOVS (R9)(R1), F18
 	WORD $0x4f90e180 // sdot v0.4s, v12.16b, v16.4b[0]
 	WORD $0x4f90e1a1 // sdot v1.4s, v13.16b, v16.4b[0]
 	WORD $0x4f90e1c2 // sdot v2.4s, v14.16b, v16.4b[0]
@@ -1750,12 +1779,15 @@ repeat3:
 	WORD $0x4f92e1eb // sdot v11.4s, v15.16b, v18.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -1768,10 +1800,10 @@ repeat3:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V19.S4]
 	FLDPQ (R2), (F20, F21)
@@ -1802,9 +1834,9 @@ repeat3:
 	VFMLA V17.S4, V29.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F18
 	FMOVQ (R1), F12
@@ -1835,7 +1867,7 @@ skip4:
 	FMOVQ 48(R1), F30
 	VFMLA V27.S4, V11.S4, V30.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V31.S4]
 	WORD $0x4e2cf7ec // fmax v12.4s, v31.4s, v12.4s
 	WORD $0x4e34f7f4 // fmax v20.4s, v31.4s, v20.4s
@@ -1863,8 +1895,8 @@ skip4:
 	WORD $0x4eb6f7f6 // fmin v22.4s, v31.4s, v22.4s
 	WORD $0x4ebaf7fa // fmin v26.4s, v31.4s, v26.4s
 	WORD $0x4ebef7fe // fmin v30.4s, v31.4s, v30.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1b98c // fcvtzs v12.4s, v12.4s
 	WORD $0x4ea1ba94 // fcvtzs v20.4s, v20.4s
@@ -1905,26 +1937,56 @@ skip5:
 	WORD $0x2e212b5a // sqxtun v26.8b, v26.8h
 	FMOVD F26, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_4x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -1935,17 +1997,18 @@ tile1:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
-	FMOVS (R6)(R1), F20
-	FMOVS (R7)(R1), F21
-	FMOVS (R8)(R1), F22
-	FMOVS (R9)(R1), F23
+	FMOVS (R7)(R1), F20
+	FMOVS (R8)(R1), F21
+	FMOVS (R9)(R1), F22
+	FMOVS (R10)(R1), F23
 	WORD $0x4f94e200 // sdot v0.4s, v16.16b, v20.4b[0]
 	WORD $0x4f94e221 // sdot v1.4s, v17.16b, v20.4b[0]
 	WORD $0x4f94e242 // sdot v2.4s, v18.16b, v20.4b[0]
@@ -1964,12 +2027,15 @@ repeat3:
 	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -1986,10 +2052,10 @@ repeat3:
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V24.S4]
 	FLDPQ (R2), (F25, F26)
@@ -2030,9 +2096,9 @@ repeat3:
 	VFMLA V28.S4, V19.S4, V15.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F24
 	FMOVQ (R1), F30
@@ -2071,7 +2137,7 @@ skip4:
 	FMOVQ 48(R1), F12
 	VFMLA V19.S4, V15.S4, V12.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V24.S4]
 	WORD $0x4e3ef71e // fmax v30.4s, v24.4s, v30.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
@@ -2107,8 +2173,8 @@ skip4:
 	WORD $0x4eb2f712 // fmin v18.4s, v24.4s, v18.4s
 	WORD $0x4ebcf71c // fmin v28.4s, v24.4s, v28.4s
 	WORD $0x4eacf70c // fmin v12.4s, v24.4s, v12.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bbde // fcvtzs v30.4s, v30.4s
 	WORD $0x4ea1baf7 // fcvtzs v23.4s, v23.4s
@@ -2162,28 +2228,58 @@ skip5:
 	WORD $0x2e212b9c // sqxtun v28.8b, v28.8h
 	FMOVD F28, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_5x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -2196,22 +2292,23 @@ tile1:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
-	FMOVS (R6)(R1), F24
-	FMOVS (R7)(R1), F25
-	FMOVS (R8)(R1), F26
-	FMOVS (R9)(R1), F27
+	FMOVS (R7)(R1), F24
+	FMOVS (R8)(R1), F25
+	FMOVS (R9)(R1), F26
+	FMOVS (R10)(R1), F27
 	WORD $0x4f98e280 // sdot v0.4s, v20.16b, v24.4b[0]
 	WORD $0x4f98e2a1 // sdot v1.4s, v21.16b, v24.4b[0]
 	WORD $0x4f98e2c2 // sdot v2.4s, v22.16b, v24.4b[0]
 	WORD $0x4f98e2e3 // sdot v3.4s, v23.16b, v24.4b[0]
-	FMOVS (R10)(R1), F28
+	FMOVS (R11)(R1), F28
 	WORD $0x4f99e284 // sdot v4.4s, v20.16b, v25.4b[0]
 	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
 	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
@@ -2230,12 +2327,15 @@ repeat3:
 	WORD $0x4f9ce2f3 // sdot v19.4s, v23.16b, v28.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2256,10 +2356,10 @@ repeat3:
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V29.S4]
 	FLDPQ (R2), (F30, F31)
@@ -2310,9 +2410,9 @@ repeat3:
 	VFMLA V31.S4, V21.S4, V19.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F24
 	FMOVQ (R1), F22
@@ -2359,7 +2459,7 @@ skip4:
 	FMOVQ 48(R1), F25
 	VFMLA V1.S4, V19.S4, V25.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V2.S4]
 	WORD $0x4e36f456 // fmax v22.4s, v2.4s, v22.4s
 	WORD $0x4e3af45a // fmax v26.4s, v2.4s, v26.4s
@@ -2403,8 +2503,8 @@ skip4:
 	WORD $0x4eb5f455 // fmin v21.4s, v2.4s, v21.4s
 	WORD $0x4eb8f458 // fmin v24.4s, v2.4s, v24.4s
 	WORD $0x4eb9f459 // fmin v25.4s, v2.4s, v25.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bad6 // fcvtzs v22.4s, v22.4s
 	WORD $0x4ea1bb5a // fcvtzs v26.4s, v26.4s
@@ -2471,30 +2571,60 @@ skip5:
 	WORD $0x2e212b18 // sqxtun v24.8b, v24.8h
 	FMOVD F24, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_bytes_6x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
+	MOVW 20(R6), R12
+	ADD R2, R12
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -2509,27 +2639,28 @@ tile1:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
-	FMOVS (R6)(R1), F28
-	FMOVS (R7)(R1), F29
-	FMOVS (R8)(R1), F30
-	FMOVS (R9)(R1), F31
+	FMOVS (R7)(R1), F28
+	FMOVS (R8)(R1), F29
+	FMOVS (R9)(R1), F30
+	FMOVS (R10)(R1), F31
 	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
 	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
 	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
 	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
-	FMOVS (R10)(R1), F28
+	FMOVS (R11)(R1), F28
 	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
 	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
 	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
 	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
-	FMOVS (R11)(R1), F29
+	FMOVS (R12)(R1), F29
 	WORD $0x4f9ee308 // sdot v8.4s, v24.16b, v30.4b[0]
 	WORD $0x4f9ee329 // sdot v9.4s, v25.16b, v30.4b[0]
 	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
@@ -2548,12 +2679,15 @@ repeat3:
 	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2578,10 +2712,10 @@ repeat3:
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	MOVD gemmArgs_rowParameters(R0), R3
-	CBZ R3, skip4
+	MOVD gemmArgs_parameterRow(R0), R3
+	CBZ R3, skip5
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V30.S4]
 	FLDPQ (R2), (F31, F28)
@@ -2642,9 +2776,9 @@ repeat3:
 	VFMLA V29.S4, V24.S4, V23.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-skip4:
-	MOVD gemmArgs_offsets(R0), R1
+	MOVD R3, gemmArgs_parameterRow(R0)
+skip5:
+	MOVD gemmArgs_offsetRow(R0), R1
 	MOVD gemmArgs_scales(R0), R2
 	FMOVQ (R2), F28
 	FMOVQ (R1), F25
@@ -2699,7 +2833,7 @@ skip4:
 	FMOVQ 48(R1), F22
 	VFMLA V24.S4, V23.S4, V22.S4
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip5
+	CBZ R2, skip6
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e39f799 // fmax v25.4s, v28.4s, v25.4s
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
@@ -2751,8 +2885,8 @@ skip4:
 	WORD $0x4eb4f794 // fmin v20.4s, v28.4s, v20.4s
 	WORD $0x4eb5f795 // fmin v21.4s, v28.4s, v21.4s
 	WORD $0x4eb6f796 // fmin v22.4s, v28.4s, v22.4s
-skip5:
-	MOVD gemmArgs_c(R0), R2
+skip6:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	WORD $0x4ea1bb39 // fcvtzs v25.4s, v25.4s
 	WORD $0x4ea1b800 // fcvtzs v0.4s, v0.4s
@@ -2832,40 +2966,74 @@ skip5:
 	WORD $0x2e212ab5 // sqxtun v21.8b, v21.8h
 	FMOVD F21, 8(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $24, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $24, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $16, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_1x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F2, F3)
-	FMOVS (R6)(R1), F4
+	FMOVS (R7)(R1), F4
 	WORD $0x4f84e040 // sdot v0.4s, v2.16b, v4.4b[0]
 	WORD $0x4f84e061 // sdot v1.4s, v3.16b, v4.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	MOVD gemmArgs_scales(R0), R2
@@ -2874,7 +3042,7 @@ repeat3:
 	FMOVQ 16(R2), F6
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V7.S4]
 	FLDPQ (R2), (F8, F9)
@@ -2882,8 +3050,8 @@ repeat3:
 	VFMLA V9.S4, V7.S4, V1.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V10.S4]
 	FMOVQ (R1), F11
 	VFMLA V10.S4, V0.S4, V11.S4
@@ -2893,10 +3061,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e2bf5ab // fmax v11.4s, v13.4s, v11.4s
 	WORD $0x4e2cf5ac // fmax v12.4s, v13.4s, v12.4s
@@ -2904,51 +3072,85 @@ repeat3:
 	VLD1R (R17), [V13.S4]
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 	WORD $0x4eacf5ac // fmin v12.4s, v13.4s, v12.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F11, F12), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_2x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F4, F5)
-	FMOVS (R6)(R1), F6
-	FMOVS (R7)(R1), F7
+	FMOVS (R7)(R1), F6
+	FMOVS (R8)(R1), F7
 	WORD $0x4f86e080 // sdot v0.4s, v4.16b, v6.4b[0]
 	WORD $0x4f86e0a1 // sdot v1.4s, v5.16b, v6.4b[0]
 	WORD $0x4f87e082 // sdot v2.4s, v4.16b, v7.4b[0]
 	WORD $0x4f87e0a3 // sdot v3.4s, v5.16b, v7.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -2961,7 +3163,7 @@ repeat3:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V10.S4]
 	FLDPQ (R2), (F11, F12)
@@ -2976,8 +3178,8 @@ repeat3:
 	VFMLA V15.S4, V13.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V16.S4]
 	FMOVQ (R1), F17
 	VFMLA V16.S4, V0.S4, V17.S4
@@ -2996,10 +3198,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V22.S4]
 	WORD $0x4e31f6d1 // fmax v17.4s, v22.4s, v17.4s
 	WORD $0x4e32f6d2 // fmax v18.4s, v22.4s, v18.4s
@@ -3011,45 +3213,76 @@ repeat3:
 	WORD $0x4eb2f6d2 // fmin v18.4s, v22.4s, v18.4s
 	WORD $0x4eb4f6d4 // fmin v20.4s, v22.4s, v20.4s
 	WORD $0x4eb5f6d5 // fmin v21.4s, v22.4s, v21.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F17, F18), (R2)
 	ADD R3, R2
 	FSTPQ (F20, F21), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_3x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F6, F7)
-	FMOVS (R6)(R1), F8
-	FMOVS (R7)(R1), F9
-	FMOVS (R8)(R1), F10
+	FMOVS (R7)(R1), F8
+	FMOVS (R8)(R1), F9
+	FMOVS (R9)(R1), F10
 	WORD $0x4f88e0c0 // sdot v0.4s, v6.16b, v8.4b[0]
 	WORD $0x4f88e0e1 // sdot v1.4s, v7.16b, v8.4b[0]
 	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
@@ -3058,12 +3291,15 @@ repeat3:
 	WORD $0x4f8ae0e5 // sdot v5.4s, v7.16b, v10.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3080,7 +3316,7 @@ repeat3:
 	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
 	WORD $0x6e2cdca5 // fmul v5.4s, v5.4s, v12.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V13.S4]
 	FLDPQ (R2), (F14, F15)
@@ -3102,8 +3338,8 @@ repeat3:
 	VFMLA V21.S4, V19.S4, V5.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V22.S4]
 	FMOVQ (R1), F23
 	VFMLA V22.S4, V0.S4, V23.S4
@@ -3131,10 +3367,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V31.S4]
 	WORD $0x4e37f7f7 // fmax v23.4s, v31.4s, v23.4s
 	WORD $0x4e38f7f8 // fmax v24.4s, v31.4s, v24.4s
@@ -3150,8 +3386,8 @@ repeat3:
 	WORD $0x4ebbf7fb // fmin v27.4s, v31.4s, v27.4s
 	WORD $0x4ebdf7fd // fmin v29.4s, v31.4s, v29.4s
 	WORD $0x4ebef7fe // fmin v30.4s, v31.4s, v30.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F23, F24), (R2)
 	ADD R3, R2
@@ -3159,42 +3395,73 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F29, F30), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_4x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ (R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F8, F9)
-	FMOVS (R6)(R1), F10
-	FMOVS (R7)(R1), F11
-	FMOVS (R8)(R1), F12
-	FMOVS (R9)(R1), F13
+	FMOVS (R7)(R1), F10
+	FMOVS (R8)(R1), F11
+	FMOVS (R9)(R1), F12
+	FMOVS (R10)(R1), F13
 	WORD $0x4f8ae100 // sdot v0.4s, v8.16b, v10.4b[0]
 	WORD $0x4f8ae121 // sdot v1.4s, v9.16b, v10.4b[0]
 	WORD $0x4f8be102 // sdot v2.4s, v8.16b, v11.4b[0]
@@ -3205,12 +3472,15 @@ repeat3:
 	WORD $0x4f8de127 // sdot v7.4s, v9.16b, v13.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3231,7 +3501,7 @@ repeat3:
 	WORD $0x6e2fdca5 // fmul v5.4s, v5.4s, v15.4s
 	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V16.S4]
 	FLDPQ (R2), (F17, F18)
@@ -3260,8 +3530,8 @@ repeat3:
 	VFMLA V27.S4, V25.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V28.S4]
 	FMOVQ (R1), F29
 	VFMLA V28.S4, V0.S4, V29.S4
@@ -3298,10 +3568,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V17.S4]
 	WORD $0x4e3df63d // fmax v29.4s, v17.4s, v29.4s
 	WORD $0x4e3ef63e // fmax v30.4s, v17.4s, v30.4s
@@ -3321,8 +3591,8 @@ repeat3:
 	WORD $0x4ea8f628 // fmin v8.4s, v17.4s, v8.4s
 	WORD $0x4eaef62e // fmin v14.4s, v17.4s, v14.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F29, F30), (R2)
 	ADD R3, R2
@@ -3332,28 +3602,58 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F14, F15), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_5x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -3361,19 +3661,20 @@ tile1:
 	FLDPQ (R2), (F6, F7)
 	FLDPQ (R2), (F8, F9)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F10, F11)
-	FMOVS (R6)(R1), F12
-	FMOVS (R7)(R1), F13
-	FMOVS (R8)(R1), F14
-	FMOVS (R9)(R1), F15
+	FMOVS (R7)(R1), F12
+	FMOVS (R8)(R1), F13
+	FMOVS (R9)(R1), F14
+	FMOVS (R10)(R1), F15
 	WORD $0x4f8ce140 // sdot v0.4s, v10.16b, v12.4b[0]
 	WORD $0x4f8ce161 // sdot v1.4s, v11.16b, v12.4b[0]
-	FMOVS (R10)(R1), F16
+	FMOVS (R11)(R1), F16
 	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
 	WORD $0x4f8ee144 // sdot v4.4s, v10.16b, v14.4b[0]
@@ -3384,12 +3685,15 @@ repeat3:
 	WORD $0x4f90e169 // sdot v9.4s, v11.16b, v16.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3414,7 +3718,7 @@ repeat3:
 	WORD $0x6e32dce7 // fmul v7.4s, v7.4s, v18.4s
 	WORD $0x6e32dd29 // fmul v9.4s, v9.4s, v18.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V19.S4]
 	FLDPQ (R2), (F20, F21)
@@ -3450,8 +3754,8 @@ repeat3:
 	VFMLA V13.S4, V31.S4, V9.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V14.S4]
 	FMOVQ (R1), F15
 	VFMLA V14.S4, V0.S4, V15.S4
@@ -3497,10 +3801,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V25.S4]
 	WORD $0x4e2ff72f // fmax v15.4s, v25.4s, v15.4s
 	WORD $0x4e30f730 // fmax v16.4s, v25.4s, v16.4s
@@ -3524,8 +3828,8 @@ repeat3:
 	WORD $0x4eb8f738 // fmin v24.4s, v25.4s, v24.4s
 	WORD $0x4ebaf73a // fmin v26.4s, v25.4s, v26.4s
 	WORD $0x4ebbf73b // fmin v27.4s, v25.4s, v27.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F15, F16), (R2)
 	ADD R3, R2
@@ -3537,30 +3841,60 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F26, F27), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_6x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
+	MOVW 20(R6), R12
+	ADD R2, R12
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -3569,22 +3903,23 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ (R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F12, F13)
-	FMOVS (R6)(R1), F14
-	FMOVS (R7)(R1), F15
-	FMOVS (R8)(R1), F16
-	FMOVS (R9)(R1), F17
+	FMOVS (R7)(R1), F14
+	FMOVS (R8)(R1), F15
+	FMOVS (R9)(R1), F16
+	FMOVS (R10)(R1), F17
 	WORD $0x4f8ee180 // sdot v0.4s, v12.16b, v14.4b[0]
 	WORD $0x4f8ee1a1 // sdot v1.4s, v13.16b, v14.4b[0]
-	FMOVS (R10)(R1), F18
+	FMOVS (R11)(R1), F18
 	WORD $0x4f8fe182 // sdot v2.4s, v12.16b, v15.4b[0]
 	WORD $0x4f8fe1a3 // sdot v3.4s, v13.16b, v15.4b[0]
-	FMOVS (R11)(R1), F19
+	FMOVS (R12)(R1), F19
 	WORD $0x4f90e184 // sdot v4.4s, v12.16b, v16.4b[0]
 	WORD $0x4f90e1a5 // sdot v5.4s, v13.16b, v16.4b[0]
 	WORD $0x4f91e186 // sdot v6.4s, v12.16b, v17.4b[0]
@@ -3595,12 +3930,15 @@ repeat3:
 	WORD $0x4f93e1ab // sdot v11.4s, v13.16b, v19.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3629,7 +3967,7 @@ repeat3:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e35dd6b // fmul v11.4s, v11.4s, v21.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V22.S4]
 	FLDPQ (R2), (F23, F24)
@@ -3672,8 +4010,8 @@ repeat3:
 	VFMLA V13.S4, V19.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V20.S4]
 	FMOVQ (R1), F21
 	VFMLA V20.S4, V0.S4, V21.S4
@@ -3728,10 +4066,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V13.S4]
 	WORD $0x4e35f5b5 // fmax v21.4s, v13.4s, v21.4s
 	WORD $0x4e37f5b7 // fmax v23.4s, v13.4s, v23.4s
@@ -3759,8 +4097,8 @@ repeat3:
 	WORD $0x4eb1f5b1 // fmin v17.4s, v13.4s, v17.4s
 	WORD $0x4eb0f5b0 // fmin v16.4s, v13.4s, v16.4s
 	WORD $0x4eacf5ac // fmin v12.4s, v13.4s, v12.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F21, F23), (R2)
 	ADD R3, R2
@@ -3774,32 +4112,62 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F16, F12), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $24, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $24, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_7x8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
-	MOVW 24(R5), R12
+	MOVW 20(R6), R12
 	ADD R2, R12
+	MOVW 24(R6), R13
+	ADD R2, R13
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ (R2), (F2, F3)
@@ -3809,25 +4177,26 @@ tile1:
 	FLDPQ (R2), (F10, F11)
 	FLDPQ (R2), (F12, F13)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F14, F15)
-	FMOVS (R6)(R1), F16
-	FMOVS (R7)(R1), F17
-	FMOVS (R8)(R1), F18
-	FMOVS (R9)(R1), F19
+	FMOVS (R7)(R1), F16
+	FMOVS (R8)(R1), F17
+	FMOVS (R9)(R1), F18
+	FMOVS (R10)(R1), F19
 	WORD $0x4f90e1c0 // sdot v0.4s, v14.16b, v16.4b[0]
 	WORD $0x4f90e1e1 // sdot v1.4s, v15.16b, v16.4b[0]
-	FMOVS (R10)(R1), F20
+	FMOVS (R11)(R1), F20
 	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
 	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
-	FMOVS (R11)(R1), F21
+	FMOVS (R12)(R1), F21
 	WORD $0x4f92e1c4 // sdot v4.4s, v14.16b, v18.4b[0]
 	WORD $0x4f92e1e5 // sdot v5.4s, v15.16b, v18.4b[0]
-	FMOVS (R12)(R1), F22
+	FMOVS (R13)(R1), F22
 	WORD $0x4f93e1c6 // sdot v6.4s, v14.16b, v19.4b[0]
 	WORD $0x4f93e1e7 // sdot v7.4s, v15.16b, v19.4b[0]
 	WORD $0x4f94e1c8 // sdot v8.4s, v14.16b, v20.4b[0]
@@ -3838,12 +4207,15 @@ repeat3:
 	WORD $0x4f96e1ed // sdot v13.4s, v15.16b, v22.4b[0]
 	ADD $4, R1
 	ADD $32, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $32, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -3876,7 +4248,7 @@ repeat3:
 	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
 	WORD $0x6e38ddad // fmul v13.4s, v13.4s, v24.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V25.S4]
 	FLDPQ (R2), (F26, F27)
@@ -3926,8 +4298,8 @@ repeat3:
 	VFMLA V25.S4, V26.S4, V13.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V29.S4]
 	FMOVQ (R1), F30
 	VFMLA V29.S4, V0.S4, V30.S4
@@ -3991,10 +4363,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V2.S4]
 	WORD $0x4e3ef45e // fmax v30.4s, v2.4s, v30.4s
 	WORD $0x4e3cf45c // fmax v28.4s, v2.4s, v28.4s
@@ -4026,8 +4398,8 @@ repeat3:
 	WORD $0x4ebaf45a // fmin v26.4s, v2.4s, v26.4s
 	WORD $0x4ea1f441 // fmin v1.4s, v2.4s, v1.4s
 	WORD $0x4ebdf45d // fmin v29.4s, v2.4s, v29.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F30, F28), (R2)
 	ADD R3, R2
@@ -4043,345 +4415,78 @@ skip4:
 	ADD R3, R2
 	FSTPQ (F1, F29), (R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $28, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $28, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
-	RET
-
-TEXT ·neondot_gemm_floats_8x8(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
-	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
-	ADD R2, R7
-	MOVW 8(R5), R8
-	ADD R2, R8
-	MOVW 12(R5), R9
-	ADD R2, R9
-	MOVW 16(R5), R10
-	ADD R2, R10
-	MOVW 20(R5), R11
-	ADD R2, R11
-	MOVW 24(R5), R12
-	ADD R2, R12
-	MOVW 28(R5), R13
-	ADD R2, R13
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
 	MOVD gemmArgs_base(R0), R2
-	FLDPQ (R2), (F0, F1)
-	FLDPQ (R2), (F2, F3)
-	FLDPQ (R2), (F4, F5)
-	FLDPQ (R2), (F6, F7)
-	FLDPQ (R2), (F8, F9)
-	FLDPQ (R2), (F10, F11)
-	FLDPQ (R2), (F12, F13)
-	FLDPQ (R2), (F14, F15)
-	MOVD gemmArgs_b(R0), R2
-	MOVD gemmArgs_segments(R0), R4
-segment2:
-	MOVW (R4), R1
-	MOVD gemmArgs_steps(R0), R3
-repeat3:
-	FLDPQ (R2), (F16, F17)
-	FMOVS (R6)(R1), F18
-	FMOVS (R7)(R1), F19
-	FMOVS (R8)(R1), F20
-	FMOVS (R9)(R1), F21
-	WORD $0x4f92e200 // sdot v0.4s, v16.16b, v18.4b[0]
-	WORD $0x4f92e221 // sdot v1.4s, v17.16b, v18.4b[0]
-	FMOVS (R10)(R1), F22
-	WORD $0x4f93e202 // sdot v2.4s, v16.16b, v19.4b[0]
-	WORD $0x4f93e223 // sdot v3.4s, v17.16b, v19.4b[0]
-	FMOVS (R11)(R1), F23
-	WORD $0x4f94e204 // sdot v4.4s, v16.16b, v20.4b[0]
-	WORD $0x4f94e225 // sdot v5.4s, v17.16b, v20.4b[0]
-	FMOVS (R12)(R1), F24
-	WORD $0x4f95e206 // sdot v6.4s, v16.16b, v21.4b[0]
-	WORD $0x4f95e227 // sdot v7.4s, v17.16b, v21.4b[0]
-	FMOVS (R13)(R1), F25
-	WORD $0x4f96e208 // sdot v8.4s, v16.16b, v22.4b[0]
-	WORD $0x4f96e229 // sdot v9.4s, v17.16b, v22.4b[0]
-	WORD $0x4f97e20a // sdot v10.4s, v16.16b, v23.4b[0]
-	WORD $0x4f97e22b // sdot v11.4s, v17.16b, v23.4b[0]
-	WORD $0x4f98e20c // sdot v12.4s, v16.16b, v24.4b[0]
-	WORD $0x4f98e22d // sdot v13.4s, v17.16b, v24.4b[0]
-	WORD $0x4f99e20e // sdot v14.4s, v16.16b, v25.4b[0]
-	WORD $0x4f99e22f // sdot v15.4s, v17.16b, v25.4b[0]
-	ADD $4, R1
 	ADD $32, R2
-	SUBS $1, R3
-	BNE repeat3
-	ADD $4, R4
-	MOVD gemmArgs_lastSegment(R0), R17
-	CMP R17, R4
-	BLE segment2
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	MOVD R2, gemmArgs_base(R0)
 	MOVD gemmArgs_scales(R0), R2
-	FMOVQ (R2), F26
-	WORD $0x6e3adc00 // fmul v0.4s, v0.4s, v26.4s
-	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
-	WORD $0x6e3adc84 // fmul v4.4s, v4.4s, v26.4s
-	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
-	WORD $0x6e3add08 // fmul v8.4s, v8.4s, v26.4s
-	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
-	WORD $0x6e3add8c // fmul v12.4s, v12.4s, v26.4s
-	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
-	FMOVQ 16(R2), F27
-	WORD $0x6e3bdc21 // fmul v1.4s, v1.4s, v27.4s
-	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
-	WORD $0x6e3bdca5 // fmul v5.4s, v5.4s, v27.4s
-	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
-	WORD $0x6e3bdd29 // fmul v9.4s, v9.4s, v27.4s
-	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
-	WORD $0x6e3bddad // fmul v13.4s, v13.4s, v27.4s
-	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	ADD $32, R2
+	MOVD R2, gemmArgs_scales(R0)
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V28.S4]
-	FLDPQ (R2), (F29, F30)
-	VFMLA V29.S4, V28.S4, V0.S4
-	VFMLA V30.S4, V28.S4, V1.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V31.S4]
-	FLDPQ (R2), (F18, F19)
-	VFMLA V18.S4, V31.S4, V2.S4
-	VFMLA V19.S4, V31.S4, V3.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V20.S4]
-	FLDPQ (R2), (F21, F22)
-	VFMLA V21.S4, V20.S4, V4.S4
-	VFMLA V22.S4, V20.S4, V5.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V23.S4]
-	FLDPQ (R2), (F24, F25)
-	VFMLA V24.S4, V23.S4, V6.S4
-	VFMLA V25.S4, V23.S4, V7.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V16.S4]
-	FLDPQ (R2), (F17, F26)
-	VFMLA V17.S4, V16.S4, V8.S4
-	VFMLA V26.S4, V16.S4, V9.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V27.S4]
-	FLDPQ (R2), (F29, F30)
-	VFMLA V29.S4, V27.S4, V10.S4
-	VFMLA V30.S4, V27.S4, V11.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V28.S4]
-	FLDPQ (R2), (F18, F19)
-	VFMLA V18.S4, V28.S4, V12.S4
-	VFMLA V19.S4, V28.S4, V13.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD $4(R3), R17
-	VLD1R (R17), [V31.S4]
-	FLDPQ (R2), (F21, F22)
-	VFMLA V21.S4, V31.S4, V14.S4
-	VFMLA V22.S4, V31.S4, V15.S4
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
-	VLD1R (R3), [V20.S4]
-	FMOVQ (R1), F24
-	VFMLA V20.S4, V0.S4, V24.S4
-	FMOVQ 16(R1), F25
-	VFMLA V20.S4, V1.S4, V25.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V23.S4]
-	FMOVQ (R1), F17
-	VFMLA V23.S4, V2.S4, V17.S4
-	FMOVQ 16(R1), F26
-	VFMLA V23.S4, V3.S4, V26.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V16.S4]
-	FMOVQ (R1), F29
-	VFMLA V16.S4, V4.S4, V29.S4
-	FMOVQ 16(R1), F30
-	VFMLA V16.S4, V5.S4, V30.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V27.S4]
-	FMOVQ (R1), F18
-	VFMLA V27.S4, V6.S4, V18.S4
-	FMOVQ 16(R1), F19
-	VFMLA V27.S4, V7.S4, V19.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V28.S4]
-	FMOVQ (R1), F21
-	VFMLA V28.S4, V8.S4, V21.S4
-	FMOVQ 16(R1), F22
-	VFMLA V28.S4, V9.S4, V22.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V31.S4]
-	FMOVQ (R1), F0
-	VFMLA V31.S4, V10.S4, V0.S4
-	FMOVQ 16(R1), F1
-	VFMLA V31.S4, V11.S4, V1.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V20.S4]
-	FMOVQ (R1), F2
-	VFMLA V20.S4, V12.S4, V2.S4
-	FMOVQ 16(R1), F3
-	VFMLA V20.S4, V13.S4, V3.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	VLD1R (R3), [V23.S4]
-	FMOVQ (R1), F4
-	VFMLA V23.S4, V14.S4, V4.S4
-	FMOVQ 16(R1), F5
-	VFMLA V23.S4, V15.S4, V5.S4
-	MOVD gemmArgs_offsetStride(R0), R17
-	ADD R17, R1
-	MOVD gemmArgs_rowStride(R0), R17
-	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
-	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
-	VLD1R (R2), [V16.S4]
-	WORD $0x4e38f618 // fmax v24.4s, v16.4s, v24.4s
-	WORD $0x4e39f619 // fmax v25.4s, v16.4s, v25.4s
-	WORD $0x4e31f611 // fmax v17.4s, v16.4s, v17.4s
-	WORD $0x4e3af61a // fmax v26.4s, v16.4s, v26.4s
-	WORD $0x4e3df61d // fmax v29.4s, v16.4s, v29.4s
-	WORD $0x4e3ef61e // fmax v30.4s, v16.4s, v30.4s
-	WORD $0x4e32f612 // fmax v18.4s, v16.4s, v18.4s
-	WORD $0x4e33f613 // fmax v19.4s, v16.4s, v19.4s
-	WORD $0x4e35f615 // fmax v21.4s, v16.4s, v21.4s
-	WORD $0x4e36f616 // fmax v22.4s, v16.4s, v22.4s
-	WORD $0x4e20f600 // fmax v0.4s, v16.4s, v0.4s
-	WORD $0x4e21f601 // fmax v1.4s, v16.4s, v1.4s
-	WORD $0x4e22f602 // fmax v2.4s, v16.4s, v2.4s
-	WORD $0x4e23f603 // fmax v3.4s, v16.4s, v3.4s
-	WORD $0x4e24f604 // fmax v4.4s, v16.4s, v4.4s
-	WORD $0x4e25f605 // fmax v5.4s, v16.4s, v5.4s
-	MOVD $4(R2), R17
-	VLD1R (R17), [V16.S4]
-	WORD $0x4eb8f618 // fmin v24.4s, v16.4s, v24.4s
-	WORD $0x4eb9f619 // fmin v25.4s, v16.4s, v25.4s
-	WORD $0x4eb1f611 // fmin v17.4s, v16.4s, v17.4s
-	WORD $0x4ebaf61a // fmin v26.4s, v16.4s, v26.4s
-	WORD $0x4ebdf61d // fmin v29.4s, v16.4s, v29.4s
-	WORD $0x4ebef61e // fmin v30.4s, v16.4s, v30.4s
-	WORD $0x4eb2f612 // fmin v18.4s, v16.4s, v18.4s
-	WORD $0x4eb3f613 // fmin v19.4s, v16.4s, v19.4s
-	WORD $0x4eb5f615 // fmin v21.4s, v16.4s, v21.4s
-	WORD $0x4eb6f616 // fmin v22.4s, v16.4s, v22.4s
-	WORD $0x4ea0f600 // fmin v0.4s, v16.4s, v0.4s
-	WORD $0x4ea1f601 // fmin v1.4s, v16.4s, v1.4s
-	WORD $0x4ea2f602 // fmin v2.4s, v16.4s, v2.4s
-	WORD $0x4ea3f603 // fmin v3.4s, v16.4s, v3.4s
-	WORD $0x4ea4f604 // fmin v4.4s, v16.4s, v4.4s
-	WORD $0x4ea5f605 // fmin v5.4s, v16.4s, v5.4s
-skip4:
+	ADD $32, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, gemmArgs_offsets(R0)
 	MOVD gemmArgs_c(R0), R2
-	MOVD gemmArgs_stride(R0), R3
-	FSTPQ (F24, F25), (R2)
-	ADD R3, R2
-	FSTPQ (F17, F26), (R2)
-	ADD R3, R2
-	FSTPQ (F29, F30), (R2)
-	ADD R3, R2
-	FSTPQ (F18, F19), (R2)
-	ADD R3, R2
-	FSTPQ (F21, F22), (R2)
-	ADD R3, R2
-	FSTPQ (F0, F1), (R2)
-	ADD R3, R2
-	FSTPQ (F2, F3), (R2)
-	ADD R3, R2
-	FSTPQ (F4, F5), (R2)
-	ADD R3, R2
+	ADD $32, R2
 	MOVD R2, gemmArgs_c(R0)
-	ADD $32, R5
-	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_1x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
+	MOVW (R6), R7
+	ADD R2, R7
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
-	FMOVS (R6)(R1), F8
+	FMOVS (R7)(R1), F8
 	WORD $0x4f88e080 // sdot v0.4s, v4.16b, v8.4b[0]
 	WORD $0x4f88e0a1 // sdot v1.4s, v5.16b, v8.4b[0]
 	WORD $0x4f88e0c2 // sdot v2.4s, v6.16b, v8.4b[0]
 	WORD $0x4f88e0e3 // sdot v3.4s, v7.16b, v8.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -4396,7 +4501,7 @@ repeat3:
 	FMOVQ 48(R2), F12
 	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V13.S4]
 	FLDPQ (R2), (F14, F15)
@@ -4407,8 +4512,8 @@ repeat3:
 	VFMLA V17.S4, V13.S4, V3.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V18.S4]
 	FMOVQ (R1), F19
 	VFMLA V18.S4, V0.S4, V19.S4
@@ -4422,10 +4527,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V23.S4]
 	WORD $0x4e33f6f3 // fmax v19.4s, v23.4s, v19.4s
 	WORD $0x4e34f6f4 // fmax v20.4s, v23.4s, v20.4s
@@ -4437,43 +4542,74 @@ repeat3:
 	WORD $0x4eb4f6f4 // fmin v20.4s, v23.4s, v20.4s
 	WORD $0x4eb5f6f5 // fmin v21.4s, v23.4s, v21.4s
 	WORD $0x4eb6f6f6 // fmin v22.4s, v23.4s, v22.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F19, F20), (R2)
 	FSTPQ (F21, F22), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $4, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $4, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_2x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
+	MOVW 4(R6), R8
+	ADD R2, R8
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
 	FLDPQ (R2), (F4, F5)
 	FLDPQ 32(R2), (F6, F7)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
-	FMOVS (R6)(R1), F12
-	FMOVS (R7)(R1), F13
+	FMOVS (R7)(R1), F12
+	FMOVS (R8)(R1), F13
 	WORD $0x4f8ce100 // sdot v0.4s, v8.16b, v12.4b[0]
 	WORD $0x4f8ce121 // sdot v1.4s, v9.16b, v12.4b[0]
 	WORD $0x4f8ce142 // sdot v2.4s, v10.16b, v12.4b[0]
@@ -4484,12 +4620,15 @@ repeat3:
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -4512,7 +4651,7 @@ repeat3:
 	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
 	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V18.S4]
 	FLDPQ (R2), (F19, F20)
@@ -4533,8 +4672,8 @@ repeat3:
 	VFMLA V27.S4, V23.S4, V7.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V28.S4]
 	FMOVQ (R1), F29
 	VFMLA V28.S4, V0.S4, V29.S4
@@ -4561,10 +4700,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V14.S4]
 	WORD $0x4e3df5dd // fmax v29.4s, v14.4s, v29.4s
 	WORD $0x4e3ef5de // fmax v30.4s, v14.4s, v30.4s
@@ -4584,8 +4723,8 @@ repeat3:
 	WORD $0x4ea9f5c9 // fmin v9.4s, v14.4s, v9.4s
 	WORD $0x4eaaf5ca // fmin v10.4s, v14.4s, v10.4s
 	WORD $0x4eabf5cb // fmin v11.4s, v14.4s, v11.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F29, F30), (R2)
 	FSTPQ (F31, F12), 32(R2)
@@ -4593,24 +4732,54 @@ skip4:
 	FSTPQ (F8, F9), (R2)
 	FSTPQ (F10, F11), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $8, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $8, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_3x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
+	MOVW 8(R6), R9
+	ADD R2, R9
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -4619,16 +4788,17 @@ tile1:
 	FLDPQ (R2), (F8, F9)
 	FLDPQ 32(R2), (F10, F11)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
-	FMOVS (R6)(R1), F16
-	FMOVS (R7)(R1), F17
-	FMOVS (R8)(R1), F18
+	FMOVS (R7)(R1), F16
+	FMOVS (R8)(R1), F17
+	FMOVS (R9)(R1), F18
 	WORD $0x4f90e180 // sdot v0.4s, v12.16b, v16.4b[0]
 	WORD $0x4f90e1a1 // sdot v1.4s, v13.16b, v16.4b[0]
 	WORD $0x4f90e1c2 // sdot v2.4s, v14.16b, v16.4b[0]
@@ -4643,12 +4813,15 @@ repeat3:
 	WORD $0x4f92e1eb // sdot v11.4s, v15.16b, v18.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -4679,7 +4852,7 @@ repeat3:
 	WORD $0x6e36dce7 // fmul v7.4s, v7.4s, v22.4s
 	WORD $0x6e36dd6b // fmul v11.4s, v11.4s, v22.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V23.S4]
 	FLDPQ (R2), (F24, F25)
@@ -4710,8 +4883,8 @@ repeat3:
 	VFMLA V14.S4, V17.S4, V11.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V15.S4]
 	FMOVQ (R1), F19
 	VFMLA V15.S4, V0.S4, V19.S4
@@ -4751,10 +4924,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V18.S4]
 	WORD $0x4e33f653 // fmax v19.4s, v18.4s, v19.4s
 	WORD $0x4e34f654 // fmax v20.4s, v18.4s, v20.4s
@@ -4782,8 +4955,8 @@ repeat3:
 	WORD $0x4ebff65f // fmin v31.4s, v18.4s, v31.4s
 	WORD $0x4eb0f650 // fmin v16.4s, v18.4s, v16.4s
 	WORD $0x4ebcf65c // fmin v28.4s, v18.4s, v28.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F19, F20), (R2)
 	FSTPQ (F21, F22), 32(R2)
@@ -4794,26 +4967,56 @@ skip4:
 	FSTPQ (F30, F31), (R2)
 	FSTPQ (F16, F28), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $12, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $12, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_4x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
+	MOVW 12(R6), R10
+	ADD R2, R10
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -4824,17 +5027,18 @@ tile1:
 	FLDPQ (R2), (F12, F13)
 	FLDPQ 32(R2), (F14, F15)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
-	FMOVS (R6)(R1), F20
-	FMOVS (R7)(R1), F21
-	FMOVS (R8)(R1), F22
-	FMOVS (R9)(R1), F23
+	FMOVS (R7)(R1), F20
+	FMOVS (R8)(R1), F21
+	FMOVS (R9)(R1), F22
+	FMOVS (R10)(R1), F23
 	WORD $0x4f94e200 // sdot v0.4s, v16.16b, v20.4b[0]
 	WORD $0x4f94e221 // sdot v1.4s, v17.16b, v20.4b[0]
 	WORD $0x4f94e242 // sdot v2.4s, v18.16b, v20.4b[0]
@@ -4853,12 +5057,15 @@ repeat3:
 	WORD $0x4f97e26f // sdot v15.4s, v19.16b, v23.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -4897,7 +5104,7 @@ repeat3:
 	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V28.S4]
 	FLDPQ (R2), (F29, F30)
@@ -4938,8 +5145,8 @@ repeat3:
 	VFMLA V20.S4, V27.S4, V15.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V28.S4]
 	FMOVQ (R1), F22
 	VFMLA V28.S4, V0.S4, V22.S4
@@ -4992,10 +5199,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V28.S4]
 	WORD $0x4e36f796 // fmax v22.4s, v28.4s, v22.4s
 	WORD $0x4e37f797 // fmax v23.4s, v28.4s, v23.4s
@@ -5031,8 +5238,8 @@ repeat3:
 	WORD $0x4ea1f781 // fmin v1.4s, v28.4s, v1.4s
 	WORD $0x4ea2f782 // fmin v2.4s, v28.4s, v2.4s
 	WORD $0x4ea3f783 // fmin v3.4s, v28.4s, v3.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F22, F23), (R2)
 	FSTPQ (F16, F17), 32(R2)
@@ -5046,28 +5253,58 @@ skip4:
 	FSTPQ (F0, F1), (R2)
 	FSTPQ (F2, F3), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $16, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $16, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_5x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
+	MOVW 16(R6), R11
+	ADD R2, R11
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -5080,22 +5317,23 @@ tile1:
 	FLDPQ (R2), (F16, F17)
 	FLDPQ 32(R2), (F18, F19)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
-	FMOVS (R6)(R1), F24
-	FMOVS (R7)(R1), F25
-	FMOVS (R8)(R1), F26
-	FMOVS (R9)(R1), F27
+	FMOVS (R7)(R1), F24
+	FMOVS (R8)(R1), F25
+	FMOVS (R9)(R1), F26
+	FMOVS (R10)(R1), F27
 	WORD $0x4f98e280 // sdot v0.4s, v20.16b, v24.4b[0]
 	WORD $0x4f98e2a1 // sdot v1.4s, v21.16b, v24.4b[0]
 	WORD $0x4f98e2c2 // sdot v2.4s, v22.16b, v24.4b[0]
 	WORD $0x4f98e2e3 // sdot v3.4s, v23.16b, v24.4b[0]
-	FMOVS (R10)(R1), F28
+	FMOVS (R11)(R1), F28
 	WORD $0x4f99e284 // sdot v4.4s, v20.16b, v25.4b[0]
 	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
 	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
@@ -5114,12 +5352,15 @@ repeat3:
 	WORD $0x4f9ce2f3 // sdot v19.4s, v23.16b, v28.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5166,7 +5407,7 @@ repeat3:
 	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
 	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V25.S4]
 	FLDPQ (R2), (F26, F27)
@@ -5217,8 +5458,8 @@ repeat3:
 	VFMLA V27.S4, V30.S4, V19.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V28.S4]
 	FMOVQ (R1), F31
 	VFMLA V28.S4, V0.S4, V31.S4
@@ -5284,10 +5525,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V11.S4]
 	WORD $0x4e3ff57f // fmax v31.4s, v11.4s, v31.4s
 	WORD $0x4e39f579 // fmax v25.4s, v11.4s, v25.4s
@@ -5331,8 +5572,8 @@ repeat3:
 	WORD $0x4ea8f568 // fmin v8.4s, v11.4s, v8.4s
 	WORD $0x4ea9f569 // fmin v9.4s, v11.4s, v9.4s
 	WORD $0x4eaaf56a // fmin v10.4s, v11.4s, v10.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F31, F25), (R2)
 	FSTPQ (F22, F23), 32(R2)
@@ -5349,30 +5590,60 @@ skip4:
 	FSTPQ (F29, F8), (R2)
 	FSTPQ (F9, F10), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $20, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $20, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_gemm_floats_6x16(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
-	MOVD gemmArgs_rows(R0), R5
-tile1:
+	MOVD gemmArgs_prefetch(R0), R5
+panel1:
+	MOVD gemmArgs_c(R0), R2
+	MOVD R2, gemmArgs_cRow(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	MOVD R2, gemmArgs_offsetRow(R0)
+	MOVD gemmArgs_rowParameters(R0), R2
+	MOVD R2, gemmArgs_parameterRow(R0)
+	MOVD gemmArgs_rows(R0), R6
+tile2:
 	MOVD gemmArgs_a(R0), R2
-	MOVW (R5), R6
-	ADD R2, R6
-	MOVW 4(R5), R7
+	MOVW (R6), R7
 	ADD R2, R7
-	MOVW 8(R5), R8
+	MOVW 4(R6), R8
 	ADD R2, R8
-	MOVW 12(R5), R9
+	MOVW 8(R6), R9
 	ADD R2, R9
-	MOVW 16(R5), R10
+	MOVW 12(R6), R10
 	ADD R2, R10
-	MOVW 20(R5), R11
+	MOVW 16(R6), R11
 	ADD R2, R11
+	MOVW 20(R6), R12
+	ADD R2, R12
 	MOVD gemmArgs_base(R0), R2
 	FLDPQ (R2), (F0, F1)
 	FLDPQ 32(R2), (F2, F3)
@@ -5387,27 +5658,28 @@ tile1:
 	FLDPQ (R2), (F20, F21)
 	FLDPQ 32(R2), (F22, F23)
 	MOVD gemmArgs_b(R0), R2
+	MOVD gemmArgs_prefetch(R0), R5
 	MOVD gemmArgs_segments(R0), R4
-segment2:
+segment3:
 	MOVW (R4), R1
 	MOVD gemmArgs_steps(R0), R3
-repeat3:
+repeat4:
 	FLDPQ (R2), (F24, F25)
 	FLDPQ 32(R2), (F26, F27)
-	FMOVS (R6)(R1), F28
-	FMOVS (R7)(R1), F29
-	FMOVS (R8)(R1), F30
-	FMOVS (R9)(R1), F31
+	FMOVS (R7)(R1), F28
+	FMOVS (R8)(R1), F29
+	FMOVS (R9)(R1), F30
+	FMOVS (R10)(R1), F31
 	WORD $0x4f9ce300 // sdot v0.4s, v24.16b, v28.4b[0]
 	WORD $0x4f9ce321 // sdot v1.4s, v25.16b, v28.4b[0]
 	WORD $0x4f9ce342 // sdot v2.4s, v26.16b, v28.4b[0]
 	WORD $0x4f9ce363 // sdot v3.4s, v27.16b, v28.4b[0]
-	FMOVS (R10)(R1), F28
+	FMOVS (R11)(R1), F28
 	WORD $0x4f9de304 // sdot v4.4s, v24.16b, v29.4b[0]
 	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
 	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
 	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
-	FMOVS (R11)(R1), F29
+	FMOVS (R12)(R1), F29
 	WORD $0x4f9ee308 // sdot v8.4s, v24.16b, v30.4b[0]
 	WORD $0x4f9ee329 // sdot v9.4s, v25.16b, v30.4b[0]
 	WORD $0x4f9ee34a // sdot v10.4s, v26.16b, v30.4b[0]
@@ -5426,12 +5698,15 @@ repeat3:
 	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
 	ADD $4, R1
 	ADD $64, R2
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
 	SUBS $1, R3
-	BNE repeat3
+	BNE repeat4
 	ADD $4, R4
 	MOVD gemmArgs_lastSegment(R0), R17
 	CMP R17, R4
-	BLE segment2
+	BLE segment3
+	MOVD R2, gemmArgs_nextB(R0)
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5486,7 +5761,7 @@ repeat3:
 	WORD $0x6e3dde73 // fmul v19.4s, v19.4s, v29.4s
 	WORD $0x6e3ddef7 // fmul v23.4s, v23.4s, v29.4s
 	MOVD gemmArgs_terms(R0), R2
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_parameterRow(R0), R3
 	MOVD $4(R3), R17
 	VLD1R (R17), [V24.S4]
 	FLDPQ (R2), (F25, F26)
@@ -5547,8 +5822,8 @@ repeat3:
 	VFMLA V27.S4, V30.S4, V23.S4
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD gemmArgs_offsets(R0), R1
-	MOVD gemmArgs_rowParameters(R0), R3
+	MOVD gemmArgs_offsetRow(R0), R1
+	MOVD gemmArgs_parameterRow(R0), R3
 	VLD1R (R3), [V26.S4]
 	FMOVQ (R1), F31
 	VFMLA V26.S4, V0.S4, V31.S4
@@ -5627,10 +5902,10 @@ repeat3:
 	ADD R17, R1
 	MOVD gemmArgs_rowStride(R0), R17
 	ADD R17, R3
-	MOVD R3, gemmArgs_rowParameters(R0)
-	MOVD R1, gemmArgs_offsets(R0)
+	MOVD R3, gemmArgs_parameterRow(R0)
+	MOVD R1, gemmArgs_offsetRow(R0)
 	MOVD gemmArgs_clamp(R0), R2
-	CBZ R2, skip4
+	CBZ R2, skip5
 	VLD1R (R2), [V18.S4]
 	WORD $0x4e3ff65f // fmax v31.4s, v18.4s, v31.4s
 	WORD $0x4e3cf65c // fmax v28.4s, v18.4s, v28.4s
@@ -5682,8 +5957,8 @@ repeat3:
 	WORD $0x4ea6f646 // fmin v6.4s, v18.4s, v6.4s
 	WORD $0x4eb0f650 // fmin v16.4s, v18.4s, v16.4s
 	WORD $0x4eb1f651 // fmin v17.4s, v18.4s, v17.4s
-skip4:
-	MOVD gemmArgs_c(R0), R2
+skip5:
+	MOVD gemmArgs_cRow(R0), R2
 	MOVD gemmArgs_stride(R0), R3
 	FSTPQ (F31, F28), (R2)
 	FSTPQ (F24, F25), 32(R2)
@@ -5703,11 +5978,400 @@ skip4:
 	FSTPQ (F15, F6), (R2)
 	FSTPQ (F16, F17), 32(R2)
 	ADD R3, R2
-	MOVD R2, gemmArgs_c(R0)
-	ADD $24, R5
+	MOVD R2, gemmArgs_cRow(R0)
+	ADD $24, R6
 	MOVD gemmArgs_lastRow(R0), R17
-	CMP R17, R5
-	BLE tile1
+	CMP R17, R6
+	BLE tile2
+	MOVD gemmArgs_nextB(R0), R2
+	MOVD R2, gemmArgs_b(R0)
+	MOVD gemmArgs_base(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_base(R0)
+	MOVD gemmArgs_scales(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_scales(R0)
+	MOVD gemmArgs_terms(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_terms(R0)
+	MOVD gemmArgs_offsets(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_offsets(R0)
+	MOVD gemmArgs_c(R0), R2
+	ADD $64, R2
+	MOVD R2, gemmArgs_c(R0)
+	MOVD gemmArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, gemmArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
+	RET
+
+TEXT ·neondot_dot_bytes(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD dotArgs_prefetch(R0), R5
+	MOVD dotArgs_filterStride(R0), R8
+panel1:
+	MOVD dotArgs_c(R0), R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_offsets(R0), R2
+	MOVD R2, dotArgs_offsetRow(R0)
+	MOVD dotArgs_rowParameters(R0), R2
+	MOVD R2, dotArgs_parameterRow(R0)
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_a(R0), R1
+	MOVD dotArgs_steps(R0), R3
+	CBZ R3, skip2
+	MOVD R3, R3
+repeat3:
+	FMOVQ (R1), F8
+	MOVD R6, R7
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	FMOVQ (R7), F11
+	ADD R8, R7
+	FMOVQ (R7), F12
+	ADD R8, R7
+	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
+	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
+	WORD $0x4e889562 // sdot v2.4s, v11.16b, v8.16b
+	WORD $0x4e889583 // sdot v3.4s, v12.16b, v8.16b
+	FMOVQ (R7), F13
+	ADD R8, R7
+	FMOVQ (R7), F14
+	ADD R8, R7
+	FMOVQ (R7), F15
+	ADD R8, R7
+	FMOVQ (R7), F16
+	ADD R8, R7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c5 // sdot v5.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	WORD $0x4e889607 // sdot v7.4s, v16.16b, v8.16b
+	PRFM (R5), PLDL2KEEP
+	PRFM 64(R5), PLDL2KEEP
+	ADD $128, R5
+	ADD $16, R1
+	ADD $16, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_tailOffset(R0), R17
+	ADD R17, R6
+	MOVD dotArgs_tail(R0), R1
+	FMOVQ (R1), F17
+	MOVD R6, R7
+	FMOVQ (R7), F18
+	ADD R8, R7
+	FMOVQ (R7), F19
+	ADD R8, R7
+	FMOVQ (R7), F20
+	ADD R8, R7
+	FMOVQ (R7), F21
+	ADD R8, R7
+	WORD $0x4e919640 // sdot v0.4s, v18.16b, v17.16b
+	WORD $0x4e919661 // sdot v1.4s, v19.16b, v17.16b
+	WORD $0x4e919682 // sdot v2.4s, v20.16b, v17.16b
+	WORD $0x4e9196a3 // sdot v3.4s, v21.16b, v17.16b
+	FMOVQ (R7), F22
+	ADD R8, R7
+	FMOVQ (R7), F23
+	ADD R8, R7
+	FMOVQ (R7), F24
+	ADD R8, R7
+	FMOVQ (R7), F25
+	ADD R8, R7
+	WORD $0x4e9196c4 // sdot v4.4s, v22.16b, v17.16b
+	WORD $0x4e9196e5 // sdot v5.4s, v23.16b, v17.16b
+	WORD $0x4e919706 // sdot v6.4s, v24.16b, v17.16b
+	WORD $0x4e919727 // sdot v7.4s, v25.16b, v17.16b
+	MOVD R8, R2
+	MOVD $8, R17
+	MUL R17, R2
+	MOVD dotArgs_b(R0), R17
+	ADD R17, R2
+	MOVD R2, dotArgs_b(R0)
+	VZIP1 V2.S4, V0.S4, V26.S4
+	VZIP2 V2.S4, V0.S4, V27.S4
+	WORD $0x4ebb875a // add v26.4s, v26.4s, v27.4s
+	VZIP1 V3.S4, V1.S4, V28.S4
+	VZIP2 V3.S4, V1.S4, V29.S4
+	WORD $0x4ebd879c // add v28.4s, v28.4s, v29.4s
+	VZIP1 V28.S4, V26.S4, V30.S4
+	VZIP2 V28.S4, V26.S4, V31.S4
+	WORD $0x4ebf87de // add v30.4s, v30.4s, v31.4s
+	VZIP1 V6.S4, V4.S4, V9.S4
+	VZIP2 V6.S4, V4.S4, V10.S4
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	VZIP1 V7.S4, V5.S4, V11.S4
+	VZIP2 V7.S4, V5.S4, V12.S4
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	VZIP1 V11.S4, V9.S4, V13.S4
+	VZIP2 V11.S4, V9.S4, V14.S4
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	MOVD dotArgs_base(R0), R2
+	FMOVQ (R2), F15
+	WORD $0x4eaf87de // add v30.4s, v30.4s, v15.4s
+	FMOVQ 16(R2), F16
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	MOVD dotArgs_parameterRow(R0), R3
+	CBZ R3, skip4
+	MOVD dotArgs_terms(R0), R2
+	MOVD dotArgs_parameterRow(R0), R3
+	MOVD $4(R3), R17
+	VLD1R (R17), [V8.S4]
+	FLDPQ (R2), (F18, F19)
+	VFMLA V18.S4, V8.S4, V30.S4
+	VFMLA V19.S4, V8.S4, V13.S4
+	MOVD dotArgs_rowStride(R0), R17
+	ADD R17, R3
+	MOVD R3, dotArgs_parameterRow(R0)
+skip4:
+	MOVD dotArgs_offsetRow(R0), R1
+	MOVD dotArgs_scales(R0), R2
+	FMOVQ (R2), F20
+	FMOVQ (R1), F21
+	VFMLA V20.S4, V30.S4, V21.S4
+	FMOVQ 16(R2), F22
+	FMOVQ 16(R1), F23
+	VFMLA V22.S4, V13.S4, V23.S4
+	MOVD dotArgs_clamp(R0), R2
+	CBZ R2, skip5
+	VLD1R (R2), [V24.S4]
+	WORD $0x4e35f715 // fmax v21.4s, v24.4s, v21.4s
+	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
+	MOVD $4(R2), R17
+	VLD1R (R17), [V24.S4]
+	WORD $0x4eb5f715 // fmin v21.4s, v24.4s, v21.4s
+	WORD $0x4eb7f717 // fmin v23.4s, v24.4s, v23.4s
+skip5:
+	MOVD dotArgs_cRow(R0), R2
+	MOVD dotArgs_stride(R0), R3
+	WORD $0x4ea1bab5 // fcvtzs v21.4s, v21.4s
+	WORD $0x4ea1baf7 // fcvtzs v23.4s, v23.4s
+	WORD $0x0e614ab5 // sqxtn v21.4h, v21.4s
+	WORD $0x4e614af5 // sqxtn2 v21.8h, v23.4s
+	WORD $0x2e212ab5 // sqxtun v21.8b, v21.8h
+	FMOVD F21, (R2)
+	ADD R3, R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_base(R0)
+	MOVD dotArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_scales(R0)
+	MOVD dotArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_terms(R0)
+	MOVD dotArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_offsets(R0)
+	MOVD dotArgs_c(R0), R2
+	ADD $8, R2
+	MOVD R2, dotArgs_c(R0)
+	MOVD dotArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, dotArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
+	RET
+
+TEXT ·neondot_dot_floats(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD dotArgs_prefetch(R0), R5
+	MOVD dotArgs_filterStride(R0), R8
+panel1:
+	MOVD dotArgs_c(R0), R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_offsets(R0), R2
+	MOVD R2, dotArgs_offsetRow(R0)
+	MOVD dotArgs_rowParameters(R0), R2
+	MOVD R2, dotArgs_parameterRow(R0)
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_a(R0), R1
+	MOVD dotArgs_steps(R0), R3
+	CBZ R3, skip2
+	MOVD R3, R3
+repeat3:
+	FMOVQ (R1), F8
+	MOVD R6, R7
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	FMOVQ (R7), F11
+	ADD R8, R7
+	FMOVQ (R7), F12
+	ADD R8, R7
+	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
+	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
+	WORD $0x4e889562 // sdot v2.4s, v11.16b, v8.16b
+	WORD $0x4e889583 // sdot v3.4s, v12.16b, v8.16b
+	FMOVQ (R7), F13
+	ADD R8, R7
+	FMOVQ (R7), F14
+	ADD R8, R7
+	FMOVQ (R7), F15
+	ADD R8, R7
+	FMOVQ (R7), F16
+	ADD R8, R7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c5 // sdot v5.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	WORD $0x4e889607 // sdot v7.4s, v16.16b, v8.16b
+	PRFM (R5), PLDL2KEEP
+	PRFM 64(R5), PLDL2KEEP
+	ADD $128, R5
+	ADD $16, R1
+	ADD $16, R6
+	SUBS $1, R3
+	BNE repeat3
+skip2:
+	MOVD dotArgs_b(R0), R6
+	MOVD dotArgs_tailOffset(R0), R17
+	ADD R17, R6
+	MOVD dotArgs_tail(R0), R1
+	FMOVQ (R1), F17
+	MOVD R6, R7
+	FMOVQ (R7), F18
+	ADD R8, R7
+	FMOVQ (R7), F19
+	ADD R8, R7
+	FMOVQ (R7), F20
+	ADD R8, R7
+	FMOVQ (R7), F21
+	ADD R8, R7
+	WORD $0x4e919640 // sdot v0.4s, v18.16b, v17.16b
+	WORD $0x4e919661 // sdot v1.4s, v19.16b, v17.16b
+	WORD $0x4e919682 // sdot v2.4s, v20.16b, v17.16b
+	WORD $0x4e9196a3 // sdot v3.4s, v21.16b, v17.16b
+	FMOVQ (R7), F22
+	ADD R8, R7
+	FMOVQ (R7), F23
+	ADD R8, R7
+	FMOVQ (R7), F24
+	ADD R8, R7
+	FMOVQ (R7), F25
+	ADD R8, R7
+	WORD $0x4e9196c4 // sdot v4.4s, v22.16b, v17.16b
+	WORD $0x4e9196e5 // sdot v5.4s, v23.16b, v17.16b
+	WORD $0x4e919706 // sdot v6.4s, v24.16b, v17.16b
+	WORD $0x4e919727 // sdot v7.4s, v25.16b, v17.16b
+	MOVD R8, R2
+	MOVD $8, R17
+	MUL R17, R2
+	MOVD dotArgs_b(R0), R17
+	ADD R17, R2
+	MOVD R2, dotArgs_b(R0)
+	VZIP1 V2.S4, V0.S4, V26.S4
+	VZIP2 V2.S4, V0.S4, V27.S4
+	WORD $0x4ebb875a // add v26.4s, v26.4s, v27.4s
+	VZIP1 V3.S4, V1.S4, V28.S4
+	VZIP2 V3.S4, V1.S4, V29.S4
+	WORD $0x4ebd879c // add v28.4s, v28.4s, v29.4s
+	VZIP1 V28.S4, V26.S4, V30.S4
+	VZIP2 V28.S4, V26.S4, V31.S4
+	WORD $0x4ebf87de // add v30.4s, v30.4s, v31.4s
+	VZIP1 V6.S4, V4.S4, V9.S4
+	VZIP2 V6.S4, V4.S4, V10.S4
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	VZIP1 V7.S4, V5.S4, V11.S4
+	VZIP2 V7.S4, V5.S4, V12.S4
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	VZIP1 V11.S4, V9.S4, V13.S4
+	VZIP2 V11.S4, V9.S4, V14.S4
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	MOVD dotArgs_base(R0), R2
+	FMOVQ (R2), F15
+	WORD $0x4eaf87de // add v30.4s, v30.4s, v15.4s
+	FMOVQ 16(R2), F16
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	MOVD dotArgs_scales(R0), R2
+	FMOVQ (R2), F8
+	WORD $0x6e28dfde // fmul v30.4s, v30.4s, v8.4s
+	FMOVQ 16(R2), F18
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
+	MOVD dotArgs_terms(R0), R2
+	MOVD dotArgs_parameterRow(R0), R3
+	MOVD $4(R3), R17
+	VLD1R (R17), [V19.S4]
+	FLDPQ (R2), (F20, F21)
+	VFMLA V20.S4, V19.S4, V30.S4
+	VFMLA V21.S4, V19.S4, V13.S4
+	MOVD dotArgs_rowStride(R0), R17
+	ADD R17, R3
+	MOVD dotArgs_offsetRow(R0), R1
+	MOVD dotArgs_parameterRow(R0), R3
+	VLD1R (R3), [V22.S4]
+	FMOVQ (R1), F23
+	VFMLA V22.S4, V30.S4, V23.S4
+	FMOVQ 16(R1), F24
+	VFMLA V22.S4, V13.S4, V24.S4
+	MOVD dotArgs_offsetStride(R0), R17
+	ADD R17, R1
+	MOVD dotArgs_rowStride(R0), R17
+	ADD R17, R3
+	MOVD R3, dotArgs_parameterRow(R0)
+	MOVD R1, dotArgs_offsetRow(R0)
+	MOVD dotArgs_clamp(R0), R2
+	CBZ R2, skip4
+	VLD1R (R2), [V25.S4]
+	WORD $0x4e37f737 // fmax v23.4s, v25.4s, v23.4s
+	WORD $0x4e38f738 // fmax v24.4s, v25.4s, v24.4s
+	MOVD $4(R2), R17
+	VLD1R (R17), [V25.S4]
+	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
+	WORD $0x4eb8f738 // fmin v24.4s, v25.4s, v24.4s
+skip4:
+	MOVD dotArgs_cRow(R0), R2
+	MOVD dotArgs_stride(R0), R3
+	FSTPQ (F23, F24), (R2)
+	ADD R3, R2
+	MOVD R2, dotArgs_cRow(R0)
+	MOVD dotArgs_base(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_base(R0)
+	MOVD dotArgs_scales(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_scales(R0)
+	MOVD dotArgs_terms(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_terms(R0)
+	MOVD dotArgs_offsets(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_offsets(R0)
+	MOVD dotArgs_c(R0), R2
+	ADD $32, R2
+	MOVD R2, dotArgs_c(R0)
+	MOVD dotArgs_panels(R0), R2
+	SUB $1, R2
+	MOVD R2, dotArgs_panels(R0)
+	CMP $1, R2
+	BGE panel1
 	RET
 
 TEXT ·neondot_depthwise_1x4_stride1(SB), NOSPLIT, $0-8

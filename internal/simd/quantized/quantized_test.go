@@ -84,7 +84,8 @@ func (b *bench) checkGEMM(rows, columns int, toFloats bool) {
 	b.used = 0
 	s := b.set
 	terms, width := 1+b.IntN(40), s.PanelWidth(columns)
-	p := &GEMM{Columns: width, Depth: PanelBytes(terms, 1), Stride: width + b.IntN(3), Clamp: b.clamp()}
+	p := &GEMM{Columns: width, Panels: 1 + b.IntN(2), Depth: PanelBytes(terms, 1), Prefetch: b.bytes(b.IntN(2))}
+	all := p.Panels * width
 	const rowStep, segmentStep = 7, 5
 	segments := 1 + b.IntN(2)
 	levels := b.bytes((rows-1)*rowStep + (segments-1)*segmentStep + p.Depth)
@@ -93,30 +94,69 @@ func (b *bench) checkGEMM(rows, columns int, toFloats bool) {
 	for row := range rows {
 		p.Rows = append(p.Rows, int32(row*rowStep*s.ValueBytes()))
 	}
-	p.B = b.bytes(segments * PanelBytes(terms, width))
-	sums := make([]int32, rows*width)
 	for segment := range segments {
 		p.Segments = append(p.Segments, int32(segment*segmentStep*s.ValueBytes()))
-		weight := b.packPanel(p.B[segment*PanelBytes(terms, width):], width, terms, columns)
+	}
+	p.B = b.bytes(segments * PanelBytes(terms, all))
+	sums := make([]int32, rows*all)
+	for piece := range p.Panels * segments {
+		panel, segment := piece/segments, piece%segments
+		weight := b.packPanel(p.B[piece*PanelBytes(terms, width):], width, terms, columns)
 		for i := range rows * columns {
 			row, column := i/columns, i%columns
 			for term, level := range levels[row*rowStep+segment*segmentStep:][:terms] {
-				sums[row*width+column] += s.Staged(int32(level)) * weight(term, column)
+				sums[row*all+panel*width+column] += s.Staged(int32(level)) * weight(term, column)
 			}
 		}
 	}
-	b.addEpilogue(p, toFloats)
+	b.addEpilogue(p, all, toFloats)
+	p.Accumulates = toFloats && b.coin()
+	b.checkResults(p, sums, s.GEMM)
+}
+
+func TestDot(t *testing.T) {
+	eachSet(t, func(b *bench) {
+		s := b.set
+		for _, terms := range []int{s.dotChunk(), s.dotChunk() + 1, 3*s.dotChunk() - 1, 1024} {
+			for _, columns := range []int{s.dotBlock(), s.dotBlock() + 1, 3 * s.dotBlock()} {
+				require.True(b, s.HasDot(terms, columns))
+				for rows := 1; rows <= 3; rows += 2 {
+					b.checkDot(rows, terms, columns, false)
+					b.checkDot(rows, terms, columns, true)
+				}
+			}
+		}
+	})
+}
+
+func (b *bench) checkDot(rows, terms, columns int, toFloats bool) {
+	b.used = 0
+	s := b.set
+	levels := b.bytes(rows * terms)
+	p := &GEMM{A: b.bytes(len(levels) * s.ValueBytes()), Depth: terms, B: b.bytes(columns * terms), Columns: columns}
+	s.Stage(p.A, levels)
+	sums := make([]int32, rows*columns)
+	for row := range rows {
+		p.Rows = append(p.Rows, int32(row*terms*s.ValueBytes()))
+		for i, weight := range p.B {
+			sums[row*columns+i/terms] += s.Staged(int32(levels[row*terms+i%terms])) * int32(int8(weight))
+		}
+	}
+	b.addEpilogue(p, columns, toFloats)
+	b.checkResults(p, sums, s.Dot)
+}
+
+// checkResults runs a product whose sums are known.
+func (b *bench) checkResults(p *GEMM, sums []int32, run func(*GEMM)) {
+	columns := len(sums) / len(p.Rows)
 	want := *p
 	want.Levels, want.Floats = slices.Clone(p.Levels), slices.Clone(p.Floats)
 	for i, sum := range sums {
-		if p.Base != nil {
-			sum += p.Base[i%width]
-		}
-		want.store(i/width, i%width, float32(sum))
+		want.store(i/columns, i%columns, float32(sum+p.Base[i%columns]))
 	}
-	s.GEMM(p)
-	require.Equal(b, want.Levels, p.Levels, "%d rows, %d columns, %d terms", rows, columns, terms)
-	require.Equal(b, want.Floats, p.Floats, "%d rows, %d columns, %d terms", rows, columns, terms)
+	run(p)
+	require.Equal(b, want.Levels, p.Levels, "%d rows, %d columns, %d terms", len(p.Rows), columns, p.Depth)
+	require.Equal(b, want.Floats, p.Floats, "%d rows, %d columns, %d terms", len(p.Rows), columns, p.Depth)
 }
 
 // packPanel packs random weights in one of the two ways, and returns them.
@@ -131,20 +171,20 @@ func (b *bench) packPanel(dst []byte, width, terms, columns int) func(term, colu
 	return func(term, column int) int32 { return w.at(column, term) }
 }
 
-func (b *bench) addEpilogue(p *GEMM, toFloats bool) {
+func (b *bench) addEpilogue(p *GEMM, columns int, toFloats bool) {
 	rows := len(p.Rows)
-	p.Scales, p.Offsets = b.floats(p.Columns, 0, 0.004), b.floats(p.Columns, 0, 255)
-	if b.coin() {
-		for range p.Columns {
-			p.Base = append(p.Base, b.Int32N(2000)-1000)
-		}
+	p.Stride, p.Clamp = columns+b.IntN(3), b.clamp()
+	p.Scales, p.Offsets = b.floats(columns, 0, 0.004), b.floats(columns, 0, 255)
+	p.Base = dtype.View[int32](b.bytes(4 * columns))
+	for i := range p.Base {
+		p.Base[i] %= 1000
 	}
 	if toFloats || b.coin() {
 		p.RowStride = b.IntN(4)
-		p.RowParameters, p.Terms = b.floats((rows-1)*p.RowStride+2, -2, 2), b.floats(p.Columns, -50, 50)
+		p.RowParameters, p.Terms = b.floats((rows-1)*p.RowStride+2, -2, 2), b.floats(columns, -50, 50)
 	}
-	if extent := (rows-1)*p.Stride + p.Columns; toFloats {
-		p.Floats, p.Accumulates = b.floats(extent, 0, 255), b.coin()
+	if extent := (rows-1)*p.Stride + columns; toFloats {
+		p.Floats = b.floats(extent, 0, 255)
 	} else {
 		p.Levels = b.bytes(extent)
 	}
@@ -158,7 +198,8 @@ func TestGEMMSumsExtremes(t *testing.T) {
 		for _, level := range []uint8{0, 255} {
 			p := &GEMM{
 				A: make([]byte, 2*terms), Rows: []int32{0}, Segments: []int32{0}, Depth: terms,
-				B: slices.Repeat([]byte{0x80}, terms*width), Columns: width, Scales: slices.Repeat([]float32{1}, width),
+				B: slices.Repeat([]byte{0x80}, terms*width), Columns: width, Panels: 1,
+				Base: make([]int32, width), Scales: slices.Repeat([]float32{1}, width),
 				Terms: make([]float32, width), Offsets: make([]float32, width), RowParameters: []float32{1, 0},
 				Floats: make([]float32, width),
 			}
@@ -237,7 +278,7 @@ func TestDepthwise(t *testing.T) {
 		for pixels := 1; pixels <= 2*maxDepthwisePixels+2; pixels++ {
 			for stride := 1; stride <= MaxDepthwiseStride; stride++ {
 				b.checkDepthwise(pixels, stride, b.set.BlockWidth(b.set.lanes))
-				b.checkDepthwise(pixels, stride, b.set.BlockWidth(MaxColumns))
+				b.checkDepthwise(pixels, stride, b.set.BlockWidth(100))
 			}
 		}
 	})

@@ -11,6 +11,7 @@ package quantized
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 
 	"github.com/hone/hone/internal/simd"
@@ -87,6 +88,9 @@ func (s *Set) Fitted(columns int) *Set {
 	}
 	return s
 }
+
+// vectors returns the whole vectors in that many elements.
+func (s *Set) vectors(count int) int { return count >> bits.TrailingZeros(uint(s.lanes)) }
 
 // first returns the address of data, which must hold at least extent elements.
 func first[T any](data []T, extent int) *T {
