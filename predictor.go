@@ -106,8 +106,8 @@ func (p *Predictor) Close() error { return p.model.Close() }
 type Stream struct {
 	predictor *Predictor
 	state     *exec.RunState
-	// in and out have one sample.
-	in, out [][]float32
+	// in has one sample.
+	in [][]float32
 }
 
 // NewStream returns a stream at its start.
@@ -116,8 +116,7 @@ func (p *Predictor) NewStream() (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	in, out := make([][]float32, len(p.inputs)), make([][]float32, len(p.outputs))
-	return &Stream{predictor: p, state: state, in: in, out: out}, nil
+	return &Stream{predictor: p, state: state, in: make([][]float32, len(p.inputs))}, nil
 }
 
 // Predict takes the samples in order, each after those of earlier calls.
@@ -132,18 +131,19 @@ func (s *Stream) predict(inputs [][]float32, resetEachSample bool) ([][]float32,
 		return nil, err
 	}
 	outputs := make([][]float32, len(p.outputs))
-	for i, output := range p.outputs {
-		outputs[i] = make([]float32, samples*output.Size())
+	if samples > 1 { // the first append allocates for one, and need not clear the memory
+		for i, output := range p.outputs {
+			outputs[i] = make([]float32, 0, samples*output.Size())
+		}
 	}
+	keep := func(output int, values []float32) { outputs[output] = append(outputs[output], values...) }
 	defer clear(s.in)
-	defer clear(s.out)
 	for sample := range samples {
 		selectSample(s.in, inputs, sample, samples)
-		selectSample(s.out, outputs, sample, samples)
 		if resetEachSample {
 			s.Reset()
 		}
-		if err := s.state.Run(s.in, s.out); err != nil {
+		if err := s.state.RunAndVisit(s.in, keep); err != nil {
 			return nil, err
 		}
 	}

@@ -83,17 +83,21 @@ func (s *RunState) allocateState() error {
 
 // Run takes one sample's inputs, and fills its outputs. A nil output is left out.
 func (s *RunState) Run(inputs, outputs [][]float32) error {
-	m := s.model
-	m.mutex.RLock()
-	defer m.mutex.RUnlock()
+	if err := s.checkSizes("output", outputs, s.outputs, s.executor.plan.Graph.Outputs); err != nil {
+		return err
+	}
+	return s.RunAndVisit(inputs, func(output int, values []float32) { copy(outputs[output], values) })
+}
+
+// RunAndVisit is Run for a caller that takes the outputs from where they are. Their values last for the visit, which
+// must not use the model.
+func (s *RunState) RunAndVisit(inputs [][]float32, visit func(output int, values []float32)) error {
+	s.model.mutex.RLock()
+	defer s.model.mutex.RUnlock()
 	if s.closed {
 		return ErrClosed
 	}
-	g := s.executor.plan.Graph
-	if err := checkSizes("input", inputs, s.inputs[:len(s.inputs)-m.states], g.Graph, g.Inputs); err != nil {
-		return err
-	}
-	if err := checkSizes("output", outputs, s.outputs[:len(s.outputs)-m.states], g.Graph, g.Outputs); err != nil {
+	if err := s.checkSizes("input", inputs, s.inputs, s.executor.plan.Graph.Inputs); err != nil {
 		return err
 	}
 	copyEach(s.inputs, inputs)
@@ -101,8 +105,11 @@ func (s *RunState) Run(inputs, outputs [][]float32) error {
 	if err := s.compute(); err != nil {
 		return err
 	}
-	copyEach(outputs, s.outputs)
-	copyEach(s.states, s.outputs[len(outputs):])
+	outputs := len(s.outputs) - len(s.states)
+	for i, values := range s.outputs[:outputs] {
+		visit(i, values)
+	}
+	copyEach(s.states, s.outputs[outputs:])
 	return nil
 }
 
@@ -125,23 +132,25 @@ func (s *RunState) forward(mode pool.Mode) error {
 	return e.runLayers(w, a, at, a.sections[compiler.Forward])
 }
 
-// copyEach copies the slices at the indices that both lists have.
+// copyEach copies each of src, for which dst has room.
 func copyEach(dst, src [][]float32) {
-	for i := range min(len(dst), len(src)) {
-		copy(dst[i], src[i])
+	for i, values := range src {
+		copy(dst[i], values)
 	}
 }
 
-// checkSizes checks that the values fill the memory of the first operands. kind is "input" or "output", and only
-// outputs may be nil.
-func checkSizes(kind string, values, memory [][]float32, g *ir.Graph, ids []ir.OperandID) error {
+// checkSizes checks that the values fill the memory of the operands that are not state. kind is "input" or
+// "output", and only outputs may be nil.
+func (s *RunState) checkSizes(kind string, values, memory [][]float32, ids []ir.OperandID) error {
+	memory = memory[:len(memory)-len(s.states)]
 	if len(values) != len(memory) {
 		return fmt.Errorf("the model has %d %ss, not %d", len(memory), kind, len(values))
 	}
 	for i, given := range values {
 		fits := len(given) == len(memory[i]) || ids[i] == ir.None || kind == "output" && given == nil
 		if !fits {
-			return fmt.Errorf("%s %d has shape %v, which is not %d values", kind, i, g.Shape(ids[i]), len(given))
+			shape := s.executor.Shape(ids[i])
+			return fmt.Errorf("%s %d has shape %v, which is not %d values", kind, i, shape, len(given))
 		}
 	}
 	return nil

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"fmt"
-
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -26,46 +24,21 @@ func newGatherOperands(op ir.Gather, table, indices, entries *backend.Tensor) ga
 }
 
 // eachLine visits, for some samples, each [length, inner] part of the table with its entries and their indices.
-// Indices come from data, so it checks them first.
-func (g *gatherOperands) eachLine(r *backend.Run, samples span, visit func(entries, table, indices []float32)) error {
+func (g *gatherOperands) eachLine(
+	r *backend.Run, samples span, visit func(entries, table, indices []float32) error,
+) error {
 	for sample := samples.from; sample < samples.to; sample++ {
 		one := backend.Run{First: r.First + sample, Count: 1, Shard: r.Shard}
 		table, entries := g.table.At(&one), g.entries.At(&one)
 		indices := g.indices.At(&one)
-		if err := checkIndices(indices, g.length); err != nil {
-			return err
-		}
 		for line := 0; len(table) > 0; line++ {
-			visit(entries, table[:g.length*g.inner], indices[line/g.outer*g.count:][:g.count])
+			if err := visit(entries, table[:g.length*g.inner], indices[line/g.outer*g.count:][:g.count]); err != nil {
+				return err
+			}
 			entries, table = entries[g.count*g.inner:], table[g.length*g.inner:]
 		}
 	}
 	return nil
-}
-
-func checkIndices(indices []float32, length int) error {
-	end := float32(length)
-	for _, value := range indices {
-		inRange := value >= 0 && value < end // false for NaN
-		if !inRange || value != float32(int32(value)) {
-			return fmt.Errorf("%v is not an index of a table of %d entries", value, length)
-		}
-	}
-	return nil
-}
-
-// copyRows fills the entries with their rows of the table.
-func (g *gatherOperands) copyRows(entries, table, indices []float32) {
-	inner := g.inner
-	if inner == 1 {
-		for i, index := range indices {
-			entries[i] = table[int(index)]
-		}
-		return
-	}
-	for i, index := range indices {
-		copy(entries[i*inner:], table[int(index)*inner:][:inner])
-	}
 }
 
 func bindGather(b *binding) []backend.Kernel {
@@ -73,7 +46,12 @@ func bindGather(b *binding) []backend.Kernel {
 	parts := min(b.parts(4*float64(g.entries.Size)), b.Samples)
 	return []backend.Kernel{{Parts: parts, Run: func(r *backend.Run) error {
 		from, to := r.Range(r.Count)
-		return g.eachLine(r, span{from, to}, g.copyRows)
+		return g.eachLine(r, span{from, to}, func(entries, table, indices []float32) (err error) {
+			if done := b.isa.GatherRows(entries, table, g.inner, indices); done < len(indices) {
+				_, err = ir.GatherIndex(indices[done], g.length)
+			}
+			return err
+		})
 	}}}
 }
 
@@ -99,20 +77,25 @@ func (op scatter) bind(b *binding) []backend.Kernel {
 				clear(sum.At(r))
 			}
 		}
-		return g.eachLine(r, span{0, r.Count}, func(entries, table, indices []float32) {
-			for i, index := range indices {
+		return g.eachLine(r, span{0, r.Count}, func(entries, table, indices []float32) error {
+			for i, value := range indices {
+				index, err := ir.GatherIndex(value, g.length)
+				if err != nil {
+					return err
+				}
 				// A row holds nothing until it is first touched.
 				adds := true
 				if touched != nil {
-					adds = touched.Add(int(index))
+					adds = touched.Add(index)
 				}
-				entry, row := entries[i*g.inner:][:g.inner], table[int(index)*g.inner:][:g.inner]
+				entry, row := entries[i*g.inner:][:g.inner], table[index*g.inner:][:g.inner]
 				if adds && len(entry) == 1 {
 					row[0] += entry[0]
 				} else {
 					copyOrAdd(isa, row, entry, adds)
 				}
 			}
+			return nil
 		})
 	}}}
 }

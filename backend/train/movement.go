@@ -43,8 +43,12 @@ func (b *binding) clearKernel(t *backend.Tensor) backend.Kernel {
 	})
 }
 
-// maxPicked is the largest transpose that gets a table of its elements, where it is too narrow for vectors.
-const maxPicked = 256
+// A transpose of up to maxPicked floats gets a table of its elements, where it is too narrow for vectors. No instruction
+// set needs more than widestPicked floats for those.
+const (
+	maxPicked    = 16 << 10
+	widestPicked = 8
+)
 
 // pickKernel fills each line of the output with the given elements of that line of the input, which has inLine floats.
 func (b *binding) pickKernel(sources []int32, inLine int) []backend.Kernel {
@@ -83,7 +87,7 @@ func bindTranspose(b *binding) []backend.Kernel {
 		return []backend.Kernel{b.stridedCopy(out.Shape, cornerView(out, nil), source)}
 	}
 	rows, columns := loops[down], loops[across]
-	if out.Size <= maxPicked && min(rows.count, columns.count) < isa.Lanes() {
+	if out.Size <= maxPicked && min(rows.count, columns.count) < min(isa.Lanes(), widestPicked) {
 		sources := make([]int32, out.Size)
 		for i := range sources {
 			sources[i] = int32(offsets(loops, i)[srcView])
@@ -91,6 +95,7 @@ func bindTranspose(b *binding) []backend.Kernel {
 		return b.pickKernel(sources, in.Size)
 	}
 	outer := slices.Delete(loops[:down], across, across+1)
+	innermost := outer[len(outer)-1]
 	matrices := out.Size / (rows.count * columns.count)
 	dstStride, srcStride := columns.strides[dstView], rows.strides[srcView]
 	return []backend.Kernel{b.kernel(4*float64(out.Size), func(r *backend.Run) {
@@ -101,12 +106,17 @@ func bindTranspose(b *binding) []backend.Kernel {
 			from, to = 0, r.Count*matrices
 			left, right = ownLines(r, columns.count)
 		}
-		for matrix := from; matrix < to && left < right; matrix++ {
+		for matrix := from; matrix < to && left < right; {
 			at := offsets(outer, matrix)
-			isa.Transpose(
-				simd.Matrix{Data: dst[at[dstView]+left*dstStride:], Stride: dstStride},
-				simd.Matrix{Data: src[at[srcView]+left:], Stride: srcStride},
-				rows.count, right-left)
+			end := min(to, roundUp(matrix+1, innermost.count))
+			for ; matrix < end; matrix++ {
+				isa.Transpose(
+					simd.Matrix{Data: dst[at[dstView]+left*dstStride:], Stride: dstStride},
+					simd.Matrix{Data: src[at[srcView]+left:], Stride: srcStride},
+					rows.count, right-left)
+				at[dstView] += innermost.strides[dstView]
+				at[srcView] += innermost.strides[srcView]
+			}
 		}
 	})}
 }

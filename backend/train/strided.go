@@ -104,6 +104,9 @@ func loopsOf(shape ir.Shape, views ...stridedView) []loop {
 	return loops
 }
 
+// maxReordered is the most floats that stay in cache, in whatever order the loops go through them.
+const maxReordered = 8 << 10
+
 // stridedKernel makes a kernel that applies a map op to views of one shape, the first of which takes the result.
 func (b *binding) stridedKernel(
 	op simd.MapOp, params simd.Params, shape ir.Shape, views ...stridedView,
@@ -114,6 +117,9 @@ func (b *binding) stridedKernel(
 	}
 	if last := loops[len(loops)-1].strides; last[0] != 1 || slices.Max(last[:]) > 1 {
 		loops = append(loops, loop{count: 1, strides: [maxViews]int{1, 1, 1}})
+	}
+	if b.Samples == 1 && len(loops) == 3 && loops[1].count < loops[0].count && shape.Size() <= maxReordered {
+		loops[0], loops[1] = loops[1], loops[0] // for fewer and longer calls
 	}
 	s := &stridedLoop{isa: b.isa, op: op, params: params, views: views, loops: loops}
 	s.repeated = repeatedView(b.isa, loops, len(views))

@@ -948,8 +948,10 @@ func avx2_reduce_rowMax(args *reduceArgs)
 
 func transposeAVX2(key int, args *transposeArgs) {
 	switch key {
-	case 0:
+	case transposeKey:
 		avx2_transpose_blocks(args)
+	case gatherKey:
+		avx2_transpose_gather(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -957,6 +959,9 @@ func transposeAVX2(key int, args *transposeArgs) {
 
 //go:noescape
 func avx2_transpose_blocks(args *transposeArgs)
+
+//go:noescape
+func avx2_transpose_gather(args *transposeArgs)
 
 func winogradAVX2(key int, args *winogradArgs) {
 	switch key {

@@ -993,8 +993,10 @@ func avx512_reduce_rowMax(args *reduceArgs)
 
 func transposeAVX512(key int, args *transposeArgs) {
 	switch key {
-	case 0:
+	case transposeKey:
 		avx512_transpose_blocks(args)
+	case gatherKey:
+		avx512_transpose_gather(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -1002,6 +1004,9 @@ func transposeAVX512(key int, args *transposeArgs) {
 
 //go:noescape
 func avx512_transpose_blocks(args *transposeArgs)
+
+//go:noescape
+func avx512_transpose_gather(args *transposeArgs)
 
 func winogradAVX512(key int, args *winogradArgs) {
 	switch key {

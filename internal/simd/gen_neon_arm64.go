@@ -1078,8 +1078,10 @@ func neon_reduce_rowMax(args *reduceArgs)
 
 func transposeNEON(key int, args *transposeArgs) {
 	switch key {
-	case 0:
+	case transposeKey:
 		neon_transpose_blocks(args)
+	case gatherKey:
+		neon_transpose_gather(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -1087,6 +1089,9 @@ func transposeNEON(key int, args *transposeArgs) {
 
 //go:noescape
 func neon_transpose_blocks(args *transposeArgs)
+
+//go:noescape
+func neon_transpose_gather(args *transposeArgs)
 
 func winogradNEON(key int, args *winogradArgs) {
 	switch key {

@@ -25,7 +25,7 @@ const (
 	MulAdd
 	// SubMul is x - y, times the parameter and a third operand.
 	SubMul
-	// ExpSub is exp((x - y) times the parameter), flushed.
+	// ExpSub is exp((x - y) times the parameter), flushed. That product must be below 88.
 	ExpSub
 	// Mask is x where y is not zero, else 0.
 	Mask
@@ -134,6 +134,10 @@ func (s *ISA) Map(op MapOp, params *Params, rows, columns int, operands ...Opera
 	if s == &portable {
 		return op.portable(&args.params, rows, columns, operands)
 	}
+	if op.isNarrow(rows, columns) {
+		op.mapNarrow(rows, columns, operands)
+		return true
+	}
 	for i := range operands {
 		args.pointers[i], args.strides[i] = operands[i].address(rows, columns)
 	}
@@ -148,7 +152,7 @@ type Call func()
 
 // PrepareMap returns a call of [ISA.Map].
 func (s *ISA) PrepareMap(op MapOp, params Params, rows, columns int, operands ...Operand) Call {
-	if s == &portable || rows <= 0 || columns <= 0 {
+	if s == &portable || min(rows, columns) <= 0 || op.isNarrow(rows, columns) {
 		kept := slices.Clone(operands)
 		return func() { s.Map(op, &params, rows, columns, kept...) }
 	}

@@ -197,6 +197,26 @@ func TestVectorProduct(t *testing.T) {
 	})
 }
 
+func TestGatherRows(t *testing.T) {
+	const length = 5
+	eachNativeISA(t, func(c *comparer) {
+		for columns := 1; columns <= 4*c.isa.lanes; columns++ {
+			c.compare(0, columns, func(s *ISA, b *bench) {
+				indices := b.floats(1 + b.random.IntN(2*gatherBatch))
+				for i := range indices {
+					indices[i] = float32(b.random.IntN(length))
+				}
+				valid := b.random.IntN(2 * len(indices))
+				if valid < len(indices) {
+					indices[valid] = []float32{-1, 0.5, length, 1 << 32, nan, infinity}[b.random.IntN(6)]
+				}
+				done := s.GatherRows(b.floats(len(indices)*columns), b.floats(length*columns), columns, indices)
+				require.Equal(c.t, min(valid, len(indices)), done)
+			})
+		}
+	})
+}
+
 var operandCounts = map[MapOp]int{
 	Add: 3, Sub: 3, Mul: 3, Div: 3, Max: 3, Min: 3, Less: 3, Equal: 3, Mask: 3, ActivationMask: 3, Leak: 3, Blend: 3,
 	LogisticGrad: 3, TanhGrad: 3, EluGrad: 3, SwishGrad: 3, HardSwishGrad: 3, GeluGrad: 3, GeluTanhGrad: 3,
@@ -213,7 +233,7 @@ func TestMap(t *testing.T) {
 			for columns := 1; columns <= 4*c.isa.lanes+1; columns++ {
 				for splat := range splats {
 					c.compare(2e-6, []int{int(op), columns, splat}, func(s *ISA, b *bench) {
-						rows, operands := 1+b.random.IntN(3), make([]Operand, count)
+						rows, operands := 1+b.random.IntN(2*narrowRows), make([]Operand, count)
 						for i := range operands {
 							operands[i] = Operand{b.floats((rows-1)*(columns+i) + columns), columns + i, false}
 						}

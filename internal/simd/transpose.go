@@ -1,9 +1,17 @@
 package simd
 
-// transposeArgs counts rows and columns in blocks of lanes by lanes.
+// The kernels that only move floats.
+const (
+	transposeKey = iota
+	gatherKey
+)
+
+// transposeArgs counts rows and columns in blocks of lanes by lanes. A gather has single rows, each of vectors and a tail.
 type transposeArgs struct {
 	dst, src                            *float32
 	dstStride, srcStride, rows, columns int
+	indices                             *int32
+	vectors, tail                       int
 }
 
 // Transpose writes src, which is rows by columns, into dst as columns by rows. They must not overlap.
@@ -33,7 +41,7 @@ func (s *ISA) Transpose(dst, src Matrix, rows, columns int) {
 			to := Matrix{dst.Data[across.Start*dst.Stride+down.Start:], dst.Stride}
 			args.src, args.srcStride = from.address(down.Width, across.Width)
 			args.dst, args.dstStride = to.address(across.Width, down.Width)
-			s.runTranspose(0, &args)
+			s.runTranspose(transposeKey, &args)
 		}
 	}
 }

@@ -29,11 +29,8 @@ func (f *formula) polynomial(x value, coefficients ...float64) value {
 }
 
 // exp gives 0 below -87, where the result would be denormal, and infinity from 88.4.
-func (f *formula) exp(x value) value { return f.expFrom(x, -87) }
-
-// expFrom gives 0 below least.
-func (f *formula) expFrom(x value, least float64) value {
-	return f.choose(x, less, f.number(least), f.number(0), f.boundedExp(x))
+func (f *formula) exp(x value) value {
+	return f.choose(x, less, f.number(-87), f.number(0), f.boundedExp(x))
 }
 
 // boundedExp is 2^n * e^r with |r| <= ln(2)/2. It takes x to be at least -87.

@@ -117,7 +117,8 @@ var mapOps = []mapOp{
 	{"MulAdd", 4, []int{1, 2}, func(k mapping) { k.out(0, k.mulAdd(k.in(3), k.in(1), k.in(2))) }},
 	{"SubMul", 4, []int{1, 2}, func(k mapping) { k.out(0, k.do(mul, k.scaledDifference(), k.in(3))) }},
 	{"ExpSub", 3, []int{1, 2}, func(k mapping) {
-		k.out(0, k.expFrom(k.scaledDifference(), math.Log(tinyGradient)))
+		x := k.do(mul, k.scaledDifference(), k.number(math.Log2E))
+		k.out(0, k.choose(x, less, k.number(math.Log2(tinyGradient)), k.number(0), k.exp2(x)))
 	}},
 	{"Blend", 3, nil, func(k mapping) { k.out(0, k.mulAdd(k.do(mul, k.in(1), k.param(0)), k.in(2), k.param(1))) }},
 	unary("Exp", (*formula).exp), unary("Log", (*formula).log), unary("Abs", (*formula).abs),

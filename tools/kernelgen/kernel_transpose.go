@@ -1,6 +1,28 @@
 package main
 
-func transposeKernels(target) []kernel { return []kernel{{"blocks", "0", transposeBlocks}} }
+func transposeKernels(target) []kernel {
+	return []kernel{{"blocks", "transposeKey", transposeBlocks}, {"gather", "gatherKey", gatherRows}}
+}
+
+// gatherRows copies the rows that the indices name, one after another.
+func gatherRows(m machine) {
+	from, index := m.Reg(), m.Reg()
+	rows, left := m.Reg(), m.Reg()
+	m.SetTail(m.Arg("tail"), left)
+	dst, indices := loaded(m, m.Arg("dst")), loaded(m, m.Arg("indices"))
+	src, stride := m.Hold(m.Arg("src")), m.Hold(m.Arg("srcStride"))
+	f := newFormula(m)
+	f.store(dst, index, f.load(from, index))
+	repeat(m, rows, m.Arg("rows"), func() {
+		m.SetInt32(from, mem{base: indices})
+		m.MulBy(from, stride)
+		m.AddTo(from, src)
+		m.Set(index, imm(0))
+		f.alongRow(2, left, index)
+		m.AddTo(indices, imm(4))
+		m.AddTo(dst, stride)
+	})
+}
 
 // transposeBlocks transposes a grid of square blocks, each as wide as a vector. It finishes a block
 // row of the destination before the next, so that stores run along lines.
