@@ -1,6 +1,7 @@
 package rewrite_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -65,4 +66,41 @@ func TestANormalizationWithATrainedEpsilonIsNotFused(t *testing.T) {
 	batch := n.Samples(2)
 	got := conformance.Run(t, conformance.Serial().Compile(t, n, train.MSE, n.Weights), batch)
 	require.NoError(t, irtest.NewReference(n, train.MSE, batch).Check(got))
+}
+
+func TestFrozenLayersSkipCopies(t *testing.T) {
+	afterPooling := func(pooledFirst bool) func(n *irtest.Net) ir.OperandID {
+		return func(n *irtest.Net) ir.OperandID {
+			spread := n.Apply(ir.Resize{Height: 4, Width: 5, HalfPixel: true}, n.Activation(1, 1, 1, 3))
+			parts := []ir.OperandID{n.Activation(1, 4, 5, 2), spread}
+			if pooledFirst {
+				slices.Reverse(parts)
+			}
+			return n.Apply(ir.Conv2D{Window: unitStride}, n.Concat(3, parts...), n.Random(6, 1, 1, 5), n.Random(6))
+		}
+	}
+	for _, c := range []struct {
+		name, dropped string
+		build         func(n *irtest.Net) ir.OperandID
+	}{
+		{"pooled features first", "Resample", afterPooling(true)},
+		{"pooled features last", "Resample", afterPooling(false)},
+		{"depth multiplier", "DepthwiseConv2D", func(n *irtest.Net) ir.OperandID {
+			return n.Apply(ir.DepthwiseConv2D{Window: unitStride}, n.Activation(2, 5, 6, 1), n.Random(1, 3, 2, 4), n.Random(4))
+		}},
+	} {
+		n := irtest.NewNet(1)
+		n.Outputs = []ir.OperandID{c.build(n)}
+		batch := n.Samples(3)
+		allTrain := conformance.Serial().Compile(t, n, train.MSE, n.Weights)
+		require.Positive(t, irtest.CountOps(allTrain.Graph.Graph, c.dropped), c.name)
+
+		n.Weights = slices.Delete(n.Weights, len(n.Weights)-2, len(n.Weights)-1) // the filter
+		reference := irtest.NewReference(n, train.MSE, batch)
+		for _, setup := range conformance.Setups() {
+			plan := setup.Compile(t, n, train.MSE, n.Weights)
+			require.Zero(t, irtest.CountOps(plan.Graph.Graph, c.dropped), c.name)
+			require.NoError(t, reference.Check(conformance.Run(t, plan, batch)), c.name)
+		}
+	}
 }

@@ -3,7 +3,8 @@ package rewrite
 import "github.com/hone/hone/ir"
 
 // FusePatterns finds layer and RMS normalizations, LSTM cells, attention, and matrix products between transposes in a
-// graph that has been expanded and simplified, and makes one op of each. No model file has these ops.
+// graph that has been expanded and simplified, and makes one op of each. No model file has these ops. It also spares
+// frozen convolutions the work on inputs that are copies of each other.
 //
 // The kept operands keep their IDs and values. List among them the constants that will train, so that none of those
 // becomes an attribute of a fused op.
@@ -33,6 +34,10 @@ func (f *fuser) fuse(node ir.Node) ir.OperandID {
 			return f.fuseLSTMCell(node.In[0], node.In[1])
 		}
 		return result
+	case ir.Conv2D:
+		return f.fuseUniformChannels(op, node)
+	case ir.DepthwiseConv2D:
+		return f.fuseMultiplier(op, node)
 	case ir.MaxPool2D:
 		return f.poolBeforeClamp(op, node.In[0])
 	case ir.MatMul:

@@ -142,7 +142,11 @@ func (b *bench) printProfile(w io.Writer) error {
 	const calls = 10
 	var best []exec.Timing
 	described := map[int]exec.Event{}
-	defer b.monitor.Observe(func(event exec.Event) { described[event.Node] = event })()
+	defer b.monitor.Observe(func(event exec.Event) {
+		if event.Kind == exec.OpEnded {
+			described[event.Node] = event
+		}
+	})()
 	for range calls {
 		var profile exec.Profile
 		remove := b.monitor.Observe(profile.Record)
