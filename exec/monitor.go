@@ -24,8 +24,8 @@ const (
 	LayerEnded EventKind = "layer ended"
 	// Created is raised for each eager tensor.
 	Created EventKind = "created"
-	// Copied is raised when values are moved and nothing is computed: into or out of a tensor, between devices
-	// or between layouts.
+	// Copied is raised when values are moved and nothing is computed: into or out of a tensor, between devices,
+	// between types or between layouts.
 	Copied EventKind = "copied"
 )
 
@@ -45,7 +45,8 @@ type Event struct {
 	In    []ir.Shape
 	Shape ir.Shape
 	// Values has the float result of a layer or an eager op, or at LayerBegan an eager layer's input.
-	// It is nil where that is not row-major float32 in the host's memory.
+	// A quantized one is
+	// given as its real values. It is nil where that is not row-major in the host's memory.
 	Values []float32
 	// Bytes is the memory that was taken or copied. A tensor that borrows its values takes none.
 	Bytes int64

@@ -92,7 +92,7 @@ func (e *Executor) observeTask(t *task, r *backend.Run) error {
 	if t.Node >= 0 && t.part == 0 && event.Err == nil {
 		node := e.plan.Graph.Nodes[t.Node]
 		switch node.Op.(type) {
-		case ir.Copy, ir.Permute:
+		case ir.Copy, ir.Convert, ir.Permute:
 			event.Bytes = int64(r.Count) * int64(e.tensor(node.Out[0]).Stride)
 			e.raise(Copied, event)
 		}
@@ -130,10 +130,28 @@ func (e *Executor) observeLayer(w *worker, a *arena, at position, stages []stage
 	ended.Err = e.runStages(w, at, stages)
 	ended.Elapsed = time.Since(start)
 
-	out := a.tensors[e.plan.Graph.Nodes[ended.Node].Out[0]]
-	if ended.Err == nil && out.Place == ir.Host && out.Layout == nil && out.Type == dtype.Float32 {
-		ended.Values = out.At(&w.run)
+	if ended.Err == nil {
+		ended.Values = w.realValues(a.tensors[e.plan.Graph.Nodes[ended.Node].Out[0]])
 	}
 	e.raise(LayerEnded, ended)
 	return ended.Err
+}
+
+// realValues returns the values that a tensor has in the worker's run, or nil if they are not row-major floats or
+// levels in the host's memory. They last until the next call.
+func (w *worker) realValues(t *backend.Tensor) []float32 {
+	switch {
+	case t.Place != ir.Host || t.Layout != nil:
+		return nil
+	case t.Type == dtype.Float32:
+		return t.At(&w.run)
+	case t.Type != dtype.Uint8 || !t.Quant.IsSet():
+		return nil
+	}
+	levels := t.Bytes(&w.run)
+	w.observed = resized(w.observed, len(levels))
+	for i, level := range levels {
+		w.observed[i] = t.Quant.Real(int(level))
+	}
+	return w.observed
 }

@@ -27,7 +27,9 @@ func (s stage) node() int { return s.tasks[0].Node }
 // worker is the state of one of the pool's workers.
 type worker struct {
 	run backend.Run
-	_   cpu.CacheLinePad
+	// observed is room for the real values of a quantized result, for observers.
+	observed []float32
+	_        cpu.CacheLinePad
 }
 
 // newStage gives each worker a run of each kernel's parts. Kernels with fewer parts than there are workers are dealt

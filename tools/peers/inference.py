@@ -50,7 +50,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="turns that each contender takes (default: 5)")
     add("--seconds", type=float, default=0.06, help="length of a turn (default: 0.06)")
     add(
-        "--best", action="store_true", help="take the best turn, for a busy machine, not the median"
+        "--best",
+        action="store_true",
+        help="take the fastest call, for a busy machine, not the median",
     )
     add("--profile", action="store_true", help="also print the time of each of hone's nodes")
     add("--json", action="store_true", help="print JSON instead of Markdown")
@@ -120,11 +122,12 @@ def take_turns(
 ) -> dict[LiteRT | Hone, float]:
     """Returns the time of a call. Taking turns spreads the machine's slow spells over everyone."""
     turns: dict[LiteRT | Hone, list[float]] = {contender: [] for contender in contenders}
+    typical = min if args.best else statistics.median
     for _ in range(args.rounds):
         for contender, times in turns.items():
             time.sleep(SETTLE_SECONDS)
-            times.append(contender.call_seconds(args.seconds))
-    return {c: min(times) if args.best else statistics.median(times) for c, times in turns.items()}
+            times.append(typical(contender.call_seconds(args.seconds)))
+    return {contender: typical(times) for contender, times in turns.items()}
 
 
 def mean_speedup(rows: list[Row], threads: int) -> float:

@@ -1,7 +1,6 @@
 """The two contenders of inference.py, and the inputs that they share."""
 
 import json
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -45,7 +44,7 @@ class LiteRT:
         outputs = self._interpreter.get_output_details()
         return [real(self._interpreter.get_tensor(d["index"]), d) for d in outputs]
 
-    def call_seconds(self, seconds: float) -> float:
+    def call_seconds(self, seconds: float) -> list[float]:
         """Times invoke alone: no input is quantized or copied in, and no output is copied out."""
         invoke = self._interpreter.invoke
         times: list[float] = []
@@ -59,7 +58,7 @@ class LiteRT:
             times.append(elapsed / calls)
             if elapsed < SHORTEST_GROUP:
                 calls *= 2
-        return statistics.median(times)
+        return times
 
 
 class Hone:
@@ -101,9 +100,9 @@ class Hone:
         self._ask("")
         return [np.fromfile(self._folder / f"y{i}", np.float32) for i in range(outputs)]
 
-    def call_seconds(self, seconds: float) -> float:
+    def call_seconds(self, seconds: float) -> list[float]:
         """Times Predict: floats are copied in, and the outputs are allocated and copied out."""
-        return float(self._ask(str(seconds)))
+        return list(json.loads(self._ask(str(seconds))))
 
     def _ask(self, request: str) -> str:
         print(request, file=self._process.stdin, flush=True)

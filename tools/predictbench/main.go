@@ -4,8 +4,8 @@
 //
 // It prints, as one line of JSON, the number of rows in the table that each input indexes, or zero. After a line on
 // standard input it reads the inputs x0, x1, ... from FOLDER as raw float32, writes the outputs there as y0, y1, ...,
-// and prints an empty line. Each later line is a number of seconds to predict for, and is answered with the median
-// seconds of a call.
+// and prints an empty line. Each later line is a number of seconds to predict for, and is answered with the seconds
+// that the calls took, as a line of JSON.
 package main
 
 import (
@@ -84,11 +84,13 @@ func (b *bench) serve(folder string, requests *bufio.Scanner) error {
 		if err != nil {
 			return err
 		}
-		median, err := b.time(time.Duration(seconds * float64(time.Second)))
+		times, err := b.time(time.Duration(seconds * float64(time.Second)))
 		if err != nil {
 			return err
 		}
-		fmt.Println(median)
+		if err := json.NewEncoder(os.Stdout).Encode(times); err != nil {
+			return err
+		}
 	}
 	return requests.Err()
 }
@@ -114,9 +116,9 @@ func (b *bench) predictFiles(folder string) error {
 	return nil
 }
 
-// time predicts for about that long, and returns the median seconds of a call. Short calls are timed in groups, so
-// that reading the clock does not count.
-func (b *bench) time(length time.Duration) (float64, error) {
+// time predicts for about that long, and returns the seconds of each call. Short calls are timed in groups, so that
+// reading the clock does not count.
+func (b *bench) time(length time.Duration) ([]float64, error) {
 	const shortestGroup, fewestGroups = 100 * time.Microsecond, 3
 	var times []float64
 	calls := 1
@@ -124,7 +126,7 @@ func (b *bench) time(length time.Duration) (float64, error) {
 		start := time.Now()
 		for range calls {
 			if _, err := b.predictor.Predict(b.inputs); err != nil {
-				return 0, err
+				return nil, err
 			}
 		}
 		elapsed := time.Since(start)
@@ -133,8 +135,7 @@ func (b *bench) time(length time.Duration) (float64, error) {
 			calls *= 2
 		}
 	}
-	slices.Sort(times)
-	return times[len(times)/2], nil
+	return times, nil
 }
 
 // printProfile prints the least time that each node takes in some calls, on all workers together, and the sums by op.
