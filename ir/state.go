@@ -132,13 +132,28 @@ func NewKeptState(b *Builder) *KeptState {
 // Recall implements [StateStore]. A slot is recalled once.
 func (k *KeptState) Recall(slot int, start OperandID) OperandID {
 	b := k.b
-	if k.started == None {
-		k.started = k.add(Shape{}, b.Scalar(1))
-	}
-	value := b.Select(k.started, k.add(b.Shape(start), None), start)
+	value := k.add(b.Shape(start), None)
 	k.positions[slot] = len(k.next) - 1
+	if !b.isZeros(start) { // which the input is anyway, in the first run
+		if k.started == None {
+			k.started = k.add(Shape{}, b.Scalar(1))
+		}
+		value = b.Select(k.started, value, start)
+	}
 	k.Store(slot, value)
 	return value
+}
+
+// isZeros reports whether an operand is a fixed constant of zeros, or a broadcast of one.
+func (b *Builder) isZeros(id OperandID) bool {
+	for _, node := range slices.Backward(b.Nodes) {
+		if _, ok := node.Op.(Broadcast); ok && node.Out[0] == id {
+			id = node.In[0]
+		}
+	}
+	operand := &b.Operands[id]
+	nonZero := func(x float32) bool { return x != 0 }
+	return operand.IsConstant() && !operand.Weight && !slices.ContainsFunc(operand.Values(), nonZero)
 }
 
 // add makes an input for one more state, and notes the output that gives its next value.

@@ -29,36 +29,52 @@ func (TopK) Grad(*GradContext) {}
 // Bind implements [Func].
 func (op TopK) Bind(shapes []Shape) func(out []float32, in [][]float32) error {
 	length := shapes[0].Last()
-	candidates := make([]int64, 0, 2*op.K)
+	best := make([]int64, op.K)
 	return func(out []float32, in [][]float32) error {
 		for row := range len(in[0]) / length {
-			topIndices(out[row*op.K:][:op.K], in[0][row*length:][:length], candidates)
+			topIndices(out[row*op.K:][:op.K], in[0][row*length:][:length], best)
 		}
 		return nil
 	}
 }
 
-// topIndices fills out with the indices of the row's largest elements. It collects their ranks in candidates, which is
-// empty and has room for twice as many, and sorts them down to half whenever that fills up.
-func topIndices(out, row []float32, candidates []int64) {
-	k := len(out)
-	worst := int64(math.MaxInt64)
-	for i, x := range row {
-		rank := rankOf(x, i)
-		if rank >= worst {
+// topIndices fills out with the indices of the row's largest elements. best is as long as out, and holds the ranks of
+// the largest so far, as a heap with the worst of them first.
+func topIndices(out, row []float32, best []int64) {
+	for i := range best {
+		best[i] = rankOf(row[i], i)
+	}
+	for i := len(best)/2 - 1; i >= 0; i-- {
+		siftDown(best, i, best[i])
+	}
+	least := row[int32(best[0])]
+	for i := len(best); i < len(row); i++ {
+		if row[i] <= least { // false for NaN, which its rank decides
 			continue
 		}
-		candidates = append(candidates, rank)
-		if len(candidates) == 2*k {
-			slices.Sort(candidates)
-			candidates = candidates[:k]
-			worst = candidates[k-1]
+		if rank := rankOf(row[i], i); rank < best[0] {
+			siftDown(best, 0, rank)
+			least = row[int32(best[0])]
 		}
 	}
-	slices.Sort(candidates)
-	for i, rank := range candidates[:k] {
+	slices.Sort(best)
+	for i, rank := range best {
 		out[i] = float32(int32(rank))
 	}
+}
+
+// siftDown replaces the element at a position of a max-heap.
+func siftDown(heap []int64, at int, rank int64) {
+	for child := 2*at + 1; child < len(heap); child = 2*at + 1 {
+		if child+1 < len(heap) && heap[child+1] > heap[child] {
+			child++
+		}
+		if heap[child] <= rank {
+			break
+		}
+		heap[at], at = heap[child], child
+	}
+	heap[at] = rank
 }
 
 // rankOf returns a sort key that is lower for a larger value, and among equal values for an earlier index.
