@@ -121,9 +121,9 @@ func (k *depthwiseKernel) run(r *backend.Run) {
 
 // runBand goes through the blocks of channels. They all share the staged image's padding.
 func (k *depthwiseKernel) runBand(r *backend.Run, b band) {
-	rows, columns := k.down.window(b.first, b.rows), k.across.window(0, k.across.out)
+	rows, columns := k.down.window(b.first, b.rows), &k.columns
 	staged := r.FloatScratch()[:k.down.reach(b.rows)*k.pitch]
-	k.clearPadding(staged, rows, columns)
+	k.clearPadding(staged, rows)
 	x := k.x.Bytes(r)[(b.image*k.down.in+rows.from)*k.across.in*k.in:]
 	y := k.y.Bytes(r)[(b.image*k.down.out+b.first)*k.across.out*k.out:]
 	src := quantized.Image{
@@ -149,7 +149,11 @@ func (k *depthwiseKernel) runBand(r *backend.Run, b band) {
 	}
 }
 
-func (k *depthwiseKernel) clearPadding(staged []float32, rows, columns pixelRange) {
+func (k *depthwiseKernel) clearPadding(staged []float32, rows pixelRange) {
+	columns := &k.columns
+	if rows.inside*columns.inside*k.block == len(staged) {
+		return
+	}
 	// The padding after one row and that before the next are one run.
 	start := 0
 	for row := rows.before; row < rows.before+rows.inside; row++ {

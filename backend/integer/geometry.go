@@ -14,11 +14,11 @@ func flatAxis(pixels int) axis {
 }
 
 // reach is the number of pixels, padding included, that the windows of that many neighbouring outputs cover.
-func (a axis) reach(outputs int) int { return (outputs-1)*a.Stride + (a.taps-1)*a.Dilation + 1 }
+func (a *axis) reach(outputs int) int { return (outputs-1)*a.Stride + (a.taps-1)*a.Dilation + 1 }
 
 // window divides the pixels under some outputs, from first on, into the padding before the input, the input's own
 // pixels, and the padding after it.
-func (a axis) window(first, outputs int) pixelRange {
+func (a *axis) window(first, outputs int) pixelRange {
 	start, length := first*a.Stride-a.Before, a.reach(outputs)
 	before := min(max(-start, 0), length)
 	from := min(max(start, 0), a.in)
@@ -36,6 +36,13 @@ type geometry struct {
 	down, across axis
 	// in and out count channels.
 	in, out int
+	// columns is the pixels under a whole row of outputs.
+	columns pixelRange
+}
+
+// flatGeometry is that of a layer with no window, over images that are a column of pixels.
+func flatGeometry(images, pixels, in, out int) geometry {
+	return geometry{images: images, down: flatAxis(pixels), across: flatAxis(1), in: in, out: out, columns: pixelRange{inside: 1}}
 }
 
 // newGeometry describes a window of height by width taps between two NHWC shapes.
@@ -50,13 +57,15 @@ func newGeometry(window ir.Window, height, width int, x, y ir.Shape) geometry {
 		}
 		return a
 	}
-	return geometry{images: x[0], down: newAxis(0, height), across: newAxis(1, width), in: x[3], out: y[3]}
+	g := geometry{images: x[0], down: newAxis(0, height), across: newAxis(1, width), in: x[3], out: y[3]}
+	g.columns = g.across.window(0, g.across.out)
+	return g
 }
 
-func (g geometry) taps() int { return g.down.taps * g.across.taps }
+func (g *geometry) taps() int { return g.down.taps * g.across.taps }
 
 // isPointwise reports whether each output pixel reads just the input pixel in its own place.
-func (g geometry) isPointwise() bool {
+func (g *geometry) isPointwise() bool {
 	isFlat := func(a axis) bool { return a.taps == 1 && a.Stride == 1 && a.in == a.out }
 	return isFlat(g.down) && isFlat(g.across)
 }
@@ -65,7 +74,7 @@ func (g geometry) isPointwise() bool {
 const maxStagedValues = 1 << 22
 
 // fitsScratch reports whether the input under one row of outputs, in that many channels, is within the bound.
-func (g geometry) fitsScratch(channels int) bool {
+func (g *geometry) fitsScratch(channels int) bool {
 	return float64(g.down.reach(1))*float64(g.across.reach(g.across.out))*float64(channels) <= maxStagedValues
 }
 

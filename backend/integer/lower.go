@@ -59,11 +59,6 @@ func layerOf(g *ir.Graph, node ir.Node) (layer, bool) {
 	return l, l.hasKernel(g, node.Input(ir.LayerBias))
 }
 
-// flatGeometry is that of a layer with no window, over images that are a column of pixels.
-func flatGeometry(images, pixels, in, out int) geometry {
-	return geometry{images: images, down: flatAxis(pixels), across: flatAxis(1), in: in, out: out}
-}
-
 func (l *layer) setWindow(window ir.Window, filter, x, y ir.Shape) {
 	l.geometry = newGeometry(window, filter[1], filter[2], x, y)
 	l.groups = l.in / filter[3]

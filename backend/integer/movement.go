@@ -164,6 +164,9 @@ func (m *movement) needs() backend.Needs {
 // bind splits the outermost loop of each box among the workers. Padding is left to one, as it must come first.
 func (m *movement) bind(b *backend.Binding) backend.Kernel {
 	out := b.Out[0]
+	if m.isRuns() && out.Size < elementsPerPart {
+		return backend.Kernel{Run: m.bindRuns(b)}
+	}
 	kernel := newKernel(b, float64(out.Size), 4*elementsPerPart, func(r *backend.Run) {
 		dst := out.Bytes(r)
 		if m.pads {
@@ -185,6 +188,27 @@ func (m *movement) bind(b *backend.Binding) backend.Kernel {
 		kernel.Parts = 1
 	}
 	return kernel
+}
+
+// isRuns reports whether each box is one run of levels, and together they fill the result.
+func (m *movement) isRuns() bool {
+	isStrided := func(b box) bool { return len(b.loops) > 2 || b.loops[0].count > 1 || !b.loops[1].isDense() }
+	return !m.pads && !slices.ContainsFunc(m.boxes, isStrided)
+}
+
+// bindRuns spares the small slices and joins of a recurrent model the upkeep of loops.
+func (m *movement) bindRuns(b *backend.Binding) func(r *backend.Run) error {
+	out := b.Out[0]
+	return func(r *backend.Run) error {
+		for sample := r.First; sample < r.First+r.Count; sample++ {
+			for i := range m.boxes {
+				box := &m.boxes[i]
+				in := b.In[box.input]
+				copy(out.Memory[sample*out.Size+box.dst:][:box.loops[1].count], in.Memory[sample*in.Size+box.src:])
+			}
+		}
+		return nil
+	}
 }
 
 // copyLoops runs an outer loop around one or more inner ones.

@@ -41,7 +41,7 @@ func (op *maxPool) bind(b *backend.Binding) backend.Kernel {
 
 // poolRow gives a row of the result from the input rows under it. The padding is the lowest level, which never wins.
 func (op *maxPool) poolRow(dst, src, scratch []uint8) {
-	columns := op.across.window(0, op.across.out)
+	columns := &op.columns
 	padded := scratch[:op.paddedBytes()]
 	clear(padded)
 	inside := padded[columns.before*op.in:][:columns.inside*op.in]

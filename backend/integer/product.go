@@ -28,6 +28,10 @@ type product struct {
 	// depth is the padded number of terms in a sum.
 	depth int
 
+	// rows is the axis that bands cut. Without a window or parameters for each image, it runs through a micro-batch.
+	rows axis
+	// resultBytes is the size of an element of the output.
+	resultBytes int
 	// bandRows is the most output rows of a band, and pitch the values in a staged row.
 	bandRows, pitch int
 	// splitsPanels says that the workers divide the panels, and not the rows.
@@ -72,10 +76,15 @@ func newProduct(set *quantized.Set, l layer, bias []float32, load backend.Worklo
 	p.pitch = l.across.reach(l.across.out) * l.in
 	p.layout = panelLayout{set: p.set, groups: l.groups, run: p.runLength(), unsigned: l.filter.Type == dtype.Uint8}
 	p.depth = p.layout.depth(l.taps() * l.in / l.groups)
-	rows := l.down.out
-	if p.joinsImages() {
-		rows *= l.images * load.MicroBatch
+	p.rows = l.down
+	if l.isPointwise() && (l.isDense || l.input.IsSet()) {
+		p.rows = flatAxis(l.down.out * l.images * load.MicroBatch)
 	}
+	p.resultBytes = 1
+	if !l.output.IsSet() {
+		p.resultBytes = int(dtype.Float32.Bytes(1))
+	}
+	rows := p.rows.out
 	pixels := rows * l.across.out
 	if l.isGradient {
 		p.transposed = newTransposedFilter(p.set, l.filter)
@@ -109,23 +118,9 @@ func (p *product) suitsDots() bool {
 	return isPlain && p.layout.run == f.columns && p.set.HasDot(f.columns, p.panels[0].channels)
 }
 
-// joinsImages reports whether a micro-batch is one column of pixels. With a window, or with parameters for each
-// image, a band stays within one.
-func (p *product) joinsImages() bool {
-	return p.isPointwise() && (p.isDense || p.input.IsSet())
-}
-
-// resultBytes is the size of an element of the output.
-func (p *product) resultBytes() int {
-	if p.output.IsSet() {
-		return 1
-	}
-	return int(dtype.Float32.Bytes(1))
-}
-
 func (p *product) idealBandRows() int {
 	stagedBytes := p.down.Stride * p.pitch * p.set.ValueBytes()
-	rows := bandBytes / (stagedBytes + p.across.out*p.out*p.resultBytes())
+	rows := bandBytes / (stagedBytes + p.across.out*p.out*p.resultBytes)
 	pixels := minBandPixels
 	if !p.keepsPanels {
 		pixels = packingPixels
@@ -149,7 +144,7 @@ func (p *product) planScratch() {
 		p.widened = s.take(p.depth * width)
 	}
 	if paddedChannels(p.panels) > p.out {
-		p.ragged = s.take(pixels * width * p.resultBytes())
+		p.ragged = s.take(pixels * width * p.resultBytes)
 	}
 	if !p.output.IsSet() {
 		p.paddedBias = s.take(int(dtype.Float32.Bytes(width)))

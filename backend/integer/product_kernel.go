@@ -26,10 +26,6 @@ func (p *product) bind(b *backend.Binding) backend.Kernel {
 
 func (k *productKernel) run(r *backend.Run) {
 	row, end := 0, r.Count*k.images*k.down.out
-	down := k.down
-	if k.joinsImages() {
-		down = flatAxis(end)
-	}
 	panels := k.panels
 	if k.splitsPanels {
 		panels = k.ownPanels(r)
@@ -37,8 +33,8 @@ func (k *productKernel) run(r *backend.Run) {
 		row, end = r.Range(end)
 	}
 	for row < end && len(panels) > 0 {
-		b := nextBand(row, end, down.out, k.bandRows)
-		k.runBand(r, down, b, panels)
+		b := nextBand(row, end, k.rows.out, k.bandRows)
+		k.runBand(r, b, panels)
 		row += b.rows
 	}
 }
@@ -52,7 +48,7 @@ func (k *productKernel) ownPanels(r *backend.Run) []panel {
 	return k.panels[from:to]
 }
 
-func (k *productKernel) runBand(r *backend.Run, down axis, b band, panels []panel) {
+func (k *productKernel) runBand(r *backend.Run, b band, panels []panel) {
 	gemm := quantized.GEMM{
 		Rows: k.t.rows[:b.rows*k.across.out], Segments: k.t.segments, Depth: roundUp(k.layout.run, quantized.Step),
 	}
@@ -68,10 +64,10 @@ func (k *productKernel) runBand(r *backend.Run, down axis, b band, panels []pane
 		gemm.RowParameters = span
 	}
 	staged := k.staged.in(r)
-	image := k.x.Bytes(r)[b.image*down.in*k.across.in*k.in:]
-	k.stage(staged, image, down.window(b.first, b.rows), uint8(span[spanZeroPoint]))
+	image := k.x.Bytes(r)[b.image*k.rows.in*k.across.in*k.in:]
+	k.stage(staged, image, k.rows.window(b.first, b.rows), uint8(span[spanZeroPoint]))
 
-	results := k.outs.Bytes(r)[(b.image*down.out+b.first)*k.across.out*k.out*k.resultBytes():]
+	results := k.outs.Bytes(r)[(b.image*k.rows.out+b.first)*k.across.out*k.out*k.resultBytes:]
 	for group := -1; len(panels) > 0; {
 		if panels[0].group != group {
 			group = panels[0].group
@@ -93,13 +89,13 @@ func (k *productKernel) runBand(r *backend.Run, down axis, b band, panels []pane
 
 // stage writes some rows of an image, with padding of that level, in the form that the GEMM takes.
 func (k *productKernel) stage(dst, image []uint8, rows pixelRange, padding uint8) {
-	columns := k.across.window(0, k.across.out)
+	columns := &k.columns
 	size := k.set.ValueBytes()
 	line, inside := k.across.in*k.in, columns.inside*k.in
 	lines := rows.inside
-	if inside == line && line == k.pitch { // the rows run on from each other
-		inside *= lines
-		lines = min(lines, 1)
+	if lines*inside == (rows.before+lines+rows.after)*k.pitch && inside == line { // there is no padding
+		k.set.Stage(dst, image[rows.from*line:][:lines*line])
+		return
 	}
 	// The padding after one row and that before the next are one run.
 	done := 0
@@ -159,7 +155,7 @@ func (k *productKernel) runDots(r *backend.Run, gemm *quantized.GEMM, panels []p
 	start := panels[0].start
 	gemm.Depth, gemm.Columns = k.filter.columns, last.start+last.channels-start
 	gemm.B = k.filter.Bytes[start*gemm.Depth:]
-	k.setResults(gemm, start, results[start*k.resultBytes():], k.out)
+	k.setResults(gemm, start, results[start*k.resultBytes:], k.out)
 	if k.bias != nil {
 		gemm.Offsets = k.bias.At(r)[start:]
 	}
@@ -168,7 +164,7 @@ func (k *productKernel) runDots(r *backend.Run, gemm *quantized.GEMM, panels []p
 
 // runPanels computes the channels of a GEMM's panels, from p on. A ragged panel goes through the scratch.
 func (k *productKernel) runPanels(r *backend.Run, gemm *quantized.GEMM, p *panel, results []byte) {
-	size := k.resultBytes()
+	size := k.resultBytes
 	results = results[p.start*size:]
 	k.setWeights(r, gemm, p)
 	if p.channels == p.width {

@@ -19,8 +19,13 @@ func dotKernels(t target) (kernels []kernel) {
 func (t integerTile) emitDot(m integerMachine) {
 	s := newIntegerTileState(t, m)
 	weights, column := m.Reg(), m.Reg()
-	filterStride := m.Hold(m.Arg("filterStride"))
-	zip := m.Zipper()
+	// The rows of four columns lie at column plus these, and the next four at the last.
+	const together = 4
+	offsets := make([]reg, together+1)
+	for i := 1; i <= together; i++ {
+		offsets[i] = loaded(m, m.Arg("filterStride"))
+		m.MulBy(offsets[i], imm(i))
+	}
 	target := m.Target()
 	chunk := target.lanes * target.dot.group
 	s.eachPanel(func() {
@@ -28,17 +33,16 @@ func (t integerTile) emitDot(m integerMachine) {
 		for _, partial := range partials {
 			m.Constant(partial, 0)
 		}
-		// addChunk leaves column at the same place of the next block's first row.
 		addChunk := func(a reg) {
 			values := m.Vec()
 			m.LoadRun(values, mem{base: a})
 			m.Set(column, weights)
-			for sums := range slices.Chunk(partials, 4) {
+			for sums := range slices.Chunk(partials, together) {
 				rows := m.Vecs(len(sums))
 				for i := range rows {
-					m.LoadWeights(rows[i:i+1], mem{base: column})
-					m.AddTo(column, filterStride)
+					m.LoadWeights(rows[i:i+1], mem{base: column, index: offsets[i]})
 				}
+				m.AddTo(column, offsets[together])
 				m.DotAddRun(sums, rows, values)
 				m.Release(rows...)
 			}
@@ -58,23 +62,23 @@ func (t integerTile) emitDot(m integerMachine) {
 		m.AddTo(weights, m.Arg("tailOffset"))
 		m.Set(s.aIndex, m.Arg("tail"))
 		addChunk(s.aIndex)
-		m.Set(s.b, filterStride)
+		m.Set(s.b, offsets[1])
 		m.MulBy(s.b, imm(len(partials)))
 		m.AddTo(s.b, m.Arg("b"))
 		m.Save(m.Arg("b"), s.b)
 
 		s.sums = [][]vec{nil}
 		for ofVector := range slices.Chunk(partials, target.lanes) {
-			s.sums[0] = append(s.sums[0], sumLanes(m, zip, ofVector))
+			s.sums[0] = append(s.sums[0], m.SumLanes(ofVector))
 		}
 		s.eachColumn("base", func(column int, base vec) { m.Do(intAdd, s.sums[0][column], s.sums[0][column], base) })
 		s.finish()
 	})
 }
 
-// sumLanes takes as many vectors as one has lanes, and returns one whose i-th lane is the sum of the i-th's.
-// It releases the others.
-func sumLanes(m machine, zip func(low, high, a, b vec), vectors []vec) vec {
+// zipAndAdd folds vectors into one, as a transpose would move them but adding the two halves of each zip. With as many
+// vectors as a zip has lanes, the i-th lane is then the sum of the i-th vector's. It releases the others.
+func zipAndAdd(m machine, zip func(low, high, a, b vec), vectors []vec) vec {
 	for len(vectors) > 1 {
 		half := len(vectors) / 2
 		var folded []vec

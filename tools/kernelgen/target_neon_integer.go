@@ -24,6 +24,8 @@ func (m neonInteger) instruction(base uint32, text string, vectors ...vec) {
 func (m neonInteger) LoadQuad(dst vec, src mem)  { m.Load([]vec{dst}, src, false) }
 func (m neonInteger) StoreQuad(dst mem, src vec) { m.Store(dst, []vec{src}, false) }
 
+func (m neonInteger) SumLanes(vectors []vec) vec { return zipAndAdd(m, m.Zipper(), vectors) }
+
 func (m neonInteger) Stager() func(dst, src mem) {
 	signBits, values := m.Vec(), m.Vec()
 	m.Constant(signBits, 0x80808080)
@@ -103,7 +105,7 @@ func newNEONPlain(e *emitter) machine { return neonPlain{newNEONInteger(e)} }
 
 func (m neonPlain) LoadWeights(dst []vec, src mem) {
 	for i, v := range dst {
-		m.emit("FMOVD", src.plus(8*i), float(v))
+		m.emit("FMOVD", indexed(src.plus(8*i)), float(v))
 	}
 }
 

@@ -53,6 +53,8 @@ func (m avx512VNNI) DotAdd(sums, weights []vec, values vec) {
 	}
 }
 
+func (m avx512VNNI) SumLanes(vectors []vec) vec { return zipAndAdd(m, m.Zipper(), vectors) }
+
 func (m avx512VNNI) StoreBytes(dst mem, src []vec) {
 	for i, v := range src {
 		m.x.emit("VPMAXSD.BCST", m.x.tables.symbol(0), m.x.name(v), m.x.name(v))
@@ -64,6 +66,21 @@ func (m avx512VNNI) StoreBytes(dst mem, src []vec) {
 type ymmInteger struct{ x86Integer }
 
 func newYMMInteger(e *emitter) ymmInteger { return ymmInteger{x86Integer{newAVX2(e), x86{e, "Y"}}} }
+
+// SumLanes works within each half of the vectors, where shuffles are fast, and adds the halves last.
+func (m ymmInteger) SumLanes(vectors []vec) vec {
+	zipHalves := func(low, high, a, b vec) {
+		m.x.emit("VPUNPCKLDQ", m.x.name(b), m.x.name(a), m.x.name(low))
+		m.x.emit("VPUNPCKHDQ", m.x.name(b), m.x.name(a), m.x.name(high))
+	}
+	first, second := zipAndAdd(m, zipHalves, vectors[:4]), zipAndAdd(m, zipHalves, vectors[4:])
+	crossed := m.Vec()
+	m.x.emit("VPERM2I128", imm(0x21), m.x.name(second), m.x.name(first), m.x.name(crossed))
+	m.x.emit("VPBLENDD", imm(0xf0), m.x.name(second), m.x.name(first), m.x.name(first))
+	m.Do(intAdd, first, first, crossed)
+	m.Release(second, crossed)
+	return first
+}
 
 // StoreBytes packs two vectors at a time. The packs work within each half, so the quarters are put in order last.
 func (m ymmInteger) StoreBytes(dst mem, src []vec) {

@@ -97,10 +97,8 @@ func (s *Set) Depthwise(p *Depthwise) {
 		rows: dst.Rows, srcStride: 4 * p.RowStride, dstStride: dst.RowStride, pixelStride: dst.PixelStride,
 		filterStride: 4 * p.FilterStride,
 	}
-	// A row is cut into the fewest tiles, whose lengths differ by one at most. The longer ones come first.
 	key := p.Stride*formKeys + s.vectors(dst.Channels)*widthKeys
-	tiles := (dst.Pixels + maxDepthwisePixels - 1) / maxDepthwisePixels
-	length, longer := dst.Pixels/tiles, dst.Pixels%tiles
+	tiles, length, longer := evenTiles(dst.Pixels, maxDepthwisePixels)
 	if longer > 0 {
 		args.tiles = longer
 		s.runDepthwise(key+length+1, &args)

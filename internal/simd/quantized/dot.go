@@ -6,8 +6,8 @@ import "github.com/hone/hone/dtype"
 // and steps the number of its whole chunks before the tail.
 type dotArgs = gemmArgs
 
-// maxChunk is the most terms that a vector of any set multiplies at once.
-const maxChunk = 64
+// maxChunkBytes is the size of the activations that the widest vector multiplies at once.
+const maxChunkBytes = 64
 
 // dotBlock is the number of columns that a dot kernel does at once, and dotChunk its terms.
 func (s *Set) dotBlock() int { return max(s.lanes, MinColumns) }
@@ -47,14 +47,17 @@ func (s *Set) Dot(p *GEMM) {
 func (s *Set) runDots(p *GEMM, column, columns int) {
 	chunk, size := s.dotChunk(), s.ValueBytes()
 	counted := (p.Depth - 1) &^ (chunk - 1)
-	var tail [maxChunk]byte
+	var tail [maxChunkBytes]byte
 	weights := p.B[column*p.Depth:][:columns*p.Depth]
 	for i, row := range p.Rows {
 		values := p.A[row:][:p.Depth*size]
-		copy(tail[(counted+chunk-p.Depth)*size:], values[counted*size:])
 		args := dotArgs{
-			a: &values[0], tail: &tail[0], b: &weights[0], prefetch: &weights[0], panels: columns / s.dotBlock(),
-			steps: counted / chunk, tailOffset: p.Depth - chunk, filterStride: p.Depth,
+			a: &values[0], tail: &values[counted*size], b: &weights[0], prefetch: &weights[0], panels: columns >> log2(s.dotBlock()),
+			steps: counted >> log2(chunk), tailOffset: p.Depth - chunk, filterStride: p.Depth,
+		}
+		if overlap := counted + chunk - p.Depth; overlap > 0 {
+			copy(tail[overlap*size:], values[counted*size:])
+			args.tail = &tail[0]
 		}
 		if next := (column + s.dotBlock()) * p.Depth; next < len(p.B) && i == 0 {
 			args.prefetch = &p.B[next]

@@ -79,19 +79,12 @@ func (s *Set) GEMM(p *GEMM) {
 		p.portable()
 		return
 	}
-	rows, tallest := len(p.Rows), s.tileRows[s.vectors(p.Columns)]
-	if rows <= tallest {
-		s.runTiles(p, 0, rows, rows)
-		return
+	_, height, taller := evenTiles(len(p.Rows), s.tileRows[s.vectors(p.Columns)])
+	done := taller * (height + 1)
+	if done > 0 {
+		s.runTiles(p, 0, done, height+1)
 	}
-	// The rows are cut into the fewest tiles, whose heights differ by one at most. The taller ones come first.
-	tiles := (rows + tallest - 1) / tallest
-	height := rows / tiles
-	taller := (rows - height*tiles) * (height + 1)
-	if taller > 0 {
-		s.runTiles(p, 0, taller, height+1)
-	}
-	s.runTiles(p, taller, rows, height)
+	s.runTiles(p, done, len(p.Rows), height)
 }
 
 // runTiles does the rows from..to in tiles of that height.

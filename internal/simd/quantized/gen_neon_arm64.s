@@ -6308,6 +6308,17 @@ TEXT ·neon_dot_bytes(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD dotArgs_prefetch(R0), R5
 	MOVD dotArgs_filterStride(R0), R8
+	MOVD $1, R17
+	MUL R17, R8
+	MOVD dotArgs_filterStride(R0), R9
+	MOVD $2, R17
+	MUL R17, R9
+	MOVD dotArgs_filterStride(R0), R10
+	MOVD $3, R17
+	MUL R17, R10
+	MOVD dotArgs_filterStride(R0), R11
+	MOVD $4, R17
+	MUL R17, R11
 panel1:
 	MOVD dotArgs_c(R0), R2
 	MOVD R2, dotArgs_cRow(R0)
@@ -6332,13 +6343,10 @@ repeat3:
 	FMOVD (R1), F8
 	MOVD R6, R7
 	FMOVD (R7), F9
-	ADD R8, R7
-	FMOVD (R7), F10
-	ADD R8, R7
-	FMOVD (R7), F11
-	ADD R8, R7
-	FMOVD (R7), F12
-	ADD R8, R7
+	FMOVD (R7)(R8), F10
+	FMOVD (R7)(R9), F11
+	FMOVD (R7)(R10), F12
+	ADD R11, R7
 	WORD $0x0e28c12d // smull v13.8h, v9.8b, v8.8b
 	WORD $0x0e28c14e // smull v14.8h, v10.8b, v8.8b
 	WORD $0x0e28c16f // smull v15.8h, v11.8b, v8.8b
@@ -6348,13 +6356,10 @@ repeat3:
 	WORD $0x4e6069e2 // sadalp v2.4s, v15.8h
 	WORD $0x4e606a03 // sadalp v3.4s, v16.8h
 	FMOVD (R7), F17
-	ADD R8, R7
-	FMOVD (R7), F18
-	ADD R8, R7
-	FMOVD (R7), F19
-	ADD R8, R7
-	FMOVD (R7), F20
-	ADD R8, R7
+	FMOVD (R7)(R8), F18
+	FMOVD (R7)(R9), F19
+	FMOVD (R7)(R10), F20
+	ADD R11, R7
 	WORD $0x0e28c235 // smull v21.8h, v17.8b, v8.8b
 	WORD $0x0e28c256 // smull v22.8h, v18.8b, v8.8b
 	WORD $0x0e28c277 // smull v23.8h, v19.8b, v8.8b
@@ -6377,13 +6382,10 @@ skip2:
 	FMOVD (R1), F25
 	MOVD R6, R7
 	FMOVD (R7), F26
-	ADD R8, R7
-	FMOVD (R7), F27
-	ADD R8, R7
-	FMOVD (R7), F28
-	ADD R8, R7
-	FMOVD (R7), F29
-	ADD R8, R7
+	FMOVD (R7)(R8), F27
+	FMOVD (R7)(R9), F28
+	FMOVD (R7)(R10), F29
+	ADD R11, R7
 	WORD $0x0e39c35e // smull v30.8h, v26.8b, v25.8b
 	WORD $0x0e39c37f // smull v31.8h, v27.8b, v25.8b
 	WORD $0x0e39c38d // smull v13.8h, v28.8b, v25.8b
@@ -6393,13 +6395,10 @@ skip2:
 	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
 	WORD $0x4e6069c3 // sadalp v3.4s, v14.8h
 	FMOVD (R7), F15
-	ADD R8, R7
-	FMOVD (R7), F16
-	ADD R8, R7
-	FMOVD (R7), F9
-	ADD R8, R7
-	FMOVD (R7), F10
-	ADD R8, R7
+	FMOVD (R7)(R8), F16
+	FMOVD (R7)(R9), F9
+	FMOVD (R7)(R10), F10
+	ADD R11, R7
 	WORD $0x0e39c1eb // smull v11.8h, v15.8b, v25.8b
 	WORD $0x0e39c20c // smull v12.8h, v16.8b, v25.8b
 	WORD $0x0e39c135 // smull v21.8h, v9.8b, v25.8b
@@ -6506,6 +6505,17 @@ TEXT ·neon_dot_floats(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD dotArgs_prefetch(R0), R5
 	MOVD dotArgs_filterStride(R0), R8
+	MOVD $1, R17
+	MUL R17, R8
+	MOVD dotArgs_filterStride(R0), R9
+	MOVD $2, R17
+	MUL R17, R9
+	MOVD dotArgs_filterStride(R0), R10
+	MOVD $3, R17
+	MUL R17, R10
+	MOVD dotArgs_filterStride(R0), R11
+	MOVD $4, R17
+	MUL R17, R11
 panel1:
 	MOVD dotArgs_c(R0), R2
 	MOVD R2, dotArgs_cRow(R0)
@@ -6530,13 +6540,10 @@ repeat3:
 	FMOVD (R1), F8
 	MOVD R6, R7
 	FMOVD (R7), F9
-	ADD R8, R7
-	FMOVD (R7), F10
-	ADD R8, R7
-	FMOVD (R7), F11
-	ADD R8, R7
-	FMOVD (R7), F12
-	ADD R8, R7
+	FMOVD (R7)(R8), F10
+	FMOVD (R7)(R9), F11
+	FMOVD (R7)(R10), F12
+	ADD R11, R7
 	WORD $0x0e28c12d // smull v13.8h, v9.8b, v8.8b
 	WORD $0x0e28c14e // smull v14.8h, v10.8b, v8.8b
 	WORD $0x0e28c16f // smull v15.8h, v11.8b, v8.8b
@@ -6546,13 +6553,10 @@ repeat3:
 	WORD $0x4e6069e2 // sadalp v2.4s, v15.8h
 	WORD $0x4e606a03 // sadalp v3.4s, v16.8h
 	FMOVD (R7), F17
-	ADD R8, R7
-	FMOVD (R7), F18
-	ADD R8, R7
-	FMOVD (R7), F19
-	ADD R8, R7
-	FMOVD (R7), F20
-	ADD R8, R7
+	FMOVD (R7)(R8), F18
+	FMOVD (R7)(R9), F19
+	FMOVD (R7)(R10), F20
+	ADD R11, R7
 	WORD $0x0e28c235 // smull v21.8h, v17.8b, v8.8b
 	WORD $0x0e28c256 // smull v22.8h, v18.8b, v8.8b
 	WORD $0x0e28c277 // smull v23.8h, v19.8b, v8.8b
@@ -6575,13 +6579,10 @@ skip2:
 	FMOVD (R1), F25
 	MOVD R6, R7
 	FMOVD (R7), F26
-	ADD R8, R7
-	FMOVD (R7), F27
-	ADD R8, R7
-	FMOVD (R7), F28
-	ADD R8, R7
-	FMOVD (R7), F29
-	ADD R8, R7
+	FMOVD (R7)(R8), F27
+	FMOVD (R7)(R9), F28
+	FMOVD (R7)(R10), F29
+	ADD R11, R7
 	WORD $0x0e39c35e // smull v30.8h, v26.8b, v25.8b
 	WORD $0x0e39c37f // smull v31.8h, v27.8b, v25.8b
 	WORD $0x0e39c38d // smull v13.8h, v28.8b, v25.8b
@@ -6591,13 +6592,10 @@ skip2:
 	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
 	WORD $0x4e6069c3 // sadalp v3.4s, v14.8h
 	FMOVD (R7), F15
-	ADD R8, R7
-	FMOVD (R7), F16
-	ADD R8, R7
-	FMOVD (R7), F9
-	ADD R8, R7
-	FMOVD (R7), F10
-	ADD R8, R7
+	FMOVD (R7)(R8), F16
+	FMOVD (R7)(R9), F9
+	FMOVD (R7)(R10), F10
+	ADD R11, R7
 	WORD $0x0e39c1eb // smull v11.8h, v15.8b, v25.8b
 	WORD $0x0e39c20c // smull v12.8h, v16.8b, v25.8b
 	WORD $0x0e39c135 // smull v21.8h, v9.8b, v25.8b

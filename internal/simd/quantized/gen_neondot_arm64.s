@@ -6011,6 +6011,17 @@ TEXT ·neondot_dot_bytes(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD dotArgs_prefetch(R0), R5
 	MOVD dotArgs_filterStride(R0), R8
+	MOVD $1, R17
+	MUL R17, R8
+	MOVD dotArgs_filterStride(R0), R9
+	MOVD $2, R17
+	MUL R17, R9
+	MOVD dotArgs_filterStride(R0), R10
+	MOVD $3, R17
+	MUL R17, R10
+	MOVD dotArgs_filterStride(R0), R11
+	MOVD $4, R17
+	MUL R17, R11
 panel1:
 	MOVD dotArgs_c(R0), R2
 	MOVD R2, dotArgs_cRow(R0)
@@ -6035,25 +6046,19 @@ repeat3:
 	FMOVQ (R1), F8
 	MOVD R6, R7
 	FMOVQ (R7), F9
-	ADD R8, R7
-	FMOVQ (R7), F10
-	ADD R8, R7
-	FMOVQ (R7), F11
-	ADD R8, R7
-	FMOVQ (R7), F12
-	ADD R8, R7
+	WORD $0x3ce868ea // ldr q10, [x7, x8]
+	WORD $0x3ce968eb // ldr q11, [x7, x9]
+	WORD $0x3cea68ec // ldr q12, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
 	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
 	WORD $0x4e889562 // sdot v2.4s, v11.16b, v8.16b
 	WORD $0x4e889583 // sdot v3.4s, v12.16b, v8.16b
 	FMOVQ (R7), F13
-	ADD R8, R7
-	FMOVQ (R7), F14
-	ADD R8, R7
-	FMOVQ (R7), F15
-	ADD R8, R7
-	FMOVQ (R7), F16
-	ADD R8, R7
+	WORD $0x3ce868ee // ldr q14, [x7, x8]
+	WORD $0x3ce968ef // ldr q15, [x7, x9]
+	WORD $0x3cea68f0 // ldr q16, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
 	WORD $0x4e8895c5 // sdot v5.4s, v14.16b, v8.16b
 	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
@@ -6073,25 +6078,19 @@ skip2:
 	FMOVQ (R1), F17
 	MOVD R6, R7
 	FMOVQ (R7), F18
-	ADD R8, R7
-	FMOVQ (R7), F19
-	ADD R8, R7
-	FMOVQ (R7), F20
-	ADD R8, R7
-	FMOVQ (R7), F21
-	ADD R8, R7
+	WORD $0x3ce868f3 // ldr q19, [x7, x8]
+	WORD $0x3ce968f4 // ldr q20, [x7, x9]
+	WORD $0x3cea68f5 // ldr q21, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e919640 // sdot v0.4s, v18.16b, v17.16b
 	WORD $0x4e919661 // sdot v1.4s, v19.16b, v17.16b
 	WORD $0x4e919682 // sdot v2.4s, v20.16b, v17.16b
 	WORD $0x4e9196a3 // sdot v3.4s, v21.16b, v17.16b
 	FMOVQ (R7), F22
-	ADD R8, R7
-	FMOVQ (R7), F23
-	ADD R8, R7
-	FMOVQ (R7), F24
-	ADD R8, R7
-	FMOVQ (R7), F25
-	ADD R8, R7
+	WORD $0x3ce868f7 // ldr q23, [x7, x8]
+	WORD $0x3ce968f8 // ldr q24, [x7, x9]
+	WORD $0x3cea68f9 // ldr q25, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e9196c4 // sdot v4.4s, v22.16b, v17.16b
 	WORD $0x4e9196e5 // sdot v5.4s, v23.16b, v17.16b
 	WORD $0x4e919706 // sdot v6.4s, v24.16b, v17.16b
@@ -6194,6 +6193,17 @@ TEXT ·neondot_dot_floats(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD dotArgs_prefetch(R0), R5
 	MOVD dotArgs_filterStride(R0), R8
+	MOVD $1, R17
+	MUL R17, R8
+	MOVD dotArgs_filterStride(R0), R9
+	MOVD $2, R17
+	MUL R17, R9
+	MOVD dotArgs_filterStride(R0), R10
+	MOVD $3, R17
+	MUL R17, R10
+	MOVD dotArgs_filterStride(R0), R11
+	MOVD $4, R17
+	MUL R17, R11
 panel1:
 	MOVD dotArgs_c(R0), R2
 	MOVD R2, dotArgs_cRow(R0)
@@ -6218,25 +6228,19 @@ repeat3:
 	FMOVQ (R1), F8
 	MOVD R6, R7
 	FMOVQ (R7), F9
-	ADD R8, R7
-	FMOVQ (R7), F10
-	ADD R8, R7
-	FMOVQ (R7), F11
-	ADD R8, R7
-	FMOVQ (R7), F12
-	ADD R8, R7
+	WORD $0x3ce868ea // ldr q10, [x7, x8]
+	WORD $0x3ce968eb // ldr q11, [x7, x9]
+	WORD $0x3cea68ec // ldr q12, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
 	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
 	WORD $0x4e889562 // sdot v2.4s, v11.16b, v8.16b
 	WORD $0x4e889583 // sdot v3.4s, v12.16b, v8.16b
 	FMOVQ (R7), F13
-	ADD R8, R7
-	FMOVQ (R7), F14
-	ADD R8, R7
-	FMOVQ (R7), F15
-	ADD R8, R7
-	FMOVQ (R7), F16
-	ADD R8, R7
+	WORD $0x3ce868ee // ldr q14, [x7, x8]
+	WORD $0x3ce968ef // ldr q15, [x7, x9]
+	WORD $0x3cea68f0 // ldr q16, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
 	WORD $0x4e8895c5 // sdot v5.4s, v14.16b, v8.16b
 	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
@@ -6256,25 +6260,19 @@ skip2:
 	FMOVQ (R1), F17
 	MOVD R6, R7
 	FMOVQ (R7), F18
-	ADD R8, R7
-	FMOVQ (R7), F19
-	ADD R8, R7
-	FMOVQ (R7), F20
-	ADD R8, R7
-	FMOVQ (R7), F21
-	ADD R8, R7
+	WORD $0x3ce868f3 // ldr q19, [x7, x8]
+	WORD $0x3ce968f4 // ldr q20, [x7, x9]
+	WORD $0x3cea68f5 // ldr q21, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e919640 // sdot v0.4s, v18.16b, v17.16b
 	WORD $0x4e919661 // sdot v1.4s, v19.16b, v17.16b
 	WORD $0x4e919682 // sdot v2.4s, v20.16b, v17.16b
 	WORD $0x4e9196a3 // sdot v3.4s, v21.16b, v17.16b
 	FMOVQ (R7), F22
-	ADD R8, R7
-	FMOVQ (R7), F23
-	ADD R8, R7
-	FMOVQ (R7), F24
-	ADD R8, R7
-	FMOVQ (R7), F25
-	ADD R8, R7
+	WORD $0x3ce868f7 // ldr q23, [x7, x8]
+	WORD $0x3ce968f8 // ldr q24, [x7, x9]
+	WORD $0x3cea68f9 // ldr q25, [x7, x10]
+	ADD R11, R7
 	WORD $0x4e9196c4 // sdot v4.4s, v22.16b, v17.16b
 	WORD $0x4e9196e5 // sdot v5.4s, v23.16b, v17.16b
 	WORD $0x4e919706 // sdot v6.4s, v24.16b, v17.16b

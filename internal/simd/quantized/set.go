@@ -90,7 +90,19 @@ func (s *Set) Fitted(columns int) *Set {
 }
 
 // vectors returns the whole vectors in that many elements.
-func (s *Set) vectors(count int) int { return count >> bits.TrailingZeros(uint(s.lanes)) }
+func (s *Set) vectors(count int) int { return count >> log2(s.lanes) }
+
+// log2 takes a power of two. Shifting by it spares a division, which is slow beside a small kernel.
+func log2(power int) int { return bits.TrailingZeros(uint(power)) }
+
+// evenTiles cuts count into the fewest tiles of at most limit. Some of them are longer than length by one.
+func evenTiles(count, limit int) (tiles, length, longer int) {
+	if count <= limit {
+		return 1, count, 0
+	}
+	tiles = (count + limit - 1) / limit
+	return tiles, count / tiles, count % tiles
+}
 
 // first returns the address of data, which must hold at least extent elements.
 func first[T any](data []T, extent int) *T {
