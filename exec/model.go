@@ -7,6 +7,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/compiler"
+	"github.com/hone/hone/exec/internal/pool"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
@@ -68,6 +69,7 @@ func NewParallelModel(g *ir.Graph, states int, options compiler.Options, monitor
 		weights:   weights,
 		parts:     contextData(plan),
 		states:    states + added,
+		team:      team{tuner: pool.Tuner{Impartial: true}},
 		runStates: map[*RunState]bool{},
 	}, nil
 }

@@ -19,51 +19,52 @@ const spinsPerClockRead = 1024
 
 // Job is a fixed number of tasks that may run in any order, on any workers. It can be run again and again.
 type Job struct {
-	run func(worker, task int)
+	run   func(worker, task int)
+	tasks int
 	// Each worker has a range of the tasks, so that it finds their data in its cache from the last time.
 	// Having finished it, it steals from the others': nothing waits for a worker that is asleep or has no core.
+	// Task 0 is in no range, as the caller runs it without claiming it.
 	ranges []taskRange
-	tasks  int32
-	_      cpu.CacheLinePad
-	// unfinished counts the tasks of this run that have not ended.
-	unfinished atomic.Int32
-	_          cpu.CacheLinePad
 }
 
-// taskRange is the tasks first..end that one worker owns. Those from next on have not been claimed.
-type taskRange struct {
-	next       atomic.Int32
-	first, end int32
-	_          cpu.CacheLinePad
-}
+type taskRange struct{ first, count int }
 
 // NewJob returns a job in which the i-th worker owns counts[i] tasks. Tasks are numbered from 0 in the order of their
 // owners, and run is told which worker it runs on.
 func NewJob(counts []int, run func(worker, task int)) *Job {
-	j := &Job{run: run, ranges: make([]taskRange, len(counts))}
-	for i, count := range counts {
-		r := &j.ranges[i]
-		r.first = j.tasks
-		r.end = r.first + int32(count)
-		r.next.Store(r.end)
-		j.tasks = r.end
+	j := &Job{run: run}
+	for _, count := range counts {
+		first := max(j.tasks, 1)
+		j.tasks += count
+		j.ranges = append(j.ranges, taskRange{first: first, count: j.tasks - first})
 	}
 	return j
 }
 
-// work claims and runs tasks until none is left to claim, and reports whether it finished the job.
-func (j *Job) work(worker int) bool {
-	done := int32(0)
-	for i := range j.ranges {
-		r := &j.ranges[(worker+i)%len(j.ranges)]
-		for next := r.next.Load(); next < r.end; next = r.next.Load() {
-			if r.next.CompareAndSwap(next, next+1) {
-				j.run(worker, int(next))
-				done++
-			}
+// progress is the counters of one worker. They only grow, so that nothing has to be reset for a job: moving a cache
+// line between cores takes as long as a small task does.
+type progress struct {
+	// claimed is the ticket of a job, plus the number of tasks that have been claimed from the worker's range of it.
+	claimed atomic.Int64
+	// finished counts all the tasks that the worker has ever run.
+	finished atomic.Int64
+	_        cpu.CacheLinePad
+}
+
+// claim takes the next of count tasks of the job with that ticket, and reports false if there is none. That is so for
+// any job that has ended.
+func (p *progress) claim(ticket int64, count int) (index int, ok bool) {
+	for count > 0 {
+		claimed := p.claimed.Load()
+		taken := max(claimed-ticket, 0)
+		if taken >= int64(count) {
+			break
+		}
+		if p.claimed.CompareAndSwap(claimed, ticket+taken+1) {
+			return int(taken), true
 		}
 	}
-	return done > 0 && j.unfinished.Add(-done) == 0
+	return 0, false
 }
 
 // sleeper is a goroutine that waits for a condition.
@@ -104,19 +105,26 @@ func (s *sleeper) wake() {
 // Pool is a set of long-lived workers. Worker 0 is the goroutine that calls [Pool.Run], and one at a time may do so.
 type Pool struct {
 	_ cpu.CacheLinePad
-	// round counts the jobs. A nil job tells the workers to stop.
-	round   atomic.Uint32
-	job     atomic.Pointer[Job]
-	_       cpu.CacheLinePad
-	workers []sleeper
-	running sync.WaitGroup
+	// ticket stands for the latest job, which is in jobs[ticket%2]. It is above all that was claimed of the jobs before.
+	// A nil job tells the workers to stop.
+	ticket atomic.Int64
+	jobs   [2]atomic.Pointer[Job]
+	_      cpu.CacheLinePad
+
+	progress []progress
+	sleepers []sleeper
+	running  sync.WaitGroup
+	_        cpu.CacheLinePad
+	// lastTicket is the ticket of the latest job, and lastTasks its size. delegated counts all the tasks that workers
+	// other than the caller have ever claimed. Only the caller uses these.
+	lastTicket, lastTasks, delegated int64
 }
 
 // New returns a pool of that many workers, and starts a goroutine for each but the first.
 func New(workers int) *Pool {
-	p := &Pool{workers: make([]sleeper, workers)}
-	for i := range p.workers {
-		p.workers[i].signal = make(chan struct{}, 1)
+	p := &Pool{progress: make([]progress, workers), sleepers: make([]sleeper, workers)}
+	for i := range p.sleepers {
+		p.sleepers[i].signal = make(chan struct{}, 1)
 	}
 	for i := 1; i < workers; i++ {
 		p.running.Go(func() { p.serve(i) })
@@ -126,46 +134,81 @@ func New(workers int) *Pool {
 
 // serve is the loop of each worker but the first.
 func (p *Pool) serve(worker int) {
-	seen := uint32(0)
+	ticket := int64(0)
 	for {
-		p.workers[worker].await(func() bool { return p.round.Load() != seen })
-		seen = p.round.Load()
-		j := p.job.Load()
+		p.sleepers[worker].await(func() bool { return p.ticket.Load() != ticket })
+		ticket = p.ticket.Load()
+		j := p.jobs[ticket%2].Load()
+		if p.ticket.Load() != ticket { // j may be a later job
+			continue
+		}
 		if j == nil {
 			return
 		}
-		if j.work(worker) {
-			p.workers[0].wake()
+		for i := range j.ranges {
+			if done := p.work(j, ticket, worker, (worker+i)%len(j.ranges)); done > 0 {
+				p.progress[worker].finished.Add(int64(done))
+				p.sleepers[0].wake()
+			}
+		}
+	}
+}
+
+// work has a worker run what is left of an owner's range, and returns the number of tasks that this was.
+func (p *Pool) work(j *Job, ticket int64, worker, owner int) (done int) {
+	r := j.ranges[owner]
+	for {
+		index, ok := p.progress[owner].claim(ticket, r.count)
+		if !ok {
+			return done
+		}
+		j.run(worker, r.first+index)
+		done++
+		if index == r.count-1 {
+			return done
 		}
 	}
 }
 
 // announce hands a job to the other workers.
 func (p *Pool) announce(j *Job) {
-	p.job.Store(j)
-	p.round.Add(1)
-	for i := 1; i < len(p.workers); i++ {
-		p.workers[i].wake()
+	p.lastTicket += 2*p.lastTasks + 1 // an odd step, to the other of jobs
+	p.jobs[p.lastTicket%2].Store(j)
+	p.ticket.Store(p.lastTicket)
+	for i := 1; i < len(p.sleepers); i++ {
+		p.sleepers[i].wake()
 	}
 }
 
 // Run returns when all of a job's tasks have run. In the mode [Serial] the caller runs them all, and leaves the pool
 // to any other goroutine.
 func (p *Pool) Run(j *Job, mode Mode) {
-	if mode == Serial {
-		for task := range int(j.tasks) {
+	if mode == Serial || j.tasks <= 1 {
+		for task := range j.tasks {
 			j.run(0, task)
 		}
 		return
 	}
-	// A worker still looking at this job from its last run may take a task as soon as its range is open.
-	j.unfinished.Store(j.tasks)
-	for i := range j.ranges {
-		j.ranges[i].next.Store(j.ranges[i].first)
-	}
 	p.announce(j)
-	j.work(0)
-	p.workers[0].await(func() bool { return j.unfinished.Load() == 0 })
+	p.lastTasks = int64(j.tasks)
+	j.run(0, 0)
+	left := j.tasks - 1
+	for owner := range j.ranges {
+		left -= p.work(j, p.lastTicket, 0, owner)
+	}
+	if left > 0 {
+		p.delegated += int64(left)
+		p.sleepers[0].await(p.othersHaveFinished)
+	}
+}
+
+// othersHaveFinished reports whether all the tasks that other workers have claimed have run.
+func (p *Pool) othersHaveFinished() bool {
+	finished := int64(0)
+	for i := 1; i < len(p.progress); i++ {
+		finished += p.progress[i].finished.Load()
+	}
+	return finished == p.delegated
 }
 
 // Close stops the workers, and waits for them.

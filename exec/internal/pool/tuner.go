@@ -22,6 +22,9 @@ func (m Mode) other() Mode { return 1 - m }
 // A long period in the faster mode alternates with a trial of the other, which is just long enough to measure. The
 // period doubles each time that the trial loses. The zero Tuner is ready, and starts in the mode Parallel.
 type Tuner struct {
+	// Impartial picks the faster mode by any margin. Otherwise a near tie goes to Parallel.
+	Impartial bool
+
 	mode    Mode
 	inTrial bool
 	// period is the length of the current period or, in a trial, of the last one. Zero stands for firstPeriod.
@@ -93,9 +96,14 @@ func (t *Tuner) endTrial() {
 	t.period = min(2*t.period, longestPeriod)
 }
 
-// faster picks Serial only if it saves an eighth, as a pause is likelier to have spoilt the parallel measurement.
+// faster picks Serial only if it saves an eighth, unless t is impartial, as a pause is likelier to have spoilt the
+// parallel measurement.
 func (t *Tuner) faster() Mode {
-	if 8*t.stepTime[Serial] < 7*t.stepTime[Parallel] {
+	margin := t.stepTime[Parallel] / 8
+	if t.Impartial {
+		margin = 0
+	}
+	if t.stepTime[Serial] < t.stepTime[Parallel]-margin {
 		return Serial
 	}
 	return Parallel

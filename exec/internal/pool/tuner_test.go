@@ -29,3 +29,9 @@ func TestTunerFollowsTheFasterMode(t *testing.T) {
 func TestTunerLeavesLongStepsParallel(t *testing.T) {
 	require.Zero(t, serialFraction(&Tuner{}, 40*time.Millisecond, 80*time.Millisecond))
 }
+
+func TestOnlyAnImpartialTunerMindsASmallLoss(t *testing.T) {
+	const parallel, serial = 105 * time.Microsecond, 100 * time.Microsecond
+	require.Less(t, serialFraction(&Tuner{}, parallel, serial), 0.01)
+	require.Greater(t, serialFraction(&Tuner{Impartial: true}, parallel, serial), 0.9)
+}
