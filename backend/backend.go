@@ -18,8 +18,8 @@ type Backend interface {
 	Device() *DeviceContext
 	// Supports reports whether the backend takes the node. The compiler gives each node to the first that does.
 	Supports(g *ir.Graph, node ir.Node) bool
-	// Needs returns the types, the layouts and the memory that a node's kernels require. It is called only for nodes that
-	// the backend was given.
+	// Needs returns the types, the layouts and the memory that a node's kernels require. It is called only for nodes
+	// that the backend was given.
 	Needs(g *ir.Graph, node ir.Node) Needs
 	// NewContext returns the backend's part of a compiled graph. It is called once for each arena.
 	NewContext(data *ContextData, registry *TensorRegistry) TrainableBackendContext

@@ -8,8 +8,8 @@ func (g geometry) fitsNarrowWindow(isa *simd.ISA) bool {
 	stepFits := a.Stride == 1 || a.Stride <= simd.MaxNarrowStride && a.Dilation == 1
 	// Only a window's outer taps may fall in the padding.
 	paddingFits := a.input(0, 1) >= 0 && a.input(a.out-1, 1) < a.in
-	hasPhases := a.out >= a.Dilation
-	return g.depthwise && a.taps == simd.NarrowTaps && stepFits && paddingFits && hasPhases && isa.FitsNarrowWindow(g.out)
+	windowFits := a.taps == simd.NarrowTaps && a.out >= a.Dilation
+	return g.depthwise && windowFits && stepFits && paddingFits && isa.FitsNarrowWindow(g.out)
 }
 
 // narrowStretches cuts a row into stretches of count output pixels, a dilation apart, and returns the first of each.
@@ -44,7 +44,8 @@ func (g geometry) narrowBands(blocks blocking) []*simd.Stretches {
 		for row := from; row < to; row++ {
 			top, bottom := down.Taps(row, down.taps, down.in)
 			for _, start := range starts {
-				stretch := simd.Stretch{Dst: int32((row*a.out + start) * g.out), Count: int32(count), End: int32(positions)}
+				stretch := simd.Stretch{Count: int32(count), End: int32(positions)}
+				stretch.Dst = int32((row*a.out + start) * g.out)
 				if a.input(start, 0) < 0 {
 					stretch.First = 1
 				}

@@ -43,8 +43,8 @@ func (b *binding) clearKernel(t *backend.Tensor) backend.Kernel {
 	})
 }
 
-// A transpose of up to maxPicked floats gets a table of its elements, where it is too narrow for vectors. No instruction
-// set needs more than widestPicked floats for those.
+// A transpose of up to maxPicked floats gets a table of its elements, where it is too narrow for vectors. No
+// instruction set needs more than widestPicked floats for those.
 const (
 	maxPicked    = 16 << 10
 	widestPicked = 8

@@ -118,7 +118,8 @@ func (b *binding) stridedKernel(
 	if last := loops[len(loops)-1].strides; last[0] != 1 || slices.Max(last[:]) > 1 {
 		loops = append(loops, loop{count: 1, strides: [maxViews]int{1, 1, 1}})
 	}
-	if b.Samples == 1 && len(loops) == 3 && loops[1].count < loops[0].count && shape.Size() <= maxReordered {
+	mayReorder := b.Samples == 1 && shape.Size() <= maxReordered
+	if mayReorder && len(loops) == 3 && loops[1].count < loops[0].count {
 		loops[0], loops[1] = loops[1], loops[0] // for fewer and longer calls
 	}
 	s := &stridedLoop{isa: b.isa, op: op, params: params, views: views, loops: loops}

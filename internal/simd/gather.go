@@ -46,7 +46,8 @@ func (s *ISA) copyRows(dst, table []float32, columns int, rows []int32) {
 		}
 	default:
 		args := transposeArgs{
-			dst: first(dst, len(rows)*columns), src: &table[0], srcStride: 4 * columns, indices: &rows[0], rows: len(rows),
+			dst: first(dst, len(rows)*columns), src: &table[0], srcStride: 4 * columns,
+			indices: &rows[0], rows: len(rows),
 		}
 		s = s.fitted(columns)
 		args.vectors, args.tail = s.split(columns)

@@ -13,7 +13,8 @@ func (op MapOp) isNarrow(rows, columns int) bool {
 
 // mapNarrow is Map for Copy, Add, Sub and Mul, a column at a time.
 func (op MapOp) mapNarrow(rows, columns int, operands []Operand) {
-	dst, x, y := &operands[0], &operands[1], &operands[len(operands)-1]
+	dst := &operands[0]
+	x, y := &operands[1], &operands[len(operands)-1]
 	for column := range columns {
 		op.mapColumn(rows, dst.column(column), x.column(column), y.column(column))
 	}

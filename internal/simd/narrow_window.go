@@ -21,7 +21,8 @@ func (s *ISA) FitsNarrowWindow(columns int) bool { return columns >= s.fitted(s.
 // channels, and has no partial tiles: stretches and vectors overlap instead. So all stretches must have the same Count,
 // and at most one position outside the source at each end, and the epilogue may only clamp.
 func (s *ISA) NarrowWindow(p *SlidingWindow, queue *PrefetchQueue) {
-	if !p.narrow || p.Residual != nil || p.Mask != nil || !s.FitsNarrowWindow(p.Columns) {
+	onlyClamps := p.Residual == nil && p.Mask == nil
+	if !p.narrow || !onlyClamps || !s.FitsNarrowWindow(p.Columns) {
 		panic("simd: the window is not narrow")
 	}
 	if s == &portable {

@@ -6,7 +6,7 @@ const (
 	gatherKey
 )
 
-// transposeArgs counts rows and columns in blocks of lanes by lanes. A gather has single rows, each of vectors and a tail.
+// transposeArgs counts rows and columns in blocks of lanes by lanes. A gather has single rows, of vectors and a tail.
 type transposeArgs struct {
 	dst, src                            *float32
 	dstStride, srcStride, rows, columns int

@@ -86,7 +86,8 @@ func TestFrozenLayersSkipCopies(t *testing.T) {
 		{"pooled features first", "Resample", afterPooling(true)},
 		{"pooled features last", "Resample", afterPooling(false)},
 		{"depth multiplier", "DepthwiseConv2D", func(n *irtest.Net) ir.OperandID {
-			return n.Apply(ir.DepthwiseConv2D{Window: unitStride}, n.Activation(2, 5, 6, 1), n.Random(1, 3, 2, 4), n.Random(4))
+			x := n.Activation(2, 5, 6, 1)
+			return n.Apply(ir.DepthwiseConv2D{Window: unitStride}, x, n.Random(1, 3, 2, 4), n.Random(4))
 		}},
 	} {
 		n := irtest.NewNet(1)

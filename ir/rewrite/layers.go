@@ -24,11 +24,12 @@ func (f *fuser) fuseMultiplier(op ir.DepthwiseConv2D, node ir.Node) ir.OperandID
 		return ir.None
 	}
 	source := f.Shape(repeat.In[0])
-	if source.Last() != 1 || broadcast.Shape.Last() != image.Last() || source.Size()*image.Last() != image.Size() {
+	fillsChannels := source.Last() == 1 && broadcast.Shape.Last() == image.Last()
+	if !fillsChannels || source.Size()*image.Last() != image.Size() {
 		return ir.None
 	}
 	channel := f.Reshape(repeat.In[0], image.With(3, 1))
-	return f.Apply(ir.Conv2D{Window: op.Window}, channel, f.Transpose(filter, 3, 1, 2, 0), node.Input(ir.LayerBias))
+	return f.Apply(ir.Conv2D(op), channel, f.Transpose(filter, 3, 1, 2, 0), node.Input(ir.LayerBias))
 }
 
 // fuseUniformChannels finds a 1x1 convolution of concatenated channels, the first or last of which are one pixel spread
@@ -37,7 +38,8 @@ func (f *fuser) fuseUniformChannels(op ir.Conv2D, node ir.Node) ir.OperandID {
 	x, filter := node.In[ir.LayerInput], node.In[ir.LayerFilter]
 	image, joined := f.Shape(x), f.soleProducer(x)
 	concat, ok := joined.Op.(ir.Concat)
-	if !ok || concatAxis(concat, image) != 3 || len(joined.In) < 2 || image[0] != 1 || !f.hasFrozenFloats(filter) {
+	joinsChannels := ok && concatAxis(concat, image) == 3 && len(joined.In) > 1
+	if !joinsChannels || image[0] != 1 || !f.hasFrozenFloats(filter) {
 		return ir.None
 	}
 	pointwise := f.Shape(filter)[1:].Equal(ir.Shape{1, 1, image[3]})
@@ -67,7 +69,8 @@ func (f *fuser) pixelBehind(image ir.OperandID) ir.OperandID {
 	for {
 		node := f.producer[image]
 		resample, ok := node.Op.(ir.Resample)
-		if !ok || resample.Axis == 3 || f.Dim(node.In[0], resample.Axis) != 1 || !keepsConstants(resample) {
+		spreads := ok && resample.Axis != 3 && f.Dim(node.In[0], resample.Axis) == 1
+		if !spreads || !keepsConstants(resample) {
 			return ir.None
 		}
 		image = node.In[0]

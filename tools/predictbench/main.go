@@ -15,7 +15,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -55,7 +54,7 @@ func run(path, folder string, threads int, profile bool) error {
 	if err := b.serve(folder, bufio.NewScanner(os.Stdin)); err != nil || !profile {
 		return err
 	}
-	return b.printProfile(os.Stderr)
+	return b.printProfile()
 }
 
 type bench struct {
@@ -139,7 +138,7 @@ func (b *bench) time(length time.Duration) ([]float64, error) {
 }
 
 // printProfile prints the least time that each node takes in some calls, on all workers together, and the sums by op.
-func (b *bench) printProfile(w io.Writer) error {
+func (b *bench) printProfile() error {
 	const calls = 10
 	var best []exec.Timing
 	described := map[int]exec.Event{}
@@ -167,7 +166,7 @@ func (b *bench) printProfile(w io.Writer) error {
 	for _, timing := range best {
 		event := described[timing.Node]
 		op := event.Backend + "." + timing.Op
-		fmt.Fprintf(w, "%9.1f µs  %s %v -> %v\n", 1e6*timing.Elapsed.Seconds(), op, event.In, timing.Shape)
+		log.Printf("%9.1f µs  %s %v -> %v", 1e6*timing.Elapsed.Seconds(), op, event.In, timing.Shape)
 		if !slices.Contains(ops, op) {
 			ops = append(ops, op)
 		}
@@ -175,7 +174,7 @@ func (b *bench) printProfile(w io.Writer) error {
 	}
 	slices.SortFunc(ops, func(a, b string) int { return cmp.Compare(byOp[b], byOp[a]) })
 	for _, op := range ops {
-		fmt.Fprintf(w, "%9.1f µs  all of %s\n", 1e6*byOp[op].Seconds(), op)
+		log.Printf("%9.1f µs  all of %s", 1e6*byOp[op].Seconds(), op)
 	}
 	return nil
 }

@@ -105,8 +105,8 @@ func (s *sleeper) wake() {
 // Pool is a set of long-lived workers. Worker 0 is the goroutine that calls [Pool.Run], and one at a time may do so.
 type Pool struct {
 	_ cpu.CacheLinePad
-	// ticket stands for the latest job, which is in jobs[ticket%2]. It is above all that was claimed of the jobs before.
-	// A nil job tells the workers to stop.
+	// ticket stands for the latest job, which is in jobs[ticket%2]. It is above all that was claimed of earlier
+	// jobs. A nil job tells the workers to stop.
 	ticket atomic.Int64
 	jobs   [2]atomic.Pointer[Job]
 	_      cpu.CacheLinePad

@@ -15,8 +15,8 @@ const (
 
 func (m Mode) other() Mode { return 1 - m }
 
-// Tuner is a thread-count tuner: it times the steps of training or predictions, and picks the faster [Mode]. A short step
-// is faster on one worker where the other cores are busy, or so far apart that cache lines are slow to move
+// Tuner is a thread-count tuner: it times the steps of training or predictions, and picks the faster [Mode]. A short
+// step is faster on one worker where the other cores are busy, or so far apart that cache lines are slow to move
 // between them.
 //
 // A long period in the faster mode alternates with a trial of the other, which is just long enough to measure. The
