@@ -27,6 +27,9 @@ type Options struct {
 	MemoryLimit int64
 	// ArenaBytes is memory that each arena takes outside the plan.
 	ArenaBytes int64
+	// States is the number of the graph's last inputs that take the values of its last outputs, from the run before.
+	// The plan may give them the type uint8.
+	States int
 	// Preferred, unless it is zero, is tried first: a run that resumes from a checkpoint needs the same rounding.
 	Preferred Strategy
 	// Verify checks the graph with ir.Verify after each pass. It is for tests, as it slows compilation.
@@ -62,6 +65,7 @@ type pass struct {
 var passes = []pass{
 	{"prune", prune},
 	{"fuse quantization", fuseQuantization},
+	{"keep state as levels", keepStateAsLevels},
 	{"partition", partition},
 	{"batch weight gradients", batchWeightGrads},
 	{"fuse", fuse},

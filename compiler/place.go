@@ -99,10 +99,13 @@ func (p *placer) placeNode(b *ir.Builder, node ir.Node) {
 	if isView(node) {
 		viewed := b.Operands[node.In[0]]
 		place = viewed.Place
+		view := &b.Operands[node.Out[0]]
+		view.Quant = viewed.Quant
 		if !p.fixed[node.Out[0]] {
-			needs.InTypes = []dtype.Type{viewed.Type}
-			needs.OutTypes = needs.InTypes
+			view.Type = viewed.Type
 		}
+		needs.InTypes = []dtype.Type{view.Type}
+		needs.OutTypes = needs.InTypes
 	}
 	in := slices.Clone(node.In)
 	for i, id := range in {

@@ -100,12 +100,10 @@ func movedParams(g *ir.Graph, node ir.Node) ir.QuantParams {
 // fused returns the node that best gives the result of a rounding node, which may be that one.
 func (q *quantizer) fused(b *ir.Builder, node ir.Node, rounding ir.Quantize) ir.Node {
 	x, out := node.In[0], node.Out[0]
-	params := b.Operands[out].Quant
-	if !params.IsSet() {
+	if !b.Operands[out].Quant.IsSet() {
 		return node
 	}
-	takesAllLevels := rounding.Bounds.Max > params.Real(ir.Levels-1)-params.Scale/2
-	if b.Operands[x].Quant == params && takesAllLevels {
+	if keepsLevels(rounding, b.Operands[x].Quant) {
 		return ir.Node{Op: ir.Reshape{Shape: b.Shape(x)}, In: node.In, Out: node.Out}
 	}
 	if q.varying[out] {
@@ -129,6 +127,12 @@ func (q *quantizer) fused(b *ir.Builder, node ir.Node, rounding ir.Quantize) ir.
 		return quantized
 	}
 	return node
+}
+
+// keepsLevels reports whether a rounding leaves all the levels of those parameters as they are.
+func keepsLevels(rounding ir.Quantize, params ir.QuantParams) bool {
+	takesAll := rounding.Bounds.Max > params.Real(ir.Levels-1)-params.Scale/2
+	return params.IsSet() && rounding.Params() == params && takesAll
 }
 
 // soleProducer returns the node that writes an operand which is read once, and else one with no op.

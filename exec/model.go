@@ -56,6 +56,7 @@ func NewParallelModel(g *ir.Graph, states int, options compiler.Options, monitor
 	if err != nil {
 		return nil, err
 	}
+	options.States = states + added
 	plan, err := compileForOneSample(forward, options, false)
 	if err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/hone/hone/compiler"
-	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/exec/internal/pool"
 	"github.com/hone/hone/ir"
 )
@@ -16,15 +15,23 @@ import (
 type RunState struct {
 	model    *Model
 	executor *Executor
-	// inputs and outputs are the arena's memory for those of the plan, and nil for an absent one. The states come last.
+	// inputs and outputs are the arena's memory for those of the caller, and nil for an absent one.
 	inputs, outputs [][]float32
 	// splits says that some op has several partitions.
 	splits bool
 	// closed is guarded by the model's mutex.
 	closed bool
-	// memory has the values of the states, and states divides it. A run that fails leaves them as they were.
+	// memory has the values of the states. A run that fails leaves them as they were.
 	memory []byte
-	states [][]float32
+	states []state
+}
+
+// state is a value that one run leaves for the next.
+type state struct {
+	// value is its part of the run state's memory. input and output are the arena's.
+	value, input, output []byte
+	// zero is the byte that its first value is filled with.
+	zero byte
 }
 
 // NewRunState returns a run state whose next run is its first.
@@ -52,8 +59,9 @@ func (s *RunState) build() error {
 	}
 	e.Report(m.weights.reporter.monitor)
 	a := e.arenas[0]
-	s.inputs = a.firstSamples(e.plan.Graph.Inputs)
-	s.outputs = a.firstSamples(e.plan.Graph.Outputs)
+	g := e.plan.Graph
+	s.inputs = a.firstSamples(g.Inputs[:len(g.Inputs)-m.states])
+	s.outputs = a.firstSamples(g.Outputs[:len(g.Outputs)-m.states])
 	stages := slices.Concat(a.sections[compiler.Prefix], a.sections[compiler.Forward])
 	s.splits = slices.ContainsFunc(stages, func(s stage) bool { return s.job != nil })
 	return s.allocateState()
@@ -62,23 +70,36 @@ func (s *RunState) build() error {
 // allocateState gives each of the model's states its memory.
 func (s *RunState) allocateState() error {
 	e := s.executor
-	states := s.inputs[len(s.inputs)-s.model.states:]
-	floats := 0
-	for _, state := range states {
-		floats += len(state)
+	g := e.plan.Graph
+	bytes := 0
+	for i, id := range g.Inputs[len(s.inputs):] {
+		input, output := e.tensor(id), e.tensor(g.Outputs[len(s.outputs)+i])
+		s.states = append(s.states, state{
+			input: input.Memory[:input.Stride], output: output.Memory[:input.Stride], zero: input.Quant.ZeroPoint,
+		})
+		bytes += input.Stride
 	}
-	memory, err := e.memory[ir.Host].device.Alloc(int(dtype.Float32.Bytes(floats)))
+	memory, err := e.memory[ir.Host].device.Alloc(bytes)
 	if err != nil {
 		return err
 	}
 	s.memory = memory
 	e.reporter.monitor.Hold(ForActivations, int64(len(memory)))
-	rest := dtype.View[float32](memory)
-	for _, state := range states {
-		s.states = append(s.states, rest[:len(state)])
-		rest = rest[len(state):]
+	for i := range s.states {
+		state := &s.states[i]
+		state.value, memory = memory[:len(state.input)], memory[len(state.input):]
 	}
+	s.clearState()
 	return nil
+}
+
+func (s *RunState) clearState() {
+	for _, state := range s.states {
+		state.value[0] = state.zero
+		for done := 1; done < len(state.value); {
+			done += copy(state.value[done:], state.value[:done])
+		}
+	}
 }
 
 // Run takes one sample's inputs, and fills its outputs. A nil output is left out.
@@ -100,16 +121,21 @@ func (s *RunState) RunAndVisit(inputs [][]float32, visit func(output int, values
 	if err := s.checkSizes("input", inputs, s.inputs, s.executor.plan.Graph.Inputs); err != nil {
 		return err
 	}
-	copyEach(s.inputs, inputs)
-	copyEach(s.inputs[len(inputs):], s.states)
+	for i, values := range inputs {
+		copy(s.inputs[i], values)
+	}
+	for i := range s.states {
+		copy(s.states[i].input, s.states[i].value)
+	}
 	if err := s.compute(); err != nil {
 		return err
 	}
-	outputs := len(s.outputs) - len(s.states)
-	for i, values := range s.outputs[:outputs] {
+	for i, values := range s.outputs {
 		visit(i, values)
 	}
-	copyEach(s.states, s.outputs[outputs:])
+	for i := range s.states {
+		copy(s.states[i].value, s.states[i].output)
+	}
 	return nil
 }
 
@@ -132,17 +158,9 @@ func (s *RunState) forward(mode pool.Mode) error {
 	return e.runLayers(w, a, at, a.sections[compiler.Forward])
 }
 
-// copyEach copies each of src, for which dst has room.
-func copyEach(dst, src [][]float32) {
-	for i, values := range src {
-		copy(dst[i], values)
-	}
-}
-
 // checkSizes checks that the values fill the memory of the operands that are not state. kind is "input" or
 // "output", and only outputs may be nil.
 func (s *RunState) checkSizes(kind string, values, memory [][]float32, ids []ir.OperandID) error {
-	memory = memory[:len(memory)-len(s.states)]
 	if len(values) != len(memory) {
 		return fmt.Errorf("the model has %d %ss, not %d", len(memory), kind, len(values))
 	}
@@ -163,7 +181,9 @@ func (s *RunState) Reset() {
 	}
 	s.model.mutex.RLock()
 	defer s.model.mutex.RUnlock()
-	clear(s.memory)
+	if !s.closed {
+		s.clearState()
+	}
 }
 
 // Close frees the run state. Closing again does nothing.

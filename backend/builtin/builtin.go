@@ -3,6 +3,8 @@
 package builtin
 
 import (
+	"errors"
+
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/ir"
 )
@@ -45,6 +47,9 @@ func bind(b *backend.Binding) ([]backend.Kernel, error) {
 	case ir.Copy:
 		return []backend.Kernel{{Run: bindCopy(b.Out[0], b.In[0])}}, nil
 	case ir.Convert:
+		if !b.In[0].Quant.IsSet() {
+			return nil, errors.New("only levels can change their type")
+		}
 		return []backend.Kernel{bindConvert(b)}, nil
 	case ir.Permute:
 		return []backend.Kernel{{Run: bindPermute(b.Out[0], b.In[0])}}, nil

@@ -93,7 +93,7 @@ func (be *Backend) implementationOf(g *ir.Graph, node ir.Node) implementation {
 	case ir.Quantize:
 		return newQuantize(be.set, g, node, op)
 	case ir.Lookup:
-		return lookup{}
+		return lookup{be.set}
 	case ir.MaxPool2D:
 		return newMaxPool(be.set, g, node, op)
 	case ir.Gather:
@@ -105,7 +105,7 @@ func (be *Backend) implementationOf(g *ir.Graph, node ir.Node) implementation {
 		case ir.DepthwiseConv2D:
 			return newDepthwise(be.set, g, node, inner.Window, op.Bounds)
 		case ir.Binary:
-			return newBinary(be.set, g, node, inner, op.Bounds)
+			return newPairwise(be.set, g, node, inner, op.Bounds)
 		}
 	}
 	return newMovement(g, node)

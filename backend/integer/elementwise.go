@@ -32,43 +32,29 @@ func (op quantize) bind(b *backend.Binding) backend.Kernel {
 }
 
 // lookup implements [ir.Lookup].
-type lookup struct{}
+type lookup struct{ set *quantized.Set }
 
 func (lookup) needs() backend.Needs {
 	return backend.Needs{InTypes: twoOfLevels, OutTypes: oneOfLevels, InPlace: []int{0}}
 }
 
-func (lookup) bind(b *backend.Binding) backend.Kernel {
+func (op lookup) bind(b *backend.Binding) backend.Kernel {
 	x, y := b.In[0], b.Out[0]
 	table := (*[ir.Levels]uint8)(b.In[1].Memory)
 	return newKernel(b, float64(y.Size), elementsPerPart/2, func(r *backend.Run) {
 		levels := y.Bytes(r)
 		from, to := ownLines(r, len(levels))
-		lookUp(levels[from:to], x.Bytes(r)[from:to], table)
+		op.set.LookUp(levels[from:to], x.Bytes(r)[from:to], table)
 	})
 }
 
-// lookUp is unrolled, as the loop's upkeep would cost as much as its work.
-func lookUp(dst, src []uint8, table *[ir.Levels]uint8) {
-	const unroll = 8
-	whole := len(src) &^ (unroll - 1)
-	for i := 0; i < whole; i += unroll {
-		d, s := (*[unroll]uint8)(dst[i:]), (*[unroll]uint8)(src[i:])
-		d[0], d[1], d[2], d[3] = table[s[0]], table[s[1]], table[s[2]], table[s[3]]
-		d[4], d[5], d[6], d[7] = table[s[4]], table[s[5]], table[s[6]], table[s[7]]
-	}
-	for i := whole; i < len(src); i++ {
-		dst[i] = table[src[i]]
-	}
-}
-
-// binary adds, subtracts or multiplies levels of one shape.
-type binary struct {
+// pairwise adds, subtracts or multiplies levels of one shape.
+type pairwise struct {
 	set      *quantized.Set
 	function quantized.Bilinear
 }
 
-func newBinary(set *quantized.Set, g *ir.Graph, node ir.Node, op ir.Binary, bounds ir.Clamp) implementation {
+func newPairwise(set *quantized.Set, g *ir.Graph, node ir.Node, op ir.Binary, bounds ir.Clamp) implementation {
 	x, y := &g.Operands[node.In[0]], &g.Operands[node.In[1]]
 	size := g.Shape(node.Out[0]).Size()
 	if !hasLevels(g, node.In...) || x.Shape.Size() != size || y.Shape.Size() != size {
@@ -92,16 +78,16 @@ func newBinary(set *quantized.Set, g *ir.Graph, node ir.Node, op ir.Binary, boun
 	rounding := roundingOf(out, bounds)
 	// The two zero points together must give the result's.
 	offset := float64(rounding.Offset) - ofBoth*xZero*yZero - ofX*xZero - ofY*yZero
-	return &binary{set, quantized.Bilinear{
+	return &pairwise{set, quantized.Bilinear{
 		OfBoth: float32(ofBoth), OfA: float32(ofX), OfB: float32(ofY), Offset: float32(offset), Bounds: rounding.Bounds,
 	}}
 }
 
-func (*binary) needs() backend.Needs {
+func (*pairwise) needs() backend.Needs {
 	return backend.Needs{InTypes: twoOfLevels, OutTypes: oneOfLevels, InPlace: []int{0, 1}}
 }
 
-func (op *binary) bind(b *backend.Binding) backend.Kernel {
+func (op *pairwise) bind(b *backend.Binding) backend.Kernel {
 	x, y, out := b.In[0], b.In[1], b.Out[0]
 	return newKernel(b, float64(out.Size), elementsPerPart, func(r *backend.Run) {
 		levels := out.Bytes(r)

@@ -146,13 +146,29 @@ func (m *movement) add(b box) {
 	for len(merged) < 2 {
 		merged = slices.Insert(merged, 0, loop{1, 1, 1})
 	}
-	// Levels that lie apart are moved one by one, so the longer loop should be the inner one.
-	pair := merged[len(merged)-2:]
-	if !pair[1].isDense() && pair[0].count > pair[1].count {
-		slices.Reverse(pair)
+	if !merged[len(merged)-1].isDense() {
+		orderForApart(merged)
 	}
 	b.loops = merged
 	m.boxes = append(m.boxes, b)
+}
+
+// orderForApart orders loops whose innermost is not dense in the source. If another is, the two become the innermost,
+// as a transpose. Else levels are moved one by one, and the longer of the last two should be the inner one.
+func orderForApart(loops []loop) {
+	pair := loops[len(loops)-2:]
+	across := slices.IndexFunc(loops, func(l loop) bool { return isTranspose(l, pair[1]) })
+	switch {
+	case across >= 0:
+		loops[across], pair[0] = pair[0], loops[across]
+	case pair[0].count > pair[1].count:
+		slices.Reverse(pair)
+	}
+}
+
+// isTranspose reports whether two loops suit [transposeLevels].
+func isTranspose(across, down loop) bool {
+	return across.srcStep == 1 && down.dstStep == 1 && down.srcStep > 1 && min(across.count, down.count) >= side
 }
 
 func (l loop) isDense() bool { return l.dstStep == 1 && l.srcStep == 1 }
@@ -214,6 +230,10 @@ func (m *movement) bindRuns(b *backend.Binding) func(r *backend.Run) error {
 // copyLoops runs an outer loop around one or more inner ones.
 func copyLoops(dst, src []uint8, to, from int, outer loop, inner []loop) {
 	last := inner[0]
+	if len(inner) == 1 && isTranspose(outer, last) {
+		transposeLevels(dst[to:], src[from:], outer, last)
+		return
+	}
 	for range outer.count {
 		switch {
 		case len(inner) > 1:

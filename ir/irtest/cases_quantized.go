@@ -6,6 +6,7 @@ import (
 
 	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
 )
 
 // All scales here are powers of two, and all sums stay below 2^24 steps. Floats then compute these models exactly, and
@@ -144,6 +145,9 @@ func quantizedLayerCases() (cases []Case) {
 		features := n.rounded(n.Relu(n.storedConv(n.levels(1, 5, 5, 4), int8Rows, Same(3, 1), 8, 1)), 1.0/64, 0)
 		unrounded := n.storedDense(features, int8Rows, 10)
 		return n.Dense(n.Concat(3, features, unrounded), 3)
+	}}, Case{Name: "quantized classifier", Uses: "FullyConnected", Loss: train.CCE, Build: func(n *Net) id {
+		logits := n.rounded(n.storedDense(n.levels(1, 20), int8Rows, 5), 1.0/64, 100)
+		return n.rounded(n.Apply(ir.Softmax{Beta: 1}, logits), 1.0/256, 0)
 	}})
 }
 
@@ -174,11 +178,13 @@ func quantizedElementwiseCases() (cases []Case) {
 func quantizedMovementCases() (cases []Case) {
 	margins := ir.Pad{Before: []int{0, 1, 0, 2}, After: []int{0, 2, 1, 0}}
 	moves := map[string]func(n *Net, x id) id{
-		"Transpose": func(n *Net, x id) id { return n.Concat(0, n.Transpose(x, 0, 3, 1, 2), n.Transpose(x, 0, 3, 1, 2)) },
-		"Pad":       func(n *Net, x id) id { return n.Apply(margins, x) },
-		"Crop":      func(n *Net, x id) id { return n.Apply(ir.Crop(margins), x) },
-		"Concat":    func(n *Net, x id) id { return n.Concat(3, x, n.levels(2, 9, 8, 3), x) },
-		"Resample":  func(n *Net, x id) id { return n.Apply(ir.Resize{Height: 18, Width: 11, Nearest: true}, x) },
+		"Transpose": func(n *Net, x id) id {
+			return n.Transpose(n.Concat(0, n.Transpose(x, 0, 3, 1, 2), n.levels(1, 11, 9, 8)), 3, 2, 1, 0)
+		},
+		"Pad":      func(n *Net, x id) id { return n.Apply(margins, x) },
+		"Crop":     func(n *Net, x id) id { return n.Apply(ir.Crop(margins), x) },
+		"Concat":   func(n *Net, x id) id { return n.Concat(3, x, n.levels(2, 9, 8, 3), x) },
+		"Resample": func(n *Net, x id) id { return n.Apply(ir.Resize{Height: 18, Width: 11, Nearest: true}, x) },
 		"Gather": func(n *Net, x id) id {
 			return n.Apply(ir.Gather{Axis: 3}, x, n.Constant(ir.Shape{7}, []float32{0, 2, 4, 9, 8, 7, 1}))
 		},

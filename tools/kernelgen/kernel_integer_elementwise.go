@@ -23,6 +23,9 @@ func integerElementwiseKernels(t target) []kernel {
 	if t.dot.staging != stagedUnsigned {
 		kernels = append(kernels, integerKernel("stage", "stageKey", stage))
 	}
+	if _, looksUp := t.machine(&emitter{target: t}).(tableMachine); looksUp {
+		kernels = append(kernels, integerKernel("lookUp", "lookUpKey", lookUp))
+	}
 	return kernels
 }
 
@@ -167,6 +170,21 @@ func pairwise(op arithmetic) func(m integerMachine) {
 			m.Release(ys...)
 		})
 	}
+}
+
+// lookUp takes a count of whole lanes.
+func lookUp(m integerMachine) {
+	dst, src := newCursor(m, "dst", 4), newCursor(m, "a", 4)
+	replace := m.(tableMachine).LoadTable(mem{base: loaded(m, m.Arg("b"))})
+	eachVector(m, []cursor{dst, src}, func(vectors int) {
+		levels := m.Vecs(vectors)
+		m.Load(levels, src.here(), false)
+		for _, v := range levels {
+			replace(v)
+		}
+		m.Store(dst.here(), levels, false)
+		m.Release(levels...)
+	})
 }
 
 // extent leaves in the parameters the highest value, the highest of the negated values, and a sum that is NaN if any

@@ -62,6 +62,12 @@ type integerMachine interface {
 	ZipQuads(unit int, low, high, a, b vec)
 }
 
+// tableMachine is a machine that can look bytes up in a table of 256.
+type tableMachine interface {
+	// LoadTable keeps the table in registers, and returns a function that replaces each byte of a vector by its entry.
+	LoadTable(at mem) func(v vec)
+}
+
 // integerKernel is a kernel for the integer targets.
 func integerKernel(name, key string, emit func(m integerMachine)) kernel {
 	return kernel{name: name, key: key, emit: func(m machine) { emit(m.(integerMachine)) }}

@@ -75,6 +75,23 @@ func (m neonInteger) ZipQuads(unit int, low, high, a, b vec) {
 	m.emit("VZIP2", lanes(b, how), lanes(a, how), lanes(high, how))
 }
 
+// LoadTable must be the first to take vectors, as each quarter of the table needs four that follow each other.
+// TBX leaves a byte as it is where its index lies beyond the quarter.
+func (m neonInteger) LoadTable(at mem) func(v vec) {
+	table, indices, quarter := m.Vecs(16), m.Vec(), m.Vec()
+	m.Load(table, at, false)
+	m.Constant(quarter, 0x40404040)
+	return func(v vec) {
+		m.Move(indices, v)
+		for start := 0; start < len(table); start += 4 {
+			if start > 0 {
+				m.emit("VSUB", lanes(quarter, "B16"), lanes(indices, "B16"), lanes(indices, "B16"))
+			}
+			m.instruction(0x4e007000, "tbx v%d.16b, {four from v%d}, v%d.16b", v, table[start], indices)
+		}
+	}
+}
+
 // neonDot has SDOT, as the Cortex-A55 and A76 do.
 type neonDot struct{ neonInteger }
 

@@ -62,6 +62,20 @@ func (m avx512VNNI) StoreBytes(dst mem, src []vec) {
 	}
 }
 
+// LoadTable needs VBMI. Each half of the table takes seven bits of an index, and its top bit picks between them.
+func (m avx512VNNI) LoadTable(at mem) func(v vec) {
+	table, upper := m.Vecs(4), m.Vec()
+	m.Load(table, at, false)
+	name := m.x.name
+	return func(v vec) {
+		m.x.emit("VPMOVB2M", name(v), "K2")
+		m.Move(upper, v)
+		m.x.emit("VPERMI2B", name(table[1]), name(table[0]), name(v))
+		m.x.emit("VPERMI2B", name(table[3]), name(table[2]), name(upper))
+		m.x.emit("VMOVDQU8", name(upper), "K2", name(v))
+	}
+}
+
 // ymmInteger is what the two targets of 256 bits share.
 type ymmInteger struct{ x86Integer }
 

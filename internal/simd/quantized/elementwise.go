@@ -16,6 +16,7 @@ const (
 	bilinearKey
 	maximumKey
 	multiplyKey
+	lookUpKey
 	extentKey
 	stageKey
 	dequantizeImageKey
@@ -106,6 +107,24 @@ func (s *Set) Maximum(dst, a, b []uint8) {
 	}
 	for i := 4 * words; i < len(dst); i++ {
 		dst[i] = max(a[i], b[i])
+	}
+}
+
+// LookUp replaces each level by its entry of the table. dst may be src.
+func (s *Set) LookUp(dst, src []uint8, table *[256]uint8) {
+	done := 0
+	if words := s.inVectors(len(src) / 4); words > 0 && s.looksUp() {
+		done = 4 * words
+		s.runElementwise(lookUpKey, &elementwiseArgs{dst: first(dst, done), a: &src[0], b: &table[0], count: words})
+	}
+	// The loop is unrolled, as its upkeep would cost as much as its work.
+	for ; done+8 <= len(src); done += 8 {
+		to, from := (*[8]uint8)(dst[done:]), (*[8]uint8)(src[done:])
+		to[0], to[1], to[2], to[3] = table[from[0]], table[from[1]], table[from[2]], table[from[3]]
+		to[4], to[5], to[6], to[7] = table[from[4]], table[from[5]], table[from[6]], table[from[7]]
+	}
+	for ; done < len(src); done++ {
+		dst[done] = table[src[done]]
 	}
 }
 

@@ -493,6 +493,8 @@ func elementwiseAVX512VNNI(key int, args *elementwiseArgs) {
 		avx512vnni_elementwise_dequantize_16(args)
 	case dequantizeImageKey + 2:
 		avx512vnni_elementwise_dequantize_32(args)
+	case lookUpKey:
+		avx512vnni_elementwise_lookUp(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -521,3 +523,6 @@ func avx512vnni_elementwise_dequantize_16(args *elementwiseArgs)
 
 //go:noescape
 func avx512vnni_elementwise_dequantize_32(args *elementwiseArgs)
+
+//go:noescape
+func avx512vnni_elementwise_lookUp(args *elementwiseArgs)

@@ -345,6 +345,8 @@ func elementwiseNEON(key int, args *elementwiseArgs) {
 		neon_elementwise_dequantize_8(args)
 	case stageKey:
 		neon_elementwise_stage(args)
+	case lookUpKey:
+		neon_elementwise_lookUp(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -376,3 +378,6 @@ func neon_elementwise_dequantize_8(args *elementwiseArgs)
 
 //go:noescape
 func neon_elementwise_stage(args *elementwiseArgs)
+
+//go:noescape
+func neon_elementwise_lookUp(args *elementwiseArgs)

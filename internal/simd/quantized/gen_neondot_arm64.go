@@ -355,6 +355,8 @@ func elementwiseNEONDOT(key int, args *elementwiseArgs) {
 		neondot_elementwise_dequantize_8(args)
 	case stageKey:
 		neondot_elementwise_stage(args)
+	case lookUpKey:
+		neondot_elementwise_lookUp(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -386,3 +388,6 @@ func neondot_elementwise_dequantize_8(args *elementwiseArgs)
 
 //go:noescape
 func neondot_elementwise_stage(args *elementwiseArgs)
+
+//go:noescape
+func neondot_elementwise_lookUp(args *elementwiseArgs)

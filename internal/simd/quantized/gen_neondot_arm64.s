@@ -9627,3 +9627,85 @@ consume3:
 	BGE consume3
 done4:
 	RET
+
+TEXT ·neondot_elementwise_lookUp(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD elementwiseArgs_dst(R0), R1
+	MOVD elementwiseArgs_a(R0), R2
+	MOVD elementwiseArgs_b(R0), R3
+	FLDPQ (R3), (F0, F1)
+	FLDPQ 32(R3), (F2, F3)
+	FLDPQ 64(R3), (F4, F5)
+	FLDPQ 96(R3), (F6, F7)
+	FLDPQ 128(R3), (F8, F9)
+	FLDPQ 160(R3), (F10, F11)
+	FLDPQ 192(R3), (F12, F13)
+	FLDPQ 224(R3), (F14, F15)
+	MOVD $1077952576, R17
+	VDUP R17, V17.S4
+	MOVD elementwiseArgs_count(R0), R4
+	CMP $16, R4
+	BLT done2
+consume1:
+	FLDPQ (R2), (F18, F19)
+	FLDPQ 32(R2), (F20, F21)
+	VMOV V18.B16, V16.B16
+	WORD $0x4e107012 // tbx v18.16b, {four from v0}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107092 // tbx v18.16b, {four from v4}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107112 // tbx v18.16b, {four from v8}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107192 // tbx v18.16b, {four from v12}, v16.16b
+	VMOV V19.B16, V16.B16
+	WORD $0x4e107013 // tbx v19.16b, {four from v0}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107093 // tbx v19.16b, {four from v4}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107113 // tbx v19.16b, {four from v8}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107193 // tbx v19.16b, {four from v12}, v16.16b
+	VMOV V20.B16, V16.B16
+	WORD $0x4e107014 // tbx v20.16b, {four from v0}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107094 // tbx v20.16b, {four from v4}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107114 // tbx v20.16b, {four from v8}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107194 // tbx v20.16b, {four from v12}, v16.16b
+	VMOV V21.B16, V16.B16
+	WORD $0x4e107015 // tbx v21.16b, {four from v0}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107095 // tbx v21.16b, {four from v4}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107115 // tbx v21.16b, {four from v8}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107195 // tbx v21.16b, {four from v12}, v16.16b
+	FSTPQ (F18, F19), (R1)
+	FSTPQ (F20, F21), 32(R1)
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R4
+	CMP $16, R4
+	BGE consume1
+done2:
+	CMP $4, R4
+	BLT done4
+consume3:
+	FMOVQ (R2), F22
+	VMOV V22.B16, V16.B16
+	WORD $0x4e107016 // tbx v22.16b, {four from v0}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107096 // tbx v22.16b, {four from v4}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107116 // tbx v22.16b, {four from v8}, v16.16b
+	VSUB V17.B16, V16.B16, V16.B16
+	WORD $0x4e107196 // tbx v22.16b, {four from v12}, v16.16b
+	FMOVQ F22, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R4
+	CMP $4, R4
+	BGE consume3
+done4:
+	RET

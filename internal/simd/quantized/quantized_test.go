@@ -243,12 +243,21 @@ func TestElementwise(t *testing.T) {
 			b.set.Bilinear(levels, x, y, f)
 			require.Equal(b, wantLevels, levels)
 
-			b.set.Maximum(levels, x, y)
 			products := b.floats(count, 0, 1)
 			b.set.Multiply(products, values, values)
 			for i := range count {
-				require.Equal(b, max(x[i], y[i]), levels[i])
 				require.Equal(b, values[i]*values[i], products[i])
+			}
+
+			table := (*[256]uint8)(b.bytes(256))
+			indices := b.bytes(4*count + 1)
+			entries := b.bytes(len(indices))
+			b.set.LookUp(entries, indices, table)
+			highest := b.bytes(len(indices))
+			b.set.Maximum(highest, indices, entries)
+			for i, index := range indices {
+				require.Equal(b, table[index], entries[i])
+				require.Equal(b, max(index, entries[i]), highest[i])
 			}
 
 			extent := simd.Range{Min: min(slices.Min(values), 0), Max: max(slices.Max(values), 0)}

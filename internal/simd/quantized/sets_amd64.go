@@ -23,3 +23,6 @@ var nativeSets = sync.OnceValue(func() (sets []*Set) {
 	sets = append(sets, &avx2)
 	return sets[:len(sets):len(sets)]
 })
+
+// looksUp reports whether the set has a kernel for tables. Without VBMI, a vector takes as long as plain loads.
+func (s *Set) looksUp() bool { return s == &avx512vnni && cpu.X86.HasAVX512VBMI }

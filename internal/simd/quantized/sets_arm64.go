@@ -14,3 +14,6 @@ var nativeSets = sync.OnceValue(func() []*Set {
 	}
 	return []*Set{&neon}
 })
+
+// looksUp reports whether the set has a kernel for tables.
+func (s *Set) looksUp() bool { return s != &portable }

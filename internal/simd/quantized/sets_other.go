@@ -3,3 +3,5 @@
 package quantized
 
 func nativeSets() []*Set { return nil }
+
+func (*Set) looksUp() bool { return false }
