@@ -81,6 +81,22 @@ func writePerceptron(t *testing.T, s honetest.Shell, inputs, width int) {
 	s.Write("model.tflite", m.Bytes(t))
 }
 
+// writeInt8Stack writes an embedding of square dense layers with dynamic-range quantization as model.tflite.
+func writeInt8Stack(t *testing.T, s honetest.Shell, layers, width int) {
+	m, random := &modeltest.Model{}, irtest.NewRandom(1)
+	x := m.Input("x", 1, width)
+	for layer := range layers {
+		filter := m.Add(modeltest.Tensor{
+			Name: fmt.Sprint("layer ", layer), Type: "int8", Shape: []int{width, width},
+			Data: random.Uniform(width*width, -127, 127), Scales: []float32{0.5 / float32(width)},
+		})
+		x = m.Op("FULLY_CONNECTED", modeltest.Options{"fused_activation": "RELU"}, x, filter)
+	}
+	m.Tensors[x].Shape = []int{1, width}
+	m.Output(x)
+	s.Write("model.tflite", m.Bytes(t))
+}
+
 // clusters returns samples that each lie near the centre of their class, and their classes.
 func clusters(samples, inputs, classes int) (x, y dataset.Array) {
 	random := irtest.NewRandom(2)
@@ -172,6 +188,13 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 		"a quantized model and caches": {"vww_mbv1_int8", func(t *testing.T, s honetest.Shell) {
 			writeSquares(t, s, 100, 32)
 		}, trainOnce + "--data photos --head replace --train last:20 --epochs 2"},
+		"all of a large quantized model": {"mbv2_224_int8", func(t *testing.T, s honetest.Shell) {
+			writeSquares(t, s, 12, 32)
+		}, trainOnce + "--data photos --head replace"},
+		"adapters on int8 filters": {"", func(t *testing.T, s honetest.Shell) {
+			writeInt8Stack(t, s, 12, 768)
+			writeClusters(s, 30, 768, 3)
+		}, trainOnce + "--data data.npz --head replace --train lora:2"},
 		"recordings": {"yamnet_meta", func(t *testing.T, s honetest.Shell) {
 			honetest.WriteTones(t, s.Path("sounds"), "high", "low")
 		}, trainOnce + "--data sounds"},
@@ -190,6 +213,14 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFrozenQuantizedBackboneTakesLittleMemory(t *testing.T) {
+	const limit = 40
+	s := newLinuxShell(t)
+	s.Write("model.tflite", must(os.ReadFile(honetest.RealModel(t, "mbv2_224_int8")))(t))
+	writeSquares(t, s, 40, 32)
+	require.LessOrEqual(t, peakOf(t, s, withLimit(trainOnce+"--data photos --train head", limit)), float64(limit))
 }
 
 func TestTheMemoryLimitLeavesTheLinearProbeAlone(t *testing.T) {

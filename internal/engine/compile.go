@@ -145,15 +145,30 @@ func (e *Engine) usageBesidePlan(r request, g *train.TrainableGraph) (usage Usag
 	if !usage.admitsOthers {
 		return usage, nil
 	}
-	forward, err := e.ForwardBytes(v, r.losses)
-	scoring := max(forward+e.adapterBytes(v), rounding.working) + savedBytes(v) + rounding.sketches
+	scoring, err := e.scoringBytes(r, g, rounding)
 	usage.between = max(usage.between, scoring)
 	return usage, err
 }
 
-// ForwardBytes bounds the least memory of a program that scores a variant, or that looks inside it.
-func (e *Engine) ForwardBytes(v *modelfile.Variant, losses []train.Loss) (int64, error) {
-	g, err := e.derive(request{variant: v, graph: v.Clone(), losses: losses})
+// scoringBytes is the most that it takes to look inside a model that trains as g, or to score the file that it would
+// be saved as.
+func (e *Engine) scoringBytes(r request, g *train.TrainableGraph, rounding roundingCost) (int64, error) {
+	trained := r.graph.Clone()
+	for _, weight := range g.Weights {
+		trained.Operands[weight.Value].SetValues(g.Operands[weight.Value].Data)
+	}
+	inside, err := e.ForwardBytes(trained, r.losses)
+	if err != nil || !r.variant.Quantized && r.features == nil {
+		return inside, err
+	}
+	asSaved, err := e.ForwardBytes(r.variant.Clone(), r.losses)
+	asSaved = max(asSaved, rounding.working) + savedBytes(r.variant)
+	return max(inside, asSaved) + rounding.sketches, err
+}
+
+// ForwardBytes bounds the least memory of a program that scores a graph, or that looks inside it. It changes the graph.
+func (e *Engine) ForwardBytes(graph *ir.Graph, losses []train.Loss) (int64, error) {
+	g, err := e.derive(request{graph: graph, losses: losses})
 	if err != nil {
 		return 0, err
 	}

@@ -77,15 +77,6 @@ func (e *Engine) unheldBytes() (bytes int64) {
 	return bytes
 }
 
-// adapterBytes is what a variant's adapters take in a program that does not train them.
-func (e *Engine) adapterBytes(v *modelfile.Variant) (bytes int64) {
-	for _, a := range e.weights.Trainable(v).Adapters {
-		shape := v.Shape(a.Filter)
-		bytes += floatBytes * int64(a.Rank) * int64(shape[0]+shape[1:].Size())
-	}
-	return bytes
-}
-
 // savingBytes is what encoding the model's file takes. Metadata goes into a second copy, once the work on the weights
 // is done. Changing the head has taken as many.
 func (e *Engine) savingBytes() int64 {

@@ -116,10 +116,10 @@ func (c *Calibrator) UnadaptedGraph(v *modelfile.Variant) *ir.Graph {
 }
 
 func (c *Calibrator) unrounded(v *modelfile.Variant, graph *ir.Graph) *ir.Graph {
-	if len(v.Ranges) > 0 {
+	if v.Quantized {
 		trainable := c.weights.Trainable(v)
 		removeFakeQuantization(graph, v.Graph, trainable.Operands, c.Clamps())
-		allowDynamicRange(graph, v.Ranges, trainable.MovesItself)
+		setInputRoundings(graph, v.Ranges, trainable)
 	}
 	return graph
 }

@@ -66,40 +66,6 @@ func removeFakeQuantization(graph *ir.Graph, g *tflite.Graph, trainable []ir.Ope
 	}
 }
 
-// allowDynamicRange lets each frozen dense layer whose 8-bit input has lost its fake quantization round that input as
-// it runs, and so go on computing with its stored integers.
-func allowDynamicRange(graph *ir.Graph, ranges []tflite.Range, trains func(ir.OperandID) bool) {
-	const eightBitSteps = 256
-	producers := graph.Producers()
-	for _, node := range graph.Nodes {
-		if _, dense := node.Op.(ir.FullyConnected); !dense {
-			continue
-		}
-		filter := &graph.Operands[node.In[ir.LayerFilter]]
-		_, source := graph.TraceBack(producers, node.In[ir.LayerInput], movesValues)
-		if filter.Stored == nil || filter.Stored.Type.IsFloat() || source == nil || trains(node.In[ir.LayerFilter]) {
-			continue
-		}
-		q, stored := storedRange(*source)
-		if !stored || q.Step != 0 {
-			continue
-		}
-		if r := ranges[q.Range]; r.Bounds.Max-r.Bounds.Min <= eightBitSteps*r.Step {
-			filter.Stored = new(*filter.Stored)
-			filter.Stored.Inputs = ir.Asymmetric
-		}
-	}
-}
-
-// movesValues reports whether a node makes no new values, so that no fake quantization need follow it.
-func movesValues(node ir.Node) bool {
-	switch node.Op.(type) {
-	case ir.Reshape, ir.Transpose, ir.Crop, ir.Concat, ir.MaxPool2D:
-		return true
-	}
-	return false
-}
-
 // liveClamp returns a live range's entry of clamps or, before any samples have shown that, its implied activation.
 func liveClamp(clamps map[int]ir.Clamp, index int, r tflite.Range) ir.Clamp {
 	if clamp, known := clamps[index]; known {

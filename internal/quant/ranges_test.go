@@ -2,7 +2,6 @@ package quant
 
 import (
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +12,7 @@ import (
 	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/modeltest"
+	"github.com/hone/hone/internal/params"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
 )
@@ -67,7 +67,7 @@ func TestFrozenDenseLayersAfterATrainableOneRoundAsTheyRun(t *testing.T) {
 	roundings := func(trainable ...ir.OperandID) (list []ir.InputRounding) {
 		graph := g.Clone()
 		removeFakeQuantization(graph, g, trainable, nil)
-		allowDynamicRange(graph, g.Ranges, func(id ir.OperandID) bool { return slices.Contains(trainable, id) })
+		setInputRoundings(graph, g.Ranges, params.Trainable{Operands: trainable})
 		for _, filter := range filters {
 			list = append(list, graph.Operands[filter].Stored.Inputs)
 		}
@@ -76,6 +76,12 @@ func TestFrozenDenseLayersAfterATrainableOneRoundAsTheyRun(t *testing.T) {
 	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Asymmetric}, roundings(filters[0]))
 	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Unrounded}, roundings(filters...))
 	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Unrounded}, roundings())
+
+	for _, filter := range filters {
+		g.Operands[filter].Stored.Inputs = ir.Symmetric
+	}
+	assert.Equal(t, []ir.InputRounding{ir.Unrounded, ir.Asymmetric}, roundings(filters[0]))
+	assert.Equal(t, []ir.InputRounding{ir.Symmetric, ir.Unrounded}, roundings(filters[1]))
 }
 
 func TestCalibrationSeesValuesBeforeTheyAreClamped(t *testing.T) {

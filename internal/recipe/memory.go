@@ -57,7 +57,7 @@ func (r *Run) cacheFeatures(control loop.Control) error {
 	}
 	room := r.spare
 	if !v.Quantized && n.Engine.Tight() { // the program that trains will serve no other data
-		forward, err := n.Engine.ForwardBytes(v, r.train.Loader.Losses)
+		forward, err := n.Engine.ForwardBytes(v.Clone(), r.train.Loader.Losses)
 		if err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (p probeSize) bytes(n *network.Network, v *modelfile.Variant, losses []trai
 	if p.samples == 0 {
 		return 0, nil
 	}
-	forward, err := n.Engine.ForwardBytes(v, losses)
+	forward, err := n.Engine.ForwardBytes(n.Quant.TrainingGraph(v), losses)
 	outputs := n.Engine.BatchBytes(p.head.Width + p.head.Outputs)
 	return p.problemBytes() + max(forward+outputs, engine.WithGarbage(min(p.solverBytes(), maxSolverBytes))), err
 }
