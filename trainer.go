@@ -192,6 +192,11 @@ func (t *Trainer) Usage() (Usage, error) {
 }
 
 func (t *Trainer) usage() (engine.Usage, error) {
+	return t.recipe.Usage(t.network, t.network.Model.Base(), t.defaultLosses())
+}
+
+// defaultLosses has the loss of each output that can be computed, as far as it is known without data.
+func (t *Trainer) defaultLosses() []train.Loss {
 	base := t.network.Model.Base()
 	losses := make([]train.Loss, len(base.Outputs))
 	for output, port := range base.Out {
@@ -199,5 +204,5 @@ func (t *Trainer) usage() (engine.Usage, error) {
 			losses[output] = t.tasks.Loss(base, output)
 		}
 	}
-	return t.recipe.Usage(t.network, base, losses)
+	return losses
 }

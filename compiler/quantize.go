@@ -3,7 +3,6 @@ package compiler
 import (
 	"slices"
 
-	"github.com/hone/hone/backend"
 	"github.com/hone/hone/ir"
 )
 
@@ -20,6 +19,7 @@ func fuseQuantization(p *Plan) error {
 	q := &quantizer{
 		plan: p, varying: g.Varying(), readers: countReaders(g.Graph, g.Results()),
 		madeBy: map[ir.OperandID]ir.Node{}, argument: map[ir.OperandID]ir.OperandID{},
+		tables: map[ir.OperandID]ir.OperandID{},
 	}
 	if err := g.Rewrite(q.rewrite); err != nil {
 		return err
@@ -37,6 +37,8 @@ type quantizer struct {
 	madeBy map[ir.OperandID]ir.Node
 	// argument has, for each operand that is an elementwise function of one with QuantParams, that one.
 	argument map[ir.OperandID]ir.OperandID
+	// tables has the table of each such function that has been needed, and that of each argument's own levels.
+	tables map[ir.OperandID]ir.OperandID
 }
 
 func (q *quantizer) rewrite(b *ir.Builder, node ir.Node) {
@@ -110,8 +112,8 @@ func (q *quantizer) fused(b *ir.Builder, node ir.Node, rounding ir.Quantize) ir.
 		return node
 	}
 	if argument, isFunction := q.argument[out]; isFunction {
-		lookup := ir.Node{Op: ir.Lookup{}, In: []ir.OperandID{argument, q.tabulate(b, out, argument)}, Out: node.Out}
-		if q.isSupported(lookup) {
+		lookup := ir.Node{Op: ir.Lookup{}, In: []ir.OperandID{argument, q.table(b, out, argument)}, Out: node.Out}
+		if q.mayReplace(lookup, q.madeBy[x]) {
 			return lookup
 		}
 	}
@@ -123,7 +125,7 @@ func (q *quantizer) fused(b *ir.Builder, node ir.Node, rounding ir.Quantize) ir.
 		producer = q.soleProducer(producer.In[0])
 	}
 	quantized := ir.Node{Op: ir.Quantized{Op: producer.Op, Bounds: bounds}, In: producer.In, Out: node.Out}
-	if producer.Op != nil && q.isSupported(quantized) {
+	if producer.Op != nil && q.mayReplace(quantized, producer) {
 		return quantized
 	}
 	return node
@@ -143,9 +145,19 @@ func (q *quantizer) soleProducer(id ir.OperandID) ir.Node {
 	return q.madeBy[id]
 }
 
-func (q *quantizer) isSupported(node ir.Node) bool {
+// mayReplace reports whether some backend takes a fused node, and no earlier one takes the plain node inside it.
+// That may have no op.
+func (q *quantizer) mayReplace(fused, plain ir.Node) bool {
 	g := q.plan.Graph.Graph
-	return slices.ContainsFunc(q.plan.Backends, func(b backend.Backend) bool { return b.Supports(g, node) })
+	for _, b := range q.plan.Backends {
+		if b.Supports(g, fused) {
+			return true
+		}
+		if plain.Op != nil && b.Supports(g, plain) {
+			return false
+		}
+	}
+	return false
 }
 
 // soleArgument returns the operand with QuantParams that a node's result is an elementwise function of, or None.
@@ -176,28 +188,31 @@ func (q *quantizer) soleArgument(g *ir.Graph, node ir.Node) ir.OperandID {
 	return argument
 }
 
-// tabulate emits the nodes that compute a function of an argument for each of its levels, and returns that table.
-func (q *quantizer) tabulate(b *ir.Builder, function, argument ir.OperandID) ir.OperandID {
-	values := make([]float32, ir.Levels)
-	for level := range values {
-		values[level] = b.Operands[argument].Quant.Real(level)
+// table returns the operand that has a function's value for each level of its argument. It emits the nodes that compute
+// that, unless an earlier function has needed them.
+func (q *quantizer) table(b *ir.Builder, id, argument ir.OperandID) ir.OperandID {
+	if b.Scope(id) == ir.Shared {
+		return id
 	}
-	tables := map[ir.OperandID]ir.OperandID{argument: b.Constant(ir.Shape{ir.Levels}, values)}
-	var tableOf func(id ir.OperandID) ir.OperandID
-	tableOf = func(id ir.OperandID) ir.OperandID {
-		if b.Scope(id) == ir.Shared {
-			return id
-		}
-		if _, known := tables[id]; !known {
-			node := q.madeBy[id]
-			in := slices.Clone(node.In)
-			for i := range in {
-				in[i] = tableOf(in[i])
-			}
-			tables[id] = b.Apply(node.Op, in...)
-			b.Operands[tables[id]].Quant = b.Operands[id].Quant
-		}
-		return tables[id]
+	if table, known := q.tables[id]; known {
+		return table
 	}
-	return tableOf(function)
+	params := b.Operands[id].Quant
+	if id == argument {
+		values := make([]float32, ir.Levels)
+		for level := range values {
+			values[level] = params.Real(level)
+		}
+		q.tables[id] = b.Constant(ir.Shape{ir.Levels}, values)
+		return q.tables[id]
+	}
+	node := q.madeBy[id]
+	in := make([]ir.OperandID, len(node.In))
+	for i, input := range node.In {
+		in[i] = q.table(b, input, argument)
+	}
+	table := b.Apply(node.Op, in...)
+	b.Operands[table].Quant = params
+	q.tables[id] = table
+	return table
 }

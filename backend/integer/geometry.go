@@ -70,12 +70,18 @@ func (g *geometry) isPointwise() bool {
 	return isFlat(g.down) && isFlat(g.across)
 }
 
-// maxStagedValues bounds the padded input under one row of outputs. Layers beyond it are left to another backend.
+// maxStagedValues bounds the padded input under the least band. Layers beyond it are left to another backend.
 const maxStagedValues = 1 << 22
 
-// fitsScratch reports whether the input under one row of outputs, in that many channels, is within the bound.
+// fitsScratch reports whether the input under the least band, in that many channels, is within the bound. Where a row
+// is one pixel, a band has a whole tile of them.
 func (g *geometry) fitsScratch(channels int) bool {
-	return float64(g.down.reach(1))*float64(g.across.reach(g.across.out))*float64(channels) <= maxStagedValues
+	const tallestTile = 8
+	rows := 1
+	if g.across.out == 1 {
+		rows = min(g.down.out, tallestTile)
+	}
+	return float64(g.down.reach(rows))*float64(g.across.reach(g.across.out))*float64(channels) <= maxStagedValues
 }
 
 // band is some consecutive output rows of one image of a micro-batch.

@@ -39,6 +39,25 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+// OpParallel plans for large micro-batches, and so splits the ops of all but the smallest cases.
+func TestOpsAgainstTheReference(t *testing.T) {
+	for _, c := range irtest.QuantizedCases() {
+		n := c.Net()
+		if len(n.Weights) > 0 {
+			continue
+		}
+		batch := n.Samples(2)
+		reference := irtest.NewReference(n, c.LossOrDefault(), batch)
+		eachSet(t, func(t *testing.T, be *Backend) {
+			for _, setup := range []conformance.Setup{conformance.Serial(), conformance.OpParallel()} {
+				setup.Backends = []backend.Backend{be}
+				plan := setup.Compile(t, n, c.LossOrDefault(), nil)
+				require.NoError(t, reference.Check(conformance.Run(t, plan, batch)), c.Name)
+			}
+		})
+	}
+}
+
 func TestFloatModelsAreLeftAlone(t *testing.T) {
 	be, err := New("")
 	require.NoError(t, err)

@@ -147,7 +147,7 @@ func quantizedLayerCases() (cases []Case) {
 		return n.Dense(n.Concat(3, features, unrounded), 3)
 	}}, Case{Name: "quantized classifier", Uses: "FullyConnected", Loss: train.CCE, Build: func(n *Net) id {
 		logits := n.rounded(n.storedDense(n.levels(1, 20), int8Rows, 5), 1.0/64, 100)
-		return n.rounded(n.Apply(ir.Softmax{Beta: 1}, logits), 1.0/256, 0)
+		return n.Apply(ir.Softmax{Beta: 1}, logits)
 	}})
 }
 
@@ -184,7 +184,7 @@ func quantizedMovementCases() (cases []Case) {
 		"Pad":      func(n *Net, x id) id { return n.Apply(margins, x) },
 		"Crop":     func(n *Net, x id) id { return n.Apply(ir.Crop(margins), x) },
 		"Concat":   func(n *Net, x id) id { return n.Concat(3, x, n.levels(2, 9, 8, 3), x) },
-		"Resample": func(n *Net, x id) id { return n.Apply(ir.Resize{Height: 18, Width: 11, Nearest: true}, x) },
+		"Resample": func(n *Net, x id) id { return n.Apply(ir.Resize{Height: 18, Width: 11, Nearest: true, HalfPixel: true}, x) },
 		"Gather": func(n *Net, x id) id {
 			return n.Apply(ir.Gather{Axis: 3}, x, n.Constant(ir.Shape{7}, []float32{0, 2, 4, 9, 8, 7, 1}))
 		},

@@ -102,6 +102,9 @@ func apply(op ir.Op, in []array, out ir.Shape) array {
 		return tabulate(out, func(i []int) float64 { return binaries[op](x.at(i...), in[1].at(i...)) })
 	case ir.Clamp:
 		return x.mapped(out, func(x float64) float64 { return min(max(x, float64(op.Min)), float64(op.Max)) })
+	case ir.Quantize:
+		step, low, high := float64(op.Step), float64(op.Bounds.Min), float64(op.Bounds.Max)
+		return x.mapped(out, func(x float64) float64 { return math.Floor(min(max(x, low), high)/step+0.5) * step })
 	case ir.LeakyRelu:
 		return x.mapped(out, func(x float64) float64 { return max(x, 0) + float64(op.Slope)*min(x, 0) })
 	case ir.Softmax:

@@ -63,6 +63,8 @@ func TestInspectAndBench(t *testing.T) {
 		`CONV_2D +2`,
 		`frozen +second`,
 		`trains +head bias`,
+		`predict +cpu +2 Conv2D`,
+		`train +cpu +.*\d`,
 		`51 values train`,
 	} {
 		require.Regexp(t, want, text)

@@ -36,11 +36,12 @@ type inspection struct {
 	Labels     []string       `json:"labels,omitempty"`
 	Threshold  float64        `json:"threshold,omitempty"`
 	// Mean, Std, Columns and Resize are the preprocessing of the first input.
-	Mean    []number `json:"mean,omitempty"`
-	Std     []number `json:"std,omitempty"`
-	Columns []string `json:"columns,omitempty"`
-	Resize  string   `json:"resize,omitempty"`
-	PeakMiB float64  `json:"peak_rss_mib,omitempty"`
+	Mean      []number         `json:"mean,omitempty"`
+	Std       []number         `json:"std,omitempty"`
+	Columns   []string         `json:"columns,omitempty"`
+	Resize    string           `json:"resize,omitempty"`
+	Partition *partitionRecord `json:"partition,omitempty"`
+	PeakMiB   float64          `json:"peak_rss_mib,omitempty"`
 	// Problem says why the model cannot train.
 	Problem string `json:"cannot_train,omitempty"`
 }
@@ -49,7 +50,7 @@ func inspectCommand(out *output) *cobra.Command {
 	var config hone.Config
 	command := &cobra.Command{
 		Use:     "inspect MODEL",
-		Short:   "Show a model's inputs, outputs and ops, what can train, and the memory that takes",
+		Short:   "Show a model's inputs, outputs and ops, what can train, on which backend and in how much memory",
 		Example: "  hone inspect vww.tflite --batch-size 32 --train last:2",
 		Args:    oneModel,
 		RunE:    work(func(_ context.Context, args []string) error { return inspect(out, args[0], config) }),
@@ -87,6 +88,8 @@ func inspect(out *output, path string, config hone.Config) error {
 		found.Threshold = firstOutput.Threshold
 		found.Weights = weightRecords(trainer.Weights())
 		found.Constants = weightRecords(trainer.Constants())
+		partition, _ := trainer.Partition() // Usage has the same error
+		found.Partition = partitionRecordOf(partition)
 		usage, err := trainer.Usage()
 		found.PeakMiB = mebibytes(usage.Peak)
 		conclusion = fmt.Sprintf("%d values train. At batch size %d on %d threads, that takes about %.0f MiB.",
@@ -177,6 +180,7 @@ func (found inspection) text() string {
 	section("Ops", ops)
 	section("Weights", tensorRows(found.Weights))
 	section("Other constants, which train only under --train match:", tensorRows(found.Constants))
+	section("Backends", found.Partition.rows())
 	return text.String()
 }
 
