@@ -69,6 +69,7 @@ func (be *Backend) NewContext(
 	return backend.NewContext(be, data, registry, func(node *backend.Binding) ([]backend.Kernel, error) {
 		hints, _ := node.Prefetch.(prefetchHints)
 		b := &binding{Binding: node, isa: be.isa, tables: tables, passes: passes, filterCached: hints.filterCached}
+		b.trains = len(data.Graph.Weights) > 0
 		for _, id := range hints.upcoming {
 			b.upcoming = append(b.upcoming, registry.Tensor(id))
 		}

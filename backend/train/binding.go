@@ -16,6 +16,8 @@ func floatBytes(floats int) int { return int(dtype.Float32.Bytes(floats)) }
 type binding struct {
 	*backend.Binding
 	isa *simd.ISA
+	// trains says that the plan updates some weights.
+	trains bool
 	// All the nodes of an arena share tables and passes. The time steps of a recurrent layer then use one pass,
 	// which stays in cache.
 	tables indirectionCache

@@ -36,19 +36,24 @@ func (op direct) bind(b *binding) []backend.Kernel {
 	if !op.adjoint && op.isVectorProduct() && b.hasFixedOperands() {
 		return []backend.Kernel{op.vectorProductKernel(b)}
 	}
-	blocks := op.blocking(b.Samples, b.parts(op.work()))
-	plan := b.forwardPass
+	plan, panels := b.forwardPass, op.outPanels
 	sources, results := op.inImages, op.outImages
 	if op.adjoint {
-		plan = b.inputGradPass
+		plan, panels = b.inputGradPass, op.inPanels
 		sources, results = results, sources
 	}
+	parts := b.parts(op.work())
+	mayShareFilter := !b.trains && op.sharesFilterCheaply(b.Samples, parts)
+	if !mayShareFilter && op.splitsPanels(b.Samples, parts, len(panels(op.isa))) {
+		parts = 1 // each takes all the rows, which then fill more tiles in fewer blocks
+	}
+	blocks := op.blocking(b.Samples, parts)
 	pass := plan(op.geometry, blocks)
 	filter, bias := b.In[ir.LayerFilter], b.In[ir.LayerBias]
 	return []backend.Kernel{b.layerKernel(op.work(), func(r *backend.Run) {
 		epilogue := op.forwardEpilogue(b, r)
 		images := r.Count * op.images
-		own, panels := op.ownWork(r, blocks.count(images), pass.panels)
+		own, panels := op.ownWork(r, blocks.count(images), pass.panels, mayShareFilter)
 		x, y := b.In[ir.LayerInput].At(r), b.Out[0].At(r)
 		var queue simd.PrefetchQueue
 		for i := own.from; i < own.to; i++ {
@@ -58,11 +63,22 @@ func (op direct) bind(b *binding) []backend.Kernel {
 	}, filter, bias)}
 }
 
-// ownWork returns the blocks and the panels of a run's partition. It splits the panels where the filter is larger
-// than the images, so that the larger of the two is read once.
-func (g geometry) ownWork(r *backend.Run, blocks int, panels []panel) (span, []panel) {
-	filterHeavy := g.taps()*g.fanIn() > r.Count*g.images*g.outPixels()
-	if blocks < r.Parts || filterHeavy && splitsEvenly(len(panels), r.Parts) {
+// splitsPanels reports whether the filter is larger than the images, and divides evenly. Partitions then take panels,
+// so that the larger of the two is read once.
+func (g geometry) splitsPanels(samples, parts, panels int) bool {
+	return g.taps()*g.fanIn() > samples*g.images*g.outPixels() && splitsEvenly(panels, parts)
+}
+
+// sharesFilterCheaply reports whether each partition can read all of a filter that never changes, from its cache, in
+// less time than it takes to multiply. Its rows of the images then stay on its core from layer to layer.
+func (g geometry) sharesFilterCheaply(samples, parts int) bool {
+	const fewestRows, largestFilter = 12, 512 << 10
+	return samples*g.images*g.outPixels() >= fewestRows*parts && g.sizes().filter <= largestFilter
+}
+
+// ownWork returns the blocks and the panels of a run's partition.
+func (g geometry) ownWork(r *backend.Run, blocks int, panels []panel, mayShareFilter bool) (span, []panel) {
+	if blocks < r.Parts || !mayShareFilter && g.splitsPanels(r.Count, r.Parts, len(panels)) {
 		from, to := r.Range(len(panels))
 		return span{0, blocks}, panels[from:to]
 	}
@@ -128,7 +144,7 @@ func (k *directGradKernel) run(r *backend.Run) {
 		queue  simd.PrefetchQueue
 	)
 	if k.weights == nil {
-		own, panels = k.op.ownWork(r, k.blocks.count(images), k.input.panels)
+		own, panels = k.op.ownWork(r, k.blocks.count(images), k.input.panels, false)
 	} else {
 		own = k.op.weightBlocks(r, k.blocks.count(images))
 		sums = k.op.weightSums(b, r, own.len())

@@ -126,7 +126,9 @@ func TestSlidingWindow(t *testing.T) {
 }
 
 func (b *bench) stretches(taps, pixel int) *Stretches {
-	spacing := Spacing{Taps: taps, Stride: 1, Pixel: pixel, SrcRow: 3 * pixel, FilterRow: taps * pixel, FilterTap: pixel}
+	spacing := Spacing{
+		Taps: taps, Stride: 1, Pixel: pixel, SrcRow: 3 * pixel, FilterRow: taps * pixel, FilterTap: pixel,
+	}
 	corner := 0
 	if b.random.IntN(2) == 0 { // the filter is read from its end
 		spacing.FilterRow, spacing.FilterTap = -spacing.FilterRow, -pixel
