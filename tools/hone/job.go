@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
@@ -105,7 +106,7 @@ func withModel(model *hone.Model, config hone.Config, use func(*hone.Trainer) er
 // withSamples calls use on the job's data, decoded for the trainer, once the trainer has the weights of --weights-in.
 func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(dataset.Dataset) error) error {
 	return j.withData(j.data, j.targets, func(files dataset.Dataset) error {
-		if err := j.checkFlagsSuit(files); err != nil {
+		if err := cmp.Or(j.checkFlagsSuit(files), j.checkTableFlags(files)); err != nil {
 			return err
 		}
 		err := withDecoded(ctx, trainer, files, func(data dataset.Dataset) error {
