@@ -21,8 +21,8 @@ const module = "github.com/hone/hone"
 // import only from the layers before its own. A name may be a pattern of [path.Match].
 var layers = []string{
 	// Utilities.
-	"internal/atomicfile internal/hostmem internal/imagelayout internal/loop internal/machine internal/npz " +
-		"internal/rng internal/seq internal/setting internal/simd exec/internal/pool tflite/schema",
+	"internal/atomicfile internal/colname internal/hostmem internal/imagelayout internal/loop internal/machine " +
+		"internal/npz internal/rng internal/seq internal/setting internal/simd exec/internal/pool tflite/schema",
 	"internal/atomicfile/faulty internal/npz/npztest internal/modeltest internal/checkpoint optimizer " +
 		"dataset/internal/* tflite/internal/flat",
 	// Graphs, and the files and data that they come from.
@@ -31,7 +31,7 @@ var layers = []string{
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",
 	// Compiling and running.
-	"backend/builtin backend/train compiler tflite/nnpackage tflite/tuning tflite/internal/opdoc",
+	"backend/builtin backend/train compiler tflite/carray tflite/nnpackage tflite/tuning tflite/internal/opdoc",
 	"exec",
 	"tensor backend/conformance",
 	// Training.
@@ -62,8 +62,9 @@ var onlyImports = map[string]string{
 	"exec":            "ir ir/train backend compiler exec/internal/pool internal/machine",
 	"optimizer":       "internal/simd",
 	// Files and data know nothing of running a model.
-	"dataset": "dataset/internal/* internal/hostmem internal/imagelayout internal/machine internal/npz internal/simd",
-	"tflite":  "ir tflite/schema tflite/internal/*",
+	"dataset": "dataset/internal/* internal/hostmem internal/imagelayout internal/machine internal/npz internal/simd " +
+		"internal/atomicfile internal/colname internal/setting",
+	"tflite": "ir tflite/schema tflite/internal/*",
 
 	"tflite/internal/model":    "ir internal/seq tflite/schema tflite/internal/flat",
 	"tflite/internal/importer": "ir internal/seq tflite/schema tflite/internal/flat tflite/internal/model",
