@@ -13,7 +13,6 @@ import (
 	"io"
 	"slices"
 
-	"golang.org/x/image/bmp"
 	"golang.org/x/image/webp"
 )
 
@@ -23,22 +22,35 @@ const (
 	maxSide   = 1<<16 - 1
 )
 
+const bufferSize = 32 << 10
+
 // format is an image file format that can be decoded.
 type format struct {
 	name   string
 	magic  string // '?' matches any byte
-	config func(io.Reader) (image.Config, error)
-	decode func(io.Reader) (image.Image, error)
+	config func(*io.SectionReader) (image.Config, error)
+	decode func(*io.SectionReader) (image.Image, error)
 	exif   func(*io.SectionReader) int64 // nil if it has no orientation
 }
 
 // formats is our own list, and not package image's registry, to which the program may have added anything.
 var formats = []format{
-	{"JPEG", "\xff\xd8\xff", jpeg.DecodeConfig, jpeg.Decode, jpegExif},
-	{"PNG", "\x89PNG\r\n\x1a\n", png.DecodeConfig, png.Decode, pngExif},
-	{"WebP", "RIFF????WEBP", webp.DecodeConfig, webp.Decode, webpExif},
-	{"BMP", "BM????\x00\x00\x00\x00", bmp.DecodeConfig, bmp.Decode, nil},
-	{"GIF", "GIF8?a", gif.DecodeConfig, gif.Decode, nil},
+	{"JPEG", "\xff\xd8\xff", buffered(jpeg.DecodeConfig), decodeJPEG, jpegExif},
+	{"PNG", "\x89PNG\r\n\x1a\n", buffered(png.DecodeConfig), buffered(png.Decode), pngExif},
+	{"WebP", "RIFF????WEBP", buffered(webp.DecodeConfig), buffered(webp.Decode), webpExif},
+	{"BMP", "BM????\x00\x00\x00\x00", bmpConfig, decodeBMP, nil},
+	{"GIF", "GIF8?a", buffered(gif.DecodeConfig), buffered(gif.Decode), nil},
+}
+
+// buffered makes a function of a file's content from one that reads it in order.
+func buffered[T any](read func(io.Reader) (T, error)) func(*io.SectionReader) (T, error) {
+	return func(content *io.SectionReader) (T, error) {
+		return read(bufio.NewReaderSize(fromStart(content), int(min(content.Size(), bufferSize))))
+	}
+}
+
+func fromStart(content *io.SectionReader) io.Reader {
+	return io.NewSectionReader(content, 0, content.Size())
 }
 
 // formatOf returns the format that a file starts like, and whether there is one.
@@ -91,7 +103,7 @@ func Open(content *io.SectionReader) (*File, error) {
 		return nil, errors.New("it is not a JPEG, PNG, BMP, WebP or GIF image")
 	}
 	f := &File{format: fileFormat, content: content}
-	f.header, err = f.config(bufio.NewReader(f.reader()))
+	f.header, err = f.config(content)
 	if err != nil {
 		return nil, f.damaged(err)
 	}
@@ -120,11 +132,14 @@ func (f *File) checkSize() error {
 	return nil
 }
 
-func (f *File) reader() *io.SectionReader { return io.NewSectionReader(f.content, 0, f.content.Size()) }
-
 func (f *File) pixels() int64 { return int64(f.header.Width) * int64(f.header.Height) }
 
 func (f *File) damaged(err error) error {
+	if f.name == "JPEG" {
+		if form := f.rareForm(err); form != "" {
+			return fmt.Errorf("it is a JPEG with %s, which is not supported; save it as a baseline JPEG or a PNG", form)
+		}
+	}
 	return fmt.Errorf("cannot decode this %s image: %w", f.name, err)
 }
 
@@ -148,11 +163,7 @@ func (f *File) bytesPerPixel() int64 {
 // Decode fills dst with the image, upright and resized. Without an alpha channel, what is transparent is white.
 // If dst has room for two images, the second is resized without antialiasing.
 func (f *File) Decode(dst []byte, size Size) error {
-	decoded, err := f.decode(bufio.NewReaderSize(f.reader(), 32<<10))
-	if _, malformed := errors.AsType[jpeg.FormatError](err); malformed && f.progressive() {
-		// image/jpeg miscounts the restart intervals of some valid progressive files.
-		err = fmt.Errorf("%w; if it opens elsewhere, save it as a baseline JPEG", err)
-	}
+	decoded, err := f.decode(f.content)
 	if err != nil {
 		return f.damaged(err)
 	}

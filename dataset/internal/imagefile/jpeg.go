@@ -5,15 +5,27 @@ import (
 	"encoding/binary"
 	"errors"
 	"image/color"
+	"image/jpeg"
 	"io"
 	"iter"
+	"strings"
 )
 
 // maxScanned bounds a progressive JPEG's pixels times its scans. A scan can take a few bytes, and visits every pixel.
 const maxScanned = 1 << 33
 
-// scanMarker follows 0xff at the start of a scan.
-const scanMarker = 0xda
+// The markers, each of which follows 0xff.
+const (
+	baselineFrame    = 0xc0
+	extendedFrame    = 0xc1
+	progressiveFrame = 0xc2
+	losslessFrame    = 0xc3
+	tablesMarker     = 0xc4
+	arithmeticFrame  = 0xc9 // sequential; the next is progressive
+	endMarker        = 0xd9
+	scanMarker       = 0xda
+	restartsMarker   = 0xdd
+)
 
 // jpegSegments gives the marker and the offset of the content of each segment before the first scan.
 func jpegSegments(r *io.SectionReader) iter.Seq2[byte, int64] {
@@ -39,19 +51,44 @@ func jpegSegments(r *io.SectionReader) iter.Seq2[byte, int64] {
 
 // progressive reports whether a JPEG's segments lead to anything but a sequential frame.
 func (f *File) progressive() bool {
-	const baseline, extended = 0xc0, 0xc1
 	for marker := range jpegSegments(f.content) {
-		if marker == baseline || marker == extended {
+		if marker == baselineFrame || marker == extendedFrame {
 			return false
 		}
 	}
 	return true
 }
 
+// rareForm names the feature of a valid JPEG that has made image/jpeg fail, or returns "".
+func (f *File) rareForm(err error) string {
+	feature, unsupported := errors.AsType[jpeg.UnsupportedError](err)
+	_, malformed := errors.AsType[jpeg.FormatError](err)
+	if !unsupported && !malformed {
+		return ""
+	}
+	has := map[byte]bool{}
+	for w := newMarkerWalk(f.content); w.next() && w.marker != endMarker; {
+		has[w.marker] = true
+	}
+	switch {
+	case has[arithmeticFrame] || has[arithmeticFrame+1]:
+		return "arithmetic coding"
+	case has[losslessFrame]:
+		return "lossless coding"
+	case strings.Contains(string(feature), "subsampling"):
+		return "unusual chroma subsampling"
+	case feature == "precision":
+		return "more than 8 bits a value"
+	case has[progressiveFrame] && has[restartsMarker]: // image/jpeg miscounts their intervals
+		return "both progressive scans and restart markers"
+	}
+	return ""
+}
+
 // countScans returns an upper bound on a JPEG's scans: metadata may hold their marker by chance. It stops at a
 // failure to read, which decoding will report.
 func (f *File) countScans() int64 {
-	r := bufio.NewReader(f.reader())
+	r := bufio.NewReader(fromStart(f.content))
 	var count int64
 	for {
 		_, err := r.ReadSlice(0xff)
@@ -87,9 +124,8 @@ func (f *File) jpegBytes() int64 {
 
 // chromaCell is the number of a colour JPEG's pixels that share one Cb and Cr, or 1 if that is in doubt.
 func (f *File) chromaCell() int64 {
-	const firstFrame, lastFrame = 0xc0, 0xc2
 	for marker, offset := range jpegSegments(f.content) {
-		if marker < firstFrame || marker > lastFrame {
+		if marker < baselineFrame || marker > progressiveFrame {
 			continue
 		}
 		// After 6 bytes, each component has an ID, its sampling factors across and down, and a table's number.

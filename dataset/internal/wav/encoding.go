@@ -1,6 +1,11 @@
 package wav
 
-import "math"
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+)
 
 // encoding is how a value is stored: a format tag, and a size in bytes.
 type encoding struct {
@@ -19,6 +24,18 @@ const (
 	extensible = 0xfffe
 )
 
+// compressions names the tags of the usual encodings that have no decoder.
+var compressions = map[uint16]string{2: "Microsoft ADPCM", 0x11: "IMA ADPCM", 0x31: "GSM", 0x50: "MPEG", 0x55: "MP3"}
+
+// unsupported is the error for an encoding that has no decoder.
+func unsupported(tag uint16, bits int) error {
+	name := fmt.Sprintf("format %#x, %d bits", tag, bits)
+	if compression, known := compressions[tag]; known {
+		name = compression + ": " + name
+	}
+	return fmt.Errorf("its encoding (%s) is not supported; convert it to PCM, as with: %s", name, conversion)
+}
+
 // decoders scale the first value of their bytes to run from -1 to 1.
 var decoders = map[encoding]func([]byte) float32{
 	{pcm, 1}:   func(b []byte) float32 { return (float32(b[0]) - 128) / (1 << 7) },
@@ -29,6 +46,32 @@ var decoders = map[encoding]func([]byte) float32{
 	{float, 8}: func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) },
 	{aLaw, 1}:  decodeALaw,
 	{muLaw, 1}: decodeMuLaw,
+}
+
+// paddedDecoder returns the decoder for 24 bits in each 4 bytes. arecord fills the low three, and other recorders the
+// high three, under the same header. Only the values show which: in the second case every low byte is zero, and the
+// high byte is more than a sign.
+func paddedDecoder(data *io.SectionReader) (func([]byte) float32, error) {
+	inLowBytes, inHighBytes := decoders[encoding{pcm, 3}], decoders[encoding{pcm, 4}]
+	buffer := make([]byte, 32<<10)
+	size := data.Size() &^ 3
+	for offset := int64(0); offset < size; offset += int64(len(buffer)) {
+		block := buffer[:min(size-offset, int64(len(buffer)))]
+		if _, err := data.ReadAt(block, offset); err != nil {
+			return nil, err
+		}
+		usesHighByte := false
+		for value := range slices.Chunk(block, 4) {
+			if value[0] != 0 {
+				return inLowBytes, nil
+			}
+			usesHighByte = usesHighByte || value[3] != 0 && value[3] != 0xff
+		}
+		if usesHighByte {
+			return inHighBytes, nil
+		}
+	}
+	return inLowBytes, nil
 }
 
 // decodeALaw decodes G.711's A-law: a sign, 3 bits of exponent and 4 of fraction, with every other bit inverted.
