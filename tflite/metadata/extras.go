@@ -16,6 +16,7 @@ const extrasName, extrasIdentifier = "HONE_TENSORS", "HON1"
 const (
 	extrasInputs, extrasOutputs                                                     = 0, 1
 	inputColumns, inputResize, inputScalesArrays, inputChannelMean, inputChannelStd = 0, 1, 2, 3, 4
+	inputLabelColumn, inputFrontend                                                 = 5, 6
 	columnName                                                                      = 0
 	outputMultiLabel                                                                = 0
 )
@@ -31,6 +32,8 @@ var (
 		inputScalesArrays: schema.Byte.Named("scales_arrays"),
 		inputChannelMean:  schema.Floats.Named("channel_mean"),
 		inputChannelStd:   schema.Floats.Named("channel_std"),
+		inputLabelColumn:  schema.Text.Named("label_column"),
+		inputFrontend:     schema.Text.Named("frontend"),
 	}}
 	outputLayout = schema.NewLayout("Output", schema.Byte.Named("multi_label"))
 )
@@ -61,6 +64,8 @@ func (d *document) readExtras(info Info) error {
 		for _, column := range table.Nodes(inputColumns) {
 			in.Columns = append(in.Columns, column.Text(columnName))
 		}
+		in.LabelColumn = table.Text(inputLabelColumn)
+		in.Frontend = table.Text(inputFrontend)
 		in.Resize = table.Text(inputResize)
 		in.ScalesArrays = table.Int(inputScalesArrays) != 0
 		in.ChannelMean = flat.Values[float32](table, inputChannelMean)
@@ -75,7 +80,8 @@ func (d *document) readExtras(info Info) error {
 func (w *writer) setInputExtras(i int, old, in Input) error {
 	sameScaling := in.ScalesArrays == old.ScalesArrays &&
 		identical(in.ChannelMean, old.ChannelMean) && identical(in.ChannelStd, old.ChannelStd)
-	if sameScaling && slices.Equal(in.Columns, old.Columns) && in.Resize == old.Resize {
+	sameColumns := slices.Equal(in.Columns, old.Columns) && in.LabelColumn == old.LabelColumn
+	if sameScaling && sameColumns && in.Resize == old.Resize && in.Frontend == old.Frontend {
 		return nil
 	}
 	if !slices.Contains(resizeModes, in.Resize) {
@@ -88,6 +94,8 @@ func (w *writer) setInputExtras(i int, old, in Input) error {
 			table.Append(inputColumns).SetText(columnName, name)
 		}
 		table.SetText(inputResize, in.Resize)
+		setOptionalText(table, inputLabelColumn, in.LabelColumn)
+		setOptionalText(table, inputFrontend, in.Frontend)
 		setFlag(table, inputScalesArrays, in.ScalesArrays)
 		flat.SetValues(table, inputChannelMean, in.ChannelMean...)
 		flat.SetValues(table, inputChannelStd, in.ChannelStd...)
@@ -125,6 +133,13 @@ func ensureAt(parent *flat.Node, slot, index int) *flat.Node {
 		parent.Append(slot)
 	}
 	return parent.Nodes(slot)[index]
+}
+
+func setOptionalText(table *flat.Node, slot int, text string) {
+	table.Remove(slot)
+	if text != "" {
+		table.SetText(slot, text)
+	}
 }
 
 func setFlag(table *flat.Node, slot int, value bool) {

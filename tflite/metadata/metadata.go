@@ -41,6 +41,10 @@ type Input struct {
 
 	// Columns names the columns of a table, in the order in which the input takes them.
 	Columns []string
+	// LabelColumn is the name or the number of the column that held a table's targets, or "".
+	LabelColumn string
+	// Frontend names the front end that makes the input's features from sound, with its settings, or is "".
+	Frontend string
 	// Resize is how a photo gets the input's size: "stretch", "crop", "letterbox", or "" if that is not stated.
 	Resize string
 	// ScalesArrays says that Mean and Std apply to arrays and tables too, whatever the type of their values.

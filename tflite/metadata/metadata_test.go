@@ -22,7 +22,8 @@ func bare(t testing.TB) []byte {
 
 func full() Info {
 	return Info{
-		Inputs: []Input{{Kind: Image, Mean: []float32{1, 2, 3}, Std: []float32{4, 5, 6}, Resize: "letterbox"},
+		Inputs: []Input{{Kind: Image, Mean: []float32{1, 2, 3}, Std: []float32{4, 5, 6}, Resize: "letterbox",
+			LabelColumn: "sign", Frontend: "arm:step=10"},
 			{Kind: Audio, SampleRate: 8000, Channels: 2}},
 		Outputs: []Output{{Labels: []string{"\uFEFFa", "", " größe\t", "猫\u2028", "<b>\x00"}},
 			{Labels: []string{"x"}, Threshold: 0.25, MultiLabel: true}},

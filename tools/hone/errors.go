@@ -11,6 +11,7 @@ import (
 // flagOf has the flag for each setting that the library's errors name.
 var flagOf = map[string]string{
 	"Config.Classes":      "--classes",
+	"Config.Frontend":     "--frontend",
 	"Config.Head":         "--head",
 	"Config.InputRange":   "--input-range",
 	"Config.Labels":       "--labels",
@@ -20,7 +21,12 @@ var flagOf = map[string]string{
 	"Config.Resize":       "--resize",
 	"Config.SampleRate":   "--sample-rate",
 	"Config.Std":          "--std",
+	"dataset.Columns":     "--columns",
+	"dataset.Decimal":     "--decimal",
 	"dataset.LabelColumn": "--label-column",
+	"dataset.Separator":   "--separator",
+	"dataset.SkipBad":     "--skip-bad",
+	"dataset.WindowStep":  "--window-step",
 }
 
 // withFlags returns an error's message, with a flag in the place of each setting that it names.

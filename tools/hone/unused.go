@@ -68,15 +68,6 @@ func (j *job) checkFlagsSuit(data dataset.Dataset) error {
 		return fmt.Errorf("%w: --resize is for image files, and %s has none", hone.ErrConfig, j.data)
 	case j.config.SampleRate != 0 && !holds(dataset.Audio):
 		return fmt.Errorf("%w: --sample-rate is for WAV files, and %s has none", hone.ErrConfig, j.data)
-	case j.labelColumn != "" && !isTable(data) && !isTable(j.config.Validation):
-		return fmt.Errorf("%w: --label-column is for a table, and %s is not one", hone.ErrConfig, j.data)
 	}
 	return nil
-}
-
-// isTable reports whether opened data is a CSV or TSV file: only that names its samples and needs no decoding.
-func isTable(data dataset.Dataset) bool {
-	_, named := data.(dataset.Named)
-	_, media := data.(dataset.Media)
-	return named && !media
 }
