@@ -27,7 +27,7 @@ var layers = []string{
 		"dataset/internal/* tflite/internal/flat",
 	// Graphs, and the files and data that they come from.
 	"ir dataset tflite/internal/edit",
-	"ir/rewrite tflite/internal/model tflite/metadata",
+	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend",
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",
 	// Compiling and running.
