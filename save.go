@@ -12,8 +12,8 @@ type Format string
 
 // The formats.
 const (
-	// AutoFormat follows a path that ends in .tflite or .circle. It is Package for one that ends in a separator or
-	// names a package. Any other path gets what the model was opened from.
+	// AutoFormat follows a path that ends in .tflite or .circle. It is CSource for .h, .c, .cc, .cpp and the like, and
+	// Package for a path that ends in a separator or names a package. Any other gets the model's own format.
 	AutoFormat Format = "auto"
 	TFLite            = Format(tflite.TFLite)
 	Circle            = Format(tflite.Circle)
@@ -21,6 +21,9 @@ const (
 	CirclePlus Format = "circle+"
 	// Package is onert's nnpackage, a folder. One that the model came from is copied with all its files.
 	Package Format = "nnpackage"
+	// CSource is a C array of the model's bytes, for a microcontroller's project. A file that holds a model already
+	// keeps its names and its other text. A new model.h defines g_model and g_model_len.
+	CSource Format = "c"
 )
 
 // Bytes returns the model's file with the current weights. All that training did not change is kept, so an
@@ -93,12 +96,14 @@ func (t *Trainer) destination(path string, format Format) (modelfile.Destination
 	file := t.network.Model.File()
 	switch format {
 	case AutoFormat:
-		return file.DestinationFor(path), nil
+		return file.DestinationFor(path)
 	case TFLite, Circle:
 		return modelfile.Destination{Path: path, Format: tflite.Format(format)}, nil
 	case CirclePlus:
 		training, err := t.circleSettings()
 		return modelfile.Destination{Path: path, Format: tflite.Circle, Training: training}, err
+	case CSource:
+		return file.AsCSource(path)
 	case Package:
 		return file.AsPackage(path), nil
 	}

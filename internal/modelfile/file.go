@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/tflite"
 	"github.com/hone/hone/tflite/nnpackage"
 )
@@ -18,9 +17,20 @@ type File struct {
 	Data   []byte
 	// Package is the nnpackage that the file came from, or nil.
 	Package *nnpackage.Package
+	// LabelFile is the list of classes beside the file, if there is one.
+	LabelFile LabelFile
+
+	source *cSource // nil unless it came from one
 }
 
-// Open reads a .tflite or .circle file, or the first model of an nnpackage folder.
+// LabelFile is a text file that names a model's classes. Err says why it has no Names.
+type LabelFile struct {
+	Path  string
+	Names []string
+	Err   error
+}
+
+// Open reads a .tflite or .circle file, C source that holds one, or the first model of an nnpackage folder.
 func Open(path string) (*File, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return openPackage(path)
@@ -42,19 +52,15 @@ func openPackage(path string) (*File, error) {
 }
 
 func openFile(path string) (*File, error) {
-	handle, err := os.Open(path)
+	data, source, err := readModel(path)
 	if err != nil {
 		return nil, err
-	}
-	defer handle.Close()
-	data, err := tflite.Read(handle, machine.AvailableMemory())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	file, err := Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	file.source = source
 	return file, nil
 }
 

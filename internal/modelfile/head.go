@@ -86,7 +86,7 @@ func (m *Model) ReplaceHead(from *File, rows []int) error {
 	if err != nil {
 		return err
 	}
-	file.Package = m.file.Package
+	file.Package, file.source = m.file.Package, m.file.source
 	if err := m.load(file); err != nil {
 		return err
 	}

@@ -41,7 +41,11 @@ func TestAPathChoosesTheDestination(t *testing.T) {
 	dir := t.TempDir()
 	for name, want := range map[string]tflite.Format{"a.CIRCLE": tflite.Circle, "a.bin": tflite.TFLite} {
 		path := filepath.Join(dir, name)
-		require.Equal(t, modelfile.Destination{Path: path, Format: want}, file.DestinationFor(path))
+		destination, err := file.DestinationFor(path)
+		require.NoError(t, err)
+		require.Equal(t, modelfile.Destination{Path: path, Format: want}, destination)
 	}
-	require.NotNil(t, file.DestinationFor(dir+string(os.PathSeparator)).Package)
+	destination, err := file.DestinationFor(dir + string(os.PathSeparator))
+	require.NoError(t, err)
+	require.NotNil(t, destination.Package)
 }

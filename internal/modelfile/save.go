@@ -7,6 +7,7 @@ import (
 
 	"github.com/hone/hone/internal/atomicfile"
 	"github.com/hone/hone/tflite"
+	"github.com/hone/hone/tflite/carray"
 	"github.com/hone/hone/tflite/nnpackage"
 )
 
@@ -24,6 +25,8 @@ type Destination struct {
 	Training *tflite.Training
 	// Package, if not nil, makes Path the folder of an nnpackage.
 	Package *nnpackage.Package
+
+	frame *carray.Frame // if not nil, it makes the file C source
 }
 
 // AsPackage returns the destination for an nnpackage at path. One that the file came from is copied whole.
@@ -36,15 +39,17 @@ func (f *File) AsPackage(path string) Destination {
 }
 
 // DestinationFor works the format out from a path: by its extension, by its naming a folder, or else as the file's.
-func (f *File) DestinationFor(path string) Destination {
+func (f *File) DestinationFor(path string) (Destination, error) {
 	extension := tflite.Format(strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")))
 	switch {
 	case extension == tflite.TFLite || extension == tflite.Circle:
-		return Destination{Path: path, Format: extension}
+		return Destination{Path: path, Format: extension}, nil
+	case carray.Names(path):
+		return f.AsCSource(path)
 	case f.meansPackage(path):
-		return f.AsPackage(path)
+		return f.AsPackage(path), nil
 	}
-	return Destination{Path: path, Format: f.Parsed.Summary().Format}
+	return Destination{Path: path, Format: f.Parsed.Summary().Format}, nil
 }
 
 func (f *File) meansPackage(path string) bool {
@@ -82,6 +87,9 @@ func (d Destination) Check(f *File) error {
 func (d Destination) Write(data []byte) error {
 	if d.Package != nil {
 		return d.Package.Write(d.Path, data)
+	}
+	if d.frame != nil {
+		data = d.frame.Fill(data)
 	}
 	return atomicfile.Write(d.Path, data)
 }

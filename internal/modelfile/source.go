@@ -1,22 +1,30 @@
 package modelfile
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/hone/hone/tflite"
+	"github.com/hone/hone/tflite/carray"
 	"github.com/hone/hone/tflite/nnpackage"
 )
 
-// IsAt reports whether a path holds this very file, or is an nnpackage whose model it is.
+// IsAt reports whether a path holds this very file, or is C source or an nnpackage whose model it is.
 func (f *File) IsAt(path string) bool {
 	if folder, err := nnpackage.Open(path); err == nil {
 		path = filepath.Join(path, folder.Model)
 	}
 	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(f.Data)) {
+	switch {
+	case err != nil || !info.Mode().IsRegular():
+		return false
+	case carray.Names(path):
+		data, _, err := readModel(path)
+		return err == nil && bytes.Equal(data, f.Data)
+	case info.Size() != int64(len(f.Data)):
 		return false
 	}
 	stored, err := os.Open(path)
