@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 
+	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tensor"
@@ -18,11 +19,24 @@ import (
 // Model is an opened model file. Nothing changes it, so any number of trainers and goroutines may share one.
 type Model struct{ file *modelfile.File }
 
-// Open reads a .tflite or .circle file, or the first model of an nnpackage folder. It accepts one with ops that hone
-// lacks: they are an error only where they are needed.
-func Open(path string) (*Model, error) { return modelOf(modelfile.Open(path)) }
+// Open reads a .tflite or .circle file, a C array of one in a file such as model.h, or the first model of an nnpackage
+// folder. It accepts one with ops that hone lacks: they are an error only where they are needed.
+//
+// If the model carries no labels, a list that lies beside it names and orders its classes, for data that has some of
+// those names. See [dataset.LabelsBeside].
+func Open(path string) (*Model, error) {
+	file, err := modelfile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if list := dataset.LabelsBeside(path); list != "" {
+		names, err := dataset.ReadLabels(list)
+		file.LabelFile = modelfile.LabelFile{Path: list, Names: names, Err: err}
+	}
+	return &Model{file: file}, nil
+}
 
-// OpenBytes is [Open] for a file's content, which it copies.
+// OpenBytes is [Open] for a .tflite or .circle file's content, which it copies.
 func OpenBytes(data []byte) (*Model, error) { return modelOf(modelfile.Parse(bytes.Clone(data))) }
 
 // NewModel makes a model of a graph, such as that of [tensor.Context.Trace]. Its weights are the graph's parameters.

@@ -16,34 +16,57 @@ import (
 const maxLabelBytes = 16 << 20
 
 // ReadLabels reads a text file that has a class's name on each line. Blank lines do not count. If every line
-// starts with its own number from 0, and a space, the numbers are left out. So is a heading, such as "label" or
+// starts with its own number from 0, and a space or a tab, the numbers are left out. So is a heading, such as "label" or
 // "Class names:". A file named .csv is a table of one column.
 func ReadLabels(path string) ([]string, error) {
+	list, err := readLabelList(path)
+	return list.names, err
+}
+
+// labelList is a file of class names, and its form.
+type labelList struct {
+	names []string
+	// above has the lines before the first name.
+	above []string
+	// gap is what follows each line's number. It is empty if the lines have none.
+	gap     string
+	lineEnd string
+}
+
+func readLabelList(path string) (labelList, error) {
 	text, err := readLabelText(path)
 	if err != nil {
-		return nil, err
+		return labelList{}, err
 	}
 	isTable := extension(path) == ".csv"
 	var names []string
+	var places []int // of the names among the lines
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
-	for _, line := range withoutTitle(lines) {
+	for place := len(lines) - len(withoutTitle(lines)); place < len(lines); place++ {
+		line := lines[place]
 		if isTable {
 			line, err = onlyCell(line)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", path, err)
+				return labelList{}, fmt.Errorf("%s: %w", path, err)
 			}
 		}
 		if name := strings.TrimSpace(line); name != "" {
 			names = append(names, name)
+			places = append(places, place)
 		}
 	}
 	if len(names) > 0 && isHeading(names[0], names[1:]) {
-		names = names[1:]
+		names, places = names[1:], places[1:]
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("%s lists no names", path)
+		return labelList{}, fmt.Errorf("%s lists no names", path)
 	}
-	return slices.Clip(withoutNumbering(names)), nil
+	list := labelList{names: slices.Clip(withoutNumbering(names)), above: lines[:places[0]], lineEnd: "\n"}
+	list.gap = strings.TrimPrefix(strings.TrimSuffix(names[0], list.names[0]), "0")
+	if strings.Contains(text, "\r\n") {
+		list.lineEnd = "\r\n"
+	}
+	return list, nil
 }
 
 // readLabelText returns the text of a file in UTF-8, or in the encoding that its byte order mark names.
@@ -116,8 +139,8 @@ func isHeading(first string, others []string) bool {
 func withoutNumbering(names []string) []string {
 	bare := make([]string, len(names))
 	for i, name := range names {
-		rest, numbered := strings.CutPrefix(name, strconv.Itoa(i)+" ")
-		if !numbered {
+		rest, numbered := strings.CutPrefix(name, strconv.Itoa(i))
+		if !numbered || strings.IndexAny(rest, " \t") != 0 {
 			return names
 		}
 		bare[i] = strings.TrimSpace(rest)

@@ -16,6 +16,7 @@ func exportCommand(out *output) *cobra.Command {
 		Use:   "export MODEL --out FILE",
 		Short: "Write a model or its weights without training: convert it, or give it weights or metadata",
 		Example: `  hone export kws.tflite --out kws.circle
+  hone export kws.tflite --out model.h --labels-out labels.txt
   hone export mobilenet.tflite --input-range -1:1 --labels names.txt --out described.tflite
   hone export kws.tflite --classes words.txt --weights-out start.npz
   hone export kws.tflite --classes words.txt --weights-in last.npz --out tuned.tflite`,
@@ -24,6 +25,7 @@ func exportCommand(out *output) *cobra.Command {
 			if j.changesHead() && j.classes == "" {
 				return fmt.Errorf("%w: with no data, --head %s needs --classes", hone.ErrConfig, j.config.Head)
 			}
+			files.labels.given = j.labels
 			return j.withTrainer(args[0], func(trainer *hone.Trainer) error {
 				if err := files.check(trainer, args[0], j.weightsIn, j.dataFiles()); err != nil {
 					return err
@@ -36,7 +38,11 @@ func exportCommand(out *output) *cobra.Command {
 				if err := files.save(trainer); err != nil {
 					return err
 				}
-				out.result(map[string]string{"out": files.model, "weights_out": files.weights}, "saved "+files.saved())
+				record := map[string]string{"out": files.model, "weights_out": files.weights}
+				if files.labels.out != "" {
+					record["labels_out"] = files.labels.out
+				}
+				out.result(record, "saved "+files.saved())
 				return nil
 			})
 		}),

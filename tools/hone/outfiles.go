@@ -16,17 +16,26 @@ import (
 )
 
 // outFiles holds the paths of the files that a command writes. Any may be empty.
-type outFiles struct{ model, weights, report string }
+type outFiles struct {
+	model, weights, report string
+	labels                 labelFiles
+}
 
 func (f *outFiles) flags(command *cobra.Command) {
 	flags := command.Flags()
-	pathFlag(flags, &f.model, "out", "`FILE` to write the model to: .tflite, .circle, or a folder/ for an nnpackage")
+	pathFlag(flags, &f.model, "out",
+		"`FILE` to write the model to: .tflite, .circle, .h or .cc for a C array, or a folder/ for an nnpackage")
 	pathFlag(flags, &f.weights, "weights-out", "write the weights that train to an .npz `FILE`")
-	command.MarkFlagsOneRequired("out", "weights-out")
+	pathFlag(flags, &f.labels.out, "labels-out", "write the model's classes to a text `FILE`, in the form of --labels")
+	needed := []string{"out", "weights-out"}
+	if command.Name() == "export" {
+		needed = append(needed, "labels-out")
+	}
+	command.MarkFlagsOneRequired(needed...)
 }
 
 // check finds out, before the work, whether the files can be written. Only the model may replace the model that was
-// read, only the weights may replace the weights that were read, and nothing may replace the data or a checkpoint.
+// read, and likewise the weights and the labels. Nothing may replace the data or a checkpoint.
 func (f *outFiles) check(trainer *hone.Trainer, modelIn, weightsIn string, dataFiles []string) error {
 	if err := checkNoOverwrite([]string{f.model, f.weights, f.report}, dataFiles...); err != nil {
 		return err
@@ -34,15 +43,19 @@ func (f *outFiles) check(trainer *hone.Trainer, modelIn, weightsIn string, dataF
 	if err := checkNoOverwrite([]string{f.weights, f.report}, modelIn); err != nil {
 		return err
 	}
+	if err := f.checkLabels(trainer, append([]string{modelIn, weightsIn}, dataFiles...)); err != nil {
+		return err
+	}
+	f.labels.findOld(trainer, modelIn, f.model)
 	if err := checkNoOverwrite([]string{f.model, f.report}, weightsIn); err != nil {
 		return err
 	}
-	for _, path := range []string{f.model, f.weights, f.report} {
+	for _, path := range []string{f.model, f.weights, f.report, f.labels.out} {
 		if isCheckpoint(path, trainer.Config().Checkpoint) {
 			return fmt.Errorf("writing %s would overwrite a file of the checkpoints", path)
 		}
 	}
-	for _, path := range []string{f.weights, f.report} {
+	for _, path := range []string{f.weights, f.report, f.labels.out} {
 		if path == "" {
 			continue
 		}
@@ -53,6 +66,20 @@ func (f *outFiles) check(trainer *hone.Trainer, modelIn, weightsIn string, dataF
 	return f.checkModel(trainer)
 }
 
+// checkLabels is the part of check for --labels-out. read has the paths of all that the command reads.
+func (f *outFiles) checkLabels(trainer *hone.Trainer, read []string) error {
+	if f.labels.out == "" {
+		return nil
+	}
+	if task := trainer.Config().Task; task == hone.Regress || task == hone.Anomaly {
+		return fmt.Errorf("%w: --labels-out is for classes, and the task %s has none", hone.ErrConfig, task)
+	}
+	if given := slices.Index(read, f.labels.given); given >= 0 {
+		read = slices.Delete(read, given, given+1)
+	}
+	return checkNoOverwrite([]string{f.labels.out}, append(read, f.model, f.weights, f.report)...)
+}
+
 func (f *outFiles) checkModel(trainer *hone.Trainer) error {
 	if f.model == "" {
 		return nil
@@ -60,13 +87,16 @@ func (f *outFiles) checkModel(trainer *hone.Trainer) error {
 	return trainer.CheckSave(f.model, hone.AutoFormat)
 }
 
-// save writes the weights and then the model. The model goes last, so that no failure follows once it has replaced
-// its source.
+// save writes the weights, the labels and the model. The model goes last, so that no failure follows once it has
+// replaced its source.
 func (f *outFiles) save(trainer *hone.Trainer) error {
 	if f.weights != "" {
 		if err := trainer.ExportWeights(f.weights); err != nil {
 			return err
 		}
+	}
+	if err := f.labels.save(trainer); err != nil {
+		return err
 	}
 	if f.model == "" {
 		return nil
@@ -76,8 +106,8 @@ func (f *outFiles) save(trainer *hone.Trainer) error {
 
 // saved names the files that save writes, for a message.
 func (f *outFiles) saved() string {
-	paths := slices.DeleteFunc([]string{f.model, f.weights}, func(path string) bool { return path == "" })
-	return strings.Join(paths, " and ")
+	paths := []string{f.model, f.weights, f.labels.out}
+	return strings.Join(slices.DeleteFunc(paths, func(path string) bool { return path == "" }), " and ")
 }
 
 // checkNoOverwrite makes sure that no written file would replace another, or one of the files or folders that are read.

@@ -107,12 +107,12 @@ func (b bitFields) decode(content *io.SectionReader) (image.Image, error) {
 	return decoded, nil
 }
 
-// level scales one field of a pixel to a byte. An absent field is full.
+// level scales one field of a pixel to a byte, rounding down as Pillow does. An absent field is full.
 func level(pixel, mask uint32) byte {
 	if mask == 0 {
 		return 255
 	}
 	shift := bits.TrailingZeros32(mask)
 	value, highest := uint64(pixel&mask>>shift), uint64(mask>>shift)
-	return byte((255*value + highest/2) / highest)
+	return byte(255 * value / highest)
 }

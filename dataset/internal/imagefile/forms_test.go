@@ -133,7 +133,7 @@ func TestBMPsOfBitFields(t *testing.T) {
 	}
 	grey, err := pixelsOf(bitmap(40, 1, 16, 3, rgb565, 0x8410))
 	require.NoError(t, err)
-	require.Equal(t, []byte{132, 130, 132}, grey)
+	require.Equal(t, []byte{131, 129, 131}, grey)
 
 	_, err = pixelsOf(bitmap(40, 1, 8, 1, nil, 0))
 	require.ErrorContains(t, err, "it is compressed")

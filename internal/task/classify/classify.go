@@ -87,6 +87,7 @@ func (t *Task) Loss(v *modelfile.Variant, output int) train.Loss {
 func (t *Task) Bind(binding *feed.Binding) error {
 	v := binding.Variant
 	for output, field := range binding.Open {
+		t.adoptLabelFile(field.Classes)
 		var err error
 		switch {
 		case t.options.Kind == MultiLabel && v.EndsInSoftmax(output):

@@ -12,7 +12,6 @@ import (
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/ir"
-	"github.com/hone/hone/ir/train"
 )
 
 var errLabelledAnomalies = setting.Errorf("the model detects anomalies, and has no classes: "+
@@ -58,7 +57,7 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 		if changeAsked {
 			return err
 		}
-		return nil
+		return t.checkClassesHaveOutput(data.Fields())
 	}
 	if t.options.Classes != nil || t.options.Choice.TargetShape != nil {
 		return nil
@@ -76,11 +75,14 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 	speaksOfClasses := field.Integer || v.Final[0].Activation != nil || t.options.Kind != AnyKind
 	mayBeRegression := logits.Size() == 1 || !speaksOfClasses
 	mayNeedNewHead := choice != Keep && onePerSample && !mayBeRegression
+	if onePerSample && (field.Classes != nil || changeAsked || mayNeedNewHead) {
+		if err := t.checkClassifier(); err != nil {
+			return err
+		}
+	}
 	switch {
-	case field.Classes != nil && t.isMultiLabel(0):
-		return t.adaptToNames(allLabels(field.Classes, t.oldHead()))
 	case field.Classes != nil:
-		return t.adaptToNames(field.Classes)
+		return t.adaptToNamedField(field)
 	case t.options.Positive != "" && !changeAsked: // 1 stands for that class
 		return t.adaptToNames([]string{t.options.Positive})
 	case vectors && choice == Replace:
@@ -95,6 +97,18 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 	return nil
 }
 
+// adaptToNamedField adapts the head to a field whose classes have names.
+func (t *Task) adaptToNamedField(field *feed.Field) error {
+	if err := cmp.Or(t.checkNoThreshold(), t.checkNoAutoencoder()); err != nil {
+		return err
+	}
+	t.adoptLabelFile(field.Classes)
+	if t.isMultiLabel(0) {
+		return t.adaptToNames(allLabels(field.Classes, t.oldHead()))
+	}
+	return t.adaptToNames(field.Classes)
+}
+
 // adaptToNumbers adapts the head to a field of class indices.
 func (t *Task) adaptToNumbers(data dataset.Dataset, field *feed.Field) error {
 	choice := t.headChoice()
@@ -105,9 +119,8 @@ func (t *Task) adaptToNumbers(data dataset.Dataset, field *feed.Field) error {
 	if err != nil {
 		return err
 	}
-	if choice == Auto && t.looksLikeAutoencoder() && len(counts) <= 2 {
-		return setting.Errorf("the model looks like an autoencoder, which learns from normal samples without labels: "+
-			"remove them, or make a classifier of it with %v or keep", headSetting(Replace))
+	if err := t.checkNoAutoencoder(); err != nil && len(counts) <= 2 {
+		return err
 	}
 	if choice != Extend || t.oldHead().byNumeral() == nil {
 		return t.adaptToCounts(counts)
@@ -135,17 +148,6 @@ func (t *Task) checkNoThreshold() error {
 		return errLabelledAnomalies
 	}
 	return nil
-}
-
-// looksLikeAutoencoder reports whether labels of 0 and 1 would more likely mean "normal" and "anomalous", than two
-// classes of a head that has one for each of the model's inputs.
-func (t *Task) looksLikeAutoencoder() bool {
-	const minInputs = 8 // a classifier may well have as few classes as inputs
-	v, head := t.network.Model.Base(), t.oldHead()
-	_, reconstructs := v.Reconstruction()
-	builtInLoss := t.options.Choice.Loss != "" && t.options.Choice.Loss != train.Custom
-	speaksOfClasses := builtInLoss || v.Final[0].Activation != nil || head.labels != nil
-	return reconstructs && !speaksOfClasses && head.count >= minInputs
 }
 
 // countClasses returns how often each class index occurs in a field.
@@ -181,7 +183,7 @@ func (t *Task) adaptToNames(names []string) error {
 	if t.options.Positive != "" {
 		return setting.Invalidf("a positive class is for a head that is one sigmoid")
 	}
-	plan, err := t.oldHead().planForNames(t.headChoice(), names)
+	plan, err := t.oldHead().planForNames(t.headChoice(), t.inListedOrder(names))
 	if err != nil {
 		return err
 	}
@@ -212,6 +214,11 @@ func (t *Task) changeHead(plan headPlan, names []string) error {
 	model, old := t.network.Model, t.oldHead()
 	if plan.choice == Extend && !model.HasHead() {
 		return errors.New("the head cannot be extended, as no dense layer or 1x1 convolution gives the model's classes")
+	}
+	if plan.rows != nil && !model.HasHead() {
+		if err := t.checkClassifier(); err != nil {
+			return err
+		}
 	}
 	if plan.rows != nil {
 		if err := t.network.ReplaceHead(plan.rows); err != nil {

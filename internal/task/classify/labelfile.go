@@ -1,0 +1,57 @@
+package classify
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hone/hone/internal/feed"
+)
+
+// This file follows the list of classes that lies beside a model. An application reads the scores in its order.
+
+// placesInLabelFile returns where the list has each of the data's classes, or NoClass. It is nil if the list does not
+// apply: the user has fixed the classes, the model has other labels, or the list has none of the data's.
+func (t *Task) placesInLabelFile(names []string) []int {
+	model := t.network.Model
+	listed, own := model.Source().LabelFile.Names, model.Labels(model.Base(), 0)
+	if t.adapted || t.options.Classes != nil || own != nil && !slices.Equal(own, listed) {
+		return nil
+	}
+	places := classSet{count: len(listed), labels: listed}.find(names)
+	if !slices.ContainsFunc(places, func(place int) bool { return place != feed.NoClass }) {
+		return nil
+	}
+	return places
+}
+
+// adoptLabelFile gives the list's names to a head that has none, if they are as many as its classes.
+func (t *Task) adoptLabelFile(names []string) {
+	if names == nil || t.adapted || t.checkOneHead() != nil {
+		return
+	}
+	model, head := t.network.Model, t.oldHead()
+	switch file := model.Source().LabelFile; {
+	case head.labels != nil:
+	case file.Err != nil:
+		t.network.Note("labels: the list beside the model is not used: %v", file.Err)
+	case len(file.Names) == head.count && t.placesInLabelFile(names) != nil:
+		model.SetLabels(0, file.Names)
+		t.network.Note("labels: from %s, beside the model", file.Path)
+	}
+}
+
+// inListedOrder sorts the classes of a new head as the list has them. Those that it lacks come last.
+func (t *Task) inListedOrder(names []string) []string {
+	places := t.placesInLabelFile(names)
+	if places == nil {
+		return names
+	}
+	rank := map[string]int{}
+	for i, place := range places {
+		rank[names[i]] = place
+		if place == feed.NoClass {
+			rank[names[i]] = len(t.network.Model.Source().LabelFile.Names) + i
+		}
+	}
+	return slices.SortedFunc(slices.Values(names), func(a, b string) int { return cmp.Compare(rank[a], rank[b]) })
+}
