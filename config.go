@@ -42,8 +42,8 @@ type Config struct {
 	// Patience stops Fit after that many epochs in a row without a better validation score. By default it is 8, or a
 	// third of the epochs if that is more, for AutoOptimizer. The others do not stop early.
 	Patience int
-	// Augment augments images, Balance weighs classes so that they count alike, and Protect keeps the model from
-	// forgetting the classes that are absent from the data.
+	// Augment augments images and audio, Balance weighs classes so that they count alike, and Protect keeps the
+	// model from forgetting the classes that are absent from the data.
 	Augment, Balance, Protect Switch
 	// ClassWeights has a weight for each of the head's classes, in the place of Balance.
 	ClassWeights []float64
@@ -77,6 +77,9 @@ type Config struct {
 	Mean, Std  []float32
 	Resize     dataset.Resize
 	SampleRate int
+	// Frontend is how WAV files become the input of a model that takes features: one of [Frontends], with any settings,
+	// as in "mlperf" or "arm:window=30,step=10". It is saved in the metadata too.
+	Frontend string
 
 	// Signature is the key of the entry point to use. By default it is the first subgraph.
 	Signature string

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/frontend"
 	"github.com/hone/hone/internal/params"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/ir"
@@ -111,6 +112,10 @@ func (c *Config) validateData(r *rules) {
 	r.require(slices.Contains([]dataset.Resize{"", dataset.Stretch, dataset.Crop, dataset.Letterbox}, c.Resize),
 		"the way to resize must be stretch, crop or letterbox, not %q", c.Resize)
 	r.require(c.SampleRate >= 0, "the sample rate must be positive, not %v", c.SampleRate)
+	if c.Frontend != "" {
+		_, err := frontend.Parse(c.Frontend)
+		r.require(err == nil, "%v", err)
+	}
 	r.require(c.Steps >= 0, "steps must be positive, not %v", c.Steps)
 
 	r.require(c.ValidationSplit >= 0 && c.ValidationSplit < 1,

@@ -1,6 +1,7 @@
 package hone
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -33,9 +34,9 @@ type History struct {
 }
 
 // Improved reports whether the saved model is better on the validation data: its loss is at least 1% lower at no cost
-// in accuracy, or its accuracy at least five points higher.
+// in accuracy, or its accuracy at least five points higher. For yes or no, positives and negatives count alike.
 func (h History) Improved() bool {
-	gain := h.Saved.Accuracy - h.Before.Accuracy
+	gain := h.Saved.merit() - h.Before.merit()
 	lossFell := h.Saved.Loss < h.Before.Loss-0.01*math.Abs(h.Before.Loss)
 	return lossFell && gain >= 0 || gain >= 0.05
 }
@@ -78,6 +79,45 @@ type Metrics struct {
 	// BCE of the labels that fall on the target's side of one half. Several outputs give their mean.
 	Accuracy   float64
 	Classifies bool
+	// Binary is zero unless the model has one output that says yes or no, as a wake word's does. An epoch's training
+	// scores lack it.
+	Binary BinaryMetrics `json:",omitzero"`
+}
+
+// merit is the accuracy by which two models compare. For yes or no, both kinds of sample count alike.
+func (m Metrics) merit() float64 {
+	b := m.Binary
+	if !b.HasBoth() {
+		return m.Accuracy
+	}
+	return (b.Recall + 1 - float64(b.FalseAlarms)/float64(b.Negatives)) / 2
+}
+
+// BinaryMetrics scores a model that says yes or no.
+type BinaryMetrics struct {
+	// Positives and Negatives count the samples by their right answers.
+	Positives, Negatives int
+	// Decisions are those at the usual threshold: a probability of one half.
+	Decisions
+	// AUC is the area under the ROC curve. Threshold is a suggestion, which makes the rate of misses plus ten times
+	// that of false alarms least, and AtThreshold is what it would give. All three need [BinaryMetrics.HasBoth].
+	AUC, Threshold float64
+	AtThreshold    Decisions
+	// NegativeHours is the length of the negative recordings that last at least 10 seconds.
+	NegativeHours float64
+}
+
+// HasBoth reports whether there were positive and negative samples.
+func (b BinaryMetrics) HasBoth() bool { return b.Positives > 0 && b.Negatives > 0 }
+
+// Decisions scores a model that says yes to the samples above a threshold. A fraction of no samples is zero.
+type Decisions struct {
+	// Precision is the fraction of those samples that are positive, and Recall that of the positives among them.
+	Precision, Recall float64
+	// FalseAlarms counts the negatives among them.
+	FalseAlarms int
+	// FalseAlarmsPerHour is over the NegativeHours. Neighbouring windows of a recording make one false alarm.
+	FalseAlarmsPerHour float64
 }
 
 // Outcome is what a model made of one sample.
@@ -144,5 +184,22 @@ func epochOf(p recipe.Position, number int) Epoch {
 
 func metricsOf(s feed.Scores) Metrics {
 	accuracy, classifies := s.Metrics[feed.Accuracy]
-	return Metrics{Samples: s.Samples, Loss: s.Loss, Accuracy: accuracy, Classifies: classifies}
+	return Metrics{Samples: s.Samples, Loss: s.Loss, Accuracy: accuracy, Classifies: classifies, Binary: binaryOf(s)}
+}
+
+func binaryOf(s feed.Scores) BinaryMetrics {
+	m := s.Metrics
+	ratio := func(part, whole float64) float64 { return part / cmp.Or(whole, 1) }
+	decisions := func(found, falseAlarms, wakes float64) Decisions {
+		return Decisions{
+			Precision: ratio(found, found+falseAlarms), Recall: ratio(found, m[feed.Positives]),
+			FalseAlarms: int(falseAlarms), FalseAlarmsPerHour: ratio(wakes, m[feed.Hours]),
+		}
+	}
+	return BinaryMetrics{
+		Positives: int(m[feed.Positives]), Negatives: int(m[feed.Negatives]),
+		Decisions: decisions(m[feed.Found], m[feed.FalseAlarms], m[feed.Wakes]),
+		AUC:       m[feed.AUC], Threshold: m[feed.Threshold], NegativeHours: m[feed.Hours],
+		AtThreshold: decisions(m[feed.FoundAtThreshold], m[feed.FalseAlarmsAtThreshold], m[feed.WakesAtThreshold]),
+	}
 }

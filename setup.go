@@ -100,6 +100,6 @@ func (c *Config) lossChoice() task.LossChoice {
 func (c *Config) preprocessing(revision feed.Revision) feed.Preprocessing {
 	return feed.Preprocessing{
 		InputRange: c.InputRange, Mean: c.Mean, Std: c.Std, Resize: c.Resize, SampleRate: c.SampleRate,
-		Revision: revision,
+		Frontend: c.Frontend, LoadModel: c.loadFrontendModel, Positive: c.Positive, Revision: revision,
 	}
 }

@@ -1,36 +1,42 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/hone/hone/dataset/internal/speech"
 	"github.com/hone/hone/dataset/internal/wav"
 	"github.com/hone/hone/internal/npz"
 )
 
-const (
-	shortestWaveform = 16 // frames
-	// What follows a recording's last whole window gets a window too, overlapping that one, if it is
-	// at least 1/shortestTail of a window.
-	shortestTail = 4
-)
+const shortestWaveform = 16 // frames
 
 // audioSource is a folder's recordings, cut into windows of a model's length. Each window is a sample.
 type audioSource struct {
 	table
 	notes
-	files []mediaFile
-	input Field
+	windowing
+	folder *folder
+	input  Field
+	// wakeClass is the index of the wake word among the folder's classes, or -1.
+	wakeClass int
+	// backgrounds lists the files that have only noise.
+	backgrounds []int
 
-	sampleRate int // in Hz
-	waveform
-	lengths      []int64 // by file, in frames at sampleRate
-	firstSamples []int   // by file, its first sample; then the number of samples
-	cache        *cache  // float32 [samples, the input's shape]
+	layout waveform
+	// extractor makes the features. It is nil if the model takes the waveform, and mean and std are nil then too.
+	extractor Extractor
+	mean, std []float32
+	decoders  sync.Pool // of *windowDecoder
+	cache     *cache    // float32 [samples, the input's shape]
 }
 
 // waveform is the layout of a model's input: channel c of frame i is at index i*frameStep + c*channelStep.
@@ -55,98 +61,131 @@ func waveformOf(shape []int, channels int) (waveform, bool) {
 	return w, w.window >= shortestWaveform
 }
 
-// cutAudio reads the recordings' headers, and returns a source that has its windows and no samples yet.
+// cutAudio finds the windows of the recordings, and returns a source that has no samples yet.
 func (f *folder) cutAudio(ctx context.Context, format Format) (*audioSource, error) {
 	x, err := format.soleInput(f.contents())
 	if err != nil {
 		return nil, err
 	}
-	const maybeFeatures = "it may take features, which come as arrays"
-	layout, ok := waveformOf(x.Shape, max(format.Channels, 1))
-	switch {
-	case !ok:
-		return nil, fmt.Errorf("the model's input %v is not a waveform of %d channels; %s",
-			x.Shape, layout.channels, maybeFeatures)
-	case format.SampleRate == 0:
-		return nil, errors.New("the model's sample rate is not known; " + maybeFeatures)
-	case format.SampleRate < wav.MinSampleRate || format.SampleRate > wav.MaxSampleRate:
-		return nil, fmt.Errorf("the sample rate is %d Hz, not from %d to %d",
-			format.SampleRate, wav.MinSampleRate, wav.MaxSampleRate)
-	}
-	s := &audioSource{
-		notes: slices.Clone(f.notes), files: f.files, input: x, sampleRate: format.SampleRate, waveform: layout,
-	}
-	if err := s.readLengths(ctx, f, format.threads()); err != nil {
+	s := &audioSource{notes: slices.Clone(f.notes), folder: f, input: x}
+	s.wakeClass = slices.IndexFunc(f.classes, func(class string) bool {
+		return format.WakeWord != "" && strings.EqualFold(norm.NFC.String(class), norm.NFC.String(format.WakeWord))
+	})
+	s.backgrounds = f.backgroundFiles()
+	if err := s.adopt(format); err != nil {
 		return nil, err
 	}
-	return s, s.assignWindows()
+	s.decoders.New = func() any {
+		return &windowDecoder{channel: make([]float32, s.window), sample: make([]float32, s.width())}
+	}
+	if err := s.measure(ctx, format); err != nil {
+		return nil, err
+	}
+	return s, s.assignSamples(&s.notes)
 }
 
-func (s *audioSource) sampleCount() int { return s.firstSamples[len(s.files)] }
+// adopt takes the length and the layout of a window from the model's input, or from its front end.
+func (s *audioSource) adopt(format Format) error {
+	const maybeFeatures = "it may take features, which need a front end"
+	layout, ok := waveformOf(s.input.Shape, max(format.Channels, 1))
+	if frontend := format.Frontend; frontend != nil {
+		layout, ok = waveformOf([]int{frontend.Window}, 1)
+		s.input.Shape = slices.Clone(frontend.Shape)
+		s.hop = int64(max(frontend.Hop, 0))
+		s.wordAtEnd = frontend.WordAtEnd
+		if err := s.adoptScaling(format); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !ok:
+		return fmt.Errorf("the model's input %v is not a waveform of %d channels; %s",
+			s.input.Shape, layout.channels, maybeFeatures)
+	case format.SampleRate == 0:
+		return errors.New("the model's sample rate is not known; " + maybeFeatures)
+	case format.SampleRate < wav.MinSampleRate || format.SampleRate > wav.MaxSampleRate:
+		return fmt.Errorf("the sample rate is %d Hz, not from %d to %d",
+			format.SampleRate, wav.MinSampleRate, wav.MaxSampleRate)
+	}
+	s.layout = layout
+	s.sampleRate = format.SampleRate
+	s.window = int64(layout.window)
+	s.hop = cmp.Or(s.hop, s.window)
+	return nil
+}
+
+// adoptScaling takes the mean and the std of the features.
+func (s *audioSource) adoptScaling(format Format) error {
+	width, err := sampleWidth(s.input.Shape)
+	if count := len(format.Mean); err == nil && (count != len(format.Std) || width%max(count, 1) != 0) {
+		return fmt.Errorf("the mean has %d values and the std %d, which do not suit features of shape %v",
+			count, len(format.Std), s.input.Shape)
+	}
+	s.mean, s.std = format.Mean, format.Std
+	return err
+}
+
+// width is the number of values in a sample.
+func (s *audioSource) width() int {
+	width, _ := sampleWidth(s.input.Shape) // adopt has checked it
+	return width
+}
+
+func (s *audioSource) isWakeWord(file int) bool {
+	return s.wakeClass >= 0 && s.folder.files[file].class == s.wakeClass
+}
+
+// measure reads each recording's length from its header. A model with a front end takes words, which it finds too.
+func (s *audioSource) measure(ctx context.Context, format Format) error {
+	s.recordings = make([]recording, len(s.folder.files))
+	return s.eachRecording(ctx, format.threads(), func(i int, file *wav.File, d *windowDecoder) error {
+		r := &s.recordings[i]
+		r.length = file.Frames(s.sampleRate)
+		if format.Frontend == nil || !s.needsWords(r.length, s.isWakeWord(i)) {
+			return nil
+		}
+		loud, err := s.loudParts(ctx, file, d)
+		r.words = s.wordsAmong(loud, s.isWakeWord(i))
+		return err
+	})
+}
+
+// loudParts reads a whole recording, a window at a time.
+func (s *audioSource) loudParts(ctx context.Context, file *wav.File, d *windowDecoder) ([]speech.Span, error) {
+	block := min(int64(s.sampleRate/speech.BlocksPerSecond), s.window)
+	piece, length := s.window/block*block, file.Frames(s.sampleRate)
+	var powers []float32
+	for first := int64(0); first < length; first += piece {
+		sound := d.channel[:min(piece, length-first)]
+		if err := d.resampler.Read(sound, file, wav.Mix, s.sampleRate, first); err != nil {
+			return nil, err
+		}
+		for part := range slices.Chunk(sound, int(block)) {
+			powers = append(powers, speech.Power(part))
+		}
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return speech.Words(powers, block), nil
+}
 
 func (f *folder) decodeAudio(ctx context.Context, format Format) (Source, error) {
 	s, err := f.cutAudio(ctx, format)
 	if err != nil {
 		return nil, err
 	}
-	samples := s.sampleCount()
-	width := s.window * s.channels
+	samples, width := s.sampleCount(), s.width()
 	s.cache, err = newCache(samples, float32Size*width, format.memoryLimit())
 	if err != nil {
 		return nil, err
 	}
 	s.table = f.labelledTable(samples, s.input, storedColumn(s.cache, npz.Float32, width), s.Group)
-	if err := s.fillCache(ctx, f, format.threads()); err != nil {
+	if err := s.fillCache(ctx, format); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
 	return s, nil
-}
-
-// readLengths reads each recording's length from its header.
-func (s *audioSource) readLengths(ctx context.Context, f *folder, threads int) error {
-	s.lengths = make([]int64, len(f.files))
-	return f.eachFile(ctx, threads, func(i int, content *io.SectionReader) error {
-		file, err := wav.Open(content)
-		if err != nil {
-			return err
-		}
-		s.lengths[i] = file.Frames(s.sampleRate)
-		return nil
-	})
-}
-
-// assignWindows gives each recording its samples, and notes how many recordings were split or trimmed.
-func (s *audioSource) assignWindows() error {
-	window := int64(s.window)
-	var samples, split, trimmed int64
-	s.firstSamples = []int{0}
-	for _, length := range s.lengths {
-		windows, tail := length/window, length%window
-		switch {
-		case windows == 0 || tail*shortestTail >= window:
-			windows++
-		case tail > 0:
-			trimmed++
-		}
-		if windows > 1 {
-			split++
-		}
-		samples += windows
-		if samples > maxSamples {
-			return fmt.Errorf("the recordings make over the limit of %d samples", maxSamples)
-		}
-		s.firstSamples = append(s.firstSamples, int(samples))
-	}
-	if split > 0 {
-		s.addf("split %d of the %d recordings into windows of %.3g s, which makes %d samples",
-			split, len(s.files), s.seconds(window), samples)
-	}
-	if trimmed > 0 {
-		s.addf("left out less than %.3g s at the end of %d of the %d recordings",
-			s.seconds(window)/shortestTail, trimmed, len(s.files))
-	}
-	return nil
 }
 
 // windowDecoder is the memory that decoding one window takes.
@@ -154,20 +193,35 @@ type windowDecoder struct {
 	resampler wav.Resampler
 	channel   []float32 // [window]
 	sample    []float32 // in the model's layout
+	// augmenter is nil until a sample is augmented.
+	augmenter *soundWorkspace
 }
 
-// fillCache decodes every window.
-func (s *audioSource) fillCache(ctx context.Context, f *folder, threads int) error {
-	decoders := sync.Pool{New: func() any {
-		return &windowDecoder{channel: make([]float32, s.window), sample: make([]float32, s.window*s.channels)}
-	}}
-	return f.eachFile(ctx, threads, func(i int, content *io.SectionReader) error {
+// eachRecording opens the files from several goroutines, and lends each a decoder.
+func (s *audioSource) eachRecording(
+	ctx context.Context, threads int, visit func(index int, file *wav.File, d *windowDecoder) error,
+) error {
+	return s.folder.eachFile(ctx, threads, func(i int, content *io.SectionReader) error {
 		file, err := wav.Open(content)
 		if err != nil {
 			return err
 		}
-		d := decoders.Get().(*windowDecoder)
-		defer decoders.Put(d)
+		d := s.decoders.Get().(*windowDecoder)
+		defer s.decoders.Put(d)
+		return visit(i, file, d)
+	})
+}
+
+// fillCache opens any front end, and decodes every window.
+func (s *audioSource) fillCache(ctx context.Context, format Format) error {
+	if format.Frontend != nil {
+		extractor, err := format.Frontend.Open()
+		if err != nil {
+			return err
+		}
+		s.extractor = extractor
+	}
+	return s.eachRecording(ctx, format.threads(), func(i int, file *wav.File, d *windowDecoder) error {
 		for sample := s.firstSamples[i]; sample < s.firstSamples[i+1] && ctx.Err() == nil; sample++ {
 			if err := s.store(sample, file, d); err != nil {
 				return err
@@ -177,48 +231,72 @@ func (s *audioSource) fillCache(ctx context.Context, f *folder, threads int) err
 	})
 }
 
-// store decodes one window into the cache. A recording with another number of channels than the model's is mixed
-// down, and fills every channel alike.
+// store decodes one window into the cache.
 func (s *audioSource) store(sample int, file *wav.File, d *windowDecoder) error {
-	frameStep, channelStep := s.frameStep, s.channelStep
-	for c := range s.channels {
-		source := wav.Mix
-		if file.Channels() == s.channels {
-			source = c
-		}
-		if err := d.resampler.Read(d.channel, file, source, s.sampleRate, s.start(sample)); err != nil {
-			return err
-		}
-		for frame, v := range d.channel {
-			d.sample[frame*frameStep+c*channelStep] = v
-		}
+	err := s.render(d.sample, file, d.channel, func(channel int) error {
+		return s.readSound(d.channel, file, channel, s.start(sample), d)
+	})
+	if err != nil {
+		return err
 	}
 	raw := npz.Bytes(d.sample)
-	_, err := s.cache.WriteAt(raw, int64(sample)*int64(len(raw)))
+	_, err = s.cache.WriteAt(raw, int64(sample)*int64(len(raw)))
 	return err
 }
 
-// start returns the frame of its recording at which a sample starts.
-func (s *audioSource) start(sample int) int64 {
-	file := s.Group(sample)
-	window := int64(s.window)
-	return max(min(int64(sample-s.firstSamples[file])*window, s.lengths[file]-window), 0)
+// readSound fills dst with a channel from frame first on. Outside the recording there is silence.
+func (s *audioSource) readSound(dst []float32, file *wav.File, channel int, first int64, d *windowDecoder) error {
+	before := min(max(-first, 0), int64(len(dst)))
+	clear(dst[:before])
+	return d.resampler.Read(dst[before:], file, channel, s.sampleRate, max(first, 0))
 }
 
-func (s *audioSource) seconds(frames int64) float64 { return float64(frames) / float64(s.sampleRate) }
+// render fills dst with a sample as the model takes it. read fills sound with one of the file's channels, or their
+// mix: a recording with another number of channels than the model's is mixed down, and fills every channel alike.
+func (s *audioSource) render(dst []float32, file *wav.File, sound []float32, read func(channel int) error) error {
+	for c := range s.layout.channels {
+		source := wav.Mix
+		if file.Channels() == s.layout.channels {
+			source = c
+		}
+		if err := read(source); err != nil {
+			return err
+		}
+		if s.extractor != nil {
+			return s.extract(dst, sound)
+		}
+		for frame, v := range sound {
+			dst[frame*s.layout.frameStep+c*s.layout.channelStep] = v
+		}
+	}
+	return nil
+}
 
-// Group returns the index of a sample's file.
-func (s *audioSource) Group(sample int) int {
-	next, _ := slices.BinarySearch(s.firstSamples, sample+1)
-	return next - 1
+// extract fills dst with the scaled features of a window.
+func (s *audioSource) extract(dst, sound []float32) error {
+	if err := s.extractor.Extract(dst, sound); err != nil {
+		return err
+	}
+	if count := len(s.mean); count > 0 {
+		for i, value := range dst {
+			dst[i] = (value - s.mean[i%count]) / s.std[i%count]
+		}
+	}
+	return checkFinite(dst)
 }
 
 func (s *audioSource) Name(sample int) string {
 	file := s.Group(sample)
+	name := s.folder.files[file].name
 	if s.firstSamples[file+1]-s.firstSamples[file] == 1 {
-		return s.files[file].name
+		return name
 	}
-	return fmt.Sprintf("%s at %.2f s", s.files[file].name, s.seconds(s.start(sample)))
+	return fmt.Sprintf("%s at %.2f s", name, s.moment(sample))
 }
 
-func (s *audioSource) Close() error { return s.cache.Close() }
+func (s *audioSource) Close() error {
+	if s.extractor == nil {
+		return s.cache.Close()
+	}
+	return errors.Join(s.cache.Close(), s.extractor.Close())
+}

@@ -54,7 +54,11 @@ func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
 		return Demand{}, err
 	}
 	d.Samples = audio.sampleCount()
-	d.Decoded = int64(d.Samples) * int64(width) * float32Size
+	d.Decoded = int64(d.Samples) * int64(audio.width()) * float32Size
+	d.Held += int64(format.threads()) * audio.threadBytes()
+	if frontend := format.Frontend; frontend != nil {
+		d.Held += frontend.Memory + int64(format.threads())*frontend.MemoryPerThread
+	}
 	return d, nil
 }
 

@@ -31,8 +31,8 @@ type Media interface {
 
 	// Decode returns the samples as a model of the given format takes them. It decodes every image
 	// or recording once, and fails on the first that is damaged. The result lives apart from the Media,
-	// and must be closed too. Decoded images are an [Augmenter], and audio is [Grouped]; both are
-	// [Named]. Its notes include those of the Media.
+	// and must be closed too. Decoded images and audio are [Named] and an [Augmenter], and audio is [Timed].
+	// Audio is augmented from its files, which must stay. The result's notes include those of the Media.
 	Decode(ctx context.Context, format Format) (Source, error)
 }
 
@@ -42,8 +42,8 @@ type Format struct {
 	// 1. Only raw files need Type and Outputs; their fields are x0, x1, … and y0, y1, ….
 	Inputs, Outputs []Field
 
-	// A pixel from 0 to 255 becomes (pixel - Mean) / Std. Each has one value, or one a channel, or
-	// none for 0 and 1.
+	// A pixel from 0 to 255, or a feature of the Frontend, becomes (x - Mean) / Std. Each has one value, or one for
+	// each channel or feature of a frame, or none for 0 and 1.
 	Mean, Std []float32
 
 	// Resize is how an image gets the input's size. The default is Stretch.
@@ -52,6 +52,12 @@ type Format struct {
 	// SampleRate, in Hz, and Channels describe a waveform, which runs from -1 to 1. Zero channels
 	// means one.
 	SampleRate, Channels int
+
+	// Frontend, if not nil, makes the model's input from the waveform.
+	Frontend *Frontend
+	// WakeWord names the class that a model with one output listens for, if it is known. With a Frontend, such a
+	// recording gives a sample for each time that the word is said.
+	WakeWord string
 
 	// MemoryLimit is how many bytes of decoded samples stay in memory; the rest go to a temporary
 	// file. It also bounds the images being decoded at once. Zero means 256 MiB.

@@ -49,6 +49,11 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 		Mean: input.Mean, Std: input.Std, SampleRate: input.SampleRate, Channels: input.Channels,
 		Resize: dataset.Resize(input.Resize), Threads: d.Threads,
 	}
+	if kind.complete != nil {
+		if err := kind.complete(d, &format, input); err != nil {
+			return nil, 0, err
+		}
+	}
 	var demand dataset.Demand
 	format.MemoryLimit, err = room(func() (_ dataset.Demand, err error) {
 		if estimator, ok := media.(dataset.Estimator); ok {
@@ -70,7 +75,11 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	if !reflect.DeepEqual(input, d.Model.Preprocessing(0)) {
 		d.Model.SetPreprocessing(0, input)
 	}
-	bytes := min(int64(decoded.Len())*int64(base.InputShape(0).Size())*kind.bytesPerValue, format.MemoryLimit)
+	if audio, ok := decoded.(plainAudio); ok && d.Preprocessing.Revision < FrontendRevision {
+		decoded = unaugmented{audio}
+	}
+	values := int64(decoded.Len()) * int64(ir.Shape(decoded.Fields()[0].Shape).Size())
+	bytes := min(values*kind.bytesPerValue, format.MemoryLimit)
 	bytes += demand.Held
 	d.bytes += bytes
 	return decoded, bytes, nil

@@ -3,10 +3,10 @@ package feed
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/frontend"
 	"github.com/hone/hone/internal/imagelayout"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/setting"
@@ -21,6 +21,11 @@ type Preprocessing struct {
 	Mean, Std  []float32
 	Resize     dataset.Resize
 	SampleRate int
+	// Frontend is what [frontend.Parse] reads, and LoadModel opens the models that it runs.
+	Frontend  string
+	LoadModel frontend.Loader
+	// Positive is the class that a single sigmoid stands for.
+	Positive string
 	// Revision is that of the rules to follow. A run keeps the one that it started with.
 	Revision Revision
 }
@@ -33,20 +38,27 @@ const (
 	// FirstRevision scales only image files, and those for a uint8 input as for any other. It takes a table's
 	// columns in the file's order.
 	FirstRevision Revision = iota + 1
-	CurrentRevision
+	// ArraysRevision scales arrays too, and takes columns by name.
+	ArraysRevision
+	// FrontendRevision augments audio, and does not take a sample rate alone to mean a waveform.
+	FrontendRevision
+
+	CurrentRevision = FrontendRevision
 )
 
 // mediaKind is what is particular to one kind of file that is decoded.
 type mediaKind struct {
 	// describe completes the description of the model's input, and says where that came from. It may be nil.
 	describe func(Preprocessing, *modelfile.Variant, metadata.Input) (metadata.Input, string, error)
+	// complete adds what else decoding needs to a format. It may be nil.
+	complete func(*Decoder, *dataset.Format, metadata.Input) error
 	// bytesPerValue is what a decoded value takes in memory.
 	bytesPerValue int64
 }
 
 var mediaKinds = map[dataset.Kind]mediaKind{
 	dataset.Images: {describe: Preprocessing.describeImages, bytesPerValue: 2}, // with and without antialiasing
-	dataset.Audio:  {describe: Preprocessing.describeAudio, bytesPerValue: 4},
+	dataset.Audio:  {describe: Preprocessing.describeAudio, complete: (*Decoder).completeAudio, bytesPerValue: 4},
 	dataset.Raw:    {},
 }
 
@@ -60,8 +72,11 @@ func (p Preprocessing) Adopt(model *modelfile.Model) error {
 		return setting.Invalidf("%v is for a model with one input, and this one has %d", given[0], len(base.In))
 	}
 	input, scaled := p.givenScaling(model.Preprocessing(0))
-	input = p.givenAudio(input)
-	takesImages := input.Kind != metadata.Audio && isImage(base.InputShape(0))
+	input, err := p.givenAudio(base, input)
+	if err != nil {
+		return err
+	}
+	takesImages := !takesAudio(input) && isImage(base.InputShape(0))
 	if p.Resize != "" && !takesImages {
 		return setting.Invalidf("%v is for images, and input %q is not one", setting.Config("Resize"), base.In[0].Name)
 	}
@@ -90,7 +105,14 @@ func (p Preprocessing) Given() []setting.Setting {
 	if p.SampleRate > 0 {
 		given = append(given, setting.Config("SampleRate"))
 	}
+	if p.Frontend != "" {
+		given = append(given, setting.Config("Frontend"))
+	}
 	return given
+}
+
+func takesAudio(input metadata.Input) bool {
+	return input.Kind == metadata.Audio || input.Frontend != ""
 }
 
 // scalingSettings has the setting by which the user has given a scaling, if they have.
@@ -123,16 +145,6 @@ func (p Preprocessing) givenScaling(input metadata.Input) (metadata.Input, bool)
 	return input, false
 }
 
-// givenAudio returns the input with the user's sample rate, if there is one.
-func (p Preprocessing) givenAudio(input metadata.Input) metadata.Input {
-	if p.SampleRate > 0 {
-		input.Kind = metadata.Audio
-		input.SampleRate = p.SampleRate
-		input.Channels = max(input.Channels, 1)
-	}
-	return input
-}
-
 // withRange returns an input whose pixels 0 and 255 become the two ends.
 func withRange(input metadata.Input, ends pixelRange) metadata.Input {
 	std := 255 / (ends[1] - ends[0])
@@ -147,7 +159,7 @@ func (p Preprocessing) describeImages(v *modelfile.Variant, input metadata.Input
 	switch {
 	case p.SampleRate > 0:
 		return input, "", setting.Invalidf("%v is for audio, and the data is images", setting.Config("SampleRate"))
-	case input.Kind == metadata.Audio:
+	case takesAudio(input):
 		return input, "", errors.New("the data is images, but the model takes audio")
 	}
 	input, note, err := p.pixelScaling(v.In[0].TensorInfo, input)
@@ -160,20 +172,4 @@ func (p Preprocessing) describeImages(v *modelfile.Variant, input metadata.Input
 		note += "; resized by " + input.Resize
 	}
 	return input, note, err
-}
-
-func (p Preprocessing) describeAudio(v *modelfile.Variant, input metadata.Input) (metadata.Input, string, error) {
-	from := "from the model's metadata"
-	if p.SampleRate > 0 {
-		from = "as given"
-	}
-	if given := p.scalingSettings(); given != nil && p.Revision != FirstRevision {
-		return input, "", setting.Invalidf("%v is not for audio files, whose waveform runs from -1 to 1", given[0])
-	}
-	if input.SampleRate == 0 {
-		return input, "", setting.Errorf("the model does not say that its input %v is a waveform. It may take "+
-			"features, such as MFCCs, which come as arrays in an .npz file; if it does take a waveform, pass %v",
-			v.InputShape(0), setting.Config("SampleRate"))
-	}
-	return input, fmt.Sprintf("audio: resampled to %d Hz, %s", input.SampleRate, from), nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
+	"github.com/hone/hone/internal/params"
 	"github.com/hone/hone/ir"
 )
 
@@ -45,13 +46,26 @@ func (n *Network) Evaluate(
 	control loop.Control, samples feed.Subset, precision Precision, visit func(feed.Outcome),
 ) (feed.Scores, error) {
 	loader := samples.Loader
+	binary := loader.BinaryMetric()
+	var answers []feed.Answer
+	if binary != nil {
+		release := n.Engine.Hold(int64(samples.Count) * feed.AnswerBytes)
+		defer release()
+		answers = make([]feed.Answer, 0, samples.Count)
+		loader.KeepOutputs(min(loader.BatchSize(), samples.Count))
+		defer func() { loader.Outputs = nil }()
+	}
 	totalLoss := 0.0
 	err := samples.EachBatch(control, func() error {
 		if _, err := n.Run(control, loader, exec.MeanLoss, precision); err != nil {
 			return err
 		}
-		for _, outcome := range loader.Outcomes() {
+		for i, outcome := range loader.Outcomes() {
 			totalLoss += outcome.Loss
+			if binary != nil {
+				sample, score := int32(outcome.Sample), loader.Outputs[0][i]
+				answers = append(answers, feed.Answer{Sample: sample, Score: score, Positive: outcome.Wanted == 1})
+			}
 			if visit != nil {
 				visit(outcome)
 			}
@@ -61,7 +75,11 @@ func (n *Network) Evaluate(
 	if err != nil {
 		return feed.Scores{}, err
 	}
-	return loader.TakeScores(samples.Count, totalLoss), nil
+	scores := loader.TakeScores(samples.Count, totalLoss)
+	if binary != nil && params.Finite(totalLoss) {
+		binary.Summarize(scores.Metrics, answers, loader.Recordings())
+	}
+	return scores, nil
 }
 
 // EachOutput runs the network as it would be saved. It calls visit with each sample's place in the loader's batch, and

@@ -16,6 +16,7 @@ type evalRecord struct {
 	Samples  int     `json:"samples"`
 	Loss     *number `json:"loss"`
 	Accuracy *number `json:"accuracy,omitempty"`
+	*binaryRecord
 }
 
 func evalCommand(out *output) *cobra.Command {
@@ -47,9 +48,9 @@ func evaluate(ctx context.Context, out *output, trainer *hone.Trainer, data data
 	if err != nil {
 		return err
 	}
-	record := evalRecord{Event: event, Samples: metrics.Samples}
+	record := evalRecord{Event: event, Samples: metrics.Samples, binaryRecord: newBinaryRecord(metrics.Binary)}
 	record.Loss, record.Accuracy = jsonMetrics(metrics)
-	text := fmt.Sprintf("%d samples  %s", metrics.Samples, metricsText("", metrics))
+	text := fmt.Sprintf("%d samples  %s", metrics.Samples, metricsText("", metrics)) + binaryText(metrics.Binary)
 	if event != "" {
 		text = event + ": " + text
 	}

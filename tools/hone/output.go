@@ -82,13 +82,13 @@ func jsonMetrics(m hone.Metrics) (loss, accuracy *number) {
 	return loss, accuracy
 }
 
-// metricsText formats a loss and any accuracy, with a prefix to their names.
+// metricsText formats a loss and any accuracy, recall and false alarms, with a prefix to their names.
 func metricsText(prefix string, m hone.Metrics) string {
 	text := fmt.Sprintf("%sloss %.5g", prefix, m.Loss)
 	if m.Classifies {
 		text += fmt.Sprintf("  %saccuracy %.4f", prefix, m.Accuracy)
 	}
-	return text
+	return text + decisionsText(prefix, m.Binary, m.Binary.Decisions)
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -107,6 +107,11 @@ func reportScores(before, after hone.Metrics) []report.Score {
 			Name: "Validation accuracy", Before: before.Accuracy, After: after.Accuracy, Percent: true,
 		})
 	}
+	if was, is := before.Binary, after.Binary; was.HasBoth() && is.HasBoth() {
+		scores = append(scores,
+			report.Score{Name: "Recall", Before: was.Recall, After: is.Recall, Percent: true},
+			report.Score{Name: "False alarms", Before: float64(was.FalseAlarms), After: float64(is.FalseAlarms)})
+	}
 	return scores
 }
 

@@ -44,6 +44,8 @@ func preprocessingFlags(command *cobra.Command, config *hone.Config) {
 	parsedFlag(flags, &config.Std, parseChannelValues, "std", scalingUsage)
 	countFlag(flags, &config.SampleRate, "sample-rate",
 		"the model takes a waveform at this sample rate, in `HZ` (default: from the model)")
+	flags.StringVar(&config.Frontend, "frontend", "", "`NAME` of what makes the model's input from WAV files: "+
+		strings.Join(hone.Frontends(), ", ")+"; settings may follow, as in arm:step=10 (default: from the model)")
 }
 
 func lossFlag(command *cobra.Command, config *hone.Config) {
@@ -83,7 +85,7 @@ func fitFlags(command *cobra.Command, config *hone.Config) {
 	choiceFlag(command, (*string)(&config.Schedule), "schedule", "how the learning rate changes",
 		"auto", "constant", "cosine", "trapezoid")
 	flags.BoolVar(&config.NoShuffle, "no-shuffle", false, "train on the samples in the order given")
-	switchFlags(flags, &config.Augment, "augment", "augment the images")
+	switchFlags(flags, &config.Augment, "augment", "augment the images or the audio")
 	switchFlags(flags, &config.Protect, "protect", "mitigate forgetting of the classes that are absent from the data")
 	flags.Func("class-weights", "`WEIGHTS`: balanced (default for auto), none, or one for each class, such as 1,5",
 		func(text string) error { return setClassWeights(config, text) })

@@ -68,6 +68,8 @@ func (j *job) checkFlagsSuit(data dataset.Dataset) error {
 		return fmt.Errorf("%w: --resize is for image files, and %s has none", hone.ErrConfig, j.data)
 	case j.config.SampleRate != 0 && !holds(dataset.Audio):
 		return fmt.Errorf("%w: --sample-rate is for WAV files, and %s has none", hone.ErrConfig, j.data)
+	case j.config.Frontend != "" && !holds(dataset.Audio):
+		return fmt.Errorf("%w: --frontend is for WAV files, and %s has none", hone.ErrConfig, j.data)
 	}
 	return nil
 }

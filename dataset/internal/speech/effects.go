@@ -1,0 +1,92 @@
+package speech
+
+import (
+	"math"
+	"math/rand/v2"
+)
+
+// Margin is the frames of the source that [Stretch] needs before the first position, and after the last.
+const Margin = 2
+
+// Stretch fills dst with the source at positions that are speed apart, from Margin on, by Catmull-Rom interpolation.
+func Stretch(dst, source []float32, speed float64) {
+	for i := range dst {
+		position := float64(i) * speed
+		whole := int(position)
+		t := float32(position - float64(whole))
+		near := source[whole+Margin-1:][:4]
+		a, b, c, d := near[0], near[1], near[2], near[3]
+		dst[i] = b + 0.5*t*(c-a+t*(2*a-5*b+4*c-d+t*(3*(b-c)+d-a)))
+	}
+}
+
+// Band is a range of frequencies whose level changes.
+type Band struct {
+	// Centre is a fraction of the sample rate, below one half. Quality is the centre over the width.
+	Centre, Quality float64
+	// Gain is the factor on the amplitude at the centre.
+	Gain float64
+}
+
+// Apply filters sound in place, with a peaking biquad.
+func (b Band) Apply(sound []float32) {
+	sin, cos := math.Sincos(2 * math.Pi * b.Centre)
+	alpha, root := sin/(2*b.Quality), math.Sqrt(b.Gain)
+	scale := 1 / (1 + alpha/root)
+	b0, b2 := (1+alpha*root)*scale, (1-alpha*root)*scale
+	a1, a2 := -2*cos*scale, (1-alpha/root)*scale // b1 equals a1
+	// The offset is far below one step of a 24-bit recording. It keeps the state from decaying into denormals.
+	const offset = 1e-20
+	var first, second float64
+	for i, value := range sound {
+		x := float64(value) + offset
+		y := b0*x + first
+		first = a1*(x-y) + second
+		second = b2*x - a2*y
+		sound[i] = float32(y)
+	}
+}
+
+// FillNoise fills dst with noise whose colour runs from white at 0 towards brown at 1.
+func FillNoise(dst []float32, colour float32, random *rand.PCG) {
+	var level float32
+	for i := range dst {
+		level = colour*level + float32(int32(random.Uint64()>>32))/(1<<31)
+		dst[i] = level
+	}
+}
+
+// AddNoise adds noise to sound, scaled to the given power.
+func AddNoise(sound, noise []float32, power float32) {
+	own := Power(noise)
+	if own == 0 {
+		return
+	}
+	factor := float32(math.Sqrt(float64(power) / float64(own)))
+	for i, value := range noise {
+		sound[i] += factor * value
+	}
+}
+
+// Trim returns some sound without the zeros at its ends, which pad a recording.
+func Trim(sound []float32) []float32 {
+	for len(sound) > 0 && sound[0] == 0 {
+		sound = sound[1:]
+	}
+	for len(sound) > 0 && sound[len(sound)-1] == 0 {
+		sound = sound[:len(sound)-1]
+	}
+	return sound
+}
+
+// Peak is the greatest magnitude in some sound.
+func Peak(sound []float32) (peak float32) {
+	for _, value := range sound {
+		if value > peak {
+			peak = value
+		} else if -value > peak {
+			peak = -value
+		}
+	}
+	return peak
+}
