@@ -76,7 +76,7 @@ func (p Preprocessing) Adopt(model *modelfile.Model) error {
 	if err != nil {
 		return err
 	}
-	takesImages := !takesAudio(input) && isImage(base.InputShape(0))
+	takesImages := !takesAudio(input) && isImage(base.InputShape(0)) && !p.scalesColumns(base.InputShape(0))
 	if p.Resize != "" && !takesImages {
 		return setting.Invalidf("%v is for images, and input %q is not one", setting.Config("Resize"), base.In[0].Name)
 	}
@@ -130,6 +130,12 @@ func (p Preprocessing) scalingSettings() []setting.Setting {
 func isImage(shape ir.Shape) bool {
 	layout, ok := imagelayout.Of(shape)
 	return ok && (layout.PixelStep > 1 || min(layout.Height, layout.Width) > imagelayout.MaxChannels)
+}
+
+// scalesColumns reports whether the user's scaling is by column, for an input that would pass for a grey image.
+func (p Preprocessing) scalesColumns(shape ir.Shape) bool {
+	layout, _ := imagelayout.Of(shape)
+	return layout.Channels == 1 && max(len(p.Mean), len(p.Std)) == layout.Width
 }
 
 // givenScaling returns the input with the user's scaling, if there is one.
