@@ -100,7 +100,7 @@ func TestImagesAreNotMirroredIntoAnotherClass(t *testing.T) {
 func TestAudioNeedsASampleRate(t *testing.T) {
 	file := honetest.WakeWord().Bytes(t)
 	words := honetest.OpenData(t, honetest.WriteTones(t, t.TempDir(), "hey", "other"))
-	require.ErrorContains(t, fitError(t, file, hone.Config{Positive: "hey"}, words), "It may take features")
+	require.ErrorContains(t, fitError(t, file, hone.Config{Positive: "hey"}, words), "if it takes features")
 	saved, notes := fitAndSave(t, file, hone.Config{Positive: "hey", SampleRate: 16000}, words)
 	require.Contains(t, notes, "resampled to 16000 Hz, as given")
 	require.InDelta(t, 1, accuracyOf(t, saved, words), 0, "the saved model has its sample rate and its word")
