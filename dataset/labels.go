@@ -16,8 +16,8 @@ import (
 const maxLabelBytes = 16 << 20
 
 // ReadLabels reads a text file that has a class's name on each line. Blank lines do not count. If every line
-// starts with its own number from 0, and a space or a tab, the numbers are left out. So is a heading, such as "label" or
-// "Class names:". A file named .csv is a table of one column.
+// starts with its own number from 0, and a space or a tab, the numbers are left out. So is a heading, such as
+// "label" or "Class names:". A file named .csv is a table of one column.
 func ReadLabels(path string) ([]string, error) {
 	list, err := readLabelList(path)
 	return list.names, err

@@ -55,7 +55,7 @@ func readArray(file *os.File) ([]byte, *carray.Frame, error) {
 	case err != nil:
 		return nil, nil, err
 	case !info.Mode().IsRegular():
-		return nil, nil, errors.New("C source must be a regular file")
+		return nil, nil, errors.New("it is not a regular file")
 	case info.Size() > limit:
 		return nil, nil, fmt.Errorf("it is over the limit of %d MiB for C source: open the .tflite file", limit>>20)
 	}

@@ -28,7 +28,7 @@ func TestFormsOfArrays(t *testing.T) {
 		"PowerShell":     utf16,
 		"Notepad":        "\ufeff" + strings.ReplaceAll(xxd, "\n", "\r\n"),
 		"Latin-1":        "// mod\xe8le\n#warning don't edit\n" + xxd,
-		"TFLite Micro":   "#include \"m.h\"\nconst int n = 10;\nalignas(16) const unsigned char g[] = {" + numbers + ",};",
+		"TFLite Micro":   "#include \"m.h\"\nalignas(16) const unsigned char g[] = {" + numbers + ",};",
 		"an attribute":   "const uint8_t g[10] PROGMEM __attribute__((aligned(4))) =\n{" + numbers + "};",
 		"decimal":        "byte m[] = {28,0,0,0,84,70,76,51,128,255};",
 		"signed":         "const int8_t m[] = {28, 0, 0, 0, 84, 70, 76, 51, -128, -1};",
@@ -64,7 +64,8 @@ func TestFilesThatAreRefused(t *testing.T) {
 }
 
 func TestAFrameKeepsItsTextAndTakesTheNewLength(t *testing.T) {
-	const text = "// 10 epochs\r\n#define LEN %s\r\nconst uint8_t m[%s] = {%s};\r\nint m_len = %su, arena = 100;\r\n"
+	const text = "// 10 epochs\r\n#define LEN %s\r\nconst uint8_t m[%s] = {%s};\r\n" +
+		"int m_len = %su, arena = 100, sound[] = {10, 10, -10};\r\n"
 	_, frame, err := Parse(fmt.Appendf(nil, text, "0xa", "10", numbers, "10"))
 	require.NoError(t, err)
 	want := fmt.Sprintf(text, "13", "13", numbers+", 0x01, 0x02,\r\n  0x03", "13")

@@ -79,11 +79,14 @@ func (f *Frame) Fill(model []byte) []byte {
 	return append(text, f.withSize(f.after, len(model))...)
 }
 
-// withSize replaces each number in some code that is the old size.
+// withSize replaces each number in some code that is the old size, but for those in other arrays.
 func (f *Frame) withSize(code string, size int) string {
 	var out strings.Builder
 	copied := 0
 	for t := newTokens([]byte(code)); t.kind != scanner.EOF; t.advance() {
+		if t.kind != scanner.Int || strings.ContainsRune("{,-", t.previous) {
+			continue
+		}
 		if number, err := strconv.ParseInt(t.scanner.TokenText(), 0, 64); err == nil && number == int64(f.size) {
 			start, end := t.span()
 			out.WriteString(code[copied:start] + strconv.Itoa(size))

@@ -57,7 +57,8 @@ func (f *labelFiles) names(trainer *hone.Trainer) []string {
 
 // save writes the list if one was asked for, and tells the user if the old one would now mislead an application.
 func (f *labelFiles) save(trainer *hone.Trainer) error {
-	names, note := f.names(trainer), trainer.Config().Note
+	names := f.names(trainer)
+	note := trainer.Config().Note
 	if f.old != "" && !slices.Equal(names, f.oldNames) && !atomicfile.Overwrites(f.out, f.old) {
 		cure := "write the new list with --labels-out, which hone export also takes"
 		if f.out != "" {

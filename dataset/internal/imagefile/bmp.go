@@ -34,7 +34,9 @@ func bitFieldsOf(content *io.SectionReader) (bitFields, bool) {
 	)
 	le := binary.LittleEndian
 	header := bytesAt(content, 0, 70)
-	info, depth, compression := le.Uint32(header[14:]), le.Uint16(header[28:]), le.Uint32(header[30:])
+	info := le.Uint32(header[14:])
+	depth := le.Uint16(header[28:])
+	compression := le.Uint32(header[30:])
 	height := int(int32(le.Uint32(header[22:])))
 	b := bitFields{
 		width:     int(int32(le.Uint32(header[18:]))),

@@ -187,9 +187,11 @@ func (h *header) audioSize(offset, stated int64) (int64, error) {
 	}
 	// Others count the header, or a part of it, as audio. Or they get only the size of the whole file right.
 	excess := stated - rest
-	countsHeader := excess <= plainHeader || excess == offset || excess == offset-8
+	excessIsHeader := excess <= plainHeader || excess == offset || excess == offset-8
+	countsHeader := excessIsHeader && rest%h.frameSize() == 0
 	endsAsStated := h.end == h.content.Size()
-	if leftHuge || leftEmpty || endsAsStated || countsHeader && rest%h.frameSize() == 0 {
+	neverWritten := leftHuge || leftEmpty
+	if neverWritten || endsAsStated || countsHeader {
 		return rest, nil
 	}
 	return 0, fmt.Errorf("the file is cut short: it holds %d of its %d bytes of audio. To keep that part, convert it, "+

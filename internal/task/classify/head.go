@@ -75,7 +75,8 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 	speaksOfClasses := field.Integer || v.Final[0].Activation != nil || t.options.Kind != AnyKind
 	mayBeRegression := logits.Size() == 1 || !speaksOfClasses
 	mayNeedNewHead := choice != Keep && onePerSample && !mayBeRegression
-	if onePerSample && (field.Classes != nil || changeAsked || mayNeedNewHead) {
+	hasClasses := field.Classes != nil || changeAsked || mayNeedNewHead
+	if onePerSample && hasClasses {
 		if err := t.checkClassifier(); err != nil {
 			return err
 		}

@@ -14,7 +14,8 @@ import (
 func (t *Task) placesInLabelFile(names []string) []int {
 	model := t.network.Model
 	listed, own := model.Source().LabelFile.Names, model.Labels(model.Base(), 0)
-	if t.adapted || t.options.Classes != nil || own != nil && !slices.Equal(own, listed) {
+	hasOtherLabels := own != nil && !slices.Equal(own, listed)
+	if t.adapted || t.options.Classes != nil || hasOtherLabels {
 		return nil
 	}
 	places := classSet{count: len(listed), labels: listed}.find(names)

@@ -21,7 +21,8 @@ func (t *Task) checkClassifier() error {
 	shape := v.OutputShape(0)
 	isVector := shape.Size() == 1 || slices.Contains(shape, shape.Size())
 	takesHead := !model.HasHead()
-	if isVector || takesHead && (t.headChoice() == Replace || t.endsInFeatureMap()) {
+	wantsHead := t.headChoice() == Replace || t.endsInFeatureMap()
+	if isVector || takesHead && wantsHead {
 		return nil
 	}
 	problem := fmt.Sprintf("the model is no classifier: output %q has shape %v, with values for each pixel, box or "+
@@ -72,7 +73,8 @@ func (t *Task) checkNoAutoencoder() error {
 	_, reconstructs := v.Reconstruction()
 	builtInLoss := t.options.Choice.Loss != "" && t.options.Choice.Loss != train.Custom
 	speaksOfClasses := builtInLoss || v.Final[0].Activation != nil || head.labels != nil
-	if t.headChoice() != Auto || !reconstructs || speaksOfClasses || head.count < minInputs {
+	isAutoencoder := reconstructs && !speaksOfClasses && head.count >= minInputs
+	if t.headChoice() != Auto || !isAutoencoder {
 		return nil
 	}
 	return setting.Errorf("the model looks like an autoencoder, which learns from normal samples without labels: "+
