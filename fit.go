@@ -14,7 +14,8 @@ import (
 )
 
 // Fit trains on data for the configured epochs. If it fails or ctx ends, it returns the finished epochs with
-// the error, and the trainer keeps the weights of its last step.
+// the error, and the trainer keeps the weights of its last step. Of data that came with splits or folds, it trains on
+// the training split, and validates on any validation split.
 func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -25,21 +26,44 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 	defer func() { t.state = idle }()
 	t.stepper.online.Stop() // a later Step starts its own optimizer and step scales
 
+	validation, options := t.ValidationFor(data), t.options
+	if validation != nil {
+		options.ValidationSplit = 0
+	}
 	f := &fitLoop{
 		control:  loop.Control{Context: ctx, Yield: t.yield},
-		run:      recipe.NewRun(t.recipe, t.network, t.tasks, t.options),
+		run:      recipe.NewRun(t.recipe, t.network, t.tasks, options),
 		tasks:    t.tasks,
 		binder:   t.binder,
 		progress: t.config.Progress,
 	}
-	err := t.withDecoded(ctx, data, func(data dataset.Dataset) error {
-		return t.withDecoded(ctx, t.config.Validation, func(validation dataset.Dataset) error {
+	err := t.withPrepared(ctx, data, "", func(data dataset.Dataset) error {
+		if err := t.adoptSeveralLabels(data); err != nil {
+			return err
+		}
+		t.binder.RecordColumns(data) // by which the validation data's are picked
+		return t.withPrepared(ctx, validation, "validation data", func(validation dataset.Dataset) error {
 			err := f.fit(t.checkpointer, data, validation)
 			// Closing calibrates a quantized model, which needs the decoded data.
 			return errors.Join(err, f.run.Close(f.control))
 		})
 	})
 	return historyOf(f.run.Position(), f.result, f.unchanged), err
+}
+
+// ValidationFor returns the separate data that validates a Fit on data, or nil if there is none. That is
+// Config.Validation, or else the data's own validation split, unless the Config says how much to hold out.
+func (t *Trainer) ValidationFor(data dataset.Dataset) dataset.Dataset {
+	if given := t.stated.Validation; given != nil {
+		if part := dataset.Part(given, dataset.Validation, dataset.Test); part != nil {
+			return part
+		}
+		return given
+	}
+	if t.stated.NoValidation || t.stated.ValidationSplit != 0 {
+		return nil
+	}
+	return dataset.Part(data, dataset.Validation)
 }
 
 // fitLoop is the order of one Fit's work. All state is in run, which leaves each decision to the recipe or the tasks.

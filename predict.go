@@ -41,8 +41,9 @@ func (t *Trainer) PredictEach(
 	})
 }
 
-// Evaluate scores the model on data, as it would be saved.
+// Evaluate scores the model on data, as it would be saved. Of data that came with splits it takes [dataset.Scored].
 func (t *Trainer) Evaluate(ctx context.Context, data dataset.Dataset) (Metrics, error) {
+	data, _ = dataset.Scored(data)
 	var scores feed.Scores
 	err := t.withSamples(ctx, data, t.binder.Bind, func(control loop.Control, samples feed.Subset) (err error) {
 		scores, err = t.network.Evaluate(control, samples, network.AsSaved, nil)
@@ -61,7 +62,7 @@ func (t *Trainer) withSamples(
 	if err := t.checkOpen(); err != nil {
 		return err
 	}
-	return t.withDecoded(ctx, data, func(data dataset.Dataset) error {
+	return t.withPrepared(ctx, data, "", func(data dataset.Dataset) error {
 		samples, err := bind(data)
 		if err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/network"
+	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/internal/task/anomaly"
 	"github.com/hone/hone/internal/task/classify"
@@ -88,7 +89,29 @@ func (t *Trainer) AdaptHead(data dataset.Dataset) error {
 	if err := feed.CheckSize(data); err != nil {
 		return err
 	}
+	data, err := t.fitTable(data)
+	if err != nil {
+		return err
+	}
+	if err := t.adoptSeveralLabels(data); err != nil {
+		return err
+	}
 	return t.tasks.Adapt(data)
+}
+
+// adoptSeveralLabels makes the task multi-label for data that gives some samples several labels, unless one is chosen.
+func (t *Trainer) adoptSeveralLabels(data dataset.Dataset) error {
+	isMultiLabel := func(field dataset.Field) bool { return field.MultiLabel }
+	if data == nil || t.config.Task != AutoTask || !slices.ContainsFunc(data.Fields(), isMultiLabel) {
+		return nil
+	}
+	model := t.network.Model
+	if model.Base().EndsInSoftmax(0) {
+		return setting.Errorf("some files have several labels, but the model ends in a softmax, which picks one: "+
+			"give each file one label, or make a class of each combination with %v", setting.Config("Task", "classify"))
+	}
+	model.SetMultiLabel(0, true)
+	return nil
 }
 
 // Verdict is an autoencoder's judgement of a sample.

@@ -15,7 +15,9 @@ import (
 )
 
 func openText(text, labelColumn string) (Source, error) {
-	return openCSV(io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))), labelColumn)
+	var s settings
+	LabelColumn(labelColumn)(&s)
+	return s.readTable("", io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
 }
 
 type savedTable struct{ text, labelColumn, note string }
@@ -122,29 +124,31 @@ func TestKindsOfLabel(t *testing.T) {
 
 func TestTablesThatAreRefused(t *testing.T) {
 	for want, c := range map[string]savedTable{
-		`line 3, column 2 ("b"): "NaN" is not a finite`:  {text: "a,b\n1,2\n3,NaN"},
-		`line 1, column 1: "1e39" is not a finite`:       {text: "1e39,2"},
-		`line 1, column 2: "x" is not a number`:          {text: "1,x,3\n1,2,3\n1,2,3"},
-		`line 1, column 1: "NA" is a missing value`:      {text: "NA,NA\n1,2\n1,2"},
-		`line 2, column 2 ("b"): "NA" is a missing`:      {text: "a,b\n1,NA\n2,NA"},
-		`line 1, column 2: "(2.5)" is not a number`:      {text: "1,(2.5)\n1,3%"},
-		`line 1, column 3: "" is a missing value`:        {text: "1,2\n1,2,3\n1,2,3"},
-		`line 3, column 2 ("label"): "" is a missing`:    {text: "a,label\n1,on\n2,"},
-		`line 3 has values in 1 columns, not 2: "end"`:   {text: "1,2\n1,2\nend"},
-		`line 3 has values in 3 columns, not 2`:          {text: "1,2\n1,2\n1,2,3"},
-		`"1.5" does not have the decimal mark`:           {text: "1,5;2,5\n1.5;2"},
-		`"1,234" may have a decimal mark or a thousands`: {text: "1,234\t2\n1\t2"},
-		`line 2, "on", is a name, but that on line 1`:    {"1,2.5\n1,on", "2", ""},
-		`a quote may be left open`:                       {"1,on\n2,\"off\n3,on", "2", ""},
-		`is not in UTF-8`:                                {"1,caf\xe9", "2", ""},
-		`no column is named "c"; the header is "a, b"`:   {"a,b\n1,2", "c", ""},
-		`there is no header`:                             {"1,2", "c", ""},
-		`no column 3 for the labels`:                     {"1,2", "3", ""},
-		`two columns are named "label"`:                  {text: "a,label,Label\n1,2,3"},
-		`no columns of numbers`:                          {text: "label\n1"},
-		`no rows of numbers`:                             {text: "a,b\n"},
-		`over the limit of 4 MiB`:                        {text: strings.Repeat("1", 5<<20)},
-		`or 262144 columns`:                              {text: strings.Repeat("1\t", 1<<19)},
+		`line 3, column 2 ("b"): "NaN" is not a finite`:   {text: "a,b\n1,2\n3,NaN"},
+		`line 1, column 1: "1e39" is not a finite`:        {text: "1e39,2"},
+		`line 1, column 2: "x" is not a number`:           {text: "1,x,3\n1,2,3\n1,2,3"},
+		`line 1, column 1: "NA" is a missing value`:       {text: "NA,NA\n1,2\n1,2"},
+		`line 2, column 2 ("b"): "NA" is a missing`:       {text: "a,b\n1,NA\n2,NA"},
+		`line 1, column 2: "(2.5)" is not a number`:       {text: "1,(2.5)\n1,3%"},
+		`line 1, column 3: "" is a missing value`:         {text: "1,2\n1,2,3\n1,2,3"},
+		`line 3, column 2 ("label"): "" is a missing`:     {text: "a,label\n1,on\n2,"},
+		`line 3 has values in 1 columns, not 2: "end"`:    {text: "1,2\n1,2\nend"},
+		`line 3 has values in 3 columns, not 2`:           {text: "1,2\n1,2\n1,2,3"},
+		`"1.5" does not have the decimal mark`:            {text: "1,5;2,5\n1.5;2"},
+		`"1,234" may have a decimal mark or a thousands`:  {text: "1,234\t2\n1\t2"},
+		`line 2, "on", is a name, but that on line 1`:     {"1,2.5\n1,on", "2", ""},
+		`a quote may be left open`:                        {"1,on\n2,\"off\n3,on", "2", ""},
+		`the header: "\xb0C" is not in UTF-8`:             {text: "a,\xb0C\n1,2"},
+		`"10:15:01.000 -> ", the timestamp that a serial`: {text: "10:15:01.000 -> 1,2"},
+		`is not in UTF-8`:                                 {"1,caf\xe9", "2", ""},
+		`no column is named "c"; the header is "a, b"`:    {"a,b\n1,2", "c", ""},
+		`there is no header`:                              {"1,2", "c", ""},
+		`no column 3 for the labels`:                      {"1,2", "3", ""},
+		`two columns are named "label"`:                   {text: "a,label,Label\n1,2,3"},
+		`no columns of numbers`:                           {text: "label\n1"},
+		`no rows of numbers`:                              {text: "a,b\n"},
+		`over the limit of 4 MiB`:                         {text: strings.Repeat("1", 5<<20)},
+		`or 262144 columns`:                               {text: strings.Repeat("1\t", 1<<19)},
 	} {
 		_, err := openText(c.text, c.labelColumn)
 		assert.ErrorContains(t, err, want)

@@ -23,6 +23,13 @@ type Field struct {
 	// columns takes them by name, in any order.
 	Columns []string
 
+	// Rows, if not zero, says that [Table.Windows] has made each sample of that many rows, as a model takes them.
+	// Columns then names the values of one row, and for the targets their column.
+	Rows int
+
+	// MultiLabel says that a name among Classes may list several labels, as "cat;dog" does.
+	MultiLabel bool
+
 	// Decoded says that [Media.Decode] has made the values from images or audio, so they need no more scaling.
 	Decoded bool
 
@@ -70,6 +77,13 @@ type Named interface {
 type Grouped interface {
 	// Group returns the same number for the windows of one recording.
 	Group(sample int) int
+}
+
+// Overlapping is a [Grouped] Dataset whose samples may share values with their neighbours, even in other groups.
+// Training leaves out those that share any with a validation sample.
+type Overlapping interface {
+	// Overlap reports whether two samples share values. If they do, so do all between them.
+	Overlap(a, b int) bool
 }
 
 // Noted is a Dataset with something to tell its user, such as which files or lines it skipped.

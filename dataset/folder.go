@@ -2,7 +2,7 @@ package dataset
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"path/filepath"
 	"sync"
@@ -12,24 +12,21 @@ import (
 
 // mediaFile is an image or a recording in a folder.
 type mediaFile struct {
-	name  string // from the folder, with slashes
-	class int
+	name   string // from the folder, with slashes
+	class  int
+	number float32 // its target, if that is no class
 }
 
 // folder is the [Media] of images or recordings.
 type folder struct {
 	table
 	notes
-	kind    Kind
-	root    string
-	files   []mediaFile
-	classes []string // none in a flat folder
-}
-
-func newFolder(kind Kind, root string, files []mediaFile, classes []string, skipped notes) *folder {
-	f := &folder{notes: skipped, kind: kind, root: root, files: files, classes: classes}
-	f.table = f.labelledTable(len(files), Field{Name: "x", Err: errNotDecoded}, column{}, oneSampleAFile)
-	return f
+	kind     Kind
+	root     string
+	files    []mediaFile
+	y        Field    // with no name if there are no targets
+	classes  []string // those of y
+	progress func(done, total int)
 }
 
 func (f *folder) Kind() Kind             { return f.kind }
@@ -43,19 +40,21 @@ func (f *folder) Decode(ctx context.Context, format Format) (Source, error) {
 	return f.decodeAudio(ctx, format)
 }
 
-// labelledTable returns a table of the given inputs, with the class of each sample's file as "y".
+// labelledTable returns a table of the given inputs, with the target of each sample's file as "y".
 func (f *folder) labelledTable(samples int, x Field, inputs column, fileOf func(sample int) int) table {
-	t := table{samples: samples}
+	t := table{samples: samples, parts: f.parts}
 	t.add(x, inputs)
-	if len(f.classes) > 0 {
-		t.add(Field{Name: "y", Integer: true, Type: "int32", Classes: f.classes}, column{
-			width: 1,
-			read: func(dst []float32, sample int64) error {
-				dst[0] = float32(f.files[fileOf(int(sample))].class)
-				return nil
-			},
-		})
+	if f.y.Name == "" {
+		return t
 	}
+	t.add(f.y, column{width: 1, read: func(dst []float32, sample int64) error {
+		file := f.files[fileOf(int(sample))]
+		dst[0] = file.number
+		if f.classes != nil {
+			dst[0] = float32(file.class)
+		}
+		return nil
+	}})
 	return t
 }
 
@@ -65,9 +64,11 @@ func oneSampleAFile(sample int) int { return sample }
 // fileVisitor is given a file's index in its folder, and its content.
 type fileVisitor func(file int, content *io.SectionReader) error
 
-// eachFile visits the files from several goroutines. It reports the first file, in their order, that fails.
+// eachFile visits the files from several goroutines. It goes on past those that fail, and returns them as [badFiles].
 func (f *folder) eachFile(ctx context.Context, threads int, visit fileVisitor) error {
-	queue := &fileQueue{end: len(f.files)}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	queue := &fileQueue{folder: f}
 	var workers sync.WaitGroup
 	for range min(threads, len(f.files)) {
 		workers.Go(func() {
@@ -76,18 +77,19 @@ func (f *folder) eachFile(ctx context.Context, threads int, visit fileVisitor) e
 				if !ok {
 					return
 				}
-				path := filepath.Join(f.root, f.files[i].name)
-				if err := visitFile(i, path, visit); err != nil {
-					queue.fail(i, fmt.Errorf("%s: %w", path, npz.ExplainDamage(err)))
+				err := visitFile(i, filepath.Join(f.root, f.files[i].name), visit)
+				if errors.Is(err, errTemporaryFile) {
+					stop(err)
 				}
+				queue.finish(i, err)
 			}
 		})
 	}
 	workers.Wait()
-	if err := context.Cause(ctx); err != nil {
+	if err := context.Cause(ctx); err != nil || queue.bad == nil {
 		return err
 	}
-	return queue.err
+	return queue.bad.sorted()
 }
 
 func visitFile(index int, path string, visit fileVisitor) error {
@@ -99,29 +101,34 @@ func visitFile(index int, path string, visit fileVisitor) error {
 	return visit(index, content)
 }
 
-// fileQueue hands out the indices of files in order, and keeps the error of the earliest that has failed.
+// fileQueue hands out the indices of a folder's files in order, and keeps the account of those that are done.
 type fileQueue struct {
-	mu   sync.Mutex
-	next int
-	end  int // the number of files, or the earliest that has failed
-	err  error
+	folder *folder
+
+	mu         sync.Mutex
+	next, done int
+	bad        badFiles
 }
 
 func (q *fileQueue) take() (file int, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.next >= q.end {
+	if q.next == len(q.folder.files) {
 		return 0, false
 	}
 	q.next++
 	return q.next - 1, true
 }
 
-func (q *fileQueue) fail(file int, err error) {
+func (q *fileQueue) finish(file int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if file < q.end {
-		q.end = file
-		q.err = err
+	f := q.folder
+	if err != nil {
+		q.bad = append(q.bad, badFile{root: f.root, name: f.files[file].name, err: npz.ExplainDamage(err)})
+	}
+	q.done++
+	if f.progress != nil {
+		f.progress(q.done, len(f.files))
 	}
 }

@@ -104,18 +104,18 @@ func TestClassFolders(t *testing.T) {
 func TestFoldersThatAreRefused(t *testing.T) {
 	good := encode("png", filled(color.White))
 	for want, files := range map[string]map[string][]byte{
-		`holds no images, WAV files or class folders`: {"notes.txt": nil},
-		`the class folder "b" holds no images`:        {"a/1.png": good, "b/": nil},
-		`a/2.HEIC: .heic images are not supported`:    {"a/1.png": good, "a/2.HEIC": nil},
-		`a/1.mp3: .mp3 audio is not supported`:        {"a/1.mp3": nil},
-		`are one of each`:                             {"a/1.png": good, "b/1.wav": nil},
-		`look like parts of a data set`:               {"train/a/1.png": good, "test/a/1.png": good},
-		`lie outside the class folders ("old")`:       {"1.png": good, "2.png": good, "old/1.png": good},
-		`2.png: cannot decode this PNG`:               {"1.png": good, "2.png": good[:len(good)-20], "3.png": nil},
-		`1.png: the file is empty`:                    {"1.png": nil},
-		`1.jpg: it is not a JPEG`:                     {"1.jpg": []byte("<html>")},
-		`1.jpg: it is a HEIC or AVIF image`:           {"1.jpg": []byte("\x00\x00\x00\x18ftypheic")},
-		`65535×65535 pixels, over the limit`:          {"1.gif": []byte("GIF89a\xff\xff\xff\xff\x00\x00\x00")},
+		`holds no images, WAV files or tables`:     {"notes.txt": nil},
+		`the class folder "b" holds no images`:     {"a/1.png": good, "b/": nil},
+		`a/2.HEIC: .heic images are not supported`: {"a/1.png": good, "a/2.HEIC": nil},
+		`a/1.mp3: .mp3 audio is not supported`:     {"a/1.mp3": nil},
+		`are one of each`:                          {"a/1.png": good, "b/1.wav": nil},
+		`look like parts of a data set`:            {"fold1/train/a/1.png": good, "fold2/test/a/1.png": good},
+		`lie outside the class folders ("old")`:    {"1.png": good, "2.png": good, "old/1.png": good},
+		`2.png: cannot decode this PNG`:            {"1.png": good, "2.png": good[:len(good)-20], "3.png": nil},
+		`1.png: the file is empty`:                 {"1.png": nil},
+		`1.jpg: it is not a JPEG`:                  {"1.jpg": []byte("<html>")},
+		`1.jpg: it is a HEIC or AVIF image`:        {"1.jpg": []byte("\x00\x00\x00\x18ftypheic")},
+		`65535×65535 pixels, over the limit`:       {"1.gif": []byte("GIF89a\xff\xff\xff\xff\x00\x00\x00")},
 	} {
 		_, err := tryDecode(t, writeFiles(t, files), Format{Inputs: inputOf(8, 8, 3)})
 		assert.ErrorContains(t, err, want)

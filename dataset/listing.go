@@ -10,8 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
+	"github.com/hone/hone/dataset/internal/edgeimpulse"
 	"github.com/hone/hone/dataset/internal/imagefile"
 	"github.com/hone/hone/dataset/internal/wav"
 )
@@ -19,127 +18,107 @@ import (
 // maxFiles bounds the files and folders under one folder.
 const maxFiles = 1 << 20
 
+// The kinds of file that are no [Media].
+const (
+	tables    Kind = -1 - iota // CSV, TSV or Edge Impulse's JSON
+	plainText                  // which may be a table
+)
+
 var (
 	imageExtensions   = strings.Fields(".jpg .jpeg .jpe .jfif .png .bmp .webp .gif")
 	unsupportedImages = strings.Fields(".heic .heif .avif .jxl .jp2 .tif .tiff .ppm .pgm .dng .cr2 .cr3 .nef .arw")
 	unsupportedAudio  = strings.Fields(".mp3 .m4a .aac .flac .ogg .opus .aif .aiff .wma .amr")
 	systemFiles       = strings.Fields("thumbs.db desktop.ini __macosx")
-	splitNames        = strings.Fields("train training test testing val valid validation dev eval")
 )
 
-// kindOfFile tells an image from a WAV file, by its name or else its content. It returns noKind for other files.
-func kindOfFile(path string) (Kind, error) {
-	switch suffix := extension(path); {
+// kindOfName returns the kind that a file's extension shows, or noKind. It fails for a format that must be converted.
+func kindOfName(name string) (Kind, error) {
+	switch suffix := extension(name); {
 	case slices.Contains(imageExtensions, suffix):
 		return Images, nil
 	case suffix == ".wav":
 		return Audio, nil
+	case suffix == ".csv", suffix == ".tsv", suffix == ".json":
+		return tables, nil
 	case slices.Contains(unsupportedImages, suffix):
-		return noKind, fmt.Errorf("%s images are not supported; convert them to JPEG or PNG", suffix)
+		return Images, fmt.Errorf("%s images are not supported; convert them to JPEG or PNG", suffix)
 	case slices.Contains(unsupportedAudio, suffix):
-		return noKind, fmt.Errorf("%s audio is not supported; convert it to WAV", suffix)
-	}
-	start, err := readStart(path)
-	switch {
-	case err != nil:
-		return noKind, err
-	case imagefile.Is(start):
-		return Images, nil
-	case wav.Is(start):
-		return Audio, nil
+		return Audio, fmt.Errorf("%s audio is not supported; convert it to WAV", suffix)
+	case suffix == ".cbor":
+		return tables, errors.New("CBOR is not supported; export the samples as JSON or CSV")
 	}
 	return noKind, nil
 }
 
-// listing gathers the images or recordings under a folder, in byte order of their names.
-type listing struct {
-	root    string
-	entries int // seen so far
-	kind    Kind
-	files   []mediaFile
-
-	// What was skipped: files of no known kind, and folders that links lead to again.
-	otherFiles, repeatedFolders []string
-}
-
-func openFolder(root string) (Source, error) {
-	l := listing{root: root}
-	folders, err := l.scan(".", 0)
-	if err != nil {
-		return nil, err
+// kindOfFile tells what a file holds, by its name or else its content. It returns noKind for other files.
+func kindOfFile(path string) (Kind, error) {
+	kind, err := kindOfName(path)
+	suffix := extension(path)
+	if kind != noKind && suffix != ".json" {
+		return kind, err
 	}
-	var classes []string
-	var loose []string // files beside the class folders
-	if len(folders) > 0 {
-		for _, file := range l.files {
-			loose = append(loose, file.name)
-		}
-		classes, err = l.listClasses(folders)
-		if err != nil {
-			return nil, err
-		}
-	}
+	start, err := readStart(path)
 	switch {
-	case len(l.files) == 0:
-		return nil, errors.New("the folder holds no images, WAV files or class folders")
-	case holdsSplits(classes, l.files):
-		return nil, fmt.Errorf("%s look like parts of a data set, not classes; pass one of those folders",
-			quoteSome(classes))
-	case len(loose) >= len(l.files):
-		return nil, fmt.Errorf("%s lie outside the class folders (%s); move each into its class",
-			quoteSome(loose), quoteSome(classes))
+	case err != nil:
+		return kind, err
+	case suffix == ".json" && (len(start) == 0 || edgeimpulse.IsSample(start)):
+		return tables, nil
+	case imagefile.Is(start):
+		return Images, nil
+	case wav.Is(start):
+		return Audio, nil
+	case suffix == ".txt", suffix == ".log", suffix == ".dat":
+		return plainText, nil
 	}
-
-	var skipped notes
-	if len(loose) > 0 {
-		skipped.addf("skipped what is in no class folder: %s", quoteSome(loose))
-	}
-	if len(l.otherFiles) > 0 {
-		skipped.addf("skipped what is neither an image nor a WAV file: %s", quoteSome(l.otherFiles))
-	}
-	if len(l.repeatedFolders) > 0 {
-		skipped.addf("skipped folders that links lead to again: %s", quoteSome(l.repeatedFolders))
-	}
-	return newFolder(l.kind, root, l.files, classes, skipped), nil
+	return noKind, nil
 }
 
-// listClasses replaces the files listed so far with those under the class folders, and returns the classes. Folders
-// whose names differ only in how Unicode composes them, as one from macOS does, are one class.
-func (l *listing) listClasses(folders []string) (classes []string, err error) {
-	l.files = nil
-	l.kind = noKind
-	classOf := map[string]int{}
-	for _, name := range folders {
-		class, seen := classOf[norm.NFC.String(name)]
-		if !seen {
-			class = len(classes)
-			classOf[norm.NFC.String(name)] = class
-			classes = append(classes, name)
-		}
-		before := len(l.files)
-		if err := l.walk(name, class, map[string]bool{}); err != nil {
-			return nil, err
-		}
-		if len(l.files) == before {
-			return nil, fmt.Errorf("the class folder %q holds no images or WAV files; fill it or remove it", name)
-		}
-	}
-	return classes, nil
+// entry is a file of a data set.
+type entry struct {
+	name string // from the root, with slashes
+	kind Kind
+	err  error // why it cannot be read, if its name or its listing shows that
+
+	// folders and stem are the parts of the name that may give a label: those that name no split.
+	folders []string
+	stem    string
+	label   string
+	split   Split
 }
 
-// holdsSplits reports whether the folders are like train/ and test/, with the real classes inside.
-func holdsSplits(folders []string, files []mediaFile) bool {
-	for _, name := range folders {
-		if !slices.Contains(splitNames, strings.ToLower(name)) {
-			return false
-		}
-	}
-	return slices.ContainsFunc(files, func(file mediaFile) bool { return strings.Count(file.name, "/") > 1 })
+func newEntry(name string, kind Kind, err error) entry {
+	parts := strings.Split(name, "/")
+	base := parts[len(parts)-1]
+	stem := strings.TrimSuffix(base, path.Ext(base))
+	return entry{name: name, kind: kind, err: err, folders: parts[:len(parts)-1], stem: stem}
 }
 
-// walk adds the files under folder to a class. It skips the folders that the class has visited, and those that hold
-// the root.
-func (l *listing) walk(folder string, class int, visited map[string]bool) error {
+// listing gathers the files under a folder: those of each folder in byte order, and then those of its subfolders.
+type listing struct {
+	root     string
+	maxDepth int // of folders below the root; zero for any
+	entries  int // seen so far
+	files    []entry
+	folders  []string
+	// repeatedFolders were skipped, as links lead to them again.
+	repeatedFolders []string
+}
+
+func (l *listing) list() error {
+	folders, err := l.scan(".")
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := l.walk(folder, map[string]bool{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// walk adds the files under folder. It skips the folders that have been visited, and those that hold the root.
+func (l *listing) walk(folder string, visited map[string]bool) error {
 	root, err := resolve(l.root)
 	if err != nil {
 		return err
@@ -153,12 +132,13 @@ func (l *listing) walk(folder string, class int, visited map[string]bool) error 
 		return nil
 	}
 	visited[resolved] = true
-	subfolders, err := l.scan(folder, class)
-	if err != nil {
+	l.folders = append(l.folders, folder)
+	subfolders, err := l.scan(folder)
+	if err != nil || strings.Count(folder, "/")+1 == l.maxDepth {
 		return err
 	}
 	for _, subfolder := range subfolders {
-		if err := l.walk(subfolder, class, visited); err != nil {
+		if err := l.walk(subfolder, visited); err != nil {
 			return err
 		}
 	}
@@ -176,8 +156,8 @@ func resolve(folder string) (string, error) {
 	return strings.TrimSuffix(folder, separator) + separator, err
 }
 
-// scan adds the files directly in folder to a class, and returns the folders in it.
-func (l *listing) scan(folder string, class int) (folders []string, err error) {
+// scan adds the files directly in folder, and returns the folders in it.
+func (l *listing) scan(folder string) (folders []string, err error) {
 	entries, err := os.ReadDir(filepath.Join(l.root, folder))
 	if err != nil {
 		return nil, err
@@ -191,42 +171,33 @@ func (l *listing) scan(folder string, class int) (folders []string, err error) {
 			continue
 		}
 		name := path.Join(folder, entry.Name())
-		mode := entry.Type()
-		if mode&fs.ModeSymlink != 0 {
-			target, err := os.Stat(filepath.Join(l.root, name))
-			if err != nil {
-				return nil, fmt.Errorf("the link %q is broken: %w", name, err)
-			}
-			mode = target.Mode()
-		}
+		mode, err := modeOf(filepath.Join(l.root, name), entry)
+		kind, _ := kindOfName(name)
 		switch {
 		case mode.IsDir():
 			folders = append(folders, name)
-		case !mode.IsRegular():
-			l.otherFiles = append(l.otherFiles, name)
+			continue
+		case err != nil:
+		case mode.IsRegular():
+			kind, err = kindOfFile(filepath.Join(l.root, name))
 		default:
-			if err := l.add(mediaFile{name, class}); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
+			kind = noKind
 		}
+		l.files = append(l.files, newEntry(name, kind, err))
 	}
 	return folders, nil
 }
 
-func (l *listing) add(file mediaFile) error {
-	kind, err := kindOfFile(filepath.Join(l.root, file.name))
-	switch {
-	case err != nil:
-		return err
-	case kind == noKind:
-		l.otherFiles = append(l.otherFiles, file.name)
-	case l.kind != noKind && kind != l.kind:
-		return fmt.Errorf("a folder holds images or audio, but this file and %q are one of each", l.files[0].name)
-	default:
-		l.kind = kind
-		l.files = append(l.files, file)
+// modeOf returns the type of a folder's entry, or of what it links to.
+func modeOf(path string, entry fs.DirEntry) (fs.FileMode, error) {
+	if entry.Type()&fs.ModeSymlink == 0 {
+		return entry.Type(), nil
 	}
-	return nil
+	target, err := os.Stat(path)
+	if err != nil {
+		return 0, fmt.Errorf("the link is broken: %w", errors.Unwrap(err))
+	}
+	return target.Mode(), nil
 }
 
 // quoteSome quotes the first few names, and counts the rest.

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,37 +13,25 @@ import (
 	"github.com/hone/hone/internal/npz"
 )
 
-// Option tells [Open] something that the data does not. An empty value changes nothing.
-type Option func(*settings)
-
-type settings struct{ labelColumn, targets string }
-
-// LabelColumn picks the column of a CSV or TSV file that holds the targets: by its name in the
-// header, or by its number. The first column is 1 (or 0), and the last is -1. The default is a
-// column headed "label". Other kinds of data ignore it.
-func LabelColumn(nameOrNumber string) Option {
-	return func(s *settings) { s.labelColumn = nameOrNumber }
-}
-
-// Targets names the raw file of targets that goes with a raw file of inputs.
-func Targets(path string) Option {
-	return func(s *settings) { s.targets = path }
-}
-
 // Open opens the data at path, whose inputs become the field "x" and whose targets "y":
 //
 //   - an .npz file, whose arrays keep their names, or an .npy file;
-//   - a CSV or TSV file;
-//   - a folder with a folder of images or WAV files for each class;
-//   - a flat folder of them, or one such file, with no targets;
+//   - a CSV or TSV file, an Edge Impulse sample in JSON, or a folder of either, as a [Table];
+//   - a folder of images or WAV files, or one such file;
+//   - a table that lists such files with their labels;
 //   - a raw file, which is any that comes with [Targets] or is named .bin or .raw.
 //
-// The last three are [Media], and must be decoded for a model. Memory does not grow with a file:
-// samples are read from it as they are needed, or from a temporary file that Open fills.
+// The last three are [Media], and must be decoded for a model. A folder's labels come from a table or an info.labels
+// in it, or from class folders, or from names such as cat.12.jpg. With splits or folds, the result has the samples for
+// training, and is [Partitioned]. Memory does not grow with a file: samples are read from it as they are needed, or
+// from a temporary file that Open fills.
 func Open(path string, options ...Option) (Source, error) {
 	var s settings
 	for _, option := range options {
 		option(&s)
+	}
+	if err := s.resolve(); err != nil {
+		return nil, err
 	}
 	info, err := os.Stat(path)
 	if err != nil {
@@ -55,12 +44,12 @@ func Open(path string, options ...Option) (Source, error) {
 	case s.targets != "":
 		err = errors.New("a file of targets goes with a raw file of inputs, not with a folder")
 	default:
-		source, err = openFolder(path)
+		source, err = s.openFolder(path)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if _, namesFiles := errors.AsType[badFiles](err); err != nil && !namesFiles {
+		err = fmt.Errorf("%s: %w", path, err)
 	}
-	return source, nil
+	return source, err
 }
 
 // openFile picks the reader for a file by its first bytes and its extension. A new format gets its case here.
@@ -91,18 +80,56 @@ func (s settings) openFile(path string) (Source, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case kind != noKind:
-		return newFolder(kind, filepath.Dir(path), []mediaFile{{name: filepath.Base(path)}}, nil, nil), nil
+	case kind == Images || kind == Audio:
+		file := entry{name: filepath.Base(path), kind: kind}
+		return (&catalog{settings: s, root: filepath.Dir(path), kind: kind, files: []entry{file}}).open()
 	case !delimited.IsText(start):
 		return nil, errors.New("it has binary bytes, so it is not CSV, nor is it an .npz, .npy, image or WAV file; " +
 			"name a file of raw values .bin")
 	}
+	return s.openText(path)
+}
+
+// openText opens a table of numbers, or the files that a table lists.
+func (s settings) openText(path string) (Source, error) {
+	files, filesErr := s.openListed(path)
+	index, isIndex := files.(*indexedSet)
+	if files != nil && !isIndex {
+		return files, nil
+	}
+	rows, err := s.openTable(path)
+	switch {
+	case isIndex && err == nil:
+		index.rows = rows
+		return index, nil
+	case isIndex:
+		return index, nil
+	case err != nil:
+		return nil, cmp.Or(filesErr, err)
+	}
+	rows.asIndex = filesErr
+	return rows, nil
+}
+
+// openListed returns nil for a table that lists no files.
+func (s settings) openListed(path string) (Source, error) {
+	if s.layout.Columns != nil || extension(path) == ".json" {
+		return nil, nil
+	}
+	m, err := readManifest(filepath.Dir(path), filepath.Base(path), s.layout)
+	if m == nil || len(m.rows) == 0 {
+		return nil, err
+	}
+	return s.openManifest(filepath.Dir(path), *m)
+}
+
+func (s settings) openTable(path string) (*csvSource, error) {
 	file, content, err := openRegular(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return openCSV(content, s.labelColumn)
+	return s.readTable(path, content)
 }
 
 // extension returns a path's extension in lower case, with its dot.

@@ -98,6 +98,7 @@ func (f fileRegion) WriteAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
-func temporaryFileError(err error) error {
-	return fmt.Errorf("%w (set TMPDIR to keep temporary files elsewhere)", err)
-}
+// errTemporaryFile marks an error that is no fault of the file being read.
+var errTemporaryFile = errors.New("set TMPDIR to keep temporary files elsewhere")
+
+func temporaryFileError(err error) error { return fmt.Errorf("%w (%w)", err, errTemporaryFile) }

@@ -27,9 +27,23 @@ const (
 
 // table is the Dataset behind every source: it checks each Read, and a column does the rest.
 type table struct {
+	parts
 	samples int
 	fields  []Field
 	columns []column // by field; unset where the field has an Err
+}
+
+// namedTargets returns the field "y" for classes that have names.
+func namedTargets(classes []string) Field {
+	return Field{Name: "y", Integer: true, Type: "int32", Classes: classes}
+}
+
+// numericTargets returns the field "y" for class indices, which are whole, or for values to regress on.
+func numericTargets(whole bool) Field {
+	if whole {
+		return Field{Name: "y", Integer: true, Type: "int32"}
+	}
+	return Field{Name: "y", Type: "float32"}
 }
 
 // column holds the values of one field, sample after sample.

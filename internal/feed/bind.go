@@ -90,8 +90,8 @@ func (b *Binder) bindAll(data dataset.Dataset) (*Loader, error) {
 	return l, err
 }
 
-// noteOnce tells the user what they have not been told yet. A data set may be bound many times.
-func (b *Binder) noteOnce(note string) {
+// NoteOnce tells the user what they have not been told yet. A data set may be bound many times.
+func (b *Binder) NoteOnce(note string) {
 	if b.noted[note] {
 		return
 	}
@@ -117,22 +117,11 @@ func (b *Binder) matchInputs(data dataset.Dataset) ([]Source, modelfile.Layout, 
 		return nil, modelfile.Layout{}, err
 	}
 	inputs, err := b.findInputs(data)
-	var layout modelfile.Layout
-	if err == nil {
-		layout, err = b.layoutFor(data.Fields(), inputs)
+	if err != nil {
+		return nil, modelfile.Layout{}, err
 	}
-	if err != nil && b.hasOneColumnTooMany(data) {
-		err = setting.Errorf("%w: if one column holds the labels, name it with %v", err, setting.LabelColumn)
-	}
+	layout, err := b.layoutFor(data.Fields(), inputs)
 	return inputs, layout, err
-}
-
-func (b *Binder) hasOneColumnTooMany(data dataset.Dataset) bool {
-	base, fields := b.Model.Base(), data.Fields()
-	if _, fromFiles := data.(dataset.Named); !fromFiles || len(fields) != 1 || len(base.In) != 1 {
-		return false
-	}
-	return slices.Equal(fields[0].Shape, []int{base.InputShape(0).Size() + 1})
 }
 
 func (b *Binder) findInputs(data dataset.Dataset) (inputs []Source, err error) {
@@ -164,7 +153,8 @@ func (b *Binder) layoutFor(fields []dataset.Field, inputs []Source) (modelfile.L
 	if suitsBase {
 		return base.Layout, nil
 	}
-	layout := modelfile.Layout{LastStep: b.LastStep}
+	// A window of sound has one answer, at its end.
+	layout := modelfile.Layout{LastStep: b.LastStep || base.Stateful && fields[inputs[0].Field].Decoded}
 	for i, port := range base.In {
 		field := fields[inputs[i].Field]
 		shape, timeSteps := shapeFor(port, field.Shape, base.Stateful)
@@ -231,8 +221,9 @@ func (b *Binder) withTargets(data dataset.Dataset, inputs []Source, layout model
 	case !errors.Is(err, errNoTargets):
 		return l, err
 	case l.names != nil:
-		return nil, setting.Errorf("%w: images and audio need a folder for each class, "+
-			"and a table a column headed label, or %v", err, setting.LabelColumn)
+		return nil, setting.Errorf("%w: a table needs a column headed label, or %v. Files need a folder for each "+
+			"class, or names such as cat.1.jpg; if a table lists their labels, pass that table as the data",
+			err, setting.LabelColumn)
 	}
 	return nil, fmt.Errorf("%w: name their array %s (the data has %s)",
 		err, arrayName("y", 0, len(v.Outputs)), fieldNames(fields))
@@ -255,12 +246,23 @@ func TargetField(v *modelfile.Variant, fields []dataset.Field, output int) (*Fie
 	}
 	field := fields[index]
 	return &Field{
-		Name:    fmt.Sprintf("array %q", field.Name),
+		Name:    describe(field),
 		Source:  sourceOf(fields, index, v.Out[output]),
 		Shape:   field.Shape,
 		Integer: field.Integer,
 		Classes: field.Classes,
 	}, field.Err
+}
+
+// describe names a field in a message.
+func describe(field dataset.Field) string {
+	switch {
+	case field.Rows == 0:
+		return fmt.Sprintf("array %q", field.Name)
+	case field.Name == "y":
+		return "the label column"
+	}
+	return "the table"
 }
 
 // sourceOf takes an array of a quantized tensor's own type for stored values.

@@ -34,11 +34,10 @@ func (f *Field) Fits(shape ir.Shape) bool {
 }
 
 // Alike compares shapes without their axes of length 1, which do not affect the order of the elements.
-func Alike(a, b []int) bool {
-	squeezed := func(shape []int) []int {
-		return slices.DeleteFunc(slices.Clone(shape), func(dim int) bool { return dim == 1 })
-	}
-	return slices.Equal(squeezed(a), squeezed(b))
+func Alike(a, b []int) bool { return slices.Equal(squeezed(a), squeezed(b)) }
+
+func squeezed(shape []int) []int {
+	return slices.DeleteFunc(slices.Clone(shape), func(dim int) bool { return dim == 1 })
 }
 
 // Binding is a variant's outputs and the fields that are meant for them, for tasks to make targets of.

@@ -112,7 +112,7 @@ func (b *Binder) checkValues(l *Loader, data dataset.Dataset, trains bool) error
 			return setting.Errorf("%s. Say what its values 0 and 255 become with %v, or give %v and %v", found.text,
 				setting.Config("InputRange"), setting.Config("Mean"), setting.Config("Std"))
 		case found.text != "":
-			b.noteOnce(found.text)
+			b.NoteOnce(found.text)
 		}
 	}
 	return nil
@@ -120,7 +120,7 @@ func (b *Binder) checkValues(l *Loader, data dataset.Dataset, trains bool) error
 
 // mayBePixels reports whether only its values can show if a field has pixels from 0 to 255, or scaled ones.
 func mayBePixels(field dataset.Field, input metadata.Input) bool {
-	known := field.Decoded || field.Type == "uint8"
+	known := field.Decoded || field.Rows > 1 || field.Type == "uint8"
 	if known || input.Kind != metadata.Image || !isScaled(input) {
 		return false
 	}
@@ -155,9 +155,9 @@ func isScaledAlready(data dataset.Dataset, index int, input metadata.Input) (boo
 	lacksNegatives := centred && seen.lowest >= 0
 	hasNegatives := !centred && seen.lowest < -seen.highest/2
 	if lacksNegatives || hasNegatives {
-		return false, setting.Errorf("array %q runs from %v, so it has neither pixels from 0 to 255 nor ones scaled "+
+		return false, setting.Errorf("%s runs from %v, so it has neither pixels from 0 to 255 nor ones scaled "+
 			"to %s: give either, or pass %v with %v to take it as it is",
-			field.Name, seen, rangesText(input), setting.Config("Mean", "0"), setting.Config("Std", "1"))
+			describe(field), seen, rangesText(input), setting.Config("Mean", "0"), setting.Config("Std", "1"))
 	}
 	return true, nil
 }
@@ -172,8 +172,8 @@ func doubtPixels(data dataset.Dataset, source Source, input metadata.Input) (dou
 	if err != nil || !seen.within(0, 255) || seen.highest <= dimPixel {
 		return doubt{}, err
 	}
-	return doubt{grave: true, text: fmt.Sprintf("array %q runs from %v, but the model takes pixels scaled to %s, "+
-		"and only uint8 arrays are scaled unasked", field.Name, seen, rangesText(input))}, nil
+	return doubt{grave: true, text: fmt.Sprintf("%s runs from %v, but the model takes pixels scaled to %s, "+
+		"and only uint8 arrays are scaled unasked", describe(field), seen, rangesText(input))}, nil
 }
 
 // doubtLevels finds data of which a quantized input keeps next to nothing. It reads only until it has seen enough.

@@ -50,7 +50,7 @@ func (b *Binder) inputSource(data dataset.Dataset, index, input int) (Source, er
 	if field.Decoded || b.Preprocessing.Revision == FirstRevision {
 		return source, nil
 	}
-	swaps, err := matchColumns(field.Columns, b.Model.Preprocessing(input).Columns)
+	swaps, err := matchColumns(field, b.Model.Preprocessing(input).Columns)
 	if err != nil {
 		return source, err
 	}
@@ -63,7 +63,7 @@ func (b *Binder) inputSource(data dataset.Dataset, index, input int) (Source, er
 	}
 	ready, err := isScaledAlready(data, index, scaling)
 	if ready {
-		b.noteOnce(fmt.Sprintf("pixels: array %q is taken as scaled to %s already", field.Name, rangesText(scaling)))
+		b.NoteOnce(fmt.Sprintf("pixels: %s is taken as scaled to %s already", describe(field), rangesText(scaling)))
 	}
 	if ready || err != nil {
 		return source, err
@@ -72,13 +72,34 @@ func (b *Binder) inputSource(data dataset.Dataset, index, input int) (Source, er
 	if fills(shape, base.InputShape(input)) {
 		shape = base.InputShape(input)
 	}
-	run, suits := runLength(shape, len(scaling.Mean))
-	if !suits || len(scaling.Mean) != len(scaling.Std) {
-		return source, setting.Invalidf("%v and %v have %d values, but take one, or one for each channel or column "+
-			"of the shape %v", setting.Config("Mean"), setting.Config("Std"), len(scaling.Mean), shape)
+	run, err := b.runFor(field, shape, scaling)
+	if err != nil {
+		return source, err
 	}
-	b.noteOnce(note)
+	b.NoteOnce(note)
 	return Source{Field: index, recoding: &recoding{swaps: swaps, scaling: scaling, run: run}}, nil
+}
+
+// runFor returns how many values in a row share a mean, in a field's sample of that shape.
+func (b *Binder) runFor(field dataset.Field, shape ir.Shape, scaling metadata.Input) (int, error) {
+	count := len(scaling.Mean)
+	run, suits := runLength(shape, count)
+	// A flat input's own scaling may be for the columns of the rows that it holds one after another.
+	isFlat := len(squeezed(shape)) == 1 && shape.Size()%count == 0
+	isByColumn := field.Rows > 1 && field.Rows*count == shape.Size() || b.Preprocessing.scalingSettings() == nil
+	switch {
+	case count != len(scaling.Std):
+	case suits:
+		return run, nil
+	case isFlat && isByColumn:
+		return 1, nil
+	}
+	wanted := fmt.Sprint("channel or column of the shape ", shape)
+	if field.Rows > 0 {
+		wanted = fmt.Sprintf("of the %d columns that the model takes", shape.Size()/field.Rows)
+	}
+	return 0, setting.Invalidf("%v and %v have %d values, but take one, or one for each %s",
+		setting.Config("Mean"), setting.Config("Std"), count, wanted)
 }
 
 // scalingFor returns the mean and the std for a field, and a note about them. That is empty if it gets none.
@@ -116,7 +137,7 @@ func (b *Binder) holdsPixels(field dataset.Field, input int) bool {
 }
 
 // runLength returns how many values in a row share one of count means, in a sample of that shape. The means are for
-// all values, for each channel of an image, or for each place along the last axes.
+// all values, for each channel of an image, for each place along the last axes, or for each of [channels, steps].
 func runLength(shape ir.Shape, count int) (run int, suits bool) {
 	if count == 1 {
 		return shape.Size(), true
@@ -128,6 +149,9 @@ func runLength(shape ir.Shape, count int) (run int, suits bool) {
 		if shape[axis:].Size() == count {
 			return 1, true
 		}
+	}
+	if axes := squeezed(shape); len(axes) == 2 && axes[0] == count {
+		return axes[1], true
 	}
 	return 0, false
 }
@@ -148,6 +172,9 @@ func (b *Binder) record(input int, field dataset.Field, source Source) {
 		learnt.ScalesArrays = old.ScalesArrays || source.scales()
 		if old.Columns == nil {
 			learnt.Columns = field.Columns
+		}
+		if field.Rows > 1 && old.Kind == metadata.Image { // as a scaling made it, for its shape
+			learnt.Kind = metadata.Other
 		}
 	}
 	if !reflect.DeepEqual(learnt, old) {

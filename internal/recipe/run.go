@@ -168,7 +168,7 @@ func (r *Run) Resume(resumed Resumed) {
 	r.position = resumed.Position
 	r.headOnly = resumed.HeadOnly
 	if resumed.Trained != nil {
-		r.train = r.train.Loader.Listed(resumed.Trained)
+		r.train = r.train.Loader.Listed(r.apartFrom(resumed.HeldOut, resumed.Trained))
 		r.validation = r.validation.Loader.Listed(resumed.HeldOut)
 	}
 }

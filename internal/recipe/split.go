@@ -27,7 +27,21 @@ func (r *Run) splitData(control loop.Control, all feed.Subset) (trained, held []
 		s.originals = sketches.Originals()
 	}
 	trained, held = s.split(r.random(0))
-	return trained, held, nil
+	return r.apartFrom(held, trained), held, nil
+}
+
+// apartFrom returns the samples less those that share values with a held-out one, as overlapping windows do. Both
+// lists are in order.
+func (r *Run) apartFrom(held, samples []int32) []int32 {
+	data, ok := r.data.(dataset.Overlapping)
+	if !ok {
+		return samples
+	}
+	return slices.DeleteFunc(samples, func(sample int32) bool {
+		next, _ := slices.BinarySearch(held, sample)
+		neighbours := held[max(next-1, 0):min(next+1, len(held))]
+		return slices.ContainsFunc(neighbours, func(other int32) bool { return data.Overlap(int(sample), int(other)) })
+	})
 }
 
 // splitter holds out the same fraction of each class, but never all of one.

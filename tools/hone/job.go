@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -17,11 +19,14 @@ type job struct {
 	config hone.Config
 
 	data, targets   string
-	labelColumn     string
+	table           tableFlags
+	skipBad         bool
 	labels, classes string
 	weightsIn       string
-	// advises says that the command looks for a better range of pixels.
-	advises bool
+	// command is its name, for those that read data.
+	command string
+	// progress shows how far files have been read, and training.
+	progress *reporter
 	// opened is the model, once it has been read.
 	opened *hone.Model
 }
@@ -44,21 +49,38 @@ func (j *job) classFlags(command *cobra.Command) {
 func (j *job) dataFlags(command *cobra.Command, usage string) {
 	flags := command.Flags()
 	requiredPathFlag(command, &j.data, "data",
-		usage+": the `PATH` of a folder of images or WAV files, or of a CSV, .npz or raw file")
+		usage+": the `PATH` of a folder of images, WAV files or logs, or of a CSV, .npz or raw file")
 	pathFlag(flags, &j.targets, "targets", "raw `FILE` of targets for a raw file of inputs")
-	flags.StringVar(&j.labelColumn, "label-column", "",
-		"`NAME-OR-NUMBER` of a table's column of targets (default: the one headed label)")
+	flags.BoolVar(&j.skipBad, "skip-bad", false, "go on without the files that cannot be read")
+	j.table.add(flags)
 	preprocessingFlags(command, &j.config)
-	j.advises = command.Name() == "train"
+	j.command = command.Name()
 	j.classFlags(command)
 }
 
 // dataFiles lists the files of samples and class names, which no output may overwrite. Any may be empty.
 func (j *job) dataFiles() []string { return []string{j.data, j.targets, j.labels, j.classes} }
 
-// withData opens a data set, calls use on it, and closes it.
+// reporter returns the one for all the job's progress and notes.
+func (j *job) reporter() *reporter {
+	if j.progress == nil {
+		j.progress = newReporter(&output{stderr: os.Stderr})
+	}
+	return j.progress
+}
+
+// withData opens a data set for the model, calls use on it, and closes it.
 func (j *job) withData(path, targets string, use func(dataset.Dataset) error) error {
-	data, err := dataset.Open(path, dataset.LabelColumn(j.labelColumn), dataset.Targets(targets))
+	options := append(j.table.options(),
+		j.opened.TableColumns(), dataset.Targets(targets), dataset.Progress(j.reporter().reportFiles))
+	if j.skipBad {
+		options = append(options, dataset.SkipBad())
+	}
+	if j.command == "predict" {
+		options = append(options, dataset.Unsplit())
+	}
+	defer j.reporter().clear()
+	data, err := dataset.Open(path, options...)
 	if err != nil {
 		return err
 	}
@@ -66,17 +88,24 @@ func (j *job) withData(path, targets string, use func(dataset.Dataset) error) er
 	return errors.Join(err, data.Close())
 }
 
-// withTrainer makes a trainer for the model file at path, calls use on it, and closes it.
-func (j *job) withTrainer(path string, use func(*hone.Trainer) error) error {
+// openModel reads the model file at path, and the names of its classes, unless that has been done.
+func (j *job) openModel(path string) (err error) {
+	if j.opened != nil {
+		return nil
+	}
 	if err := j.readClassNames(); err != nil {
 		return err
 	}
-	model, err := hone.Open(path)
-	if err != nil {
+	j.opened, err = hone.Open(path)
+	return err
+}
+
+// withTrainer makes a trainer for the model file at path, calls use on it, and closes it.
+func (j *job) withTrainer(path string, use func(*hone.Trainer) error) error {
+	if err := j.openModel(path); err != nil {
 		return err
 	}
-	j.opened = model
-	return withModel(model, j.config, use)
+	return withModel(j.opened, j.config, use)
 }
 
 // readClassNames reads the files of --labels and --classes into the config.
@@ -106,23 +135,38 @@ func withModel(model *hone.Model, config hone.Config, use func(*hone.Trainer) er
 // withSamples calls use on the job's data, decoded for the trainer, once the trainer has the weights of --weights-in.
 func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(dataset.Dataset) error) error {
 	return j.withData(j.data, j.targets, func(files dataset.Dataset) error {
-		if err := cmp.Or(j.checkFlagsSuit(files), j.checkTableFlags(files)); err != nil {
+		if err := cmp.Or(j.checkFlagsSuit(files), j.table.check(j.data, files, j.config.Validation)); err != nil {
 			return err
 		}
-		err := withDecoded(ctx, trainer, files, func(data dataset.Dataset) error {
-			if j.config.Note != nil {
-				forwardNotes(data, j.config.Note)
-			}
+		if j.command == "eval" {
+			files = j.scoredPart(files)
+		}
+		err := withPrepared(ctx, trainer, files, func(data dataset.Dataset) error {
 			if err := j.importWeights(trainer, data); err != nil {
 				return err
 			}
-			if j.advises && j.weightsIn == "" {
+			if j.command == "train" && j.weightsIn == "" {
 				noteBetterRange(ctx, trainer, data, j.config.Note)
 			}
 			return use(data)
 		})
 		return j.withSuggestedRange(ctx, files, err)
 	})
+}
+
+// scoredPart returns the split of some data that is for scoring, and says so. Data with no splits is scored whole.
+func (j *job) scoredPart(data dataset.Dataset) dataset.Dataset {
+	part, split := dataset.Scored(data)
+	if split == dataset.Training {
+		return data
+	}
+	if noted, ok := data.(dataset.Noted); ok {
+		for _, note := range noted.Notes() {
+			j.config.Note(note)
+		}
+	}
+	j.config.Note(fmt.Sprintf("scoring the %v split only", split))
+	return part
 }
 
 // importWeights loads the file of --weights-in, if there is one. Its head has the data's classes, so the model's
@@ -135,6 +179,23 @@ func (j *job) importWeights(trainer *hone.Trainer, data dataset.Dataset) error {
 		return err
 	}
 	return trainer.ImportWeights(j.weightsIn)
+}
+
+// withPrepared calls use on data as the trainer's model takes it: a table's windows, or files that are decoded.
+func withPrepared(
+	ctx context.Context, trainer *hone.Trainer, data dataset.Dataset, use func(dataset.Dataset) error,
+) error {
+	data, err := trainer.Windows(data)
+	if err != nil {
+		return err
+	}
+	return withDecoded(ctx, trainer, data, func(data dataset.Dataset) error {
+		data, err := trainer.Windows(data) // which passes on the notes of decoding
+		if err != nil {
+			return err
+		}
+		return use(data)
+	})
 }
 
 // withDecoded calls use on data, which it first decodes for the trainer's model if it is dataset.Media.
@@ -160,13 +221,4 @@ func decode(ctx context.Context, trainer *hone.Trainer, media dataset.Media) (da
 		defer debug.SetGCPercent(previous)
 	}
 	return trainer.Decode(ctx, media)
-}
-
-// forwardNotes passes on what a data set has to say, such as which files it left out.
-func forwardNotes(data dataset.Dataset, note func(string)) {
-	if noted, ok := data.(dataset.Noted); ok {
-		for _, text := range noted.Notes() {
-			note(text)
-		}
-	}
 }

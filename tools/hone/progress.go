@@ -29,10 +29,11 @@ type reporter struct {
 	notes     []string  // every note shown, for the report
 }
 
-// How often the bar is drawn, and how often a long epoch gets a line where there is no bar.
+// How often the bar is drawn, and how often a long epoch or reading files gets a line where there is no bar.
 const (
-	barInterval  = 100 * time.Millisecond
-	lineInterval = 30 * time.Second
+	barInterval      = 100 * time.Millisecond
+	lineInterval     = 30 * time.Second
+	fileLineInterval = 2 * time.Second
 )
 
 func newReporter(out *output) *reporter {
@@ -54,13 +55,33 @@ func (r *reporter) report(p hone.Progress) {
 	r.lastShown = time.Now()
 }
 
-// drawBar draws the progress bar. It uses no library, as the usual one links net/http, and with it
-// megabytes of resident memory.
 func (r *reporter) drawBar(p hone.Progress) {
+	r.overwrite(fmt.Sprintf("epoch %d/%d  %s  loss %.4g", p.Epoch, p.Epochs, bar(p.Step, p.Steps), p.Loss))
+}
+
+// bar returns a progress bar. It uses no library, as the usual one links net/http, and with it
+// megabytes of resident memory.
+func bar(done, total int) string {
 	const width = 24
-	done := int(width * int64(p.Step) / int64(p.Steps))
-	r.overwrite(fmt.Sprintf("epoch %d/%d  [%-*s] %d/%d  loss %.4g",
-		p.Epoch, p.Epochs, width, strings.Repeat("=", done), p.Step, p.Steps, p.Loss))
+	filled := int(width * int64(done) / int64(total))
+	return fmt.Sprintf("[%-*s] %d/%d", width, strings.Repeat("=", filled), done, total)
+}
+
+// reportFiles shows how far a folder's files have been read.
+func (r *reporter) reportFiles(done, total int) {
+	since := time.Since(r.lastShown)
+	switch {
+	case done == total:
+		r.clear()
+		return
+	case r.terminal && since >= barInterval:
+		r.overwrite("reading files  " + bar(done, total))
+	case since >= fileLineInterval:
+		r.notef("reading files  %d/%d", done, total)
+	default:
+		return
+	}
+	r.lastShown = time.Now()
 }
 
 // clear takes the bar off the terminal.

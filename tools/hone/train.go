@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -20,7 +21,6 @@ type trainJob struct {
 	model                         string
 	validation, validationTargets string
 	files                         outFiles
-	progress                      *reporter
 }
 
 func trainCommand(out *output) *cobra.Command {
@@ -59,9 +59,11 @@ func trainCommand(out *output) *cobra.Command {
 		if j.validation == "" {
 			return j.run(ctx)
 		}
+		if err := j.openModel(j.model); err != nil {
+			return err
+		}
 		return j.withData(j.validation, j.validationTargets, func(validation dataset.Dataset) error {
 			j.config.Validation = validation
-			forwardNotes(validation, j.progress.note)
 			return j.run(ctx)
 		})
 	})
@@ -72,6 +74,7 @@ func trainCommand(out *output) *cobra.Command {
 func (j *trainJob) run(ctx context.Context) error {
 	return j.withTrainer(j.model, func(trainer *hone.Trainer) error {
 		dataFiles := append(j.dataFiles(), j.validation, j.validationTargets)
+		j.files.labels.given = j.labels
 		if err := j.files.check(trainer, j.model, j.weightsIn, dataFiles); err != nil {
 			return err
 		}
@@ -79,19 +82,48 @@ func (j *trainJob) run(ctx context.Context) error {
 	})
 }
 
-// train fits and saves the model, with a report if one was asked for.
+// train fits and saves the model. It scores any test split, which it decodes first so that a bad file is found in time.
 func (j *trainJob) train(ctx context.Context, trainer *hone.Trainer, data dataset.Dataset) error {
-	return fitAndSave(ctx, j.progress, trainer, data, j.files, func(history hone.History) error {
-		if j.files.report == "" {
-			return nil
-		}
-		evaluated := data
-		if j.config.Validation != nil {
-			evaluated = j.config.Validation
-		}
-		return withDecoded(ctx, trainer, evaluated, func(evaluated dataset.Dataset) error {
-			return j.writeReport(trainer, history, evaluated)
+	test, split := dataset.Scored(data)
+	if split != dataset.Test {
+		test = nil
+	}
+	return withDecoded(ctx, trainer, test, func(test dataset.Dataset) error {
+		return fitAndSave(ctx, j.progress, trainer, data, j.files, func(history hone.History, done *doneRecord) error {
+			if test != nil {
+				j.scoreTest(ctx, trainer, test, done)
+			}
+			return j.report(ctx, trainer, history, data)
 		})
+	})
+}
+
+// scoreTest adds the score on a test split to the result. A split that cannot be scored is no reason to lose the model.
+func (j *trainJob) scoreTest(ctx context.Context, trainer *hone.Trainer, test dataset.Dataset, done *doneRecord) {
+	metrics, err := trainer.Evaluate(ctx, test)
+	if err != nil {
+		j.progress.note("the test split cannot be scored: " + withFlags(err))
+		return
+	}
+	done.test = metrics
+	done.TestSamples = metrics.Samples
+	done.TestLoss, done.TestAccuracy = jsonMetrics(metrics)
+}
+
+// report writes the report, if one was asked for.
+func (j *trainJob) report(ctx context.Context, trainer *hone.Trainer, history hone.History, data dataset.Dataset) error {
+	if j.files.report == "" {
+		return nil
+	}
+	if validation := trainer.ValidationFor(data); validation != nil {
+		data = validation
+	}
+	data, err := trainer.Windows(data)
+	if err != nil {
+		return err
+	}
+	return withDecoded(ctx, trainer, data, func(data dataset.Dataset) error {
+		return j.writeReport(trainer, history, data)
 	})
 }
 
@@ -120,6 +152,12 @@ type doneRecord struct {
 	Seconds        float64  `json:"seconds"`
 	PeakMiB        float64  `json:"peak_rss_mib"`
 
+	// These score the data's test split, if it has one.
+	TestSamples  int     `json:"test_samples,omitempty"`
+	TestLoss     *number `json:"test_loss,omitempty"`
+	TestAccuracy *number `json:"test_accuracy,omitempty"`
+	test         hone.Metrics
+
 	// Tasks and Losses have an entry for each output, which is empty if that had no target.
 	Tasks       []hone.Task          `json:"tasks"`
 	Losses      []hone.Loss          `json:"losses"`
@@ -137,7 +175,7 @@ type quantizationRecord struct {
 // saving, beforeSaving too unless it is nil, as the model may replace its source.
 func fitAndSave(
 	ctx context.Context, progress *reporter, trainer *hone.Trainer, data dataset.Dataset, files outFiles,
-	beforeSaving func(hone.History) error,
+	beforeSaving func(hone.History, *doneRecord) error,
 ) error {
 	start := time.Now()
 	history, err := trainer.Fit(ctx, data)
@@ -156,12 +194,12 @@ func fitAndSave(
 		return err
 	}
 	if beforeSaving != nil {
-		if err := beforeSaving(history); err != nil {
+		if err := beforeSaving(history, &record); err != nil {
 			return err
 		}
 	}
-	if progress.err != nil {
-		return progress.err
+	if err := cmp.Or(context.Cause(ctx), progress.err); err != nil {
+		return err
 	}
 	if history.Unchanged && files.model != "" && exists(files.weights) {
 		files.weights = "" // a finished run is run again, and has exported its weights already
@@ -171,7 +209,7 @@ func fitAndSave(
 	}
 	record.Seconds = time.Since(start).Seconds()
 	record.PeakMiB = mebibytes(machine.PeakMemory())
-	progress.result(record, doneText(history, files.saved(), record.Seconds))
+	progress.result(record, doneText(history, record.test, files.saved(), record.Seconds))
 	return nil
 }
 
@@ -211,7 +249,7 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 	return record, err
 }
 
-func doneText(history hone.History, saved string, seconds float64) string {
+func doneText(history hone.History, test hone.Metrics, saved string, seconds float64) string {
 	weights := fmt.Sprint("of epoch ", history.Kept)
 	switch {
 	case history.Reverted:
@@ -223,6 +261,9 @@ func doneText(history hone.History, saved string, seconds float64) string {
 	if history.Saved.Samples > 0 {
 		text += fmt.Sprintf("\nbefore: %s\nafter:  %s  (%d samples)",
 			metricsText("val_", history.Before), metricsText("val_", history.Saved), history.Saved.Samples)
+	}
+	if test.Samples > 0 {
+		text += fmt.Sprintf("\ntest:   %s  (%d samples)", metricsText("test_", test), test.Samples)
 	}
 	return text
 }

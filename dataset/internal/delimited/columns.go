@@ -1,10 +1,14 @@
 package delimited
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hone/hone/internal/colname"
 )
 
 // role is what a column is for.
@@ -20,36 +24,44 @@ const (
 // noLabel is the index of the label column in a table that has none.
 const noLabel = -1
 
-// findLabel returns the index of the label column, or noLabel.
-func (t *Table) findLabel(nameOrNumber string) (int, error) {
-	if number, err := strconv.Atoi(nameOrNumber); err == nil {
-		return t.labelByNumber(number)
-	}
-	name := labelHeading(nameOrNumber)
-	i := slices.IndexFunc(t.header, headed(name))
-	switch {
-	case i >= 0 && slices.ContainsFunc(t.header[i+1:], headed(name)):
-		return 0, fmt.Errorf("two columns are named %q; give the label column's number", name)
-	case i >= 0:
-		return i, nil
-	case nameOrNumber == "":
-		return noLabel, nil
-	case t.header == nil:
-		return 0, fmt.Errorf("there is no header, so no column is named %q; give the label column's number, from 1",
-			name)
-	}
-	return 0, fmt.Errorf("no column is named %q; the header is %.200q", name, strings.Join(t.header, ", "))
+// Column is an input of a table.
+type Column struct {
+	Name    string // its heading, or "" without a header
+	Number  int    // in the file, from 1
+	Counter bool   // it seems to hold a time or an ID
 }
 
-// labelByNumber returns the index of a column that is counted from 1, or back from -1. 0 is the first too.
-func (t *Table) labelByNumber(number int) (int, error) {
-	switch {
-	case number > t.width || number < -t.width:
-		return 0, fmt.Errorf("there is no column %d for the labels: the table has %d, counted from 1", number, t.width)
-	case number < 0:
-		return t.width + number, nil
+// findLabel returns the index of the label column, or noLabel.
+func findLabel(header []string, width int, nameOrNumber string) (int, error) {
+	if nameOrNumber == "" && !slices.ContainsFunc(header, headed("label")) {
+		return noLabel, nil
 	}
-	return max(number-1, 0), nil
+	return findColumn(header, width, cmp.Or(nameOrNumber, "label"), "labels")
+}
+
+// findColumn returns the index of the column that has a name, or a number from 1 or back from -1. 0 is the first too.
+// use says what the column is for, in an error.
+func findColumn(header []string, width int, nameOrNumber, use string) (int, error) {
+	number, err := strconv.Atoi(nameOrNumber)
+	isNumber := err == nil
+	inTable := isNumber && number <= width && number >= -width
+	i := slices.IndexFunc(header, headed(nameOrNumber))
+	switch {
+	case inTable && number < 0:
+		return width + number, nil
+	case inTable:
+		return max(number-1, 0), nil
+	case i >= 0 && slices.ContainsFunc(header[i+1:], headed(nameOrNumber)):
+		return 0, fmt.Errorf("two columns are named %q; give the column's number", nameOrNumber)
+	case i >= 0:
+		return i, nil
+	case isNumber:
+		return 0, fmt.Errorf("there is no column %d for the %s: the table has %d, counted from 1", number, use, width)
+	case header == nil:
+		return 0, fmt.Errorf("there is no header, so no column is named %q; give the column's number, from 1",
+			nameOrNumber)
+	}
+	return 0, fmt.Errorf("no column is named %q; the header is %.200q", nameOrNumber, strings.Join(header, ", "))
 }
 
 // labelHeading returns the name that the label column has in a header.
@@ -61,30 +73,100 @@ func labelHeading(nameOrNumber string) string {
 }
 
 // assignRoles decides from some rows of data what each column is for, and notes the columns that are skipped.
-func (t *Table) assignRoles(data []row, label int) {
+func (t *Table) assignRoles(data []row, label int, options Options) (err error) {
 	t.roles = make([]role, t.width)
+	var inputs []int
 	var skipped []string
 	for i := range t.roles {
 		t.roles[i] = target
 		if i != label {
 			t.roles[i] = t.guessRole(data, i)
 		}
-		switch t.roles[i] {
-		case input:
-			t.Inputs++
-			t.neededWidth = i + 1
-		case target:
-			t.neededWidth = i + 1
-		case blank:
-			if t.hasHeading(i) {
-				skipped = append(skipped, t.columnName(i))
-			}
-		case ignored:
+		switch {
+		case t.roles[i] == input:
+			inputs = append(inputs, i)
+		case t.roles[i] == ignored, t.roles[i] == blank && t.hasHeading(i):
 			skipped = append(skipped, t.columnName(i))
 		}
 	}
-	if len(skipped) > 0 {
-		t.notef("skipped the columns that hold an index or no numbers: %.200s", strings.Join(skipped, ", "))
+	if options.Columns != nil {
+		inputs, err = t.chosenInputs(options.Columns, label)
+		if err != nil {
+			return err
+		}
+	} else {
+		if len(skipped) > 0 {
+			t.notef("skipped the columns that hold an index or no numbers: %.200s", strings.Join(skipped, ", "))
+		}
+		inputs = t.expectedInputs(inputs, options.Expected.Columns)
+	}
+	if len(inputs) == 0 {
+		return errors.New("the table has no columns of numbers for the inputs")
+	}
+	t.setInputs(data, inputs, options.Columns != nil || options.Expected.Columns != nil)
+	t.neededWidth = max(slices.Max(inputs), label) + 1
+	return nil
+}
+
+// chosenInputs returns the indices of the columns that the user has named.
+func (t *Table) chosenInputs(namesOrNumbers []string, label int) (inputs []int, err error) {
+	for _, nameOrNumber := range namesOrNumbers {
+		i, err := findColumn(t.header, t.width, strings.TrimSpace(nameOrNumber), "inputs")
+		switch {
+		case err != nil:
+			return nil, err
+		case i == label:
+			return nil, fmt.Errorf("column %s holds the labels, so it cannot be an input", t.columnName(i))
+		case slices.Contains(inputs, i):
+			return nil, fmt.Errorf("column %s is named twice as an input", t.columnName(i))
+		}
+		inputs = append(inputs, i)
+	}
+	return inputs, nil
+}
+
+// expectedInputs returns the expected columns, in their order, if all are among the inputs, and notes the others.
+// Otherwise it returns the inputs.
+func (t *Table) expectedInputs(inputs []int, expected []string) []int {
+	var names []string
+	for _, i := range inputs {
+		names = append(names, t.heading(i))
+	}
+	if colname.AreNumbers(expected) && len(inputs) != len(expected) {
+		names = colname.Numbers(inputs)
+	}
+	places, missing, extra := colname.Find(names, expected)
+	if expected == nil || missing != nil {
+		return inputs
+	}
+	if extra != nil {
+		t.notef("%s", colname.UnusedNote(extra))
+	}
+	for i, place := range places {
+		places[i] = inputs[place]
+	}
+	return places
+}
+
+// setInputs makes some columns the inputs, in that order, and has the other numbers ignored. Unless they were
+// chosen, a column that starts empty stays watched for numbers.
+func (t *Table) setInputs(data []row, inputs []int, chosen bool) {
+	t.places = slices.Repeat([]int{-1}, t.width)
+	for place, i := range inputs {
+		t.places[i] = place
+		t.Inputs = append(t.Inputs, Column{Name: t.heading(i), Number: i + 1, Counter: namesCounter(t.heading(i))})
+	}
+	for i, role := range t.roles {
+		switch {
+		case t.places[i] >= 0:
+			t.roles[i] = input
+		case role == input, role == blank && chosen:
+			t.roles[i] = ignored
+		}
+	}
+	hasCounter := slices.ContainsFunc(t.Inputs, func(c Column) bool { return c.Counter })
+	if !hasCounter {
+		t.Inputs[0].Counter = rises(data, inputs[0])
 	}
 }
 
@@ -103,28 +185,20 @@ func (t *Table) guessRole(data []row, column int) role {
 	return input
 }
 
-// InputNames returns the headings of the input columns. It is nil if there are none but numbers, which pandas gives
-// to unnamed columns.
-func (t *Table) InputNames() []string {
-	var names []string
-	for i, cell := range t.header {
-		if t.roles[i] == input {
-			names = append(names, strings.Clone(heading(cell)))
-		}
-	}
-	isName := func(name string) bool { return strings.Trim(name, "0123456789") != "" }
-	if !slices.ContainsFunc(names, isName) {
-		return nil
-	}
-	return names
-}
-
 // startsWithIndex reports whether the first column has the heading that pandas gives its index.
 func (t *Table) startsWithIndex() bool {
 	return t.header != nil && (t.header[0] == "" || t.header[0] == "Unnamed: 0")
 }
 
 func (t *Table) hasHeading(column int) bool { return t.header != nil && t.header[column] != "" }
+
+// heading returns a column's name, or "" without a header.
+func (t *Table) heading(column int) string {
+	if t.header == nil {
+		return ""
+	}
+	return strings.Clone(heading(t.header[column]))
+}
 
 // columnName names a column for the user: by its number from 1, and any heading.
 func (t *Table) columnName(column int) string {

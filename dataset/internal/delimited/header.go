@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 var errNoNumbers = errors.New("the file has no rows of numbers")
@@ -14,7 +16,8 @@ func heading(cell string) string { return strings.TrimSpace(strings.TrimPrefix(c
 
 // headed returns a test for a header's cell that gives a name, in any case.
 func headed(name string) func(cell string) bool {
-	return func(cell string) bool { return strings.EqualFold(heading(cell), name) }
+	name = norm.NFC.String(name)
+	return func(cell string) bool { return strings.EqualFold(norm.NFC.String(heading(cell)), name) }
 }
 
 // findHeader sets the header and the width, skips the other rows above the data, such as titles and units, and returns

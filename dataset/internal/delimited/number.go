@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/hone/hone/internal/setting"
 )
 
 var errNotNumber = errors.New("is not a number")
@@ -150,9 +152,8 @@ func (t *Table) settleDecimalMark(cell string) error {
 		usual = comma
 	}
 	if !strings.ContainsRune(cell, rune(usual)) {
-		return errors.New("may have a decimal mark or a thousands separator; " +
-			"save numbers with no thousands separators, " +
-			"and with decimal points between commas or decimal commas between semicolons")
+		return setting.Errorf("may have a decimal mark or a thousands separator; give the decimal mark with %v",
+			setting.Setting{Name: "dataset.Decimal"})
 	}
 	t.mark = usual
 	return nil

@@ -3,6 +3,7 @@ package delimited
 import (
 	"io"
 	"slices"
+	"strings"
 	"unicode"
 )
 
@@ -10,9 +11,9 @@ import (
 const separators = "\t;,| "
 
 // findSeparator returns the separator that puts the most digits into numbers, and the first rows as it splits them.
-func findSeparator(content *io.SectionReader) (separator byte, preview []row, err error) {
+func findSeparator(content *io.SectionReader, options Options) (separator byte, preview []row, err error) {
 	best := -1.0
-	for _, candidate := range []byte(separators) {
+	for _, candidate := range options.separators() {
 		rows, err := newRowReader(content, candidate).preview()
 		if err != nil {
 			if candidate == ' ' && preview != nil { // padding can pass for a great many columns
@@ -20,13 +21,20 @@ func findSeparator(content *io.SectionReader) (separator byte, preview []row, er
 			}
 			return 0, nil, err
 		}
-		if score := separatorScore(rows); score > best {
+		splitsNumbers := candidate == options.Decimal && options.Separator == 0 && !anyCellHolds(rows, candidate)
+		if score := separatorScore(rows); score > best && !splitsNumbers {
 			best = score
 			separator = candidate
 			preview = rows
 		}
 	}
 	return separator, preview, nil
+}
+
+// anyCellHolds reports whether a character is within a cell, as a quoted separator is.
+func anyCellHolds(rows []row, character byte) bool {
+	holds := func(cell string) bool { return strings.IndexByte(cell, character) >= 0 }
+	return slices.ContainsFunc(rows, func(r row) bool { return slices.ContainsFunc(r.cells, holds) })
 }
 
 func separatorScore(rows []row) float64 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,7 +16,7 @@ import (
 
 // Table is an open file.
 type Table struct {
-	Inputs int // numbers in a row, its label aside
+	Inputs []Column // the numbers in a row, its label aside, in the order in which Next gives them
 
 	rows        *rowReader
 	separator   byte
@@ -23,6 +24,7 @@ type Table struct {
 	header      []string // nil if there is none
 	width       int
 	roles       []role // by column
+	places      []int  // by column, an input's index in Inputs
 	neededWidth int    // columns up to the last input or label
 	firstLine   int    // of the data
 
@@ -38,33 +40,63 @@ type Row struct {
 	Number   float32 // its value
 }
 
-// Open finds the layout of a table. labelColumn is a name, or a number from 1 or back from -1. If
-// it is empty, the labels are under "label", if anywhere.
-func Open(content *io.SectionReader, labelColumn string) (*Table, error) {
-	separator, preview, err := findSeparator(content)
+// Open finds the layout of a table.
+func Open(content *io.SectionReader, options Options) (*Table, error) {
+	separator, preview, err := findSeparator(content, options)
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{rows: newRowReader(content, separator), separator: separator}
-	labelColumn = strings.TrimSpace(labelColumn)
+	t := &Table{rows: newRowReader(content, separator), separator: separator, mark: decimalMark(options.Decimal)}
+	if err := t.checkNoPrefix(preview); err != nil {
+		return nil, err
+	}
+	labelColumn := options.labelColumn(preview)
 	data, err := t.findHeader(preview, labelHeading(labelColumn))
 	if err != nil {
 		return nil, err
 	}
-	label, err := t.findLabel(labelColumn)
+	if err := checkEncoding(t.header); err != nil {
+		return nil, fmt.Errorf("the header: %w", err)
+	}
+	label, err := findLabel(t.header, t.width, labelColumn)
 	if err != nil {
 		return nil, err
 	}
-	t.assignRoles(data, label)
-	if t.Inputs == 0 {
-		return nil, errors.New("the table has no columns of numbers for the inputs")
+	if err := t.assignRoles(data, label, options); err != nil {
+		return nil, err
 	}
-	t.findDecimalMark(data)
+	if t.mark == unknownMark {
+		t.findDecimalMark(data)
+	}
 	return t, nil
+}
+
+// monitorPrefix matches the time that a serial monitor puts before a line, and the first character after it.
+var monitorPrefix = regexp.MustCompile(`^(\[?\d\d?:\d\d:\d\d[.,:\d]*(?: *-?>|\]) *)[-+.\w]`)
+
+// checkNoPrefix refuses rows whose first value shares its cell with a serial monitor's time.
+func (t *Table) checkNoPrefix(preview []row) error {
+	for _, r := range preview {
+		text := t.text(r)
+		standsAlone := t.separator == ' ' && !strings.Contains(text, ",")
+		if match := monitorPrefix.FindStringSubmatch(text); match != nil && !standsAlone {
+			return fmt.Errorf("line %d starts with %q, the timestamp that a serial monitor adds; "+
+				"turn the monitor's timestamps off, or remove that prefix from each line", r.line, match[1])
+		}
+	}
+	return nil
 }
 
 // Labelled reports whether the table has a label column.
 func (t *Table) Labelled() bool { return slices.Contains(t.roles, target) }
+
+// LabelHeading returns the heading of the label column, or "" if there is no header or no such column.
+func (t *Table) LabelHeading() string {
+	if !t.Labelled() {
+		return ""
+	}
+	return t.heading(slices.Index(t.roles, target))
+}
 
 // Notes says what has been skipped so far.
 func (t *Table) Notes() []string {
@@ -135,8 +167,7 @@ func (t *Table) parse(r row, inputs []float32) (Row, error) {
 		var err error
 		switch role {
 		case input:
-			inputs[0], err = t.parseInput(cell)
-			inputs = inputs[1:]
+			inputs[t.places[i]], err = t.parseInput(cell)
 		case target:
 			err = t.parseLabel(cell, &result)
 		case blank:
@@ -180,7 +211,19 @@ func (t *Table) parseLabel(cell string, result *Row) (err error) {
 	case len(cell) > longest || strings.Contains(cell, "\n"):
 		return fmt.Errorf("is over one line or %d bytes long; a quote may be left open", longest)
 	case !utf8.ValidString(cell):
-		return errors.New("is not in UTF-8; save the file as CSV UTF-8")
+		return errNotUTF8
+	}
+	return nil
+}
+
+var errNotUTF8 = errors.New("is not in UTF-8, and may be from Excel's plain CSV; save the file as CSV UTF-8")
+
+// checkEncoding reports the first cell that is not in UTF-8.
+func checkEncoding(cells []string) error {
+	for _, cell := range cells {
+		if !utf8.ValidString(cell) {
+			return fmt.Errorf("%.40q %w", cell, errNotUTF8)
+		}
 	}
 	return nil
 }

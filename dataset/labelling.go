@@ -1,0 +1,218 @@
+package dataset
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+func labelOf(file entry) string { return file.label }
+
+// label gives the files their labels: from manifests, or else class folders, or else their names. manifestErr is that
+// of a manifest that could not be read, which matters only where there are no class folders.
+func (c *catalog) label(manifests []manifest, manifestErr error) error {
+	c.dropWrappers()
+	classFolders := distinct(c.files, classFolder)
+	listed, err := c.labelledBy(manifests)
+	switch {
+	case len(classFolders) < 2 && manifestErr != nil:
+		return manifestErr
+	case len(classFolders) < 2 && err != nil:
+		return err
+	case listed != nil && (len(classFolders) < 2 || c.settings.layout.LabelColumn != "" || listed.outweighsFolders()):
+		*c = *listed
+		return nil
+	}
+	for _, m := range manifests {
+		c.addf("skipped %q, which is not needed for the labels", m.name)
+	}
+	named := c.namedLabels()
+	switch {
+	case len(classFolders) > 1, len(classFolders) == 1 && len(distinct(c.files, named)) < 2:
+		c.setLabels(fromFolders, classFolder)
+	case distinct(c.files, named) != nil:
+		c.setLabels(fromNames, named)
+	}
+	if c.labels == unlabelled {
+		c.labelFromBeside()
+	}
+	if classes := distinct(c.files, labelOf); len(classes) > 1 && partsAmong(classes) != nil {
+		return fmt.Errorf("%s look like parts of a data set, not classes; pass the folder that holds one set of them",
+			quoteSome(classes))
+	}
+	return nil
+}
+
+// labelFromBeside takes the labels of a folder such as audio/ from a table in a folder such as meta/ beside it, if that
+// lists every file.
+func (c *catalog) labelFromBeside() {
+	root, _ := filepath.Abs(c.root) // whose name is then no usual one
+	if !slices.Contains(mediaFolders, strings.ToLower(filepath.Base(root))) {
+		return
+	}
+	names, _ := fs.Glob(os.DirFS(filepath.Dir(root)), "[Mm]eta*/*.csv") // the pattern is well formed
+	for _, name := range names {
+		m, _ := readManifest(c.root, "../"+name, c.settings.layout) // passed as the data, it would show its error
+		if m == nil {
+			continue
+		}
+		listed, _ := c.labelledBy([]manifest{*m})
+		if listed != nil && !slices.ContainsFunc(listed.files, func(file entry) bool { return file.label == "" }) {
+			*c = *listed
+			return
+		}
+	}
+}
+
+func (c *catalog) setLabels(origin labelOrigin, label func(entry) string) {
+	c.labels = origin
+	for i, file := range c.files {
+		c.files[i].label = label(file)
+	}
+}
+
+// classFolder returns the class that a file's folder gives it. OpenMV calls that folder NAME.class.
+func classFolder(file entry) string { return strings.TrimSuffix(folderAt(0)(file), ".class") }
+
+// dropWrappers takes out a folder such as images/ that holds all the class folders.
+func (c *catalog) dropWrappers() {
+	for {
+		outer := distinct(c.files, folderAt(0))
+		wraps := len(outer) == 1 && slices.Contains(mediaFolders, strings.ToLower(outer[0]))
+		if !wraps || len(distinct(c.files, folderAt(1))) < 2 {
+			return
+		}
+		for i, file := range c.files {
+			c.files[i].folders = file.folders[min(1, len(file.folders)):]
+		}
+	}
+}
+
+// outweighsFolders reports whether a manifest's labels are to be taken although the files lie in several folders: it
+// labels most files, and the folders are not its classes.
+func (c *catalog) outweighsFolders() bool {
+	labelled := 0
+	mixed := false
+	labelIn := map[string]string{}
+	for _, file := range c.files {
+		if file.label == "" {
+			continue
+		}
+		labelled++
+		folder := classFolder(file)
+		if strings.EqualFold(folder, file.label) {
+			return false
+		}
+		mixed = mixed || labelIn[folder] != "" && labelIn[folder] != file.label
+		labelIn[folder] = file.label
+	}
+	return mixed && 2*labelled > len(c.files)
+}
+
+// takeNumber is the end of the name of one of several recordings, as in walk_02 or walk (2).
+var takeNumber = regexp.MustCompile(`(\D)[-_ (]*\d[-_ :T\d]*\)?$`)
+
+// namedLabels returns the label that a file's name gives it, which is what precedes its first dot. An image or a
+// recording must have another dot, as cat.12.jpg has. Tables that differ only in a number share a label, unless all do.
+func (c *catalog) namedLabels() func(entry) string {
+	beforeDot := func(file entry) string {
+		label, rest, _ := strings.Cut(file.stem, ".")
+		isRoboflowHash := strings.HasPrefix(rest, "rf.")
+		if c.kind != tables && (rest == "" || isRoboflowHash) {
+			return ""
+		}
+		return label
+	}
+	unnumbered := func(file entry) string {
+		return strings.TrimRight(takeNumber.ReplaceAllString(beforeDot(file), "$1"), "-_ (")
+	}
+	labels := distinct(c.files, beforeDot)
+	if c.kind == tables {
+		if fewer := len(distinct(c.files, unnumbered)); fewer > 1 && fewer < len(labels) {
+			return unnumbered
+		}
+		return beforeDot
+	}
+	first, files := c.bySplit()
+	allNamed := !slices.ContainsFunc(files[first], func(file entry) bool { return beforeDot(file) == "" })
+	areSerials := 2*len(labels) > len(c.files) && strings.ContainsAny(strings.Join(labels, ""), "0123456789")
+	if !allNamed || areSerials {
+		return func(entry) string { return "" }
+	}
+	return beforeDot
+}
+
+// checkClassFolders refuses a class folder for training that has no samples. folders lists all under the root.
+func (c *catalog) checkClassFolders(folders []string) error {
+	if c.labels != fromFolders {
+		return nil
+	}
+	first, _ := c.bySplit()
+	parents, filled := map[string]bool{}, map[string]bool{}
+	for _, file := range c.files {
+		parts := strings.Split(file.name, "/")
+		for depth := range len(parts) {
+			filled[path.Join(parts[:depth]...)] = true
+		}
+		if file.split == first && file.label != "" {
+			depth := slices.Index(parts, file.folders[0])
+			parents[path.Join(append([]string{"."}, parts[:depth]...)...)] = true
+		}
+	}
+	for _, folder := range folders {
+		_, isSplit := c.splitNames[path.Base(folder)]
+		if parents[path.Dir(folder)] && !filled[folder] && !isSplit && c.kind != tables {
+			return fmt.Errorf("the class folder %q holds no images or WAV files; fill it or remove it", folder)
+		}
+	}
+	return nil
+}
+
+// skipUnlabelled takes out the files with no label, from each split where others have one.
+func (c *catalog) skipUnlabelled() error {
+	var labelled [splitCount]int
+	for _, file := range c.files {
+		if file.label != "" {
+			labelled[file.split]++
+		}
+	}
+	count := len(c.files)
+	strays := c.remove(func(file entry) bool {
+		return file.label == "" && labelled[file.split] > 0 && file.err == nil
+	})
+	switch {
+	case strays == nil:
+	case c.labels != fromFolders:
+		c.addf("skipped what has no label: %s", quoteSome(strays))
+	case 2*len(strays) >= count:
+		return fmt.Errorf("%s lie outside the class folders (%s); move each into its class",
+			quoteSome(strays), quoteSome(distinct(c.files, labelOf)))
+	default:
+		c.addf("skipped what is in no class folder: %s", quoteSome(strays))
+	}
+	return nil
+}
+
+// numberClasses returns the sorted labels of some files, and each label's index. Those that differ only in how Unicode
+// composes them, as one from macOS does, are one class.
+func numberClasses(files []entry) (classes []string, classOf map[string]int) {
+	classOf = map[string]int{}
+	byComposed := map[string]int{}
+	for _, label := range distinct(files, labelOf) {
+		class, seen := byComposed[norm.NFC.String(label)]
+		if !seen {
+			class = len(classes)
+			byComposed[norm.NFC.String(label)] = class
+			classes = append(classes, label)
+		}
+		classOf[label] = class
+	}
+	return classes, classOf
+}

@@ -1,0 +1,255 @@
+package dataset
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hone/hone/dataset/internal/delimited"
+	"github.com/hone/hone/dataset/internal/edgeimpulse"
+	"github.com/hone/hone/internal/colname"
+	"github.com/hone/hone/internal/setting"
+)
+
+// manifest is a file that lists others with their labels: a table, or Edge Impulse's info.labels.
+type manifest struct {
+	name   string // from the root, with slashes
+	origin labelOrigin
+	rows   []manifestRow
+}
+
+type manifestRow struct {
+	file, label string
+	part        string   // names the file's split or fold, if anything does
+	hints       []string // may name the file's folders
+	err         error    // why the file cannot be used
+}
+
+// The usual headings of a manifest's columns, in order of preference, with only their letters.
+var (
+	fileHeadings = strings.Fields("filename file fname filepath path image imageid imagename img imgname photo " +
+		"audio wav clip recording")
+	labelHeadings = strings.Fields("label class category classname labelname categoryname species labels tags " +
+		"keyword word target classid labelid")
+	splitHeadings = strings.Fields("split set subset partition usage dataset fold kfold")
+)
+
+// takeManifests takes the manifests out of the files. It goes on past one that it cannot read.
+func (c *catalog) takeManifests() (manifests []manifest, firstErr error) {
+	hasExportLabels := false
+	add := func(name string) bool {
+		m, err := readManifest(c.root, name, c.settings.layout)
+		if err != nil {
+			firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %w", name, err))
+		} else if m != nil {
+			manifests = append(manifests, *m)
+		}
+		return m != nil || err != nil
+	}
+	c.remove(func(file entry) bool {
+		isExportLabels := path.Base(file.name) == edgeimpulse.LabelsName
+		hasExportLabels = hasExportLabels || isExportLabels
+		isText := file.kind == plainText || file.kind == tables && extension(file.name) != ".json"
+		isTemplate := strings.Contains(strings.ToLower(file.stem), "submission") // whose labels are made up
+		return isTemplate && isText || (isExportLabels || isText) && file.err == nil && add(file.name)
+	})
+	if !hasExportLabels {
+		manifests = append(manifests, c.exportLabelsAbove()...)
+	}
+	return manifests, firstErr
+}
+
+// exportLabelsAbove returns the info.labels of an export of which the root is one split, if there is one.
+func (c *catalog) exportLabelsAbove() []manifest {
+	m, _ := readManifest(c.root, "../"+edgeimpulse.LabelsName, delimited.Options{}) // the names will serve without it
+	root, err := filepath.Abs(c.root)
+	if m == nil || err != nil {
+		return nil
+	}
+	within := manifest{name: m.name, origin: m.origin}
+	for _, row := range m.rows {
+		var found bool
+		row.file, found = strings.CutPrefix(row.file, filepath.Base(root)+"/")
+		if found {
+			within.rows = append(within.rows, row)
+		}
+	}
+	if within.rows == nil {
+		return nil
+	}
+	return []manifest{within}
+}
+
+// readManifest returns nil for a file that is not one.
+func readManifest(root, name string, layout delimited.Options) (*manifest, error) {
+	file, content, err := openRegular(filepath.Join(root, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if path.Base(name) == edgeimpulse.LabelsName {
+		return readExportLabels(name, content)
+	}
+	text, err := delimited.OpenText(content, layout)
+	if err != nil {
+		return nil, nil // which reading it as a table of numbers will report
+	}
+	columns, found := findFileColumn(text.Preview)
+	if !found {
+		return nil, nil
+	}
+	if err := columns.findOthers(text.Preview, layout.LabelColumn); err != nil {
+		return nil, err
+	}
+	return columns.read(name, text)
+}
+
+func readExportLabels(name string, content *io.SectionReader) (*manifest, error) {
+	files, err := edgeimpulse.ReadLabels(content)
+	if err != nil {
+		return nil, err
+	}
+	m := &manifest{name: name, origin: fromExport}
+	for _, file := range files {
+		row := manifestRow{file: file.Path, label: file.Label.Label, part: file.Category}
+		if file.ChangesLabel() {
+			row.err = errors.New("its label changes with time, which is not supported; split it into samples")
+		}
+		m.rows = append(m.rows, row)
+	}
+	return m, nil
+}
+
+// manifestColumns is the layout of a table of file names. A column that it lacks is -1.
+type manifestColumns struct {
+	header             []string // nil if there is none
+	file, label, split int
+	// flags says that every column but the file's is a class, with 1 where it applies, as in Roboflow's _classes.csv.
+	flags bool
+}
+
+// findHeading returns the column that has the first of some headings, or -1.
+func findHeading(header, headings []string) int {
+	for _, heading := range headings {
+		has := func(cell string) bool { return strings.Join(colname.Words(cell), "") == heading }
+		if column := slices.IndexFunc(header, has); column >= 0 {
+			return column
+		}
+	}
+	return -1
+}
+
+func namesFile(cell string) bool {
+	kind, _ := kindOfName(cell)
+	return kind != noKind
+}
+
+// findFileColumn finds the column of file names in the first rows of a table: by their extensions, or by its heading.
+// A log may name its own source in every row, so the names must differ.
+func findFileColumn(rows [][]string) (columns manifestColumns, found bool) {
+	if len(rows) < 2 {
+		return columns, false
+	}
+	last := rows[len(rows)-1]
+	columns = manifestColumns{header: rows[0], file: slices.IndexFunc(last, namesFile), label: -1, split: -1}
+	switch {
+	case columns.file >= len(rows[0]):
+		return columns, false
+	case columns.file >= 0 && namesFile(rows[0][columns.file]):
+		columns.header = nil
+	case columns.file < 0 && len(last) == 2 && findHeading(rows[0][:1], []string{"id"}) == 0:
+		columns.file = 0
+		if _, isReading := delimited.Number(last[1]); isReading && findHeading(rows[0], labelHeadings) < 0 {
+			return columns, false
+		}
+	case columns.file < 0:
+		columns.file = findHeading(rows[0], fileHeadings)
+	}
+	names := map[string]bool{}
+	for _, row := range rows {
+		names[cell(row, columns.file)] = true
+	}
+	return columns, columns.file >= 0 && 2*len(names) > len(rows)
+}
+
+// cell returns "" for a column that a row lacks.
+func cell(row []string, column int) string {
+	if column < 0 || column >= len(row) {
+		return ""
+	}
+	return row[column]
+}
+
+// findOthers finds the columns of the labels and the splits.
+func (m *manifestColumns) findOthers(rows [][]string, labelColumn string) (err error) {
+	width := len(rows[0])
+	m.split = findHeading(m.header, splitHeadings)
+	m.label = findHeading(m.header, labelHeadings)
+	holdsOnlyFlags := !slices.ContainsFunc(rows[1:], func(row []string) bool {
+		others := slices.Delete(slices.Clone(row), min(m.file, len(row)-1), min(m.file+1, len(row)))
+		return slices.ContainsFunc(others, func(cell string) bool { return cell != "0" && cell != "1" })
+	})
+	switch {
+	case labelColumn != "":
+		m.label, err = delimited.FindLabel(m.header, width, labelColumn)
+	case m.header != nil && holdsOnlyFlags && width > 2 && m.split < 0:
+		m.flags = true
+	case m.label < 0 && width == 2 && m.split < 0:
+		m.label = 1 - m.file
+	case m.label < 0:
+		err = setting.Errorf("it lists files, but no column is headed label or class; name one of %.200q with %v",
+			strings.Join(rows[0], ", "), setting.LabelColumn)
+	}
+	return err
+}
+
+func (m *manifestColumns) read(name string, text *delimited.Text) (*manifest, error) {
+	result := &manifest{name: name, origin: fromTable}
+	if m.flags {
+		result.origin = fromFlags
+	}
+	for {
+		cells, err := text.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return result, nil
+		case err != nil:
+			return nil, err
+		case len(result.rows) == maxFiles:
+			return nil, fmt.Errorf("it lists over the limit of %d files", maxFiles)
+		case !slices.Equal(cells, m.header) && cell(cells, m.file) != "":
+			result.rows = append(result.rows, m.parse(cells))
+		}
+	}
+}
+
+func (m *manifestColumns) parse(cells []string) manifestRow {
+	row := manifestRow{
+		file:  strings.ReplaceAll(cells[m.file], `\`, "/"),
+		label: cell(cells, m.label),
+		part:  cell(cells, m.split),
+	}
+	if _, numbered := delimited.Number(row.part); numbered && strings.Contains(strings.ToLower(m.header[m.split]), "fold") {
+		row.part = "fold" + row.part
+	}
+	if m.flags {
+		var labels []string
+		for column, heading := range m.header {
+			if column != m.file && cell(cells, column) == "1" && heading != "Unlabeled" {
+				labels = append(labels, heading)
+			}
+		}
+		row.label = strings.Join(labels, ";")
+	}
+	row.hints = []string{row.label, row.part}
+	return row
+}
