@@ -143,6 +143,10 @@ func tableTutorial(t *testing.T, s tutorial) {
 	s.copyShared("hands.tflite", "models/hand_keypoint_mlp.tflite")
 	s.copyShared("gauge.tflite", "models/sine_f32.tflite")
 	s.copyShared("signs.txt", "data/hand_keypoints/labels.csv")
+	s.copyShared("wand.tflite", "data/wand/wand_f32.tflite")
+	s.copyShared("wand", "data/wand")
+	s.copyShared("spells.txt", "data/wand/labels.txt")
+	s.copyShared("capture.csv", "data/wand/test/Revelio.csv")
 	writeHandTables(t, s)
 	levels := [][]string{{"reading", "level"}}
 	for _, x := range irtest.NewRandom(1).Uniform(300, 0, 6) {
@@ -150,7 +154,17 @@ func tableTutorial(t *testing.T, s tutorial) {
 	}
 	s.writeTable("levels.csv", levels)
 
-	printed := s.follow("tables.md", 5)
+	printed := s.follow("tables.md", 8)
+	untuned := s.Records("eval wand.tflite --data wand/test --labels spells.txt " +
+		"--mean=-4,-4,-4,-2000,-2000,-2000 --std 8,8,8,4000,4000,4000")[0]
+	require.InDelta(t, 25, untuned.Number("samples"), 0)
+	require.InDelta(t, 0.88, untuned.Number("accuracy"), 1e-6)
+	require.Contains(t, printed[1], "windows: 100 of 119 rows by 6 columns")
+	require.GreaterOrEqual(t, figure(t, printed[1], "test_accuracy"), 0.88)
+	require.GreaterOrEqual(t, figure(t, printed[2], "accuracy"), 0.88)
+	require.Contains(t, printed[3], "lines 2-120: Revelio (")
+
+	printed = printed[3:]
 	require.Contains(t, printed[1], "head: kept, with its 3 classes\nclasses: 0 Open, 1 Close, 2 Pointer\n")
 	before := s.Records("eval hands.tflite --data test.csv --label-column sign --labels signs.txt")[0]
 	require.Less(t, figure(t, printed[2], "loss"), before.Number("loss"))
