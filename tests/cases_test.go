@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,6 +38,23 @@ var caseChecks = map[string]func(userCase){
 	"feature-model":        asksForFrontEnd("microwakeword", "wake"),
 	"features-as-waveform": asksForFrontEnd("micro_speech", "beep", "hum"),
 
+	"class-suffix":        trains(14, "head: kept", "classes: 0 crate, 1 ball\n"),
+	"excel-ansi":          refused("Excel", "save the file as CSV UTF-8"),
+	"folds-as-classes":    trains(12, "classes: 490 Hum, 521 beep\n"),
+	"json-samples":        trains(16, "classes: 0 idle, 1 run, 2 walk\n"),
+	"labels-in-names":     trains(16, "classes: 79 Hiss, 490 Hum, 521 beep\n"),
+	"labels-in-table":     trains(12, "classes: 490 Hum, 521 beep\n"),
+	"numeric-time-column": trains(40, `"timestamp"`, "classes: 0 blue, 1 green, 2 red\n"),
+	"sensor-windows":      trains(18, "classes: 0 lift, 1 shake\n"),
+	"serial-timestamps":   refused("serial monitor", "turn the monitor's timestamps off"),
+	"splits-as-classes":   trains(11, "classes: 490 Hum, 521 beep\n"),
+	"splits-other-names":  trains(11, "classes: 0 ball, 1 crate\n"),
+	"table-folder":        trains(54, "classes: 0 lime, 1 plum, 2 tomato\n"),
+	"one-bad-file": func(c userCase) {
+		c.prints(1, "", "ball/8.jpg", "crate/8.jpg", "crate/9.jpg", "--skip-bad")
+		require.InDelta(c.t, 16, c.result(0, "--skip-bad --val-split 0").Number("samples"), 0)
+	},
+
 	"c-array": func(c userCase) {
 		c.result(0, "")
 		require.Contains(c.t, string(c.Read("model.h")), "const unsigned char g_model[] = {\n  0x")
@@ -53,6 +71,10 @@ var caseChecks = map[string]func(userCase){
 			const frog = 20
 			require.Positive(c.t, sample["y0"].([]any)[frog])
 		}
+	},
+	"label-file": func(c userCase) {
+		c.prints(0, "--labels-out new.txt", "labels.txt no longer fits")
+		require.Equal(c.t, "0 crate\n1 ball\n2 cone\n", string(c.Read("new.txt")))
 	},
 	"range-ignored": func(c userCase) {
 		require.Less(c.t, c.result(0, "").Number("before_val_loss"), 20.0)
@@ -97,15 +119,24 @@ func (c userCase) result(command int, flags string) honetest.Record {
 }
 
 // prints runs the first command with more flags. It must exit with the status, and print each of the texts.
-func (c userCase) prints(status int, flags string, texts ...string) {
+func (c userCase) prints(status int, flags string, texts ...string) (printed string) {
 	stdout, stderr := c.Run(status, c.commands[0]+" "+flags)
 	for _, text := range texts {
 		require.Contains(c.t, stderr+stdout, text)
 	}
+	return stderr + stdout
 }
 
 func refused(texts ...string) func(userCase) {
 	return func(c userCase) { c.prints(1, "", texts...) }
+}
+
+// trains checks that the command prints the texts, and how many samples it trains on beside those held out.
+func trains(samples int, texts ...string) func(userCase) {
+	return func(c userCase) {
+		printed := c.prints(0, "--json", texts...)
+		require.Regexp(c.t, fmt.Sprintf(`"event":"done".*"samples":%d,`, samples), printed)
+	}
 }
 
 // asksForFrontEnd checks that the command stops and lists a front end, with which it then learns the labels.
