@@ -48,7 +48,8 @@ func TestOnlyAClassifierOrABackboneGetsAHeadUnasked(t *testing.T) {
 func TestClassFoldersAreRefusedForOtherKindsOfModel(t *testing.T) {
 	pointwise := func(m *modeltest.Model, x int) int {
 		options := modeltest.Options{"padding": "SAME", "stride_w": 1, "stride_h": 1}
-		return m.Op("CONV_2D", options, x, m.Constant("head", []int{2, 1, 1, 1}, 1, -1), m.Constant("bias", []int{2}, 0, 0))
+		filter := m.Constant("head", []int{2, 1, 1, 1}, 1, -1)
+		return m.Op("CONV_2D", options, x, filter, m.Constant("bias", []int{2}, 0, 0))
 	}
 	segmenter, detector := &modeltest.Model{}, &modeltest.Model{}
 	segmenter.Output(pointwise(segmenter, segmenter.Input("image", 1, 8, 8, 1)))
