@@ -76,7 +76,8 @@ func levelLog(rows int) string {
 	var log strings.Builder
 	log.WriteString("b,gps,a,state\n")
 	for i := range 2 * rows {
-		fmt.Fprintf(&log, "%d,%s,%d,%s\n", 100+i/rows*50+i%7, []string{"1", ""}[i%2], i, []string{"low", "high"}[i/rows])
+		gps, state := []string{"1", ""}[i%2], []string{"low", "high"}[i/rows]
+		fmt.Fprintf(&log, "%d,%s,%d,%s\n", 100+i/rows*50+i%7, gps, i, state)
 	}
 	return log.String()
 }
@@ -104,7 +105,8 @@ func TestATunedModelReadsLogsAsItWasTrained(t *testing.T) {
 
 func TestColumnsByNumberAreSaved(t *testing.T) {
 	config := hone.Config{Optimizer: hone.SGD, NoValidation: true}
-	saved, _ := fitAndSave(t, identity(t, 1, 2), config, openLog(t, strings.Repeat("1,2,3\n", 300), dataset.Columns("3", "1")))
+	log := openLog(t, strings.Repeat("1,2,3\n", 300), dataset.Columns("3", "1"))
+	saved, _ := fitAndSave(t, identity(t, 1, 2), config, log)
 	trainer := newTrainer(t, saved, hone.Config{})
 	require.Equal(t, []float32{6, 4}, firstOutputs(t, trainer, openLog(t, "4,5,6")))
 	require.Equal(t, []float32{4, 5}, firstOutputs(t, trainer, openLog(t, "4,5")))
@@ -139,7 +141,8 @@ func TestOverlappingWindowsStayOnOneSide(t *testing.T) {
 	}
 	trainer := newTrainer(t, levels(t), config)
 	windows := must(trainer.Windows(log))(t)
-	data.Dataset, data.Grouped, data.Overlapping = windows, windows.(dataset.Grouped), windows.(dataset.Overlapping)
+	data.Dataset = windows
+	data.Grouped, data.Overlapping = windows.(dataset.Grouped), windows.(dataset.Overlapping)
 	history := must(trainer.Fit(t.Context(), data))(t)
 
 	require.InDelta(t, 0.1, float64(len(history.Outcomes))/float64(windows.Len()), 0.05)

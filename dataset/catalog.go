@@ -45,7 +45,7 @@ func (s settings) openFolder(root string) (Source, error) {
 		return nil, err
 	}
 	c := &catalog{settings: s, root: root, files: l.files}
-	manifests, manifestErr := c.takeManifests()
+	manifests := c.takeManifests()
 	others, err := c.keepOneKind()
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func (s settings) openFolder(root string) (Source, error) {
 	if c.splitNames == nil && c.kind == tables {
 		c.splitByStems()
 	}
-	if err := c.label(manifests, manifestErr); err != nil {
+	if err := c.label(manifests); err != nil {
 		return nil, err
 	}
 	if err := c.checkClassFolders(l.folders); err != nil {

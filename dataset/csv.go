@@ -4,13 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"math"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/hone/hone/dataset/internal/delimited"
 	"github.com/hone/hone/internal/colname"
@@ -45,8 +41,8 @@ type csvSource struct {
 	inputs      []Column
 	labelColumn string // its heading
 	files       []tableFile
-	// labelsFromNames says that only the files' names give the labels.
-	labelsFromNames bool
+	// namesMayLabel says that the files' names give the labels, where a file has no column of them.
+	namesMayLabel, hasLabelColumn bool
 	// asIndex is why a table that names files could not be opened as an [Index], or nil.
 	asIndex error
 
@@ -101,6 +97,9 @@ func (s *csvSource) layoutForNext() delimited.Options {
 	if names := namesOf(s.inputs); names != nil {
 		layout.Expected.Columns = names
 	}
+	if s.namesMayLabel { // a file's name may as well be that of a person or a day
+		layout.Expected.Labels = slices.Concat(layout.Expected.Labels, colname.Labels)
+	}
 	return layout
 }
 
@@ -124,14 +123,15 @@ func (s *csvSource) addFile(name string, file *delimited.Table, ifUnlabelled del
 	}
 	labelled := file.Labelled() || ifUnlabelled.Label != ""
 	if s.files == nil {
-		s.inputs, s.labelled, s.labelColumn = inputs, labelled, file.LabelHeading()
+		s.inputs = inputs
+		s.labelled, s.labelColumn = labelled, file.LabelHeading()
 		s.blockRows = max(blockBytes/(float32Size*s.width()), 1)
 		s.pending = make([]float32, s.blockRows*s.width())
 	}
 	if err := s.checkLikeFirst(inputs, labelled); err != nil {
 		return err
 	}
-	s.labelsFromNames = s.labelsFromNames && !file.Labelled()
+	s.hasLabelColumn = s.hasLabelColumn || file.Labelled()
 	first := s.samples
 	s.files = append(s.files, tableFile{name: name, firstRow: first})
 	if err := s.storeRows(file, ifUnlabelled); err != nil {
@@ -160,7 +160,8 @@ func (s *csvSource) checkLikeFirst(inputs []Column, labelled bool) error {
 
 // storeRows parses every row into the blocks, and adds its label to the summary.
 func (s *csvSource) storeRows(file *delimited.Table, ifUnlabelled delimited.Row) error {
-	width, inputs, labelled := s.width(), len(s.inputs), file.Labelled()
+	width, inputs := s.width(), len(s.inputs)
+	labelled := file.Labelled()
 	for {
 		filled := s.samples % s.blockRows * width
 		record := s.pending[filled:][:width]
@@ -248,59 +249,6 @@ func (s *csvSource) readRows(dst []float32, first int) error {
 	return nil
 }
 
-// readTarget gives a row's number, or the index of its label among the sorted names.
-func (s *csvSource) readTarget(dst []float32, row int64) error {
-	if s.classOf == nil {
-		return s.read(dst, int(row), len(s.inputs)+labelNumber)
-	}
-	if err := s.read(dst, int(row), len(s.inputs)+labelName); err != nil {
-		return err
-	}
-	dst[0] = s.classOf[int(dst[0])]
-	return nil
-}
-
-// numberClasses returns the sorted names of the labels, and fills classOf.
-func (s *csvSource) numberClasses() ([]string, error) {
-	labels := &s.labels
-	name, measurement := labels.firstName, labels.firstMeasurement
-	if labels.hasMeasurements() {
-		return nil, fmt.Errorf(
-			"the label on line %d, %.40q, is a name, but that on line %d, %.40q, is a measurement",
-			name.Line, name.Label, measurement.Line, measurement.Label)
-	}
-	if len(labels.names) > maxClasses {
-		return nil, fmt.Errorf(
-			"the label on line %d, %.40q, is a name, and the labels make over the limit of %d classes",
-			name.Line, name.Label, maxClasses)
-	}
-	classes := slices.Sorted(maps.Keys(labels.names))
-	s.classOf = make([]float32, len(classes))
-	for class, name := range classes {
-		s.classOf[labels.names[name]] = float32(class)
-	}
-	if a, b, found := lookAlikes(classes); found {
-		s.addf("the labels %q and %q look alike, but are two classes", a, b)
-	}
-	if labels.hasNumbers {
-		s.addf("took every label as a name, numbers too, because line %d has %.40q", name.Line, name.Label)
-	}
-	return classes, nil
-}
-
-// lookAlikes finds two names that differ only in case, width or a full stop.
-func lookAlikes(names []string) (a, b string, found bool) {
-	plain := map[string]string{}
-	for _, name := range names {
-		key := strings.TrimSuffix(strings.ToLower(norm.NFKC.String(name)), ".")
-		if other, ok := plain[key]; ok {
-			return other, name, true
-		}
-		plain[key] = name
-	}
-	return "", "", false
-}
-
 // lineOf returns the line in a stored row's trailer.
 func lineOf(trailer []float32) int64 {
 	return int64(trailer[lineHigh])<<exactBits + int64(trailer[lineLow])
@@ -311,7 +259,8 @@ func (s *csvSource) Name(sample int) string { return s.nameOfRows(sample, sample
 // nameOfRows names the file of some rows, and their first and last lines.
 func (s *csvSource) nameOfRows(first, last int) string {
 	var start, end [trailerSize]float32
-	if errors.Join(s.read(start[:], first, len(s.inputs)), s.read(end[:], last, len(s.inputs))) != nil {
+	err := errors.Join(s.read(start[:], first, len(s.inputs)), s.read(end[:], last, len(s.inputs)))
+	if err != nil {
 		return fmt.Sprint("row ", first)
 	}
 	next, _ := slices.BinarySearchFunc(s.files, first+1, func(f tableFile, row int) int { return f.firstRow - row })
@@ -327,37 +276,4 @@ func (s *csvSource) nameOfRows(first, last int) string {
 	return strings.TrimSpace(file + " " + place)
 }
 
-func (s *csvSource) Close() error { return errors.Join(s.scratch.Close(), s.parts.close()) }
-
-// labelSummary gathers what a label column holds.
-type labelSummary struct {
-	names      map[string]int // each label's order of first appearance; it stops one past maxClasses
-	hasNumbers bool
-	// firstName is the first row whose label is no number, and firstMeasurement the first whose number cannot be a
-	// class index. Each has the Line 0 until there is one.
-	firstName, firstMeasurement delimited.Row
-}
-
-func (l *labelSummary) hasNames() bool        { return l.firstName.Line != 0 }
-func (l *labelSummary) hasMeasurements() bool { return l.firstMeasurement.Line != 0 }
-
-// add takes in a row's label, and returns its order of first appearance.
-func (l *labelSummary) add(row delimited.Row) int {
-	if row.IsNumber {
-		l.hasNumbers = true
-		if !l.hasMeasurements() && !isExactInteger(float64(row.Number)) {
-			l.firstMeasurement = row
-		}
-	} else if !l.hasNames() {
-		l.firstName = row
-	}
-	order, ok := l.names[row.Label]
-	if !ok && len(l.names) <= maxClasses {
-		order = len(l.names)
-		l.names[strings.Clone(row.Label)] = order // apart from the rest of its line
-	}
-	return order
-}
-
-// isExactInteger reports whether v is a whole number that a float32 cannot have rounded.
-func isExactInteger(v float64) bool { return v == math.Trunc(v) && math.Abs(v) <= 1<<exactBits }
+func (s *csvSource) Close() error { return errors.Join(s.scratch.Close(), closeParts(s.parts)) }

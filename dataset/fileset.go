@@ -21,7 +21,7 @@ type fileSet struct {
 	*folder // of the files that may be good
 	catalog *catalog
 	entries []entry
-	later   []*fileSet // the splits after this one
+	heldOut []*fileSet // the splits that do not train
 }
 
 // indexedSet implements [Index].
@@ -44,26 +44,28 @@ func (c *catalog) openMedia(first Split, files map[Split][]entry) (Source, error
 	if bad := listedAsBad(c.root, c.files); len(bad) == len(c.files) {
 		return nil, bad
 	}
-	var later []*fileSet
-	others := parts{}
-	for split := Test; split > first; split-- {
+	set := c.newFileSet(files[first], c.notes)
+	set.parts = parts{}
+	var others []*fileSet
+	for split := first + 1; split < splitCount; split++ {
 		if files[split] != nil {
-			set := c.newFileSet(files[split], nil, later)
-			others[split] = set
-			later = append(slices.Clip(later), set)
+			other := c.newFileSet(files[split], nil)
+			set.parts[split] = other
+			others = append(others, other)
 		}
 	}
-	set := c.newFileSet(files[first], c.notes, later)
-	set.parts = others
+	for _, each := range append(others, set) {
+		each.heldOut = others
+	}
 	if c.labels == fromTable || c.labels == fromFlags {
 		return &indexedSet{fileSet: set}, nil
 	}
 	return set, nil
 }
 
-func (c *catalog) newFileSet(files []entry, notes notes, later []*fileSet) *fileSet {
+func (c *catalog) newFileSet(files []entry, notes notes) *fileSet {
 	good := listedAsBad(c.root, files).without(files)
-	return &fileSet{folder: c.newFolder(good, notes, nil), catalog: c, entries: files, later: later}
+	return &fileSet{folder: c.newFolder(good, notes, nil), catalog: c, entries: files}
 }
 
 // newFolder returns some files with their targets.
@@ -110,8 +112,10 @@ func (s *fileSet) Decode(ctx context.Context, format Format) (Source, error) {
 	if err := decoded.Close(); err != nil {
 		return nil, err
 	}
-	for _, set := range s.later {
-		bad = append(bad, set.findBad(ctx, format)...)
+	for _, set := range s.heldOut {
+		if set != s {
+			bad = append(bad, set.findBad(ctx, format)...)
+		}
 	}
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
@@ -137,6 +141,8 @@ func (s *fileSet) Estimate(ctx context.Context, format Format) (demand Demand, e
 		demand, err = f.Estimate(ctx, format)
 		return err
 	})
+	const entryBytes = 320 // in the catalog and in a split, with its folders
+	demand.Held += entryBytes * int64(len(s.entries))
 	return demand, err
 }
 

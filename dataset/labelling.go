@@ -15,18 +15,17 @@ import (
 
 func labelOf(file entry) string { return file.label }
 
-// label gives the files their labels: from manifests, or else class folders, or else their names. manifestErr is that
-// of a manifest that could not be read, which matters only where there are no class folders.
-func (c *catalog) label(manifests []manifest, manifestErr error) error {
+// label gives the files their labels: from manifests, or else class folders, or else their names. What is wrong with a
+// manifest matters only where there are no class folders.
+func (c *catalog) label(manifests []manifest) error {
 	c.dropWrappers()
 	classFolders := distinct(c.files, classFolder)
 	listed, err := c.labelledBy(manifests)
+	needsManifest := len(classFolders) < 2 || c.settings.layout.LabelColumn != ""
 	switch {
-	case len(classFolders) < 2 && manifestErr != nil:
-		return manifestErr
-	case len(classFolders) < 2 && err != nil:
+	case err != nil && needsManifest:
 		return err
-	case listed != nil && (len(classFolders) < 2 || c.settings.layout.LabelColumn != "" || listed.outweighsFolders()):
+	case listed != nil && (needsManifest || listed.outweighsFolders()):
 		*c = *listed
 		return nil
 	}
@@ -43,7 +42,7 @@ func (c *catalog) label(manifests []manifest, manifestErr error) error {
 	if c.labels == unlabelled {
 		c.labelFromBeside()
 	}
-	if classes := distinct(c.files, labelOf); len(classes) > 1 && partsAmong(classes) != nil {
+	if classes := distinct(c.files, labelOf); len(classes) > 1 && 2*len(partsAmong(classes)) > len(classes) {
 		return fmt.Errorf("%s look like parts of a data set, not classes; pass the folder that holds one set of them",
 			quoteSome(classes))
 	}
@@ -59,11 +58,11 @@ func (c *catalog) labelFromBeside() {
 	}
 	names, _ := fs.Glob(os.DirFS(filepath.Dir(root)), "[Mm]eta*/*.csv") // the pattern is well formed
 	for _, name := range names {
-		m, _ := readManifest(c.root, "../"+name, c.settings.layout) // passed as the data, it would show its error
+		m := readManifest(c.root, "../"+name, c.settings.layout)
 		if m == nil {
 			continue
 		}
-		listed, _ := c.labelledBy([]manifest{*m})
+		listed, _ := c.labelledBy([]manifest{*m}) // passed as the data, it would show its error
 		if listed != nil && !slices.ContainsFunc(listed.files, func(file entry) bool { return file.label == "" }) {
 			*c = *listed
 			return
@@ -149,9 +148,10 @@ func (c *catalog) namedLabels() func(entry) string {
 	return beforeDot
 }
 
-// checkClassFolders refuses a class folder for training that has no samples. folders lists all under the root.
+// checkClassFolders refuses a class folder for training that has no images or recordings.
+// folders lists all under the root.
 func (c *catalog) checkClassFolders(folders []string) error {
-	if c.labels != fromFolders {
+	if c.labels != fromFolders || c.kind == tables {
 		return nil
 	}
 	first, _ := c.bySplit()
@@ -168,7 +168,7 @@ func (c *catalog) checkClassFolders(folders []string) error {
 	}
 	for _, folder := range folders {
 		_, isSplit := c.splitNames[path.Base(folder)]
-		if parents[path.Dir(folder)] && !filled[folder] && !isSplit && c.kind != tables {
+		if parents[path.Dir(folder)] && !filled[folder] && !isSplit {
 			return fmt.Errorf("the class folder %q holds no images or WAV files; fill it or remove it", folder)
 		}
 	}

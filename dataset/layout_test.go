@@ -94,10 +94,12 @@ func TestSplitsAndFoldsAreNoClasses(t *testing.T) {
 		"flat test":      {files: "train/a/1.png train/b/1.png test1/1.png", want: "a b||?"},
 		"no labels":      {files: "train/1.png test/1.png", want: "?||?"},
 		"folds":          {files: "fold10/b/1.png fold2/a/1.png fold9/a/1.png", want: "a a|b"},
+		"doubled, flat":  {files: "train/train/a.1.png train/train/b.1.png test/test/1.png", want: "a b||?"},
+		"words":          {files: "go/1.png no/1.png on/1.png test/1.png train/1.png", want: "go no on test train"},
 		"vehicles":       {files: "car/1.png train/1.png", want: "car train"},
 		"things":         {files: "freight+train/1.png test+tube/1.png", want: "freight train test tube"},
 		"tickets":        {files: "invalid/1.png valid/1.png", want: "invalid valid"},
-		"vehicle splits": {files: "train/car/1.png train/train/1.png test/train/1.png", want: "car train||train"},
+		"vehicle splits": {files: "train/car/1.png train/train/1.png test/car/1.png", want: "car train||car"},
 		"tables":         {files: "train/a.csv train/b.csv test/b.csv labels.txt", want: "a b||b"},
 		"named tables":   {files: "a_train.csv b_train.csv a_test.csv", want: "a b||a"},
 		"split tables": {
@@ -116,7 +118,15 @@ func TestLabelsFromNames(t *testing.T) {
 		"Roboflow's":   {files: "a_jpg.rf.0f.png b_jpg.rf.1f.png", want: "? ?"},
 		"takes":        {files: "run+(2).csv walk1.csv walk_02.csv plot.png", want: "run walk walk"},
 		"numbered":     {files: "sign_1.csv sign_2.csv", want: "sign_1 sign_2"},
-		"text logs":    {files: "a/1.txt b/1.txt README.txt", want: "a b"},
+		"people": {
+			texts: map[string]string{"ann.csv": "x,Activity\n1,run\n2,sit", "bob.csv": "x,Activity\n1,sit"},
+			want:  "run sit sit",
+		},
+		"of frames": {
+			texts: map[string]string{"a.csv": "image,r,g\n1.jpg,1,2\n2.jpg,1,2", "b.csv": "image,r,g\n3.jpg,1,2"},
+			want:  "a a b",
+		},
+		"text logs": {files: "a/1.txt b/1.txt README.txt", want: "a b"},
 	})
 }
 
@@ -142,7 +152,9 @@ func TestLabelsFromManifests(t *testing.T) {
 		"class indices": table("1.png 2.png", "l.csv", "file,label\n1.png,7\n2.png,0", "", "#7 #0"),
 		"quantities":    table("1.png 2.png", "l.csv", "file;age\n1.png;2,5\n2.png;30", "l.csv", "#2.5 #30"),
 		"split column":  table("1.png 2.png", "l.csv", "file,label,set\n1.png,a,val\n2.png,b,train", "l.csv", "b|a"),
-		"same names":    table("a/1.png b/1.png", "l.csv", "file,label\n1.png,b\n2.png,\n1.png,a", "", "a b"),
+		"float folds": table("1.png 2.png", "l.csv", "file,label,fold\n1.png,a,2.0\n2.png,b,1.0\nSum,,3",
+			"l.csv", "b|a"),
+		"same names": table("a/1.png b/1.png", "l.csv", "file,label\n1.png,b\n2.png,\n1.png,a", "", "a b"),
 		"parts": table("p1/1.png p1/2.png p2/3.png", "l.csv", "file,label\n1.png,a\n2.png,b\n3.png,a", "",
 			"a b a"),
 		"stale table": table("a/1.png a/2.png b/3.png", "l.csv", "file,label\n1.png,a\n2.png,b\n3.png,a", "",
@@ -160,7 +172,7 @@ func TestLabelsFromManifests(t *testing.T) {
 			files: "train/1.png train/2.png test/1.png",
 			texts: map[string]string{
 				"train.csv":             "image,label\n1.png,a\n2.png,b",
-				"test.csv":              "image\n1.png",
+				"test.csv":              "id,image\n7,1.png",
 				"sample_submission.csv": "image,label\n1.png,a",
 			},
 			want: "a b||?",
@@ -176,7 +188,8 @@ func TestManifestsThatAreRefused(t *testing.T) {
 		`it has the label "x" already`:                      "file,label\na/1.png,x\nb/1.png,x\na/1.png,y",
 		`line 2: "wei\xdf" is not in UTF-8`:                 "file,label\na/1.png,wei\xdf",
 	} {
-		_, err := layoutCase{files: "a/1.png b/1.png", texts: map[string]string{"l.csv": text}, open: "l.csv"}.tryOpen(t)
+		c := layoutCase{files: "a/1.png b/1.png", texts: map[string]string{"l.csv": text}, open: "l.csv"}
+		_, err := c.tryOpen(t)
 		require.ErrorContains(t, err, want)
 	}
 }
@@ -204,7 +217,8 @@ func TestAllBadFilesAreNamedOrSkipped(t *testing.T) {
 	}
 
 	var last [2]int
-	decoded, err := tryDecode(t, root, format, SkipBad(), Progress(func(done, total int) { last = [2]int{done, total} }))
+	progress := Progress(func(done, total int) { last = [2]int{done, total} })
+	decoded, err := tryDecode(t, root, format, SkipBad(), progress)
 	require.NoError(t, err)
 	require.Equal(t, [2]int{2, 2}, last)
 	require.Equal(t, "a b||a a", labelsBySplit(t, decoded))

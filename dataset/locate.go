@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/hone/hone/internal/setting"
 )
 
 // This file finds the files that a manifest lists.
@@ -42,11 +44,13 @@ var errNotFound = errors.New("there is no such file")
 
 // find returns the index of a row's file. Of several with its name it takes the one whose path agrees best.
 func (l locator) find(m manifest, row manifestRow) (int, error) {
-	best, bestScore, tied := 0, 0, -1
+	var best, bestScore int
+	tied := -1
 	for _, i := range l.byName[nameKey(row.file)] {
 		switch score := agreement(l.files[i].name, m.name, row); {
 		case score > bestScore:
-			best, bestScore, tied = i, score, -1
+			best, bestScore = i, score
+			tied = -1
 		case score == bestScore:
 			tied = i
 		}
@@ -58,6 +62,14 @@ func (l locator) find(m manifest, row manifestRow) (int, error) {
 		return 0, fmt.Errorf("it may be %q or %q; list it with its folder", l.files[best].name, l.files[tied].name)
 	}
 	return best, nil
+}
+
+// hasAnyOf reports whether some row of a manifest may be one of the files, other than itself.
+func (l locator) hasAnyOf(m manifest) bool {
+	return slices.ContainsFunc(m.rows, func(row manifestRow) bool {
+		i, err := l.find(m, row)
+		return !errors.Is(err, errNotFound) && (err != nil || l.files[i].name != m.name)
+	})
 }
 
 // agreement scores how likely a file is the one in a manifest's row. It is zero if it cannot be.
@@ -85,7 +97,8 @@ func agreement(file, manifest string, row manifestRow) int {
 	manifestSplit, _, namesSplit := parseSplit(path.Base(manifest))
 	for _, folder := range folders {
 		split, _, isSplit := parseSplit(folder)
-		if slices.Contains(row.hints, folder) || namesSplit && isSplit && split == manifestSplit {
+		sharesSplit := namesSplit && isSplit && split == manifestSplit
+		if sharesSplit || slices.Contains(row.hints, folder) {
 			score++
 		}
 	}
@@ -100,7 +113,16 @@ func (c *catalog) labelledBy(manifests []manifest) (*catalog, error) {
 	files := newLocator(c.files)
 	partOf := map[string]string{}
 	var used, missing []string
+	var unusable error
 	for _, m := range manifests {
+		if m.err != nil {
+			_, lacksLabelColumn := errors.AsType[*setting.Error](m.err) // as a competition's test.csv does
+			unusable = fmt.Errorf("%s: %w", m.name, m.err)
+			if !lacksLabelColumn {
+				return nil, unusable
+			}
+			continue
+		}
 		before := len(partOf)
 		for _, row := range m.rows {
 			i, err := files.find(m, row)
@@ -122,7 +144,7 @@ func (c *catalog) labelledBy(manifests []manifest) (*catalog, error) {
 		}
 	}
 	if distinct(listed.files, labelOf) == nil {
-		return nil, nil
+		return nil, unusable
 	}
 	listed.addf("labels: from %s", quoteSome(used))
 	if missing != nil {
@@ -171,6 +193,9 @@ func (s settings) openManifest(root string, m manifest) (Source, error) {
 	places, partOf := map[string]int{}, map[string]string{}
 	for _, row := range m.rows {
 		i, err := files.find(m, row)
+		if errors.Is(err, errNotFound) && row.label == "" && c.files != nil { // such as a total, below the files
+			continue
+		}
 		file := newEntry(row.file, noKind, err)
 		if err == nil {
 			file = nearby[i]

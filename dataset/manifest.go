@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hone/hone/dataset/internal/delimited"
 	"github.com/hone/hone/dataset/internal/edgeimpulse"
@@ -22,6 +22,7 @@ type manifest struct {
 	name   string // from the root, with slashes
 	origin labelOrigin
 	rows   []manifestRow
+	err    error // why it gives no labels
 }
 
 type manifestRow struct {
@@ -40,34 +41,34 @@ var (
 	splitHeadings = strings.Fields("split set subset partition usage dataset fold kfold")
 )
 
-// takeManifests takes the manifests out of the files. It goes on past one that it cannot read.
-func (c *catalog) takeManifests() (manifests []manifest, firstErr error) {
-	hasExportLabels := false
-	add := func(name string) bool {
-		m, err := readManifest(c.root, name, c.settings.layout)
-		if err != nil {
-			firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %w", name, err))
-		} else if m != nil {
+// takeManifests takes the manifests out of the files. A table that names none of the others is not one.
+func (c *catalog) takeManifests() (manifests []manifest) {
+	files := sync.OnceValue(func() locator { return newLocator(c.files) })
+	taken := map[string]bool{}
+	for _, file := range c.files {
+		isText := file.kind == plainText || file.kind == tables && extension(file.name) != ".json"
+		if file.err != nil || !isText && path.Base(file.name) != edgeimpulse.LabelsName {
+			continue
+		}
+		m := readManifest(c.root, file.name, c.settings.layout)
+		if m == nil || m.rows != nil && !files().hasAnyOf(*m) {
+			continue
+		}
+		taken[file.name] = true
+		if !strings.Contains(strings.ToLower(file.stem), "submission") { // a competition's, whose labels are made up
 			manifests = append(manifests, *m)
 		}
-		return m != nil || err != nil
 	}
-	c.remove(func(file entry) bool {
-		isExportLabels := path.Base(file.name) == edgeimpulse.LabelsName
-		hasExportLabels = hasExportLabels || isExportLabels
-		isText := file.kind == plainText || file.kind == tables && extension(file.name) != ".json"
-		isTemplate := strings.Contains(strings.ToLower(file.stem), "submission") // whose labels are made up
-		return isTemplate && isText || (isExportLabels || isText) && file.err == nil && add(file.name)
-	})
-	if !hasExportLabels {
+	c.remove(func(file entry) bool { return taken[file.name] })
+	if !slices.ContainsFunc(manifests, func(m manifest) bool { return m.origin == fromExport }) {
 		manifests = append(manifests, c.exportLabelsAbove()...)
 	}
-	return manifests, firstErr
+	return manifests
 }
 
 // exportLabelsAbove returns the info.labels of an export of which the root is one split, if there is one.
 func (c *catalog) exportLabelsAbove() []manifest {
-	m, _ := readManifest(c.root, "../"+edgeimpulse.LabelsName, delimited.Options{}) // the names will serve without it
+	m := readManifest(c.root, "../"+edgeimpulse.LabelsName, delimited.Options{})
 	root, err := filepath.Abs(c.root)
 	if m == nil || err != nil {
 		return nil
@@ -86,14 +87,11 @@ func (c *catalog) exportLabelsAbove() []manifest {
 	return []manifest{within}
 }
 
-// readManifest returns nil for a file that is not one.
-func readManifest(root, name string, layout delimited.Options) (*manifest, error) {
+// readManifest returns nil for a file that is not one, or that cannot be read as a table at all.
+func readManifest(root, name string, layout delimited.Options) *manifest {
 	file, content, err := openRegular(filepath.Join(root, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
 	if err != nil {
-		return nil, err
+		return nil
 	}
 	defer file.Close()
 	if path.Base(name) == edgeimpulse.LabelsName {
@@ -101,24 +99,25 @@ func readManifest(root, name string, layout delimited.Options) (*manifest, error
 	}
 	text, err := delimited.OpenText(content, layout)
 	if err != nil {
-		return nil, nil // which reading it as a table of numbers will report
+		return nil
 	}
 	columns, found := findFileColumn(text.Preview)
 	if !found {
-		return nil, nil
+		return nil
 	}
-	if err := columns.findOthers(text.Preview, layout.LabelColumn); err != nil {
-		return nil, err
+	m := &manifest{name: name, origin: fromTable}
+	labelsErr := columns.findOthers(text.Preview, layout.LabelColumn)
+	if columns.flags {
+		m.origin = fromFlags
 	}
-	return columns.read(name, text)
+	m.rows, err = columns.read(text)
+	m.err = cmp.Or(err, labelsErr)
+	return m
 }
 
-func readExportLabels(name string, content *io.SectionReader) (*manifest, error) {
+func readExportLabels(name string, content *io.SectionReader) *manifest {
 	files, err := edgeimpulse.ReadLabels(content)
-	if err != nil {
-		return nil, err
-	}
-	m := &manifest{name: name, origin: fromExport}
+	m := &manifest{name: name, origin: fromExport, err: err}
 	for _, file := range files {
 		row := manifestRow{file: file.Path, label: file.Label.Label, part: file.Category}
 		if file.ChangesLabel() {
@@ -126,7 +125,7 @@ func readExportLabels(name string, content *io.SectionReader) (*manifest, error)
 		}
 		m.rows = append(m.rows, row)
 	}
-	return m, nil
+	return m
 }
 
 // manifestColumns is the layout of a table of file names. A column that it lacks is -1.
@@ -190,7 +189,7 @@ func cell(row []string, column int) string {
 }
 
 // findOthers finds the columns of the labels and the splits.
-func (m *manifestColumns) findOthers(rows [][]string, labelColumn string) (err error) {
+func (m *manifestColumns) findOthers(rows [][]string, labelColumn string) error {
 	width := len(rows[0])
 	m.split = findHeading(m.header, splitHeadings)
 	m.label = findHeading(m.header, labelHeadings)
@@ -198,36 +197,40 @@ func (m *manifestColumns) findOthers(rows [][]string, labelColumn string) (err e
 		others := slices.Delete(slices.Clone(row), min(m.file, len(row)-1), min(m.file+1, len(row)))
 		return slices.ContainsFunc(others, func(cell string) bool { return cell != "0" && cell != "1" })
 	})
+	isBare := m.split < 0
+	hasOneOther := isBare && width == 2 && findHeading(m.header, []string{"id", "index"}) != 1-m.file
+	hasFlags := isBare && width > 2 && holdsOnlyFlags
 	switch {
 	case labelColumn != "":
-		m.label, err = delimited.FindLabel(m.header, width, labelColumn)
-	case m.header != nil && holdsOnlyFlags && width > 2 && m.split < 0:
+		label, err := delimited.FindLabel(m.header, width, labelColumn)
+		if err != nil {
+			return err
+		}
+		m.label = label
+	case hasFlags && m.header != nil:
 		m.flags = true
-	case m.label < 0 && width == 2 && m.split < 0:
+	case m.label < 0 && hasOneOther:
 		m.label = 1 - m.file
 	case m.label < 0:
-		err = setting.Errorf("it lists files, but no column is headed label or class; name one of %.200q with %v",
+		return setting.Errorf("it lists files, but no column is headed label or class; name one of %.200q with %v",
 			strings.Join(rows[0], ", "), setting.LabelColumn)
 	}
-	return err
+	return nil
 }
 
-func (m *manifestColumns) read(name string, text *delimited.Text) (*manifest, error) {
-	result := &manifest{name: name, origin: fromTable}
-	if m.flags {
-		result.origin = fromFlags
-	}
+// read returns the rows, up to any error.
+func (m *manifestColumns) read(text *delimited.Text) (rows []manifestRow, err error) {
 	for {
 		cells, err := text.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return result, nil
+			return rows, nil
 		case err != nil:
-			return nil, err
-		case len(result.rows) == maxFiles:
-			return nil, fmt.Errorf("it lists over the limit of %d files", maxFiles)
+			return rows, err
+		case len(rows) == maxFiles:
+			return rows, fmt.Errorf("it lists over the limit of %d files", maxFiles)
 		case !slices.Equal(cells, m.header) && cell(cells, m.file) != "":
-			result.rows = append(result.rows, m.parse(cells))
+			rows = append(rows, m.parse(cells))
 		}
 	}
 }
@@ -238,8 +241,9 @@ func (m *manifestColumns) parse(cells []string) manifestRow {
 		label: cell(cells, m.label),
 		part:  cell(cells, m.split),
 	}
-	if _, numbered := delimited.Number(row.part); numbered && strings.Contains(strings.ToLower(m.header[m.split]), "fold") {
-		row.part = "fold" + row.part
+	number, isNumber := delimited.Number(row.part)
+	if isNumber && strings.Contains(strings.ToLower(m.header[m.split]), "fold") {
+		row.part = fmt.Sprint("fold", number)
 	}
 	if m.flags {
 		var labels []string

@@ -116,9 +116,12 @@ func (s settings) openListed(path string) (Source, error) {
 	if s.layout.Columns != nil || extension(path) == ".json" {
 		return nil, nil
 	}
-	m, err := readManifest(filepath.Dir(path), filepath.Base(path), s.layout)
-	if m == nil || len(m.rows) == 0 {
-		return nil, err
+	m := readManifest(filepath.Dir(path), filepath.Base(path), s.layout)
+	if m == nil {
+		return nil, nil
+	}
+	if m.err != nil || m.rows == nil {
+		return nil, m.err
 	}
 	return s.openManifest(filepath.Dir(path), *m)
 }

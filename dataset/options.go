@@ -35,7 +35,7 @@ func Columns(namesOrNumbers ...string) Option {
 // Expect names the columns that a model was trained on. A table that has them is read as if [Columns] and
 // [LabelColumn] gave them, unless those are given. Any other is read as usual.
 func Expect(inputs []string, label string) Option {
-	return func(s *settings) { s.layout.Expected = delimited.Expected{Columns: inputs, Label: label} }
+	return func(s *settings) { s.layout.Expected = delimited.Expected{Columns: inputs, Labels: []string{label}} }
 }
 
 // Separator gives the character between a table's cells, or the word "tab" or "space".
@@ -78,10 +78,11 @@ func optionNamed(name string) setting.Setting { return setting.Setting{Name: "da
 
 // resolve checks the settings, and completes the layout.
 func (s *settings) resolve() error {
+	const allowed = "\t ,;|:^~/&!#*=@"
 	spelled := strings.NewReplacer("tab", "\t", `\t`, "\t", "space", " ", "comma", ",", "semicolon", ";", "point", ".")
 	separator, decimal := spelled.Replace(s.separator), spelled.Replace(s.decimal)
 	switch {
-	case len(separator) > 1 || !strings.Contains("\t ,;|:^~/&!#*=@", separator):
+	case len(separator) > 1 || !strings.Contains(allowed, separator):
 		return setting.Invalidf("%v must be tab, space, or one character such as , ; | or :, not %q",
 			optionNamed("Separator"), s.separator)
 	case decimal != "" && decimal != "." && decimal != ",":

@@ -112,7 +112,8 @@ func splitsAmong(names []string) map[string]Split {
 	for rest, splits := range byRest {
 		kinds := slices.Compact(slices.Sorted(maps.Values(splits)))
 		hasTrainingAndMore := kinds[0] == Training && len(kinds) > 1
-		if hasTrainingAndMore || len(splits) == len(names) && (rest == "" || len(kinds) > 1) {
+		areAll := len(splits) == len(names) && (rest == "" || len(kinds) > 1)
+		if hasTrainingAndMore || areAll {
 			return all
 		}
 	}
@@ -178,7 +179,8 @@ func (c *catalog) splitByFolders() {
 		splits := partsAmong(names)
 		inOneTree := depth == 0 || len(distinct(c.files, folderAt(depth-1))) == 1
 		mayBeClass := len(splits) == 1 && distinct(c.files, folderAt(depth+1)) == nil && c.kind != tables
-		if splits == nil || mayBeClass || len(splits) == 1 && !inOneTree {
+		isStray := len(splits) == 1 && !inOneTree
+		if mayBeClass || isStray || !c.mostAreIn(splits, folderAt(depth)) {
 			continue
 		}
 		c.assignSplits(splits, folderAt(depth))
@@ -187,16 +189,33 @@ func (c *catalog) splitByFolders() {
 	}
 }
 
+// mostAreIn reports whether most files have a key that is one of the splits.
+func (c *catalog) mostAreIn(splits map[string]Split, key func(entry) string) bool {
+	count := 0
+	for _, file := range c.files {
+		if _, found := splits[key(file)]; found {
+			count++
+		}
+	}
+	return 2*count > len(c.files)
+}
+
 // dropSplitFolders takes the splits at a depth out of the files' folders, with what only wraps them: the folders above
-// that all files share, and one within that repeats a split's name.
+// that all files share, and one within that repeats a split's name and holds all of it.
 func (c *catalog) dropSplitFolders(depth int) {
 	shared := 0
 	for shared < depth && len(distinct(c.files, folderAt(shared))) == 1 {
 		shared++
 	}
+	holdsMore := map[string]bool{}
+	for _, file := range c.files {
+		if inner := folderAt(depth + 1)(file); inner != file.folders[depth] {
+			holdsMore[file.folders[depth]] = true
+		}
+	}
 	for i, file := range c.files {
 		inner := file.folders[depth+1:]
-		if len(inner) > 1 && inner[0] == file.folders[depth] {
+		if !holdsMore[file.folders[depth]] {
 			inner = inner[1:]
 		}
 		c.files[i].folders = slices.Concat(file.folders[shared:depth], inner)
@@ -208,7 +227,7 @@ func (c *catalog) splitByStems() {
 	stem := func(file entry) string { return file.stem }
 	stems := distinct(c.files, stem)
 	splits := partsAmong(stems)
-	if len(splits) < 2 {
+	if len(splits) < 2 || !c.mostAreIn(splits, stem) {
 		return
 	}
 	c.assignSplits(splits, stem)

@@ -39,7 +39,8 @@ func (s *csvSource) eachStretch(byClass, byGap bool, visit func(stretch)) error 
 			files = files[1:]
 		}
 		followsGap := byGap && lineOf(trailer) > lastLine+1
-		if row > 0 && (startsFile || followsGap || label != current.label) {
+		startsStretch := startsFile || followsGap || label != current.label
+		if row > 0 && startsStretch {
 			visit(current)
 			current = stretch{firstRow: row}
 		}

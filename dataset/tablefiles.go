@@ -25,7 +25,7 @@ func (c *catalog) openTables(first Split, files map[Split][]entry) (Source, erro
 	for split := first; split < splitCount; split++ {
 		source, bad, err := c.loadGoodTables(files[split])
 		if err != nil {
-			return nil, errors.Join(err, opened.close())
+			return nil, errors.Join(err, closeParts(opened))
 		}
 		all = append(all, bad...)
 		if source != nil {
@@ -35,9 +35,9 @@ func (c *catalog) openTables(first Split, files map[Split][]entry) (Source, erro
 	source, found := opened[first].(*csvSource)
 	switch {
 	case !found:
-		return nil, errors.Join(all.sorted(), opened.close())
+		return nil, errors.Join(all.sorted(), closeParts(opened))
 	case all != nil && !c.settings.skipBad:
-		return nil, errors.Join(all.refusal(), opened.close())
+		return nil, errors.Join(all.refusal(), closeParts(opened))
 	}
 	delete(opened, first)
 	source.parts = opened
@@ -46,7 +46,7 @@ func (c *catalog) openTables(first Split, files map[Split][]entry) (Source, erro
 	return source, nil
 }
 
-func (p parts) close() (err error) {
+func closeParts(p parts) (err error) {
 	for _, part := range p {
 		err = errors.Join(err, part.Close())
 	}
@@ -72,7 +72,7 @@ func (c *catalog) loadGoodTables(files []entry) (*csvSource, badFiles, error) {
 // loadTables goes on past bad files, of which the source may then hold a part. It must be closed in any case.
 func (c *catalog) loadTables(files []entry) (source *csvSource, bad badFiles, err error) {
 	source = newCSVSource(c.settings)
-	source.labelsFromNames = c.labels == fromNames
+	source.namesMayLabel = c.labels == fromNames
 	numeric := c.hasNumericLabels()
 	var noted fileNotes
 	for i, file := range files {
@@ -99,7 +99,7 @@ func (c *catalog) loadTables(files []entry) (source *csvSource, bad badFiles, er
 	if bad != nil {
 		return source, bad, nil
 	}
-	source.notes = noted.notes()
+	source.notes = noted.notes(len(files))
 	return source, nil, source.finish()
 }
 
@@ -121,10 +121,14 @@ func (n *fileNotes) add(file string, texts []string) {
 	}
 }
 
-func (n *fileNotes) notes() (all notes) {
+// notes names the files that each thing is said of, unless that is all of them.
+func (n *fileNotes) notes(files int) (all notes) {
 	const shown = 10
 	for _, text := range n.texts[:min(shown, len(n.texts))] {
-		all.addf("%s: %s", quoteSome(n.files[text]), text)
+		if len(n.files[text]) < files {
+			text = quoteSome(n.files[text]) + ": " + text
+		}
+		all = append(all, text)
 	}
 	if len(n.texts) > shown {
 		all.addf("%d more such notes on the tables are not shown", len(n.texts)-shown)

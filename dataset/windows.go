@@ -59,7 +59,7 @@ type Window struct {
 func (s *csvSource) Header() Header {
 	return Header{
 		Columns: s.inputs, Names: namesOf(s.inputs), Chosen: s.settings.layout.Columns != nil,
-		LabelsFromNames: s.labelsFromNames, NoIndex: s.asIndex,
+		LabelsFromNames: s.namesMayLabel && !s.hasLabelColumn, NoIndex: s.asIndex,
 	}
 }
 

@@ -97,7 +97,7 @@ func TestTableOptions(t *testing.T) {
 		want    []float32
 	}{
 		"columns":          {"a,gps,b\n1,,2\n3,NaN,4", []Option{Columns("B", "1")}, []float32{2, 1, 4, 3}},
-		"expected":         {"a,gps,b\n1,5,2\n3,NaN,4", []Option{Expect([]string{"b", "a"}, "")}, []float32{2, 1, 4, 3}},
+		"expected":         {"a,g,b\n1,5,2\n3,?,4", []Option{Expect([]string{"b", "a"}, "")}, []float32{2, 1, 4, 3}},
 		"expected numbers": {"1,5,2\n3,6,4", []Option{Expect([]string{"3", "1"}, "")}, []float32{2, 1, 4, 3}},
 		"expected label":   {"a,sign\n1,5", []Option{Expect(nil, "sign")}, []float32{1}},
 		"unexpected":       {"a,b\n1,2", []Option{Expect([]string{"c"}, "sign")}, []float32{1, 2}},

@@ -47,6 +47,9 @@ func Find(names, wanted []string) (sources []int, missing, extra []string) {
 	return sources, missing, extra
 }
 
+// Labels are the usual headings of a column that holds classes, and no readings.
+var Labels = strings.Fields("label class activity gesture category target")
+
 // AreNumbers reports whether no name has more than digits. Such names stand for places in a file, from 1.
 func AreNumbers(names []string) bool {
 	return !slices.ContainsFunc(names, func(name string) bool { return strings.Trim(name, "0123456789") != "" })
@@ -62,7 +65,7 @@ func Numbers(indices []int) (names []string) {
 
 // UnusedNote tells the user of columns that are left out for a model that names its own.
 func UnusedNote(names []string) string {
-	return fmt.Sprintf("skipped the columns that the model was not trained on: %.200s", fmt.Sprintf("%q", names))
+	return fmt.Sprintf("skipped the columns that the model does not take: %.200s", fmt.Sprintf("%q", names))
 }
 
 // Words returns the runs of letters in a name, in lower case. A capital after a small letter starts a new one.

@@ -16,7 +16,8 @@ import (
 // A table's windows are in order already.
 func matchColumns(field dataset.Field, wanted []string) (swaps [][2]int, err error) {
 	names := field.Columns
-	if field.Rows > 0 || names == nil || wanted == nil || slices.Equal(names, wanted) {
+	isInOrder := field.Rows > 0 || slices.Equal(names, wanted)
+	if isInOrder || names == nil || wanted == nil {
 		return nil, nil
 	}
 	sources, missing, extra := colname.Find(names, wanted)

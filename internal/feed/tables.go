@@ -63,7 +63,9 @@ func (b *Binder) FitTable(data dataset.Dataset, targets TableTargets) (dataset.D
 func (b *Binder) sampleShape() ir.Shape {
 	base := b.Model.Base()
 	shape := base.InputShape(0)
-	if len(shape) > 1 && shape[0] > 1 && len(base.Out[0].Shape) > 1 && base.Out[0].Shape[0] == shape[0] {
+	output := base.Out[0].Shape
+	sharesFirstAxis := len(shape) > 1 && len(output) > 1 && output[0] == shape[0]
+	if sharesFirstAxis && shape[0] > 1 {
 		return shape[1:]
 	}
 	return shape
@@ -133,7 +135,8 @@ func guessWindow(header dataset.Header, shape ir.Shape, count int) (dataset.Wind
 		window, fits := windowOf(columns, shape)
 		// A flat input does not show how many columns it has, and is divided by many a wrong number.
 		isGuess := window.Rows > 1 && len(squeezed(shape)) == 1 && count == 0
-		if !fits || count > 0 && len(columns) != count || isGuess && !isPlausible(header, window) {
+		suits := fits && (count == 0 || len(columns) == count)
+		if !suits || isGuess && !isPlausible(header, window) {
 			continue
 		}
 		if len(columns) == len(all) {
@@ -145,15 +148,12 @@ func guessWindow(header dataset.Header, shape ir.Shape, count int) (dataset.Wind
 	return dataset.Window{}, "", misfitError(header, all, shape)
 }
 
-// labelWords are the headings of a column that holds no readings.
-var labelWords = strings.Fields("label class target category activity gesture")
-
 // isPlausible reports whether a window has several rows, and nothing but readings.
 func isPlausible(header dataset.Header, window dataset.Window) bool {
 	const leastRows = 4
 	isNoReading := func(i int) bool {
 		column := header.Columns[i]
-		return column.Counter || slices.Contains(labelWords, strings.ToLower(column.Name))
+		return column.Counter || slices.Contains(colname.Labels, strings.ToLower(column.Name))
 	}
 	return window.Rows >= leastRows && !slices.ContainsFunc(window.Columns, isNoReading)
 }

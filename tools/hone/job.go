@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -135,7 +134,10 @@ func withModel(model *hone.Model, config hone.Config, use func(*hone.Trainer) er
 // withSamples calls use on the job's data, decoded for the trainer, once the trainer has the weights of --weights-in.
 func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(dataset.Dataset) error) error {
 	return j.withData(j.data, j.targets, func(files dataset.Dataset) error {
-		if err := cmp.Or(j.checkFlagsSuit(files), j.table.check(j.data, files, j.config.Validation)); err != nil {
+		if err := j.checkFlagsSuit(files); err != nil {
+			return err
+		}
+		if err := j.table.check(j.data, files, j.config.Validation); err != nil {
 			return err
 		}
 		if j.command == "eval" {

@@ -100,6 +100,7 @@ func (j *trainJob) train(ctx context.Context, trainer *hone.Trainer, data datase
 
 // scoreTest adds the score on a test split to the result. A split that cannot be scored is no reason to lose the model.
 func (j *trainJob) scoreTest(ctx context.Context, trainer *hone.Trainer, test dataset.Dataset, done *doneRecord) {
+	j.progress.note("scoring the test split")
 	metrics, err := trainer.Evaluate(ctx, test)
 	if err != nil {
 		j.progress.note("the test split cannot be scored: " + withFlags(err))
@@ -111,7 +112,9 @@ func (j *trainJob) scoreTest(ctx context.Context, trainer *hone.Trainer, test da
 }
 
 // report writes the report, if one was asked for.
-func (j *trainJob) report(ctx context.Context, trainer *hone.Trainer, history hone.History, data dataset.Dataset) error {
+func (j *trainJob) report(
+	ctx context.Context, trainer *hone.Trainer, history hone.History, data dataset.Dataset,
+) error {
 	if j.files.report == "" {
 		return nil
 	}

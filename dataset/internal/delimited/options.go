@@ -18,7 +18,7 @@ type Options struct {
 // Expected names the columns to take if the table has them, and no others are given.
 type Expected struct {
 	Columns []string // names, or else numbers from 1
-	Label   string
+	Labels  []string // headings, in order of preference
 }
 
 func (o Options) separators() []byte {
@@ -28,12 +28,18 @@ func (o Options) separators() []byte {
 	return []byte(separators)
 }
 
-// labelColumn returns the given label column, or else the expected one if some row names it.
+// labelColumn returns the given label column, or else the first expected one that some row names.
 func (o Options) labelColumn(preview []row) string {
-	given := strings.TrimSpace(o.LabelColumn)
-	namesExpected := func(r row) bool { return slices.ContainsFunc(r.cells, headed(o.Expected.Label)) }
-	if given == "" && labelHeading(o.Expected.Label) != "label" && slices.ContainsFunc(preview, namesExpected) {
-		return o.Expected.Label
+	if given := strings.TrimSpace(o.LabelColumn); given != "" {
+		return given
 	}
-	return given
+	for _, label := range o.Expected.Labels {
+		names := func(r row) bool {
+			return slices.ContainsFunc(r.cells, headed(label)) && !slices.ContainsFunc(r.cells, isValue)
+		}
+		if label != "" && slices.ContainsFunc(preview, names) {
+			return label
+		}
+	}
+	return ""
 }
