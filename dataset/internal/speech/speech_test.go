@@ -1,0 +1,52 @@
+package speech
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func tone(length int, frequency float64) []float32 {
+	sound := make([]float32, length)
+	for i := range sound {
+		sound[i] = float32(math.Sin(2 * math.Pi * frequency * float64(i-Margin)))
+	}
+	return sound
+}
+
+func TestWordsStandOutOfNoise(t *testing.T) {
+	powers := slices.Repeat([]float32{0.002}, 200)
+	for _, loud := range [][2]int{{10, 20}, {30, 40}, {80, 81}, {150, 170}} {
+		for i := loud[0]; i < loud[1]; i++ {
+			powers[i] = 1
+		}
+	}
+	require.Equal(t, []Span{{100, 400}, {1500, 1700}}, Words(powers, 10))
+	require.Equal(t, []Span{{100, 110}}, Words(powers[70:100], 10), "a click, where there is nothing else")
+	require.Equal(t, []Span{{0, 300}}, Words(powers[40:70], 10), "steady noise")
+	require.Empty(t, Words(make([]float32, 30), 10))
+}
+
+func TestStretchingRaisesATone(t *testing.T) {
+	got := make([]float32, 100)
+	Stretch(got, tone(130, 0.02), 1.2)
+	require.InDeltaSlice(t, tone(100+Margin, 0.024)[Margin:], got, 1e-4)
+}
+
+func TestABandChangesOnlyItsOwnFrequencies(t *testing.T) {
+	for frequency, want := range map[float64]float64{0.1: 0.25, 0.005: 1, 0.45: 1} {
+		sound := tone(2000, frequency)
+		Band{Centre: 0.1, Quality: 2, Gain: 0.25}.Apply(sound)
+		require.InDelta(t, want, math.Sqrt(2*float64(Power(sound[1000:]))), 0.01)
+	}
+}
+
+func TestNoiseIsAddedAtItsPower(t *testing.T) {
+	sound := make([]float32, 100)
+	AddNoise(sound, make([]float32, 100), 0.01)
+	require.Empty(t, Trim(sound))
+	AddNoise(sound, tone(100, 0.1), 0.01)
+	require.InDelta(t, 0.01, Power(sound), 1e-6)
+}
