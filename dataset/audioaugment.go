@@ -20,6 +20,7 @@ const (
 	// earlyShare is how much of that may cut into the start of a recording.
 	earlyShare = 0.3
 	maxSpeedUp = 0.15 // either way, as a logarithm
+	maxTempoUp = 0.3  // likewise, for speech: it leaves the pitch alone
 	maxGain    = 10   // either way
 	// The tone changes in toneBands broad bands, each by up to maxToneGain either way.
 	toneBands, maxToneGain = 2, 10
@@ -52,8 +53,8 @@ func (f *folder) backgroundFiles() (files []int) {
 type soundWorkspace struct {
 	pcg    rand.PCG
 	random *rand.Rand
-	// source has room for a window at the highest speed.
-	source []float32
+	// source has room for a window at the highest speed and tempo, and stretched for that at its new speed.
+	source, stretched []float32
 	// noises reads the background, which may have another sample rate than the recording.
 	noises wav.Resampler
 }
@@ -61,12 +62,15 @@ type soundWorkspace struct {
 // threadBytes bounds the memory of a windowDecoder that augments.
 func (s *audioSource) threadBytes() int64 {
 	const resamplers = 1 << 20
-	return resamplers + float32Size*(int64(s.width())+s.window+int64(s.sourceFrames(math.Exp(maxSpeedUp))))
+	return resamplers + float32Size*(int64(s.width())+s.window+2*int64(s.mostFrames()))
 }
 
-// sourceFrames is how much of a recording makes a window at some speed.
-func (s *audioSource) sourceFrames(speed float64) int {
-	return int(float64(s.window)*speed) + 2*speech.Margin + 1
+// piece is the frames by which speech is cut to change its tempo.
+func (s *audioSource) piece() int { return s.sampleRate / speech.BlocksPerSecond }
+
+// mostFrames bounds how much of a recording makes one window.
+func (s *audioSource) mostFrames() int {
+	return speech.StretchSource(speech.RetimeSource(int(s.window), math.Exp(maxTempoUp), s.piece()), math.Exp(maxSpeedUp))
 }
 
 func (w *soundWorkspace) between(low, high float64) float64 {
@@ -89,7 +93,7 @@ func (s *audioSource) ReadAugmented(field, sample int, augmentation Augmentation
 	d := s.decoders.Get().(*windowDecoder)
 	defer s.decoders.Put(d)
 	if d.augmenter == nil {
-		d.augmenter = &soundWorkspace{source: make([]float32, s.sourceFrames(math.Exp(maxSpeedUp)))}
+		d.augmenter = &soundWorkspace{source: make([]float32, s.mostFrames()), stretched: make([]float32, s.mostFrames())}
 		d.augmenter.random = rand.New(&d.augmenter.pcg)
 	}
 	return s.withRecording(s.Group(sample), func(file *wav.File) error {
@@ -119,21 +123,29 @@ func (s *audioSource) withRecording(index int, use func(*wav.File) error) error 
 	return nil
 }
 
-// readMoved fills d.channel with a sample's sound, at another time and speed.
+// readMoved fills d.channel with a sample's sound, at another time, speed and tempo.
 func (s *audioSource) readMoved(sample int, file *wav.File, channel int, d *windowDecoder) error {
 	w := d.augmenter
-	speed := math.Exp(w.between(-maxSpeedUp, maxSpeedUp))
-	source := w.source[:s.sourceFrames(speed)]
-	earliest, latest := s.shifts(sample)
-	start := float64(s.start(sample)) + w.between(earliest, latest)
-	// The change of speed leaves the start of the window in place, or the end where the word is there.
-	if s.wordAtEnd {
-		start -= (speed - 1) * float64(s.window)
+	speed, tempo := math.Exp(w.between(-maxSpeedUp, maxSpeedUp)), 1.0
+	stretched := d.channel
+	isSpeech := s.extractor != nil
+	if isSpeech {
+		tempo = math.Exp(w.between(-maxTempoUp, maxTempoUp))
+		stretched = w.stretched[:speech.RetimeSource(len(d.channel), tempo, s.piece())]
 	}
+	start := float64(s.start(sample)) + w.between(s.shifts(sample))
+	// The start of the window stays in place, or its end if the word is there.
+	if s.wordAtEnd {
+		start -= (speed*tempo - 1) * float64(s.window)
+	}
+	source := w.source[:speech.StretchSource(len(stretched), speed)]
 	if err := s.readSound(source, file, channel, int64(start)-speech.Margin, d); err != nil {
 		return err
 	}
-	speech.Stretch(d.channel, source, speed)
+	speech.Stretch(stretched, source, speed)
+	if isSpeech {
+		speech.Retime(d.channel, stretched, tempo, s.piece(), w.source)
+	}
 	return nil
 }
 

@@ -3,7 +3,12 @@ package speech
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
+
+	"github.com/hone/hone/internal/simd"
 )
+
+var kernels = simd.Available()[0]
 
 // Margin is the frames of the source that [Stretch] needs before the first position, and after the last.
 const Margin = 2
@@ -18,6 +23,36 @@ func Stretch(dst, source []float32, speed float64) {
 		a, b, c, d := near[0], near[1], near[2], near[3]
 		dst[i] = b + 0.5*t*(c-a+t*(2*a-5*b+4*c-d+t*(3*(b-c)+d-a)))
 	}
+}
+
+// StretchSource is the frames that [Stretch] needs to make that many.
+func StretchSource(frames int, speed float64) int { return int(float64(frames)*speed) + 2*Margin + 1 }
+
+// Retime fills dst with the source at another tempo and the same pitch, by waveform-similarity overlap-add. Each piece
+// of that many frames fades from the course of the piece before into the part of the source, near its own time, that
+// is most like it. The source must have [RetimeSource] frames, and scores room for a piece.
+func Retime(dst, source []float32, tempo float64, piece int, scores []float32) {
+	reach := piece / 3
+	copy(dst, source[:piece])
+	previous := 0
+	for at := piece; at < len(dst); at += piece {
+		course := source[previous+piece:][:piece]
+		next := int(float64(at) * tempo)
+		candidates := scores[:2*reach+1]
+		kernels.RowDot(candidates, simd.Matrix{Data: source[next-reach:], Stride: 1}, simd.Matrix{Data: course}, piece)
+		if best := slices.Max(candidates); best > 0 {
+			next += slices.Index(candidates, best) - reach
+		}
+		for i := range min(piece, len(dst)-at) {
+			dst[at+i] = course[i] + (source[next+i]-course[i])*float32(i)/float32(piece)
+		}
+		previous = next
+	}
+}
+
+// RetimeSource is the frames that [Retime] needs to make that many, at a tempo of at least one half.
+func RetimeSource(frames int, tempo float64, piece int) int {
+	return int(float64(frames)*tempo) + 3*piece
 }
 
 // Band is a range of frequencies whose level changes.

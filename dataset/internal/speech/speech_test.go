@@ -35,6 +35,26 @@ func TestStretchingRaisesATone(t *testing.T) {
 	require.InDeltaSlice(t, tone(100+Margin, 0.024)[Margin:], got, 1e-4)
 }
 
+func TestRetimingKeepsThePitch(t *testing.T) {
+	const piece, frequency = 160, 0.023
+	for _, tempo := range []float64{0.7, 1.4} {
+		source := make([]float32, RetimeSource(8000, tempo, piece))
+		copy(source, tone(4000, frequency))
+		got := make([]float32, 8000)
+		Retime(got, source, tempo, piece, make([]float32, piece))
+		got = Trim(got)
+		require.InDelta(t, 4000/tempo, len(got), 2*piece)
+		require.InDelta(t, 0.5, Power(got), 0.02)
+		rises := 0
+		for i := range len(got) - 1 {
+			if got[i] < 0 && got[i+1] >= 0 {
+				rises++
+			}
+		}
+		require.InDelta(t, frequency*float64(len(got)), rises, 2)
+	}
+}
+
 func TestABandChangesOnlyItsOwnFrequencies(t *testing.T) {
 	for frequency, want := range map[float64]float64{0.1: 0.25, 0.005: 1, 0.45: 1} {
 		sound := tone(2000, frequency)
