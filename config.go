@@ -18,7 +18,7 @@ import (
 // Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is
 // circle+.
 type Config struct {
-	// Epochs is 10 by default, and BatchSize 16.
+	// Epochs is 10 by default, or 30 for a model with a Frontend. BatchSize is 16.
 	Epochs, BatchSize int
 	// Seed fixes the validation split and the order of the samples.
 	Seed uint64
@@ -142,6 +142,9 @@ func (c *Config) resolve(model *Model) (stated, resolved Config, err error) {
 	}
 	stated.adoptCircleSettings(model.Summary())
 	resolved = stated
+	if stated.Epochs == 0 && stated.hasFrontend(model) {
+		resolved.Epochs = frontendEpochs
+	}
 	resolved.fillDefaults()
 	return stated, resolved, resolved.validate()
 }

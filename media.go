@@ -7,8 +7,11 @@ import (
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/loop"
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/recipe"
+	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/train"
 )
 
 // Decode returns images, audio or raw files as the model takes them. Close the result, and the media too.
@@ -57,18 +60,32 @@ func (t *Trainer) decode(ctx context.Context, media dataset.Media) (dataset.Sour
 		if err := t.checkOpen(); err != nil {
 			return 0, err
 		}
-		return t.network.RoomToDecode(demand, t.forecast(media, demand.Samples))
+		return t.network.RoomToDecode(demand, t.forecast(media, demand))
 	}
 	return t.decoder.Decode(loop.Control{Context: ctx, Yield: t.yield}, media, room)
 }
 
-// forecast bounds the memory of a Fit on media that has that many samples.
-func (t *Trainer) forecast(media dataset.Media, samples int) network.Forecast {
+// forecast bounds the memory of a Fit on media.
+func (t *Trainer) forecast(media dataset.Media, demand dataset.Demand) network.Forecast {
 	var classes int
 	for _, field := range media.Fields() {
 		classes = max(classes, len(field.Classes), len(t.config.Classes))
 	}
-	forecast := recipe.Forecast(t.recipe, t.network, samples, classes)
+	forecast := recipe.Forecast(t.recipe, t.network, demand.Samples, classes)
 	forecast.Training = t.usage
+	if len(demand.Shape) > len(t.network.Model.Base().InputShape(0)) {
+		forecast.Training = func() (engine.Usage, error) { return t.sequenceUsage(demand.Shape[0], demand.Shape[1:]) }
+	}
 	return forecast
+}
+
+// sequenceUsage predicts what training a streaming model takes, on sequences with a target at their end.
+func (t *Trainer) sequenceUsage(timeSteps int, shape ir.Shape) (engine.Usage, error) {
+	v, err := t.network.Model.Variant(modelfile.Layout{Shapes: []ir.Shape{shape}, TimeSteps: timeSteps, LastStep: true})
+	if err != nil {
+		return engine.Usage{}, err
+	}
+	losses := make([]train.Loss, len(v.Outputs))
+	losses[0] = t.tasks.Loss(v, 0)
+	return t.recipe.Usage(t.network, v, losses)
 }

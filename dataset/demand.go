@@ -13,6 +13,8 @@ type Demand struct {
 	// Samples is the number of samples, and Decoded their size.
 	Samples int
 	Decoded int64
+	// Shape is that of one sample of audio, which for a streaming model is a sequence of inputs.
+	Shape []int
 	// Held is what stays in memory beside them: the files' names and places, and each thread's buffers.
 	Held int64
 	// Working is what the file named Largest takes while it is decoded, beside [Format.MemoryLimit].
@@ -54,6 +56,7 @@ func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
 		return Demand{}, err
 	}
 	d.Samples = audio.sampleCount()
+	d.Shape = audio.input.Shape
 	d.Decoded = int64(d.Samples) * int64(audio.width()) * float32Size
 	d.Held += int64(format.threads()) * audio.threadBytes()
 	if frontend := format.Frontend; frontend != nil {
