@@ -26,9 +26,16 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 	defer func() { t.state = idle }()
 	t.stepper.online.Stop() // a later Step starts its own optimizer and step scales
 
+	data, err := t.fitTable(data)
+	if err != nil {
+		return History{}, err
+	}
 	validation, options := t.ValidationFor(data), t.options
 	if validation != nil {
 		options.ValidationSplit = 0
+	}
+	if dataset.Part(data, dataset.Validation) != nil && t.stated.choosesValidation() {
+		t.config.note("the data's own validation split is not used, as the settings say how to validate")
 	}
 	f := &fitLoop{
 		control:  loop.Control{Context: ctx, Yield: t.yield},
@@ -37,7 +44,7 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 		binder:   t.binder,
 		progress: t.config.Progress,
 	}
-	err := t.withPrepared(ctx, data, "", func(data dataset.Dataset) error {
+	err = t.withPrepared(ctx, data, "", func(data dataset.Dataset) error {
 		if err := t.adoptSeveralLabels(data); err != nil {
 			return err
 		}
@@ -60,11 +67,14 @@ func (t *Trainer) ValidationFor(data dataset.Dataset) dataset.Dataset {
 		}
 		return given
 	}
-	if t.stated.NoValidation || t.stated.ValidationSplit != 0 {
+	if t.stated.choosesValidation() {
 		return nil
 	}
 	return dataset.Part(data, dataset.Validation)
 }
+
+// choosesValidation reports whether a Config without its defaults says how to validate.
+func (c *Config) choosesValidation() bool { return !c.holdsOut() || c.ValidationSplit != 0 }
 
 // fitLoop is the order of one Fit's work. All state is in run, which leaves each decision to the recipe or the tasks.
 type fitLoop struct {

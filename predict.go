@@ -41,15 +41,36 @@ func (t *Trainer) PredictEach(
 	})
 }
 
-// Evaluate scores the model on data, as it would be saved. Of data that came with splits it takes [dataset.Scored].
+// Evaluate scores the model on data, as it would be saved. Of data that came with splits it takes
+// [Trainer.ScoredPart].
 func (t *Trainer) Evaluate(ctx context.Context, data dataset.Dataset) (Metrics, error) {
-	data, _ = dataset.Scored(data)
+	data, _, err := t.ScoredPart(data)
+	if err != nil {
+		return Metrics{}, err
+	}
 	var scores feed.Scores
-	err := t.withSamples(ctx, data, t.binder.Bind, func(control loop.Control, samples feed.Subset) (err error) {
+	err = t.withSamples(ctx, data, t.binder.Bind, func(control loop.Control, samples feed.Subset) (err error) {
 		scores, err = t.network.Evaluate(control, samples, network.AsSaved, nil)
 		return err
 	})
 	return metricsOf(scores), err
+}
+
+// ScoredPart returns the part of some data that Evaluate scores: its test split, or else its validation split, or else
+// all of it, which counts as dataset.Training.
+func (t *Trainer) ScoredPart(data dataset.Dataset) (dataset.Dataset, dataset.Split, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.checkOpen(); err != nil {
+		return nil, 0, err
+	}
+	data = t.binder.FilesOrRows(data)
+	for _, split := range []dataset.Split{dataset.Test, dataset.Validation} {
+		if part := dataset.Part(data, split); part != nil {
+			return part, split, nil
+		}
+	}
+	return data, dataset.Training, nil
 }
 
 // withSamples takes the lock, decodes and binds data, and calls use with all its samples. Their loop does not yield.

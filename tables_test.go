@@ -177,12 +177,14 @@ func TestSplitsTrainValidateAndScore(t *testing.T) {
 
 func TestATableOfFilesMayHoldFeaturesInstead(t *testing.T) {
 	root := honetest.WriteStripeImages(t, t.TempDir(), "a", "b")
-	table := "file,p,q,r,s,label\n"
-	for _, file := range must(filepath.Glob(filepath.Join(root, "*", "*")))(t) {
-		table += fmt.Sprintf("%s,1,0,0,0,%s\n", file, filepath.Base(filepath.Dir(file)))
+	table := "file,p,q,r,s,label,set\n"
+	for i, file := range must(filepath.Glob(filepath.Join(root, "*", "*")))(t) {
+		split := []string{"train", "val"}[i%2]
+		table += fmt.Sprintf("%s,1,0,0,0,%s,%s\n", file, filepath.Base(filepath.Dir(file)), split)
 	}
 	data := openLog(t, table)
-	require.Len(t, firstOutputs(t, newTrainer(t, identity(t, 1, 4), hone.Config{}), data), 4*data.Len())
+	ofRows, _ := fit(t, corners(t), hone.Config{Epochs: 1}, data)
+	require.Equal(t, strings.Count(table, ".png"), must(ofRows.Evaluate(t.Context(), data))(t).Samples)
 	trainer, _ := fit(t, stripes().Bytes(t), hone.Config{InputRange: [2]float32{0, 1}, Epochs: 1}, data)
 	require.Equal(t, []string{"a", "b"}, trainer.Outputs()[0].Labels)
 }

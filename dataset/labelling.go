@@ -119,7 +119,7 @@ func (c *catalog) outweighsFolders() bool {
 var takeNumber = regexp.MustCompile(`(\D)[-_ (]*\d[-_ :T\d]*\)?$`)
 
 // namedLabels returns the label that a file's name gives it, which is what precedes its first dot. An image or a
-// recording must have another dot, as cat.12.jpg has. Tables that differ only in a number share a label, unless all do.
+// recording must have another dot, as cat.12.jpg has.
 func (c *catalog) namedLabels() func(entry) string {
 	beforeDot := func(file entry) string {
 		label, rest, _ := strings.Cut(file.stem, ".")
@@ -129,14 +129,11 @@ func (c *catalog) namedLabels() func(entry) string {
 		}
 		return label
 	}
-	unnumbered := func(file entry) string {
-		return strings.TrimRight(takeNumber.ReplaceAllString(beforeDot(file), "$1"), "-_ (")
-	}
 	labels := distinct(c.files, beforeDot)
+	if c.kind == tables && numbersAreTakes(labels) {
+		return func(file entry) string { return withoutTake(beforeDot(file)) }
+	}
 	if c.kind == tables {
-		if fewer := len(distinct(c.files, unnumbered)); fewer > 1 && fewer < len(labels) {
-			return unnumbered
-		}
 		return beforeDot
 	}
 	first, files := c.bySplit()
@@ -146,6 +143,27 @@ func (c *catalog) namedLabels() func(entry) string {
 		return func(entry) string { return "" }
 	}
 	return beforeDot
+}
+
+func withoutTake(name string) string {
+	return strings.TrimRight(takeNumber.ReplaceAllString(name, "$1"), "-_ (")
+}
+
+// numbersAreTakes reports whether the numbers that end some names count recordings, as in walk_1 and run_1, and do not
+// tell classes apart, as in speed_1, speed_2 and off.
+func numbersAreTakes(names []string) bool {
+	takes := map[string]int{}
+	allNumbered := true
+	repeated := 0
+	for _, name := range names {
+		class := withoutTake(name)
+		allNumbered = allNumbered && class != name
+		takes[class]++
+		if takes[class] == 2 {
+			repeated++
+		}
+	}
+	return len(takes) > 1 && (allNumbered || repeated > 1)
 }
 
 // checkClassFolders refuses a class folder for training that has no images or recordings.

@@ -117,6 +117,8 @@ func TestLabelsFromNames(t *testing.T) {
 		"serials":      {files: "IMG_1.edit.png IMG_2.edit.png", want: "? ?"},
 		"Roboflow's":   {files: "a_jpg.rf.0f.png b_jpg.rf.1f.png", want: "? ?"},
 		"takes":        {files: "run+(2).csv walk1.csv walk_02.csv plot.png", want: "run walk walk"},
+		"speeds":       {files: "off.csv speed1.csv speed2.csv", want: "off speed1 speed2"},
+		"one take":     {files: "run_3.csv walk_2024-01-05_10-15.csv", want: "run walk"},
 		"numbered":     {files: "sign_1.csv sign_2.csv", want: "sign_1 sign_2"},
 		"people": {
 			texts: map[string]string{"ann.csv": "x,Activity\n1,run\n2,sit", "bob.csv": "x,Activity\n1,sit"},
@@ -199,6 +201,13 @@ func TestUnsplitDataHasEveryFile(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"test/1.png", "train/a/1.png", "train/b/1.png"}, names(source))
 	require.Equal(t, "? ? ?", labelsBySplit(t, source))
+}
+
+func TestAListWithNoLabelsServesForPredictions(t *testing.T) {
+	c := layoutCase{files: "1.png 2.png", texts: map[string]string{"l.csv": "id,image\n7,2.png"}, open: "l.csv"}
+	source, err := c.tryOpen(t, Unsplit())
+	require.NoError(t, err)
+	require.Equal(t, []string{"2.png"}, names(source))
 }
 
 func TestAllBadFilesAreNamedOrSkipped(t *testing.T) {

@@ -95,8 +95,9 @@ func newEntry(name string, kind Kind, err error) entry {
 
 // listing gathers the files under a folder: those of each folder in byte order, and then those of its subfolders.
 type listing struct {
-	root     string
-	maxDepth int // of folders below the root; zero for any
+	root string
+	// maxDepth, if not zero, makes it a quick search: of folders so far below the root, which opens no file.
+	maxDepth int
 	entries  int // seen so far
 	files    []entry
 	folders  []string
@@ -178,6 +179,8 @@ func (l *listing) scan(folder string) (folders []string, err error) {
 			folders = append(folders, name)
 			continue
 		case err != nil:
+		case mode.IsRegular() && l.maxDepth > 0:
+			kind, err = kindOfName(name)
 		case mode.IsRegular():
 			kind, err = kindOfFile(filepath.Join(l.root, name))
 		default:

@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
-
-	"github.com/hone/hone/internal/setting"
 )
 
 // This file finds the files that a manifest lists.
@@ -116,9 +114,8 @@ func (c *catalog) labelledBy(manifests []manifest) (*catalog, error) {
 	var unusable error
 	for _, m := range manifests {
 		if m.err != nil {
-			_, lacksLabelColumn := errors.AsType[*setting.Error](m.err) // as a competition's test.csv does
 			unusable = fmt.Errorf("%s: %w", m.name, m.err)
-			if !lacksLabelColumn {
+			if !m.lacksLabels() {
 				return nil, unusable
 			}
 			continue
@@ -185,7 +182,7 @@ func (e *entry) adopt(row manifestRow) error {
 	return nil
 }
 
-// openManifest opens the files that a manifest lists. It fails with errNotFound if it finds none of them.
+// openManifest opens the files that a manifest lists. It fails if it finds none of them.
 func (s settings) openManifest(root string, m manifest) (Source, error) {
 	nearby := listNearby(root, m)
 	files := newLocator(nearby)
@@ -193,7 +190,8 @@ func (s settings) openManifest(root string, m manifest) (Source, error) {
 	places, partOf := map[string]int{}, map[string]string{}
 	for _, row := range m.rows {
 		i, err := files.find(m, row)
-		if errors.Is(err, errNotFound) && row.label == "" && c.files != nil { // such as a total, below the files
+		isRemark := row.label == "" && !namesFile(row.file) && c.files != nil // such as a total, below the files
+		if isRemark && errors.Is(err, errNotFound) {
 			continue
 		}
 		file := newEntry(row.file, noKind, err)

@@ -25,6 +25,12 @@ type manifest struct {
 	err    error // why it gives no labels
 }
 
+// lacksLabels reports whether all that is wrong is that no label column is known, as in a competition's test.csv.
+func (m manifest) lacksLabels() bool {
+	_, asksForColumn := errors.AsType[*setting.Error](m.err)
+	return asksForColumn
+}
+
 type manifestRow struct {
 	file, label string
 	part        string   // names the file's split or fold, if anything does

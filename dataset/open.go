@@ -120,7 +120,8 @@ func (s settings) openListed(path string) (Source, error) {
 	if m == nil {
 		return nil, nil
 	}
-	if m.err != nil || m.rows == nil {
+	isUsable := m.err == nil || s.unsplit && m.lacksLabels()
+	if m.rows == nil || !isUsable {
 		return nil, m.err
 	}
 	return s.openManifest(filepath.Dir(path), *m)

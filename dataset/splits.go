@@ -50,17 +50,6 @@ func hasTargets(data Dataset) bool {
 	return slices.ContainsFunc(data.Fields(), func(field Field) bool { return field.Name == "y" })
 }
 
-// Scored returns the part of some data on which a model is to be scored: its test split, or else its validation split,
-// or else the data itself, which counts as Training.
-func Scored(data Dataset) (Dataset, Split) {
-	for _, split := range []Split{Test, Validation} {
-		if part := Part(data, split); part != nil {
-			return part, split
-		}
-	}
-	return data, Training
-}
-
 // parts implements [Partitioned].
 type parts map[Split]Source
 

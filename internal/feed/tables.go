@@ -31,22 +31,19 @@ func (b *Binder) FitTable(data dataset.Dataset, targets TableTargets) (dataset.D
 	if len(base.In) != 1 {
 		return data, nil
 	}
-	shape := b.sampleShape()
-	if index, ok := data.(dataset.Index); ok && index.Rows() != nil && b.takesRowsOf(index.Rows(), shape) {
-		data = index.Rows()
-	}
+	data = b.FilesOrRows(data)
 	table, ok := data.(dataset.Table)
 	if !ok || b.Preprocessing.Revision == FirstRevision {
 		return data, nil
 	}
 	header := table.Header()
-	window, note, err := fitRows(header, b.Model.Preprocessing(0).Columns, shape)
+	window, note, err := fitRows(header, b.Model.Preprocessing(0).Columns, b.sampleShape())
 	signature := base.In[0].Signature
 	if err != nil && len(signature) > 1 && slices.Contains(signature[1:], -1) {
 		return data, nil // the rows give the input its shape
 	}
 	if err != nil && header.NoIndex != nil {
-		return nil, fmt.Errorf("the table: %w", header.NoIndex)
+		return nil, fmt.Errorf("the table: %w. Nor do its numbers fit: %w", header.NoIndex, err)
 	}
 	if err != nil {
 		return nil, err
@@ -71,10 +68,17 @@ func (b *Binder) sampleShape() ir.Shape {
 	return shape
 }
 
-// takesRowsOf reports whether one row of a table is a sample.
-func (b *Binder) takesRowsOf(table dataset.Table, shape ir.Shape) bool {
-	window, _, err := fitRows(table.Header(), b.Model.Preprocessing(0).Columns, shape)
-	return err == nil && window.Rows == 1
+// FilesOrRows returns the rows of a table of file names, if each is a sample for the model, and otherwise the data.
+func (b *Binder) FilesOrRows(data dataset.Dataset) dataset.Dataset {
+	index, ok := data.(dataset.Index)
+	if !ok || index.Rows() == nil || len(b.Model.Base().In) != 1 {
+		return data
+	}
+	window, _, err := fitRows(index.Rows().Header(), b.Model.Preprocessing(0).Columns, b.sampleShape())
+	if err != nil || window.Rows > 1 {
+		return data
+	}
+	return index.Rows()
 }
 
 // fitRows returns the window that fills an input, and a note on the columns that it leaves out. recorded names the

@@ -140,10 +140,11 @@ func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(d
 		if err := j.table.check(j.data, files, j.config.Validation); err != nil {
 			return err
 		}
-		if j.command == "eval" {
-			files = j.scoredPart(files)
+		files, err := j.partFor(trainer, files)
+		if err != nil {
+			return err
 		}
-		err := withPrepared(ctx, trainer, files, func(data dataset.Dataset) error {
+		err = withPrepared(ctx, trainer, files, func(data dataset.Dataset) error {
 			if err := j.importWeights(trainer, data); err != nil {
 				return err
 			}
@@ -156,11 +157,14 @@ func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(d
 	})
 }
 
-// scoredPart returns the split of some data that is for scoring, and says so. Data with no splits is scored whole.
-func (j *job) scoredPart(data dataset.Dataset) dataset.Dataset {
-	part, split := dataset.Scored(data)
-	if split == dataset.Training {
-		return data
+// partFor returns the part of some data that the command takes. That of eval may be one split, which it then names.
+func (j *job) partFor(trainer *hone.Trainer, data dataset.Dataset) (dataset.Dataset, error) {
+	if j.command != "eval" {
+		return data, nil
+	}
+	part, split, err := trainer.ScoredPart(data)
+	if err != nil || split == dataset.Training {
+		return part, err
 	}
 	if noted, ok := data.(dataset.Noted); ok {
 		for _, note := range noted.Notes() {
@@ -168,7 +172,7 @@ func (j *job) scoredPart(data dataset.Dataset) dataset.Dataset {
 		}
 	}
 	j.config.Note(fmt.Sprintf("scoring the %v split only", split))
-	return part
+	return part, nil
 }
 
 // importWeights loads the file of --weights-in, if there is one. Its head has the data's classes, so the model's

@@ -84,11 +84,7 @@ func (j *trainJob) run(ctx context.Context) error {
 
 // train fits and saves the model. It scores any test split, which it decodes first so that a bad file is found in time.
 func (j *trainJob) train(ctx context.Context, trainer *hone.Trainer, data dataset.Dataset) error {
-	test, split := dataset.Scored(data)
-	if split != dataset.Test {
-		test = nil
-	}
-	return withDecoded(ctx, trainer, test, func(test dataset.Dataset) error {
+	return withDecoded(ctx, trainer, dataset.Part(data, dataset.Test), func(test dataset.Dataset) error {
 		return fitAndSave(ctx, j.progress, trainer, data, j.files, func(history hone.History, done *doneRecord) error {
 			if test != nil {
 				j.scoreTest(ctx, trainer, test, done)
