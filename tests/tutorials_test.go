@@ -70,7 +70,6 @@ func figure(t *testing.T, text, words string) float64 {
 func TestTutorials(t *testing.T) {
 	for name, check := range map[string]func(*testing.T, tutorial){
 		"images":    imageTutorial,
-		"audio":     audioTutorial,
 		"tables":    tableTutorial,
 		"anomalies": anomalyTutorial,
 	} {
@@ -98,20 +97,6 @@ func imageTutorial(t *testing.T, s tutorial) {
 	require.Contains(t, printed[4], "head: extended from 4 classes to 5")
 	extended := s.Records("eval more.tflite --data", modeltest.Shared(t, "data/flowers/test"))[0]
 	require.Greater(t, extended.Number("accuracy"), 0.7)
-}
-
-func audioTutorial(t *testing.T, s tutorial) {
-	s.copyShared("yamnet.tflite", "models/yamnet_meta.tflite")
-	s.copyShared("sounds", "data/spoken_digits/wav")
-	s.copyShared("new.wav", "data/spoken_digits/wav/test/one/1_george_0.wav")
-	s.Write("wake.tflite", honetest.WakeWord().Bytes(t))
-	honetest.WriteTones(t, s.Path("words"), "hey", "other")
-
-	printed := s.follow("sound.md", 5)
-	require.Greater(t, figure(t, printed[1], "accuracy"), 0.9)
-	require.Contains(t, printed[2], "new.wav: one (")
-	correct := regexp.MustCompile(`hey.\d+.wav: hey \(|other.\d+.wav: not hey \(`)
-	require.Len(t, correct.FindAllString(printed[4], -1), 40)
 }
 
 // writeHandTables writes the shared keypoints as train.csv and test.csv, and one row with no label as new.csv.

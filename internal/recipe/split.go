@@ -15,6 +15,7 @@ import (
 // and near copies, or else validation would score samples that have trained.
 func (r *Run) splitData(control loop.Control, all feed.Subset) (trained, held []int32, err error) {
 	s := splitter{fraction: r.options.ValidationSplit, classes: r.histogram.Classes, count: all.Count}
+	s.needsEachClass = s.classes != nil && all.Loader.Variant.IsOneSigmoid(0)
 	s.joins = func(int) bool { return false }
 	if grouped, ok := r.data.(dataset.Grouped); ok {
 		s.joins = func(sample int) bool { return sample > 0 && grouped.Group(sample) == grouped.Group(sample-1) }
@@ -52,7 +53,10 @@ type splitter struct {
 	fraction float64
 	// classes has each sample's, or is nil.
 	classes []int32
-	joins   func(sample int) bool
+	// needsEachClass holds out some of each class that can spare it, so that validating one sigmoid can show both a
+	// miss and a false alarm.
+	needsEachClass bool
+	joins          func(sample int) bool
 	// originals has, for each unit, the unit that stands for its group. It is nil if none is a copy.
 	originals []int32
 }
@@ -106,7 +110,10 @@ func (s *splitter) pick(isHeld []bool, random *rand.Rand) {
 		groups := candidates[class]
 		random.Shuffle(len(groups), func(i, j int) { groups[i], groups[j] = groups[j], groups[i] })
 		total += len(groups)
-		due := int(math.Round(s.fraction*float64(total))) - picked
+		due := max(int(math.Round(s.fraction*float64(total)))-picked, 0)
+		if s.needsEachClass && len(groups) >= 3 {
+			due = max(due, 1)
+		}
 		for _, group := range groups[:min(due, len(groups)-1)] {
 			isHeld[group] = true
 			picked++

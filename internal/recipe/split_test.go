@@ -34,3 +34,13 @@ func TestAClassWhoseSamplesAreAllCopiesOfAnothersStillTrains(t *testing.T) {
 		require.NotEmpty(t, held)
 	}
 }
+
+func TestEachOfTwoClassesIsValidated(t *testing.T) {
+	for _, counts := range [][2]int{{5, 5}, {4, 400}, {400, 4}, {3, 2}} {
+		classes := slices.Concat(make([]int32, counts[0]), slices.Repeat([]int32{1}, counts[1]))
+		s := splitter{count: len(classes), fraction: 0.1, joins: alone, classes: classes, needsEachClass: true}
+		_, held := s.split(rand.New(rand.NewPCG(0, 1)))
+		require.Zero(t, classes[held[0]], counts)
+		require.Equal(t, counts[1] >= 3, classes[held[len(held)-1]] == 1, counts)
+	}
+}

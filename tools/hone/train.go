@@ -151,6 +151,9 @@ type doneRecord struct {
 	Seconds        float64  `json:"seconds"`
 	PeakMiB        float64  `json:"peak_rss_mib"`
 
+	// ValBinary judges a model with one sigmoid on the validation data.
+	ValBinary *binaryRecord `json:"val_binary,omitempty"`
+
 	// These score the data's test split, if it has one.
 	TestSamples  int     `json:"test_samples,omitempty"`
 	TestLoss     *number `json:"test_loss,omitempty"`
@@ -231,6 +234,7 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 	if history.Saved.Samples > 0 {
 		record.BeforeLoss, record.BeforeAccuracy = jsonMetrics(history.Before)
 		record.ValLoss, record.ValAccuracy = jsonMetrics(history.Saved)
+		record.ValBinary = newBinaryRecord(history.Saved.Binary)
 		record.Improved = new(history.Improved())
 	}
 	for _, objective := range history.Objectives {
@@ -260,9 +264,11 @@ func doneText(history hone.History, test hone.Metrics, saved string, seconds flo
 	if history.Saved.Samples > 0 {
 		text += fmt.Sprintf("\nbefore: %s\nafter:  %s  (%d samples)",
 			metricsText("val_", history.Before), metricsText("val_", history.Saved), history.Saved.Samples)
+		text += binaryText(history.Saved.Binary)
 	}
 	if test.Samples > 0 {
 		text += fmt.Sprintf("\ntest:   %s  (%d samples)", metricsText("test_", test), test.Samples)
+		text += binaryText(test.Binary)
 	}
 	return text
 }
