@@ -146,6 +146,9 @@ func (v *Variant) CheckOutput(output int) error {
 	if port.Err == nil {
 		return nil
 	}
+	if err := compiledError(port.Err); err != nil {
+		return err
+	}
 	return v.WithAdvice(output, fmt.Errorf("output %q: %w", port.Name, port.Err))
 }
 
