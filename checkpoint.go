@@ -45,6 +45,7 @@ func (t *Trainer) openDirectory(system atomicfile.System) (err error) {
 	}
 	if t.directory.State() != nil {
 		t.revision = feed.FirstRevision // unless the checkpoint names another
+		t.labelFile.Names = nil         // unless its run had some
 	}
 	if err := t.directory.AdoptDefaults(t.defaulted()); err != nil {
 		return err
@@ -79,6 +80,7 @@ func (t *Trainer) defaulted() map[string]any {
 			open[name] = field
 		}
 	}
+	add("listed labels", &t.labelFile.Names, true)
 	add("epochs", &c.Epochs, stated.Epochs == 0)
 	add("batch size", &c.BatchSize, stated.BatchSize == 0)
 	add("learning rate", &c.LearningRate, stated.LearningRate == 0)

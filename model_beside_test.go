@@ -53,6 +53,20 @@ func TestAListBesideTheModelServesToEvaluate(t *testing.T) {
 	require.Equal(t, corners(t), must(trainer.Bytes())(t))
 }
 
+func TestAResumedRunKeepsTheListThatItStartedWith(t *testing.T) {
+	data := openTable(t, cornerRows("rock", "paper", "cut"))
+	for name, model := range map[string]*hone.Model{
+		"none": must(hone.OpenBytes(corners(t)))(t), "another": cornersBeside(t, "paper\nrock\ncut\n"),
+	} {
+		want := tryFit(t, model, hone.Config{Epochs: 3}, data)
+		config := hone.Config{Epochs: 3, Checkpoint: t.TempDir()}
+		require.Error(t, tryFitUntil(t, model, config, data, 2).err)
+		got := tryFit(t, cornersBeside(t, "rock\npaper\ncut\n"), config, data)
+		require.NoError(t, got.err, name)
+		require.Equal(t, want.saved, got.saved, name)
+	}
+}
+
 func TestCArraysAreSavedAndOpened(t *testing.T) {
 	dir := t.TempDir()
 	path := func(name string) string { return filepath.Join(dir, name) }

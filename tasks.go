@@ -7,6 +7,7 @@ import (
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
@@ -53,7 +54,7 @@ func (c *Config) validateTask(r *rules) {
 
 // newTasks returns the table of tasks. Each is offered the outputs that those before it have left, so the more
 // particular ones come first. headIsTuned says that the model is the result of the run in Config.Checkpoint.
-func newTasks(n *network.Network, c *Config, headIsTuned bool) (task.Table, error) {
+func newTasks(n *network.Network, c *Config, list modelfile.LabelFile, headIsTuned bool) (task.Table, error) {
 	choice := c.lossChoice()
 	regression := regress.Task{Choice: choice}
 	if c.Task == Regress {
@@ -66,7 +67,7 @@ func newTasks(n *network.Network, c *Config, headIsTuned bool) (task.Table, erro
 	}
 	classifier, err := classify.New(n, classify.Options{
 		Choice: choice, Kind: kind, Head: head, Classes: c.Classes, Positive: c.Positive,
-		HeadIsTuned: headIsTuned,
+		LabelFile: list, HeadIsTuned: headIsTuned,
 	})
 	if kind != classify.AnyKind {
 		return task.Table{classifier}, err

@@ -8,6 +8,7 @@ import (
 	"github.com/hone/hone/internal/checkpoint"
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/resume"
@@ -27,6 +28,8 @@ type Trainer struct {
 	stated, config Config
 	// revision is the current one, or that of the checkpoint's run.
 	revision feed.Revision
+	// labelFile is the list beside the model, with the names that it had for the checkpoint's run.
+	labelFile modelfile.LabelFile
 
 	network *network.Network
 	tasks   task.Table
@@ -79,6 +82,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	if err != nil {
 		return err
 	}
+	t.labelFile = model.file.LabelFile
 	// The checkpoint's defaults come before all that depends on them.
 	if err := t.openDirectory(system); err != nil {
 		return err
@@ -105,7 +109,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	if err != nil {
 		return err
 	}
-	t.tasks, err = newTasks(t.network, c, tuned)
+	t.tasks, err = newTasks(t.network, c, t.labelFile, tuned)
 	if err != nil {
 		return err
 	}

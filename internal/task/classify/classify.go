@@ -36,6 +36,8 @@ type Options struct {
 	Head   HeadChoice
 	// Classes, if not nil, fixes the data's classes in order.
 	Classes []string
+	// LabelFile is the list of classes that lies beside the model.
+	LabelFile modelfile.LabelFile
 	// Positive names the class that a single sigmoid stands for.
 	Positive string
 	// HeadIsTuned says that the model is the result of this very run, whose head must then stay.

@@ -13,7 +13,7 @@ import (
 // apply: the user has fixed the classes, the model has other labels, or the list has none of the data's.
 func (t *Task) placesInLabelFile(names []string) []int {
 	model := t.network.Model
-	listed, own := model.Source().LabelFile.Names, model.Labels(model.Base(), 0)
+	listed, own := t.options.LabelFile.Names, model.Labels(model.Base(), 0)
 	hasOtherLabels := own != nil && !slices.Equal(own, listed)
 	if t.adapted || t.options.Classes != nil || hasOtherLabels {
 		return nil
@@ -31,7 +31,7 @@ func (t *Task) adoptLabelFile(names []string) {
 		return
 	}
 	model, head := t.network.Model, t.oldHead()
-	switch file := model.Source().LabelFile; {
+	switch file := t.options.LabelFile; {
 	case head.labels != nil:
 	case file.Err != nil:
 		t.network.Note("labels: the list beside the model is not used: %v", file.Err)
@@ -51,7 +51,7 @@ func (t *Task) inListedOrder(names []string) []string {
 	for i, place := range places {
 		rank[names[i]] = place
 		if place == feed.NoClass {
-			rank[names[i]] = len(t.network.Model.Source().LabelFile.Names) + i
+			rank[names[i]] = len(t.options.LabelFile.Names) + i
 		}
 	}
 	return slices.SortedFunc(slices.Values(names), func(a, b string) int { return cmp.Compare(rank[a], rank[b]) })
