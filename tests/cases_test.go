@@ -60,6 +60,7 @@ var caseChecks = map[string]func(userCase){
 		require.Contains(c.t, string(c.Read("model.h")), "const unsigned char g_model[] = {\n  0x")
 		require.Greater(c.t, c.Records("eval model.h --data readings.csv")[0].Number("accuracy"), 0.9)
 	},
+	"compiled-model": refused("compiled for the Edge TPU", "train the file from before compiling"),
 	"gated-sigmoid": func(c userCase) {
 		require.Equal(c.t, []any{"bce"}, c.result(0, "")["losses"])
 		require.Greater(c.t, c.result(1, "").Number("accuracy"), 0.9)
