@@ -65,6 +65,10 @@ func (t *Trainer) OutputsFor(data dataset.Dataset) ([]Tensor, error) {
 	if err := t.checkOpen(); err != nil {
 		return nil, err
 	}
+	data, err := t.fitTable(data)
+	if err != nil {
+		return nil, err
+	}
 	samples, err := t.binder.BindInputs(data)
 	if err != nil {
 		return nil, err
