@@ -111,14 +111,15 @@ func TestMicroSpeechLearnsDigitsFromRecordings(t *testing.T) {
 }
 
 func TestAStreamingWakeWordIsJudgedByItsFalseAlarmsAnHour(t *testing.T) {
-	s := tutorial{newShell(t), t}
+	s := tutorial{newLinuxShell(t), t}
 	s.copyShared("wake.tflite", "models/mww_okay_nabu_int8.tflite")
 	s.copyShared("words", "cases/feature-model/words")
 	const train = "train wake.tflite --data words --positive wake --sample-rate 16000 --out out.tflite"
 	_, stderr := s.Run(1, train)
 	require.Contains(t, stderr, "Pass --frontend with the front end that the device runs; "+
 		"these fit its shape: micro_speech, microwakeword\n")
-	s.Run(0, train+" --frontend microwakeword")
+	const limit = 88
+	require.LessOrEqual(t, peakOf(t, s.Shell, withLimit(train+" --frontend microwakeword", limit)), float64(limit))
 	predicted := s.Records("predict out.tflite --data words/wake/0.wav")[0]
 	require.Equal(t, "wake", predicted["label"])
 	require.Len(t, predicted["y0"], 1)
@@ -143,7 +144,6 @@ func TestAStreamingWakeWordIsJudgedByItsFalseAlarmsAnHour(t *testing.T) {
 func TestFrontEndsKeepToTheMemoryLimit(t *testing.T) {
 	for model, flags := range map[string]string{
 		"models/kws_dscnn_int8.tflite":        "--frontend mlperf",
-		"models/mww_okay_nabu_int8.tflite":    "--frontend microwakeword --positive one",
 		"data/openwakeword/alexa_v0.1.tflite": "--frontend openwakeword:models --positive one",
 	} {
 		t.Run(path.Base(model), func(t *testing.T) {
