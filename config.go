@@ -18,7 +18,7 @@ import (
 // Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is
 // circle+.
 type Config struct {
-	// Epochs is 10 by default, or 30 for a model with a Frontend. BatchSize is 16.
+	// Epochs is 10 by default, or 30 for AutoOptimizer with a Frontend. BatchSize is 16.
 	Epochs, BatchSize int
 	// Seed fixes the validation split and the order of the samples.
 	Seed uint64
@@ -27,14 +27,15 @@ type Config struct {
 
 	Optimizer Optimizer
 	// LearningRate is by default 1e-3 for Adam and AdamW, 0.01 for SGD, and 0.008 for AutoOptimizer, whose unit is
-	// the standard deviation of a layer's output.
+	// the standard deviation of a layer's output. With a Frontend that is 0.012.
 	LearningRate float64
 	// Momentum is SGD's.
 	Momentum float64
 	// WeightDecay is decoupled, as in Keras. It is 0.004 by default for AdamW, and none for the others.
 	// See [NoWeightDecay].
 	WeightDecay float64
-	// ClipNorm, if positive, bounds the norm of all gradients together.
+	// ClipNorm, if positive, bounds the norm of all gradients together. For AutoOptimizer on a model of sound, it is 1
+	// by default.
 	ClipNorm float64
 	Schedule Schedule
 	// Custom is an optimizer or a schedule of your own.
@@ -142,9 +143,7 @@ func (c *Config) resolve(model *Model) (stated, resolved Config, err error) {
 	}
 	stated.adoptCircleSettings(model.Summary())
 	resolved = stated
-	if stated.Epochs == 0 && stated.hasFrontend(model) {
-		resolved.Epochs = frontendEpochs
-	}
+	resolved.fillSoundDefaults(model)
 	resolved.fillDefaults()
 	return stated, resolved, resolved.validate()
 }

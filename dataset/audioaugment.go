@@ -25,10 +25,10 @@ const (
 	// The tone changes in toneBands broad bands, each by up to maxToneGain either way.
 	toneBands, maxToneGain = 2, 10
 	// Each kind of mask falls on maskedShare of the samples: a moment of silence, and a notch in the spectrum.
-	maskedShare, longestMask, notchGain = 0.3, 0.06, -30
+	maskedShare, longestMask, notchGain = 0.9, 0.12, -30
 	// noisyShare of the samples get noise, and for paddedShare of those it fills the silence round the recording too.
 	noisyShare, paddedShare = 0.5, 0.5
-	leastSNR, greatestSNR   = 10, 45
+	leastSNR, greatestSNR   = 5, 45
 )
 
 // backgroundNames are those of the classes that hold only noise, in lower case and with only their letters.
@@ -176,7 +176,7 @@ func (s *audioSource) distort(window []float32, w *soundWorkspace) error {
 		return speech.Band{Centre: centre, Quality: quality, Gain: amplitude(decibels)}
 	}
 	ceiling := max(speech.Peak(sound), 1)
-	for range int(toneBands) {
+	for range toneBands {
 		band(0.7, w.between(-maxToneGain, maxToneGain)).Apply(sound)
 	}
 	if w.chance(maskedShare) {

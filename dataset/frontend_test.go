@@ -146,8 +146,9 @@ func TestAugmentationKeepsAWakeWordNearTheEndAndMovesOthersAnywhere(t *testing.T
 			peaks = append(peaks, speech.Peak(sound))
 		}
 	}
-	require.InDelta(t, 570, slices.Min(middles[0]), 90)
-	require.InDelta(t, 830, slices.Max(middles[0]), 90)
+	// The word's middle starts 300 frames from the end. That moves by up to 100, and is then scaled by up to 1.57.
+	require.InDelta(t, 450, slices.Min(middles[0]), 150)
+	require.InDelta(t, 850, slices.Max(middles[0]), 100)
 	require.Less(t, slices.Min(middles[1]), 200)
 	require.Greater(t, slices.Max(peaks), 4*slices.Min(peaks))
 	require.LessOrEqual(t, slices.Max(peaks), float32(1.0001))
