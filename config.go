@@ -18,7 +18,7 @@ import (
 // Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is
 // circle+.
 type Config struct {
-	// Epochs is 10 by default, and BatchSize 16.
+	// Epochs is 10 by default, or 30 for AutoOptimizer with a Frontend. BatchSize is 16.
 	Epochs, BatchSize int
 	// Seed fixes the validation split and the order of the samples.
 	Seed uint64
@@ -27,14 +27,15 @@ type Config struct {
 
 	Optimizer Optimizer
 	// LearningRate is by default 1e-3 for Adam and AdamW, 0.01 for SGD, and 0.008 for AutoOptimizer, whose unit is
-	// the standard deviation of a layer's output.
+	// the standard deviation of a layer's output. With a Frontend that is 0.012.
 	LearningRate float64
 	// Momentum is SGD's.
 	Momentum float64
 	// WeightDecay is decoupled, as in Keras. It is 0.004 by default for AdamW, and none for the others.
 	// See [NoWeightDecay].
 	WeightDecay float64
-	// ClipNorm, if positive, bounds the norm of all gradients together.
+	// ClipNorm, if positive, bounds the norm of all gradients together. For AutoOptimizer on a model of sound, it is 1
+	// by default.
 	ClipNorm float64
 	Schedule Schedule
 	// Custom is an optimizer or a schedule of your own.
@@ -42,8 +43,8 @@ type Config struct {
 	// Patience stops Fit after that many epochs in a row without a better validation score. By default it is 8, or a
 	// third of the epochs if that is more, for AutoOptimizer. The others do not stop early.
 	Patience int
-	// Augment augments images, Balance weighs classes so that they count alike, and Protect keeps the model from
-	// forgetting the classes that are absent from the data.
+	// Augment augments images and audio, Balance weighs classes so that they count alike, and Protect keeps the
+	// model from forgetting the classes that are absent from the data.
 	Augment, Balance, Protect Switch
 	// ClassWeights has a weight for each of the head's classes, in the place of Balance.
 	ClassWeights []float64
@@ -77,6 +78,9 @@ type Config struct {
 	Mean, Std  []float32
 	Resize     dataset.Resize
 	SampleRate int
+	// Frontend is how WAV files become the input of a model that takes features: one of [Frontends], with any settings,
+	// as in "mlperf" or "arm:window=30,step=10". It is saved in the metadata too.
+	Frontend string
 
 	// Signature is the key of the entry point to use. By default it is the first subgraph.
 	Signature string
@@ -139,6 +143,7 @@ func (c *Config) resolve(model *Model) (stated, resolved Config, err error) {
 	}
 	stated.adoptCircleSettings(model.Summary())
 	resolved = stated
+	resolved.fillSoundDefaults(model)
 	resolved.fillDefaults()
 	return stated, resolved, resolved.validate()
 }

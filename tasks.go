@@ -7,7 +7,9 @@ import (
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
+	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/internal/task/anomaly"
 	"github.com/hone/hone/internal/task/classify"
@@ -52,7 +54,7 @@ func (c *Config) validateTask(r *rules) {
 
 // newTasks returns the table of tasks. Each is offered the outputs that those before it have left, so the more
 // particular ones come first. headIsTuned says that the model is the result of the run in Config.Checkpoint.
-func newTasks(n *network.Network, c *Config, headIsTuned bool) (task.Table, error) {
+func newTasks(n *network.Network, c *Config, list modelfile.LabelFile, headIsTuned bool) (task.Table, error) {
 	choice := c.lossChoice()
 	regression := regress.Task{Choice: choice}
 	if c.Task == Regress {
@@ -65,7 +67,7 @@ func newTasks(n *network.Network, c *Config, headIsTuned bool) (task.Table, erro
 	}
 	classifier, err := classify.New(n, classify.Options{
 		Choice: choice, Kind: kind, Head: head, Classes: c.Classes, Positive: c.Positive,
-		HeadIsTuned: headIsTuned,
+		LabelFile: list, HeadIsTuned: headIsTuned,
 	})
 	if kind != classify.AnyKind {
 		return task.Table{classifier}, err
@@ -88,7 +90,29 @@ func (t *Trainer) AdaptHead(data dataset.Dataset) error {
 	if err := feed.CheckSize(data); err != nil {
 		return err
 	}
+	data, err := t.fitTable(data)
+	if err != nil {
+		return err
+	}
+	if err := t.adoptSeveralLabels(data); err != nil {
+		return err
+	}
 	return t.tasks.Adapt(data)
+}
+
+// adoptSeveralLabels makes the task multi-label for data that gives some samples several labels, unless one is chosen.
+func (t *Trainer) adoptSeveralLabels(data dataset.Dataset) error {
+	isMultiLabel := func(field dataset.Field) bool { return field.MultiLabel }
+	if data == nil || t.config.Task != AutoTask || !slices.ContainsFunc(data.Fields(), isMultiLabel) {
+		return nil
+	}
+	model := t.network.Model
+	if model.Base().EndsInSoftmax(0) {
+		return setting.Errorf("some files have several labels, but the model ends in a softmax, which picks one: "+
+			"give each file one label, or make a class of each combination with %v", setting.Config("Task", "classify"))
+	}
+	model.SetMultiLabel(0, true)
+	return nil
 }
 
 // Verdict is an autoencoder's judgement of a sample.

@@ -22,17 +22,19 @@ const module = "github.com/hone/hone"
 var layers = []string{
 	// Utilities.
 	"dtype",
-	"internal/atomicfile internal/hostmem internal/imagelayout internal/loop internal/machine internal/npz " +
-		"internal/rng internal/seq internal/setting internal/simd internal/simd/guardtest exec/internal/pool tflite/schema",
+	"internal/atomicfile internal/colname internal/hostmem internal/imagelayout internal/loop internal/machine " +
+		"internal/npz internal/rng internal/seq internal/setting internal/simd internal/simd/guardtest " +
+		"exec/internal/pool tflite/schema",
 	"internal/atomicfile/faulty internal/npz/npztest internal/modeltest internal/checkpoint optimizer " +
 		"dataset/internal/* tflite/internal/flat internal/simd/quantized",
 	// Graphs, and the files and data that they come from.
 	"ir dataset tflite/internal/edit",
-	"ir/rewrite tflite/internal/model tflite/metadata",
+	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend",
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",
 	// Compiling and running.
-	"backend/builtin backend/train backend/integer compiler tflite/nnpackage tflite/tuning tflite/internal/opdoc",
+	"backend/builtin backend/train backend/integer compiler tflite/carray tflite/nnpackage tflite/tuning " +
+		"tflite/internal/opdoc",
 	"exec",
 	"tensor backend/conformance",
 	// Training.
@@ -64,8 +66,9 @@ var onlyImports = map[string]string{
 	"exec":            "ir ir/train backend compiler exec/internal/pool internal/machine",
 	"optimizer":       "internal/simd",
 	// Files and data know nothing of running a model.
-	"dataset": "dataset/internal/* internal/hostmem internal/imagelayout internal/machine internal/npz internal/simd",
-	"tflite":  "ir tflite/schema tflite/internal/*",
+	"dataset": "dataset/internal/* internal/hostmem internal/imagelayout internal/machine internal/npz internal/simd " +
+		"internal/atomicfile internal/colname internal/setting",
+	"tflite": "ir tflite/schema tflite/internal/*",
 
 	"tflite/internal/model":    "ir internal/seq tflite/schema tflite/internal/flat",
 	"tflite/internal/importer": "ir internal/seq tflite/schema tflite/internal/flat tflite/internal/model",

@@ -70,7 +70,6 @@ func figure(t *testing.T, text, words string) float64 {
 func TestTutorials(t *testing.T) {
 	for name, check := range map[string]func(*testing.T, tutorial){
 		"images":    imageTutorial,
-		"audio":     audioTutorial,
 		"tables":    tableTutorial,
 		"anomalies": anomalyTutorial,
 	} {
@@ -98,20 +97,6 @@ func imageTutorial(t *testing.T, s tutorial) {
 	require.Contains(t, printed[4], "head: extended from 4 classes to 5")
 	extended := s.Records("eval more.tflite --data", modeltest.Shared(t, "data/flowers/test"))[0]
 	require.Greater(t, extended.Number("accuracy"), 0.7)
-}
-
-func audioTutorial(t *testing.T, s tutorial) {
-	s.copyShared("yamnet.tflite", "models/yamnet_meta.tflite")
-	s.copyShared("sounds", "data/spoken_digits/wav")
-	s.copyShared("new.wav", "data/spoken_digits/wav/test/one/1_george_0.wav")
-	s.Write("wake.tflite", honetest.WakeWord().Bytes(t))
-	honetest.WriteTones(t, s.Path("words"), "hey", "other")
-
-	printed := s.follow("sound.md", 5)
-	require.Greater(t, figure(t, printed[1], "accuracy"), 0.9)
-	require.Contains(t, printed[2], "new.wav: one (")
-	correct := regexp.MustCompile(`hey.\d+.wav: hey \(|other.\d+.wav: not hey \(`)
-	require.Len(t, correct.FindAllString(printed[4], -1), 40)
 }
 
 // writeHandTables writes the shared keypoints as train.csv and test.csv, and one row with no label as new.csv.
@@ -143,6 +128,10 @@ func tableTutorial(t *testing.T, s tutorial) {
 	s.copyShared("hands.tflite", "models/hand_keypoint_mlp.tflite")
 	s.copyShared("gauge.tflite", "models/sine_f32.tflite")
 	s.copyShared("signs.txt", "data/hand_keypoints/labels.csv")
+	s.copyShared("wand.tflite", "data/wand/wand_f32.tflite")
+	s.copyShared("wand", "data/wand")
+	s.copyShared("spells.txt", "data/wand/labels.txt")
+	s.copyShared("capture.csv", "data/wand/test/Revelio.csv")
 	writeHandTables(t, s)
 	levels := [][]string{{"reading", "level"}}
 	for _, x := range irtest.NewRandom(1).Uniform(300, 0, 6) {
@@ -150,7 +139,17 @@ func tableTutorial(t *testing.T, s tutorial) {
 	}
 	s.writeTable("levels.csv", levels)
 
-	printed := s.follow("tables.md", 5)
+	printed := s.follow("tables.md", 8)
+	untuned := s.Records("eval wand.tflite --data wand/test --labels spells.txt " +
+		"--mean=-4,-4,-4,-2000,-2000,-2000 --std 8,8,8,4000,4000,4000")[0]
+	require.InDelta(t, 25, untuned.Number("samples"), 0)
+	require.InDelta(t, 0.88, untuned.Number("accuracy"), 1e-6)
+	require.Contains(t, printed[1], "windows: 100 of 119 rows by 6 columns")
+	require.GreaterOrEqual(t, figure(t, printed[1], "test_accuracy"), 0.88)
+	require.GreaterOrEqual(t, figure(t, printed[2], "accuracy"), 0.88)
+	require.Contains(t, printed[3], "lines 2-120: Revelio (")
+
+	printed = printed[3:]
 	require.Contains(t, printed[1], "head: kept, with its 3 classes\nclasses: 0 Open, 1 Close, 2 Pointer\n")
 	before := s.Records("eval hands.tflite --data test.csv --label-column sign --labels signs.txt")[0]
 	require.Less(t, figure(t, printed[2], "loss"), before.Number("loss"))

@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"github.com/hone/hone/tflite"
+	"github.com/hone/hone/tflite/carray"
 	"github.com/hone/hone/tflite/nnpackage"
 )
 
@@ -51,13 +52,19 @@ func (m *Model) SourceBytes() int64 {
 	return m.heldBytes
 }
 
-// IsAt reports whether a path holds this very file, or is an nnpackage whose model it is.
+// IsAt reports whether a path holds this very file, or is C source or an nnpackage whose model it is.
 func (s Source) IsAt(path string) bool {
 	if folder, err := nnpackage.Open(path); err == nil {
 		path = filepath.Join(path, folder.Model)
 	}
 	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() != s.size {
+	switch {
+	case err != nil || !info.Mode().IsRegular():
+		return false
+	case carray.Names(path):
+		data, _, err := readModel(path)
+		return err == nil && sha256.Sum256(data) == s.Digest
+	case info.Size() != s.size:
 		return false
 	}
 	stored, err := os.Open(path)

@@ -44,6 +44,8 @@ func preprocessingFlags(command *cobra.Command, config *hone.Config) {
 	parsedFlag(flags, &config.Std, parseChannelValues, "std", scalingUsage)
 	countFlag(flags, &config.SampleRate, "sample-rate",
 		"the model takes a waveform at this sample rate, in `HZ` (default: from the model)")
+	flags.StringVar(&config.Frontend, "frontend", "", "`NAME` of what makes the model's input from WAV files: "+
+		strings.Join(hone.Frontends(), ", ")+"; settings may follow, as in arm:step=10 (default: from the model)")
 }
 
 func lossFlag(command *cobra.Command, config *hone.Config) {
@@ -67,23 +69,24 @@ func stepFlags(command *cobra.Command, config *hone.Config) {
 		"mean", "sum")
 	choiceFlag(command, (*string)(&config.Optimizer), "optimizer", "the optimizer", "auto", "sgd", "adam", "adamw")
 	parsedFlag(flags, &config.LearningRate, parseLearningRate, "lr",
-		"learning `RATE` (default 0.008 for auto, 0.01 for sgd, 1e-3 for adam and adamw)")
+		"learning `RATE` (default 0.008 for auto or 0.012 with a front end, 0.01 for sgd, 1e-3 for adam and adamw)")
 	flags.Float64Var(&config.Momentum, "momentum", 0, "momentum of sgd")
 	parsedFlag(flags, &config.WeightDecay, parseWeightDecay, "weight-decay",
 		"decoupled weight `DECAY` (default 0.004 for adamw, else 0)")
-	flags.Float64Var(&config.ClipNorm, "clip-norm", 0, "bound on the `NORM` of all gradients together")
+	flags.Float64Var(&config.ClipNorm, "clip-norm", 0,
+		"bound on the `NORM` of all gradients together (default: none, or 1 for auto on a model of sound)")
 }
 
 // fitFlags adds the flags that decide a whole training run.
 func fitFlags(command *cobra.Command, config *hone.Config) {
 	flags := command.Flags()
-	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10)")
+	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10, or 30 with a front end)")
 	countFlag(flags, &config.Patience, "patience",
 		"stop after `N` epochs without a better validation score (default: for auto, 8 or a third of the epochs)")
 	choiceFlag(command, (*string)(&config.Schedule), "schedule", "how the learning rate changes",
 		"auto", "constant", "cosine", "trapezoid")
 	flags.BoolVar(&config.NoShuffle, "no-shuffle", false, "train on the samples in the order given")
-	switchFlags(flags, &config.Augment, "augment", "augment the images")
+	switchFlags(flags, &config.Augment, "augment", "augment the images or the audio")
 	switchFlags(flags, &config.Protect, "protect", "mitigate forgetting of the classes that are absent from the data")
 	flags.Func("class-weights", "`WEIGHTS`: balanced (default for auto), none, or one for each class, such as 1,5",
 		func(text string) error { return setClassWeights(config, text) })

@@ -36,6 +36,8 @@ type Options struct {
 	Head   HeadChoice
 	// Classes, if not nil, fixes the data's classes in order.
 	Classes []string
+	// LabelFile is the list of classes that lies beside the model.
+	LabelFile modelfile.LabelFile
 	// Positive names the class that a single sigmoid stands for.
 	Positive string
 	// HeadIsTuned says that the model is the result of this very run, whose head must then stay.
@@ -87,6 +89,7 @@ func (t *Task) Loss(v *modelfile.Variant, output int) train.Loss {
 func (t *Task) Bind(binding *feed.Binding) error {
 	v := binding.Variant
 	for output, field := range binding.Open {
+		t.adoptLabelFile(field.Classes)
 		var err error
 		switch {
 		case t.options.Kind == MultiLabel && v.EndsInSoftmax(output):
