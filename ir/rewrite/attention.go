@@ -15,7 +15,7 @@ const (
 // fuseAttention finds softmax(scale * queries x keys + mask) x values, where the scale and the mask are optional.
 // It starts from valueProduct, the product of the attention weights and the values, and works backwards.
 func (f *fuser) fuseAttention(valueProduct ir.Einsum, weights, values ir.OperandID) ir.OperandID {
-	matrix := f.Shape(weights)[len(valueProduct[0])-2:]
+	matrix := matrixOf(f.Shape(weights))
 	softmax := f.producerOfMatrices(weights, matrix)
 	if softmax.Op != (ir.Softmax{Beta: 1}) || f.Scope(weights) != ir.PerSample {
 		return ir.None
@@ -54,12 +54,17 @@ func (f *fuser) fuseAttention(valueProduct ir.Einsum, weights, values ir.Operand
 	return f.ApplyMulti(2, op, queries, keys, values, mask)[0]
 }
 
+// matrixOf returns the last two axes of a shape.
+func matrixOf(shape ir.Shape) ir.Shape {
+	shape = shape.WithRank(2)
+	return shape[len(shape)-2:]
+}
+
 // producerOfMatrices is [rewriter.soleProducer], but looks through reshapes that leave the last two axes as matrix.
 func (f *fuser) producerOfMatrices(id ir.OperandID, matrix ir.Shape) ir.Node {
 	node := f.soleProducer(id)
 	for isReshape(node.Op) {
-		source := f.Shape(node.In[0]).WithRank(2)
-		if !source[len(source)-2:].Equal(matrix) {
+		if !matrixOf(f.Shape(node.In[0])).Equal(matrix) {
 			break
 		}
 		node = f.soleProducer(node.In[0])
@@ -71,5 +76,5 @@ func (f *fuser) producerOfMatrices(id ir.OperandID, matrix ir.Shape) ir.Node {
 // them and has an element for each key.
 func (f *fuser) addsMask(add ir.Node, scores ir.Shape, keys int) bool {
 	mask := f.Shape(add.In[1])
-	return f.Shape(add.In[0]).Equal(scores) && mask.Last() == keys && len(mask) <= len(scores)
+	return f.Shape(add.In[0]).WithRank(len(scores)).Equal(scores) && mask.Last() == keys && len(mask) <= len(scores)
 }

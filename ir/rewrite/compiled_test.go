@@ -105,3 +105,38 @@ func TestFrozenLayersSkipCopies(t *testing.T) {
 		}
 	}
 }
+
+// litert-torch flattens the heads for each product, and the rows for a normalization's statistics.
+func TestFlattenedTransformerBlocksFuse(t *testing.T) {
+	const length, heads, width = 5, 2, 3
+	n := irtest.NewNet(1)
+	flatHeads := func(order ...int) ir.OperandID {
+		x := n.Transpose(n.Activation(1, length, heads, width), order...)
+		return n.Reshape(x, n.Shape(x)[1:])
+	}
+	scores := n.Apply(ir.MatMul{}, flatHeads(0, 2, 1, 3), flatHeads(0, 2, 3, 1))
+	weights := n.Apply(ir.Softmax{Beta: 1}, n.Apply(ir.Add, scores, n.Activation(1, 1, 1, length)))
+	mixed := n.Apply(ir.MatMul{}, n.Reshape(weights, n.Shape(scores)), flatHeads(0, 2, 1, 3))
+	x := n.Transpose(n.Reshape(mixed, ir.Shape{1, heads, length, width}), 0, 2, 1, 3)
+	x = n.Reshape(x, ir.Shape{1, length, heads * width})
+
+	rowMeans := func(x ir.OperandID) ir.OperandID {
+		return n.Reshape(n.Apply(ir.Reduce{To: ir.Mean, Axes: []int{2}}, x), ir.Shape{length})
+	}
+	perRow := func(list ir.OperandID) ir.OperandID { return n.Reshape(list, ir.Shape{1, length, 1}) }
+	mean := rowMeans(x)
+	variance := rowMeans(n.Square(n.Apply(ir.Sub, x, perRow(mean))))
+	factor := n.Apply(ir.Div, n.Scalar(1), n.Apply(ir.Sqrt, n.Offset(variance, 0.001)))
+	shift := n.Apply(ir.Sub, n.Scalar(0), n.Apply(ir.Mul, factor, mean))
+	n.Outputs = []ir.OperandID{n.Apply(ir.Add, n.Apply(ir.Mul, x, perRow(factor)), perRow(shift))}
+
+	batch := n.Samples(3)
+	reference := irtest.NewReference(n, train.MSE, batch)
+	for _, setup := range conformance.Setups() {
+		plan := setup.Compile(t, n, train.MSE, n.Weights)
+		for op, count := range map[string]int{"Attention": 1, "LayerNorm": 1, "Transpose": 0, "MatMul": 0} {
+			require.Equal(t, count, irtest.CountOps(plan.Graph.Graph, op), op)
+		}
+		require.NoError(t, reference.Check(conformance.Run(t, plan, batch)))
+	}
+}

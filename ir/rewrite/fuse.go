@@ -41,7 +41,7 @@ func (f *fuser) fuse(node ir.Node) ir.OperandID {
 	case ir.MaxPool2D:
 		return f.poolBeforeClamp(op, node.In[0])
 	case ir.MatMul:
-		return f.fuseMatMul(op, node.In)
+		return f.fuseMatMul(op, node)
 	case ir.Transpose:
 		return f.fuseTransposedProduct(op, node.In[0])
 	}

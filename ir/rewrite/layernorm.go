@@ -53,7 +53,7 @@ func (f *fuser) fuseKerasLayerNorm(scaled, shift ir.OperandID) ir.OperandID {
 		if gamma != ir.None {
 			y = f.Apply(ir.Mul, y, gamma)
 		}
-		if beta != ir.None {
+		if beta != ir.None && !f.isScalar(beta, 0) {
 			y = f.Apply(ir.Add, y, beta)
 		}
 		return y
@@ -76,21 +76,32 @@ func (f *fuser) matchFactor(factor ir.OperandID) (norm ir.LayerNorm, x, gamma ir
 
 // matchShift reads shift as beta - mean(x) * factor. beta is None if it is absent.
 func (f *fuser) matchShift(shift, x, factor ir.OperandID) (beta ir.OperandID, found bool) {
+	// Without a gamma, converters may work out the shift on a plain list of the rows.
+	listed := isReshape(f.producer[shift].Op) && f.isPerRow(shift, x) && f.isPerRow(factor, x)
+	if listed {
+		shift, factor = f.skipReshapes(shift), f.skipReshapes(factor)
+	}
 	// isScaledMean reports whether product is sign * mean(x) * factor.
 	isScaledMean := func(product ir.OperandID, sign float32) bool {
 		for mean, other := range f.commuted(ir.Mul, product) {
-			if other == factor && f.isPerRow(mean, x) && f.matchMean(f.matchScaled(mean, sign)) == x {
+			aligned := other == factor && f.isPerRow(mean, x)
+			if listed {
+				aligned = f.skipReshapes(other) == factor && f.Shape(mean).Equal(f.Shape(other))
+			}
+			if aligned && f.matchMean(f.matchScaled(mean, sign)) == x {
 				return true
 			}
 		}
 		return false
 	}
+	// suits reports whether beta means the same beside x as it does beside the shift.
+	suits := func(beta ir.OperandID) bool { return !listed || len(f.Shape(beta)) <= 1 && f.Shape(beta).Size() == 1 }
 	if in := f.inputsOf(ir.Sub, shift); in != nil {
-		return in[0], isScaledMean(in[1], 1)
+		return in[0], isScaledMean(in[1], 1) && suits(in[0])
 	}
 	for product, beta := range f.commuted(ir.Add, shift) {
 		if isScaledMean(product, -1) {
-			return beta, true
+			return beta, suits(beta)
 		}
 	}
 	return ir.None, isScaledMean(shift, -1)
