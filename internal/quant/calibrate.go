@@ -45,7 +45,7 @@ type Calibrator struct {
 	moved   map[int]ir.Clamp
 	rounded params.Computed
 	version params.Version
-	// adopted says that the weights of version were imported with their ranges, and that no sample has been run through them.
+	// adopted says that the weights of version were imported with their ranges, and have seen no sample.
 	adopted bool
 
 	widenOnly bool

@@ -78,14 +78,23 @@ func boostFor(updates []float32, share float32) float32 {
 	return 0.5/high - 1
 }
 
-func dot(a, b []float32) (sum float32) {
-	for i, x := range a {
-		sum += x * b[i]
+// dot keeps four sums, as one would have each addition wait for the last.
+func dot(a, b []float32) float32 {
+	var s0, s1, s2, s3 float32
+	for ; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] {
+		s0 += a[0] * b[0]
+		s1 += a[1] * b[1]
+		s2 += a[2] * b[2]
+		s3 += a[3] * b[3]
 	}
-	return sum
+	for i, x := range a {
+		s0 += x * b[i]
+	}
+	return s0 + s1 + s2 + s3
 }
 
 func addScaled(dst []float32, factor float32, src []float32) {
+	dst = dst[:len(src)]
 	for i, x := range src {
 		dst[i] += factor * x
 	}

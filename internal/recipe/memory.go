@@ -52,7 +52,8 @@ func (r *Run) cacheFeatures(control loop.Control) error {
 	n, v := r.network, r.train.Loader.Variant
 	_, probeable := r.probeableHead()
 	augments := r.options.Augment == On || n.Weights.Selection().SpansEveryLayer()
-	if !probeable || !feed.IsFixed(r.data) || augments || r.train.Count > maxProbeSamples {
+	readsAlike := feed.IsFixed(r.data) && !augments
+	if !probeable || !readsAlike || r.train.Count > maxProbeSamples {
 		return nil
 	}
 	room := r.spare

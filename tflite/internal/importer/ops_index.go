@@ -13,9 +13,10 @@ var indexOps = map[string]*opRow{
 	"SPLIT_V":       newRow(3, 3, movesValues, convertSplitV),
 	"UNPACK":        newRow(1, 1, movesValues, convertUnpack),
 
-	"GATHER":           newRow(2, 2, movesValues, convertGather).withWeights(0),
-	"GATHER_ND":        newRow(2, 2, movesValues, convertGatherND).withWeights(0),
-	"EMBEDDING_LOOKUP": newRow(2, 2, movesValues, convertEmbeddingLookup).withWeights(1),
+	"GATHER":    newRow(2, 2, movesValues, convertGather).withWeights(0),
+	"GATHER_ND": newRow(2, 2, movesValues, convertGatherND).withWeights(0),
+	"EMBEDDING_LOOKUP": newRow(2, 2, movesValues, convertEmbeddingLookup).
+		withWeights(1).withNote("Also in blocks"),
 	"SCATTER_ND":       newRow(3, 3, fixedRanges, convertScatterND),
 	"REVERSE_SEQUENCE": newRow(2, 2, movesValues, convertReverseSequence),
 

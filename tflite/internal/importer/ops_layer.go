@@ -11,7 +11,7 @@ var layerOps = map[string]*opRow{
 	"CONV_2D": layerRow(0, convertConv2D).withNote("Any stride, dilation and groups"),
 	"DEPTHWISE_CONV_2D": layerRow(3, convertDepthwiseConv).
 		withNote("The shapes decide the multiplier, as in LiteRT"),
-	"FULLY_CONNECTED":   layerRow(0, convertFullyConnected).withNote("Not with shuffled weights"),
+	"FULLY_CONNECTED":   layerRow(0, convertFullyConnected).withNote("Also in blocks. Not with shuffled weights"),
 	"TRANSPOSE_CONV":    transposedLayerRow(0, convertTransposeConv),
 	"CONV_3D":           layerRow(4, convertConv3D),
 	"CONV_3D_TRANSPOSE": transposedLayerRow(3, convertTransposeConv3D),

@@ -57,10 +57,11 @@ func (t *Tensor) BlockScales() *Tensor {
 // checkBlocks reports a blockwise quantization that does not suit its tensor, whose elements are of that type.
 func (t *Tensor) checkBlocks(element dtype.Type) error {
 	b := t.quantization.blocks
+	isInteger := element == dtype.Int4 || element == dtype.Int8
 	switch {
 	case b.unsupported != "":
 		return fmt.Errorf("%v has blocks with %s, which is not supported", t, b.unsupported)
-	case element != dtype.Int4 && element != dtype.Int8 || t.Constant == nil || t.IsSparse():
+	case !isInteger || t.Constant == nil || t.IsSparse():
 		return fmt.Errorf("%v is quantized in blocks, which only a dense constant of int4 or int8 can be", t)
 	case b.size < 1 || t.Shape.Last()%b.size != 0:
 		return fmt.Errorf("%v has shape %v, whose rows do not divide into blocks of %d", t, t.Shape, b.size)

@@ -257,7 +257,10 @@ func (s *saver) writeRest() {
 // writeQuantization gives parameters, unless they are nil or blockwise, to the tensor at a place: t, or a new one that
 // replaces it.
 func (s *saver) writeQuantization(at edit.Tensor, t *model.Tensor, q *model.Quantization) {
-	if q != nil && !q.Blockwise && (at != placeOf(t) || !q.Equal(t.Quantization())) {
+	if q == nil || q.Blockwise {
+		return
+	}
+	if at != placeOf(t) || !q.Equal(t.Quantization()) {
 		s.out.SetQuantization(at, q.Scales, q.ZeroPoints, q.Axis)
 	}
 }
@@ -279,7 +282,8 @@ func (s *saver) writeConstant(c *model.Constant, q *model.Quantization, inputs [
 	storage.Quantization = q
 	s.written[c] = &writtenConstant{at: at, quantization: q}
 	s.writeQuantization(at, t, q)
-	if q != nil && q.Blockwise && (at != placeOf(t) || !q.Equal(c.Quantization)) {
+	hasBlocks := q != nil && q.Blockwise
+	if hasBlocks && (at != placeOf(t) || !q.Equal(c.Quantization)) {
 		s.written[c].scales = writeBlockScales(s.out, at, t, q)
 	}
 
