@@ -14,6 +14,8 @@ const (
 	cacheFloats = 256 << 10
 	// A micro-batch repays streaming the weights once its activations are activationsPerWeight times their size.
 	activationsPerWeight = 5
+	// A frozen filter in a narrow type has no gradient to stream, and one sample repays it with repayingRows rows.
+	repayingRows = 64
 	// Beyond splitWeights times a batch's activations, weights cost more in each arena than splitting the ops does.
 	splitWeights = 4
 	// shardWork is the multiplications that take as long as writing and summing one weight's gradient.
@@ -29,7 +31,7 @@ const (
 type modelSize struct {
 	// activations is the layers' outputs plus the largest operand, which is also in largest.
 	activations, largest float64
-	// weights counts each filter once, and streamed once for each layer that uses it.
+	// weights counts each filter once, and streamed once for each layer that uses it and needs a micro-batch for that.
 	weights, streamed float64
 	trainable         float64
 	// multiplications is the work of the forward pass.
@@ -51,8 +53,11 @@ func sizeOf(g *train.TrainableGraph) modelSize {
 		out, filter := g.Shape(node.Out[0]), node.In[ir.LayerFilter]
 		filterFloats := float64(g.Shape(filter).Size())
 		m.activations += float64(out.Size())
-		m.streamed += filterFloats
-		m.multiplications += filterFloats * float64(out.Size()/out.Last())
+		rows := out.Size() / out.Last()
+		if g.Operands[filter].Stored == nil || rows < repayingRows {
+			m.streamed += filterFloats
+		}
+		m.multiplications += filterFloats * float64(rows)
 		if !counted[filter] {
 			m.weights += filterFloats
 			counted[filter] = true
