@@ -117,11 +117,17 @@ func (c *featureCache) bytes() int64 {
 	return int64(len(c.rows)) * (floatBytes*int64(c.width) + rowBytes)
 }
 
+// rowOf returns the row of a loader's sample, and whether there is one.
+func (c *featureCache) rowOf(l *feed.Loader, sample int) (int, bool) {
+	rendition, fixed := l.Rendition(sample)
+	row, known := c.rows[rendition]
+	return int(row), known && fixed
+}
+
 // has reports whether the cache has a row for each of count samples of a loader, whose numbers sample gives.
 func (c *featureCache) has(l *feed.Loader, count int, sample func(int) int) bool {
 	for i := range count {
-		rendition, fixed := l.Rendition(sample(i))
-		if _, known := c.rows[rendition]; !known || !fixed {
+		if _, found := c.rowOf(l, sample(i)); !found {
 			return false
 		}
 	}
@@ -149,8 +155,11 @@ type featureBatch struct {
 func (b *featureBatch) Key(int) int { return -1 }
 
 func (b *featureBatch) Input(i, input int, dst []float32) error {
-	rendition, _ := b.Rendition(b.Sample(i))
 	c := b.cache
-	copy(dst, c.values[int(c.rows[rendition])*c.width+c.starts[input]:])
+	row, found := c.rowOf(b.Loader, b.Sample(i))
+	if !found {
+		return errors.New("the frozen backbone's outputs are not cached for this sample")
+	}
+	copy(dst, c.values[row*c.width+c.starts[input]:])
 	return nil
 }
