@@ -26,7 +26,8 @@ type buffer struct {
 // newBuffer returns the buffer of an operand whose life begins at that time.
 func newBuffer(o *ir.Operand, time int) *buffer {
 	asStored := o.Stored != nil && o.Type == o.Stored.Type && o.Layout == nil
-	return &buffer{first: time, length: int64(o.SampleBytes()), place: o.Place, external: asStored && o.Place == ir.Host}
+	external := asStored && o.Place == ir.Host
+	return &buffer{first: time, length: int64(o.SampleBytes()), place: o.Place, external: external}
 }
 
 // planMemory gives each operand a slot. PerSample operands share an arena by lifetime; the others keep their memory

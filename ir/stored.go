@@ -39,8 +39,8 @@ const (
 	Asymmetric
 )
 
-// Stored is a frozen constant as a model's file has it, in a type narrower than float32. Graphs share it, so it is never
-// written. It stands for its real values: a backend either reads it as it is, or is given those.
+// Stored is a frozen constant as a model's file has it, in a type narrower than float32. Graphs share it, so it is
+// never written. It stands for its real values: a backend either reads it as it is, or is given those.
 type Stored struct {
 	Type dtype.Type
 	// Bytes has the elements in row-major order.

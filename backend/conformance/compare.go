@@ -77,7 +77,8 @@ func compareOutputs(want, got []irtest.Result) error {
 		if err := compareValues(joined(want[i]), joined(got[i]), tolerance); err != nil {
 			return fmt.Errorf("the outputs of batch %d: %w", i+1, err)
 		}
-		if err := compareValues([]float32{float32(want[i].Loss)}, []float32{float32(got[i].Loss)}, tolerance); err != nil {
+		wantLoss, gotLoss := []float32{float32(want[i].Loss)}, []float32{float32(got[i].Loss)}
+		if err := compareValues(wantLoss, gotLoss, tolerance); err != nil {
 			return fmt.Errorf("the loss of batch %d: %w", i+1, err)
 		}
 	}

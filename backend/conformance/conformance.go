@@ -31,9 +31,9 @@ type Net = irtest.Net
 func Cases() []Case { return append(irtest.Cases(), irtest.QuantizedCases()...) }
 
 // Check tries the backend's device. Then it trains each of [Cases] and the extra ones, with the backend ahead of the
-// CPU, under several plans. Losses, outputs and gradients must be those of the CPU alone, within a ten-thousandth of their
-// largest, unless a case allows its gradients to be rounded. It returns the names of the ops that the backend ran, and
-// fails if there are none.
+// CPU, under several plans. Losses, outputs and gradients must be those of the CPU alone, within a ten-thousandth of
+// their largest, unless a case allows its gradients to be rounded. It returns the names of the ops that the backend
+// ran, and fails if there are none.
 func Check(b backend.Backend, extra ...Case) (ran []string, err error) {
 	return CheckCases(b, append(Cases(), extra...))
 }

@@ -144,7 +144,9 @@ func (k *depthwiseKernel) runBand(r *backend.Run, b band) {
 			inside := staged[rows.before*k.pitch+columns.before*k.block:]
 			k.set.DequantizeImage(inside, k.pitch, &src, k.scale, float32(k.x.Quant.ZeroPoint))
 		}
-		p.Filter, p.Offsets, p.Dst.Levels = filter[channel:], k.offsets[channel:], y[channel:]
+		p.Filter = filter[channel:]
+		p.Offsets = k.offsets[channel:]
+		p.Dst.Levels = y[channel:]
 		k.set.Depthwise(&p)
 	}
 }

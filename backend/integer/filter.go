@@ -95,9 +95,9 @@ func sumWeights(bytes []byte, unsigned bool) (sum int32) {
 	return sum
 }
 
-// transposedFilter is a filter as the gradient of its layer's input reads it. The sums then run down its columns, so the
-// rows' scales must be multiplied into the other factor. A row in blocks is first rounded again, to the scale of its
-// coarsest block.
+// transposedFilter is a filter as the gradient of its layer's input reads it. The sums then run down its columns, so
+// the rows' scales must be multiplied into the other factor. A row in blocks is first rounded again, to the scale of
+// its coarsest block.
 type transposedFilter struct {
 	filter
 	// rowScales and columnSums are worked out once, when a kernel is first bound.

@@ -42,7 +42,9 @@ type geometry struct {
 
 // flatGeometry is that of a layer with no window, over images that are a column of pixels.
 func flatGeometry(images, pixels, in, out int) geometry {
-	return geometry{images: images, down: flatAxis(pixels), across: flatAxis(1), in: in, out: out, columns: pixelRange{inside: 1}}
+	return geometry{
+		images: images, down: flatAxis(pixels), across: flatAxis(1), in: in, out: out, columns: pixelRange{inside: 1},
+	}
 }
 
 // newGeometry describes a window of height by width taps between two NHWC shapes.

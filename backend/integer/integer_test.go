@@ -63,7 +63,8 @@ func TestFloatModelsAreLeftAlone(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range irtest.Cases() {
 		plan := compile(t, be, conformance.Serial(), c.Net())
-		require.False(t, slices.ContainsFunc(plan.Graph.Nodes, func(node ir.Node) bool { return node.Backend == 0 }), c.Name)
+		isTaken := func(node ir.Node) bool { return node.Backend == 0 }
+		require.False(t, slices.ContainsFunc(plan.Graph.Nodes, isTaken), c.Name)
 	}
 }
 

@@ -29,16 +29,22 @@ func layerOf(g *ir.Graph, node ir.Node) (layer, bool) {
 	hasOnlyResult := true
 	switch outer := op.(type) {
 	case ir.Quantized:
-		op, l.bounds, l.output = outer.Op, outer.Bounds, g.Operands[node.Out[0]].Quant
+		op = outer.Op
+		l.bounds = outer.Bounds
+		l.output = g.Operands[node.Out[0]].Quant
 	case ir.FusedLayer:
 		op, l.bounds = outer.Layer, *cmp.Or(outer.Clamp, &l.bounds)
 	case ir.LayerGrad:
-		op, x, l.isGradient = outer.Layer, node.In[ir.LayerGradUpstream], true
+		op = outer.Layer
+		x = node.In[ir.LayerGradUpstream]
+		l.isGradient = true
 		hasOnlyResult = outer.Gate == nil && node.Out[0] != ir.None && node.Out[ir.BiasGradient] == ir.None
 	}
 	conv, isConv := op.(ir.Conv2D)
 	_, l.isDense = op.(ir.FullyConnected)
-	if !l.isDense && !isConv || !hasOnlyResult || node.Input(ir.LayerResidual) != ir.None {
+	isProduct := l.isDense || isConv
+	hasResidual := node.Input(ir.LayerResidual) != ir.None
+	if !isProduct || !hasOnlyResult || hasResidual {
 		return l, false
 	}
 	operand := &g.Operands[node.In[ir.LayerFilter]]
@@ -142,7 +148,9 @@ func (l *lowering) lower(b *ir.Builder, node ir.Node, described layer) {
 	case described.isGradient:
 		op := &round{set: p.set, mode: ir.Asymmetric, span: described.in, factors: p.transposed.rowScales}
 		rounded := b.ApplyMulti(2, op, node.In[ir.LayerGradUpstream])
-		in[productLevels], in[productBias], in[productSpans] = rounded[0], ir.None, rounded[1]
+		in[productLevels] = rounded[0]
+		in[productBias] = ir.None
+		in[productSpans] = rounded[1]
 	case !described.input.IsSet():
 		rounded := l.round(b, in[productLevels], p)
 		in[productLevels], in[productSpans] = rounded[0], rounded[1]

@@ -114,7 +114,10 @@ func (k *productKernel) sumRows(r *backend.Run, gemm *quantized.GEMM) {
 		return
 	}
 	sums := *k.t.ones
-	sums.A, sums.Rows, sums.Segments, sums.Depth = gemm.A, gemm.Rows, gemm.Segments, gemm.Depth
+	sums.A = gemm.A
+	sums.Rows = gemm.Rows
+	sums.Segments = gemm.Segments
+	sums.Depth = gemm.Depth
 	sums.Floats = dtype.View[float32](k.rowSums.in(r))
 	k.set.GEMM(&sums)
 	gemm.RowParameters, gemm.RowStride = sums.Floats, sums.Stride
@@ -140,7 +143,10 @@ func (k *productKernel) setWeights(r *backend.Run, gemm *quantized.GEMM, p *pane
 // store them.
 func (k *productKernel) setResults(gemm *quantized.GEMM, padded int, dst []byte, stride int) {
 	t := k.t
-	gemm.Base, gemm.Scales, gemm.Terms, gemm.Offsets = t.base[padded:], t.scales[padded:], t.terms[padded:], t.offsets[padded:]
+	gemm.Base = t.base[padded:]
+	gemm.Scales = t.scales[padded:]
+	gemm.Terms = t.terms[padded:]
+	gemm.Offsets = t.offsets[padded:]
 	gemm.Clamp, gemm.Stride = t.clamp, stride
 	if k.output.IsSet() {
 		gemm.Levels = dst

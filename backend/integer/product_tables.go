@@ -19,7 +19,8 @@ type tables struct {
 	clamp                  *simd.Range
 	// span describes an input that has its own QuantParams.
 	span [spanParameters]float32
-	// ones is the GEMM that sums each row's activations, less its operands. It is nil unless the filter has zero points.
+	// ones is the GEMM that sums each row's activations, less its operands. It is nil unless the filter has zero
+	// points.
 	ones *quantized.GEMM
 }
 
@@ -38,7 +39,9 @@ func newTables(p *product, bias []float32) *tables {
 	describeSpan(p.set, t.span[:], p.input)
 
 	channels := paddedChannels(p.panels)
-	t.base, t.terms, t.offsets = make([]int32, channels), make([]float32, channels), make([]float32, channels)
+	t.base = make([]int32, channels)
+	t.terms = make([]float32, channels)
+	t.offsets = make([]float32, channels)
 	switch {
 	case p.isGradient:
 		t.scales = slices.Repeat([]float32{1}, channels)
@@ -104,7 +107,8 @@ func (t *tables) scaleToLevels(p *product, bias []float32) {
 func newRowSummer(p *product, spanTerm float32) *quantized.GEMM {
 	width, terms := p.set.PanelWidth(1), p.filter.columns
 	packed := make([]byte, p.depth*width)
-	p.layout.packPanel(packed, width, quantized.Weights{Data: slices.Repeat([]byte{1}, terms), Rows: width, Columns: terms})
+	weights := quantized.Weights{Data: slices.Repeat([]byte{1}, terms), Rows: width, Columns: terms}
+	p.layout.packPanel(packed, width, weights)
 	return &quantized.GEMM{
 		B: packed, Columns: width, Panels: 1, Base: make([]int32, width),
 		Stride: width, RowParameters: []float32{1, spanTerm},

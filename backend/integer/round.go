@@ -59,7 +59,8 @@ func (op *round) bind(b *backend.Binding) backend.Kernel {
 			}
 			params := op.paramsFor(op.set.Extent(values))
 			op.set.Quantize(levels.Bytes(r)[i*op.span:], values, quantized.Rounding{
-				Factor: 1 / params.Scale, Offset: float32(params.ZeroPoint) + 0.5, Bounds: simd.Range{Max: ir.Levels - 1},
+				Factor: 1 / params.Scale, Offset: float32(params.ZeroPoint) + 0.5,
+				Bounds: simd.Range{Max: ir.Levels - 1},
 			})
 			describeSpan(op.set, parameters.At(r)[i*spanParameters:], params)
 		}

@@ -16,7 +16,8 @@ import (
 // QuantizedCases returns models with fake quantization and stored filters. A straight-through estimator is not a
 // derivative, so finite differences cannot check them: backend/conformance compares them with the CPU's floats.
 func QuantizedCases() []Case {
-	return slices.Concat(quantizedLayerCases(), quantizedElementwiseCases(), quantizedMovementCases(), dynamicRangeCases())
+	return slices.Concat(
+		quantizedLayerCases(), quantizedElementwiseCases(), quantizedMovementCases(), dynamicRangeCases())
 }
 
 // rounded adds fake quantization to 256 levels.
@@ -92,13 +93,16 @@ func (n *Net) storedDepthwise(x id, s storage, w Window, multiplier int) id {
 
 // quantizedCase rounds the result of build.
 func quantizedCase(name, uses string, build func(n *Net) id) Case {
-	return Case{Name: "quantized " + name, Uses: uses, Build: func(n *Net) id { return n.rounded(build(n), 1.0/64, 100) }}
+	return Case{Name: "quantized " + name, Uses: uses, Build: func(n *Net) id {
+		return n.rounded(build(n), 1.0/64, 100)
+	}}
 }
 
 func quantizedLayerCases() (cases []Case) {
 	for _, s := range []storage{int8Rows, int4Rows, uint8Once} {
 		for _, size := range [][3]int{{1, 2, 1}, {1, 30, 9}, {7, 64, 72}, {13, 200, 90}, {1, 330, 67}} {
-			cases = append(cases, quantizedCase(fmt.Sprint("dense ", s.elements, size), "FullyConnected", func(n *Net) id {
+			name := fmt.Sprint("dense ", s.elements, size)
+			cases = append(cases, quantizedCase(name, "FullyConnected", func(n *Net) id {
 				return n.storedDense(n.levels(size[0], size[1]), s, size[2])
 			}))
 		}
@@ -138,7 +142,8 @@ func quantizedLayerCases() (cases []Case) {
 	} {
 		cases = append(cases, quantizedCase(fmt.Sprint("depthwise ", c), "DepthwiseConv2D", func(n *Net) id {
 			perChannel := storage{elements: dtype.Int8, block: 1}
-			return n.Apply(ir.Clamp{Max: 0.5}, n.storedDepthwise(n.levels(c.image...), perChannel, c.window, c.multiplier))
+			y := n.storedDepthwise(n.levels(c.image...), perChannel, c.window, c.multiplier)
+			return n.Apply(ir.Clamp{Max: 0.5}, y)
 		}))
 	}
 	return append(cases, Case{Name: "quantized backbone under a head", Uses: "Conv2D", Build: func(n *Net) id {
@@ -181,10 +186,12 @@ func quantizedMovementCases() (cases []Case) {
 		"Transpose": func(n *Net, x id) id {
 			return n.Transpose(n.Concat(0, n.Transpose(x, 0, 3, 1, 2), n.levels(1, 11, 9, 8)), 3, 2, 1, 0)
 		},
-		"Pad":      func(n *Net, x id) id { return n.Apply(margins, x) },
-		"Crop":     func(n *Net, x id) id { return n.Apply(ir.Crop(margins), x) },
-		"Concat":   func(n *Net, x id) id { return n.Concat(3, x, n.levels(2, 9, 8, 3), x) },
-		"Resample": func(n *Net, x id) id { return n.Apply(ir.Resize{Height: 18, Width: 11, Nearest: true, HalfPixel: true}, x) },
+		"Pad":    func(n *Net, x id) id { return n.Apply(margins, x) },
+		"Crop":   func(n *Net, x id) id { return n.Apply(ir.Crop(margins), x) },
+		"Concat": func(n *Net, x id) id { return n.Concat(3, x, n.levels(2, 9, 8, 3), x) },
+		"Resample": func(n *Net, x id) id {
+			return n.Apply(ir.Resize{Height: 18, Width: 11, Nearest: true, HalfPixel: true}, x)
+		},
 		"Gather": func(n *Net, x id) id {
 			return n.Apply(ir.Gather{Axis: 3}, x, n.Constant(ir.Shape{7}, []float32{0, 2, 4, 9, 8, 7, 1}))
 		},
@@ -195,7 +202,8 @@ func quantizedMovementCases() (cases []Case) {
 			return moves[op](n, n.levels(2, 9, 8, 11))
 		}})
 	}
-	for _, s := range []storage{int8Rows, uint8Once, {elements: dtype.Int4, block: 4}, {elements: dtype.Int8, block: 1}} {
+	tables := []storage{int8Rows, uint8Once, {elements: dtype.Int4, block: 4}, {elements: dtype.Int8, block: 1}}
+	for _, s := range tables {
 		cases = append(cases, Case{Name: fmt.Sprint("stored table ", s), Uses: "Gather", Build: func(n *Net) id {
 			return n.Apply(ir.Gather{}, n.stored(s, 9, 12), n.indices(9, 2, 3))
 		}})
@@ -209,7 +217,8 @@ func (n *Net) onItsOwnGrid(rounding ir.InputRounding, shape ...int) id {
 	ends := map[ir.InputRounding][]float32{ir.Symmetric: {-127.0 / 128, 0}, ir.Asymmetric: {-40.0 / 128, 215.0 / 128}}
 	bounds := ir.Clamp{Min: ends[rounding][0], Max: min(ends[rounding][1]+0.5, 1)}
 	last := len(shape) - 1
-	rest := n.Apply(ir.Quantize{Step: 1.0 / 128, Bounds: bounds}, n.Input("x", ir.Shape(shape).With(last, shape[last]-2)))
+	input := n.Input("x", ir.Shape(shape).With(last, shape[last]-2))
+	rest := n.Apply(ir.Quantize{Step: 1.0 / 128, Bounds: bounds}, input)
 	x := n.Concat(last, n.Broadcast(n.Constant(ir.Shape{2}, ends[rounding]), ir.Shape(shape).With(last, 2)), rest)
 	scales := slices.Repeat([]int{1}, len(shape))
 	scales[0] = 2
@@ -252,7 +261,8 @@ func dynamicRangeCases() (cases []Case) {
 		}
 	}
 	for _, w := range []Window{Same(1, 1), Same(3, 2)} {
-		cases = append(cases, Case{Name: fmt.Sprint("dynamic-range convolution ", w), Uses: "Conv2D", Build: func(n *Net) id {
+		name := fmt.Sprint("dynamic-range convolution ", w)
+		cases = append(cases, Case{Name: name, Uses: "Conv2D", Build: func(n *Net) id {
 			s := storage{elements: dtype.Int8, inputs: ir.Asymmetric}
 			return n.storedConv(n.onItsOwnGrid(s.inputs, 2, 7, 6, 10), s, w, 20, 1)
 		}})

@@ -17,7 +17,8 @@ func integerElementwiseKernels(t target) []kernel {
 	}
 	for width := 1; width <= maxDepthwiseWidth; width++ {
 		kernels = append(kernels, integerKernel(
-			fmt.Sprint("dequantize_", width*t.lanes), fmt.Sprintf("dequantizeImageKey + %d", width), dequantizeImage(width),
+			fmt.Sprint("dequantize_", width*t.lanes), fmt.Sprintf("dequantizeImageKey + %d", width),
+			dequantizeImage(width),
 		))
 	}
 	if t.dot.staging != stagedUnsigned {

@@ -41,8 +41,8 @@ type integerMachine interface {
 	// LoadRun loads a group of staged activations for each lane, and DotAddRun is DotAdd for those.
 	LoadRun(dst vec, src mem)
 	DotAddRun(sums, weights []vec, run vec)
-	// SumLanes takes as many vectors of int32 as one has lanes, and returns one whose i-th lane is the sum of the i-th's.
-	// It releases the others.
+	// SumLanes takes as many vectors of int32 as one has lanes, and returns one whose i-th lane is the sum of the
+	// i-th's. It releases the others.
 	SumLanes(vectors []vec) vec
 	// Stager returns a function that writes quadBytes activations in the target's staging.
 	Stager() func(dst, src mem)

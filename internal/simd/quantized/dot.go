@@ -52,8 +52,9 @@ func (s *Set) runDots(p *GEMM, column, columns int) {
 	for i, row := range p.Rows {
 		values := p.A[row:][:p.Depth*size]
 		args := dotArgs{
-			a: &values[0], tail: &values[counted*size], b: &weights[0], prefetch: &weights[0], panels: columns >> log2(s.dotBlock()),
-			steps: counted >> log2(chunk), tailOffset: p.Depth - chunk, filterStride: p.Depth,
+			a: &values[0], tail: &values[counted*size], b: &weights[0], prefetch: &weights[0],
+			panels: columns >> log2(s.dotBlock()),
+			steps:  counted >> log2(chunk), tailOffset: p.Depth - chunk, filterStride: p.Depth,
 		}
 		if overlap := counted + chunk - p.Depth; overlap > 0 {
 			copy(tail[overlap*size:], values[counted*size:])

@@ -103,7 +103,8 @@ func (s *Set) Bilinear(dst, a, b []uint8, f *Bilinear) {
 func (s *Set) Maximum(dst, a, b []uint8) {
 	words := s.inVectors(len(dst) / 4)
 	if words > 0 {
-		s.runElementwise(maximumKey, &elementwiseArgs{dst: &dst[0], a: first(a, 4*words), b: first(b, 4*words), count: words})
+		args := elementwiseArgs{dst: &dst[0], a: first(a, 4*words), b: first(b, 4*words), count: words}
+		s.runElementwise(maximumKey, &args)
 	}
 	for i := 4 * words; i < len(dst); i++ {
 		dst[i] = max(a[i], b[i])
