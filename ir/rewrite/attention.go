@@ -54,6 +54,17 @@ func (f *fuser) fuseAttention(valueProduct ir.Einsum, weights, values ir.Operand
 	return f.ApplyMulti(2, op, queries, keys, values, mask)[0]
 }
 
+// fuseTransposedAttention is fuseAttention for a product that has the values first, and so a column for each query.
+func (f *fuser) fuseTransposedAttention(product ir.Einsum, values, weights ir.OperandID) ir.OperandID {
+	labels, columns := slices.Clone(product[einsumResult]), len(product[einsumResult])-1
+	slices.Reverse(labels[columns-1:])
+	result := f.fuseAttention(ir.Einsum{product[1], product[0], labels}, weights, values)
+	if result == ir.None {
+		return ir.None
+	}
+	return f.MoveAxis(result, columns-1, columns)
+}
+
 // matrixOf returns the last two axes of a shape.
 func matrixOf(shape ir.Shape) ir.Shape {
 	shape = shape.WithRank(2)

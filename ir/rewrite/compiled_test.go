@@ -140,3 +140,23 @@ func TestFlattenedTransformerBlocksFuse(t *testing.T) {
 		require.NoError(t, reference.Check(conformance.Run(t, plan, batch)))
 	}
 }
+
+// Grouped-query attention, as it is converted from einsums: the keys are the rows of both products.
+func TestAttentionWithAnInnerSoftmaxFuses(t *testing.T) {
+	const heads, keys, queries, group, width = 2, 5, 4, 3, 2
+	n := irtest.NewNet(1)
+	scores := n.Apply(ir.MatMul{}, n.Activation(heads, keys, width), n.Activation(heads, width, queries*group))
+	byQuery := n.Transpose(n.Reshape(scores, ir.Shape{heads, keys, queries, group}), 2, 0, 3, 1)
+	weights := n.Apply(ir.Softmax{Beta: 1}, n.Reshape(byQuery, ir.Shape{queries, heads * group, keys}))
+	byKey := n.Transpose(n.Reshape(weights, n.Shape(byQuery)), 1, 3, 0, 2)
+	values := n.Activation(heads, width, keys)
+	n.Outputs = []ir.OperandID{n.Apply(ir.MatMul{}, values, n.Reshape(byKey, n.Shape(scores)))}
+
+	batch := n.Samples(3)
+	reference := irtest.NewReference(n, train.MSE, batch)
+	for _, setup := range conformance.Setups() {
+		plan := setup.Compile(t, n, train.MSE, n.Weights)
+		require.Positive(t, irtest.CountOps(plan.Graph.Graph, "Attention"))
+		require.NoError(t, reference.Check(conformance.Run(t, plan, batch)))
+	}
+}

@@ -44,6 +44,9 @@ func (f *fuser) fuseMatMul(product ir.MatMul, node ir.Node) ir.OperandID {
 	}
 	right := factor(1)
 	result := f.fuseAttention(op, sources[0], right)
+	if result == ir.None && absorbed[1] {
+		result = f.fuseTransposedAttention(op, factor(0), right)
+	}
 	if result == ir.None && !absorbed[0] && !absorbed[1] {
 		return ir.None
 	}
@@ -79,10 +82,7 @@ func (f *fuser) withBatch(factor ir.OperandID, batch ir.Shape) ir.OperandID {
 
 // fuseTransposedProduct takes a transpose into the matrix product or the attention that makes x.
 func (f *fuser) fuseTransposedProduct(transpose ir.Transpose, x ir.OperandID) ir.OperandID {
-	producer := f.soleProducer(x)
-	for isReshape(producer.Op) {
-		producer = f.soleProducer(producer.In[0])
-	}
+	producer := f.soleProducerBehindReshapes(x)
 	if producer.Op == nil || !f.Shape(producer.Out[0]).Equal(f.Shape(x)) {
 		return ir.None
 	}

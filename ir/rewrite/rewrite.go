@@ -108,6 +108,15 @@ func (r *rewriter) soleProducer(id ir.OperandID) ir.Node {
 	return r.producer[id]
 }
 
+// soleProducerBehindReshapes is [rewriter.soleProducer], but looks through reshapes.
+func (r *rewriter) soleProducerBehindReshapes(id ir.OperandID) ir.Node {
+	node := r.soleProducer(id)
+	for isReshape(node.Op) {
+		node = r.soleProducer(node.In[0])
+	}
+	return node
+}
+
 // inputsOf returns the inputs of the node that makes an operand, if that applies the given Unary or Binary op.
 // Otherwise it returns nil.
 func (r *rewriter) inputsOf(op ir.Op, id ir.OperandID) []ir.OperandID {

@@ -1,6 +1,10 @@
 package rewrite
 
-import "github.com/hone/hone/ir"
+import (
+	"slices"
+
+	"github.com/hone/hone/ir"
+)
 
 // Simplify removes what converters spell out in more ops than it needs. It merges runs of reshapes, transposes and
 // clamps, takes padding into convolutions and added constants into layers' biases, finds Swish, and takes the slices of
@@ -24,6 +28,9 @@ func (s *simplifier) simplify(node ir.Node) ir.OperandID {
 	case ir.Reshape:
 		return s.mergeReshapes(op, x)
 	case ir.Transpose:
+		if result := s.flattenSoftmax(op, x); result != ir.None {
+			return result
+		}
 		return s.mergeTransposes(op, x)
 	case ir.Clamp:
 		return s.mergeClamps(op, x)
@@ -66,6 +73,32 @@ func (s *simplifier) mergeTransposes(op ir.Transpose, x ir.OperandID) ir.Operand
 		return ir.None
 	}
 	return s.Transpose(producer.In[0], op.Of(earlier.Order)...)
+}
+
+// flattenSoftmax finds a softmax along an inner axis: one between a transpose and its inverse, back. The order of the
+// other axes does not matter to it, so it is given the transposes of plain matrices, which products can take in.
+func (s *simplifier) flattenSoftmax(back ir.Transpose, x ir.OperandID) ir.OperandID {
+	softmax := s.soleProducerBehindReshapes(x)
+	if _, ok := softmax.Op.(ir.Softmax); !ok {
+		return ir.None
+	}
+	earlier := s.soleProducerBehindReshapes(softmax.In[0])
+	forth, ok := earlier.Op.(ir.Transpose)
+	if !ok || !slices.Equal(forth.Inverse().Order, back.Order) {
+		return ir.None
+	}
+	shape, axis := s.Shape(earlier.In[0]), last(forth.Order)
+	keepsRows := s.Shape(x).Equal(s.Shape(earlier.Out[0])) && s.Shape(softmax.In[0]).Last() == shape[axis]
+	if !keepsRows || axis >= len(shape)-2 {
+		return ir.None
+	}
+	flat := append(shape[:axis+1].Clone(), shape[axis+1:].Size())
+	matrices := s.mergeReshapes(ir.Reshape{Shape: flat}, earlier.In[0])
+	if matrices == ir.None {
+		matrices = s.Reshape(earlier.In[0], flat)
+	}
+	rows := s.Apply(softmax.Op, s.MoveAxis(matrices, axis, axis+1))
+	return s.Reshape(s.MoveAxis(rows, axis, axis+1), shape)
 }
 
 func (s *simplifier) mergeClamps(op ir.Clamp, x ir.OperandID) ir.OperandID {
