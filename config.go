@@ -46,6 +46,8 @@ type Config struct {
 	// Augment augments images and audio, Balance weighs classes so that they count alike, and Protect keeps the
 	// model from forgetting the classes that are absent from the data.
 	Augment, Balance, Protect Switch
+	// NoStatistics leaves class statistics out of the saved model. They let a later run add a class without the old data.
+	NoStatistics bool
 	// ClassWeights has a weight for each of the head's classes, in the place of Balance.
 	ClassWeights []float64
 	Loss         Loss

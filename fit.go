@@ -149,7 +149,7 @@ func (f *fitLoop) plan(data, validation dataset.Dataset) error {
 			return fmt.Errorf("validation data: %w", err)
 		}
 	}
-	if err := f.run.Plan(); err != nil {
+	if err := f.run.Plan(f.control); err != nil {
 		return err
 	}
 	return f.checkpoints.AdoptPosition(data, validation)

@@ -31,11 +31,30 @@ type History struct {
 	Reverted bool `json:"-"`
 	// Unchanged says that Fit did nothing, as the model is already the result of the run in Config.Checkpoint.
 	Unchanged bool `json:"-"`
+	// Absent describes the classes that the model knows, and that the data lacks.
+	Absent Absent `json:"-"`
 }
+
+// Absent describes the classes of which the training data has no samples, or too few to keep them by.
+type Absent struct {
+	Classes int
+	// Validated says that the validation data has samples of them all, so that its scores speak for them too.
+	Validated bool
+	// Lost is the accuracy that they have lost, if Estimated. It comes from made-up samples, and is rough.
+	Lost      float64
+	Estimated bool
+}
+
+// Unchecked reports whether there are classes of which validation says nothing.
+func (a Absent) Unchecked() bool { return a.Classes > 0 && !a.Validated }
 
 // Improved reports whether the saved model is better on the validation data: its loss is at least 1% lower at no cost
 // in accuracy, or its accuracy at least five points higher. For yes or no, positives and negatives count alike.
+// It is false while any class is [Absent.Unchecked], as the gain may be at its cost.
 func (h History) Improved() bool {
+	if h.Absent.Unchecked() {
+		return false
+	}
 	gain := h.Saved.merit() - h.Before.merit()
 	lossFell := h.Saved.Loss < h.Before.Loss-0.01*math.Abs(h.Before.Loss)
 	return lossFell && gain >= 0 || gain >= 0.05
@@ -160,6 +179,11 @@ func usageOf(u engine.Usage) Usage {
 func historyOf(p recipe.Position, result recipe.Result, unchanged bool) History {
 	h := History{Kept: p.Best.Epoch, Before: metricsOf(p.Before), Saved: metricsOf(p.Saved), Unchanged: unchanged}
 	h.Reverted = result.Reverted
+	h.Absent = Absent{Classes: result.Absence.Classes, Validated: result.Absence.Validated}
+	if lost := result.Absence.Lost; lost != nil {
+		h.Absent.Lost = *lost
+		h.Absent.Estimated = true
+	}
 	h.Objectives = objectivesOf(result.Targets)
 	for i := range p.Epochs {
 		h.Epochs = append(h.Epochs, epochOf(p, i+1))

@@ -35,7 +35,7 @@ func (t *Trainer) Bytes() ([]byte, error) {
 	if err := t.checkOpen(); err != nil {
 		return nil, err
 	}
-	return t.network.Encode(tflite.Changes{})
+	return t.network.Encode()
 }
 
 // SavedOutputs describes the outputs as the saved file has them. Calibration may give a quantized one another Scale and
@@ -68,7 +68,7 @@ func (t *Trainer) SaveAs(path string, format Format) error {
 	if err != nil {
 		return err
 	}
-	data, err := t.network.Encode(destination.Changes())
+	data, err := t.network.EncodeFor(destination)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,8 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	t.decoder = &feed.Decoder{Model: opened, Preprocessing: preprocessing, Threads: c.Threads, Note: c.note}
 	t.network, err = network.New(opened, network.Options{
 		Selection: t.options.Selection, Seed: c.Seed, Engine: c.engineOptions(devices),
-		DecodedBytes: t.decoder.Bytes, Described: opened.MetadataChanged() && !tuned, Note: c.note,
+		DecodedBytes: t.decoder.Bytes, Described: opened.MetadataChanged() && !tuned,
+		NoStatistics: c.NoStatistics, Note: c.note,
 	})
 	if err != nil {
 		return err

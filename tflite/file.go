@@ -10,6 +10,7 @@ package tflite
 import (
 	"io/fs"
 
+	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/importer"
 	"github.com/hone/hone/tflite/internal/model"
 )
@@ -40,4 +41,13 @@ func Parse(data []byte) (*File, error) {
 		return nil, err
 	}
 	return (*File)(model.NewHandle(parsed)), nil
+}
+
+// Metadata returns the data of an entry in the model's list of metadata, or nil. It must not be written.
+func (f *File) Metadata(name string) []byte {
+	opened, err := edit.Open(f.parsed().Data)
+	if err != nil {
+		return nil
+	}
+	return opened.Metadata(name)
 }

@@ -22,6 +22,8 @@ type Changes struct {
 	// Format converts the file, and Training makes it circle+. By default both stay as they are.
 	Format   Format
 	Training *Training
+	// Metadata has new data for entries of the model's list of metadata, by name. Nil removes one.
+	Metadata map[string][]byte
 }
 
 // Save returns a new file with the changes, stored in the file's own types. Biases are requantized to suit.
@@ -38,6 +40,7 @@ func (f *File) Save(changes Changes) ([]byte, error) {
 		Ranges:    changes.Ranges,
 		Format:    model.Format(changes.Format),
 		Training:  (*model.Training)(changes.Training),
+		Metadata:  changes.Metadata,
 	})
 }
 

@@ -108,6 +108,17 @@ type Online struct {
 	Held    int    `json:"Kept"`
 	Offered int    `json:"Offered"`
 	Random  Random `json:"Draws"`
+	// Statistics has the class statistics that go with the weights, if there are any.
+	Statistics []byte     `json:"Statistics,omitempty"`
+	Protected  *Protected `json:"Protected,omitempty"`
+}
+
+// Protected is the record of online training in which only the head learns.
+type Protected struct {
+	// Earlier has any statistics of the samples from before those in the replay buffer.
+	Earlier []byte `json:"Earlier"`
+	// Untrained marks any classes that had learned nothing when it started.
+	Untrained []bool `json:"Untrained"`
 }
 
 // An array's name is one of these, and then that of the weight which it belongs to.

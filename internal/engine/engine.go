@@ -79,6 +79,9 @@ func (e *Engine) Trains(l *feed.Loader) bool {
 // Steps counts the updates so far.
 func (e *Engine) Steps() int { return e.steps }
 
+// CountStep counts an update that was made without the optimizer.
+func (e *Engine) CountStep() { e.steps++ }
+
 // ISA returns the CPU's kernels.
 func (e *Engine) ISA() *simd.ISA { return e.options.ISA }
 

@@ -79,6 +79,12 @@ func (r *Replay) Suits(l *Loader) bool {
 // Len is the number of samples that the buffer holds.
 func (r *Replay) Len() int { return min(r.offered, r.capacity) }
 
+// Room is the number of samples that it can still take without dropping any.
+func (r *Replay) Room() int { return r.capacity - r.Len() }
+
+// Clear drops all samples.
+func (r *Replay) Clear() { r.offered = 0 }
+
 // Samples returns them.
 func (r *Replay) Samples() Subset { return r.loader.First(r.Len()) }
 

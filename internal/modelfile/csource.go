@@ -21,6 +21,9 @@ type cSource struct {
 	frame     *carray.Frame
 }
 
+// IsCSource reports whether the file was read from a C array.
+func (f *File) IsCSource() bool { return f.source != nil }
+
 // readModel returns the bytes of the model at a path. For C source it also returns the text around them.
 func readModel(path string) ([]byte, *cSource, error) {
 	handle, err := os.Open(path)

@@ -49,6 +49,30 @@ func (v *Variant) Head(output int) (Head, bool) {
 	return h, g.Scope(h.Features) == ir.PerSample
 }
 
+// ClassHead returns the head of a model with one output, if it is linear, has a bias, and shares its weights with no
+// other layer. It can then be solved for from its features alone.
+func (v *Variant) ClassHead() (Head, bool) {
+	if len(v.Outputs) != 1 || v.CheckOutputs() != nil {
+		return Head{}, false
+	}
+	head, found := v.Head(0)
+	if !found || !head.Linear || head.Bias == ir.None {
+		return Head{}, false
+	}
+	uses := 0
+	for _, node := range v.Nodes {
+		for _, id := range node.In {
+			if id == head.Filter || id == head.Bias {
+				uses++
+			}
+		}
+	}
+	return head, uses == 2 && v.Operands[head.Filter].IsConstant() && v.Operands[head.Bias].IsConstant()
+}
+
+// Classes counts a head's classes. A single sigmoid has a negative and a positive one.
+func (h Head) Classes() int { return max(h.Outputs, 2) }
+
 // WeightBehind returns the constant behind a layer's filter or bias, which may be masked or rounded on its way.
 func WeightBehind(g *ir.Graph, producers []int, id ir.OperandID) ir.OperandID {
 	weight, _ := g.TraceBack(producers, id, func(node ir.Node) bool {

@@ -30,6 +30,9 @@ func (m *Model) readMetadata() {
 	}
 }
 
+// IsWhole reports whether the model is used as its file describes it: by its first entry point, and with its own outputs.
+func (m *Model) IsWhole() bool { return m.usesMetadata() && !m.HasInnerOutputs() }
+
 // MetadataChanged reports whether saving must write new metadata.
 func (m *Model) MetadataChanged() bool { return m.infoChanged }
 

@@ -64,6 +64,9 @@ func (f *File) meansPackage(path string) bool {
 	return f.Package != nil && !isFile
 }
 
+// IsCSource reports whether the model is written as a C array.
+func (d Destination) IsCSource() bool { return d.frame != nil }
+
 // Changes returns what the destination's format changes in a file.
 func (d Destination) Changes() tflite.Changes {
 	return tflite.Changes{Format: d.Format, Training: d.Training}

@@ -10,14 +10,18 @@ import (
 // Baseline is the network as it would have been saved at some moment, to go back to.
 type Baseline struct {
 	// weights has those that differ from the file's, and rounded those that are saved in their place.
-	weights map[string][]float32
-	rounded params.Computed
-	ranges  map[int]ir.Clamp
+	weights    map[string][]float32
+	rounded    params.Computed
+	ranges     map[int]ir.Clamp
+	statistics []byte
 }
 
 // NewBaseline notes the network as it would be saved now. The engine must be stopped, so that nothing is copied.
 func (n *Network) NewBaseline() Baseline {
-	return Baseline{weights: n.Weights.Unheld(), rounded: n.Quant.RoundedWeights(), ranges: n.Quant.MovedRanges()}
+	return Baseline{
+		weights: n.Weights.Unheld(), rounded: n.Quant.RoundedWeights(), ranges: n.Quant.MovedRanges(),
+		statistics: n.StoredStatistics(),
+	}
 }
 
 // Revert goes back to a baseline, and stops the engine.
@@ -35,6 +39,7 @@ func (n *Network) Revert(baseline Baseline) error {
 	}
 	n.Weights.Updated() // so that new metadata is saved, even with the file's own weights
 	n.Quant.Restore(baseline.ranges, baseline.rounded)
+	n.SetStoredStatistics(baseline.statistics)
 	return nil
 }
 

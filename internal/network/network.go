@@ -7,6 +7,7 @@ import (
 
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/incremental"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/params"
@@ -32,6 +33,7 @@ type Network struct {
 	fitSamples feed.Subset
 	// worseVersion is that of the last weights which a Fit has left worse than it found them, or zero.
 	worseVersion params.Version
+	statistics   statistics
 }
 
 // Options says how a network trains.
@@ -43,7 +45,9 @@ type Options struct {
 	DecodedBytes func() int64
 	// Described says that the user has changed the metadata, which is then saved even if no weight changes.
 	Described bool
-	Note      func(format string, args ...any)
+	// NoStatistics leaves class statistics out of what is saved.
+	NoStatistics bool
+	Note         func(format string, args ...any)
 }
 
 // New starts from the weights in the model's file.
@@ -61,6 +65,8 @@ func New(model *modelfile.Model, options Options) (*Network, error) {
 	}
 	n.Engine = engine.New(model, weights, sampleBytes, options.Engine)
 	n.Quant = quant.NewCalibrator(model, weights, n.Engine, n.Note)
+	n.statistics.leftOut = options.NoStatistics
+	n.readStatistics()
 	return n, nil
 }
 
@@ -84,7 +90,9 @@ func (n *Network) ResetWeights() error {
 	if err := n.Close(); err != nil {
 		return err
 	}
-	return n.Weights.Reset()
+	err := n.Weights.Reset()
+	n.SetStoredStatistics(n.statistics.inFile)
+	return err
 }
 
 // Reset goes back to the weights and the ranges in the model's file.
@@ -113,9 +121,14 @@ func (n *Network) ReplaceHead(rows []int) error {
 			return err
 		}
 	}
+	kept := n.Statistics()
+	if head, _ := n.Model.Base().ClassHead(); head.Outputs == 1 {
+		kept = nil // those of a sigmoid's two classes
+	}
 	if err := n.Model.ReplaceHead(file, rows); err != nil {
 		return err
 	}
+	n.statistics.inFile = kept.Rearranged(rows).Encode(incremental.AnyRoom)
 	return n.Reset()
 }
 

@@ -12,12 +12,22 @@ import (
 // Modified reports whether the network may compute something other than the file that it was opened from.
 func (n *Network) Modified() bool { return n.Weights.Modified() || n.Model.HasNewHead() }
 
-// Encode returns the content of the model's file with the current weights and any changes of format. A quantized
+// Encode is [Network.EncodeFor] for a file like the model's own.
+func (n *Network) Encode() ([]byte, error) {
+	return n.encode(tflite.Changes{}, n.Model.File().IsCSource())
+}
+
+// EncodeFor returns the content of the model's file with the current weights, in a destination's format. A quantized
 // model is calibrated first. A network that is neither modified nor described keeps its metadata.
-func (n *Network) Encode(format tflite.Changes) ([]byte, error) {
+func (n *Network) EncodeFor(d modelfile.Destination) ([]byte, error) {
+	return n.encode(d.Changes(), d.IsCSource())
+}
+
+func (n *Network) encode(format tflite.Changes, asCSource bool) ([]byte, error) {
 	if err := n.Engine.AdmitSaving(); err != nil {
 		return nil, err
 	}
+	format.Metadata = n.statisticsChange(asCSource)
 	data, err := n.encodeWeights(loop.Control{}, format)
 	if err != nil || !n.Modified() && !n.described {
 		return data, err

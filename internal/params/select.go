@@ -73,6 +73,9 @@ func (s Selection) String() string { return s.text }
 // IsAll reports whether it is "all".
 func (s Selection) IsAll() bool { return s.text == "all" }
 
+// IsHead reports whether it is the last layer alone.
+func (s Selection) IsHead() bool { return s.layers == 1 }
+
 // IsNothing reports whether it is "last:0", which asks on purpose that no weight train.
 func (s Selection) IsNothing() bool { return s.text == "last:0" }
 

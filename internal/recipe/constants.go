@@ -44,9 +44,24 @@ const (
 	// maxSynthetic is the number of synthetic samples. If they go through every epoch, there are at most
 	// syntheticPerReal for each real one.
 	maxSynthetic, syntheticPerReal = 512, 4
-	// A new class gives up concededFraction of its own samples to the old classes, and keeps the others by a margin of
-	// keptMargin in its logit.
-	concededFraction, keptMargin = 0.08, 0.1
+)
+
+// When a class is too scarce for the whole model to train, and how much a lesson looks at. These were not tuned.
+const (
+	// A class is a stray with at most maxStrays samples, if the commonest has strayRatio times as many.
+	maxStrays, strayRatio = 2, 10
+	// It is outnumbered where the commonest has scarceRatio times as many, and is few with at most maxFewSamples.
+	scarceRatio, maxFewSamples = 4, 10
+	// minValidated samples of a class show whether it has been lost.
+	minValidated = 5
+
+	// Statistics are of maxProbeSamples in all, but of minClassSamples to maxClassSamples of a class that has them,
+	// statisticsBlock at a time. A head of more than maxStatisticsValues weights gets none.
+	minClassSamples, maxClassSamples, statisticsBlock, maxStatisticsValues = 16, 512, 96, 1 << 20
+	// A lesson without statistics holds the features of maxHeldSamples of a class, and twice as many in all.
+	maxHeldSamples = 256
+	// Online training teaches the head again when a class's samples have grown by the factor lessonGrowth.
+	lessonGrowth = 1.125
 )
 
 // Checked on ResNet-8 given 1,000 single Fashion-MNIST samples, ordered by class.

@@ -24,18 +24,11 @@ func NewOptimizer(isa *simd.ISA, weightDecay float64) optimizer.Optimizer {
 	return optimizer.ScaledAdam(isa, optimizer.AdamConstants{Beta1: beta1, Beta2: beta2}, weightDecay)
 }
 
-// Plan implements [Recipe]. Where classes are protected, it runs only the linear probe, unless the user has chosen
-// weights and the data has at least half of the classes.
+// Plan implements [Recipe].
 func (Default) Plan(run *Run) error {
-	// Imported weights come from a fleet, which has the absent classes' data.
-	run.planProtection(!run.network.Weights.Imported())
-	// What adapters have learned is in the model only while they are selected.
-	adaptersHaveTrained := len(run.trainable().Adapters) > 0 && run.network.Weights.Modified()
-	mostlyAbsent := 2*run.absentClasses() > len(run.histogram.Counts)
-	headSuffices := run.options.Selection.IsAll() || mostlyAbsent
-	if run.protects && !adaptersHaveTrained && headSuffices {
-		_, run.headOnly = run.probeableHead()
-	}
+	protects := !run.network.Weights.Imported() // such weights come from a fleet, which has the absent classes' data
+	run.planProtection(protects)
+	run.planHeadOnly(protects)
 	return run.planClassWeights(true)
 }
 
@@ -59,7 +52,7 @@ func (Default) Prepare(control loop.Control, run *Run) error {
 	if err := run.labelSyntheticSamples(control); err != nil {
 		return err
 	}
-	multiplier, err := run.linearProbe(control)
+	multiplier, err := run.fitHead(control)
 	if err != nil {
 		return err
 	}

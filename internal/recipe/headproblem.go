@@ -12,9 +12,8 @@ import (
 // headProblem is the problem of fitting some rows of a linear head to samples, with its other rows left as they are.
 type headProblem struct {
 	head modelfile.Head
-	// rows is sorted. newClasses marks, by output, those that have not trained yet; it may be nil.
-	rows       []int
-	newClasses []bool
+	// rows is sorted.
+	rows []int
 	// filter and bias are the head's values. bias may be nil.
 	filter, bias []float32
 
@@ -22,8 +21,6 @@ type headProblem struct {
 	linear linearProblem
 	// realSamples counts those that come before the synthetic ones.
 	realSamples int
-	// rivals has each sample's highest logit among the other rows, under categorical cross-entropy.
-	rivals []float64
 	// others is reused for one sample's logits of the other rows.
 	others []float64
 }
@@ -55,7 +52,6 @@ func (h *headProblem) add(features, logits, target []float32, weight float32, sy
 	h.others = others
 	if len(others) > 0 && p.loss == train.CCE {
 		p.otherLogits = append(p.otherLogits, logSumExp(others[0], others[1:]...))
-		h.rivals = append(h.rivals, slices.Max(others))
 	}
 	if !synthetic {
 		h.realSamples++
@@ -83,15 +79,11 @@ func (h *headProblem) solve(control loop.Control, isa *simd.ISA) (filter, bias [
 	}
 	filterChange, biasChange := h.linear.solve(control, isa)
 	width := h.head.Width
-	amongMany := !h.linear.noBias && h.rivals != nil && 2*len(h.rows) < h.head.Outputs
 	for i, row := range h.rows {
 		for j, x := range filterChange[i*width:][:width] {
 			filter[row*width+j] += x
 		}
 		bias[row] += biasChange[i]
-		if amongMany && h.newClasses != nil && h.newClasses[row] {
-			bias[row] -= h.spareMargin(i)
-		}
 	}
 	return filter, bias
 }
@@ -162,20 +154,4 @@ func (h *headProblem) learningRateMultiplier() float32 {
 		}
 	}
 	return min(minMultiplier+multiplierPerError*float32(wrong)/float32(h.realSamples), maxMultiplier)
-}
-
-// spareMargin returns what to take off the bias of a new class, the i-th of the rows, after the fit. Synthetic samples
-// cannot show how near the protected classes come to it, so it claims no more than it needs for most of its own.
-func (h *headProblem) spareMargin(i int) float32 {
-	var margins []float64
-	for sample := range h.realSamples {
-		if logits, wanted := h.sample(sample); wanted[i] > 0.5 {
-			margins = append(margins, float64(logits[i])-h.rivals[sample])
-		}
-	}
-	if margins == nil {
-		return 0
-	}
-	slices.Sort(margins)
-	return float32(max(margins[int(concededFraction*float64(len(margins)))]-keptMargin, 0))
 }

@@ -85,7 +85,6 @@ type objective struct {
 	problem *linearProblem
 	isa     *simd.ISA
 	samples int
-	rows    simd.Index
 	// unit is the size of a regression's errors, and 1 for classes.
 	unit, penalty float64
 
@@ -103,7 +102,7 @@ func newObjective(isa *simd.ISA, p *linearProblem) *objective {
 	samples := len(p.sampleWeights)
 	perSample := func() []float32 { return make([]float32, samples) }
 	o := &objective{
-		problem: p, isa: isa, samples: samples, rows: simd.Sequence(max(samples, p.width)),
+		problem: p, isa: isa, samples: samples,
 		unit: 1, penalty: p.penalty * float64(p.width) / float64(samples),
 		errors:         make([]float32, len(p.logits)),
 		weights:        make([]float32, p.width*p.outputs),
@@ -130,25 +129,10 @@ func newObjective(isa *simd.ISA, p *linearProblem) *objective {
 	return o
 }
 
-var oneSegment = simd.NewSegments(make([]simd.Segment, 1))
-
-// multiply sets dst, [rows, outputs], to a view of the features times factor, [depth, outputs]. The view's rows are
-// stride apart, and its columns step.
-func (o *objective) multiply(dst, factor []float32, rows, stride, depth, step int) {
-	index, outputs := o.rows.Slice(0, rows), o.problem.outputs
-	for _, panel := range o.isa.Panels(outputs) {
-		o.isa.IndirectGEMM(&simd.IndirectGEMM{
-			A: o.problem.features, ARows: index, AStride: stride, AStep: step,
-			B: factor[panel.Start:], BStep: outputs,
-			C: dst[panel.Start:], CRows: index, CStride: outputs,
-			Columns: panel.Width, Depth: depth, Segments: oneSegment,
-		}, nil)
-	}
-}
-
 // project sets errors to the features times the weights.
 func (o *objective) project() {
-	o.multiply(o.errors, o.weights, o.samples, o.problem.width, o.problem.width, 1)
+	p := o.problem
+	o.isa.MatMul(o.errors, simd.Strided{Data: p.features, RowStride: p.width, Step: 1}, o.weights, p.outputs)
 }
 
 // addToLogits adds what x makes of the features to the problem's logits.
@@ -262,8 +246,8 @@ func (o *objective) addMultiple(values []float32, factor float64) {
 
 func (o *objective) gradient(dst, x []float64) {
 	o.value(x)
-	width := o.problem.width
-	o.multiply(o.weightGradient, o.errors, width, 1, o.samples, width)
+	p := o.problem
+	o.isa.MatMul(o.weightGradient, simd.Strided{Data: p.features, RowStride: 1, Step: p.width}, o.errors, p.outputs)
 	clear(dst)
 	for i, slope := range o.weightGradient {
 		dst[i] = float64(slope) + o.penalty*x[i]

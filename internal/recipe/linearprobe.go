@@ -20,9 +20,7 @@ const notProbed = 0
 
 // probedRows lists the head's outputs that the linear probe changes: all but those of protected classes.
 func (r *Run) probedRows(head modelfile.Head) []int {
-	return slices.DeleteFunc(seq.Ints(head.Outputs), func(row int) bool {
-		return r.protects && r.histogram.IsAbsent(row)
-	})
+	return slices.DeleteFunc(seq.Ints(head.Outputs), r.isProtected)
 }
 
 // probeableHead returns the head if the only loss is that of a linear head which trains and is not too large.
@@ -44,7 +42,9 @@ func (r *Run) probeableHead() (modelfile.Head, bool) {
 
 // probedHead returns the head if the run starts with a linear probe. Weights that were trained elsewhere get none.
 func (r *Run) probedHead() (modelfile.Head, bool) {
-	if _, probes := r.recipe.(Default); !probes || r.network.Weights.Imported() || r.restoresWeights() {
+	_, isDefault := r.recipe.(Default)
+	hasItsWeights := r.network.Weights.Imported() || r.restoresWeights()
+	if !isDefault || hasItsWeights || r.solves() || r.imprints() {
 		return modelfile.Head{}, false
 	}
 	return r.probeableHead()
@@ -92,10 +92,9 @@ func (r *Run) newHeadProblem(head modelfile.Head, graph *ir.Graph) *headProblem 
 	trainable := r.trainable()
 	belowHead := func(id ir.OperandID) bool { return id != head.Filter && id != head.Bias }
 	p := &headProblem{
-		head:       head,
-		rows:       r.probedRows(head),
-		newClasses: r.histogram.Untrained,
-		filter:     graph.Operands[head.Filter].Values(),
+		head:   head,
+		rows:   r.probedRows(head),
+		filter: graph.Operands[head.Filter].Values(),
 	}
 	p.linear = linearProblem{
 		loss:    r.train.Loader.Losses[0],

@@ -23,7 +23,7 @@ func (r *Run) admit() (spare int64, err error) {
 	n, loader := r.network, r.train.Loader
 	held := listBytes(r.train.Count+r.validation.Count, r.validation.Count)
 	var synthetic int
-	if r.protects {
+	if r.rehearses() {
 		synthetic = maxSynthetic
 		held += floatBytes * int64(synthetic) * int64(loader.Variant.Classes(0))
 	}
@@ -39,6 +39,13 @@ func (r *Run) admit() (spare int64, err error) {
 	stage, err := probe.bytes(n, loader.Variant, loader.Losses)
 	if err != nil {
 		return 0, err
+	}
+	if lesson := r.lessonBytes(); lesson > 0 {
+		forward, err := n.Engine.ForwardBytes(n.Quant.TrainingGraph(loader.Variant), loader.Losses)
+		if err != nil {
+			return 0, err
+		}
+		stage = max(stage, forward+lesson)
 	}
 	spare, err = n.Engine.Admit(stage, func() (engine.Usage, error) {
 		return r.recipe.Usage(n, loader.Variant, loader.Losses)

@@ -6,6 +6,7 @@ import (
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
+	"github.com/hone/hone/internal/params"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -23,6 +24,8 @@ type Online struct {
 	backoff Backoff
 	// attempts counts the steps, those that failed too.
 	attempts int
+	// protected is nil unless only the head learns, for the sake of classes that have no samples yet.
+	protected *Protected
 }
 
 // NewOnline returns the state before any step.
@@ -47,22 +50,42 @@ func (o *Online) Attempts() int { return o.attempts }
 
 // Prepare makes ready for a step on a loader's batch. It compiles if need be.
 func (o *Online) Prepare(l *feed.Loader) error {
-	if o.Running() && o.network.Engine.Trains(l) {
+	compiled := o.Running() && o.network.Engine.Trains(l)
+	if compiled && o.protected == nil {
 		return o.recipe.Refresh(o.network)
 	}
 	if err := l.ValidateBatch(); err != nil {
 		return err
 	}
+	if !o.Running() {
+		o.protected = o.newProtected(l)
+	}
+	protects, err := o.needsProtection(l)
+	if err != nil || protects && compiled {
+		return err
+	}
+	if !protects {
+		o.protected = nil
+	}
 	return o.start(l.First(l.Len()), nil)
 }
 
-// Reset ends online training, and takes the network back to its file's weights, with the user's choice of what trains.
-func (o *Online) Reset() error {
+// Reset ends online training, and takes the network back to its file's weights. It selects what trains in the state
+// protected, which may be nil.
+func (o *Online) Reset(protected *Protected) error {
 	o.Stop()
+	o.protected = protected
 	if err := o.network.ResetWeights(); err != nil {
 		return err
 	}
-	return o.network.Select(o.options.Selection)
+	return o.network.Select(o.selection())
+}
+
+func (o *Online) selection() params.Selection {
+	if o.protected != nil {
+		return params.HeadOnly
+	}
+	return o.options.Selection
 }
 
 // Resume starts online training as a checkpoint describes it, after [Online.Reset]. The loader has its losses,
@@ -78,13 +101,18 @@ func (o *Online) Resume(l *feed.Loader, backoff Backoff, centres Centres) error 
 func (o *Online) start(batch feed.Subset, centres Centres) error {
 	n, loader := o.network, batch.Loader
 	o.running = false
-	if err := n.Select(o.options.Selection); err != nil {
+	if err := n.Select(o.selection()); err != nil {
 		return err
 	}
-	if err := o.ensureReplay(loader); err != nil {
-		return err
+	err := o.ensureReplay(loader)
+	switch {
+	case err != nil:
+	case o.protected != nil:
+		err = o.startProtected(batch)
+	default:
+		err = o.recipe.StartOnline(n, batch, centres)
 	}
-	if err := o.recipe.StartOnline(n, batch, centres); err != nil {
+	if err != nil {
 		return err
 	}
 	if o.variant != loader.Variant {
@@ -111,6 +139,9 @@ func (o *Online) ensureReplay(l *feed.Loader) error {
 func (o *Online) Step(l *feed.Loader) (float64, error) {
 	n := o.network
 	o.attempts++
+	if o.protected != nil {
+		return o.protectedStep(l)
+	}
 	batch, factor := o.recipe.OnlineStep(n, l)
 	err := n.Engine.Step(l, batch, o.backoff.apply(factor*o.options.LearningRate))
 	total, samples := l.BatchLoss()

@@ -37,6 +37,7 @@ func (Plain) Prepare(control loop.Control, run *Run) error {
 	if err := run.scoreBefore(control); err != nil {
 		return err
 	}
+	run.noteProtection()
 	run.addSyntheticSamples()
 	if err := run.labelSyntheticSamples(control); err != nil {
 		return err

@@ -2,21 +2,33 @@ package recipe
 
 import (
 	"github.com/hone/hone/backend"
-	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
-	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/ir"
 )
 
 // rehearsal is pseudo-rehearsal: synthetic samples that stand in for the classes which are absent from the data.
 // Their soft labels are what the model said of them before it trained. It is a feed.Synthetic.
 type rehearsal struct {
-	data dataset.Dataset
+	data    feed.Reader
+	shapeOf func(field int) ir.Shape
 	// sources has the real sample that each is made of, and numbers its own number, which follows the data's.
 	sources, numbers []int32
 	// softLabels is [samples, classes].
 	softLabels []float32
 	seeds      backend.Draws
+}
+
+// newRehearsal makes count samples of some of data's. Their numbers start at first.
+func newRehearsal(
+	data feed.Reader, shapeOf func(field int) ir.Shape, sources feed.Subset, first, count int, seed uint64,
+) *rehearsal {
+	r := &rehearsal{data: data, shapeOf: shapeOf, seeds: backend.Draws{Seed: seed + 3}}
+	for i := range count {
+		r.sources = append(r.sources, sources.Sample(int(int64(i)*int64(sources.Count)/int64(count))))
+		r.numbers = append(r.numbers, int32(first+i))
+	}
+	return r
 }
 
 // samples returns the numbers of the synthetic samples. r may be nil.
@@ -35,7 +47,7 @@ func (r *rehearsal) Read(field, sample int, dst []float32) error {
 	if err := r.data.Read(field, int(r.sources[r.index(sample)]), dst); err != nil {
 		return err
 	}
-	synthesize(dst, r.data.Fields()[field].Shape, r.seeds.Uint64(sample))
+	synthesize(dst, r.shapeOf(field), r.seeds.Uint64(sample))
 	return nil
 }
 
@@ -44,44 +56,25 @@ func (r *rehearsal) SoftLabel(sample int) []float32 {
 	return r.softLabels[r.index(sample)*classes:][:classes]
 }
 
-func (r *Run) absentClasses() int { return r.histogram.Absent() }
-
-// planProtection decides whether to keep the model from forgetting the classes that are absent from the data.
-func (r *Run) planProtection(byDefault bool) {
-	loader := r.train.Loader
-	canForget := r.absentClasses() > 0 && loader.Losses[0].IsCrossEntropy() && !loader.Variant.IsOneSigmoid(0)
-	r.protects = canForget && r.options.Protect.or(byDefault)
-}
-
-// addSyntheticSamples adds them to the training data, if the run protects classes. They have no labels until
+// addSyntheticSamples adds them to the training data, if the run has any. They have no labels until
 // [Run.labelSyntheticSamples].
 func (r *Run) addSyntheticSamples() {
-	if !r.protects {
+	if !r.rehearses() {
 		return
 	}
 	count := maxSynthetic
-	if r.headOnly {
-		r.network.Note("protecting the classes absent from the data (%d): only the head's rows for the others train. "+
-			"If they are not needed, %v or %v learns more",
-			r.absentClasses(), setting.Config("Head", "replace"), setting.Config("Protect", string(Off)))
-	} else {
-		r.network.Note("protecting the classes absent from the data (%d), by pseudo-rehearsal on synthetic samples",
-			r.absentClasses())
+	if !r.headOnly {
 		count = min(count, syntheticPerReal*r.train.Count)
 	}
-	made := &rehearsal{data: r.data, seeds: backend.Draws{Seed: r.options.Seed + 3}}
-	for i := range count {
-		made.sources = append(made.sources, r.train.Order[int64(i)*int64(r.train.Count)/int64(count)])
-		made.numbers = append(made.numbers, int32(r.data.Len()+i))
-	}
-	r.rehearsal = made
-	r.train.Loader.Sampling.Synthetic = made
+	shapeOf := func(field int) ir.Shape { return r.data.Fields()[field].Shape }
+	r.rehearsal = newRehearsal(r.data, shapeOf, r.train, r.data.Len(), count, r.options.Seed)
+	r.train.Loader.Sampling.Synthetic = r.rehearsal
 }
 
 // labelSyntheticSamples gives any that there are the model's own answers.
 func (r *Run) labelSyntheticSamples(control loop.Control) error {
 	made, loader := r.rehearsal, r.train.Loader
-	if made == nil {
+	if made == nil || r.imprints() {
 		return nil
 	}
 	graph, err := r.oldClassesGraph()

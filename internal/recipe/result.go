@@ -15,6 +15,7 @@ type Result struct {
 	Targets  []feed.Target
 	// Reverted says that the network has gone back to its weights from before the run.
 	Reverted bool
+	Absence  Absence
 }
 
 // aimsAtTheScore reports whether a lower score means a worse model. A new head has no score to lose, and the user's own
@@ -44,6 +45,15 @@ func isWorse(before, after feed.Scores) bool {
 	return lossRose && !gained || lostAccuracy(before, after)
 }
 
+// gotWorse reports whether validation shows a worse model. A solved head is less sure of itself on purpose, so its loss
+// says nothing.
+func (r *Run) gotWorse() bool {
+	if r.solves() {
+		return r.comparable() && lostAccuracy(r.position.Before, r.position.Saved)
+	}
+	return r.comparable() && isWorse(r.position.Before, r.position.Saved)
+}
+
 // lostAccuracy reports whether the accuracy has fallen by more than noise.
 func lostAccuracy(before, after feed.Scores) bool {
 	oneSample := 1.5 / float64(after.Samples) // with room for rounding
@@ -57,14 +67,20 @@ func (r *Run) ScoreAsSaved(control loop.Control) (Result, error) {
 	if err := r.scoreSaved(control, &result); err != nil {
 		return result, err
 	}
-	switch worse := r.comparable() && isWorse(r.position.Before, r.position.Saved); {
+	var err error
+	switch worse := r.gotWorse(); {
 	case worse && r.baseline != nil:
-		if err := r.revert(control, &result); err != nil {
-			return result, err
-		}
+		err = r.revert(control, &result)
 	case worse:
 		r.network.MarkWorse()
+		fallthrough
+	case r.network.Weights.Modified():
+		err = r.keepStatistics(control)
 	}
+	if err != nil {
+		return result, err
+	}
+	result.Absence = r.absence(result.Outcomes)
 	return result, r.task.Finish(control, task.Split{Trained: r.train, Validation: r.validation})
 }
 
@@ -94,6 +110,7 @@ func (r *Run) revert(control loop.Control, result *Result) error {
 		return err
 	}
 	result.Reverted = true
+	r.protection.lost = new(0.0)
 	r.position.Best.Epoch = 0
 	n.Note("training made the model worse on the validation data, so it keeps the weights that it had")
 	return r.scoreSaved(control, result)

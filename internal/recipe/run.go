@@ -51,6 +51,7 @@ type Run struct {
 	centres Centres
 
 	// Each of these is nil or false unless the recipe uses it.
+	protection   protection
 	protects     bool
 	headOnly     bool
 	classWeights []float32
@@ -151,7 +152,7 @@ func (r *Run) random(stream int) *rand.Rand {
 func (r *Run) validates() bool { return r.validation.Count > 0 }
 
 // Plan tells the user of each output's task and loss, and has the recipe decide what a run that has its data will do.
-func (r *Run) Plan() error {
+func (r *Run) Plan(control loop.Control) error {
 	loader := r.train.Loader
 	for output, target := range loader.Targets {
 		switch {
@@ -163,10 +164,10 @@ func (r *Run) Plan() error {
 				target.Task, target.Loss, loader.Variant.Out[output].Name)
 		}
 	}
-	if err := r.task.Check(loader, r.histogram); err != nil {
+	if err := r.recipe.Plan(r); err != nil {
 		return err
 	}
-	return r.recipe.Plan(r)
+	return r.task.Check(control, r.train, r.histogram)
 }
 
 // Resume makes a planned run go on from a checkpoint, whose decisions and split replace its own.
@@ -191,7 +192,7 @@ func (r *Run) Train() feed.Subset { return r.train }
 // HeldOut lists the samples that were taken out of the training data for validation.
 func (r *Run) HeldOut() []int32 { return r.validation.Order }
 
-// HeadOnly reports whether the linear probe is all the training. The run then has one epoch, which takes no steps.
+// HeadOnly reports whether fitting the head is all the training. The run then has one epoch, which takes no steps.
 func (r *Run) HeadOnly() bool { return r.headOnly }
 
 // SelectWeights settles which weights train.
@@ -230,7 +231,7 @@ func (r *Run) Prepare(control loop.Control, centres Centres) error {
 	}
 	r.network.Engine.MakeRoomToCopy()
 	r.calibration = r.train.Fork().Spread(quant.CalibrationSamples)
-	r.network.Quant.SetWidenOnly(r.protects)
+	r.network.Quant.SetWidenOnly(r.protects || r.headOnly)
 	return r.withTrainingNeed(r.recipe.Prepare(control, r))
 }
 

@@ -151,7 +151,7 @@ func (r *Run) ValidateEpoch(control loop.Control) error {
 
 // KeepBest leaves the network with the weights to keep: the best by validation, or without that the last.
 func (r *Run) KeepBest(control loop.Control) error {
-	if !r.validates() {
+	if !r.validates() || r.headOnly {
 		return nil
 	}
 	err := r.recipe.Finish(control, r)

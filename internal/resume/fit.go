@@ -14,7 +14,6 @@ import (
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/recipe"
-	"github.com/hone/hone/tflite"
 )
 
 // Fit is the checkpoints of one Fit. Without a directory, each of its methods does nothing.
@@ -219,7 +218,7 @@ func (f *Fit) SaveResult(control loop.Control) error {
 	if err := f.run.ReleaseBestWeights(); err != nil {
 		return err
 	}
-	tuned, err := n.Encode(tflite.Changes{})
+	tuned, err := n.Encode()
 	if err != nil {
 		return err
 	}

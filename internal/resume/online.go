@@ -65,6 +65,9 @@ func (c *Checkpointer) captureOnline(online *recipe.Online) (*checkpoint.State, 
 		Labels:   n.Model.Labels(n.Model.Base(), 0),
 		Halvings: online.Backoff().Halvings,
 		Afresh:   n.Engine.Training() == nil,
+
+		Statistics: n.StoredStatistics(),
+		Protected:  (*checkpoint.Protected)(online.Protected()),
 	}
 	for _, loss := range online.Losses() {
 		record.Losses = append(record.Losses, string(loss))
@@ -142,7 +145,7 @@ func (c *Checkpointer) restoreOnline(
 	if err := c.checkOnlineRecord(record); err != nil {
 		return err
 	}
-	if err := online.Reset(); err != nil {
+	if err := online.Reset((*recipe.Protected)(record.Protected)); err != nil {
 		return err
 	}
 	if err := c.restoreUnheld(file); err != nil {
@@ -168,7 +171,9 @@ func (c *Checkpointer) restoreOnline(
 	if err := c.restoreReplay(file, record); err != nil {
 		return err
 	}
-	return c.restore(file, state)
+	err = c.restore(file, state)
+	n.SetStoredStatistics(record.Statistics)
+	return err
 }
 
 func (c *Checkpointer) checkOnlineRecord(record *checkpoint.Online) error {
@@ -181,6 +186,21 @@ func (c *Checkpointer) checkOnlineRecord(record *checkpoint.Online) error {
 	replayFits := record.Held >= 0 && record.Offered >= record.Held
 	if len(record.Losses) != len(model.Base().Outputs) || !replayFits || !backoff.Valid() {
 		return errors.New("the checkpoint's position makes no sense")
+	}
+	return c.checkProtected(record.Protected)
+}
+
+func (c *Checkpointer) checkProtected(record *checkpoint.Protected) error {
+	if record == nil {
+		return nil
+	}
+	head, found := c.network.Model.Base().ClassHead()
+	marksClasses := len(record.Untrained) == head.Outputs && slices.Contains(record.Untrained, false)
+	if !found || !marksClasses && (record.Untrained != nil || record.Earlier == nil) {
+		return errors.New("the checkpoint protects classes that the model does not have")
+	}
+	if _, err := c.network.DecodeStatistics(record.Earlier); err != nil {
+		return fmt.Errorf("the checkpoint's class statistics: %w", err)
 	}
 	return nil
 }

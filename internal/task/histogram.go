@@ -18,6 +18,8 @@ type Histogram struct {
 	Counts  []int
 	// Untrained, if not nil, marks the classes of a new head that have learned nothing yet.
 	Untrained []bool
+	// Remembered says that the run has class statistics, which stand in for the samples that the data lacks.
+	Remembered bool
 }
 
 // Scan validates all samples of the data that a loader is bound to, and counts their classes if its only target gives

@@ -25,7 +25,7 @@ type Task interface {
 	// Bind takes those of a binding's open outputs that are its own, and gives each a target, a loss and a metric.
 	Bind(binding *feed.Binding) error
 	// Check refuses training data from which the task cannot be learned, and tells the user of any guess it has made.
-	Check(l *feed.Loader, histogram Histogram) error
+	Check(control loop.Control, samples feed.Subset, histogram Histogram) error
 	// Baseline adjusts the metrics of a loader that is about to score the model before training.
 	Baseline(l *feed.Loader)
 	// Finish comes after a Fit, and may add to the model's metadata.
@@ -48,7 +48,7 @@ func (Base) Loss(*modelfile.Variant, int) train.Loss { return "" }
 func (Base) Bind(*feed.Binding) error { return nil }
 
 // Check implements [Task].
-func (Base) Check(*feed.Loader, Histogram) error { return nil }
+func (Base) Check(loop.Control, feed.Subset, Histogram) error { return nil }
 
 // Baseline implements [Task].
 func (Base) Baseline(*feed.Loader) {}
@@ -80,8 +80,8 @@ func (t Table) Bind(binding *feed.Binding) error {
 }
 
 // Check implements [Task].
-func (t Table) Check(l *feed.Loader, histogram Histogram) error {
-	return t.each(func(task Task) error { return task.Check(l, histogram) })
+func (t Table) Check(control loop.Control, samples feed.Subset, histogram Histogram) error {
+	return t.each(func(task Task) error { return task.Check(control, samples, histogram) })
 }
 
 // Baseline implements [Task].

@@ -74,6 +74,7 @@ func benchCommand(out *output) *cobra.Command {
 		NoShuffle:    true,
 		Head:         hone.KeepHead,
 		Protect:      hone.Off,
+		NoStatistics: true,
 		Progress:     b.observe,
 		Monitor:      &b.monitor,
 	}}

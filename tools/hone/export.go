@@ -50,6 +50,7 @@ func exportCommand(out *output) *cobra.Command {
 	files.flags(command)
 	j.classFlags(command)
 	preprocessingFlags(command, &j.config)
+	statisticsFlag(command.Flags(), &j.config)
 	runFlags(command.Flags(), &j.config)
 	trainableFlags(command.Flags(), &j.config)
 	flagsNeed(command, []string{"train", "output", "input-shape", "signature"}, "weights-in", "weights-out")

@@ -35,10 +35,14 @@ func (j *trainJob) writeReport(trainer *hone.Trainer, history hone.History, eval
 	if len(classes) == 1 {
 		classes = []string{"not " + classes[0], classes[0]}
 	}
+	notes := j.progress.notes
+	if history.Absent.Unchecked() {
+		notes = append(slices.Clip(notes), absentText(history.Absent))
+	}
 	var page bytes.Buffer
 	err := report.Write(&page, report.Report{
 		Title:     filepath.Base(j.model) + " on " + filepath.Base(j.data),
-		Notes:     j.progress.notes,
+		Notes:     notes,
 		Scores:    reportScores(history.Before, history.Saved),
 		Epochs:    reportEpochs(history.Epochs),
 		BestEpoch: history.Kept,

@@ -97,6 +97,11 @@ func fitFlags(command *cobra.Command, config *hone.Config) {
 	flagsNeed(command, []string{"val-targets"}, "val")
 }
 
+func statisticsFlag(flags *pflag.FlagSet, config *hone.Config) {
+	flags.BoolVar(&config.NoStatistics, "no-statistics", false,
+		"save no class statistics, which let a later run add a class without the old data")
+}
+
 func parseSize(text string) (int64, error) {
 	bytes, err := humanize.ParseBytes(text)
 	if err != nil || bytes == 0 || bytes > math.MaxInt64 {

@@ -38,6 +38,7 @@ func trainCommand(out *output) *cobra.Command {
 	j.files.flags(command)
 	stepFlags(command, &j.config)
 	fitFlags(command, &j.config)
+	statisticsFlag(flags, &j.config)
 	pathFlag(flags, &j.validation, "val", "`PATH` of validation data")
 	pathFlag(flags, &j.validationTargets, "val-targets", "raw `FILE` of targets for a raw file of validation inputs")
 	split := flags.Float64("val-split", 0.1,
@@ -151,6 +152,10 @@ type doneRecord struct {
 	Seconds        float64  `json:"seconds"`
 	PeakMiB        float64  `json:"peak_rss_mib"`
 
+	// AbsentClasses counts those that the data lacks, and AbsentLoss estimates the accuracy that they have lost.
+	AbsentClasses int     `json:"absent_classes,omitempty"`
+	AbsentLoss    *number `json:"absent_loss_estimate,omitempty"`
+
 	// ValBinary judges a model with one sigmoid on the validation data.
 	ValBinary *binaryRecord `json:"val_binary,omitempty"`
 
@@ -189,7 +194,7 @@ func fitAndSave(
 	if err != nil {
 		return err
 	}
-	if record.Improved != nil && !*record.Improved {
+	if record.Improved != nil && !*record.Improved && !history.Absent.Unchecked() {
 		progress.note("The model got no better on the validation data.")
 	}
 	if err := files.checkModel(trainer); err != nil {
@@ -237,6 +242,10 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 		record.ValBinary = newBinaryRecord(history.Saved.Binary)
 		record.Improved = new(history.Improved())
 	}
+	record.AbsentClasses = history.Absent.Classes
+	if history.Absent.Estimated {
+		record.AbsentLoss = new(number(history.Absent.Lost))
+	}
 	for _, objective := range history.Objectives {
 		record.Tasks = append(record.Tasks, objective.Task)
 		record.Losses = append(record.Losses, objective.Loss)
@@ -270,5 +279,17 @@ func doneText(history hone.History, test hone.Metrics, saved string, seconds flo
 		text += fmt.Sprintf("\ntest:   %s  (%d samples)", metricsText("test_", test), test.Samples)
 		text += binaryText(test.Binary)
 	}
+	if history.Absent.Unchecked() {
+		text += "\n" + absentText(history.Absent)
+	}
 	return text
+}
+
+// absentText says what is known of the classes that no score speaks for.
+func absentText(absent hone.Absent) string {
+	text := fmt.Sprintf("No score covers the classes that the data lacks (%d). ", absent.Classes)
+	if !absent.Estimated {
+		return text + "They may have lost much: check with hone eval, on samples of them."
+	}
+	return text + fmt.Sprintf("By a rough estimate, they lost %.2f of accuracy.", absent.Lost)
 }

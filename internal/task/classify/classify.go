@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/setting"
@@ -130,16 +131,19 @@ func markOneClass(target *feed.Target, onlyOutput bool) {
 	}
 }
 
-// Check implements [task.Task]. It refuses data for a single sigmoid that has only positives, or only negatives,
-// unless the weights are imported: other boards then have the rest.
-func (t *Task) Check(l *feed.Loader, histogram task.Histogram) error {
-	t.noteGuess(l)
+// Check implements [task.Task]. It refuses data for a single sigmoid that has only positives, or only negatives, unless
+// something stands for the rest: class statistics, or the other boards that imported weights come from.
+func (t *Task) Check(control loop.Control, samples feed.Subset, histogram task.Histogram) error {
+	t.noteGuess(samples.Loader)
 	absent := slices.Index(histogram.Counts, 0)
-	if absent < 0 || !l.Variant.IsOneSigmoid(0) || t.network.Weights.Imported() {
+	isMadeUpFor := histogram.Remembered || t.network.Weights.Imported()
+	switch {
+	case absent < 0 || !samples.Loader.Variant.IsOneSigmoid(0) || isMadeUpFor:
 		return nil
+	case absent == 0:
+		return fmt.Errorf("the data has no negative samples, %s", t.whyBothAreNeeded())
 	}
-	return fmt.Errorf("the data has no %s samples, so the model would learn to give one answer to everything",
-		[]string{"negative", "positive"}[absent])
+	return t.refuseFalseAlarms(control, samples)
 }
 
 // noteGuess tells the user if a softmax is taken for granted over logits that the model had before. The application may

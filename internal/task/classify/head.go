@@ -198,6 +198,13 @@ func (t *Task) adaptSigmoid(names []string) error {
 	if err != nil {
 		return err
 	}
+	// The class that the model is labelled with may be absent, as it is from false alarms. Check has the last word.
+	keepsLabel := old.labels != nil && cmp.Or(t.options.Positive, old.labels[0]) == old.labels[0]
+	if positive < 0 && keepsLabel && (len(names) == 1 || t.network.Statistics() != nil) {
+		t.network.Note("head: kept. Its one output stands for %q, which is none of the classes %s: all are negatives",
+			old.labels[0], quoted(names))
+		return nil
+	}
 	if positive < 0 {
 		return setting.Errorf("the model's one output stands for %q, which is none of the classes %s: name one with %v",
 			cmp.Or(t.options.Positive, old.names()[0]), quoted(names), setting.Config("Positive"))

@@ -24,6 +24,7 @@ type Changes struct {
 	Ranges   map[int]ir.Clamp
 	Format   model.Format
 	Training *model.Training
+	Metadata map[string][]byte
 }
 
 // Save returns a copy of the file with the changes, stored in the file's own types.
@@ -59,6 +60,9 @@ func Save(file *model.File, changes Changes) ([]byte, error) {
 	}
 	s.writeRest()
 
+	for _, name := range slices.Sorted(maps.Keys(changes.Metadata)) {
+		out.SetMetadata(name, changes.Metadata[name])
+	}
 	removed := removeDropout(file, out)
 	inserted := s.insertWidenings(removed)
 	training := changes.Training

@@ -1,0 +1,87 @@
+package incremental
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/hone/hone/internal/simd"
+)
+
+// Matrix is row-major.
+type Matrix struct {
+	Width  int
+	Values []float32
+}
+
+func newMatrix(rows, width int) Matrix {
+	return Matrix{Width: width, Values: make([]float32, rows*width)}
+}
+
+// Rows counts the rows.
+func (m Matrix) Rows() int { return len(m.Values) / m.Width }
+
+func (m Matrix) row(i int) []float32 { return m.Values[i*m.Width:][:m.Width:m.Width] }
+
+func (m Matrix) clone() Matrix { return Matrix{Width: m.Width, Values: slices.Clone(m.Values)} }
+
+// add appends a multiple of a row.
+func (m *Matrix) add(factor float64, row []float64) {
+	for _, x := range row {
+		m.Values = append(m.Values, float32(factor*x))
+	}
+}
+
+func (m Matrix) transposed() Matrix {
+	result := newMatrix(m.Width, m.Rows())
+	for i := range m.Rows() {
+		for j, x := range m.row(i) {
+			result.Values[j*result.Width+i] = x
+		}
+	}
+	return result
+}
+
+// times returns m·factor.
+func (m Matrix) times(isa *simd.ISA, factor Matrix) Matrix {
+	result := newMatrix(m.Rows(), factor.Width)
+	isa.MatMul(result.Values, simd.Strided{Data: m.Values, RowStride: m.Width, Step: 1}, factor.Values, factor.Width)
+	return result
+}
+
+func widen(values []float32) []float64 {
+	wide := make([]float64, len(values))
+	for i, x := range values {
+		wide[i] = float64(x)
+	}
+	return wide
+}
+
+func narrow(values []float64) []float32 {
+	var m Matrix
+	m.add(1, values)
+	return m.Values
+}
+
+func difference(a, b []float64) []float64 { return floats.SubTo(make([]float64, len(a)), a, b) }
+
+// average returns the mean of some vectors, of which there is at least one.
+func average[T float32 | float64](vectors [][]T) []float64 {
+	sum := make([]float64, len(vectors[0]))
+	for _, vector := range vectors {
+		for i, x := range vector {
+			sum[i] += float64(x)
+		}
+	}
+	floats.Scale(1/float64(len(vectors)), sum)
+	return sum
+}
+
+// normalize gives a vector the length 1, in place, unless it is all zeros.
+func normalize(vector []float64) []float64 {
+	if length := math.Sqrt(floats.Dot(vector, vector)); length > 0 {
+		floats.Scale(1/length, vector)
+	}
+	return vector
+}

@@ -1,0 +1,220 @@
+// Package incremental teaches a linear head more classes, or more of some, without the data that it first learned from.
+// It works on the head's input features alone, and knows no model.
+//
+// With [Statistics] of the earlier features, it solves the whole head by linear discriminant analysis. Without them it
+// keeps the old rows, and [Imprint] adds new ones. [Loss] estimates what either costs the classes that have no samples.
+package incremental
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/hone/hone/internal/simd"
+)
+
+// Samples are features with their classes.
+type Samples struct {
+	Features Matrix
+	Classes  []int
+}
+
+// Add appends a sample.
+func (s *Samples) Add(features []float32, class int) {
+	s.Features.Width = len(features)
+	s.Features.Values = append(s.Features.Values, features...)
+	s.Classes = append(s.Classes, class)
+}
+
+// Clear drops the samples, and keeps their memory.
+func (s *Samples) Clear() {
+	s.Features.Values = s.Features.Values[:0]
+	s.Classes = s.Classes[:0]
+}
+
+// byClass lists the samples' features for each of that many classes.
+func (s Samples) byClass(classes int) [][][]float32 {
+	lists := make([][][]float32, classes)
+	for i, class := range s.Classes {
+		lists[class] = append(lists[class], s.Features.row(i))
+	}
+	return lists
+}
+
+// Statistics sums up samples: each class's mean, and the scatter of all samples around their classes' means. A value
+// never changes once it is made.
+type Statistics struct {
+	classes []class
+	// squares is the scatter's diagonal, and freedom what divides it to give variances.
+	squares []float64
+	freedom float64
+	// directions has the scatter's principal ones: the sum of its rows' outer products is most of the scatter.
+	directions Matrix
+}
+
+// class is what is known of one. Its zero value stands for no samples.
+type class struct {
+	count float64
+	mean  []float64
+	// spread is the sum of the samples' squared distances from the mean.
+	spread float64
+}
+
+const (
+	// leastSamples is the fewest whose mean, or whose differences, do not show one of them.
+	leastSamples = 3
+	// maxLeverage bounds the part of a direction that one sample may give.
+	maxLeverage = 0.4
+)
+
+func newStatistics(classes, width int) *Statistics {
+	return &Statistics{classes: make([]class, classes), squares: make([]float64, width), directions: Matrix{Width: width}}
+}
+
+// Summarize returns the statistics of at least one sample, among that many classes.
+func Summarize(isa *simd.ISA, samples Samples, classes int) *Statistics {
+	s := newStatistics(classes, samples.Features.Width)
+	centred := Matrix{Width: s.Width(), Values: make([]float32, 0, len(samples.Features.Values))}
+	offset := make([]float64, s.Width())
+	for i, list := range samples.byClass(classes) {
+		if list == nil {
+			continue
+		}
+		c := class{count: float64(len(list)), mean: average(list)}
+		for _, features := range list {
+			for j, x := range features {
+				offset[j] = float64(x) - c.mean[j]
+			}
+			c.spread += s.addSquares(1, offset)
+			centred.add(1, offset)
+		}
+		s.classes[i] = c
+		s.freedom += c.count - 1
+	}
+	for _, d := range principalDirections(isa, centred) {
+		if largest := floats.Norm(d.shares, math.Inf(1)); largest*largest <= maxLeverage {
+			s.directions.add(1, d.values)
+		}
+	}
+	return s
+}
+
+// addSquares adds a multiple of a vector's squares to the diagonal, and returns the sum of what it has added.
+func (s *Statistics) addSquares(factor float64, vector []float64) float64 {
+	for i, x := range vector {
+		s.squares[i] += factor * x * x
+	}
+	return factor * floats.Dot(vector, vector)
+}
+
+// Width is the number of features.
+func (s *Statistics) Width() int { return len(s.squares) }
+
+// Classes is the number of classes, known or not.
+func (s *Statistics) Classes() int { return len(s.classes) }
+
+// Count is the number of samples behind a class's mean, or zero if that is unknown.
+func (s *Statistics) Count(class int) int { return int(math.Round(s.classes[class].count)) }
+
+// known lists the classes that have means.
+func (s *Statistics) known() (classes []int) {
+	for i, c := range s.classes {
+		if c.count > 0 {
+			classes = append(classes, i)
+		}
+	}
+	return classes
+}
+
+// Merge returns the statistics of the samples of both s and more, each of whose samples counts weight times.
+// s may be nil.
+func (s *Statistics) Merge(isa *simd.ISA, more *Statistics, weight float64) *Statistics {
+	if s == nil {
+		return more
+	}
+	merged := newStatistics(s.Classes(), s.Width())
+	floats.AddScaledTo(merged.squares, s.squares, weight, more.squares)
+	merged.freedom = s.freedom + weight*more.freedom
+	rows := s.directions.clone()
+	for i := range more.directions.Rows() {
+		rows.add(math.Sqrt(weight), widen(more.directions.row(i)))
+	}
+	for i, old := range s.classes {
+		added := more.classes[i]
+		areSeveral := min(old.count, added.count) >= leastSamples
+		added.count *= weight
+		added.spread *= weight
+		merged.classes[i] = old
+		if old.count == 0 {
+			merged.classes[i] = added
+		}
+		if old.count == 0 || added.count == 0 {
+			continue
+		}
+		count := old.count + added.count
+		shift := difference(added.mean, old.mean)
+		factor := old.count * added.count / count
+		merged.classes[i] = class{
+			count:  count,
+			mean:   floats.AddScaledTo(make([]float64, s.Width()), old.mean, added.count/count, shift),
+			spread: old.spread + added.spread + merged.addSquares(factor, shift),
+		}
+		merged.freedom += weight
+		if areSeveral {
+			rows.add(math.Sqrt(factor), shift)
+		}
+	}
+	for _, d := range principalDirections(isa, rows) {
+		merged.directions.add(1, d.values)
+	}
+	return merged
+}
+
+// WeightAgainst returns the weight under which a class's samples in more count as much as all that s has of it.
+// One or two never count for more than three would.
+func (s *Statistics) WeightAgainst(more *Statistics, class int) float64 {
+	return max(s.classes[class].count/max(more.classes[class].count, leastSamples), 1)
+}
+
+// Rearranged returns the statistics for another head. Each of rows is the class that it continues, or is negative.
+// The result is nil if it would know fewer than two classes, and so be of no use. s may be nil.
+func (s *Statistics) Rearranged(rows []int) *Statistics {
+	if s == nil {
+		return nil
+	}
+	result := *s
+	result.classes = make([]class, len(rows))
+	for i, row := range rows {
+		if row >= 0 {
+			result.classes[i] = s.classes[row]
+		}
+	}
+	return result.ifUseful()
+}
+
+func (s *Statistics) ifUseful() *Statistics {
+	if len(s.known()) < 2 {
+		return nil
+	}
+	return s
+}
+
+// Anonymous returns the statistics without the means that would show a sample: those of one or two samples, and of
+// copies of one. The result is nil if too few are left to be of use. s may be nil.
+func (s *Statistics) Anonymous() *Statistics {
+	if s == nil {
+		return nil
+	}
+	const leastVariance = 1e-3 // of that of all classes
+	pooled := floats.Sum(s.squares) / max(s.freedom, 1)
+	result := *s
+	result.classes = slices.Clone(s.classes)
+	for i, c := range s.classes {
+		areCopies := c.spread <= leastVariance*pooled*c.count
+		if c.count < leastSamples || areCopies {
+			result.classes[i] = class{}
+		}
+	}
+	return result.ifUseful()
+}

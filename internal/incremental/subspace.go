@@ -1,0 +1,81 @@
+package incremental
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/hone/hone/internal/simd"
+)
+
+const (
+	// maxDirections is the rank of the scatter that is kept. Twice as many gained no accuracy.
+	maxDirections = 32
+	// Subspace iteration finds the directions in that many rounds, among a few more than are kept.
+	iterations, spareDirections = 2, 8
+)
+
+// direction is a singular triple of a matrix.
+type direction struct {
+	// values is the right singular vector times the singular value, and shares the left one: what each row gives to it.
+	values, shares []float64
+}
+
+// principalDirections returns up to maxDirections of some rows, the strongest first. The sum of their outer products is
+// close to that of the rows, and never exceeds it.
+func principalDirections(isa *simd.ISA, rows Matrix) []direction {
+	count := min(rows.Rows(), rows.Width, maxDirections+spareDirections)
+	if count == 0 {
+		return nil
+	}
+	basis := newMatrix(count, rows.Rows())
+	random := rand.New(rand.NewPCG(0, 0))
+	for i := range basis.Values {
+		basis.Values[i] = float32(random.NormFloat64())
+	}
+	columns := rows.transposed()
+	for range iterations {
+		basis = orthonormal(basis.times(isa, rows).times(isa, columns))
+	}
+	projected := basis.times(isa, rows)
+	gram := projected.times(isa, projected.transposed())
+	var eigen mat.EigenSym
+	if !eigen.Factorize(mat.NewSymDense(count, widen(gram.Values)), true) {
+		return nil
+	}
+	var vectors mat.Dense
+	eigen.VectorsTo(&vectors)
+	rotation := Matrix{Width: count, Values: narrow(vectors.RawMatrix().Data)}.transposed()
+	values, shares := rotation.times(isa, projected), rotation.times(isa, basis)
+
+	const negligible = 1e-6 // of the strongest's energy, which is what float32 can tell
+	energies := eigen.Values(nil)
+	var found []direction
+	for i := count - 1; i >= 0 && len(found) < maxDirections; i-- {
+		if energies[i] > negligible*energies[count-1] {
+			found = append(found, direction{values: widen(values.row(i)), shares: widen(shares.row(i))})
+		}
+	}
+	return found
+}
+
+// orthonormal applies Gram-Schmidt to the rows. One that those before it span becomes zeros.
+func orthonormal(m Matrix) Matrix {
+	const roundingError = 1e-6
+	result := Matrix{Width: m.Width}
+	var done [][]float64
+	for i := range m.Rows() {
+		row := normalize(widen(m.row(i)))
+		for _, earlier := range done {
+			floats.AddScaled(row, -floats.Dot(row, earlier), earlier)
+		}
+		if math.Sqrt(floats.Dot(row, row)) < roundingError {
+			clear(row)
+		}
+		done = append(done, normalize(row))
+		result.add(1, row)
+	}
+	return result
+}

@@ -1,0 +1,105 @@
+package network
+
+import (
+	"github.com/hone/hone/internal/incremental"
+	"github.com/hone/hone/internal/params"
+)
+
+// This file keeps the class statistics of the head's features, from the model's file to the saved one.
+
+const (
+	// statisticsEntry names them in a file's list of metadata. entryBytes bounds what an entry takes beside its data.
+	statisticsEntry, entryBytes = "HONE_CLASS_STATISTICS", 128
+	// They take up to one part in statisticsParts of a file. Without directions, they may take alwaysBytes.
+	statisticsParts, alwaysBytes = 10, 1 << 10
+)
+
+// statistics are kept in their stored form, so that a checkpoint gives back exactly the same.
+type statistics struct {
+	// inFile goes with the weights in the model's file, and current with those of that version.
+	inFile, current []byte
+	version         params.Version
+	// leftOut says that the user wants none saved. notedSize says that the user knows them to be too large.
+	leftOut, notedSize bool
+}
+
+// readStatistics takes those of the model's file, if they suit its head.
+func (n *Network) readStatistics() {
+	stored := n.Model.File().Parsed.Metadata(statisticsEntry)
+	if stored == nil || !n.Model.IsWhole() {
+		return
+	}
+	if _, err := n.DecodeStatistics(stored); err != nil {
+		n.Note("the model's class statistics are not used: %v", err)
+		return
+	}
+	n.statistics.inFile = stored
+	n.SetStoredStatistics(stored)
+}
+
+// DecodeStatistics checks that a stored form suits the model's head. It returns nil for nil.
+func (n *Network) DecodeStatistics(stored []byte) (*incremental.Statistics, error) {
+	if stored == nil {
+		return nil, nil
+	}
+	head, _ := n.Model.Base().ClassHead()
+	return incremental.Decode(stored, head.Classes(), head.Width)
+}
+
+// KeepsStatistics reports whether statistics are worth taking.
+func (n *Network) KeepsStatistics() bool { return !n.statistics.leftOut && n.Model.IsWhole() }
+
+// Statistics returns those of the head's features. They are nil if there are none, or if a weight has changed since.
+func (n *Network) Statistics() *incremental.Statistics {
+	s, _ := n.DecodeStatistics(n.StoredStatistics()) // those that are not finite are as good as none
+	return s
+}
+
+// SetStatistics replaces them by some that go with the weights as they are now, or by none for nil.
+func (n *Network) SetStatistics(s *incremental.Statistics) {
+	n.SetStoredStatistics(s.Encode(incremental.AnyRoom))
+}
+
+// StoredStatistics is [Network.Statistics] in the form that a checkpoint has.
+func (n *Network) StoredStatistics() []byte {
+	if n.statistics.version != n.Weights.Version() {
+		return nil
+	}
+	return n.statistics.current
+}
+
+// SetStoredStatistics takes a result of [Network.StoredStatistics].
+func (n *Network) SetStoredStatistics(stored []byte) {
+	n.statistics.current = stored
+	n.statistics.version = n.Weights.Version()
+}
+
+// statisticsChange returns what saving changes in the file's list of metadata.
+func (n *Network) statisticsChange(asCSource bool) map[string][]byte {
+	file := n.Model.File()
+	wanted := n.KeepsStatistics() && !asCSource
+	var stored []byte
+	switch {
+	case !n.Modified() && !n.statistics.leftOut && !asCSource:
+		return nil
+	case wanted:
+		stored = n.savedStatistics(len(file.Data)/statisticsParts - entryBytes)
+	}
+	if stored == nil && file.Parsed.Metadata(statisticsEntry) == nil {
+		return nil
+	}
+	return map[string][]byte{statisticsEntry: stored}
+}
+
+// savedStatistics returns the stored form of what may be told of the samples in about that many bytes, or nil.
+func (n *Network) savedStatistics(room int) []byte {
+	stored := n.Statistics().Anonymous().Encode(room)
+	if len(stored) <= max(room, alwaysBytes) {
+		return stored
+	}
+	if !n.statistics.notedSize {
+		n.statistics.notedSize = true
+		n.Note("class statistics are not saved, as they would grow the file by over a tenth")
+	}
+	return nil
+}
