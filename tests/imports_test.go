@@ -28,7 +28,7 @@ var layers = []string{
 	"internal/atomicfile/faulty internal/npz/npztest internal/modeltest internal/checkpoint optimizer " +
 		"dataset/internal/* tflite/internal/flat internal/simd/quantized",
 	// Graphs, and the files and data that they come from.
-	"ir dataset tflite/internal/edit",
+	"ir dataset tflite/internal/edit internal/incremental",
 	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend",
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",

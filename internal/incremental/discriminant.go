@@ -77,3 +77,28 @@ func carriedOver(class int, from, to Head, others []int) row {
 	toCentre.bias += ratio * (r.bias - fromCentre.bias)
 	return toCentre
 }
+
+// blended returns the row of a sigmoid that points halfway between a solved one and the one that it replaces. Negatives
+// are of many kinds, which one Gaussian does not show, and the old row has learned to refuse them all. The boundary
+// still crosses the line between the means where the solved one does.
+func (s *Statistics) blended(solved, old row) row {
+	negative, positive := s.classes[0].mean, s.classes[1].mean
+	gap, middle := difference(positive, negative), average([][]float64{negative, positive})
+	oldLead := floats.Dot(old.weights, gap)
+	if oldLead <= 0 {
+		return solved
+	}
+	change := floats.ScaleTo(make([]float64, len(gap)), floats.Dot(solved.weights, gap)/oldLead, old.weights)
+	floats.Sub(change, solved.weights)
+	floats.AddScaled(solved.weights, 0.5, change)
+	solved.bias -= floats.Dot(change, middle) / 2
+	return solved
+}
+
+// SolveSigmoid is [Statistics.Solve] for a head of two classes that stands for one sigmoid.
+func (s *Statistics) SolveSigmoid(isa *simd.ISA, old Head) Head {
+	head := s.Solve(isa, old, s)
+	head.setRow(1, s.blended(head.AsSigmoid().row(0), old.AsSigmoid().row(0)))
+	head.setRow(0, row{weights: make([]float64, s.Width())})
+	return head
+}

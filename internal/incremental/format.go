@@ -19,7 +19,7 @@ const formatVersion = 1
 // header comes first. It is little-endian, like all that follows.
 type header struct {
 	Version, Width, Classes, Directions uint32
-	Freedom                             float32
+	Freedom, ErrorRate                  float32
 }
 
 // The types of the vectors' elements, which a float32 scale comes before.
@@ -54,7 +54,10 @@ func (s *Statistics) Encode(room int) []byte {
 	for i := range directions {
 		body = appendVector(body, directionType, widen(s.directions.row(i)))
 	}
-	h := header{formatVersion, uint32(s.Width()), uint32(s.Classes()), uint32(directions), float32(s.freedom)}
+	h := header{
+		Version: formatVersion, Width: uint32(s.Width()), Classes: uint32(s.Classes()), Directions: uint32(directions),
+		Freedom: float32(s.freedom), ErrorRate: float32(s.errorRate),
+	}
 	data, _ := binary.Append(nil, binary.LittleEndian, h) // a header has a fixed size
 	return append(data, body...)
 }
@@ -95,6 +98,7 @@ func Decode(data []byte, classes, width int) (*Statistics, error) {
 	d := decoder{rest: data[read:], width: width}
 	s := newStatistics(classes, width)
 	s.freedom = d.checked(float64(h.Freedom))
+	s.errorRate = d.checked(float64(h.ErrorRate))
 	deviations := d.vector(meanType)
 	floats.MulTo(s.squares, deviations, deviations)
 	for i := range s.classes {

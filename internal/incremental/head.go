@@ -85,15 +85,15 @@ func (h Head) eachLogits(isa *simd.ISA, features Matrix, visit func(sample int, 
 	}
 }
 
-// Accuracy is the fraction of some samples that the head gets right. It is zero for none.
-func (h Head) Accuracy(isa *simd.ISA, samples Samples) float64 {
-	right := 0.0
+// recalls returns the fraction of each class's samples that the head gets right. It is zero for a class with none.
+func (h Head) recalls(isa *simd.ISA, samples Samples) []float64 {
+	lists, recalls := samples.byClass(h.classes()), make([]float64, h.classes())
 	h.eachLogits(isa, samples.Features, func(sample int, logits []float64) {
-		if floats.MaxIdx(logits) == samples.Classes[sample] {
-			right++
+		if class := samples.Classes[sample]; floats.MaxIdx(logits) == class {
+			recalls[class] += 1 / float64(len(lists[class]))
 		}
 	})
-	return right / float64(max(len(samples.Classes), 1))
+	return recalls
 }
 
 // silenceUntrained lowers the bias of each class that is still untrained, so that it is not the answer on a device

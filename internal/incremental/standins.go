@@ -3,6 +3,7 @@ package incremental
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -12,58 +13,81 @@ import (
 // Stand-ins are made-up samples of the classes that the data lacks. What a change of the head does to them is an
 // estimate of what it does to those classes.
 
-// StandIns is how many are made. Chance then moves an estimate by about 0.01.
+// StandIns is how many are made, unless there are more classes. Chance then moves an estimate by about 0.01.
 const StandIns = 512
 
-// Loss is the accuracy on some stand-ins that a change of the head has cost.
-func Loss(isa *simd.ISA, before, after Head, standIns Samples) float64 {
-	return max(before.Accuracy(isa, standIns)-after.Accuracy(isa, standIns), 0)
+// Loss is the mean accuracy that a change of the head has cost some classes. One with no stand-ins has lost none.
+func Loss(isa *simd.ISA, before, after Head, standIns Samples, classes []int) float64 {
+	was, is := before.recalls(isa, standIns), after.recalls(isa, standIns)
+	loss := 0.0
+	for _, class := range classes {
+		loss += was[class] - is[class]
+	}
+	return max(loss, 0) / float64(len(classes))
 }
 
 // Draw returns stand-ins from the Gaussians of those of some classes that the statistics know.
-func (s *Statistics) Draw(isa *simd.ISA, classes []int) Samples {
-	var known []int
-	for _, class := range classes {
-		if s.classes[class].count > 0 {
-			known = append(known, class)
-		}
-	}
-	if known == nil {
+//
+// The statistics are of samples that trained, whose classes lie further apart than new ones will. So the Gaussians are
+// widened until the head that goes with the statistics errs as often as it has on validation data.
+func (s *Statistics) Draw(isa *simd.ISA, head Head, classes []int) Samples {
+	classes = slices.DeleteFunc(slices.Clone(classes), func(class int) bool { return s.classes[class].count == 0 })
+	if len(classes) == 0 {
 		return Samples{}
 	}
-	random := rand.New(rand.NewPCG(0, 1))
-	unit := 1 / math.Sqrt(max(s.freedom, 1))
-	drawn := Samples{Features: newMatrix(StandIns, s.Width())}
-	if s.directions.Rows() > 0 {
-		amounts := newMatrix(StandIns, s.directions.Rows())
-		for i := range amounts.Values {
-			amounts.Values[i] = float32(unit * random.NormFloat64())
+	noise := s.noise(isa, max(StandIns, len(classes)))
+	drawn := Samples{Features: noise.clone(), Classes: make([]int, noise.Rows())}
+	const bisections, mostOctaves = 8, 4
+	low, high := 0.0, float64(mostOctaves)
+	for range bisections {
+		octaves := (low + high) / 2
+		widening := float32(math.Exp2(octaves))
+		for sample := range drawn.Classes {
+			class := classes[sample%len(classes)]
+			drawn.Classes[sample] = class
+			features, offsets := drawn.Features.row(sample), noise.row(sample)
+			for i, mean := range s.classes[class].mean {
+				features[i] = float32(mean) + widening*offsets[i]
+			}
 		}
-		drawn.Features = amounts.times(isa, s.directions)
-	}
-	deviations := s.residualSquares()
-	for i, squares := range deviations {
-		deviations[i] = unit * math.Sqrt(squares)
-	}
-	for sample := range StandIns {
-		class := known[sample%len(known)]
-		drawn.Classes = append(drawn.Classes, class)
-		features := drawn.Features.row(sample)
-		for i, mean := range s.classes[class].mean {
-			features[i] += float32(mean + deviations[i]*random.NormFloat64())
+		if errorRate := 1 - floats.Sum(head.recalls(isa, drawn))/float64(len(classes)); errorRate < s.errorRate {
+			low = octaves
+		} else {
+			high = octaves
 		}
 	}
 	return drawn
+}
+
+// noise draws that many offsets of samples from their means.
+func (s *Statistics) noise(isa *simd.ISA, count int) Matrix {
+	random := rand.New(rand.NewPCG(0, 1))
+	unit := 1 / math.Sqrt(max(s.freedom, 1))
+	noise := newMatrix(count, s.Width())
+	if s.directions.Rows() > 0 {
+		amounts := newMatrix(count, s.directions.Rows())
+		for i := range amounts.Values {
+			amounts.Values[i] = float32(unit * random.NormFloat64())
+		}
+		noise = amounts.times(isa, s.directions)
+	}
+	for feature, squares := range s.residualSquares() {
+		deviation := unit * math.Sqrt(squares)
+		for sample := range count {
+			noise.row(sample)[feature] += float32(deviation * random.NormFloat64())
+		}
+	}
+	return noise
 }
 
 // Mirror returns stand-ins for some classes of which nothing is known but their rows. Each is the mirror image of a
 // sample of another class, in the boundary between the two. So it is as easy as that sample was.
 func (h Head) Mirror(samples Samples, classes []int) Samples {
 	var mirrored Samples
-	for i := range StandIns {
-		sample := i * len(samples.Classes) / StandIns
-		own, class := samples.Classes[sample], classes[i%len(classes)]
-		from, to := h.row(own), h.row(class)
+	count := max(StandIns, len(classes))
+	for i := range count {
+		sample, class := i*len(samples.Classes)/count, classes[i%len(classes)]
+		from, to := h.row(samples.Classes[sample]), h.row(class)
 		normal := difference(to.weights, from.weights)
 		squaredLength := floats.Dot(normal, normal)
 		if squaredLength == 0 {
@@ -87,8 +111,17 @@ func (h Head) Label(isa *simd.ISA, features Matrix) Samples {
 }
 
 // Temper returns the head, part of the way from before to after, that does best on samples and stand-ins together.
-func Temper(isa *simd.ISA, before, after Head, samples, standIns Samples) Head {
-	merit := func(h Head) float64 { return h.Accuracy(isa, samples) - Loss(isa, before, h, standIns) }
+// scarce lists the classes of the stand-ins, which count as much as all the others.
+func Temper(isa *simd.ISA, before, after Head, samples, standIns Samples, scarce []int) Head {
+	merit := func(h Head) float64 {
+		gain := 0.0
+		for class, recall := range h.recalls(isa, samples) {
+			if !slices.Contains(scarce, class) {
+				gain += recall / float64(h.classes()-len(scarce))
+			}
+		}
+		return gain - Loss(isa, before, h, standIns, scarce)
+	}
 	best, highest := before, merit(before)
 	for _, fraction := range []float32{0.125, 0.25, 0.5, 0.75, 1} {
 		between := after.clone()

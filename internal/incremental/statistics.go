@@ -51,6 +51,8 @@ type Statistics struct {
 	freedom float64
 	// directions has the scatter's principal ones: the sum of its rows' outer products is most of the scatter.
 	directions Matrix
+	// errorRate is that of the head which goes with them, on samples that it has not learned from.
+	errorRate float64
 }
 
 // class is what is known of one. Its zero value stands for no samples.
@@ -117,6 +119,16 @@ func (s *Statistics) Classes() int { return len(s.classes) }
 // Count is the number of samples behind a class's mean, or zero if that is unknown.
 func (s *Statistics) Count(class int) int { return int(math.Round(s.classes[class].count)) }
 
+// ErrorRate is that of the head which goes with the statistics, on samples that it has not learned from.
+func (s *Statistics) ErrorRate() float64 { return s.errorRate }
+
+// WithErrorRate returns the statistics with another such rate.
+func (s *Statistics) WithErrorRate(rate float64) *Statistics {
+	result := *s
+	result.errorRate = min(rate, 1)
+	return &result
+}
+
 // known lists the classes that have means.
 func (s *Statistics) known() (classes []int) {
 	for i, c := range s.classes {
@@ -135,6 +147,7 @@ func (s *Statistics) Merge(isa *simd.ISA, more *Statistics, weight float64) *Sta
 	}
 	merged := newStatistics(s.Classes(), s.Width())
 	floats.AddScaledTo(merged.squares, s.squares, weight, more.squares)
+	merged.errorRate = s.errorRate
 	merged.freedom = s.freedom + weight*more.freedom
 	rows := s.directions.clone()
 	for i := range more.directions.Rows() {

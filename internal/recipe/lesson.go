@@ -114,7 +114,13 @@ func (l *lesson) solve(control loop.Control, earlier *incremental.Statistics) er
 	}
 	isa := l.network.Engine.ISA()
 	merged := earlier.Merge(isa, added, weight)
-	if err := l.setHead(merged.Solve(isa, l.currentHead(), earlier)); err != nil {
+	head := l.currentHead()
+	if l.head.Outputs == 1 {
+		head = merged.SolveSigmoid(isa, head)
+	} else {
+		head = merged.Solve(isa, head, earlier)
+	}
+	if err := l.setHead(head); err != nil {
 		return err
 	}
 	l.network.SetStatistics(merged)

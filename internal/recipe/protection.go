@@ -142,7 +142,10 @@ func (r *Run) fitHead(control loop.Control) (multiplier float32, err error) {
 	case r.solves():
 		err = l.solve(control, p.earlier)
 		p.merged = r.network.Statistics()
-		standIns = p.earlier.Draw(isa, p.scarce)
+		if l.head.Outputs > 1 { // Gaussian stand-ins would favour a solved head over one that has trained
+			before = p.earlier.Solve(isa, before, p.earlier)
+		}
+		standIns = p.earlier.Draw(isa, before, p.scarce)
 	case r.imprints():
 		var others incremental.Matrix
 		others, err = l.imprint(control, r.train.Loader.Listed(r.rehearsal.samples()))
@@ -155,7 +158,7 @@ func (r *Run) fitHead(control loop.Control) (multiplier float32, err error) {
 	}
 	l.untrained = r.network.UntrainedClasses()
 	if standIns.Classes != nil {
-		p.lost = new(incremental.Loss(isa, before, l.currentHead(), standIns))
+		p.lost = new(incremental.Loss(isa, before, l.currentHead(), standIns, p.scarce))
 	}
 	return notProbed, nil
 }
@@ -170,8 +173,9 @@ func (r *Run) probeWithCare(control loop.Control, l *lesson, before incremental.
 	if err != nil {
 		return incremental.Samples{}, err
 	}
-	standIns := before.Mirror(samples, r.protection.scarce)
-	return standIns, l.setHead(incremental.Temper(r.network.Engine.ISA(), before, l.currentHead(), samples, standIns))
+	isa, scarce := r.network.Engine.ISA(), r.protection.scarce
+	standIns := before.Mirror(samples, scarce)
+	return standIns, l.setHead(incremental.Temper(isa, before, l.currentHead(), samples, standIns, scarce))
 }
 
 // lessonBytes bounds the memory of a head-only run's lesson.
@@ -180,10 +184,7 @@ func (r *Run) lessonBytes() int64 {
 	if !r.headOnly || !solvable {
 		return 0
 	}
-	if r.solves() {
-		return lessonBytes(l.head, incremental.StandIns/2+statisticsBlock)
-	}
-	return lessonBytes(l.head, maxSynthetic/2+min(r.train.Count, 2*maxHeldSamples))
+	return lessonBytes(l.head, incremental.StandIns/2+min(r.train.Count, 2*maxHeldSamples))
 }
 
 func (r *Run) noteProtection() {
@@ -227,9 +228,16 @@ func (r *Run) keepStatistics(control loop.Control) error {
 		return nil
 	}
 	if err == nil {
-		n.SetStatistics(statistics)
+		n.SetStatistics(statistics.WithErrorRate(likelyErrorRate(r.position.Saved)))
 	}
 	return err
+}
+
+// likelyErrorRate draws the error rate of few validation samples, or of none, towards a usual one.
+func likelyErrorRate(validation feed.Scores) float64 {
+	const usual, worth = 0.1, 5 // samples
+	samples := float64(validation.Samples)
+	return ((1-validation.Metrics[feed.Accuracy])*samples + usual*worth) / (samples + worth)
 }
 
 // absence describes the scarce classes, given the outcomes of the validation samples.

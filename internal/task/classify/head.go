@@ -28,6 +28,15 @@ func (t *Task) headChoice() HeadChoice {
 	return t.options.Head
 }
 
+// choiceFor is [Task.headChoice] for data of that many classes. One alone can only be meant to join the others, where
+// there are statistics to keep those by.
+func (t *Task) choiceFor(classes int) HeadChoice {
+	if t.headChoice() == Auto && classes == 1 && t.network.Statistics() != nil {
+		return Extend
+	}
+	return t.headChoice()
+}
+
 // checkOneHead says why the model has no head that could change, or returns nil.
 func (t *Task) checkOneHead() error {
 	model := t.network.Model
@@ -136,7 +145,8 @@ func (t *Task) adaptToNumbers(data dataset.Dataset, field *feed.Field) error {
 }
 
 func (t *Task) adaptToCounts(counts []int) error {
-	plan, err := t.oldHead().planForNumbers(t.headChoice(), counts)
+	present := slices.DeleteFunc(slices.Clone(counts), func(count int) bool { return count == 0 })
+	plan, err := t.oldHead().planForNumbers(t.choiceFor(len(present)), counts)
 	if err != nil {
 		return err
 	}
@@ -184,7 +194,7 @@ func (t *Task) adaptToNames(names []string) error {
 	if t.options.Positive != "" {
 		return setting.Invalidf("a positive class is for a head that is one sigmoid")
 	}
-	plan, err := t.oldHead().planForNames(t.headChoice(), t.inListedOrder(names))
+	plan, err := t.oldHead().planForNames(t.choiceFor(len(names)), t.inListedOrder(names))
 	if err != nil {
 		return err
 	}
