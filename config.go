@@ -27,7 +27,7 @@ type Config struct {
 
 	Optimizer Optimizer
 	// LearningRate is by default 1e-3 for Adam and AdamW, 0.01 for SGD, and 0.008 for AutoOptimizer, whose unit is
-	// the standard deviation of a layer's output. With a Frontend that is 0.012.
+	// the standard deviation of a layer's output. With a Frontend that is 0.016.
 	LearningRate float64
 	// Momentum is SGD's.
 	Momentum float64

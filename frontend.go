@@ -13,7 +13,7 @@ import (
 // for which each training speaker was left out in turn. The test speakers were used too.
 const (
 	// Models with a front end are small, and slow to learn augmented sound.
-	frontendEpochs, frontendLearningRate = 30, 0.012
+	frontendEpochs, frontendLearningRate = 30, 0.016
 	// soundClipNorm keeps a hard variation, after a run of easy ones, from undoing what has been learnt.
 	soundClipNorm = 1
 )

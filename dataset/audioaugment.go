@@ -19,9 +19,12 @@ const (
 	maxShift = 0.1 // either way
 	// earlyShare is how much of that may cut into the start of a recording.
 	earlyShare = 0.3
-	maxSpeedUp = 0.15 // either way, as a logarithm
-	maxTempoUp = 0.3  // likewise, for speech: it leaves the pitch alone
-	maxGain    = 10   // either way
+	// Of the keywords that are shorter than their window, roamingShare lie anywhere in it, and centredShare near its
+	// middle. The rest stay near its start.
+	roamingShare, centredShare = 0.1, 0.4
+	maxSpeedUp                 = 0.15 // either way, as a logarithm
+	maxTempoUp                 = 0.3  // likewise, for speech: it leaves the pitch alone
+	maxGain                    = 10   // either way
 	// The tone changes in toneBands broad bands, each by up to maxToneGain either way.
 	toneBands, maxToneGain = 2, 10
 	// Each kind of mask falls on maskedShare of the samples: a moment of silence, and a notch in the spectrum.
@@ -133,13 +136,9 @@ func (s *audioSource) readMoved(sample int, file *wav.File, channel int, d *wind
 		tempo = math.Exp(w.between(-maxTempoUp, maxTempoUp))
 		stretched = w.stretched[:speech.RetimeSource(len(d.channel), tempo, s.piece())]
 	}
-	start := float64(s.start(sample)) + w.between(s.shifts(sample))
-	// The start of the window stays in place, or its end if the word is there.
-	if s.wordAtEnd {
-		start -= (speed*tempo - 1) * float64(s.window)
-	}
+	start := s.movedStart(sample, speed*tempo, w)
 	source := w.source[:speech.StretchSource(len(stretched), speed)]
-	if err := s.readSound(source, file, channel, int64(start)-speech.Margin, d); err != nil {
+	if err := s.readSound(source, file, channel, start-speech.Margin, d); err != nil {
 		return err
 	}
 	speech.Stretch(stretched, source, speed)
@@ -149,19 +148,32 @@ func (s *audioSource) readMoved(sample int, file *wav.File, channel int, d *wind
 	return nil
 }
 
-// shifts bounds the frames by which a sample's window may move through its recording.
-func (s *audioSource) shifts(sample int) (earliest, latest float64) {
+// movedStart picks the frame of its recording at which a sample starts, if that is played so many times faster.
+func (s *audioSource) movedStart(sample int, faster float64, w *soundWorkspace) int64 {
 	reach := maxShift * float64(min(int64(s.sampleRate), s.window))
+	earliest, latest := -reach, reach
+	start, file := float64(s.start(sample)), s.Group(sample)
+	heard := faster * float64(s.window)
+	slack := heard - float64(s.recordings[file].length)
 	word, forWord := s.word(sample)
-	file := s.Group(sample)
-	switch {
-	case forWord && s.wordAtEnd && s.wakeClass >= 0 && !s.isWakeWord(file):
-		// On the device another word passes through the whole window, and must not wake the model anywhere.
-		return -float64(word.End-word.Start) / 2, float64(s.window - (word.End - word.Start) - s.frames(afterWord))
-	case !s.wordAtEnd && s.start(sample) == 0:
-		return -reach, earlyShare * reach // a recording may start with its word
+	switch place := w.random.Float64(); {
+	case s.wordAtEnd:
+		start -= heard - float64(s.window) // the window's end stays in place
+		if forWord && s.wakeClass >= 0 && !s.isWakeWord(file) {
+			// On the device another word passes through the whole window, and must not wake the model anywhere.
+			length := float64(word.End - word.Start)
+			earliest, latest = -length/2, max(heard-length-float64(s.frames(afterWord)), 0)
+		}
+	case s.extractor != nil && slack > reach && place < roamingShare:
+		earliest, latest = -slack, 0
+	case s.extractor != nil && slack > reach && place < roamingShare+centredShare:
+		start = -slack / 2
+	case forWord:
+		start -= (heard - float64(s.window)) / 2
+	case start == 0:
+		latest *= earlyShare // a recording may start with its word
 	}
-	return -reach, reach
+	return int64(start + w.between(earliest, latest))
 }
 
 // distort changes the tone and the gain of some sound, masks parts of it, and adds noise.

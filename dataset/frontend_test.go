@@ -159,6 +159,18 @@ func TestAugmentationKeepsAWakeWordNearTheEndAndMovesOthersAnywhere(t *testing.T
 	require.ErrorContains(t, err, "a.wav")
 }
 
+func TestAugmentationMovesAShortKeywordFromTheStartToTheMiddle(t *testing.T) {
+	source, err := tryDecode(t, writeFiles(t, map[string][]byte{"a.wav": spoken(200, 0, 200)}), copying(Frontend{}))
+	require.NoError(t, err)
+	var byThird [3]int
+	for _, sound := range variations(t, source, 0) {
+		byThird[middle(sound)*3/testRate]++
+	}
+	require.Greater(t, byThird[0], 30)
+	require.Greater(t, byThird[1], 25)
+	require.Positive(t, byThird[2])
+}
+
 func TestNoiseComesFromTheDatasOwnBackground(t *testing.T) {
 	// The background is a constant, and shorter than a window, which no made-up noise could pass for.
 	root := writeFiles(t, map[string][]byte{

@@ -69,7 +69,7 @@ func stepFlags(command *cobra.Command, config *hone.Config) {
 		"mean", "sum")
 	choiceFlag(command, (*string)(&config.Optimizer), "optimizer", "the optimizer", "auto", "sgd", "adam", "adamw")
 	parsedFlag(flags, &config.LearningRate, parseLearningRate, "lr",
-		"learning `RATE` (default 0.008 for auto or 0.012 with a front end, 0.01 for sgd, 1e-3 for adam and adamw)")
+		"learning `RATE` (default 0.008 for auto or 0.016 with a front end, 0.01 for sgd, 1e-3 for adam and adamw)")
 	flags.Float64Var(&config.Momentum, "momentum", 0, "momentum of sgd")
 	parsedFlag(flags, &config.WeightDecay, parseWeightDecay, "weight-decay",
 		"decoupled weight `DECAY` (default 0.004 for adamw, else 0)")
