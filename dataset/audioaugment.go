@@ -34,7 +34,7 @@ const (
 	leastSNR, greatestSNR   = 5, 45
 )
 
-// backgroundNames are those of the classes that hold only noise, in lower case and with only their letters.
+// backgroundNames are those of the classes that hold only noise, in lower case and without separators.
 var backgroundNames = []string{"background", "backgroundnoise", "noise", "ambient", "ambientnoise", "silence"}
 
 // backgroundFiles lists the recordings of such classes.
@@ -73,7 +73,8 @@ func (s *audioSource) piece() int { return s.sampleRate / speech.BlocksPerSecond
 
 // mostFrames bounds how much of a recording makes one window.
 func (s *audioSource) mostFrames() int {
-	return speech.StretchSource(speech.RetimeSource(int(s.window), math.Exp(maxTempoUp), s.piece()), math.Exp(maxSpeedUp))
+	stretched := speech.RetimeSource(int(s.window), math.Exp(maxTempoUp), s.piece())
+	return speech.StretchSource(stretched, math.Exp(maxSpeedUp))
 }
 
 func (w *soundWorkspace) between(low, high float64) float64 {
@@ -84,8 +85,8 @@ func (w *soundWorkspace) chance(share float64) bool { return w.random.Float64() 
 
 func amplitude(decibels float64) float64 { return math.Pow(10, decibels/20) }
 
-// ReadAugmented shifts a window in time, changes its speed, tone and gain, masks a moment and a band of frequencies,
-// and adds noise. It reads the recording again, so that the sound need not be kept beside the features.
+// ReadAugmented shifts a window in time, changes its speed, tempo, tone and gain, masks a moment and a band of
+// frequencies, and adds noise. It reads the recording again, so that the sound need not be kept beside the features.
 func (s *audioSource) ReadAugmented(field, sample int, augmentation Augmentation, dst []float32) error {
 	if field != 0 {
 		return s.Read(field, sample, dst)
@@ -96,7 +97,8 @@ func (s *audioSource) ReadAugmented(field, sample int, augmentation Augmentation
 	d := s.decoders.Get().(*windowDecoder)
 	defer s.decoders.Put(d)
 	if d.augmenter == nil {
-		d.augmenter = &soundWorkspace{source: make([]float32, s.mostFrames()), stretched: make([]float32, s.mostFrames())}
+		frames := s.mostFrames()
+		d.augmenter = &soundWorkspace{source: make([]float32, frames), stretched: make([]float32, frames)}
 		d.augmenter.random = rand.New(&d.augmenter.pcg)
 	}
 	return s.withRecording(s.Group(sample), func(file *wav.File) error {

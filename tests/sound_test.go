@@ -88,7 +88,9 @@ func TestTheSoundTutorial(t *testing.T) {
 	require.LessOrEqual(t, figure(t, printed[6], "false_alarms"), 2.0)
 	require.Contains(t, printed[7], "word.wav: alexa (")
 
-	t.Run("keywords in LiteRT", func(t *testing.T) { requireDigitsInLiteRT(t, s.Path("my-kws.tflite"), "mlperf", 0.82) })
+	t.Run("keywords in LiteRT", func(t *testing.T) {
+		requireDigitsInLiteRT(t, s.Path("my-kws.tflite"), "mlperf", 0.82)
+	})
 	t.Run("the wake word in LiteRT, as a stream", func(t *testing.T) {
 		woken := map[string]int{}
 		frontend := "openwakeword:" + s.Path("models")

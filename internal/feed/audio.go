@@ -57,7 +57,8 @@ func (p Preprocessing) givenWaveform(v *modelfile.Variant, input metadata.Input)
 	doubtful := !named && input.Kind != metadata.Audio && !seemsWaveform(v, p.SampleRate)
 	switch {
 	case p.SampleRate == 0 && named:
-		return input, setting.Invalidf("the model does not state its sample rate: pass %v", setting.Config("SampleRate"))
+		return input, setting.Invalidf("the model does not state its sample rate: pass %v",
+			setting.Config("SampleRate"))
 	case p.SampleRate == 0:
 		return input, nil
 	case named && !holdsNegatives(v):

@@ -106,13 +106,16 @@ func (f *fixedFFT) radix4(span int) {
 	work := f.work
 	stride := len(work) / (4 * span)
 	for k := range span {
-		first, second, third := f.twiddles[k*stride], f.twiddles[2*k*stride], f.twiddles[3*k*stride]
+		first := f.twiddles[k*stride]
+		second := f.twiddles[2*k*stride]
+		third := f.twiddles[3*k*stride]
 		for i := k; i < len(work); i += 4 * span {
 			a := work[i].over(4)
 			b := work[i+span].over(4).times(first)
 			c := work[i+2*span].over(4).times(second)
 			d := work[i+3*span].over(4).times(third)
-			evenSum, evenDifference, oddSum := a.plus(c), a.minus(c), b.plus(d)
+			evenSum, evenDifference := a.plus(c), a.minus(c)
+			oddSum := b.plus(d)
 			turned := q15{b.im - d.im, d.re - b.re} // b - d, times -i
 			work[i] = evenSum.plus(oddSum).wrapped()
 			work[i+span] = evenDifference.plus(turned).wrapped()

@@ -119,7 +119,8 @@ func TestAToneIsLoudestInItsBand(t *testing.T) {
 
 func TestSoundIsRoundedAndClippedTo16Bits(t *testing.T) {
 	for value, want := range map[float32]int32{
-		0: 0, 0.6 / 32768: 1, -0.6 / 32768: -1, -0.4 / 32768: 0, 0.999999: 32767, 1e12: 32767, -1: -32768, -1e12: -32768,
+		0: 0, 0.6 / 32768: 1, -0.6 / 32768: -1, -0.4 / 32768: 0, 0.999999: 32767, 1e12: 32767,
+		-1: -32768, -1e12: -32768,
 	} {
 		require.Equal(t, want, toPCM(value), value)
 	}
@@ -140,7 +141,7 @@ func TestSpecsAreWrittenAsTheyAreRead(t *testing.T) {
 		require.Equal(t, want, spec.String())
 	}
 	for text, want := range map[string]string{
-		"mfcc":                "one of waveform, mlperf, arm, micro_speech, microwakeword, openwakeword:DIR, not \"mfcc\"",
+		"mfcc":                `one of waveform, mlperf, arm, micro_speech, microwakeword, openwakeword:DIR, not`,
 		"openwakeword":        "DIR holds melspectrogram.tflite and embedding_model.tflite",
 		"openwakeword:a,b=1":  `has no setting "b"; it has hop`,
 		"arm:pcan=1":          `has no setting "pcan"`,

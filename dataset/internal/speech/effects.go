@@ -20,7 +20,8 @@ func Stretch(dst, source []float32, speed float64) {
 		whole := int(position)
 		t := float32(position - float64(whole))
 		near := source[whole+Margin-1:][:4]
-		a, b, c, d := near[0], near[1], near[2], near[3]
+		a, b := near[0], near[1]
+		c, d := near[2], near[3]
 		dst[i] = b + 0.5*t*(c-a+t*(2*a-5*b+4*c-d+t*(3*(b-c)+d-a)))
 	}
 }

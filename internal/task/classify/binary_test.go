@@ -41,7 +41,7 @@ func TestTheSuggestedThreshold(t *testing.T) {
 		{"the model is shy", []float32{0.75, 0.25}, []float32{0.125, 0}, 0.1875},
 		{"one that finds nothing is no use", []float32{0.25}, []float32{0.375, 0}, 0.125},
 		{"all scores are alike", []float32{0}, []float32{0}, 0.5},
-		{"one false alarm in 100 is worth half the words", []float32{1, 0.25}, append(make([]float32, 99), 0.75), 0.125},
+		{"a rare false alarm beats a miss", []float32{1, 0.25}, append(make([]float32, 99), 0.75), 0.125},
 	} {
 		require.InDelta(t, c.want, summarize(c.positives, c.negatives, nil)[feed.Threshold], 0, c.why)
 	}
