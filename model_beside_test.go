@@ -91,6 +91,10 @@ func TestCArraysAreSavedAndOpened(t *testing.T) {
 
 	honetest.WriteFile(t, path("two.h"), []byte(text("model.h")+text("app.cpp")))
 	require.ErrorContains(t, trainer.CheckSave(path("two.h"), hone.AutoFormat), "more than one model")
+	honetest.WriteFile(t, path("declares.h"), []byte("extern const unsigned char g_model[];"))
+	require.ErrorContains(t, trainer.Save(path("declares.h")), "would erase")
+	honetest.WriteFile(t, path("empty.h"), []byte("// The model goes here.\n"))
+	require.NoError(t, trainer.Save(path("empty.h")))
 	require.NoError(t, trainer.SaveAs(path("binary.h"), hone.TFLite))
 	require.Equal(t, text("binary.h"), string(must(open("binary.h").Bytes())(t)))
 }

@@ -75,6 +75,10 @@ func (f *File) AsCSource(path string) (Destination, error) {
 	}
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 		_, replaced, err := readModel(path)
+		if errors.Is(err, carray.ErrOtherCode) {
+			return d, fmt.Errorf("%s has code that is no model, which saving would erase: name the file that defines "+
+				"the model's array, or a new one", path)
+		}
 		if errors.Is(err, carray.ErrSeveral) {
 			return d, err
 		}

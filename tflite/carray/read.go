@@ -20,6 +20,10 @@ import (
 // ErrSeveral is wrapped by the error for a file that has more than one model.
 var ErrSeveral = errors.New("it holds more than one model")
 
+// ErrOtherCode is the error for a file that has no model, but more than comments.
+var ErrOtherCode = errors.New("it holds no array with the bytes of a .tflite or .circle model. " +
+	"If it only declares one, open the file that defines it, such as the .cc or .cpp")
+
 // The extensions of C and C++ files, by whether other files include them.
 var (
 	headers = []string{".h", ".hh", ".hpp", ".hxx", ".inc", ".ino"}
@@ -44,6 +48,9 @@ func Parse(content []byte) (model []byte, frame *Frame, err error) {
 		return nil, nil, err
 	}
 	t := newTokens(text)
+	if t.kind == scanner.EOF {
+		return nil, nil, errors.New("it holds no array, nor any other code")
+	}
 	var found *list
 	for t.kind != scanner.EOF {
 		next := t.list()
@@ -58,8 +65,7 @@ func Parse(content []byte) (model []byte, frame *Frame, err error) {
 		}
 	}
 	if found == nil {
-		return nil, nil, errors.New("it holds no array with the bytes of a .tflite or .circle model. " +
-			"If it only declares one, open the file that defines it, such as the .cc or .cpp")
+		return nil, nil, ErrOtherCode
 	}
 	return found.values, &Frame{
 		before: string(text[:found.start]), after: string(text[found.end:]), size: len(found.values),

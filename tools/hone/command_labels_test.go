@@ -35,7 +35,12 @@ func TestLabelFilesFollowTheModel(t *testing.T) {
 	s.Run(0, "train model.tflite --data data.npz --epochs 1 --out tuned.tflite --labels-out kept.txt")
 	require.Equal(t, list, string(s.Read("kept.txt")))
 
-	for _, path := range []string{"model.tflite", "tuned.tflite", "same/up/2.png", "plain.txt --classes plain.txt"} {
+	s.Write("same/log.csv", []byte("x,y\n1,2\n"))
+	s.Write("same/earlier.txt", []byte(list))
+	s.Run(0, train+"--data same --labels-out same/earlier.txt")
+	for _, path := range []string{
+		"model.tflite", "tuned.tflite", "same/up/2.png", "same/log.csv", "plain.txt --classes plain.txt",
+	} {
 		_, message := s.Run(1, train+"--data same --labels-out "+path)
 		require.Contains(t, message, "would overwrite")
 	}

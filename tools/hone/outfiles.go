@@ -123,7 +123,7 @@ func checkNoOverwrite(written []string, read ...string) error {
 }
 
 // replacesPartOf reports whether a path names an existing file that belongs to a folder: any of an nnpackage's, or an
-// image or a recording among data. What an earlier run has written to a folder of data may be written again.
+// image, a recording or a table among data. What an earlier run has written to a folder of data may be written again.
 func replacesPartOf(path, folder string) bool {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || !atomicfile.Inside(path, folder) {
@@ -137,6 +137,10 @@ func replacesPartOf(path, folder string) bool {
 		return false
 	}
 	defer data.Close()
+	if table, isTable := data.(dataset.Table); isTable {
+		mayListClasses := len(table.Header().Columns) == 1 && strings.EqualFold(filepath.Ext(path), ".txt")
+		return !mayListClasses
+	}
 	media, isMedia := data.(dataset.Media)
 	return isMedia && media.Kind() != dataset.Raw
 }
