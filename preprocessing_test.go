@@ -210,6 +210,19 @@ func TestARunKeepsTheScalingOfItsCheckpoint(t *testing.T) {
 	require.InDelta(t, trained, lossOn(t, resumed.saved, hone.Config{}, pixels), 0)
 }
 
+func TestARunKeepsTheClassFoldersOfItsCheckpoint(t *testing.T) {
+	model := must(hone.OpenBytes(stripes().Bytes(t)))(t)
+	config := hone.Config{Epochs: 3, Checkpoint: t.TempDir(), InputRange: [2]float32{0, 1}}
+	folder := honetest.OpenData(t, honetest.WriteStripeImages(t, t.TempDir(), "a.class", "b.class"))
+	asFirstRead := folder.(interface{ ByTopFolders() dataset.Dataset }).ByTopFolders()
+	require.ErrorIs(t, tryFitUntil(t, model, config, asFirstRead, 3).err, context.Canceled)
+	dropRevision(t, config.Checkpoint)
+
+	resumed := tryFit(t, model, config, folder)
+	require.NoError(t, resumed.err)
+	require.Equal(t, []string{"a.class", "b.class"}, newTrainer(t, resumed.saved, hone.Config{}).Outputs()[0].Labels)
+}
+
 // dropRevision makes a directory's checkpoint one that names no revision of the preprocessing.
 func dropRevision(t *testing.T, dir string) {
 	manager := must(checkpoint.OpenManager(atomicfile.OS{}, dir, time.Hour))(t)

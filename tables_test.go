@@ -46,6 +46,15 @@ func TestALogFillsEachLayoutOfInput(t *testing.T) {
 	}
 }
 
+func TestAnInputOfAnyLengthTakesRowsAsTheyAre(t *testing.T) {
+	m := &modeltest.Model{}
+	x := m.Input("x", 1, 8)
+	m.Tensors[x].Signature = []int{1, -1}
+	m.Output(m.Op("LOGISTIC", nil, x))
+	log := openLog(t, strings.Repeat("1,2\n", 8))
+	require.Equal(t, 8, must(newTrainer(t, m.Bytes(t), hone.Config{}).Windows(log))(t).Len())
+}
+
 func TestColumnsThatDoNotFitAreNamed(t *testing.T) {
 	for want, c := range map[string]struct {
 		shape []int
@@ -110,6 +119,24 @@ func TestColumnsByNumberAreSaved(t *testing.T) {
 	trainer := newTrainer(t, saved, hone.Config{})
 	require.Equal(t, []float32{6, 4}, firstOutputs(t, trainer, openLog(t, "4,5,6")))
 	require.Equal(t, []float32{4, 5}, firstOutputs(t, trainer, openLog(t, "4,5")))
+}
+
+func TestALabelColumnByNumberIsSaved(t *testing.T) {
+	log := strings.Repeat("1,0,0,0,0\n0,1,0,0,1\n", 10)
+	saved, _ := fitAndSave(t, corners(t), hone.Config{}, openLog(t, log, dataset.LabelColumn("-1")))
+	model := must(hone.OpenBytes(saved))(t)
+	trainer := honetest.TrainerOf(t, model, hone.Config{})
+	metrics := must(trainer.Evaluate(t.Context(), openLog(t, log, model.TableColumns())))(t)
+	require.InDelta(t, 1, metrics.Accuracy, 0)
+
+	plain, timed := strings.Repeat("0,1,0,0\n", 10), ""
+	for row := range 10 {
+		timed += fmt.Sprintf("%d,0,1,0,0\n", row)
+	}
+	want := firstOutputs(t, trainer, openLog(t, plain))
+	for _, unlabelled := range []string{plain, timed} {
+		require.Equal(t, want, firstOutputs(t, trainer, openLog(t, unlabelled, model.TableColumns())))
+	}
 }
 
 // watchedWindows records the samples that are read while it is armed.

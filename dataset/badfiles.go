@@ -53,6 +53,9 @@ func (b badFiles) note(n *notes) {
 
 // without returns the files that are not bad.
 func (b badFiles) without(files []entry) []entry {
+	if b == nil {
+		return files
+	}
 	isBad := map[string]bool{}
 	for _, file := range b {
 		isBad[file.name] = true

@@ -18,6 +18,8 @@ type catalog struct {
 	root     string
 	kind     Kind
 	files    []entry
+	// wasListed says that the files are those under root, and not those of a table that was opened.
+	wasListed bool
 
 	// splitNames has the split that each folder, stem or cell stands for. It is nil if there are none.
 	splitNames map[string]Split
@@ -37,17 +39,24 @@ const (
 )
 
 // proseStems are the names of text files that come with a data set, and hold no samples.
-var proseStems = strings.Fields("readme license licence source labels classes notes info description requirements")
+var proseStems = strings.Fields("readme license licence source labels classes notes info description " +
+	"requirements metadata")
+
+// sensorStems are the names of the files that a phone's logger exports side by side.
+var sensorStems = strings.Fields("accelerometer gyroscope magnetometer gravity orientation barometer location")
 
 func (s settings) openFolder(root string) (Source, error) {
 	l := listing{root: root}
 	if err := l.list(); err != nil {
 		return nil, err
 	}
-	c := &catalog{settings: s, root: root, files: l.files}
+	c := &catalog{settings: s, root: root, files: l.files, wasListed: true}
 	manifests := c.takeManifests()
 	others, err := c.keepOneKind()
 	if err != nil {
+		return nil, err
+	}
+	if err := c.checkOneSensor(); err != nil {
 		return nil, err
 	}
 	c.splitByFolders()
@@ -60,6 +69,7 @@ func (s settings) openFolder(root string) (Source, error) {
 	if err := c.checkClassFolders(l.folders); err != nil {
 		return nil, err
 	}
+	others = c.splitByLists(others)
 	if err := c.skipUnlabelled(); err != nil {
 		return nil, err
 	}
@@ -70,6 +80,22 @@ func (s settings) openFolder(root string) (Source, error) {
 		c.addf("skipped folders that links lead to again: %s", quoteSome(l.repeatedFolders))
 	}
 	return c.open()
+}
+
+// ByTopFolders opens the folder again, with a class for each folder in it, whatever that is called, and with no splits.
+// A run that goes on from an older checkpoint has read it so. It returns nil if the folder cannot be read in that way.
+func (s *fileSet) ByTopFolders() Dataset {
+	l := listing{root: s.root}
+	if !s.catalog.wasListed || l.list() != nil {
+		return nil
+	}
+	c := &catalog{settings: s.catalog.settings, root: s.root, kind: s.kind, files: l.files}
+	c.remove(func(file entry) bool { return file.kind != c.kind || len(file.folders) == 0 })
+	if len(c.files) == 0 {
+		return nil
+	}
+	c.setLabels(fromFolders, folderAt(0))
+	return c.newFileSet(c.files, nil)
 }
 
 func (c *catalog) otherKinds() string {
@@ -150,8 +176,27 @@ func (c *catalog) chooseKind() error {
 	return nil
 }
 
+// checkOneSensor refuses a recording whose sensors each have a table. Their columns are alike, so they would pass for
+// classes, or for more samples of one.
+func (c *catalog) checkOneSensor() error {
+	sensors := distinct(c.files, func(file entry) string {
+		if stem := strings.ToLower(file.stem); c.kind == tables && slices.Contains(sensorStems, stem) {
+			return stem
+		}
+		return ""
+	})
+	if len(sensors) < 2 {
+		return nil
+	}
+	return fmt.Errorf("%s are tables of different sensors; keep only those of the model's sensor, or join each "+
+		"recording's tables side by side", quoteSome(sensors))
+}
+
 // bySplit returns the files of each split that has any. The first of those splits is the one to train on.
 func (c *catalog) bySplit() (first Split, files map[Split][]entry) {
+	if c.splitNames == nil || c.settings.unsplit {
+		return Training, map[Split][]entry{Training: c.files}
+	}
 	files = map[Split][]entry{}
 	for _, file := range c.files {
 		files[file.split] = append(files[file.split], file)

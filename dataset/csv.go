@@ -25,6 +25,7 @@ const (
 	labelName   // as its index in the order of first appearance
 	lineHigh    // the line's number, in two parts that a float32 holds exactly
 	lineLow
+	resumes // 1 if the row starts another recording
 	trailerSize
 )
 
@@ -39,10 +40,12 @@ type csvSource struct {
 	scratch  scratch
 
 	inputs      []Column
-	labelColumn string // its heading
+	labelColumn string // its heading, or its place
 	files       []tableFile
 	// namesMayLabel says that the files' names give the labels, where a file has no column of them.
 	namesMayLabel, hasLabelColumn bool
+	// hasJumps says that some row resumes the log.
+	hasJumps bool
 	// asIndex is why a table that names files could not be opened as an [Index], or nil.
 	asIndex error
 
@@ -124,7 +127,7 @@ func (s *csvSource) addFile(name string, file *delimited.Table, ifUnlabelled del
 	labelled := file.Labelled() || ifUnlabelled.Label != ""
 	if s.files == nil {
 		s.inputs = inputs
-		s.labelled, s.labelColumn = labelled, file.LabelHeading()
+		s.labelled, s.labelColumn = labelled, file.LabelName
 		s.blockRows = max(blockBytes/(float32Size*s.width()), 1)
 		s.pending = make([]float32, s.blockRows*s.width())
 	}
@@ -176,7 +179,7 @@ func (s *csvSource) storeRows(file *delimited.Table, ifUnlabelled delimited.Row)
 			return fmt.Errorf("the table has over the limit of %d rows", maxSamples)
 		}
 		if !labelled {
-			ifUnlabelled.Line = row.Line
+			ifUnlabelled.Line, ifUnlabelled.Resumes = row.Line, row.Resumes
 			row = ifUnlabelled
 		}
 		s.samples++
@@ -185,6 +188,11 @@ func (s *csvSource) storeRows(file *delimited.Table, ifUnlabelled delimited.Row)
 		trailer[labelName] = float32(s.labels.add(row))
 		trailer[lineHigh] = float32(row.Line >> exactBits)
 		trailer[lineLow] = float32(row.Line & (1<<exactBits - 1))
+		trailer[resumes] = 0
+		if row.Resumes {
+			trailer[resumes] = 1
+			s.hasJumps = true
+		}
 		if filled+width == len(s.pending) {
 			if err := s.storeBlock(s.pending); err != nil {
 				return err

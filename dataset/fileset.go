@@ -72,6 +72,7 @@ func (c *catalog) newFileSet(files []entry, notes notes) *fileSet {
 func (c *catalog) newFolder(files []entry, notes notes, others parts) *folder {
 	f := &folder{notes: notes, kind: c.kind, root: c.root, progress: c.settings.progress}
 	classes, classOf := numberClasses(files)
+	f.files = make([]mediaFile, 0, len(files))
 	for _, file := range files {
 		number, _ := delimited.Number(file.label)
 		f.files = append(f.files, mediaFile{name: file.name, class: classOf[file.label], number: number})

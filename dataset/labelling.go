@@ -22,21 +22,26 @@ func (c *catalog) label(manifests []manifest) error {
 	classFolders := distinct(c.files, classFolder)
 	listed, err := c.labelledBy(manifests)
 	needsManifest := len(classFolders) < 2 || c.settings.layout.LabelColumn != ""
+	allHeaded := !slices.ContainsFunc(manifests, func(m manifest) bool { return m.unheaded })
+	outweighs := listed != nil && allHeaded && listed.outweighsFolders()
 	switch {
 	case err != nil && needsManifest:
 		return err
-	case listed != nil && (needsManifest || listed.outweighsFolders()):
+	case listed != nil && needsManifest, outweighs:
 		*c = *listed
 		return nil
 	}
 	for _, m := range manifests {
-		c.addf("skipped %q, which is not needed for the labels", m.name)
+		c.addf("skipped %q, which is not needed for the labels; to go by it, pass it as the data", m.name)
 	}
-	named := c.namedLabels()
-	switch {
-	case len(classFolders) > 1, len(classFolders) == 1 && len(distinct(c.files, named)) < 2:
+	named := func(entry) string { return "" }
+	if len(classFolders) < 2 || c.areOfSubjects(classFolders) {
+		named = c.namedLabels()
+	}
+	switch names := distinct(c.files, named); {
+	case classFolders != nil && len(names) < 2:
 		c.setLabels(fromFolders, classFolder)
-	case distinct(c.files, named) != nil:
+	case names != nil:
 		c.setLabels(fromNames, named)
 	}
 	if c.labels == unlabelled {
@@ -95,37 +100,69 @@ func (c *catalog) dropWrappers() {
 }
 
 // outweighsFolders reports whether a manifest's labels are to be taken although the files lie in several folders: it
-// labels most files, and the folders are not its classes.
+// labels most files, and the folders are not its classes. They are if they have its labels' names, or nearly tell its
+// labels apart, as with a stale list or a model's predictions.
 func (c *catalog) outweighsFolders() bool {
+	counts := map[[2]string]int{}    // by folder and label
+	commonest := map[string]string{} // each folder's label
 	labelled := 0
-	mixed := false
-	labelIn := map[string]string{}
 	for _, file := range c.files {
+		folder := classFolder(file)
 		if file.label == "" {
 			continue
 		}
-		labelled++
-		folder := classFolder(file)
 		if strings.EqualFold(folder, file.label) {
 			return false
 		}
-		mixed = mixed || labelIn[folder] != "" && labelIn[folder] != file.label
-		labelIn[folder] = file.label
+		labelled++
+		counts[[2]string{folder, file.label}]++
+		if counts[[2]string{folder, file.label}] > counts[[2]string{folder, commonest[folder]}] {
+			commonest[folder] = file.label
+		}
 	}
-	return mixed && 2*labelled > len(c.files)
+	usual, labels := 0, map[string]bool{}
+	for folder, label := range commonest {
+		usual += counts[[2]string{folder, label}]
+		labels[label] = true
+	}
+	nearlyTell := 4*usual > 3*labelled && len(labels) == len(commonest)
+	return usual < labelled && !nearlyTell && 2*labelled > len(c.files)
 }
 
-// takeNumber is the end of the name of one of several recordings, as in walk_02 or walk (2).
-var takeNumber = regexp.MustCompile(`(\D)[-_ (]*\d[-_ :T\d]*\)?$`)
+// areOfSubjects reports whether folders such as subject1/ and subject2/ hold tables such as walk.csv and sit.csv.
+func (c *catalog) areOfSubjects(folders []string) bool {
+	isOther := func(folder string) bool { return !subjectFolder.MatchString(folder) }
+	if c.kind != tables || slices.ContainsFunc(folders, isOther) {
+		return false
+	}
+	return !strings.ContainsAny(strings.Join(distinct(c.files, c.namedLabels()), ""), "0123456789")
+}
+
+var (
+	subjectFolder = regexp.MustCompile(`(?i)^(sub|subject|participant|person|user|session|day|trial)[-_ ]?\d+$`)
+	// takeNumber is the end of the name of one of several recordings, as in walk_02 or walk (2).
+	takeNumber = regexp.MustCompile(`(\D)[-_ (]*\d[-_ :.T\d]*\)?$`)
+	// decimalPoint matches a name whose only dot is within a number, as in load_0.5kg.
+	decimalPoint = regexp.MustCompile(`^[^.]*\d\.\d[^.]*$`)
+	// serial matches a date or a camera's count, as in "Screenshot 2024-01-31 at 10".
+	serial = regexp.MustCompile(`\d{4}`)
+)
 
 // namedLabels returns the label that a file's name gives it, which is what precedes its first dot. An image or a
 // recording must have another dot, as cat.12.jpg has.
 func (c *catalog) namedLabels() func(entry) string {
+	allDotted := !slices.ContainsFunc(c.files, func(file entry) bool { return !strings.Contains(file.stem, ".") })
 	beforeDot := func(file entry) string {
 		label, rest, _ := strings.Cut(file.stem, ".")
-		isRoboflowHash := strings.HasPrefix(rest, "rf.")
-		if c.kind != tables && (rest == "" || isRoboflowHash) {
+		isSerial := strings.HasPrefix(rest, "rf.") || serial.MatchString(label) // rf. starts Roboflow's hash
+		isAbbreviation := strings.HasPrefix(rest, " ")
+		namesClass := rest != "" && !isSerial && !isAbbreviation
+		isDecimal := !allDotted && decimalPoint.MatchString(file.stem)
+		switch {
+		case c.kind != tables && !namesClass:
 			return ""
+		case c.kind == tables && (isAbbreviation || isDecimal):
+			return file.stem
 		}
 		return label
 	}
@@ -174,7 +211,10 @@ func (c *catalog) checkClassFolders(folders []string) error {
 	}
 	first, _ := c.bySplit()
 	parents, filled := map[string]bool{}, map[string]bool{}
-	for _, file := range c.files {
+	for i, file := range c.files {
+		if i > 0 && path.Dir(file.name) == path.Dir(c.files[i-1].name) {
+			continue
+		}
 		parts := strings.Split(file.name, "/")
 		for depth := range len(parts) {
 			filled[path.Join(parts[:depth]...)] = true

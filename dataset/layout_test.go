@@ -100,8 +100,26 @@ func TestSplitsAndFoldsAreNoClasses(t *testing.T) {
 		"things":         {files: "freight+train/1.png test+tube/1.png", want: "freight train test tube"},
 		"tickets":        {files: "invalid/1.png valid/1.png", want: "invalid valid"},
 		"vehicle splits": {files: "train/car/1.png train/train/1.png test/car/1.png", want: "car train||car"},
-		"tables":         {files: "train/a.csv train/b.csv test/b.csv labels.txt", want: "a b||b"},
-		"named tables":   {files: "a_train.csv b_train.csv a_test.csv", want: "a b||a"},
+		"among more":     {files: "train/a/1.png test/a/1.png raw/1.png raw/2.png unsorted/1.png", want: "a||a"},
+		"listed": {
+			files: "go/1.png go/2.png go/3.png no/1.png no/2.png _noise_/1.png",
+			texts: map[string]string{
+				"validation_list.txt": "up/1.png\r\nno/2.png\r\n", "testing_list.txt": "\ufeffgo/1.png",
+			},
+			want: "_noise_ go go no|no|go",
+		},
+		"all listed": {
+			files: "images/a/1.png images/a/2.png images/b/1.png images/b/2.png",
+			texts: map[string]string{"meta/train.txt": "a/1\nb/1\n", "meta/test.txt": "b/2\n"},
+			want:  "a b||b",
+		},
+		"listed twice": {
+			files: "a/1.png b/1.png",
+			texts: map[string]string{"train1.txt": "a/1.png", "test1.txt": "b/1.png", "test2.txt": "a/1.png"},
+			want:  "a b",
+		},
+		"tables":       {files: "train/a.csv train/b.csv test/b.csv labels.txt", want: "a b||b"},
+		"named tables": {files: "a_train.csv b_train.csv a_test.csv", want: "a b||a"},
 		"split tables": {
 			texts: map[string]string{"train.csv": "x,label\n1,a\n2,b", "val.csv": "x,label\n1,b"}, want: "a b|b",
 		},
@@ -110,16 +128,22 @@ func TestSplitsAndFoldsAreNoClasses(t *testing.T) {
 
 func TestLabelsFromNames(t *testing.T) {
 	checkLayouts(t, map[string]layoutCase{
-		"OpenMV":       {files: "a.class/1.png b.class/1.png labels.txt", want: "a b"},
-		"before a dot": {files: "cat.0.png cat.1.png dog.x7.wav.ingestion-1.png", want: "cat cat dog"},
-		"in a folder":  {files: "data/cat.0.png data/dog.0.png", want: "cat dog"},
-		"one class":    {files: "cat/IMG.1.png cat/IMG.2.png", want: "cat cat"},
-		"serials":      {files: "IMG_1.edit.png IMG_2.edit.png", want: "? ?"},
-		"Roboflow's":   {files: "a_jpg.rf.0f.png b_jpg.rf.1f.png", want: "? ?"},
-		"takes":        {files: "run+(2).csv walk1.csv walk_02.csv plot.png", want: "run walk walk"},
-		"speeds":       {files: "off.csv speed1.csv speed2.csv", want: "off speed1 speed2"},
-		"one take":     {files: "run_3.csv walk_2024-01-05_10-15.csv", want: "run walk"},
-		"numbered":     {files: "sign_1.csv sign_2.csv", want: "sign_1 sign_2"},
+		"OpenMV":         {files: "a.class/1.png b.class/1.png labels.txt", want: "a b"},
+		"before a dot":   {files: "cat.0.png cat.1.png dog.x7.wav.ingestion-1.png", want: "cat cat dog"},
+		"in a folder":    {files: "data/cat.0.png data/dog.0.png", want: "cat dog"},
+		"one class":      {files: "cat/IMG.1.png cat/IMG.2.png", want: "cat cat"},
+		"dated":          {files: "cat/At+2024-01-01+10.15.png cat/At+2024-01-02+10.15.png", want: "cat cat"},
+		"decimals":       {files: "v0.25.csv v0.5.csv v1.csv off.csv", want: "off v0.25 v0.5 v1"},
+		"saints":         {files: "St.+Louis.csv St.+Paul.csv", want: "St. Louis St. Paul"},
+		"numbered takes": {files: "fan1.01.csv fan1.02.csv fan2.01.csv", want: "fan1 fan1 fan2"},
+		"serials":        {files: "IMG_1.edit.png IMG_2.edit.png", want: "? ?"},
+		"Roboflow's":     {files: "a_jpg.rf.0f.png b_jpg.rf.1f.png", want: "? ?"},
+		"takes":          {files: "run+(2).csv walk1.csv walk_02.csv plot.png", want: "run walk walk"},
+		"speeds":         {files: "off.csv speed1.csv speed2.csv", want: "off speed1 speed2"},
+		"one take":       {files: "run_3.csv walk_2024-01-05_10-15.csv", want: "run walk"},
+		"numbered":       {files: "sign_1.csv sign_2.csv", want: "sign_1 sign_2"},
+		"subjects":       {files: "user1/sit.csv user1/walk.csv user2/sit.csv", want: "sit walk sit"},
+		"who it is":      {files: "user1/rec1.csv user1/rec2.csv user2/rec1.csv", want: "user1 user1 user2"},
 		"people": {
 			texts: map[string]string{"ann.csv": "x,Activity\n1,run\n2,sit", "bob.csv": "x,Activity\n1,sit"},
 			want:  "run sit sit",
@@ -161,6 +185,12 @@ func TestLabelsFromManifests(t *testing.T) {
 			"a b a"),
 		"stale table": table("a/1.png a/2.png b/3.png", "l.csv", "file,label\n1.png,a\n2.png,b\n3.png,a", "",
 			"a a b"),
+		"predictions": table("a/1.png a/2.png a/3.png b/4.png b/5.png", "l.csv",
+			"file,label\n1.png,0\n2.png,1\n3.png,0\n4.png,1\n5.png,1", "", "a a a b b"),
+		"rare label": table("p1/1.png p1/2.png p1/3.png p2/4.png p2/5.png", "l.csv",
+			"file,label\n1.png,a\n2.png,b\n3.png,a\n4.png,a\n5.png,a", "", "a b a a a"),
+		"credits": table("a/1.png a/2.png b/3.png", "l.csv", "file,author\n1.png,ann\n2.png,bob\n3.png,ann", "",
+			"a a b"),
 		"of logs": table("r1.csv r2.csv", "index.csv", "file,label\nr1.csv,b\nr2.csv,a", "", "b a"),
 		"Roboflow": {
 			files: "train/1.png train/2.png train/3.png valid/1.png README.roboflow.txt",
@@ -194,6 +224,34 @@ func TestManifestsThatAreRefused(t *testing.T) {
 		_, err := c.tryOpen(t)
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestARecordingsSensorsAreNoClasses(t *testing.T) {
+	for _, files := range []string{"Accelerometer.csv Gyroscope.csv", "a/Gravity.csv a/Gyroscope.csv b/Gravity.csv"} {
+		_, err := layoutCase{files: files}.tryOpen(t)
+		require.ErrorContains(t, err, "tables of different sensors")
+	}
+	checkLayouts(t, map[string]layoutCase{"one": {
+		files: "a/Gravity.csv b/Gravity.csv", texts: map[string]string{"a/Metadata.csv": "device\nphone"}, want: "a b",
+	}})
+}
+
+func TestAFolderOpensAsOlderRunsReadIt(t *testing.T) {
+	source, err := layoutCase{files: "a.class/train/1.png a.class/test/1.png b.class/train/1.png"}.tryOpen(t)
+	require.NoError(t, err)
+	require.Equal(t, "a b||a", labelsBySplit(t, source))
+	require.Equal(t, "a.class a.class b.class", labelsBySplit(t, source.(*fileSet).ByTopFolders().(Source)))
+}
+
+func TestALongListIsReadWhole(t *testing.T) {
+	list := "file,label\n"
+	for i := range 2100 {
+		list += fmt.Sprintf("%d/../1.png,a\n", i)
+	}
+	list += "2.png,b\n"
+	checkLayouts(t, map[string]layoutCase{
+		"list": {files: "1.png 2.png", texts: map[string]string{"l.csv": list}, open: "l.csv", want: "a b"},
+	})
 }
 
 func TestUnsplitDataHasEveryFile(t *testing.T) {

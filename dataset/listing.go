@@ -164,6 +164,7 @@ func (l *listing) scan(folder string) (folders []string, err error) {
 		return nil, err
 	}
 	l.entries += len(entries)
+	l.files = slices.Grow(l.files, len(entries))
 	if l.entries > maxFiles {
 		return nil, fmt.Errorf("the folder holds over the limit of %d files", maxFiles)
 	}

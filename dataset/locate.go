@@ -106,6 +106,9 @@ func agreement(file, manifest string, row manifestRow) int {
 // labelledBy returns the catalog with the labels of some manifests, and with their splits if it has none. It is nil if
 // they label none of its files.
 func (c *catalog) labelledBy(manifests []manifest) (*catalog, error) {
+	if manifests == nil {
+		return nil, nil
+	}
 	listed := *c
 	listed.files, listed.notes = slices.Clone(c.files), slices.Clone(c.notes)
 	files := newLocator(c.files)

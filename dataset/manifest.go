@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,8 @@ type manifest struct {
 	origin labelOrigin
 	rows   []manifestRow
 	err    error // why it gives no labels
+	// unheaded says that no heading names the labels, which may then be anything else about the files.
+	unheaded bool
 }
 
 // lacksLabels reports whether all that is wrong is that no label column is known, as in a competition's test.csv.
@@ -50,10 +53,23 @@ var (
 // takeManifests takes the manifests out of the files. A table that names none of the others is not one.
 func (c *catalog) takeManifests() (manifests []manifest) {
 	files := sync.OnceValue(func() locator { return newLocator(c.files) })
+	// A text file that is named after an image or a recording describes only that, as YOLO's boxes do.
+	mediaStems := sync.OnceValue(func() map[string]bool {
+		stems := map[string]bool{}
+		for _, file := range c.files {
+			if file.kind == Images || file.kind == Audio {
+				stems[file.stem] = true
+			}
+		}
+		return stems
+	})
 	taken := map[string]bool{}
 	for _, file := range c.files {
 		isText := file.kind == plainText || file.kind == tables && extension(file.name) != ".json"
 		if file.err != nil || !isText && path.Base(file.name) != edgeimpulse.LabelsName {
+			continue
+		}
+		if file.kind == plainText && mediaStems()[file.stem] {
 			continue
 		}
 		m := readManifest(c.root, file.name, c.settings.layout)
@@ -95,6 +111,11 @@ func (c *catalog) exportLabelsAbove() []manifest {
 
 // readManifest returns nil for a file that is not one, or that cannot be read as a table at all.
 func readManifest(root, name string, layout delimited.Options) *manifest {
+	return readManifestRows(root, name, layout, math.MaxInt)
+}
+
+// readManifestRows is [readManifest] for a table's first rows.
+func readManifestRows(root, name string, layout delimited.Options, limit int) *manifest {
 	file, content, err := openRegular(filepath.Join(root, name))
 	if err != nil {
 		return nil
@@ -113,10 +134,11 @@ func readManifest(root, name string, layout delimited.Options) *manifest {
 	}
 	m := &manifest{name: name, origin: fromTable}
 	labelsErr := columns.findOthers(text.Preview, layout.LabelColumn)
+	m.unheaded = !columns.flags && findHeading(columns.header, labelHeadings) < 0
 	if columns.flags {
 		m.origin = fromFlags
 	}
-	m.rows, err = columns.read(text)
+	m.rows, err = columns.read(text, limit)
 	m.err = cmp.Or(err, labelsErr)
 	return m
 }
@@ -224,9 +246,9 @@ func (m *manifestColumns) findOthers(rows [][]string, labelColumn string) error 
 	return nil
 }
 
-// read returns the rows, up to any error.
-func (m *manifestColumns) read(text *delimited.Text) (rows []manifestRow, err error) {
-	for {
+// read returns the rows, up to the limit or any error.
+func (m *manifestColumns) read(text *delimited.Text, limit int) (rows []manifestRow, err error) {
+	for len(rows) < limit {
 		cells, err := text.Next()
 		switch {
 		case errors.Is(err, io.EOF):
@@ -239,6 +261,7 @@ func (m *manifestColumns) read(text *delimited.Text) (rows []manifestRow, err er
 			rows = append(rows, m.parse(cells))
 		}
 	}
+	return rows, nil
 }
 
 func (m *manifestColumns) parse(cells []string) manifestRow {

@@ -116,7 +116,13 @@ func (s settings) openListed(path string) (Source, error) {
 	if s.layout.Columns != nil || extension(path) == ".json" {
 		return nil, nil
 	}
-	m := readManifest(filepath.Dir(path), filepath.Base(path), s.layout)
+	// A long table of features may name files that are not at hand. Its first rows show that, with little memory.
+	const firstRows = 2048
+	root, name := filepath.Dir(path), filepath.Base(path)
+	m := readManifestRows(root, name, s.layout, firstRows)
+	if m != nil && len(m.rows) == firstRows && newLocator(listNearby(root, *m)).hasAnyOf(*m) {
+		m = readManifest(root, name, s.layout)
+	}
 	if m == nil {
 		return nil, nil
 	}
@@ -124,7 +130,7 @@ func (s settings) openListed(path string) (Source, error) {
 	if m.rows == nil || !isUsable {
 		return nil, m.err
 	}
-	return s.openManifest(filepath.Dir(path), *m)
+	return s.openManifest(root, *m)
 }
 
 func (s settings) openTable(path string) (*csvSource, error) {

@@ -166,16 +166,38 @@ func (c *catalog) splitByFolders() {
 	for depth := range deepest {
 		names := distinct(c.files, folderAt(depth))
 		splits := partsAmong(names)
+		if splits == nil {
+			continue
+		}
 		inOneTree := depth == 0 || len(distinct(c.files, folderAt(depth-1))) == 1
 		mayBeClass := len(splits) == 1 && distinct(c.files, folderAt(depth+1)) == nil && c.kind != tables
 		isStray := len(splits) == 1 && !inOneTree
-		if mayBeClass || isStray || !c.mostAreIn(splits, folderAt(depth)) {
+		if mayBeClass || isStray {
 			continue
 		}
-		c.assignSplits(splits, folderAt(depth))
-		c.dropSplitFolders(depth)
-		return
+		if c.mostAreIn(splits, folderAt(depth)) || inOneTree && c.shareFolder(splits, depth) {
+			c.assignSplits(splits, folderAt(depth))
+			c.dropSplitFolders(depth)
+			return
+		}
 	}
+}
+
+// shareFolder reports whether two splits at some depth hold a folder of the same name, as they do each class's.
+func (c *catalog) shareFolder(splits map[string]Split, depth int) bool {
+	splitOf := map[string]Split{}
+	for _, file := range c.files {
+		split, isSplit := splits[folderAt(depth)(file)]
+		inner := folderAt(depth + 1)(file)
+		if !isSplit || inner == "" {
+			continue
+		}
+		if other, seen := splitOf[inner]; seen && other != split {
+			return true
+		}
+		splitOf[inner] = split
+	}
+	return false
 }
 
 // mostAreIn reports whether most files have a key that is one of the splits.

@@ -16,9 +16,15 @@ type stretch struct {
 	label          float32 // the class, if the targets are classes
 }
 
-// eachStretch visits the stretches in order. byClass ends one where the label changes, and byGap where a line is blank
-// or is no data.
-func (s *csvSource) eachStretch(byClass, byGap bool, visit func(stretch)) error {
+// stretchEnds says what ends a stretch, beside the end of a file.
+type stretchEnds struct {
+	class bool // another label
+	gap   bool // a line that is blank, or is no data
+	jump  bool // a jump in time, or another subject
+}
+
+// eachStretch visits the stretches in order.
+func (s *csvSource) eachStretch(ends stretchEnds, visit func(stretch)) error {
 	width, files := s.width(), s.files[1:]
 	block := make([]float32, s.blockRows*width)
 	var current stretch
@@ -31,15 +37,16 @@ func (s *csvSource) eachStretch(byClass, byGap bool, visit func(stretch)) error 
 		}
 		trailer := block[row%s.blockRows*width+len(s.inputs):]
 		var label float32
-		if byClass {
+		if ends.class {
 			label = s.classIn(trailer)
 		}
 		startsFile := len(files) > 0 && files[0].firstRow == row
 		if startsFile {
 			files = files[1:]
 		}
-		followsGap := byGap && lineOf(trailer) > lastLine+1
-		startsStretch := startsFile || followsGap || label != current.label
+		followsGap := ends.gap && lineOf(trailer) > lastLine+1
+		followsJump := ends.jump && trailer[resumes] != 0
+		startsStretch := startsFile || followsGap || followsJump || label != current.label
 		if row > 0 && startsStretch {
 			visit(current)
 			current = stretch{firstRow: row}
@@ -64,7 +71,7 @@ func (s *csvSource) classIn(trailer []float32) float32 {
 // them. A stray one does not, nor do those of a file with one after every row.
 func (w *windowSource) gapsPartRecordings() (bool, error) {
 	var pieces, long int
-	err := w.rows.eachStretch(false, true, func(s stretch) {
+	err := w.rows.eachStretch(stretchEnds{gap: true}, func(s stretch) {
 		pieces++
 		if s.rows >= w.window.Rows {
 			long++
@@ -72,6 +79,21 @@ func (w *windowSource) gapsPartRecordings() (bool, error) {
 	})
 	gaps := pieces - len(w.rows.files)
 	return gaps >= max(2, len(w.rows.files)) && 3*long > 2*pieces, err
+}
+
+// jumpsPartRecordings reports whether most rows lie a window or more between two jumps. If not, the clock is too uneven
+// to go by.
+func (w *windowSource) jumpsPartRecordings() (bool, error) {
+	if !w.rows.hasJumps {
+		return false, nil
+	}
+	var usable int
+	err := w.rows.eachStretch(stretchEnds{jump: true}, func(s stretch) {
+		if s.rows >= w.window.Rows {
+			usable += s.rows
+		}
+	})
+	return 2*usable > w.rows.samples, err
 }
 
 func (w *windowSource) windowsIn(rows int) int { return (rows-w.window.Rows)/w.step + 1 }
@@ -82,12 +104,16 @@ func (w *windowSource) cut() error {
 	if err != nil {
 		return err
 	}
+	byJump, err := w.jumpsPartRecordings()
+	if err != nil {
+		return err
+	}
 	s, rows := w.rows, w.window.Rows
 	byClass := s.classOf != nil || s.labelled && s.fields[1].Integer && !w.window.Measured
 	stretchesOf := map[float32]int{}
 	var longest, unused int
 	w.samples = 0
-	err = s.eachStretch(byClass, byGap, func(found stretch) {
+	err = s.eachStretch(stretchEnds{class: byClass, gap: byGap, jump: byJump}, func(found stretch) {
 		longest = max(longest, found.rows)
 		if found.rows < rows {
 			unused += found.rows
@@ -104,7 +130,7 @@ func (w *windowSource) cut() error {
 	}
 	if w.samples == 0 {
 		return fmt.Errorf("the model takes %d rows of %d columns at once, but at most %d rows in a row are of one "+
-			"file and one label", rows, len(w.window.Columns), longest)
+			"file, one label and one recording", rows, len(w.window.Columns), longest)
 	}
 	w.groupsByStretch = slices.Min(slices.Collect(maps.Values(stretchesOf))) >= enoughGroups
 	w.addf("windows: %d of %d rows by %d columns, one every %d rows", w.samples, rows, len(w.window.Columns), w.step)

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,6 +54,41 @@ func TestWindowsStayWithinALabelAndARecording(t *testing.T) {
 		require.InDeltaSlice(t, want, readAll(t, windows, 0), 0, c.labels)
 		require.Len(t, want, 6*windows.Len())
 		require.Equal(t, c.class, readAll(t, windows, 1), c.labels)
+	}
+}
+
+func TestWindowsEndWhereTheTimeJumpsOrTheSubjectChanges(t *testing.T) {
+	const rows, second = 40, 22 // the row that starts the second recording
+	parted, whole := []float32{0, 10, 22}, []float32{0, 10, 20, 30}
+	thousands := func(n int) string { return strings.TrimPrefix(fmt.Sprintf("%d,%03d", n/1000, n%1000), "0,") }
+	for _, c := range []struct {
+		heading string
+		cell    func(row, recording int) any
+		starts  []float32
+	}{
+		{"timestamp", func(row, n int) any { return 1_700_000_000_000 + int64(10*row+500*n) }, parted},
+		{"t (ms)", func(row, n int) any { return 20 * (row - second*n) }, parted},
+		{"Time", func(row, n int) any { return fmt.Sprintf("2024-01-31 10:0%d:00.%02d", n, row) }, parted},
+		{"subject_id", func(_, n int) any { return n }, parted},
+		{"user", func(_, n int) any { return []string{"ann", "bob"}[n] }, parted},
+		{"time", func(row, _ int) any { return row / 7 }, whole},
+		{"time", func(row, _ int) any { return row + row/4*100 }, whole},
+		{"time", func(row, _ int) any { return fmt.Sprintf(`"%s.0"`, thousands(978+row)) }, whole},
+		{"userAcceleration", func(_, n int) any { return n }, whole},
+		{"trial", func(row, _ int) any { return row / 3 }, whole},
+	} {
+		log := c.heading + ",row\n"
+		for row := range rows {
+			log += fmt.Sprintf("%v,%d\n", c.cell(row, row/second), row)
+		}
+		windows, err := openTable(t, "log.csv", log, Columns("row")).
+			Windows(Window{Columns: []int{0}, Rows: 10, Shape: []int{10}})
+		require.NoError(t, err)
+		var starts []float32
+		for window := range slices.Chunk(readAll(t, windows, 0), 10) {
+			starts = append(starts, window[0])
+		}
+		require.Equal(t, c.starts, starts, log)
 	}
 }
 
@@ -129,6 +165,9 @@ func TestTimesAndIDsAreKnown(t *testing.T) {
 	row := strings.Repeat("1,", 11)
 	for i, column := range openTable(t, "t.csv", counters+" n,"+readings+"\n"+row).Header().Columns {
 		require.Equal(t, i < 6, column.Counter, column.Name)
+	}
+	for _, column := range openTable(t, "t.csv", "thumb,index,t\n1,5,21\n2,3,20\n1,4,21").Header().Columns {
+		require.False(t, column.Counter, column.Name)
 	}
 	var rising strings.Builder
 	for i := range 10 {

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -31,7 +32,7 @@ func (b *Binder) FitTable(data dataset.Dataset, targets TableTargets) (dataset.D
 	if len(base.In) != 1 {
 		return data, nil
 	}
-	data = b.FilesOrRows(data)
+	data = b.FilesOrRows(b.asFirstRead(data))
 	table, ok := data.(dataset.Table)
 	if !ok || b.Preprocessing.Revision == FirstRevision {
 		return data, nil
@@ -39,8 +40,11 @@ func (b *Binder) FitTable(data dataset.Dataset, targets TableTargets) (dataset.D
 	header := table.Header()
 	window, note, err := fitRows(header, b.Model.Preprocessing(0).Columns, b.sampleShape())
 	signature := base.In[0].Signature
-	if err != nil && len(signature) > 1 && slices.Contains(signature[1:], -1) {
-		return data, nil // the rows give the input its shape
+	takesAnyLength := len(signature) > 1 && slices.Contains(signature[1:], -1)
+	joinsRows := window.Rows > 1 && len(window.Shape) == 1 && len(window.Columns) > 1 && !header.Chosen
+	rowsGiveShape := takesAnyLength && (err != nil || joinsRows)
+	if rowsGiveShape {
+		return data, nil
 	}
 	if err != nil && header.NoIndex != nil {
 		return nil, fmt.Errorf("the table: %w. Nor do its numbers fit: %w", header.NoIndex, err)
@@ -54,6 +58,15 @@ func (b *Binder) FitTable(data dataset.Dataset, targets TableTargets) (dataset.D
 	window.Measured = targets.Measured
 	window.Unlabelled = targets.Unwanted && header.LabelsFromNames
 	return table.Windows(window)
+}
+
+// asFirstRead returns a folder with the classes that it had for the run of an older checkpoint.
+func (b *Binder) asFirstRead(data dataset.Dataset) dataset.Dataset {
+	folder, isFolder := data.(interface{ ByTopFolders() dataset.Dataset })
+	if !isFolder || b.Preprocessing.Revision >= FrontendRevision {
+		return data
+	}
+	return cmp.Or(folder.ByTopFolders(), data)
 }
 
 // sampleShape is that of the only input, less a batch that the file has baked in.

@@ -41,7 +41,7 @@ type Input struct {
 
 	// Columns names the columns of a table, in the order in which the input takes them.
 	Columns []string
-	// LabelColumn is the name or the number of the column that held a table's targets, or "".
+	// LabelColumn is the heading of the column that held a table's targets, or its place such as "1 of 43", or "".
 	LabelColumn string
 	// Frontend names the front end that makes the input's features from sound, with its settings, or is "".
 	Frontend string

@@ -64,6 +64,29 @@ func findColumn(header []string, width int, nameOrNumber, use string) (int, erro
 	return 0, fmt.Errorf("no column is named %q; the header is %.200q", nameOrNumber, strings.Join(header, ", "))
 }
 
+// placeOf returns what stands for the heading of a column that has none, such as "1 of 43". Only a table of the same
+// form has such a column: not one that lacks it, nor one that has a time in its stead.
+func (t *Table) placeOf(data []row, column int) string {
+	place := fmt.Sprintf("%d of %d", column+1, t.width)
+	if rises(t.stepsOf(data, 0)) {
+		return place + ", the first rising"
+	}
+	return place
+}
+
+// findLabelByPlace returns the column that has an expected place in a table with no names, or noLabel.
+func (t *Table) findLabelByPlace(data []row, expected []string) int {
+	for _, place := range expected {
+		number, _, _ := strings.Cut(place, " of ")
+		column, err := strconv.Atoi(number)
+		inTable := err == nil && column > 0 && column <= t.width
+		if inTable && colname.AreNumbers(t.header) && place == t.placeOf(data, column-1) {
+			return column - 1
+		}
+	}
+	return noLabel
+}
+
 // labelHeading returns the name that the label column has in a header.
 func labelHeading(nameOrNumber string) string {
 	if _, err := strconv.Atoi(nameOrNumber); err == nil || nameOrNumber == "" {
@@ -154,7 +177,7 @@ func (t *Table) setInputs(data []row, inputs []int, chosen bool) {
 	t.places = slices.Repeat([]int{-1}, t.width)
 	for place, i := range inputs {
 		t.places[i] = place
-		t.Inputs = append(t.Inputs, Column{Name: t.heading(i), Number: i + 1, Counter: namesCounter(t.heading(i))})
+		t.Inputs = append(t.Inputs, Column{Name: t.heading(i), Number: i + 1, Counter: t.isCounter(data, i)})
 	}
 	for i, role := range t.roles {
 		switch {
@@ -166,14 +189,14 @@ func (t *Table) setInputs(data []row, inputs []int, chosen bool) {
 	}
 	hasCounter := slices.ContainsFunc(t.Inputs, func(c Column) bool { return c.Counter })
 	if !hasCounter {
-		t.Inputs[0].Counter = rises(data, inputs[0])
+		t.Inputs[0].Counter = rises(t.stepsOf(data, inputs[0]))
 	}
 }
 
 // guessRole returns the role of a column that is not the label's.
 func (t *Table) guessRole(data []row, column int) role {
 	holds := func(test func(cell string) bool) bool {
-		return slices.ContainsFunc(data, func(r row) bool { return column < len(r.cells) && test(r.cells[column]) })
+		return slices.ContainsFunc(data, func(r row) bool { return test(r.cell(column)) })
 	}
 	if !holds(func(cell string) bool { return cell != "" }) {
 		return blank

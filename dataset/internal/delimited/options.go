@@ -18,7 +18,7 @@ type Options struct {
 // Expected names the columns to take if the table has them, and no others are given.
 type Expected struct {
 	Columns []string // names, or else numbers from 1
-	Labels  []string // headings, in order of preference
+	Labels  []string // each a [Table.LabelName], in order of preference
 }
 
 func (o Options) separators() []byte {

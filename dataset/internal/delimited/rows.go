@@ -33,6 +33,14 @@ type row struct {
 	cells []string
 }
 
+// cell returns "" for a column that the row lacks.
+func (r row) cell(column int) string {
+	if column >= len(r.cells) {
+		return ""
+	}
+	return r.cells[column]
+}
+
 // rowReader splits text into rows.
 type rowReader struct {
 	parser    *csv.Reader // reads from the rowReader's own Read

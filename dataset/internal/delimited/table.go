@@ -12,11 +12,15 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/hone/hone/internal/colname"
 )
 
 // Table is an open file.
 type Table struct {
 	Inputs []Column // the numbers in a row, its label aside, in the order in which Next gives them
+	// LabelName is the label column's heading, or else its place, for [Expected.Labels]. It is empty if there is none.
+	LabelName string
 
 	rows        *rowReader
 	separator   byte
@@ -27,6 +31,7 @@ type Table struct {
 	places      []int  // by column, an input's index in Inputs
 	neededWidth int    // columns up to the last input or label
 	firstLine   int    // of the data
+	markers     []marker
 
 	skippedLines int
 	notes        []string
@@ -38,6 +43,8 @@ type Row struct {
 	Label    string  // empty if the table has no label column
 	IsNumber bool    // whether the label is one
 	Number   float32 // its value
+	// Resumes says that a time has jumped, or the subject has changed, since the row before.
+	Resumes bool
 }
 
 // Open finds the layout of a table.
@@ -62,12 +69,22 @@ func Open(content *io.SectionReader, options Options) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
+	if label == noLabel && options.Columns == nil {
+		label = t.findLabelByPlace(data, options.Expected.Labels)
+	}
 	if err := t.assignRoles(data, label, options); err != nil {
 		return nil, err
+	}
+	if label != noLabel {
+		t.LabelName = t.heading(label)
+		if colname.AreNumbers([]string{t.LabelName}) {
+			t.LabelName = t.placeOf(data, label)
+		}
 	}
 	if t.mark == unknownMark {
 		t.findDecimalMark(data)
 	}
+	t.findMarkers(data)
 	return t, nil
 }
 
@@ -89,14 +106,6 @@ func (t *Table) checkNoPrefix(preview []row) error {
 
 // Labelled reports whether the table has a label column.
 func (t *Table) Labelled() bool { return slices.Contains(t.roles, target) }
-
-// LabelHeading returns the heading of the label column, or "" if there is no header or no such column.
-func (t *Table) LabelHeading() string {
-	if !t.Labelled() {
-		return ""
-	}
-	return t.heading(slices.Index(t.roles, target))
-}
 
 // Notes says what has been skipped so far.
 func (t *Table) Notes() []string {
@@ -159,11 +168,13 @@ func (t *Table) fitsColumns(r row) bool {
 
 func (t *Table) parse(r row, inputs []float32) (Row, error) {
 	result := Row{Line: r.line}
-	for i, role := range t.roles[:max(len(r.cells), t.neededWidth)] {
-		var cell string
-		if i < len(r.cells) {
-			cell = r.cells[i]
+	for i := range t.markers {
+		if t.jumpsAt(&t.markers[i], r) {
+			result.Resumes = true
 		}
+	}
+	for i, role := range t.roles[:max(len(r.cells), t.neededWidth)] {
+		cell := r.cell(i)
 		var err error
 		switch role {
 		case input:
