@@ -45,8 +45,17 @@ var validModels = sync.OnceValue(func() []*model {
 	for _, name := range slices.Sorted(maps.Keys(storage)) {
 		models = append(models, storage[name].Model())
 	}
-	return models
+	return append(models, tiedInBlocks())
 })
+
+// tiedInBlocks looks a token up in a table of int4 blocks, and multiplies the result by that table.
+func tiedInBlocks() *model {
+	m := &model{}
+	table := m.Blockwise(tensor{Name: "w", Type: "int4", Shape: dims{2, 2}, Data: ramp(4), Scales: ramp(2)})
+	row := m.Op("EMBEDDING_LOOKUP", nil, m.As(m.Input("id", 1), "int32", 0, 0), table)
+	m.Output(m.Op("FULLY_CONNECTED", nil, row, table))
+	return m
+}
 
 var operatorNames = sync.OnceValue(func() (names []string) {
 	for _, op := range tflite.Operators() {
@@ -121,6 +130,10 @@ func (u *mutator) tensor(t *tensor) {
 		t.Buffer = choose(u, "", "shared")
 		t.Signature = altered(u, t.Shape, -1)
 	default:
+		if b := t.Blocks; b != nil {
+			*choose(u, &b.Size, &b.Scales, &b.ZeroPoints) = u.integer()
+			return
+		}
 		if t.Sparsity == nil {
 			t.Data = choose(u, nil, ramp(1))
 			refill(t)
