@@ -40,11 +40,9 @@ func (t *Trainer) fitTable(data dataset.Dataset) (dataset.Dataset, error) {
 	if base.Out[0].Err != nil {
 		return t.binder.FitTable(data, feed.TableTargets{})
 	}
-	_, reconstructs := base.Reconstruction()
 	classifies := t.tasks.Loss(base, 0).IsCrossEntropy() || t.network.Model.Labels(base, 0) != nil
 	keepsHead := t.config.Head == AutoHead || t.config.Head == KeepHead
-	const leastReconstructed = 8 // a classifier may well have as few classes as inputs
-	isAutoencoder := reconstructs && !classifies && keepsHead && base.InputShape(0).Size() >= leastReconstructed
+	isAutoencoder := !classifies && keepsHead && base.MayBeAutoencoder(base.OutputShape(0).Size())
 	return t.binder.FitTable(data, feed.TableTargets{
 		Measured: t.config.Task == Regress || !classifies && keepsHead && base.OutputShape(0).Size() == 1,
 		Unwanted: t.config.Task == Anomaly || isAutoencoder,

@@ -126,6 +126,7 @@ func TestALabelColumnByNumberIsSaved(t *testing.T) {
 	saved, _ := fitAndSave(t, corners(t), hone.Config{}, openLog(t, log, dataset.LabelColumn("-1")))
 	model := must(hone.OpenBytes(saved))(t)
 	trainer := honetest.TrainerOf(t, model, hone.Config{})
+	require.Equal(t, "5 of 5", trainer.Inputs()[0].Preprocessing.LabelColumn)
 	metrics := must(trainer.Evaluate(t.Context(), openLog(t, log, model.TableColumns())))(t)
 	require.InDelta(t, 1, metrics.Accuracy, 0)
 

@@ -38,7 +38,11 @@ type Preprocessing struct {
 	Mean, Std []float32
 	// Columns names the columns of a table, in the order in which the input takes them.
 	Columns []string
-	Resize  dataset.Resize
+	// LabelColumn is the heading of a table's targets, or their place such as "1 of 43". It is empty for "label".
+	LabelColumn string
+	Resize      dataset.Resize
+	// Frontend names what makes the input's features from sound, with its settings.
+	Frontend string
 }
 
 // Size is the number of values in one sample.
@@ -85,7 +89,8 @@ func inputsOf(model *modelfile.Model) []Tensor {
 		stated := model.Preprocessing(i)
 		inputs[i].Preprocessing = Preprocessing{
 			Mean: slices.Clone(stated.Mean), Std: slices.Clone(stated.Std),
-			Columns: slices.Clone(stated.Columns), Resize: dataset.Resize(stated.Resize),
+			Columns: slices.Clone(stated.Columns), LabelColumn: stated.LabelColumn,
+			Resize: dataset.Resize(stated.Resize), Frontend: stated.Frontend,
 		}
 	}
 	return inputs

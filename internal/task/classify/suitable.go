@@ -68,12 +68,10 @@ func (t *Task) endsInFeatureMap() bool {
 // checkNoAutoencoder refuses labels that would more likely mean "normal" and "anomalous", than the classes of a head
 // that has one for each of the model's inputs.
 func (t *Task) checkNoAutoencoder() error {
-	const minInputs = 8 // a classifier may well have as few classes as inputs
 	v, head := t.network.Model.Base(), t.oldHead()
-	_, reconstructs := v.Reconstruction()
 	builtInLoss := t.options.Choice.Loss != "" && t.options.Choice.Loss != train.Custom
 	speaksOfClasses := builtInLoss || v.Final[0].Activation != nil || head.labels != nil
-	isAutoencoder := reconstructs && !speaksOfClasses && head.count >= minInputs
+	isAutoencoder := !speaksOfClasses && v.MayBeAutoencoder(head.count)
 	if t.headChoice() != Auto || !isAutoencoder {
 		return nil
 	}
