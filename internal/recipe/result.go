@@ -37,9 +37,19 @@ func (r *Run) keepBaseline() {
 	}
 }
 
+// merit is the accuracy by which two models compare. For yes or no it counts both kinds of sample alike, or else a
+// model that misses a rare word would beat one that finds it at the cost of a few false alarms.
+func merit(s feed.Scores) float64 {
+	m := s.Metrics
+	if m[feed.Positives] == 0 || m[feed.Negatives] == 0 {
+		return m[feed.Accuracy]
+	}
+	return (m[feed.Found]/m[feed.Positives] + 1 - m[feed.FalseAlarms]/m[feed.Negatives]) / 2
+}
+
 // isWorse reports whether a model has lost accuracy, or has a higher loss and no more accuracy.
 func isWorse(before, after feed.Scores) bool {
-	gained := after.Metrics[feed.Accuracy] > before.Metrics[feed.Accuracy]
+	gained := merit(after) > merit(before)
 	lossRose := after.Loss > before.Loss || !params.Finite(after.Loss)
 	return lossRose && !gained || lostAccuracy(before, after)
 }
@@ -47,7 +57,7 @@ func isWorse(before, after feed.Scores) bool {
 // lostAccuracy reports whether the accuracy has fallen by more than noise.
 func lostAccuracy(before, after feed.Scores) bool {
 	oneSample := 1.5 / float64(after.Samples) // with room for rounding
-	return before.Metrics[feed.Accuracy]-after.Metrics[feed.Accuracy] > max(maxAccuracyLoss, oneSample)
+	return merit(before)-merit(after) > max(maxAccuracyLoss, oneSample)
 }
 
 // ScoreAsSaved scores the model as it will be saved. If that is worse than before training, it goes back to the

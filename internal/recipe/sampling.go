@@ -53,22 +53,23 @@ func balance(counts []int) []float32 {
 func (r *Run) augment() error {
 	augmenter, ok := r.data.(dataset.Augmenter)
 	if !ok {
-		return errors.New("only images can be augmented")
+		return errors.New("only images and audio can be augmented")
 	}
 	r.augmentation = &feed.Augmentation{Data: augmenter}
 	r.train.Loader.Sampling.Transform = r.augmentation
 	return nil
 }
 
-// augmentUnlessCached augments images by default where a task asks for it, unless that would keep a frozen
+// augmentUnlessCached augments images and audio by default where a task asks for it, unless that would keep a frozen
 // backbone's outputs from being cached. It leaves mirroring out where that changes a class.
 func (r *Run) augmentUnlessCached(control loop.Control) error {
-	_, isImages := r.data.(dataset.Augmenter)
+	_, augments := r.data.(dataset.Augmenter)
 	asked := slices.ContainsFunc(r.train.Loader.Targets, func(target feed.Target) bool { return target.Augment })
-	if !r.options.Augment.or(isImages && asked && r.network.Weights.Selection().SpansEveryLayer()) {
+	if !r.options.Augment.or(augments && asked && r.network.Weights.Selection().SpansEveryLayer()) {
 		return nil
 	}
-	if err := r.augment(); err != nil || r.histogram.Empty() {
+	_, isAudio := r.data.(dataset.Timed)
+	if err := r.augment(); err != nil || r.histogram.Empty() || isAudio {
 		return err
 	}
 	changesClass, err := r.mirroringChangesClass(control)
