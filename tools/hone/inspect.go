@@ -35,13 +35,15 @@ type inspection struct {
 	Signatures []string       `json:"signatures,omitempty"`
 	Labels     []string       `json:"labels,omitempty"`
 	Threshold  float64        `json:"threshold,omitempty"`
-	// Mean, Std, Columns and Resize are the preprocessing of the first input.
-	Mean      []number         `json:"mean,omitempty"`
-	Std       []number         `json:"std,omitempty"`
-	Columns   []string         `json:"columns,omitempty"`
-	Resize    string           `json:"resize,omitempty"`
-	Partition *partitionRecord `json:"partition,omitempty"`
-	PeakMiB   float64          `json:"peak_rss_mib,omitempty"`
+	// Mean to Frontend are the preprocessing of the first input.
+	Mean        []number         `json:"mean,omitempty"`
+	Std         []number         `json:"std,omitempty"`
+	Columns     []string         `json:"columns,omitempty"`
+	Resize      string           `json:"resize,omitempty"`
+	LabelColumn string           `json:"label_column,omitempty"`
+	Frontend    string           `json:"frontend,omitempty"`
+	Partition   *partitionRecord `json:"partition,omitempty"`
+	PeakMiB     float64          `json:"peak_rss_mib,omitempty"`
 	// Problem says why the model cannot train.
 	Problem string `json:"cannot_train,omitempty"`
 }
@@ -82,6 +84,7 @@ func inspect(out *output, path string, config hone.Config) error {
 			found.Mean, found.Std = numbers(stated.Mean), numbers(stated.Std)
 			found.Columns = stated.Columns
 			found.Resize = string(stated.Resize)
+			found.LabelColumn, found.Frontend = stated.LabelColumn, stated.Frontend
 		}
 		firstOutput := trainer.Outputs()[0]
 		found.Labels = firstOutput.Labels
@@ -191,6 +194,8 @@ func (found inspection) preprocessingRows() (rows []string) {
 		}
 	}
 	add("columns", listSome(found.Columns))
+	add("label column", found.LabelColumn)
+	add("front end", found.Frontend)
 	add("resize", found.Resize)
 	add("mean", listSome(found.Mean))
 	add("std", listSome(found.Std))
