@@ -2,7 +2,7 @@
 //
 // Its activations are levels: uint8 with [ir.QuantParams]. It runs:
 //
-//   - dense and convolution layers whose filters are [ir.Stored] integers (layer*.go, filter*.go). An input of floats
+//   - dense and convolution layers whose filters are [ir.Stored] integers (lower.go, product*.go). An input of floats
 //     is first rounded by its own range, as LiteRT does in a dynamic-range layer (round.go);
 //   - the gradient of such a dense layer's input, from the same bytes;
 //   - depthwise layers, max pooling, elementwise ops and movement, from levels to levels;

@@ -25,7 +25,7 @@ func newFilter(operand *ir.Operand) (filter, bool) {
 		return filter{}, false
 	}
 	f := filter{Stored: stored, rows: operand.Shape[0], columns: operand.Shape[1:].Size()}
-	f.block = min(stored.Quantization.Run, f.columns)
+	f.block = stored.Quantization.Run
 	scalesFollowRows := stored.Quantization.Run%f.columns == 0 || len(stored.Quantization.Scales) == 1
 	if scalesFollowRows {
 		f.block = f.columns

@@ -68,7 +68,7 @@ func (g *geometry) taps() int { return g.down.taps * g.across.taps }
 
 // isPointwise reports whether each output pixel reads just the input pixel in its own place.
 func (g *geometry) isPointwise() bool {
-	isFlat := func(a axis) bool { return a.taps == 1 && a.Stride == 1 && a.in == a.out }
+	isFlat := func(a axis) bool { return a.taps == 1 && a.Stride == 1 && a.Before == 0 && a.in == a.out }
 	return isFlat(g.down) && isFlat(g.across)
 }
 

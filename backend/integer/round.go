@@ -17,7 +17,7 @@ type round struct {
 	mode ir.InputRounding
 	// span is the length of a dense layer's row, or the size of an image.
 	span int
-	// factors, if it is not nil, gives what each element of a span is first multiplied by.
+	// factors is nil except for a gradient. It gives what each element of a span is first multiplied by.
 	factors func() []float32
 }
 
@@ -57,14 +57,59 @@ func (op *round) bind(b *backend.Binding) backend.Kernel {
 				op.set.Multiply(r.FloatScratch()[:op.span], values, factors)
 				values = r.FloatScratch()[:op.span]
 			}
-			params := op.paramsFor(op.set.Extent(values))
-			op.set.Quantize(levels.Bytes(r)[i*op.span:], values, quantized.Rounding{
-				Factor: 1 / params.Scale, Offset: float32(params.ZeroPoint) + 0.5,
-				Bounds: simd.Range{Max: ir.Levels - 1},
-			})
+			params := op.quantize(levels.Bytes(r)[i*op.span:], values)
 			describeSpan(op.set, parameters.At(r)[i*spanParameters:], params)
 		}
 	})
+}
+
+// quantize rounds one span, and returns the parameters of its levels.
+func (op *round) quantize(dst []uint8, values []float32) ir.QuantParams {
+	extent := op.set.Extent(values)
+	if op.factors != nil && isOneSided(values) {
+		spare := (extent.Max - extent.Min) / (ir.Levels - 3)
+		params := op.paramsFor(simd.Range{Min: extent.Min - spare, Max: extent.Max + spare})
+		diffuseErrors(dst, values, params)
+		return params
+	}
+	params := op.paramsFor(extent)
+	op.set.Quantize(dst, values, quantized.Rounding{
+		Factor: 1 / params.Scale, Offset: float32(params.ZeroPoint) + 0.5, Bounds: simd.Range{Max: ir.Levels - 1},
+	})
+	return params
+}
+
+// isOneSided judges from a sample whether nearly all values have one sign. So it is in the gradient of many classes'
+// logits, where the small ones together weigh as much as the right class, and would each round to zero.
+func isOneSided(values []float32) bool {
+	const samples = 32
+	step := len(values) / samples
+	if step == 0 {
+		return false
+	}
+	// The signs are added up without branches, which would be mispredicted.
+	nonzero, negative := 0, 0
+	for i := range samples {
+		bits := math.Float32bits(values[i*step])
+		isNonzero := int(min(bits<<1, 1))
+		nonzero += isNonzero
+		negative += int(bits>>31) & isNonzero
+	}
+	return nonzero >= samples/2 && min(negative, nonzero-negative) <= 1
+}
+
+// diffuseErrors rounds each value together with the error of the one before, so that their sum is kept. The
+// parameters must have a level to spare at each end.
+func diffuseErrors(dst []uint8, values []float32, params ir.QuantParams) {
+	const fractionBits = 22
+	const one = 1 << fractionBits
+	factor := one / params.Scale
+	carried := int32(one / 2)
+	for i, x := range values {
+		carried += int32(x * factor)
+		dst[i] = uint8(carried>>fractionBits) + params.ZeroPoint
+		carried &= one - 1
+	}
 }
 
 // describeSpan writes the parameters of a span whose levels have those.

@@ -146,6 +146,10 @@ func quantizedLayerCases() (cases []Case) {
 			return n.Apply(ir.Clamp{Max: 0.5}, y)
 		}))
 	}
+	cases = append(cases, quantizedCase("convolution that strides over its one pixel", "Conv2D", func(n *Net) id {
+		axis := ir.AxisWindow{Stride: 3, Dilation: 1, Before: 1, After: 1}
+		return n.Apply(ir.Conv2D{Window: ir.Window{axis, axis}}, n.levels(2, 1, 1, 5), n.stored(int8Rows, 4, 1, 1, 5))
+	}))
 	return append(cases, Case{Name: "quantized backbone under a head", Uses: "Conv2D", Build: func(n *Net) id {
 		features := n.rounded(n.Relu(n.storedConv(n.levels(1, 5, 5, 4), int8Rows, Same(3, 1), 8, 1)), 1.0/64, 0)
 		unrounded := n.storedDense(features, int8Rows, 10)
@@ -225,6 +229,14 @@ func (n *Net) onItsOwnGrid(rounding ir.InputRounding, shape ...int) id {
 	return n.Apply(ir.Mul, x, n.Constant(scales, []float32{1, 0.25}))
 }
 
+// shifted adds a weight of zeros to each row, whose gradient shows the one that comes back.
+func (n *Net) shifted(x id) id {
+	length := n.Shape(x).Last()
+	zeros := n.Weight("shift", ir.Shape{length}, make([]float32, length))
+	n.Weights = append(n.Weights, zeros)
+	return n.Apply(ir.Add, x, zeros)
+}
+
 // gradientTolerance allows a fiftieth of the largest element for each factor that is rounded to 8 bits. One is the
 // output's gradient. A filter in blocks is another, as it must get one scale for each row.
 func (s storage) gradientTolerance() float64 {
@@ -251,15 +263,14 @@ func dynamicRangeCases() (cases []Case) {
 			}, Case{
 				Name: fmt.Sprint("dynamic-range dense between weights ", s, size), Uses: "FullyConnectedGrad",
 				Build: func(n *Net) id {
-					zeros := n.Weight("shift", ir.Shape{in}, make([]float32, in))
-					n.Weights = append(n.Weights, zeros)
-					x := n.Apply(ir.Add, n.onItsOwnGrid(s.inputs, 2, rows, in), zeros)
+					x := n.shifted(n.onItsOwnGrid(s.inputs, 2, rows, in))
 					return n.Apply(ir.FullyConnected{}, x, n.stored(s, out, in), n.Random(out))
 				},
 				GradientTolerance: s.gradientTolerance(),
 			})
 		}
 	}
+	cases = append(cases, manyClassesCase())
 	for _, w := range []Window{Same(1, 1), Same(3, 2)} {
 		name := fmt.Sprint("dynamic-range convolution ", w)
 		cases = append(cases, Case{Name: name, Uses: "Conv2D", Build: func(n *Net) id {
@@ -268,4 +279,26 @@ func dynamicRangeCases() (cases []Case) {
 		}})
 	}
 	return cases
+}
+
+// manyClassesCase has a frozen head whose rows share a large part. That part cancels in the input's gradient only if
+// the wrong classes count, although each one's probability is below half a level.
+func manyClassesCase() Case {
+	const classes, features = 1024, 8
+	s := storage{elements: dtype.Int8, block: -1, inputs: ir.Asymmetric}
+	return Case{
+		Name: "dynamic-range head of many classes", Uses: "FullyConnectedGrad", GradientTolerance: 0.2,
+		Build: func(n *Net) id {
+			filter := n.stored(s, classes, features)
+			bytes := n.Operands[filter].Stored.Bytes
+			for i := range bytes {
+				bytes[i] |= 0xc0 // from -64 to -1
+			}
+			logits := n.Apply(ir.FullyConnected{}, n.shifted(n.onItsOwnGrid(s.inputs, 2, features)), filter)
+			// They get a multiple of the cross-entropy's gradient, with equal probabilities and the last class right.
+			slopes := slices.Repeat([]float32{1.0 / classes}, classes)
+			slopes[classes-1]--
+			return n.Apply(ir.FullyConnected{}, logits, n.Constant(ir.Shape{1, classes}, slopes))
+		},
+	}
 }
