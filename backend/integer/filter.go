@@ -109,9 +109,8 @@ func newTransposedFilter(set *quantized.Set, f filter) *transposedFilter {
 	t := &transposedFilter{filter: f}
 	t.rowScales = sync.OnceValue(func() []float32 {
 		scales := make([]float32, f.rows)
-		for i := range f.rows * f.blocks() {
-			scale, _ := f.parameters(i/f.blocks(), i%f.blocks())
-			scales[i/f.blocks()] = max(scales[i/f.blocks()], scale)
+		for row := range scales {
+			scales[row] = f.coarsestScale(row)
 		}
 		return scales
 	})
@@ -128,6 +127,19 @@ func newTransposedFilter(set *quantized.Set, f filter) *transposedFilter {
 	return t
 }
 
+// coarsestScale is the largest of a row's scales. Those of zeros do not count, as a converter may make them 1.
+func (f filter) coarsestScale(row int) (coarsest float32) {
+	isSet := func(x byte) bool { return x != 0 }
+	for block := range f.blocks() {
+		bytes := f.Bytes[f.Type.Bytes(row*f.columns+block*f.block):][:f.Type.Bytes(f.block)]
+		if slices.ContainsFunc(bytes, isSet) {
+			scale, _ := f.parameters(row, block)
+			coarsest = max(coarsest, scale)
+		}
+	}
+	return coarsest
+}
+
 // weights is [filter.weights], with each row under its one scale.
 func (t *transposedFilter) weights(set *quantized.Set, p part, scratch []byte) quantized.Weights {
 	w := t.filter.weights(set, p, scratch)
@@ -141,7 +153,7 @@ func (t *transposedFilter) weights(set *quantized.Set, p part, scratch []byte) q
 			block := (p.column + at) / t.block
 			end := min((block+1)*t.block-p.column, p.columns)
 			scale, _ := t.parameters(p.row+i, block)
-			rescale(dst[at:end], src[at:end], scale/max(rowScales[p.row+i], minScale))
+			rescale(dst[at:end], src[at:end], min(scale/max(rowScales[p.row+i], minScale), 1))
 			at = end
 		}
 	}

@@ -270,7 +270,7 @@ func dynamicRangeCases() (cases []Case) {
 			})
 		}
 	}
-	cases = append(cases, manyClassesCase())
+	cases = append(cases, manyClassesCase(), prunedCase(0), prunedCase(16))
 	for _, w := range []Window{Same(1, 1), Same(3, 2)} {
 		name := fmt.Sprint("dynamic-range convolution ", w)
 		cases = append(cases, Case{Name: name, Uses: "Conv2D", Build: func(n *Net) id {
@@ -299,6 +299,22 @@ func manyClassesCase() Case {
 			slopes := slices.Repeat([]float32{1.0 / classes}, classes)
 			slopes[classes-1]--
 			return n.Apply(ir.FullyConnected{}, logits, n.Constant(ir.Shape{1, classes}, slopes))
+		},
+	}
+}
+
+// prunedCase has a filter whose first row or block is zeros with the scale 1, as some converters write it.
+func prunedCase(block int) Case {
+	s := storage{elements: dtype.Int8, block: block, inputs: ir.Asymmetric}
+	return Case{
+		Name: fmt.Sprint("dynamic-range dense with zeros ", s), Uses: "FullyConnectedGrad",
+		GradientTolerance: s.gradientTolerance(),
+		Build: func(n *Net) id {
+			filter := n.stored(s, 5, 32)
+			stored := n.Operands[filter].Stored
+			clear(stored.Bytes[:stored.Quantization.Run])
+			stored.Quantization.Scales[0] = 1
+			return n.Apply(ir.FullyConnected{}, n.shifted(n.onItsOwnGrid(s.inputs, 2, 32)), filter)
 		},
 	}
 }
