@@ -105,7 +105,7 @@ def speed(command: Command, args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         peers = {
             variant: stack.enter_context(ProcessPoolExecutor(1, context))
-            for variant in lora_torch.VARIANTS
+            for variant in lora_torch.variants()
         }
         for threads in args.threads * args.rounds:
             for name, flags in ours.items():

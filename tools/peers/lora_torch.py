@@ -4,6 +4,7 @@ import functools
 import re
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,13 +16,25 @@ from torch.nn import functional
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 RANK, BATCH, TOKENS, CLASSES = 8, 8, 128, 77
 WARM_UP_STEPS, TIMED_STEPS = 2, 5
+HOPELESS = 2  # times float32's time, for a product in bfloat16
 
-# "autocast" keeps float32 weights and multiplies in bfloat16. "bfloat16" also stores all in that.
-VARIANTS = [
-    f"{precision} {attention}"
-    for precision in ("float32", "autocast", "bfloat16")
-    for attention in ("eager", "sdpa")
-]
+
+def product_seconds(dtype: torch.dtype) -> float:
+    x, w = torch.randn(TOKENS, 384, dtype=dtype), torch.randn(1536, 384, dtype=dtype)
+    return min(timeit.repeat(lambda: functional.linear(x, w), number=1, repeat=5))
+
+
+def variants() -> list[str]:
+    """Leaves out bfloat16 on a processor that emulates it, where a step takes many seconds.
+
+    "autocast" keeps float32 weights and multiplies in bfloat16. "bfloat16" stores all in that.
+    """
+    precisions = ["float32", "autocast", "bfloat16"]
+    ratio = product_seconds(torch.bfloat16) / product_seconds(torch.float32)
+    if ratio > HOPELESS:
+        print(f"bfloat16 is left out: a product takes {ratio:.1f} times float32's time here.\n")
+        precisions = ["float32"]
+    return [f"{p} {attention}" for p in precisions for attention in ("eager", "sdpa")]
 
 
 @functools.cache
