@@ -28,7 +28,7 @@ type Predictor struct {
 // [Trainer.Bytes].
 //
 // Threads is 1 by default here: each call runs on its caller's goroutine. With more, a call is spread over that many
-// cores if no other is under way, and while that is faster. The results are the same either way.
+// cores if no other is under way, and a short one only while that is faster. The results are the same either way.
 func NewPredictor(model *Model, config Config) (*Predictor, error) {
 	config.Threads = cmp.Or(config.Threads, 1)
 	_, config, err := config.resolve(model)
