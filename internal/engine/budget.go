@@ -134,7 +134,8 @@ func (e *Engine) fitsBesidePrograms(bytes int64) bool {
 	if e.inference != nil {
 		bytes += e.inference.usage.own
 	}
-	return !e.Tight() || bytes <= e.memoryLimit()-marginBytes
+	limit := e.memoryLimit()
+	return limit == 0 || bytes <= limit-marginBytes
 }
 
 // vacateFor takes the transient memory from the program that trains, if that many more bytes need it.

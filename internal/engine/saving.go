@@ -19,16 +19,23 @@ func (e *Engine) AdmitSaving() error {
 }
 
 // MakeRoomToCopy is [Engine.MakeRoom] for encoding the model's file, or for importing the result.
-func (e *Engine) MakeRoomToCopy() { e.MakeRoom(2 * e.savingBytes()) }
+func (e *Engine) MakeRoomToCopy() {
+	if bytes := 2 * e.savingBytes(); bytes > negligibleBytes {
+		e.MakeRoom(bytes)
+	}
+}
+
+// negligibleBytes is well within the margin. Asking the system about its memory takes longer than copying so few.
+const negligibleBytes = 128 << 10
 
 // MakeWay frees what the programs can do without, if saving or calibrating would not fit beside that.
 func (e *Engine) MakeWay() (err error) {
 	if t := e.training; t != nil {
 		bytes := max(t.program.usage.between, e.savingBytes())
-		if !e.fitsBesidePrograms(bytes) {
+		if bytes > negligibleBytes && !e.fitsBesidePrograms(bytes) {
 			err = e.ReleaseInference()
+			e.vacateFor(bytes)
 		}
-		e.vacateFor(bytes)
 	}
 	e.MakeRoomToCopy()
 	return err
@@ -50,8 +57,8 @@ func (e *Engine) Encode(changes tflite.Changes) ([]byte, error) {
 func (e *Engine) Paced(weights params.Computed) params.Computed {
 	const leastBytes = 1 << 20
 	base := e.model.Base()
-	room := max(e.roundingBytes(base).working, leastBytes)
-	used := room
+	used := e.roundingBytes(base).working
+	room := max(used, leastBytes)
 	paced := params.Computed{}
 	for name, compute := range weights {
 		paced[name] = compute
