@@ -14,7 +14,7 @@ func Example() {
 	if err := tune(context.Background()); err != nil {
 		log.Fatal(err)
 	}
-	// Output: saved a model of the same size: true
+	// Output: the file grew by at most a tenth: true
 }
 
 func tune(ctx context.Context) error {
@@ -39,6 +39,6 @@ func tune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Println("saved a model of the same size:", len(tuned) == len(demo.Model))
+	fmt.Println("the file grew by at most a tenth:", len(tuned) <= len(demo.Model)*11/10)
 	return nil
 }

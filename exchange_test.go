@@ -117,7 +117,7 @@ func TestOnlyWeightsThatTrainTravel(t *testing.T) {
 		"lora:2": {"first/lora_down", "first/lora_up", "second/lora_down", "second/lora_up", "head", "head bias"},
 	} {
 		t.Run(train, func(t *testing.T) {
-			config := hone.Config{Train: train, Epochs: 2, NoValidation: true}
+			config := hone.Config{Train: train, Epochs: 2, NoValidation: true, NoStatistics: true}
 			sender, _ := fit(t, model, config, data)
 			sent := exported(t, sender)
 			require.ElementsMatch(t, append(names, fingerprintArray), sent.names())

@@ -93,9 +93,11 @@ func TestASecondFitProtectsWhatTheFirstTaught(t *testing.T) {
 func TestOneOddFirstSampleDoesNotWreckAModel(t *testing.T) {
 	source, test := goodStripes(t, stripes()), stripeData(t, 90)
 	for _, level := range []float32{0, 1e-5, 1e-3, 1e3} {
-		trainer := newTrainer(t, source, hone.Config{})
-		must(trainer.Step([][]float32{irtest.NewRandom(1).Uniform(64, -level, level)}, [][]float32{{0}}))(t)
-		require.Greater(t, must(trainer.Evaluate(t.Context(), test))(t).Accuracy, 0.9, "noise of %g", level)
+		for _, protect := range []hone.Switch{"", hone.Off} {
+			trainer := newTrainer(t, source, hone.Config{Protect: protect})
+			must(trainer.Step([][]float32{irtest.NewRandom(1).Uniform(64, -level, level)}, [][]float32{{0}}))(t)
+			require.Greater(t, must(trainer.Evaluate(t.Context(), test))(t).Accuracy, 0.9, "noise of %g", level)
+		}
 	}
 }
 

@@ -92,7 +92,8 @@ func TestOnlyFixedDataIsCached(t *testing.T) {
 
 	augmented := &countedReads{Dataset: stripeData(t, samples)}
 	uncached, _ := fit(t, stripes().Bytes(t), config, augmented)
-	require.EqualValues(t, scored+epochs*(samples+batch), augmented.reads.Load(), "each epoch, and a batch after it")
+	require.EqualValues(t, scored+epochs*(samples+batch)+samples, augmented.reads.Load(),
+		"each epoch, a batch after it, and once for the class statistics")
 	require.Equal(t, must(uncached.Bytes())(t), must(cached.Bytes())(t))
 }
 

@@ -101,7 +101,7 @@ func TestCArraysAreSavedAndOpened(t *testing.T) {
 
 func TestAWreckedModelDoesNotReplaceItsCArray(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "model.h")
-	source := goodStripes(t, stripes())
+	source := must(newTrainer(t, goodStripes(t, stripes()), hone.Config{NoStatistics: true}).Bytes())(t)
 	require.NoError(t, honetest.NewTrainer(t, source, hone.Config{}).Save(path))
 	config := hone.Config{Optimizer: hone.Adam, LearningRate: 30, Epochs: 1, NoValidation: true}
 	wrecked, _ := fit(t, source, config, stripeData(t, 30))

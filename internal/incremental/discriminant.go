@@ -16,11 +16,7 @@ const meanLead = 4
 // Solve returns the head that linear discriminant analysis gives, with all classes equally likely. It takes the place
 // of old, which earlier went with. A trained class that has no statistics keeps its row, relative to the others.
 func (s *Statistics) Solve(isa *simd.ISA, old Head, earlier *Statistics) Head {
-	known := s.known()
-	var means [][]float64
-	for _, class := range known {
-		means = append(means, s.classes[class].mean)
-	}
+	known, means := s.known(), s.means()
 	centre, p := average(means), s.precision()
 	solved := Head{Filter: Matrix{Width: s.Width()}}
 	for i, class := range known {

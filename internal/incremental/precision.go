@@ -32,13 +32,12 @@ func (s *Statistics) residualSquares() []float64 {
 func (s *Statistics) precision() precision {
 	width := float64(s.Width())
 	p := precision{diagonal: make([]float64, s.Width())}
-	total := floats.Sum(s.squares)
-	if s.freedom == 0 || total == 0 {
+	if s.freedom == 0 || s.variance() == 0 {
 		floats.AddConst(1, p.diagonal)
 		return p
 	}
 	shrinkage := width / (width + s.freedom)
-	floor := shrinkage * total / s.freedom / width
+	floor := shrinkage * s.variance() / width
 	scale := (1 - shrinkage) / s.freedom
 	for i, residual := range s.residualSquares() {
 		p.diagonal[i] = 1 / (scale*residual + floor)

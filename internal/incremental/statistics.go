@@ -119,13 +119,10 @@ func (s *Statistics) Classes() int { return len(s.classes) }
 // Count is the number of samples behind a class's mean, or zero if that is unknown.
 func (s *Statistics) Count(class int) int { return int(math.Round(s.classes[class].count)) }
 
-// ErrorRate is that of the head which goes with the statistics, on samples that it has not learned from.
-func (s *Statistics) ErrorRate() float64 { return s.errorRate }
-
-// WithErrorRate returns the statistics with another such rate.
+// WithErrorRate returns the statistics with the error rate of their head, on samples that it has not learned from.
 func (s *Statistics) WithErrorRate(rate float64) *Statistics {
 	result := *s
-	result.errorRate = min(rate, 1)
+	result.errorRate = rate
 	return &result
 }
 
@@ -138,6 +135,17 @@ func (s *Statistics) known() (classes []int) {
 	}
 	return classes
 }
+
+// means has those of the known classes.
+func (s *Statistics) means() (means [][]float64) {
+	for _, class := range s.known() {
+		means = append(means, s.classes[class].mean)
+	}
+	return means
+}
+
+// variance is the mean squared distance of a sample from its class's mean.
+func (s *Statistics) variance() float64 { return floats.Sum(s.squares) / max(s.freedom, 1) }
 
 // Merge returns the statistics of the samples of both s and more, each of whose samples counts weight times.
 // s may be nil.
@@ -220,7 +228,7 @@ func (s *Statistics) Anonymous() *Statistics {
 		return nil
 	}
 	const leastVariance = 1e-3 // of that of all classes
-	pooled := floats.Sum(s.squares) / max(s.freedom, 1)
+	pooled := s.variance()
 	result := *s
 	result.classes = slices.Clone(s.classes)
 	for i, c := range s.classes {

@@ -12,6 +12,9 @@ import (
 // Modified reports whether the network may compute something other than the file that it was opened from.
 func (n *Network) Modified() bool { return n.Weights.Modified() || n.Model.HasNewHead() }
 
+// Differs is [Network.Modified], but looks at the weights' values.
+func (n *Network) Differs() bool { return n.Model.HasNewHead() || len(n.Weights.Differing()) > 0 }
+
 // Encode is [Network.EncodeFor] for a file like the model's own.
 func (n *Network) Encode() ([]byte, error) {
 	return n.encode(tflite.Changes{}, n.Model.File().IsCSource())

@@ -9,7 +9,7 @@ import (
 
 const (
 	// statisticsEntry names them in a file's list of metadata. entryBytes bounds what an entry takes beside its data.
-	statisticsEntry, entryBytes = "HONE_CLASS_STATISTICS", 128
+	statisticsEntry, entryBytes = "HONE_CLASS_STATISTICS", 192
 	// They take up to one part in statisticsParts of a file. Without directions, they may take alwaysBytes.
 	statisticsParts, alwaysBytes = 10, 1 << 10
 )
@@ -77,15 +77,20 @@ func (n *Network) SetStoredStatistics(stored []byte) {
 // statisticsChange returns what saving changes in the file's list of metadata.
 func (n *Network) statisticsChange(asCSource bool) map[string][]byte {
 	file := n.Model.File()
-	wanted := n.KeepsStatistics() && !asCSource
+	old := file.Parsed.Metadata(statisticsEntry)
+	size := len(file.Data)
+	if old != nil {
+		size -= len(old) + entryBytes
+	}
 	var stored []byte
 	switch {
-	case !n.Modified() && !n.statistics.leftOut && !asCSource:
+	case n.statistics.leftOut || asCSource:
+	case !n.Differs():
 		return nil
-	case wanted:
-		stored = n.savedStatistics(len(file.Data)/statisticsParts - entryBytes)
+	case n.Model.IsWhole():
+		stored = n.savedStatistics(size/statisticsParts - entryBytes)
 	}
-	if stored == nil && file.Parsed.Metadata(statisticsEntry) == nil {
+	if stored == nil && old == nil {
 		return nil
 	}
 	return map[string][]byte{statisticsEntry: stored}

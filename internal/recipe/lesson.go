@@ -84,17 +84,20 @@ func (l *lesson) features(control loop.Control) (samples incremental.Samples, er
 }
 
 // summarize returns the statistics of the real samples. It holds only a block of their features at a time.
-func (l *lesson) summarize(control loop.Control) (statistics *incremental.Statistics, err error) {
+// earlier, if not nil, shows how far out those may lie.
+func (l *lesson) summarize(control loop.Control, earlier *incremental.Statistics) (*incremental.Statistics, error) {
+	var statistics *incremental.Statistics
 	isa, classes := l.network.Engine.ISA(), l.head.Classes()
 	picked := l.picked(max(min(maxProbeSamples/classes, maxClassSamples), minClassSamples))
 	// Blocks of few classes each lose least of the scatter.
 	slices.SortStableFunc(picked.Order, func(a, b int32) int { return l.classOf(a) - l.classOf(b) })
 	var block incremental.Samples
 	left := picked.Count
-	err = l.eachFeatures(control, picked, func(sample int32, features []float32) {
+	err := l.eachFeatures(control, picked, func(sample int32, features []float32) {
 		block.Add(features, l.classOf(sample))
 		left--
 		if len(block.Classes) == statisticsBlock || left == 0 {
+			earlier.Tame(block.Features)
 			statistics = statistics.Merge(isa, incremental.Summarize(isa, block, classes), 1)
 			block.Clear()
 		}
@@ -104,7 +107,7 @@ func (l *lesson) summarize(control loop.Control) (statistics *incremental.Statis
 
 // solve gives the network the head and the statistics of both the earlier samples and the lesson's.
 func (l *lesson) solve(control loop.Control, earlier *incremental.Statistics) error {
-	added, err := l.summarize(control)
+	added, err := l.summarize(control, earlier)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,8 @@ func (r *Run) probeableHead() (modelfile.Head, bool) {
 // probedHead returns the head if the run starts with a linear probe. Weights that were trained elsewhere get none.
 func (r *Run) probedHead() (modelfile.Head, bool) {
 	_, isDefault := r.recipe.(Default)
-	hasItsWeights := r.network.Weights.Imported() || r.restoresWeights()
+	// A head-only run needs the probe again to estimate what it has cost.
+	hasItsWeights := r.network.Weights.Imported() || r.restoresWeights() && !r.headOnly
 	if !isDefault || hasItsWeights || r.solves() || r.imprints() {
 		return modelfile.Head{}, false
 	}

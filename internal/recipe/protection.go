@@ -222,7 +222,7 @@ func (r *Run) keepStatistics(control loop.Control) error {
 	release := n.Engine.Hold(bytes)
 	defer release()
 	n.Engine.MakeRoom(bytes)
-	statistics, err := l.summarize(control)
+	statistics, err := l.summarize(control, nil)
 	if tight, ok := errors.AsType[*engine.MemoryError](err); ok {
 		n.Note("class statistics are not saved: %v", tight)
 		return nil

@@ -84,7 +84,7 @@ func (r *Run) ScoreAsSaved(control loop.Control) (Result, error) {
 	case worse:
 		r.network.MarkWorse()
 		fallthrough
-	case r.network.Weights.Modified():
+	case r.network.Differs():
 		err = r.keepStatistics(control)
 	}
 	if err != nil {
