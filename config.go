@@ -18,7 +18,8 @@ import (
 // Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is
 // circle+.
 type Config struct {
-	// Epochs is 10 by default, or 30 for AutoOptimizer with a Frontend. BatchSize is 16.
+	// Epochs is 10 by default, or 30 for AutoOptimizer with a Frontend. On little data AutoOptimizer raises that, up to
+	// 60; [Progress] has the number. BatchSize is 16.
 	Epochs, BatchSize int
 	// Seed fixes the validation split and the order of the samples.
 	Seed uint64
@@ -27,7 +28,8 @@ type Config struct {
 
 	Optimizer Optimizer
 	// LearningRate is by default 1e-3 for Adam and AdamW, 0.01 for SGD, and 0.008 for AutoOptimizer, whose unit is
-	// the standard deviation of a layer's output. With a Frontend that is 0.012.
+	// the standard deviation of a layer's output. With a Frontend that is 0.012. AutoOptimizer lowers its default for a
+	// Fit if a trial step overshoots.
 	LearningRate float64
 	// Momentum is SGD's.
 	Momentum float64
@@ -94,7 +96,8 @@ type Config struct {
 	LastStep    bool
 
 	// Validation is the data by which Fit picks the best epoch. Without it, Fit holds out ValidationSplit
-	// of its data, 0.1 by default. With NoValidation, every sample trains and the last weights are kept.
+	// of its data, 0.1 by default. With NoValidation, every sample trains and the last weights are kept. That is
+	// AutoOptimizer's default for at most 200 samples, with at most 10 in each class.
 	Validation      dataset.Dataset
 	ValidationSplit float64
 	NoValidation    bool

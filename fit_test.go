@@ -15,7 +15,7 @@ import (
 func TestEachOptimizerLearnsAndSaves(t *testing.T) {
 	data := stripeData(t, 50)
 	for _, config := range []hone.Config{
-		{LearningRate: 0.02},
+		{LearningRate: 0.02, Epochs: 10},
 		{Optimizer: hone.SGD, LearningRate: 0.1, Momentum: 0.8},
 		{Optimizer: hone.Adam, LearningRate: 0.01},
 		{Optimizer: hone.AdamW, LearningRate: 0.01},

@@ -120,7 +120,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	}
 	t.stepper.online = recipe.NewOnline(t.recipe, t.network, t.options)
 	t.checkpointer = resume.New(t.network, t.directory, resume.Options{
-		Identify: t.identify, Epochs: c.Epochs, Threads: c.Threads, ISA: c.ISA,
+		Identify: t.identify, Threads: c.Threads, ISA: c.ISA,
 	})
 	return t.checkpointer.ResumeOnline(t.stepper.online, t.binder)
 }

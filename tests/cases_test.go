@@ -38,17 +38,17 @@ var caseChecks = map[string]func(userCase){
 	"feature-model":        asksForFrontEnd("microwakeword", "wake"),
 	"features-as-waveform": asksForFrontEnd("micro_speech", "beep", "hum"),
 
-	"class-suffix":        trains(14, "head: kept", "classes: 0 crate, 1 ball\n"),
+	"class-suffix":        trains(16, "head: kept", "classes: 0 crate, 1 ball\n"),
 	"excel-ansi":          refused("Excel", "save the file as CSV UTF-8"),
 	"folds-as-classes":    trains(12, "classes: 490 Hum, 521 beep\n"),
-	"json-samples":        trains(16, "classes: 0 idle, 1 run, 2 walk\n"),
-	"labels-in-names":     trains(16, "classes: 79 Hiss, 490 Hum, 521 beep\n"),
+	"json-samples":        trains(18, "classes: 0 idle, 1 run, 2 walk\n"),
+	"labels-in-names":     trains(18, "classes: 79 Hiss, 490 Hum, 521 beep\n"),
 	"labels-in-table":     trains(12, "classes: 490 Hum, 521 beep\n"),
 	"numeric-time-column": trains(40, `"timestamp"`, "classes: 0 blue, 1 green, 2 red\n"),
-	"sensor-windows":      trains(18, "classes: 0 lift, 1 shake\n"),
+	"sensor-windows":      trains(20, "classes: 0 lift, 1 shake\n"),
 	"serial-timestamps":   refused("serial monitor", "turn the monitor's timestamps off"),
-	"splits-as-classes":   trains(11, "classes: 490 Hum, 521 beep\n"),
-	"splits-other-names":  trains(11, "classes: 0 ball, 1 crate\n"),
+	"splits-as-classes":   trains(12, "classes: 490 Hum, 521 beep\n"),
+	"splits-other-names":  trains(12, "classes: 0 ball, 1 crate\n"),
 	"table-folder":        trains(54, "classes: 0 lime, 1 plum, 2 tomato\n"),
 	"one-bad-file": func(c userCase) {
 		c.prints(1, "", "ball/8.jpg", "crate/8.jpg", "crate/9.jpg", "--skip-bad")
@@ -76,6 +76,10 @@ var caseChecks = map[string]func(userCase){
 	"label-file": func(c userCase) {
 		c.prints(0, "--labels-out new.txt", "labels.txt no longer fits")
 		require.Equal(c.t, "0 crate\n1 ball\n2 cone\n", string(c.Read("new.txt")))
+	},
+	"regression-overshoot": func(c userCase) {
+		result := c.result(0, "")
+		require.Less(c.t, result.Number("val_loss"), 0.76, "which Adam reaches at its best rate")
 	},
 	"range-ignored": func(c userCase) {
 		require.Less(c.t, c.result(0, "").Number("before_val_loss"), 20.0)

@@ -39,6 +39,19 @@ const (
 // They were tuned on the same five tasks.
 var interpolations = []float32{1, 0.75, 0.5}
 
+// For little data.
+const (
+	// A run gets more epochs until it has minSteps times the learning-rate multiplier, since how far a weight can move
+	// depends on the steps and not on the samples. Beyond maxEpochs, a few samples have nothing more to teach.
+	minSteps, maxEpochs = 400, 60
+	// None of at most fewSamples is held out, if no class has more than fewPerClass. A tenth of them would be one
+	// sample a class, which says little as a check and is missed in training.
+	fewSamples, fewPerClass = 200, 10
+	// pooledTableStep takes the place of unmeasuredStep for a table whose rows are pooled, as a bag of words is. Such a
+	// model has little else to learn with, and a row moves only in the few steps that have its word.
+	pooledTableStep = 10
+)
+
 // Checked on ResNet-8 taught sunflowers alone, and on tulips added to four other flowers.
 const (
 	// maxSynthetic is the number of synthetic samples. If they go through every epoch, there are at most
@@ -79,6 +92,8 @@ const (
 	// maxClassWeight bounds what balancing makes of a rare class, relative to the commonest.
 	maxClassWeight = 20
 
+	// maxTrialHalvings bounds how far trial steps shorten the steps. At float32's precision no shorter one would tell.
+	maxTrialHalvings = 16
 	// maxHalvings bounds the attempts to get over values that are not finite. Fit halves the learning rate
 	// fitHalvings times at each. Online training halves it once, and undoes that after recoverySteps, or else rare
 	// bad batches would end all learning in time.

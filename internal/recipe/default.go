@@ -77,6 +77,10 @@ func (Default) Prepare(control loop.Control, run *Run) error {
 	if err := run.snapshotBestWeights(); err != nil {
 		return err
 	}
+	if err := run.shortenSteps(control); err != nil {
+		return err
+	}
+	run.lengthen(multiplier)
 	if err := run.startCaches(); err != nil {
 		return err
 	}

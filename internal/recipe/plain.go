@@ -8,12 +8,16 @@ import (
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/quant"
+	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir/train"
 )
 
 // Plain is the recipe of a named optimizer. It adds nothing that the user has not asked for, keeps the epoch with the
 // lowest validation loss, and stops at a value that is not finite.
 type Plain struct{}
+
+// SparesSamples implements [Recipe].
+func (Plain) SparesSamples(task.Histogram) bool { return true }
 
 // Plan implements [Recipe].
 func (Plain) Plan(run *Run) error {

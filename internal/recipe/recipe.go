@@ -11,12 +11,16 @@ import (
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/params"
+	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
 )
 
 // Recipe is the decisions of a way to train.
 type Recipe interface {
+	// SparesSamples reports whether data of these classes can do without some samples, for a validation split that the
+	// user has not asked for.
+	SparesSamples(classes task.Histogram) bool
 	// Plan decides what a run that has its data will do: its class weights, whether it protects absent classes, and
 	// whether the linear probe is all its training. It changes no weight.
 	Plan(run *Run) error
@@ -80,4 +84,6 @@ type Options struct {
 	// ValidationSplit is the fraction of the samples to hold out.
 	ValidationSplit float64
 	NoShuffle       bool
+	// Open marks the settings that the user has left to their defaults, which the recipe may adapt to the data.
+	Open struct{ Epochs, LearningRate, ValidationSplit bool }
 }

@@ -42,6 +42,11 @@ type Run struct {
 	// epochOrder is reused for each epoch's samples.
 	epochOrder []int32
 
+	// epochs is the number that the run is asked for.
+	epochs int
+	// tooFew says that the recipe has held out none of the samples.
+	tooFew bool
+
 	// spare is what the memory limit leaves throughout the run, up to the bound on caches.
 	spare int64
 
@@ -94,6 +99,8 @@ type Partial struct {
 // Resumed is what a run takes over from the checkpoint that it goes on from.
 type Resumed struct {
 	Position Position
+	// Epochs is the number that the checkpoint's run was asked for.
+	Epochs int
 	// Trained and HeldOut are the split of the samples. Both are nil if the validation data is a separate set.
 	Trained, HeldOut []int32
 	// HeadOnly and Unmirrored are the decisions of the checkpoint's run.
@@ -106,7 +113,7 @@ type Resumed struct {
 
 // NewRun returns a run that has no data yet.
 func NewRun(recipe Recipe, n *network.Network, t task.Task, options Options) *Run {
-	run := &Run{recipe: recipe, options: options, network: n, task: t}
+	run := &Run{recipe: recipe, options: options, network: n, task: t, epochs: options.Epochs}
 	run.position.Best = Best{Score: math.MaxFloat64, EpochScore: math.MaxFloat64}
 	return run
 }
@@ -173,6 +180,7 @@ func (r *Run) Plan() error {
 func (r *Run) Resume(resumed Resumed) {
 	r.resumed = &resumed
 	r.position = resumed.Position
+	r.epochs = r.EpochsAfter(resumed.Epochs)
 	r.headOnly = resumed.HeadOnly
 	if resumed.Trained != nil {
 		r.train = r.train.Loader.Listed(r.apartFrom(resumed.HeldOut, resumed.Trained))
@@ -217,6 +225,7 @@ func (r *Run) trainable() params.Trainable {
 // those of the checkpoint that the weights will come from.
 func (r *Run) Prepare(control loop.Control, centres Centres) error {
 	r.centres = centres
+	r.noteUnchecked()
 	var err error
 	r.spare, err = r.admit()
 	if err != nil {
@@ -273,7 +282,7 @@ func (r *Run) Epochs() int {
 	case r.headOnly:
 		return 1
 	}
-	return r.options.Epochs
+	return r.epochs
 }
 
 // Done reports whether all epochs have run, or the run has lost its patience.
@@ -287,8 +296,7 @@ func (r *Run) StepsPerEpoch() int {
 	if r.headOnly {
 		return 1
 	}
-	size := r.train.Loader.BatchSize()
-	return (r.train.Count + len(r.rehearsal.samples()) + size - 1) / size
+	return ceilDiv(r.train.Count+len(r.rehearsal.samples()), r.train.Loader.BatchSize())
 }
 
 // Remaining returns the samples that are left of the epoch under way. Their order and their augmentation follow from

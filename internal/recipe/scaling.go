@@ -1,6 +1,8 @@
 package recipe
 
 import (
+	"slices"
+
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
@@ -18,6 +20,8 @@ type scaling struct {
 	// layers is in the order of the graph. byWeight has the layer of each filter and bias.
 	layers   []*scaledLayer
 	byWeight map[ir.OperandID]*scaledLayer
+	// pooledTables marks the embedding tables whose rows are reduced to one as soon as they are looked up.
+	pooledTables map[ir.OperandID]bool
 }
 
 // scaledLayer is a filter and its bias, which may be None, with the statistics of what goes in and comes out.
@@ -51,6 +55,7 @@ func newScaling(g *ir.Graph, trainable params.Trainable, covered coverage) *scal
 	s := &scaling{graph: g, coverage: covered, byWeight: map[ir.OperandID]*scaledLayer{}}
 	readers := map[ir.OperandID]int{}
 	producers := g.Producers()
+	s.pooledTables = pooledTables(g, producers)
 	for i, node := range g.Nodes {
 		for id := range ir.Present(node.In) {
 			readers[id]++
@@ -66,6 +71,22 @@ func newScaling(g *ir.Graph, trainable params.Trainable, covered coverage) *scal
 		l.centred = covered == wholeData && ownBias && bothTrain
 	}
 	return s
+}
+
+func pooledTables(g *ir.Graph, producers []int) map[ir.OperandID]bool {
+	tables := map[ir.OperandID]bool{}
+	keepsOrMasks := func(node ir.Node) bool { return ir.KeepsElements(node.Op) || node.Op == ir.Op(ir.Mul) }
+	for _, node := range g.Nodes {
+		reduce, reduces := node.Op.(ir.Reduce)
+		if !reduces || slices.Contains(reduce.Axes, len(g.Shape(node.In[0]))-1) { // as a normalization does
+			continue
+		}
+		_, source := g.TraceBack(producers, node.In[0], keepsOrMasks)
+		if source != nil && source.Op == ir.Op(ir.Gather{}) {
+			tables[modelfile.WeightBehind(g, producers, source.In[0])] = true
+		}
+	}
+	return tables
 }
 
 // newScaledLayer returns nil for a node that is no dense layer or convolution of samples.

@@ -15,6 +15,10 @@ import (
 // and near copies, or else validation would score samples that have trained.
 func (r *Run) splitData(control loop.Control, all feed.Subset) (trained, held []int32, err error) {
 	s := splitter{fraction: r.options.ValidationSplit, classes: r.histogram.Classes, count: all.Count}
+	r.tooFew = s.fraction > 0 && r.options.Open.ValidationSplit && !r.recipe.SparesSamples(r.histogram)
+	if r.tooFew {
+		s.fraction = 0
+	}
 	s.needsEachClass = s.classes != nil && all.Loader.Variant.IsOneSigmoid(0)
 	s.joins = func(int) bool { return false }
 	if grouped, ok := r.data.(dataset.Grouped); ok {

@@ -142,7 +142,11 @@ func innerHeadWeights(v *modelfile.Variant, output int) (weights []ir.OperandID)
 func (s *scaling) fillScales(weight ir.OperandID, values []float32) {
 	l := s.byWeight[weight]
 	if l == nil || l.out.count == 0 {
-		fill(values, unmeasuredStep*s.sizeOf(weight, values))
+		step := unmeasuredStep
+		if s.pooledTables[weight] {
+			step = pooledTableStep
+		}
+		fill(values, step*s.sizeOf(weight, values))
 		return
 	}
 	_, in := l.in.describe(l.centred)

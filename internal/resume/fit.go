@@ -75,7 +75,7 @@ func (f *Fit) checkRun() error {
 	if err := stored.CheckRun(f.identity); err != nil {
 		return err
 	}
-	if epochs := f.checkpointer.options.Epochs; epochs < f.found.Fit.Epochs {
+	if epochs := f.run.EpochsAfter(f.found.Fit.Epochs); epochs < f.found.Fit.Epochs {
 		return fmt.Errorf("it is of a run of %d epochs, and this one has only %d", f.found.Fit.Epochs, epochs)
 	}
 	return nil
@@ -107,10 +107,11 @@ func (f *Fit) AdoptPosition(data, validation dataset.Dataset) error {
 	record := f.found.Fit
 	resumed := recipe.Resumed{
 		Position:   positionOf(record),
+		Epochs:     record.Epochs,
 		HeadOnly:   record.HeadOnly,
 		Unmirrored: record.Unmirrored,
 		HasWeights: !f.modelIsResult(),
-		Finished:   record.Result != "" && record.Epochs == c.options.Epochs,
+		Finished:   record.Result != "" && record.Epochs == run.EpochsAfter(record.Epochs),
 	}
 	if validation == nil {
 		resumed.Trained, resumed.HeldOut = splitFromBits(record.HeldOut, data.Len())
@@ -232,7 +233,7 @@ func (f *Fit) save(result string) error {
 		return nil
 	}
 	record := recordOf(run.Position())
-	record.Epochs = c.options.Epochs
+	record.Epochs = run.AskedEpochs()
 	record.HeldOut = bitsFromSplit(run.HeldOut(), run.Train().Count)
 	record.HeadOnly = run.HeadOnly()
 	record.Unmirrored = run.Unmirrored()

@@ -23,8 +23,6 @@ import (
 type Options struct {
 	// Identify returns the identity of the model's file and the settings.
 	Identify func() checkpoint.Identity
-	// Epochs is the number that a Fit is asked for.
-	Epochs int
 	// Threads and ISA decide the rounding.
 	Threads int
 	ISA     string
