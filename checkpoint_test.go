@@ -46,6 +46,7 @@ func resumedFits(t *testing.T) map[string]resumedFit {
 	quantized := openModel(t, quantizedStripes())
 	data := stripeData(t, 21)
 	twoClasses := relabelled(t, 21, 0, 1, 1)
+	tuned := must(hone.OpenBytes(goodStripes(t, quantizedStripes())))(t)
 	images := stripeImages(t, "across", "down")
 	pixels := [2]float32{-0.3, 1.4}
 	table, tokens := embeddingTask(t)
@@ -58,7 +59,7 @@ func resumedFits(t *testing.T) map[string]resumedFit {
 		"int8 images":       {quantized, images, hone.Config{InputRange: pixels}, "head: replaced"},
 		"replaced head":     {float, twoClasses, hone.Config{Head: hone.ReplaceHead}, "head: replaced"},
 		"absent class":      {float, twoClasses, hone.Config{}, "their rows of the head stay"},
-		"int8 absent class": {quantized, twoClasses, hone.Config{}, "their rows of the head stay"},
+		"int8 absent class": {tuned, twoClasses, hone.Config{}, "the head is solved"},
 		"adapters":          {float, data, hone.Config{Train: "lora:2"}, ""},
 		"last layers":       {float, data, hone.Config{Train: "last:2"}, ""},
 		"dropout":           {stripesWithDropout(t), data, hone.Config{NoValidation: true}, ""},

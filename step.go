@@ -30,6 +30,9 @@ type stepper struct {
 // with them, and measures its step scales on them at steps 1, 2, 4, 8 and so on. No other step allocates, unless it
 // writes a checkpoint or its targets call for other losses than the last ones did: the model is then compiled again,
 // and the optimizer starts afresh.
+//
+// If the model has class statistics or new classes, AutoOptimizer teaches only the head until the buffer has all the
+// classes, unless Config.Protect is Off. Those steps allocate.
 func (t *Trainer) Step(inputs, targets [][]float32) (float64, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

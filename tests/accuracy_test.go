@@ -2,7 +2,6 @@ package tests
 
 import (
 	"flag"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -148,45 +147,4 @@ func TestSingleStepsOrderedByClassDoNotCollapse(t *testing.T) {
 	t.Log(accuracy)
 	require.Greater(t, accuracy[hone.AutoOptimizer], 0.75)
 	require.Less(t, accuracy[hone.Adam], 0.3, "the task is one on which a model does collapse")
-}
-
-func TestANewClassLeavesTheOldOnes(t *testing.T) {
-	const (
-		sunflowerLabel = 3  // among the flowers
-		addedClass     = 10 // after those of CIFAR-10
-	)
-	config := hone.Config{InputRange: [2]float32{0, 255}, Head: hone.ExtendHead}
-	original := realTrainer(t, "resnet8_cifar_f32", config)
-	folder := t.TempDir()
-	source := os.DirFS(modeltest.Shared(t, "data", "flowers", "train", "sunflowers"))
-	require.NoError(t, os.CopyFS(filepath.Join(folder, "sunflowers"), source))
-
-	clothes, _ := inMemory(t, original, realData(t, "fashion/test.npz"))
-	flowers, labels := inMemory(t, original, realData(t, "flowers/test"))
-	var sunflowers, otherFlowers [][]float32
-	for sample, label := range labels {
-		if label == sunflowerLabel {
-			sunflowers = append(sunflowers, flowers[sample])
-		} else {
-			otherFlowers = append(otherFlowers, flowers[sample])
-		}
-	}
-
-	retained := map[hone.Switch]float64{}
-	for _, protect := range []hone.Switch{"", hone.Off} {
-		config.Protect = protect
-		trainer := realTrainer(t, "resnet8_cifar_f32", config)
-		must(trainer.Fit(t.Context(), honetest.OpenData(t, folder)))(t)
-		unchanged := func(inputs [][]float32) float64 {
-			return honetest.Agreement(predictedClasses(t, trainer, inputs), predictedClasses(t, original, inputs))
-		}
-		want := slices.Repeat([]int{addedClass}, len(sunflowers))
-		recall := honetest.Agreement(predictedClasses(t, trainer, sunflowers), want)
-		retained[protect] = unchanged(clothes)
-		t.Logf("Protect %q: finds %.2f of new sunflowers; predicts as before on %.2f of clothes, %.2f of other flowers",
-			protect, recall, retained[protect], unchanged(otherFlowers))
-		require.Greater(t, recall, 0.65)
-	}
-	require.Greater(t, retained[""], 0.85)
-	require.Less(t, retained[hone.Off], 0.3)
 }

@@ -77,6 +77,13 @@ var caseChecks = map[string]func(userCase){
 		c.prints(0, "--labels-out new.txt", "labels.txt no longer fits")
 		require.Equal(c.t, "0 crate\n1 ball\n2 cone\n", string(c.Read("new.txt")))
 	},
+	"negatives-only": func(c userCase) {
+		c.prints(1, "", "no class statistics", "a threshold of 0.9")
+		c.Records("train wake.tflite --data check.npz --out tuned.tflite")
+		c.Records("train tuned.tflite --data false-alarms.npz --out out.tflite")
+		require.Less(c.t, c.Records("eval out.tflite --data false-alarms.npz")[0].Number("false_alarms"), 10.0, "of 20")
+		require.Greater(c.t, c.Records("eval out.tflite --data check.npz")[0].Number("recall"), 0.95)
+	},
 	"regression-overshoot": func(c userCase) {
 		result := c.result(0, "")
 		require.Less(c.t, result.Number("val_loss"), 0.76, "which Adam reaches at its best rate")

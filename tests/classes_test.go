@@ -273,3 +273,17 @@ func withOneSigmoid(t *testing.T, file []byte) []byte {
 	model := must(must(hone.OpenBytes(file))(t).WithHead(c, "", head))(t)
 	return must(honetest.TrainerOf(t, model, hone.Config{}).Bytes())(t)
 }
+
+func TestMoreOfSomeClassesLeavesAShippedModelsOther(t *testing.T) {
+	source := realFile(t, "hand_keypoint_mlp")
+	all := examples{shape: []int{42}}
+	all.inputs, all.labels = hands(t, "test")
+	shipped := all.of(2).accuracy(t, honetest.NewTrainer(t, source, hone.Config{}), nil)
+	for strays := range 2 {
+		stray := slices.Index(all.labels, 2)
+		data := all.where(func(sample, label int) bool { return label != 2 || strays == 1 && sample == stray })
+		_, tuned, history := taught(t, source, hone.Config{}, data.data(t))
+		require.InDelta(t, shipped, all.of(2).accuracy(t, tuned, nil), 0.05)
+		require.False(t, history.Improved())
+	}
+}

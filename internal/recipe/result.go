@@ -52,22 +52,23 @@ func merit(s feed.Scores) float64 {
 func isWorse(before, after feed.Scores) bool {
 	gained := merit(after) > merit(before)
 	lossRose := after.Loss > before.Loss || !params.Finite(after.Loss)
-	return lossRose && !gained || lostAccuracy(before, after)
+	return lossRose && !gained || lostAccuracy(before, after, maxAccuracyLoss)
 }
 
 // gotWorse reports whether validation shows a worse model. A solved head is less sure of itself on purpose, so its loss
-// says nothing.
+// says nothing. But it may simply be weaker than the head that has trained.
 func (r *Run) gotWorse() bool {
+	before, after := r.position.Before, r.position.Saved
 	if r.solves() {
-		return r.comparable() && lostAccuracy(r.position.Before, r.position.Saved)
+		return r.comparable() && lostAccuracy(before, after, 0)
 	}
-	return r.comparable() && isWorse(r.position.Before, r.position.Saved)
+	return r.comparable() && isWorse(before, after)
 }
 
-// lostAccuracy reports whether the accuracy has fallen by more than noise.
-func lostAccuracy(before, after feed.Scores) bool {
+// lostAccuracy reports whether the accuracy has fallen by more than a margin, and by more than one sample.
+func lostAccuracy(before, after feed.Scores, margin float64) bool {
 	oneSample := 1.5 / float64(after.Samples) // with room for rounding
-	return merit(before)-merit(after) > max(maxAccuracyLoss, oneSample)
+	return merit(before)-merit(after) > max(margin, oneSample)
 }
 
 // ScoreAsSaved scores the model as it will be saved. If that is worse than before training, it goes back to the

@@ -38,7 +38,7 @@ func (r *Run) markIfWrecked(control loop.Control) error {
 	}
 	_, classifies := after.Metrics[feed.Accuracy]
 	lossRose := after.Loss > (1+maxWitnessedRise)*r.witnessed.Loss || !params.Finite(after.Loss)
-	if lossRose && (!classifies || lostAccuracy(*r.witnessed, after)) {
+	if lossRose && (!classifies || lostAccuracy(*r.witnessed, after, maxAccuracyLoss)) {
 		r.network.MarkWorse()
 	}
 	return nil
