@@ -78,7 +78,7 @@ func (p Preprocessing) givenWaveform(v *modelfile.Variant, input metadata.Input)
 func holdsNegatives(v *modelfile.Variant) bool {
 	port := v.In[0]
 	lowest, known := map[string]int{"uint8": 0, "int8": -128}[port.Type]
-	return !known || port.Scale == 0 || int(port.ZeroPoint) > lowest
+	return !known || port.Scale == 0 || port.ZeroPoint > lowest
 }
 
 // seemsWaveform reports whether an input is one row that is as long as waveforms are. Features make short rows of odd

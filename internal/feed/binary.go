@@ -24,12 +24,21 @@ type BinaryMetric interface {
 // The names of what a BinaryMetric adds to [Scores]. Checkpoints hold them.
 const (
 	// Positives and Negatives count the samples, and Found and FalseAlarms those of each that the model says yes to.
-	Positives, Negatives, Found, FalseAlarms = "positives", "negatives", "found", "false alarms"
+	Positives   = "positives"
+	Negatives   = "negatives"
+	Found       = "found"
+	FalseAlarms = "false alarms"
+
 	// AUC and the suggested threshold, with the counts that it would give, need samples of both kinds.
-	AUC, Threshold                           = "auc", "threshold"
-	FoundAtThreshold, FalseAlarmsAtThreshold = "found at threshold", "false alarms at threshold"
+	AUC                    = "auc"
+	Threshold              = "threshold"
+	FoundAtThreshold       = "found at threshold"
+	FalseAlarmsAtThreshold = "false alarms at threshold"
+
 	// Hours is the length of the long negative recordings, and Wakes how often the model starts to say yes in them.
-	Hours, Wakes, WakesAtThreshold = "hours", "wakes", "wakes at threshold"
+	Hours            = "hours"
+	Wakes            = "wakes"
+	WakesAtThreshold = "wakes at threshold"
 )
 
 // BinaryMetric returns the metric of a model whose only output says yes or no, or nil.
