@@ -80,16 +80,21 @@ func TestTheSoundTutorial(t *testing.T) {
 	require.Greater(t, before.Number("recall"), 0.0, "the shipped model wakes on the original")
 
 	printed := s.follow("sound.md", 8)
-	require.Greater(t, figure(t, printed[1], "accuracy"), 0.9)
-	require.Contains(t, printed[2], "new.wav: one (")
-	require.Contains(t, printed[4], "through the front end mlperf, from the model's metadata")
-	require.Greater(t, figure(t, printed[4], "accuracy"), 0.8)
-	require.Contains(t, printed[6], "recall 1.0000")
-	require.LessOrEqual(t, figure(t, printed[6], "false_alarms"), 2.0)
-	require.Contains(t, printed[7], "word.wav: alexa (")
-
+	t.Run("a waveform", func(t *testing.T) {
+		require.Greater(t, figure(t, printed[1], "accuracy"), 0.9)
+		require.Contains(t, printed[2], "new.wav: one (")
+	})
+	t.Run("keywords", func(t *testing.T) {
+		require.Contains(t, printed[4], "through the front end mlperf, from the model's metadata")
+		require.Greater(t, figure(t, printed[4], "accuracy"), 0.8)
+	})
 	t.Run("keywords in LiteRT", func(t *testing.T) {
 		requireDigitsInLiteRT(t, s.Path("my-kws.tflite"), "mlperf", 0.82)
+	})
+	t.Run("the wake word", func(t *testing.T) {
+		require.Contains(t, printed[6], "recall 1.0000")
+		require.LessOrEqual(t, figure(t, printed[6], "false_alarms"), 2.0)
+		require.Contains(t, printed[7], "word.wav: alexa (")
 	})
 	t.Run("the wake word in LiteRT, as a stream", func(t *testing.T) {
 		woken := map[string]int{}
@@ -120,8 +125,10 @@ func TestAStreamingWakeWordIsJudgedByItsFalseAlarmsAnHour(t *testing.T) {
 	_, stderr := s.Run(1, train)
 	require.Contains(t, stderr, "Pass --frontend with the front end that the device runs; "+
 		"these fit its shape: micro_speech, microwakeword\n")
-	const limit = 88
-	require.LessOrEqual(t, peakOf(t, s.Shell, withLimit(train+" --frontend microwakeword", limit)), float64(limit))
+	const tune = train + " --frontend microwakeword"
+	least, _ := leastLimit(t, s.Shell, tune)
+	require.LessOrEqual(t, least, 72)
+	require.LessOrEqual(t, peakOf(t, s.Shell, withLimit(tune, least)), float64(least))
 	predicted := s.Records("predict out.tflite --data words/wake/0.wav")[0]
 	require.Equal(t, "wake", predicted["label"])
 	require.Len(t, predicted["y0"], 1)

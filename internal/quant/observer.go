@@ -40,10 +40,37 @@ type watchedTensor struct {
 	id         ir.OperandID
 	rangeIndex int
 	live       bool
+	// entry is the index of its entry in the output.
+	entry int
 	// sums has the sums over the samples in the place of means.
 	sums rangeStats
 	// saturated counts the samples with no value between the ends.
 	saturated int
+}
+
+// tensorStack is tensors of one range and shape, whose entries the same nodes compute.
+type tensorStack struct {
+	rangeIndex int
+	tensors    []ir.OperandID
+	// watched has their indices among the watched tensors.
+	watched []int
+}
+
+// maxStackedValues bounds a tensor that shares a stack. Keeping it for that takes less memory than nodes of its own
+// would. An unrolled streaming model has thousands of such tensors.
+const maxStackedValues = 4096
+
+// stackFor returns the index of the stack that a tensor of some range joins, or -1.
+func stackFor(graph *ir.Graph, stacks []tensorStack, tensor ir.OperandID, rangeIndex int) int {
+	shape := graph.Shape(tensor)
+	if len(shape) == 0 || shape.Size() > maxStackedValues {
+		return -1
+	}
+	return slices.IndexFunc(stacks, func(s tensorStack) bool {
+		first := s.tensors[0]
+		alike := slices.Equal(graph.Shape(first), shape) && graph.Scope(first) == graph.Scope(tensor)
+		return s.rangeIndex == rangeIndex && alike
+	})
 }
 
 // newRangeObserver makes graph, a copy of g's, report on the live ranges. Fractions cost time, and are optional.
@@ -58,7 +85,7 @@ func newRangeObserver(
 	inner := feedsWeights(graph, trainable)
 	logits := findLogits(graph)
 	varying := graph.Downstream(trainable)
-	var entries []ir.OperandID
+	var stacks []tensorStack
 	for _, node := range graph.Nodes {
 		q, ok := storedRange(node)
 		out := node.Out[0]
@@ -66,33 +93,50 @@ func newRangeObserver(
 		if !ok || !live[q.Range] && !canSaturate {
 			continue
 		}
-		entries = append(entries, emitEntry(b, node.In[0], g.Ranges[q.Range], withFractions)...)
+		i := stackFor(graph, stacks, node.In[0], q.Range)
+		if i < 0 {
+			i = len(stacks)
+			stacks = append(stacks, tensorStack{rangeIndex: q.Range})
+		}
+		stacks[i].tensors = append(stacks[i].tensors, node.In[0])
+		stacks[i].watched = append(stacks[i].watched, len(o.watched))
 		o.watched = append(o.watched, watchedTensor{
 			id: out, rangeIndex: q.Range, live: live[q.Range],
 			sums: rangeStats{inner: inner[out], logits: logits[out]},
 		})
+	}
+	var entries []ir.OperandID
+	rows := 0
+	for _, s := range stacks {
+		entries = append(entries, emitEntries(b, s.tensors, g.Ranges[s.rangeIndex], withFractions))
+		for _, i := range s.watched {
+			o.watched[i].entry = rows
+			rows++
+		}
 	}
 	graph.Outputs = []ir.OperandID{b.Concat(0, entries...)}
 	graph.Hoist(firstAdded)
 	return o, b.Err()
 }
 
-// emitEntry adds the nodes that compute a tensor's entry, and returns its parts.
-func emitEntry(b *ir.Builder, tensor ir.OperandID, r tflite.Range, withFractions bool) []ir.OperandID {
-	x := b.Reshape(tensor, ir.Shape{b.Shape(tensor).Size()})
+// emitEntries adds the nodes that compute the entries of some tensors of one shape, as [tensors, entrySize].
+func emitEntries(b *ir.Builder, tensors []ir.OperandID, r tflite.Range, withFractions bool) ir.OperandID {
+	count := len(tensors)
+	x := b.Reshape(b.Concat(0, tensors...), ir.Shape{count, b.Shape(tensors[0]).Size()})
 	reduce := func(to ir.Reduction, x ir.OperandID) ir.OperandID {
-		return b.Apply(ir.Reduce{To: to, Axes: []int{0}, KeepDims: true}, x)
+		return b.Apply(ir.Reduce{To: to, Axes: []int{1}, KeepDims: true}, x)
 	}
-	fractions := b.Constant(ir.Shape{3}, []float32{0, 0, 1})
+	fractions := []ir.OperandID{b.Constant(ir.Shape{count, 3}, slices.Repeat([]float32{0, 0, 1}, count))}
 	if withFractions {
 		under := func(end float32) ir.OperandID { return b.Apply(ir.Less, x, b.Scalar(end)) }
 		over := func(end float32) ir.OperandID { return b.Apply(ir.Less, b.Scalar(end), x) }
 		below := reduce(ir.Mean, under(r.Bounds.Min-r.Step))
 		above := reduce(ir.Mean, over(r.Bounds.Max+r.Step))
 		inside := reduce(ir.Mean, b.Apply(ir.Mul, over(r.Bounds.Min), under(r.Bounds.Max)))
-		fractions = b.Concat(0, below, above, inside)
+		fractions = []ir.OperandID{below, above, inside}
 	}
-	return []ir.OperandID{reduce(ir.Highest, x), reduce(ir.Lowest, x), fractions}
+	extremes := []ir.OperandID{reduce(ir.Highest, x), reduce(ir.Lowest, x)}
+	return b.Concat(1, slices.Concat(extremes, fractions)...)
 }
 
 // feedsWeights marks the operands that are later combined with a weight, or with another constant that trains.
@@ -139,7 +183,8 @@ func findLogits(graph *ir.Graph) []bool {
 func (o *rangeObserver) add(output []float32) {
 	o.samples++
 	for i := range o.watched {
-		t, entry := &o.watched[i], output[entrySize*i:]
+		t := &o.watched[i]
+		entry := output[entrySize*t.entry:]
 		t.sums.extent = union(t.sums.extent, ir.Clamp{Min: entry[lowestValue], Max: entry[highestValue]})
 		t.sums.below += float64(entry[fractionBelow])
 		t.sums.above += float64(entry[fractionAbove])
