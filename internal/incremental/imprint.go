@@ -30,14 +30,14 @@ func Imprint(isa *simd.ISA, old Head, samples Samples, unrelated Matrix) Head {
 		rivals[class] = append(rivals[class], slices.Max(logits))
 	})
 
-	real := Summarize(isa, samples, old.classes())
+	all := Summarize(isa, samples, old.classes())
 	background := Summarize(isa, Samples{Features: unrelated, Classes: make([]int, unrelated.Rows())}, 1)
 	head := old.clone()
 	for class, own := range samples.byClass(old.classes()) {
 		if own == nil || old.isTrained(class) {
 			continue
 		}
-		im.others, im.precision = real.meanWithout(class), real.precision()
+		im.others, im.precision = all.meanWithout(class), all.precision()
 		if im.others == nil {
 			im.others, im.precision = background.classes[0].mean, background.precision()
 		}

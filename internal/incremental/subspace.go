@@ -4,8 +4,10 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/lapack"
+	"gonum.org/v1/gonum/lapack/gonum"
 
 	"github.com/hone/hone/internal/simd"
 )
@@ -41,17 +43,15 @@ func principalDirections(isa *simd.ISA, rows Matrix) []direction {
 	}
 	projected := basis.times(isa, rows)
 	gram := projected.times(isa, projected.transposed())
-	var eigen mat.EigenSym
-	if !eigen.Factorize(mat.NewSymDense(count, widen(gram.Values)), true) {
+	vectors, energies, work := widen(gram.Values), make([]float64, count), make([]float64, 3*count)
+	var routines gonum.Implementation
+	if !routines.Dsyev(lapack.EVCompute, blas.Upper, count, vectors, count, energies, work, len(work)) {
 		return nil
 	}
-	var vectors mat.Dense
-	eigen.VectorsTo(&vectors)
-	rotation := Matrix{Width: count, Values: narrow(vectors.RawMatrix().Data)}.transposed()
+	rotation := Matrix{Width: count, Values: narrow(vectors)}.transposed()
 	values, shares := rotation.times(isa, projected), rotation.times(isa, basis)
 
 	const negligible = 1e-6 // of the strongest's energy, which is what float32 can tell
-	energies := eigen.Values(nil)
 	var found []direction
 	for i := count - 1; i >= 0 && len(found) < maxDirections; i-- {
 		if energies[i] > negligible*energies[count-1] {

@@ -49,7 +49,7 @@ func (j *trainJob) writeReport(trainer *hone.Trainer, history hone.History, eval
 		Classes:   classes,
 		Confusion: confusionCounts(history.Outcomes),
 		Worst:     worstSamples(history.Outcomes, evaluated, classes),
-		Settings:  j.reportSettings(config, history.Objectives),
+		Settings:  j.reportSettings(config, history),
 	})
 	if err != nil {
 		return err
@@ -74,9 +74,9 @@ func fileEndsWith(path string, end []byte) bool {
 	return err == nil && bytes.HasSuffix(content, end)
 }
 
-func (j *trainJob) reportSettings(config hone.Config, objectives []hone.Objective) []report.Setting {
+func (j *trainJob) reportSettings(config hone.Config, history hone.History) []report.Setting {
 	var losses []string
-	for _, objective := range objectives {
+	for _, objective := range history.Objectives {
 		if objective.Loss != "" {
 			losses = append(losses, fmt.Sprintf("%s (%s)", objective.Loss, objective.Task))
 		}
@@ -90,7 +90,7 @@ func (j *trainJob) reportSettings(config hone.Config, objectives []hone.Objectiv
 		setting("Optimizer", config.Optimizer),
 		setting("Learning rate", config.LearningRate),
 		setting("Schedule", config.Schedule),
-		setting("Epochs", config.Epochs),
+		setting("Epochs", len(history.Epochs)),
 		setting("Batch size", config.BatchSize),
 		setting("Loss", strings.Join(losses, ", ")),
 		setting("What trains", config.Train),

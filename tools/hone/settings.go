@@ -80,7 +80,8 @@ func stepFlags(command *cobra.Command, config *hone.Config) {
 // fitFlags adds the flags that decide a whole training run.
 func fitFlags(command *cobra.Command, config *hone.Config) {
 	flags := command.Flags()
-	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10, or 30 with a front end)")
+	countFlag(flags, &config.Epochs, "epochs", 
+"`N` passes over the data (default 10, or 30 with a front end, and more for auto on little data)")
 	countFlag(flags, &config.Patience, "patience",
 		"stop after `N` epochs without a better validation score (default: for auto, 8 or a third of the epochs)")
 	choiceFlag(command, (*string)(&config.Schedule), "schedule", "how the learning rate changes",

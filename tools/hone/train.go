@@ -152,6 +152,8 @@ type doneRecord struct {
 	Seconds        float64  `json:"seconds"`
 	PeakMiB        float64  `json:"peak_rss_mib"`
 
+	// Unchecked says that no validation or test data has scored the result.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// AbsentClasses counts those that the data lacks, and AbsentLoss estimates the accuracy that they have lost.
 	AbsentClasses int     `json:"absent_classes,omitempty"`
 	AbsentLoss    *number `json:"absent_loss_estimate,omitempty"`
@@ -215,6 +217,7 @@ func fitAndSave(
 		return err
 	}
 	record.Seconds = time.Since(start).Seconds()
+	record.Unchecked = isUnchecked(history, record.test)
 	record.PeakMiB = mebibytes(machine.PeakMemory())
 	progress.result(record, doneText(history, record.test, files.saved(), record.Seconds))
 	return nil
@@ -261,6 +264,10 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 	return record, err
 }
 
+func isUnchecked(history hone.History, test hone.Metrics) bool {
+	return history.Saved.Samples == 0 && test.Samples == 0
+}
+
 func doneText(history hone.History, test hone.Metrics, saved string, seconds float64) string {
 	weights := fmt.Sprint("of epoch ", history.Kept)
 	switch {
@@ -278,6 +285,9 @@ func doneText(history hone.History, test hone.Metrics, saved string, seconds flo
 	if test.Samples > 0 {
 		text += fmt.Sprintf("\ntest:   %s  (%d samples)", metricsText("test_", test), test.Samples)
 		text += binaryText(test.Binary)
+	}
+	if isUnchecked(history, test) {
+		text += "\nThe result is unchecked, as no samples were held out. Test it on other data with hone eval."
 	}
 	if history.Absent.Unchecked() {
 		text += "\n" + absentText(history.Absent)

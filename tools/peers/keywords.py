@@ -26,7 +26,7 @@ def read(path: Path) -> np.ndarray:
     spread[::factor] = sound
     taps = np.arange(-10 * factor, 10 * factor + 1)  # the filter of scipy's resample_poly
     smooth = np.convolve(spread, np.sinc(taps / factor) * np.kaiser(len(taps), 5), "same")
-    return np.clip(np.rint(smooth), -32768, 32767).astype(np.int64)
+    return np.asarray(np.clip(np.rint(smooth), -32768, 32767).astype(np.int64))
 
 
 def frames(sound: np.ndarray, step: int) -> np.ndarray:
@@ -39,18 +39,20 @@ def mel_matrix(low: float, high: float) -> np.ndarray:
     """Returns the weights [257 bins, 40 bands]."""
     bins, ends = (np.log1p(np.array(f) / 700) for f in (np.arange(257) * RATE / 512, [low, high]))
     corners, spacing = np.linspace(ends[0], ends[1], 42, retstep=True)
-    return np.maximum(1 - np.abs(bins[:, None] - corners[1:-1]) / spacing, 0)
+    return np.asarray(np.maximum(1 - np.abs(bins[:, None] - corners[1:-1]) / spacing, 0))
 
 
 def mlperf(sound: np.ndarray) -> np.ndarray:
     spectrum = np.fft.rfft(frames(sound / sound.max(), 320) * np.hanning(481)[:-1], 512)
     logs = np.log(np.abs(spectrum) @ mel_matrix(20, 4000) + 1e-6)
-    return logs @ np.cos(np.pi / 40 * np.outer(np.arange(40) + 0.5, np.arange(10))) / np.sqrt(20)
+    return np.asarray(
+        logs @ np.cos(np.pi / 40 * np.outer(np.arange(40) + 0.5, np.arange(10))) / np.sqrt(20)
+    )
 
 
 def q15(x: np.ndarray) -> np.ndarray:
     """Rounds a complex product of 15-bit fractions."""
-    return np.floor(x.real / 32768 + 0.5) + 1j * np.floor(x.imag / 32768 + 0.5)
+    return np.asarray(np.floor(x.real / 32768 + 0.5) + 1j * np.floor(x.imag / 32768 + 0.5))
 
 
 def phasors(turns: np.ndarray) -> np.ndarray:
@@ -81,7 +83,7 @@ def micro_bands(sound: np.ndarray) -> np.ndarray:
     for bins, value in (k, a + b + odd), (256 - k, (a + b - odd).conj()):
         power[:, bins] = (value.real // 2) ** 2 + (value.imag // 2) ** 2
     bands = power @ np.rint(4096 * mel_matrix(125, 7500))
-    return np.rint(np.sqrt(bands)).astype(np.int64) >> shift
+    return np.asarray(np.rint(np.sqrt(bands)).astype(np.int64) >> shift)
 
 
 def micro_speech(sound: np.ndarray) -> np.ndarray:
@@ -116,7 +118,7 @@ def load(path: Path, shape: list[int] | None = None) -> Callable[[np.ndarray], n
         interpreter.invoke()
         scale, zero = result["quantization"]
         stored = interpreter.get_tensor(result["index"]).astype(np.float32).ravel()
-        return (stored - zero) * (scale or 1)
+        return np.asarray((stored - zero) * (scale or 1))
 
     return run
 
@@ -131,7 +133,9 @@ def listener(model: Path, folder: Path) -> Callable[[np.ndarray], np.ndarray]:
         chunks = sliding_window_view(np.pad(sound, (2 * RATE, RATE)) + room, 1760)[::1280]
         mels = np.concatenate([mel(chunk) for chunk in chunks]).reshape(-1, 32) / 10 + 2
         embeddings = np.array([embed(mels[i : i + 76]) for i in range(0, len(mels) - 75, 8)])
-        return np.max([wake(embeddings[i : i + 16]) for i in range(len(embeddings) - 15)], axis=0)
+        return np.asarray(
+            np.max([wake(embeddings[i : i + 16]) for i in range(len(embeddings) - 15)], axis=0)
+        )
 
     return listen
 
