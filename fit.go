@@ -33,7 +33,7 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 	validation, options := t.ValidationFor(data), t.options
 	options.Open.Epochs = t.stated.Epochs == 0
 	options.Open.LearningRate = t.stated.LearningRate == 0
-	options.Open.ValidationSplit = t.stated.ValidationSplit == 0 && t.stated.Patience == 0 // patience needs validation data
+	options.Open.ValidationSplit = t.stated.ValidationSplit == 0 && t.stated.Patience == 0 // which needs a split
 	if validation != nil {
 		options.ValidationSplit = 0
 	}

@@ -96,7 +96,8 @@ func nearlyRight(t *testing.T) (*hone.Model, dataset.Dataset) {
 	m := &modeltest.Model{}
 	layer := func(x int, name string) int {
 		filter := m.Constant(name, []int{width, width}, random.Uniform(width*width, -0.4, 0.4)...)
-		return m.Op("FULLY_CONNECTED", nil, x, filter, m.Constant(name+" bias", []int{width}, make([]float32, width)...))
+		bias := m.Constant(name+" bias", []int{width}, make([]float32, width)...)
+		return m.Op("FULLY_CONNECTED", nil, x, filter, bias)
 	}
 	hidden := m.Input("x", 1, width)
 	for _, name := range []string{"a", "b", "c"} {

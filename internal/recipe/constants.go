@@ -107,7 +107,7 @@ const (
 	// maxClassWeight bounds what balancing makes of a rare class, relative to the commonest.
 	maxClassWeight = 20
 
-	// maxTrialHalvings bounds how far trial steps shorten the steps. At float32's precision no shorter one would tell.
+	// maxTrialHalvings bounds how far trial steps shorten the steps. Shorter ones would be lost to rounding.
 	maxTrialHalvings = 16
 	// maxHalvings bounds the attempts to get over values that are not finite. Fit halves the learning rate
 	// fitHalvings times at each. Online training halves it once, and undoes that after recoverySteps, or else rare

@@ -12,8 +12,8 @@ func (Default) SparesSamples(classes task.Histogram) bool {
 	return classes.Empty() || len(classes.Classes) > fewSamples || slices.Max(classes.Counts) > fewPerClass
 }
 
-// lengthen gives a new run on little data more epochs, if the user has left them open. multiplier is the linear probe's,
-// or notProbed: the more there is to learn, the more steps it takes.
+// lengthen gives a new run on little data more epochs, if the user has left them open. multiplier is the linear
+// probe's, or notProbed: the more there is to learn, the more steps it takes.
 func (r *Run) lengthen(multiplier float32) {
 	if !r.options.Open.Epochs || r.resumed != nil || r.headOnly {
 		return
