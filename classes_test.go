@@ -13,6 +13,7 @@ import (
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/modeltest"
 	"github.com/hone/hone/ir/irtest"
+	"github.com/hone/hone/tflite"
 )
 
 const blobWidth, blobFeatures = 8, 48
@@ -22,7 +23,8 @@ func blobModel(t *testing.T, outputs int) []byte {
 	m, random := &modeltest.Model{}, irtest.NewRandom(1)
 	dense := func(name string, x, in, out int, options modeltest.Options) int {
 		filter := m.Constant(name, []int{out, in}, random.Uniform(out*in, -0.3, 0.3)...)
-		return m.Op("FULLY_CONNECTED", options, x, filter, m.Constant(name+" bias", []int{out}, make([]float32, out)...))
+		bias := m.Constant(name+" bias", []int{out}, make([]float32, out)...)
+		return m.Op("FULLY_CONNECTED", options, x, filter, bias)
 	}
 	relu := modeltest.Options{"fused_activation": "RELU"}
 	x := dense("first", m.Input("x", 1, blobWidth), blobWidth, 128, relu)
@@ -50,7 +52,8 @@ func blobs(seed uint64, counts ...int) (x []float32, y []int) {
 
 func blobData(t *testing.T, seed uint64, counts ...int) dataset.Dataset {
 	x, y := blobs(seed, counts...)
-	return arrays(t, floatArray("x", []int{len(y), blobWidth}, x...), dataset.Array{Name: "y", Shape: []int{len(y)}, Ints: y})
+	classes := dataset.Array{Name: "y", Shape: []int{len(y)}, Ints: y}
+	return arrays(t, floatArray("x", []int{len(y), blobWidth}, x...), classes)
 }
 
 // blobRecall is the accuracy on new samples of one class.
@@ -95,10 +98,17 @@ func TestStatisticsKeepTheClassesThatDataLacks(t *testing.T) {
 	}
 }
 
+func TestFewSamplesBesideANewClassAreProtectedAfterASmallRun(t *testing.T) {
+	first, _ := fit(t, blobModel(t, 3), hone.Config{}, blobData(t, 1, 8, 8, 8))
+	_, history := fit(t, must(first.Bytes())(t), hone.Config{Head: hone.ExtendHead}, blobData(t, 2, 5, 5, 5, 80))
+	require.Equal(t, 3, history.Absent.Classes)
+}
+
 func TestTheEstimateShowsAClassThatIsOverrun(t *testing.T) {
 	x, _ := blobs(2, 60) // the first class again, under a new number
 	again := dataset.Array{Name: "y", Shape: []int{60}, Ints: slices.Repeat([]int{3}, 60)}
-	trainer, history := fit(t, threeBlobs(t, hone.Config{}), hone.Config{}, arrays(t, floatArray("x", []int{60, blobWidth}, x...), again))
+	data := arrays(t, floatArray("x", []int{60, blobWidth}, x...), again)
+	trainer, history := fit(t, threeBlobs(t, hone.Config{}), hone.Config{}, data)
 	lost := (1 - blobRecall(t, trainer, 0)) / 3
 	require.Greater(t, lost, 0.1)
 	require.InDelta(t, lost, history.Absent.Lost, 0.08)
@@ -145,6 +155,18 @@ func TestDamagedStatisticsAreLeftAside(t *testing.T) {
 	var notes strings.Builder
 	newTrainer(t, tuned, hone.Config{Note: func(note string) { notes.WriteString(note) }})
 	require.Contains(t, notes.String(), "class statistics are not used: they have version 9")
+}
+
+func TestStatisticsOfOtherWeightsAreLeftAside(t *testing.T) {
+	tuned := must(tflite.Parse(threeBlobs(t, hone.Config{})))(t)
+	notesOf := func(changes tflite.Changes) string {
+		var notes strings.Builder
+		newTrainer(t, must(tuned.Save(changes))(t), hone.Config{Note: func(note string) { notes.WriteString(note) }})
+		return notes.String()
+	}
+	require.Empty(t, notesOf(tflite.Changes{Format: tflite.Circle}))
+	trained := tflite.Changes{Values: map[string][]float32{"first bias": make([]float32, 128)}}
+	require.Contains(t, notesOf(trained), "class statistics are not used: another program has changed the weights")
 }
 
 func TestFalseAlarmsNeedStatistics(t *testing.T) {
@@ -203,6 +225,38 @@ func TestStepsOfANewClassKeepTheOldOnes(t *testing.T) {
 		stepEach(t, trainer, x, y)
 		require.NotEqual(t, first, must(trainer.Weight("first"))(t))
 		require.False(t, hasStatistics(must(trainer.Bytes())(t)))
+	}
+}
+
+func TestANewClassThatHasLeftTheBufferIsProtected(t *testing.T) {
+	config := hone.Config{Classes: []string{"0", "1", "2", "3"}, Head: hone.ExtendHead}
+	trainer := newTrainer(t, threeBlobs(t, hone.Config{}), config)
+	x, y := blobs(2, 0, 0, 0, 1024)
+	stepEach(t, trainer, x, y)
+	x, y = blobs(3, 200, 200, 200)
+	stepEach(t, trainer, x, y)
+	require.True(t, hasStatistics(must(trainer.Bytes())(t)))
+	require.Greater(t, blobRecall(t, trainer, 3), 0.9)
+}
+
+func TestFitsAndStepsOfOneTrainerKeepEachOthersClasses(t *testing.T) {
+	trainer, _ := fit(t, blobModel(t, 3), hone.Config{}, blobData(t, 1, 60, 60, 60))
+	must(trainer.Fit(t.Context(), blobData(t, 2, 0, 0, 0, 40)))(t)
+	// Batches of the second class, with soft labels.
+	x, _ := blobs(3, 0, 80)
+	for batch := range slices.Chunk(x, 8*blobWidth) {
+		must(trainer.Step([][]float32{batch}, [][]float32{slices.Repeat([]float32{0.1, 0.7, 0.1, 0.1}, 8)}))(t)
+	}
+	path := filepath.Join(t.TempDir(), "steps")
+	require.NoError(t, trainer.SaveCheckpoint(path))
+	saved := must(trainer.Bytes())(t)
+	require.NoError(t, trainer.LoadCheckpoint(path))
+	require.True(t, bytes.Equal(saved, must(trainer.Bytes())(t)))
+
+	must(trainer.Fit(t.Context(), blobData(t, 4, 0, 0, 0, 0, 40)))(t)
+	reopened := newTrainer(t, must(trainer.Bytes())(t), hone.Config{})
+	for class := range 5 {
+		require.Greater(t, blobRecall(t, reopened, class), 0.9, "class %d", class)
 	}
 }
 

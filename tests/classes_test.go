@@ -219,7 +219,8 @@ func TestFivePhotosTeachAShippedModel(t *testing.T) {
 // wakeRate is the fraction of some inputs for which a model says yes.
 func wakeRate(t *testing.T, trainer *hone.Trainer, inputs [][]float32) float64 {
 	scores := must(trainer.Predict([][]float32{slices.Concat(inputs...)}))(t)[0]
-	return float64(len(slices.DeleteFunc(scores, func(score float32) bool { return score <= 0.5 }))) / float64(len(inputs))
+	wakes := slices.DeleteFunc(scores, func(score float32) bool { return score <= 0.5 })
+	return float64(len(wakes)) / float64(len(inputs))
 }
 
 // The wake word is a digit, which is tuned against four others. The five that are left give the false alarms.
@@ -267,7 +268,8 @@ func withOneSigmoid(t *testing.T, file []byte) []byte {
 	c := must(tensor.NewContext(tensor.Options{}))(t)
 	defer c.Close()
 	head := func(c *tensor.Context, features *tensor.Tensor) *tensor.Tensor {
-		filter, bias := c.Parameter("wake", c.Zeros(tensor.Float32, 1, features.Dim(-1))), c.Parameter("wake bias", c.Zeros(tensor.Float32, 1))
+		filter := c.Parameter("wake", c.Zeros(tensor.Float32, 1, features.Dim(-1)))
+		bias := c.Parameter("wake bias", c.Zeros(tensor.Float32, 1))
 		return c.Sigmoid(c.Linear(features, filter, bias))
 	}
 	model := must(must(hone.OpenBytes(file))(t).WithHead(c, "", head))(t)

@@ -68,9 +68,10 @@ func (h Head) centreOf(classes []int) (centre row, radius float64) {
 func (h Head) eachLogits(isa *simd.ISA, features Matrix, visit func(sample int, logits []float64)) {
 	const atOnce = 64
 	logits := make([]float64, h.classes())
+	memory := make([]float32, min(atOnce*features.Width, len(features.Values)))
 	sample := 0
 	for values := range slices.Chunk(features.Values, atOnce*h.Filter.Width) {
-		columns := Matrix{Width: features.Width, Values: values}.transposed()
+		columns := Matrix{Width: features.Width, Values: values}.transposedInto(memory)
 		products := h.Filter.times(isa, columns).transposed()
 		for i := range products.Rows() {
 			for class, product := range products.row(i) {

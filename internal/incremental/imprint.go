@@ -45,7 +45,8 @@ func Imprint(isa *simd.ISA, old Head, samples Samples, unrelated Matrix) Head {
 		if len(own) > 1 {
 			r.bias = -im.concededMargin(own, rivals[class])
 		} else {
-			r.bias = -(floats.Dot(r.weights, widen(own[0])) - rivals[class][0] + highestMargin(isa, old, r, unrelated)) / 2
+			margin := floats.Dot(r.weights, widen(own[0])) - rivals[class][0]
+			r.bias = -(margin + highestMargin(isa, old, r, unrelated)) / 2
 		}
 		head.setRow(class, r)
 	}

@@ -53,7 +53,8 @@ func (s *Statistics) scatter() *mat.Dense {
 
 func TestMergedStatisticsAreThoseOfAllTheSamples(t *testing.T) {
 	const width = 8
-	isa, first, second := kernels(t), clouds(1, width, 40, 30, 0), clouds(2, width, 50, 0, 60)
+	isa := kernels(t)
+	first, second := clouds(1, width, 40, 30, 0), clouds(2, width, 50, 0, 60)
 	merged := Summarize(isa, first, 3).Merge(isa, Summarize(isa, second, 3), 1)
 
 	first.Features.Values = append(first.Features.Values, second.Features.Values...)
@@ -125,6 +126,75 @@ func TestNoSingleSampleIsGivenAway(t *testing.T) {
 	require.Nil(t, Summarize(isa, clouds(1, width, 20, 2), 2).Anonymous())
 }
 
+// A feature that only one sample has picks out what the directions hold of that sample.
+func TestRareFeaturesDoNotPickOutASample(t *testing.T) {
+	const width, count = 400, 15
+	samples, random := Samples{}, rand.New(rand.NewPCG(1, 0))
+	for sample := range 2 * count {
+		features := make([]float32, width)
+		for i := 2 * count; i < width; i++ {
+			features[i] = random.Float32()
+		}
+		features[sample] = 1
+		samples.Add(features, sample/count)
+	}
+	told := Summarize(kernels(t), samples, 2).Anonymous()
+	for sample, class := range samples.Classes {
+		guess := make([]float64, width)
+		for i := range told.directions.Rows() {
+			direction := widen(told.directions.row(i))
+			floats.AddScaled(guess, direction[sample], direction)
+		}
+		offset := difference(widen(samples.Features.row(sample)), told.classes[class].mean)
+		require.Less(t, floats.Dot(normalize(guess), normalize(offset)), 0.8)
+	}
+}
+
+func TestTamingSparesALoudClassBesideASilentOne(t *testing.T) {
+	samples := clouds(1, 8, 60, 30)
+	for i := range 60 * 8 {
+		samples.Features.Values[i] /= 1000
+	}
+	want := samples.Features.clone()
+	samples.Features.row(89)[0] = 1e6
+	(*Statistics)(nil).Tame(samples)
+	require.Equal(t, want.Values[:89*8], samples.Features.Values[:89*8])
+	require.Less(t, samples.Features.row(89)[0], float32(1000))
+}
+
+func TestRoundsOfFalseAlarmsDoNotOverflow(t *testing.T) {
+	isa := kernels(t)
+	s, alarms := Summarize(isa, clouds(1, 4, 50, 50), 2), Summarize(isa, clouds(2, 4, 5, 0), 2)
+	for range 200 {
+		s = s.Merge(isa, alarms, s.WeightAgainst(alarms, 0))
+	}
+	_, err := Decode(s.Encode(AnyRoom), 2, 4)
+	require.NoError(t, err)
+}
+
+func TestAHeadThatKnowsMoreThanItsStatisticsIsNotLost(t *testing.T) {
+	const width = 100
+	isa, test := kernels(t), clouds(4, width, 300, 300, 300, 300)
+	old := Summarize(isa, clouds(1, width, 500, 500, 500), 4).discriminant(isa, blankHead(4, width))
+	few := Summarize(isa, clouds(2, width, 6, 6, 6), 4)
+	merged := few.Merge(isa, Summarize(isa, clouds(3, width, 0, 0, 0, 5), 4), 1)
+	alone, leaning := merged.discriminant(isa, old).recalls(isa, test), merged.Solve(isa, old, few).recalls(isa, test)
+	require.Greater(t, floats.Sum(leaning[:3])/3, floats.Sum(alone[:3])/3+0.05, "%.2f %.2f", alone, leaning)
+	require.Greater(t, leaning[3], alone[3]-0.1)
+}
+
+func TestOneSampleTakesLittleOfAClassNearby(t *testing.T) {
+	const width = 100
+	isa, test := kernels(t), clouds(3, width, 300, 300)
+	earlier := Summarize(isa, clouds(1, width, 200, 200), 3)
+	old := earlier.discriminant(isa, blankHead(3, width))
+	near := clouds(2, width, 1)
+	near.Classes[0] = 2
+	head := earlier.Merge(isa, Summarize(isa, near, 3), 1).Solve(isa, old, earlier)
+	require.Greater(t, head.recalls(isa, test)[0], 0.9)
+	require.Equal(t, 1.0, head.recalls(isa, near)[2])
+}
+
 func TestAClassWithoutStatisticsKeepsItsPlace(t *testing.T) {
 	const width = 20
 	isa := kernels(t)
@@ -180,7 +250,8 @@ func TestStoredStatistics(t *testing.T) {
 
 // Files hold this form, so the test must never change.
 func TestVersion1OfTheStoredForm(t *testing.T) {
-	one, two, four := []byte{0, 0, 0x80, 0x3f}, []byte{0, 0, 0, 0x40}, []byte{0, 0, 0x80, 0x40}
+	one, two := []byte{0, 0, 0x80, 0x3f}, []byte{0, 0, 0, 0x40}
+	four := []byte{0, 0, 0x80, 0x40}
 	s, err := Decode(slices.Concat(
 		[]byte{1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 0, 0, 1, 0, 0, 0}, four, []byte{0, 0, 0, 0x3f},
 		one, []byte{3, 0, 5, 0},
@@ -191,7 +262,9 @@ func TestVersion1OfTheStoredForm(t *testing.T) {
 	), 3, 2)
 	require.NoError(t, err)
 	require.Equal(t, &Statistics{
-		classes: []class{{count: 4, spread: 1, mean: []float64{2, -2}}, {}, {count: 2, spread: 4, mean: []float64{256, 7}}},
+		classes: []class{
+			{count: 4, spread: 1, mean: []float64{2, -2}}, {}, {count: 2, spread: 4, mean: []float64{256, 7}},
+		},
 		squares: []float64{9, 25}, freedom: 4, errorRate: 0.5,
 		directions: Matrix{Width: 2, Values: []float32{2, -4}},
 	}, s)

@@ -19,6 +19,11 @@ func newMatrix(rows, width int) Matrix {
 	return Matrix{Width: width, Values: make([]float32, rows*width)}
 }
 
+// newRows returns a matrix with no rows, and with room for that many.
+func newRows(room, width int) Matrix {
+	return Matrix{Width: width, Values: make([]float32, 0, room*width)}
+}
+
 // Rows counts the rows.
 func (m Matrix) Rows() int { return len(m.Values) / m.Width }
 
@@ -33,8 +38,10 @@ func (m *Matrix) add(factor float64, row []float64) {
 	}
 }
 
-func (m Matrix) transposed() Matrix {
-	result := newMatrix(m.Width, m.Rows())
+func (m Matrix) transposed() Matrix { return m.transposedInto(make([]float32, len(m.Values))) }
+
+func (m Matrix) transposedInto(memory []float32) Matrix {
+	result := Matrix{Width: m.Rows(), Values: memory[:len(m.Values)]}
 	for i := range m.Rows() {
 		for j, x := range m.row(i) {
 			result.Values[j*result.Width+i] = x
@@ -51,7 +58,10 @@ func (m Matrix) times(isa *simd.ISA, factor Matrix) Matrix {
 }
 
 func widen(values []float32) []float64 {
-	wide := make([]float64, len(values))
+	return widenInto(make([]float64, len(values)), values)
+}
+
+func widenInto(wide []float64, values []float32) []float64 {
 	for i, x := range values {
 		wide[i] = float64(x)
 	}
@@ -59,7 +69,7 @@ func widen(values []float32) []float64 {
 }
 
 func narrow(values []float64) []float32 {
-	var m Matrix
+	m := newRows(1, len(values))
 	m.add(1, values)
 	return m.Values
 }
@@ -78,9 +88,11 @@ func average[T float32 | float64](vectors [][]T) []float64 {
 	return sum
 }
 
+func lengthOf(vector []float64) float64 { return math.Sqrt(floats.Dot(vector, vector)) }
+
 // normalize gives a vector the length 1, in place, unless it is all zeros.
 func normalize(vector []float64) []float64 {
-	if length := math.Sqrt(floats.Dot(vector, vector)); length > 0 {
+	if length := lengthOf(vector); length > 0 {
 		floats.Scale(1/length, vector)
 	}
 	return vector

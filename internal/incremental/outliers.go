@@ -10,30 +10,37 @@ import (
 
 // One sample that is far louder or brighter than the rest would otherwise decide its class's mean, and the scatter.
 
-// Tame pulls features in, in place, to a little beyond where those of the statistics lie. s may be nil: it then
-// shortens only those that are many times as long as the median.
-func (s *Statistics) Tame(features Matrix) {
-	centre, radius := s.reach(features)
-	for i := range features.Rows() {
-		row := features.row(i)
-		offset := difference(widen(row), centre)
-		if distance := math.Sqrt(floats.Dot(offset, offset)); distance > radius {
-			copy(row, narrow(floats.AddScaledTo(offset, centre, radius/distance, offset)))
+// Tame pulls samples in, in place, to a little beyond where those of the statistics lie. s may be nil: it then shortens
+// only those that are many times as long as most of their class.
+func (s *Statistics) Tame(samples Samples) {
+	classes := slices.Max(samples.Classes) + 1
+	offset := make([]float64, samples.Features.Width)
+	for _, list := range samples.byClass(classes) {
+		if list == nil {
+			continue
+		}
+		centre, radius := s.reach(list)
+		for _, features := range list {
+			floats.Sub(widenInto(offset, features), centre)
+			if distance := lengthOf(offset); distance > radius {
+				copy(features, narrow(floats.AddScaledTo(offset, centre, radius/distance, offset)))
+			}
 		}
 	}
 }
 
-// reach returns the ball that [Statistics.Tame] keeps features in.
-func (s *Statistics) reach(features Matrix) (centre []float64, radius float64) {
-	const medians, classDistances, deviations = 10, 2, 3
+// reach returns the ball that [Statistics.Tame] keeps the features of a class in.
+func (s *Statistics) reach(list [][]float32) (centre []float64, radius float64) {
+	const quartiles, classDistances, deviations = 10, 2, 3
 	if s == nil {
 		var lengths []float64
-		for i := range features.Rows() {
-			row := widen(features.row(i))
-			lengths = append(lengths, math.Sqrt(floats.Dot(row, row)))
+		wide := make([]float64, len(list[0]))
+		for _, features := range list {
+			lengths = append(lengths, lengthOf(widenInto(wide, features)))
 		}
 		slices.Sort(lengths)
-		return make([]float64, features.Width), cmp.Or(medians*lengths[len(lengths)/2], math.Inf(1))
+		upperQuartile := lengths[(len(lengths)-1)*3/4]
+		return make([]float64, len(wide)), cmp.Or(quartiles*upperQuartile, math.Inf(1))
 	}
 	means := s.means()
 	centre = average(means)

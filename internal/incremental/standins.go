@@ -35,21 +35,20 @@ func (s *Statistics) Draw(isa *simd.ISA, head Head, classes []int) Samples {
 	if len(classes) == 0 {
 		return Samples{}
 	}
-	noise := s.noise(isa, max(StandIns, len(classes)))
-	drawn := Samples{Features: noise.clone(), Classes: make([]int, noise.Rows())}
+	drawn := Samples{Features: s.noise(isa, max(StandIns, len(classes)))}
+	for sample := range drawn.Features.Rows() {
+		class := classes[sample%len(classes)]
+		drawn.Classes = append(drawn.Classes, class)
+		for i, mean := range s.classes[class].mean {
+			drawn.Features.row(sample)[i] += float32(mean)
+		}
+	}
 	const bisections, mostOctaves = 8, 4
 	low, high := 0.0, float64(mostOctaves)
+	octaves := 0.0
 	for range bisections {
-		octaves := (low + high) / 2
-		widening := float32(math.Exp2(octaves))
-		for sample := range drawn.Classes {
-			class := classes[sample%len(classes)]
-			drawn.Classes[sample] = class
-			features, offsets := drawn.Features.row(sample), noise.row(sample)
-			for i, mean := range s.classes[class].mean {
-				features[i] = float32(mean) + widening*offsets[i]
-			}
-		}
+		s.spread(drawn, math.Exp2((low+high)/2-octaves))
+		octaves = (low + high) / 2
 		if errorRate := 1 - floats.Sum(head.recalls(isa, drawn))/float64(len(classes)); errorRate < s.errorRate {
 			low = octaves
 		} else {
@@ -59,17 +58,28 @@ func (s *Statistics) Draw(isa *simd.ISA, head Head, classes []int) Samples {
 	return drawn
 }
 
+// spread moves samples away from their means by a factor, in place.
+func (s *Statistics) spread(samples Samples, factor float64) {
+	for sample, class := range samples.Classes {
+		features := samples.Features.row(sample)
+		for i, mean := range s.classes[class].mean {
+			features[i] = float32(mean + factor*(float64(features[i])-mean))
+		}
+	}
+}
+
 // noise draws that many offsets of samples from their means.
 func (s *Statistics) noise(isa *simd.ISA, count int) Matrix {
 	random := rand.New(rand.NewPCG(0, 1))
 	unit := 1 / math.Sqrt(max(s.freedom, 1))
-	noise := newMatrix(count, s.Width())
-	if s.directions.Rows() > 0 {
-		amounts := newMatrix(count, s.directions.Rows())
+	var noise Matrix
+	if amounts := newMatrix(count, s.directions.Rows()); amounts.Width > 0 {
 		for i := range amounts.Values {
 			amounts.Values[i] = float32(unit * random.NormFloat64())
 		}
 		noise = amounts.times(isa, s.directions)
+	} else {
+		noise = newMatrix(count, s.Width())
 	}
 	for feature, squares := range s.residualSquares() {
 		deviation := unit * math.Sqrt(squares)
@@ -83,8 +93,8 @@ func (s *Statistics) noise(isa *simd.ISA, count int) Matrix {
 // Mirror returns stand-ins for some classes of which nothing is known but their rows. Each is the mirror image of a
 // sample of another class, in the boundary between the two. So it is as easy as that sample was.
 func (h Head) Mirror(samples Samples, classes []int) Samples {
-	var mirrored Samples
 	count := max(StandIns, len(classes))
+	mirrored := NewSamples(count, h.Filter.Width)
 	for i := range count {
 		sample, class := i*len(samples.Classes)/count, classes[i%len(classes)]
 		from, to := h.row(samples.Classes[sample]), h.row(class)

@@ -20,6 +20,9 @@ type Samples struct {
 	Classes  []int
 }
 
+// NewSamples returns none, with room for that many.
+func NewSamples(room, width int) Samples { return Samples{Features: newRows(room, width)} }
+
 // Add appends a sample.
 func (s *Samples) Add(features []float32, class int) {
 	s.Features.Width = len(features)
@@ -68,16 +71,24 @@ const (
 	leastSamples = 3
 	// maxLeverage bounds the part of a direction that one sample may give.
 	maxLeverage = 0.4
+	// Each direction that is told takes samplesPerDirection. With nearly as many directions as samples, a feature that
+	// only one sample has would pick out all the rest of that sample.
+	samplesPerDirection = 4
+	// maxMatched bounds what [Statistics.WeightAgainst] makes samples count for. Without it, a count would double in
+	// each round.
+	maxMatched = 512
 )
 
 func newStatistics(classes, width int) *Statistics {
-	return &Statistics{classes: make([]class, classes), squares: make([]float64, width), directions: Matrix{Width: width}}
+	return &Statistics{
+		classes: make([]class, classes), squares: make([]float64, width), directions: Matrix{Width: width},
+	}
 }
 
 // Summarize returns the statistics of at least one sample, among that many classes.
 func Summarize(isa *simd.ISA, samples Samples, classes int) *Statistics {
 	s := newStatistics(classes, samples.Features.Width)
-	centred := Matrix{Width: s.Width(), Values: make([]float32, 0, len(samples.Features.Values))}
+	centred := newRows(len(samples.Classes), s.Width())
 	offset := make([]float64, s.Width())
 	for i, list := range samples.byClass(classes) {
 		if list == nil {
@@ -94,11 +105,7 @@ func Summarize(isa *simd.ISA, samples Samples, classes int) *Statistics {
 		s.classes[i] = c
 		s.freedom += c.count - 1
 	}
-	for _, d := range principalDirections(isa, centred) {
-		if largest := floats.Norm(d.shares, math.Inf(1)); largest*largest <= maxLeverage {
-			s.directions.add(1, d.values)
-		}
-	}
+	s.directions = principalDirections(isa, centred, maxLeverage)
 	return s
 }
 
@@ -144,6 +151,16 @@ func (s *Statistics) means() (means [][]float64) {
 	return means
 }
 
+// medianCount is that of the known classes.
+func (s *Statistics) medianCount() float64 {
+	var counts []float64
+	for _, class := range s.known() {
+		counts = append(counts, s.classes[class].count)
+	}
+	slices.Sort(counts)
+	return counts[(len(counts)-1)/2]
+}
+
 // variance is the mean squared distance of a sample from its class's mean.
 func (s *Statistics) variance() float64 { return floats.Sum(s.squares) / max(s.freedom, 1) }
 
@@ -157,9 +174,10 @@ func (s *Statistics) Merge(isa *simd.ISA, more *Statistics, weight float64) *Sta
 	floats.AddScaledTo(merged.squares, s.squares, weight, more.squares)
 	merged.errorRate = s.errorRate
 	merged.freedom = s.freedom + weight*more.freedom
-	rows := s.directions.clone()
-	for i := range more.directions.Rows() {
-		rows.add(math.Sqrt(weight), widen(more.directions.row(i)))
+	rows := newRows(s.directions.Rows()+more.directions.Rows()+len(more.known()), s.Width())
+	rows.Values = append(rows.Values, s.directions.Values...)
+	for _, x := range more.directions.Values {
+		rows.Values = append(rows.Values, float32(math.Sqrt(weight)*float64(x)))
 	}
 	for i, old := range s.classes {
 		added := more.classes[i]
@@ -186,16 +204,14 @@ func (s *Statistics) Merge(isa *simd.ISA, more *Statistics, weight float64) *Sta
 			rows.add(math.Sqrt(factor), shift)
 		}
 	}
-	for _, d := range principalDirections(isa, rows) {
-		merged.directions.add(1, d.values)
-	}
+	merged.directions = principalDirections(isa, rows, math.Inf(1))
 	return merged
 }
 
 // WeightAgainst returns the weight under which a class's samples in more count as much as all that s has of it.
 // One or two never count for more than three would.
 func (s *Statistics) WeightAgainst(more *Statistics, class int) float64 {
-	return max(s.classes[class].count/max(more.classes[class].count, leastSamples), 1)
+	return max(min(s.classes[class].count, maxMatched)/max(more.classes[class].count, leastSamples), 1)
 }
 
 // Rearranged returns the statistics for another head. Each of rows is the class that it continues, or is negative.
@@ -221,8 +237,8 @@ func (s *Statistics) ifUseful() *Statistics {
 	return s
 }
 
-// Anonymous returns the statistics without the means that would show a sample: those of one or two samples, and of
-// copies of one. The result is nil if too few are left to be of use. s may be nil.
+// Anonymous returns the statistics without what would show a sample: the means of one or two samples and of copies of
+// one, and too many directions. The result is nil if too few are left to be of use. s may be nil.
 func (s *Statistics) Anonymous() *Statistics {
 	if s == nil {
 		return nil
@@ -230,6 +246,8 @@ func (s *Statistics) Anonymous() *Statistics {
 	const leastVariance = 1e-3 // of that of all classes
 	pooled := s.variance()
 	result := *s
+	directions := min(float64(s.directions.Rows()), s.freedom/samplesPerDirection)
+	result.directions.Values = s.directions.Values[:int(directions)*s.Width()]
 	result.classes = slices.Clone(s.classes)
 	for i, c := range s.classes {
 		areCopies := c.spread <= leastVariance*pooled*c.count

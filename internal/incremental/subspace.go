@@ -19,18 +19,14 @@ const (
 	iterations, spareDirections = 2, 8
 )
 
-// direction is a singular triple of a matrix.
-type direction struct {
-	// values is the right singular vector times the singular value, and shares the left one: what each row gives to it.
-	values, shares []float64
-}
-
-// principalDirections returns up to maxDirections of some rows, the strongest first. The sum of their outer products is
-// close to that of the rows, and never exceeds it.
-func principalDirections(isa *simd.ISA, rows Matrix) []direction {
+// principalDirections returns up to maxDirections of some rows, the strongest first: their right singular vectors times
+// the singular values. The sum of their outer products is close to that of the rows, and never exceeds it.
+// One is left out if a single row gives more than the fraction leverage of it.
+func principalDirections(isa *simd.ISA, rows Matrix, leverage float64) Matrix {
 	count := min(rows.Rows(), rows.Width, maxDirections+spareDirections)
+	found := newRows(min(count, maxDirections), rows.Width)
 	if count == 0 {
-		return nil
+		return found
 	}
 	basis := newMatrix(count, rows.Rows())
 	random := rand.New(rand.NewPCG(0, 0))
@@ -43,19 +39,20 @@ func principalDirections(isa *simd.ISA, rows Matrix) []direction {
 	}
 	projected := basis.times(isa, rows)
 	gram := projected.times(isa, projected.transposed())
-	vectors, energies, work := widen(gram.Values), make([]float64, count), make([]float64, 3*count)
+	vectors := widen(gram.Values)
+	energies, work := make([]float64, count), make([]float64, 3*count)
 	var routines gonum.Implementation
 	if !routines.Dsyev(lapack.EVCompute, blas.Upper, count, vectors, count, energies, work, len(work)) {
-		return nil
+		return found
 	}
 	rotation := Matrix{Width: count, Values: narrow(vectors)}.transposed()
 	values, shares := rotation.times(isa, projected), rotation.times(isa, basis)
 
 	const negligible = 1e-6 // of the strongest's energy, which is what float32 can tell
-	var found []direction
-	for i := count - 1; i >= 0 && len(found) < maxDirections; i-- {
-		if energies[i] > negligible*energies[count-1] {
-			found = append(found, direction{values: widen(values.row(i)), shares: widen(shares.row(i))})
+	for i := count - 1; i >= max(count-maxDirections, 0); i-- {
+		largest := floats.Norm(widen(shares.row(i)), math.Inf(1))
+		if energies[i] > negligible*energies[count-1] && largest*largest <= leverage {
+			found.Values = append(found.Values, values.row(i)...)
 		}
 	}
 	return found
@@ -64,14 +61,14 @@ func principalDirections(isa *simd.ISA, rows Matrix) []direction {
 // orthonormal applies Gram-Schmidt to the rows. One that those before it span becomes zeros.
 func orthonormal(m Matrix) Matrix {
 	const roundingError = 1e-6
-	result := Matrix{Width: m.Width}
+	result := newRows(m.Rows(), m.Width)
 	var done [][]float64
 	for i := range m.Rows() {
 		row := normalize(widen(m.row(i)))
 		for _, earlier := range done {
 			floats.AddScaled(row, -floats.Dot(row, earlier), earlier)
 		}
-		if math.Sqrt(floats.Dot(row, row)) < roundingError {
+		if lengthOf(row) < roundingError {
 			clear(row)
 		}
 		done = append(done, normalize(row))

@@ -32,6 +32,9 @@ func (n *Network) encode(format tflite.Changes, asCSource bool) ([]byte, error) 
 	}
 	format.Metadata = n.statisticsChange(asCSource)
 	data, err := n.encodeWeights(loop.Control{}, format)
+	if err == nil && format.Metadata[statisticsEntry] != nil {
+		err = sealStatistics(data)
+	}
 	if err != nil || !n.Modified() && !n.described {
 		return data, err
 	}

@@ -1,8 +1,12 @@
 package network
 
 import (
+	"encoding/binary"
+	"errors"
+
 	"github.com/hone/hone/internal/incremental"
 	"github.com/hone/hone/internal/params"
+	"github.com/hone/hone/tflite"
 )
 
 // This file keeps the class statistics of the head's features, from the model's file to the saved one.
@@ -10,6 +14,8 @@ import (
 const (
 	// statisticsEntry names them in a file's list of metadata. entryBytes bounds what an entry takes beside its data.
 	statisticsEntry, entryBytes = "HONE_CLASS_STATISTICS", 192
+	// checksumBytes end the entry, and tie it to the file's weights.
+	checksumBytes = 4
 	// They take up to one part in statisticsParts of a file. Without directions, they may take alwaysBytes.
 	statisticsParts, alwaysBytes = 10, 1 << 10
 )
@@ -25,11 +31,17 @@ type statistics struct {
 
 // readStatistics takes those of the model's file, if they suit its head.
 func (n *Network) readStatistics() {
-	stored := n.Model.File().Parsed.Metadata(statisticsEntry)
-	if stored == nil || !n.Model.IsWhole() {
+	file := n.Model.File().Parsed
+	entry := file.Metadata(statisticsEntry)
+	if entry == nil || !n.Model.IsWhole() {
 		return
 	}
-	if _, err := n.DecodeStatistics(stored); err != nil {
+	stored := entry[:max(len(entry)-checksumBytes, 0)]
+	_, err := n.DecodeStatistics(stored)
+	if err == nil && binary.LittleEndian.Uint32(entry[len(stored):]) != file.Checksum() {
+		err = errors.New("another program has changed the weights since they were taken")
+	}
+	if err != nil {
 		n.Note("the model's class statistics are not used: %v", err)
 		return
 	}
@@ -51,7 +63,7 @@ func (n *Network) KeepsStatistics() bool { return !n.statistics.leftOut && n.Mod
 
 // Statistics returns those of the head's features. They are nil if there are none, or if a weight has changed since.
 func (n *Network) Statistics() *incremental.Statistics {
-	s, _ := n.DecodeStatistics(n.StoredStatistics()) // those that are not finite are as good as none
+	s, _ := n.DecodeStatistics(n.StoredStatistics()) // they were checked when they were set
 	return s
 }
 
@@ -68,8 +80,12 @@ func (n *Network) StoredStatistics() []byte {
 	return n.statistics.current
 }
 
-// SetStoredStatistics takes a result of [Network.StoredStatistics].
+// SetStoredStatistics takes a result of [Network.StoredStatistics]. Those that are not finite, or that know only one
+// class, are as good as none.
 func (n *Network) SetStoredStatistics(stored []byte) {
+	if _, err := n.DecodeStatistics(stored); err != nil {
+		stored = nil
+	}
 	n.statistics.current = stored
 	n.statistics.version = n.Weights.Version()
 }
@@ -90,10 +106,24 @@ func (n *Network) statisticsChange(asCSource bool) map[string][]byte {
 	case n.Model.IsWhole():
 		stored = n.savedStatistics(size/statisticsParts - entryBytes)
 	}
-	if stored == nil && old == nil {
+	switch {
+	case stored != nil:
+		stored = append(stored, make([]byte, checksumBytes)...)
+	case old == nil:
 		return nil
 	}
 	return map[string][]byte{statisticsEntry: stored}
+}
+
+// sealStatistics fills in the checksum of a new file's entry. Only the file shows how the weights have been rounded.
+func sealStatistics(data []byte) error {
+	file, err := tflite.Parse(data)
+	if err != nil {
+		return err
+	}
+	entry := file.Metadata(statisticsEntry) // a part of data
+	binary.LittleEndian.PutUint32(entry[len(entry)-checksumBytes:], file.Checksum())
+	return nil
 }
 
 // savedStatistics returns the stored form of what may be told of the samples in about that many bytes, or nil.

@@ -77,6 +77,7 @@ func (l *lesson) eachFeatures(control loop.Control, samples feed.Subset, visit f
 // features returns those of some of the real samples.
 func (l *lesson) features(control loop.Control) (samples incremental.Samples, err error) {
 	picked := l.picked(maxHeldSamples).Spread(2 * maxHeldSamples)
+	samples = incremental.NewSamples(picked.Count, l.head.Width)
 	err = l.eachFeatures(control, picked, func(sample int32, features []float32) {
 		samples.Add(features, l.classOf(sample))
 	})
@@ -91,13 +92,14 @@ func (l *lesson) summarize(control loop.Control, earlier *incremental.Statistics
 	picked := l.picked(max(min(maxProbeSamples/classes, maxClassSamples), minClassSamples))
 	// Blocks of few classes each lose least of the scatter.
 	slices.SortStableFunc(picked.Order, func(a, b int32) int { return l.classOf(a) - l.classOf(b) })
-	var block incremental.Samples
+	block := incremental.NewSamples(min(statisticsBlock, picked.Count), l.head.Width)
 	left := picked.Count
 	err := l.eachFeatures(control, picked, func(sample int32, features []float32) {
 		block.Add(features, l.classOf(sample))
 		left--
 		if len(block.Classes) == statisticsBlock || left == 0 {
-			earlier.Tame(block.Features)
+			l.network.Engine.MakeRoom(lessonBytes(l.head, statisticsBlock)) // the block before has left garbage
+			earlier.Tame(block)
 			statistics = statistics.Merge(isa, incremental.Summarize(isa, block, classes), 1)
 			block.Clear()
 		}
@@ -116,6 +118,7 @@ func (l *lesson) solve(control loop.Control, earlier *incremental.Statistics) er
 		weight = earlier.WeightAgainst(added, 0) // they are few, and are the negatives that matter
 	}
 	isa := l.network.Engine.ISA()
+	l.network.Engine.MakeRoom(lessonBytes(l.head, statisticsBlock))
 	merged := earlier.Merge(isa, added, weight)
 	head := l.currentHead()
 	if l.head.Outputs == 1 {
@@ -137,8 +140,8 @@ func (l *lesson) imprint(control loop.Control, synthetic feed.Subset) (others in
 	if err != nil {
 		return others, err
 	}
-	unrelated := incremental.Matrix{Width: l.head.Width}
-	others.Width = l.head.Width
+	unrelated := incremental.NewSamples(ceilDiv(synthetic.Count, 2), l.head.Width).Features
+	others = incremental.NewSamples(ceilDiv(synthetic.Count, 2), l.head.Width).Features
 	err = l.eachFeatures(control, synthetic, func(sample int32, features []float32) {
 		half := &unrelated
 		if sample%2 == 1 {
@@ -181,6 +184,8 @@ func (l *lesson) setHead(head incremental.Head) error {
 
 // lessonBytes bounds the memory of a lesson that holds the features of that many samples.
 func lessonBytes(head modelfile.Head, samples int) int64 {
-	const copies = 3
-	return engine.WithGarbage(copies * floatBytes * int64(head.Width) * int64(samples+head.Classes()))
+	// Finding the directions of a block's scatter, and merging them, takes as much as workingRows.
+	const copies, workingRows = 3, 256
+	rows := copies*(samples+head.Classes()) + workingRows
+	return engine.WithGarbage(floatBytes * int64(head.Width) * int64(rows))
 }

@@ -45,7 +45,8 @@ func (r *Run) probedHead() (modelfile.Head, bool) {
 	_, isDefault := r.recipe.(Default)
 	// A head-only run needs the probe again to estimate what it has cost.
 	hasItsWeights := r.network.Weights.Imported() || r.restoresWeights() && !r.headOnly
-	if !isDefault || hasItsWeights || r.solves() || r.imprints() {
+	takesLesson := r.solves() || r.imprints()
+	if !isDefault || hasItsWeights || takesLesson {
 		return modelfile.Head{}, false
 	}
 	return r.probeableHead()

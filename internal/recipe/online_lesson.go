@@ -79,9 +79,15 @@ func (o *Online) needsProtection(l *feed.Loader) (bool, error) {
 			seen.Counts[class] += count
 		}
 	}
-	seen.Untrained = o.protected.Untrained
 	earlier, err := n.DecodeStatistics(o.protected.Earlier)
-	return scarceClasses(seen, earlier, l.Variant.IsOneSigmoid(0)) != nil, err
+	if err != nil {
+		return false, err
+	}
+	// A new class whose samples have left the buffer for the statistics needs protection like any other.
+	for class, wasUntrained := range o.protected.Untrained {
+		seen.Untrained = append(seen.Untrained, wasUntrained && (earlier == nil || earlier.Count(class) == 0))
+	}
+	return scarceClasses(seen, earlier, l.Variant.IsOneSigmoid(0)) != nil, nil
 }
 
 // startProtected compiles a program that only scores the batches.

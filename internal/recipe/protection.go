@@ -50,12 +50,12 @@ func scarceClasses(h task.Histogram, earlier *incremental.Statistics, isSigmoid 
 		case h.IsUntrained(class):
 		case count == 0:
 			isScarce = true
-		case earlier == nil:
-			isScarce = !isSigmoid && (isStray || isFew && isOutnumbered)
 		case isSigmoid:
-			isScarce = isStray
-		default:
-			isScarce = isStray || (isFew || isOutnumbered) && 2*count < earlier.Count(class)
+			isScarce = isStray && earlier != nil
+		case isStray || isFew && isOutnumbered:
+			isScarce = true
+		case isFew || isOutnumbered:
+			isScarce = earlier != nil && 2*count < earlier.Count(class)
 		}
 		if isScarce {
 			scarce = append(scarce, class)
@@ -145,6 +145,7 @@ func (r *Run) fitHead(control loop.Control) (multiplier float32, err error) {
 		if l.head.Outputs > 1 { // Gaussian stand-ins would favour a solved head over one that has trained
 			before = p.earlier.Solve(isa, before, p.earlier)
 		}
+		r.network.Engine.MakeRoom(r.lessonBytes())
 		standIns = p.earlier.Draw(isa, before, p.scarce)
 	case r.imprints():
 		var others incremental.Matrix
@@ -178,13 +179,26 @@ func (r *Run) probeWithCare(control loop.Control, l *lesson, before incremental.
 	return standIns, l.setHead(incremental.Temper(isa, before, l.currentHead(), samples, standIns, scarce))
 }
 
-// lessonBytes bounds the memory of a head-only run's lesson.
+// lessonBytes bounds the memory of the run's lesson: that of a head-only run, or the one that takes statistics.
 func (r *Run) lessonBytes() int64 {
 	l, solvable := r.lesson()
-	if !r.headOnly || !solvable {
-		return 0
+	switch {
+	case r.solves():
+		return lessonBytes(l.head, incremental.StandIns/2)
+	case r.headOnly && solvable:
+		return lessonBytes(l.head, incremental.StandIns/2+min(r.train.Count, 2*maxHeldSamples))
+	case r.takesStatistics():
+		return lessonBytes(l.head, statisticsBlock)
 	}
-	return lessonBytes(l.head, incremental.StandIns/2+min(r.train.Count, 2*maxHeldSamples))
+	return 0
+}
+
+// takesStatistics reports whether the run ends by summing up its samples, which are of all classes.
+func (r *Run) takesStatistics() bool {
+	n := r.network
+	l, solvable := r.lesson()
+	hasAllClasses := !r.headOnly && r.histogram.Absent() == 0 && !n.Weights.Imported()
+	return solvable && hasAllClasses && n.KeepsStatistics() && l.head.Width*l.head.Outputs <= maxStatisticsValues
 }
 
 func (r *Run) noteProtection() {
@@ -194,8 +208,8 @@ func (r *Run) noteProtection() {
 		note("protecting the classes that the data lacks (%d): the head is solved from the model's class statistics "+
 			"and the new samples", scarce)
 	case r.headOnly:
-		note("protecting the classes that the data lacks (%d): the model has no class statistics, so their rows of the "+
-			"head stay as they are. If they are not needed, %v or %v learns more",
+		note("protecting the classes that the data lacks (%d): the model has no class statistics, so their rows of "+
+			"the head stay as they are. If they are not needed, %v or %v learns more",
 			scarce, setting.Config("Head", "replace"), setting.Config("Protect", string(Off)))
 	case r.protects:
 		note("protecting the classes that the data lacks (%d), by pseudo-rehearsal on synthetic samples",
@@ -210,15 +224,14 @@ func (r *Run) keepStatistics(control loop.Control) error {
 		n.SetStatistics(r.protection.merged)
 		return nil
 	}
-	l, solvable := r.lesson()
-	hasAllClasses := !r.headOnly && r.histogram.Absent() == 0 && !n.Weights.Imported()
-	if !solvable || !hasAllClasses || !n.KeepsStatistics() || l.head.Width*l.head.Outputs > maxStatisticsValues {
+	if !r.takesStatistics() {
 		return nil
 	}
 	if err := r.ReleaseBestWeights(); err != nil { // they are the current ones, and the program needs their room
 		return err
 	}
-	bytes := lessonBytes(l.head, statisticsBlock)
+	l, _ := r.lesson()
+	bytes := r.lessonBytes()
 	release := n.Engine.Hold(bytes)
 	defer release()
 	n.Engine.MakeRoom(bytes)

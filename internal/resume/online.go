@@ -196,7 +196,8 @@ func (c *Checkpointer) checkProtected(record *checkpoint.Protected) error {
 	}
 	head, found := c.network.Model.Base().ClassHead()
 	marksClasses := len(record.Untrained) == head.Outputs && slices.Contains(record.Untrained, false)
-	if !found || !marksClasses && (record.Untrained != nil || record.Earlier == nil) {
+	onlyHasStatistics := record.Untrained == nil && record.Earlier != nil
+	if !found || !marksClasses && !onlyHasStatistics {
 		return errors.New("the checkpoint protects classes that the model does not have")
 	}
 	if _, err := c.network.DecodeStatistics(record.Earlier); err != nil {

@@ -210,7 +210,8 @@ func (t *Task) adaptSigmoid(names []string) error {
 	}
 	// The class that the model is labelled with may be absent, as it is from false alarms. Check has the last word.
 	keepsLabel := old.labels != nil && cmp.Or(t.options.Positive, old.labels[0]) == old.labels[0]
-	if positive < 0 && keepsLabel && (len(names) == 1 || t.network.Statistics() != nil) {
+	mayBeFalseAlarms := len(names) == 1 || t.network.Statistics() != nil
+	if positive < 0 && keepsLabel && mayBeFalseAlarms {
 		t.network.Note("head: kept. Its one output stands for %q, which is none of the classes %s: all are negatives",
 			old.labels[0], quoted(names))
 		return nil
