@@ -124,6 +124,7 @@ func TestValidationOfAllClassesCanShowAnImprovement(t *testing.T) {
 func TestStatisticsFollowTheWeights(t *testing.T) {
 	tuned := threeBlobs(t, hone.Config{})
 	require.True(t, hasStatistics(tuned))
+	require.True(t, bytes.Equal(tuned, must(newTrainer(t, tuned, hone.Config{}).Bytes())(t)))
 	require.LessOrEqual(t, len(tuned), len(blobModel(t, 3))*11/10)
 	require.False(t, hasStatistics(threeBlobs(t, hone.Config{NoStatistics: true})))
 	require.False(t, hasStatistics(must(newTrainer(t, tuned, hone.Config{NoStatistics: true}).Bytes())(t)))

@@ -289,3 +289,11 @@ func TestMoreOfSomeClassesLeavesAShippedModelsOther(t *testing.T) {
 		require.False(t, history.Improved())
 	}
 }
+
+// Such a scaling is built into the saved model, which gains constants after its weights are written.
+func TestStatisticsSurviveAScalingByChannel(t *testing.T) {
+	config := hone.Config{Train: "head", Mean: []float32{10, 0, 20}, Std: []float32{250, 255, 240}}
+	four, _, _ := taught(t, realFile(t, "mbv2_035_96_embedder"), config, somePhotos(t, 0, 0, 10, 0))
+	_, five, _ := taught(t, four, hone.Config{}, somePhotos(t, 0, 10, 0, 0))
+	require.ElementsMatch(t, flowerNames, five.Outputs()[0].Labels)
+}

@@ -195,6 +195,11 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 			writeInt8Stack(t, s, 12, 768)
 			writeClusters(s, 30, 768, 3)
 		}, trainOnce + "--data data.npz --head replace --train lora:2"},
+		"a new class from statistics": {"mbv2_035_96_embedder", func(t *testing.T, s honetest.Shell) {
+			flowers := modeltest.Shared(t, "data", "flowers", "test")
+			s.Run(0, "train model.tflite --train head --input-range 0:1 --out model.tflite --data "+flowers)
+			writeSquares(t, s, 60, 32)
+		}, trainOnce + "--data photos --head extend"},
 		"recordings": {"yamnet_meta", func(t *testing.T, s honetest.Shell) {
 			honetest.WriteTones(t, s.Path("sounds"), "high", "low")
 		}, trainOnce + "--data sounds"},

@@ -32,13 +32,13 @@ func (n *Network) encode(format tflite.Changes, asCSource bool) ([]byte, error) 
 	}
 	format.Metadata = n.statisticsChange(asCSource)
 	data, err := n.encodeWeights(loop.Control{}, format)
+	if describes := n.Modified() || n.described; err == nil && describes {
+		data, err = n.Model.WithMetadata(data) // which may add constants, for a scaling by channel
+	}
 	if err == nil && format.Metadata[statisticsEntry] != nil {
 		err = sealStatistics(data)
 	}
-	if err != nil || !n.Modified() && !n.described {
-		return data, err
-	}
-	return n.Model.WithMetadata(data)
+	return data, err
 }
 
 func (n *Network) encodeWeights(control loop.Control, changes tflite.Changes) ([]byte, error) {

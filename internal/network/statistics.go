@@ -3,6 +3,7 @@ package network
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/hone/hone/internal/incremental"
 	"github.com/hone/hone/internal/params"
@@ -101,14 +102,16 @@ func (n *Network) statisticsChange(asCSource bool) map[string][]byte {
 	var stored []byte
 	switch {
 	case n.statistics.leftOut || asCSource:
-	case !n.Differs():
-		return nil
-	case n.Model.IsWhole():
+	case n.Differs():
 		stored = n.savedStatistics(size/statisticsParts - entryBytes)
+	case n.statistics.inFile == nil: // an entry that was left aside stays as it is
+		return nil
+	default:
+		stored = n.statistics.inFile
 	}
 	switch {
 	case stored != nil:
-		stored = append(stored, make([]byte, checksumBytes)...)
+		stored = slices.Concat(stored, make([]byte, checksumBytes))
 	case old == nil:
 		return nil
 	}
@@ -128,6 +131,9 @@ func sealStatistics(data []byte) error {
 
 // savedStatistics returns the stored form of what may be told of the samples in about that many bytes, or nil.
 func (n *Network) savedStatistics(room int) []byte {
+	if !n.Model.IsWhole() {
+		return nil
+	}
 	stored := n.Statistics().Anonymous().Encode(room)
 	if len(stored) <= max(room, alwaysBytes) {
 		return stored
