@@ -123,7 +123,7 @@ func (f *fitLoop) fit(checkpointer *resume.Checkpointer, data, validation datase
 			return err // the state after a failed step is not one to go on from
 		}
 	}
-	if err := f.run.KeepBest(f.control); err != nil {
+	if err := f.run.KeepBest(); err != nil {
 		return f.checkpointAfter(err)
 	}
 	if err := f.scoreAsSaved(); err != nil {

@@ -51,9 +51,7 @@ type Fit struct {
 	BestScore      float64 `json:"Best"`
 	BestEpochScore float64 `json:"BestEpoch"`
 	Waited         int     `json:"Waited"`
-	// Interpolated says that the best weights have been drawn back towards the model's own.
-	Interpolated bool `json:"Blended"`
-	Halvings     int  `json:"Halvings"`
+	Halvings       int     `json:"Halvings"`
 	// Epochs is the number that was asked for.
 	Epochs int `json:"Epochs"`
 	// Metrics has the state of each output's metric in the epoch under way. Accuracy's is its right answers and its

@@ -24,7 +24,7 @@ const version1 = `{
 		"Before": {"Samples": 15, "Loss": 2.5, "Accuracy": 0.125, "Classifies": true},
 		"Saved": {"Samples": 16, "Loss": 3.5, "Accuracy": 0.375, "Classifies": true}},
 	"Taken": 17, "Samples": 18, "Loss": 4.5, "Elapsed": 19, "Best": 5.5, "BestEpoch": 6.5, "Waited": 20,
-	"Blended": true, "Halvings": 21, "Epochs": 22, "Hits": [[23, 24]], "Held": "AvA=", "HeadOnly": true,
+	"Halvings": 21, "Epochs": 22, "Hits": [[23, 24]], "Held": "AvA=", "HeadOnly": true,
 	"Unmirrored": true, "Result": "r", "Later": true},
 "Stream": {"Losses": ["cce"], "Labels": ["cat"], "Halvings": 25, "Afresh": true, "Kept": 26, "Offered": 27,
 	"Draws": {"Seed": 28, "Offset": 29}}

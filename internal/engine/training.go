@@ -33,8 +33,6 @@ type Training struct {
 	// operands has what the optimizer moves, by name, and names its keys in order.
 	operands map[string]ir.OperandID
 	names    []string
-	// initial has the values that the program was compiled with.
-	initial map[ir.OperandID]ir.Operand
 	// centring may be nil.
 	centring Centring
 
@@ -66,10 +64,7 @@ func (e *Engine) StartTraining(samples feed.Subset, graph *ir.Graph, centring Ce
 	maps.DeleteFunc(operands, func(_ string, id ir.OperandID) bool { return !program.executor.Trains(id) })
 	t := &Training{
 		program: program, store: e.weights, centring: centring, optimizer: e.options.NewOptimizer(),
-		operands: operands, names: slices.Sorted(maps.Keys(operands)), initial: map[ir.OperandID]ir.Operand{},
-	}
-	for _, id := range operands {
-		t.initial[id] = graph.Operands[id]
+		operands: operands, names: slices.Sorted(maps.Keys(operands)),
 	}
 	if e.options.ClipNorm > 0 {
 		t.clip = optimizer.NewClip(e.options.ISA, e.options.ClipNorm, program.executor.Parts())
@@ -190,12 +185,6 @@ func (t *Training) Variable(id ir.OperandID) []float32 {
 	values := t.Scratch(id)
 	t.program.executor.ReadWeight(id, values)
 	return values
-}
-
-// Initial returns the values that a variable had when the program was compiled. They must not be written.
-func (t *Training) Initial(id ir.OperandID) []float32 {
-	operand := t.initial[id]
-	return operand.Values()
 }
 
 // SetVariables gives variables new row-major values.

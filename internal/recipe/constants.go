@@ -14,9 +14,8 @@ const (
 	// finalPenalty is the L2 penalty of a linear probe that is used as it is, and startPenalty that of one which
 	// training starts from. A timid head leaves every sample a gradient, and passes on little of its features' noise.
 	finalPenalty, startPenalty = 0.03, 1
-	// A head that the probe has fitted need only follow its features, and one of zeros, or one that no probe can
-	// fit, has far to go. These are the factors on their steps.
-	probedHeadFactor, unprobedHeadFactor = 0.3, 30
+	// unprobedHeadFactor is on the steps of a head of zeros, or of one that no probe can fit, which has far to go.
+	unprobedHeadFactor = 30
 	// The learning-rate multiplier is minMultiplier plus multiplierPerError times the probe's error rate, up to
 	// maxMultiplier.
 	minMultiplier, multiplierPerError, maxMultiplier = 0.3, 4, 1.5
@@ -34,10 +33,6 @@ const (
 	// epochs if that is more.
 	minPatience, patienceParts = 8, 3
 )
-
-// interpolations are the fractions of the way from the model's own weights to the best that are tried at the end.
-// They were tuned on the same five tasks.
-var interpolations = []float32{1, 0.75, 0.5}
 
 // For little data.
 const (

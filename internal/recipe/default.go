@@ -16,7 +16,7 @@ import (
 )
 
 // Default is the recipe that needs no tuning. It fits the head by a linear probe, then runs Adam with each weight's
-// step scaled to its layer, and ends by interpolating between the best weights and the model's own.
+// step scaled to its layer.
 type Default struct{}
 
 // NewOptimizer returns the optimizer that [Default] must be run with.
@@ -105,19 +105,6 @@ func (Default) Tolerance(run *Run) float64 {
 
 // Patience implements [Recipe].
 func (Default) Patience(epochs int) int { return max(minPatience, epochs/patienceParts) }
-
-// Finish implements [Recipe]. With good features and little data, going only part of the way from the model's own
-// weights generalises better.
-func (Default) Finish(control loop.Control, run *Run) error {
-	n, best := run.network, &run.position.Best
-	head, probeable := run.probeableHead()
-	trainsBelowHead := len(n.Engine.Training().Names()) > 2
-	hasOwnWeights := probeable && trainsBelowHead && !n.Weights.Imported()
-	if !hasOwnWeights || best.Epoch == 0 || best.Interpolated {
-		return nil
-	}
-	return run.interpolate(control, head)
-}
 
 // MaxHalvings implements [Recipe].
 func (Default) MaxHalvings() int { return maxHalvings }

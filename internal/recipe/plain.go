@@ -86,9 +86,6 @@ func (Plain) Tolerance(*Run) float64 { return 0 }
 // Patience implements [Recipe].
 func (Plain) Patience(int) int { return 0 }
 
-// Finish implements [Recipe].
-func (Plain) Finish(loop.Control, *Run) error { return nil }
-
 // MaxHalvings implements [Recipe].
 func (Plain) MaxHalvings() int { return 0 }
 

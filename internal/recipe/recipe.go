@@ -33,8 +33,6 @@ type Recipe interface {
 	Tolerance(run *Run) float64
 	// Patience is the default number of epochs without a better score that end a run, or zero for no limit.
 	Patience(epochs int) int
-	// Finish may improve on the best weights of a run that has validation data, after its last epoch.
-	Finish(control loop.Control, run *Run) error
 	// MaxHalvings bounds how often the learning rate is halved to get over values that are not finite.
 	MaxHalvings() int
 

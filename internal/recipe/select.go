@@ -1,18 +1,14 @@
 package recipe
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
-	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/params"
-	"github.com/hone/hone/ir"
 )
 
 // Best is the state of the choice among a run's weights. Lower scores are better.
@@ -24,8 +20,6 @@ type Best struct {
 	// EpochScore is the lowest score of any epoch, which was Waited epochs ago.
 	EpochScore float64
 	Waited     int
-	// Interpolated says that the kept weights have been drawn back towards the model's own, as far as that helps.
-	Interpolated bool
 }
 
 // snapshotBestWeights starts with the current weights as the best.
@@ -141,7 +135,6 @@ func (r *Run) ValidateEpoch(control loop.Control) error {
 	if score < best.Score+r.recipe.Tolerance(r) || !r.validates() || r.headOnly {
 		best.Score = min(score, best.Score)
 		best.Epoch = len(position.Epochs)
-		best.Interpolated = false
 		if r.best != nil {
 			r.best.Take()
 		}
@@ -150,51 +143,9 @@ func (r *Run) ValidateEpoch(control loop.Control) error {
 }
 
 // KeepBest leaves the network with the weights to keep: the best by validation, or without that the last.
-func (r *Run) KeepBest(control loop.Control) error {
+func (r *Run) KeepBest() error {
 	if !r.validates() || r.headOnly {
 		return nil
 	}
-	err := r.recipe.Finish(control, r)
-	return errors.Join(err, r.best.Restore()) // also after a failure, which may have left other weights
-}
-
-// interpolate replaces the best weights by the best of some that lie between them and the model's own.
-// The head stays as it is.
-func (r *Run) interpolate(control loop.Control, head modelfile.Head) error {
-	chosen, lowest := interpolations[0], math.Inf(1)
-	for _, fraction := range interpolations {
-		if err := r.setInterpolated(fraction, head); err != nil {
-			return err
-		}
-		_, score, err := r.score(control, r.validation)
-		if err != nil {
-			return err
-		}
-		if score < lowest {
-			chosen, lowest = fraction, score
-		}
-	}
-	if err := r.setInterpolated(chosen, head); err != nil {
-		return err
-	}
-	r.best.Take()
-	r.position.Best.Interpolated = true
-	return nil
-}
-
-// setInterpolated gives the network weights that lie a fraction of the way from those it started with to the best.
-func (r *Run) setInterpolated(fraction float32, head modelfile.Head) error {
-	training := r.network.Engine.Training()
-	weights := map[ir.OperandID][]float32{}
-	for _, id := range training.Variables {
-		values := r.best.Variable(id)
-		weights[id] = values
-		if id == head.Filter || id == head.Bias {
-			continue
-		}
-		for i, start := range training.Initial(id) {
-			values[i] = start + fraction*(values[i]-start)
-		}
-	}
-	return training.SetVariables(weights)
+	return r.best.Restore()
 }

@@ -44,7 +44,7 @@ func startScaled(
 // setStepScales gives each variable of the program that trains the factors on its steps.
 func setStepScales(n *network.Network, s *scaling, multiplier float32) {
 	training := n.Engine.Training()
-	headFactors := headFactors(training, multiplier != notProbed)
+	headFactors := headFactors(training)
 	adapters := map[string]params.Adapter{}
 	for _, a := range n.Weights.Trainable(training.Variant()).Adapters {
 		adapters[a.Down()], adapters[a.Up()] = a, a
@@ -97,7 +97,7 @@ func rootMeanSquare(values []float32) float64 {
 }
 
 // headFactors returns the factors on the steps of the heads' weights, where they are not 1.
-func headFactors(training *engine.Training, probed bool) map[ir.OperandID]float32 {
+func headFactors(training *engine.Training) map[ir.OperandID]float32 {
 	factors := map[ir.OperandID]float32{}
 	nonzero := func(x float32) bool { return x != 0 }
 	for output := range training.Variant().Outputs {
@@ -105,11 +105,7 @@ func headFactors(training *engine.Training, probed bool) map[ir.OperandID]float3
 			factors[id] = unprobedHeadFactor
 		}
 		head, found := training.Variant().Head(output)
-		switch {
-		case !found || !training.Moves(head.Filter):
-		case probed:
-			factors[head.Filter], factors[head.Bias] = probedHeadFactor, probedHeadFactor
-		case !slices.ContainsFunc(training.Variable(head.Filter), nonzero):
+		if found && training.Moves(head.Filter) && !slices.ContainsFunc(training.Variable(head.Filter), nonzero) {
 			factors[head.Filter], factors[head.Bias] = unprobedHeadFactor, unprobedHeadFactor
 		}
 	}

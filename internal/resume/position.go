@@ -29,7 +29,6 @@ func recordOf(p recipe.Position) *checkpoint.Fit {
 		BestScore:          p.Best.Score,
 		BestEpochScore:     p.Best.EpochScore,
 		Waited:             p.Best.Waited,
-		Interpolated:       p.Best.Interpolated,
 		Halvings:           p.Backoff.Halvings,
 	}
 }
@@ -40,10 +39,7 @@ func positionOf(r *checkpoint.Fit) recipe.Position {
 		Current: recipe.Partial{
 			Steps: r.Steps, Samples: r.Samples, Loss: r.Loss, Elapsed: time.Duration(r.ElapsedNanoseconds),
 		},
-		Best: recipe.Best{
-			Score: r.BestScore, Epoch: r.History.Kept, EpochScore: r.BestEpochScore,
-			Waited: r.Waited, Interpolated: r.Interpolated,
-		},
+		Best:    recipe.Best{Score: r.BestScore, Epoch: r.History.Kept, EpochScore: r.BestEpochScore, Waited: r.Waited},
 		Backoff: recipe.Backoff{Halvings: r.Halvings},
 		Before:  scoresOf(r.History.Before),
 		Saved:   scoresOf(r.History.Saved),

@@ -15,7 +15,7 @@ func TestAPositionComesBackFromItsRecord(t *testing.T) {
 	position := recipe.Position{
 		Epochs:  []recipe.Epoch{{Train: classified, Validation: regressed, StepTime: 5}},
 		Current: recipe.Partial{Steps: 6, Samples: 7, Loss: 8, Elapsed: 9},
-		Best:    recipe.Best{Score: 10, Epoch: 11, EpochScore: 12, Waited: 13, Interpolated: true},
+		Best:    recipe.Best{Score: 10, Epoch: 11, EpochScore: 12, Waited: 13},
 		Backoff: recipe.Backoff{Halvings: 14},
 		Before:  feed.Scores{Samples: 15, Loss: 16, Metrics: map[string]float64{"iou": 0.25}},
 		Saved:   feed.Scores{Samples: 17, Loss: 18, Metrics: map[string]float64{feed.Accuracy: 0.5}},
