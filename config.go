@@ -28,8 +28,8 @@ type Config struct {
 
 	Optimizer Optimizer
 	// LearningRate is by default 1e-3 for Adam and AdamW, 0.01 for SGD, and 0.008 for AutoOptimizer, whose unit is
-	// the standard deviation of a layer's output. With a Frontend that is 0.016. AutoOptimizer lowers its default for a
-	// Fit if a trial step overshoots.
+	// the standard deviation of a layer's output. With a Frontend that is 0.016. Fit raises AutoOptimizer's default
+	// for a shallow model, and lowers it if a trial step overshoots.
 	LearningRate float64
 	// Momentum is SGD's.
 	Momentum float64

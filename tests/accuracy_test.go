@@ -2,8 +2,13 @@ package tests
 
 import (
 	"flag"
+	"math"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,7 +21,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 1, "runs of each task of TestTheDefaultRecipeOnRealTasks")
+	seeds     = flag.Int("seeds", 1, "runs of each real task")
 	largeTask = flag.Bool("large", false, "add MobileNetV2 at 224x224, which takes half a minute a run")
 )
 
@@ -59,48 +64,56 @@ func accuracyInLiteRT(t *testing.T, trainer *hone.Trainer, test dataset.Dataset)
 	return honetest.Agreement(honetest.TopClasses(honetest.LiteRTScores(t, modelPath, dataPath)), labels)
 }
 
-// realTask is a row of the table of accuracies in docs/training.md.
+// realTask is a row of a table of accuracies in docs/training.md.
 type realTask struct {
-	// data is a folder of the shared data, which holds "train" and "test" with that ending.
-	model, data, ending string
-	config              hone.Config
-	// goal is the accuracy that the mean of many seeds should reach.
-	goal float64
+	// row is how its row starts.
+	row, model string
+	data       dataMaker
+	config     hone.Config
 }
 
-// reportedTasks are those whose mean accuracy the README gives.
-var reportedTasks = []realTask{
-	{"mbv1_025_96_keras_f32", "flowers", "", hone.Config{InputRange: [2]float32{-1, 1}}, 0.74},
-	{"mbv2_035_96_embedder", "flowers", "", hone.Config{InputRange: [2]float32{0, 1}}, 0.84},
-	{"resnet8_cifar_f32", "fashion", ".npz", hone.Config{}, 0.83},
-	{"kws_dscnn_dr", "spoken_digits", ".npz", hone.Config{Head: hone.ReplaceHead}, 0.97},
-	{"vww_mbv1_f32", "flowers", "", hone.Config{InputRange: [2]float32{0, 1}}, 0.46},
+var flowers = sharedData("flowers", "")
+
+// tunedTasks are those that the recipe's constants were tuned on.
+var tunedTasks = []realTask{
+	{"MobileNetV1 0.25", "mbv1_025_96_keras_f32", flowers, hone.Config{InputRange: [2]float32{-1, 1}}},
+	{"MobileNetV2 0.35", "mbv2_035_96_embedder", flowers, hone.Config{InputRange: [2]float32{0, 1}}},
+	{"ResNet-8 for CIFAR-10", "resnet8_cifar_f32", sharedData("fashion", ".npz"), hone.Config{}},
+	{"DS-CNN for keywords", "kws_dscnn_dr", sharedData("spoken_digits", ".npz"), hone.Config{Head: hone.ReplaceHead}},
+	{"MobileNetV1 for visual", "vww_mbv1_f32", flowers, hone.Config{InputRange: [2]float32{0, 1}}},
 }
 
-const (
-	// spread is how far one run may fall below its task's goal. Seeds differ, as does rounding between kernel sets.
-	spread = 0.03
-	// leastMeanAccuracy bounds the mean of the reported tasks, which is 0.797 over six seeds. The worst of those
-	// seeds on each task (0.730, 0.830, 0.855, 0.980 and 0.510) average 0.781, so a single run falls below this
-	// only if it is, on average, worse than the worst seed of every task.
-	leastMeanAccuracy = 0.78
-)
+// scorer judges a trained model on a task's test data.
+type scorer func(t *testing.T, trainer *hone.Trainer, test dataset.Dataset) float64
 
-// check trains once for each seed, and returns the mean test accuracy.
-func (task realTask) check(t *testing.T) float64 {
-	var runs []float64
+// run trains once for each seed, and returns the mean test score and the most epochs that a run set out with.
+func (task realTask) run(t *testing.T, scoreOf scorer) (score float64, epochs int) {
+	var scores []float64
+	config := task.config
+	config.Progress = func(p hone.Progress) { epochs = max(epochs, p.Epochs) }
 	for seed := range uint64(*seeds) {
-		config := task.config
 		config.Seed = seed
 		trainer := realTrainer(t, task.model, config)
-		must(trainer.Fit(t.Context(), realData(t, filepath.Join(task.data, "train"+task.ending))))(t)
-		test := realData(t, filepath.Join(task.data, "test"+task.ending))
-		runs = append(runs, accuracyInLiteRT(t, trainer, test))
+		must(trainer.Fit(t.Context(), task.data(t, "train")))(t)
+		scores = append(scores, scoreOf(t, trainer, task.data(t, "test")))
 		require.NoError(t, trainer.Close())
 	}
-	t.Logf("mean %.3f, of %.3f", mean(runs), runs)
-	require.Greater(t, mean(runs), task.goal-spread)
-	return mean(runs)
+	t.Logf("optimizer %q at %v, train %q, %d epochs: mean %.3f, of %.3f",
+		config.Optimizer, config.LearningRate, config.Train, epochs, mean(scores), scores)
+	return mean(scores), epochs
+}
+
+// requireDocumented holds a mean score to the docs, whose row has a mean and a range. Seeds differ, as does rounding
+// between kernel sets, so one run may fall short by that range and two points, and a mean of several by less.
+func (task realTask) requireDocumented(t *testing.T, score float64) {
+	_, row, found := strings.Cut(string(must(os.ReadFile("../docs/training.md"))(t)), "\n| "+task.row)
+	require.True(t, found, task.row)
+	var figures []float64
+	for _, text := range regexp.MustCompile(`0\.\d{3}`).FindAllString(row, 3) {
+		figures = append(figures, must(strconv.ParseFloat(text, 64))(t))
+	}
+	claimed, lowest, highest := figures[0], figures[1], figures[2]
+	require.Greater(t, score, claimed-(highest-lowest+0.02)/math.Sqrt(float64(*seeds)))
 }
 
 func mean(values []float64) float64 {
@@ -113,20 +126,31 @@ func mean(values []float64) float64 {
 
 func TestTheDefaultRecipeOnRealTasks(t *testing.T) {
 	var accuracies []float64
-	for _, task := range reportedTasks {
-		t.Run(task.model, func(t *testing.T) { accuracies = append(accuracies, task.check(t)) })
+	check := func(task realTask) {
+		t.Run(task.model, func(t *testing.T) {
+			accuracy, _ := task.run(t, accuracyInLiteRT)
+			task.requireDocumented(t, accuracy)
+			accuracies = append(accuracies, accuracy)
+		})
+	}
+	for _, task := range tunedTasks {
+		check(task)
 	}
 	t.Run("mean", func(t *testing.T) {
-		if len(accuracies) < len(reportedTasks) {
+		if len(accuracies) < len(tunedTasks) {
 			t.Skip("not every task has run and passed")
 		}
 		t.Logf("mean of the tasks %.3f", mean(accuracies))
-		require.Greater(t, mean(accuracies), leastMeanAccuracy)
+		require.GreaterOrEqual(t, mean(accuracies), 0.80)
 	})
 	if *largeTask {
-		task := realTask{"mbv2_224_int8", "flowers", "", hone.Config{}, 0.88}
-		t.Run(task.model, func(t *testing.T) { task.check(t) })
+		check(realTask{"MobileNetV2, 224x224", "mbv2_224_int8", flowers, hone.Config{}})
 	}
+}
+
+func TestAFewReviewsTeachABagOfWordsAnotherTopic(t *testing.T) {
+	accuracy, _ := realTask{model: sentimentModel, data: carsOrFood}.run(t, testScore)
+	require.Greater(t, accuracy, 0.9)
 }
 
 func TestSingleStepsOrderedByClassDoNotCollapse(t *testing.T) {

@@ -27,6 +27,10 @@ const (
 	// deviationFloor is the least that a channel's standard deviation counts as, relative to that of all channels.
 	deviationFloor = 0.1
 
+	// The steps of all layers add up in the output, so a model of fewer than tunedLayers takes longer ones, in
+	// proportion and by at most maxShallowFactor. The shallowest of the five has that many.
+	tunedLayers, maxShallowFactor = 10, 4
+
 	// scoreNoise is about the standard deviation of the difference between two like models' scores for a sample.
 	scoreNoise = 0.3
 	// A run ends after minPatience epochs without a better score, or after one part in patienceParts of all its

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 
@@ -59,7 +60,8 @@ func (Default) Prepare(control loop.Control, run *Run) error {
 	if run.headOnly {
 		run.stopRehearsal() // it has served the probe, and no step follows
 	}
-	if err := startScaled(control, n, run.calibration, wholeData, run.centres, multiplier); err != nil {
+	stepMultiplier := cmp.Or(multiplier, 1) * run.shallowFactor()
+	if err := startScaled(control, n, run.calibration, wholeData, run.centres, stepMultiplier); err != nil {
 		return err
 	}
 	n.CalibrateOn(run.calibration)
@@ -70,7 +72,7 @@ func (Default) Prepare(control loop.Control, run *Run) error {
 	if err := run.snapshotBestWeights(); err != nil {
 		return err
 	}
-	if err := run.shortenSteps(control); err != nil {
+	if err := run.shortenSteps(control, multiplier != notProbed); err != nil {
 		return err
 	}
 	run.lengthen(multiplier)

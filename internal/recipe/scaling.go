@@ -1,8 +1,6 @@
 package recipe
 
 import (
-	"slices"
-
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
@@ -20,8 +18,7 @@ type scaling struct {
 	// layers is in the order of the graph. byWeight has the layer of each filter and bias.
 	layers   []*scaledLayer
 	byWeight map[ir.OperandID]*scaledLayer
-	// pooledTables marks the embedding tables whose rows are reduced to one as soon as they are looked up.
-	pooledTables map[ir.OperandID]bool
+	tables   []*pooledTable
 }
 
 // scaledLayer is a filter and its bias, which may be None, with the statistics of what goes in and comes out.
@@ -55,7 +52,7 @@ func newScaling(g *ir.Graph, trainable params.Trainable, covered coverage) *scal
 	s := &scaling{graph: g, coverage: covered, byWeight: map[ir.OperandID]*scaledLayer{}}
 	readers := map[ir.OperandID]int{}
 	producers := g.Producers()
-	s.pooledTables = pooledTables(g, producers)
+	s.tables = pooledTables(g, producers, trainable)
 	for i, node := range g.Nodes {
 		for id := range ir.Present(node.In) {
 			readers[id]++
@@ -71,22 +68,6 @@ func newScaling(g *ir.Graph, trainable params.Trainable, covered coverage) *scal
 		l.centred = covered == wholeData && ownBias && bothTrain
 	}
 	return s
-}
-
-func pooledTables(g *ir.Graph, producers []int) map[ir.OperandID]bool {
-	tables := map[ir.OperandID]bool{}
-	keepsOrMasks := func(node ir.Node) bool { return ir.KeepsElements(node.Op) || node.Op == ir.Op(ir.Mul) }
-	for _, node := range g.Nodes {
-		reduce, reduces := node.Op.(ir.Reduce)
-		if !reduces || slices.Contains(reduce.Axes, len(g.Shape(node.In[0]))-1) { // as a normalization does
-			continue
-		}
-		_, source := g.TraceBack(producers, node.In[0], keepsOrMasks)
-		if source != nil && source.Op == ir.Op(ir.Gather{}) {
-			tables[modelfile.WeightBehind(g, producers, source.In[0])] = true
-		}
-	}
-	return tables
 }
 
 // newScaledLayer returns nil for a node that is no dense layer or convolution of samples.
@@ -149,11 +130,16 @@ func measureLayers(
 			take(&l.in, l.inChannels)
 			take(&l.out, l.outChannels)
 		}
+		for _, table := range s.tables {
+			size := s.graph.Shape(table.indices).Size()
+			table.count(output[:size])
+			output = output[size:]
+		}
 	})
 }
 
 // emitStatistics gives a copy of the graph one output. For each use of a layer that it returns, that has the mean and
-// the mean square by channel, of the input and then of the output.
+// the mean square by channel, of the input and then of the output. The indices of each pooled table follow.
 func (s *scaling) emitStatistics(g *ir.Graph) (measured []*scaledLayer, err error) {
 	b, firstAdded := ir.NewBuilder(g), len(g.Nodes)
 	var parts []ir.OperandID
@@ -169,6 +155,9 @@ func (s *scaling) emitStatistics(g *ir.Graph) (measured []*scaledLayer, err erro
 			emit(node.Out[0], l.outChannels)
 			measured = append(measured, l)
 		}
+	}
+	for _, table := range s.tables {
+		parts = append(parts, b.Reshape(table.indices, ir.Shape{g.Shape(table.indices).Size()}))
 	}
 	g.Outputs = []ir.OperandID{b.Concat(0, parts...)}
 	g.Hoist(firstAdded)

@@ -17,7 +17,7 @@ import (
 
 // startScaled compiles a program that trains on samples like the given ones, with a step scale for each weight. The
 // samples give the scales, and the centres if they cover the whole data. stored, if not nil, has a checkpoint's
-// centres. multiplier is the linear probe's, or notProbed.
+// centres. multiplier is that of the learning rate, or notProbed.
 func startScaled(
 	control loop.Control, n *network.Network, samples feed.Subset, covered coverage,
 	stored Centres, multiplier float32,
@@ -137,12 +137,13 @@ func innerHeadWeights(v *modelfile.Variant, output int) (weights []ir.OperandID)
 // and a filter's that over the standard deviation of its input and the root of its fan-in.
 func (s *scaling) fillScales(weight ir.OperandID, values []float32) {
 	l := s.byWeight[weight]
+	table := slices.IndexFunc(s.tables, func(table *pooledTable) bool { return table.weight == weight })
+	if l == nil && table >= 0 {
+		s.tables[table].fillScales(values, s.sizeOf(weight, values))
+		return
+	}
 	if l == nil || l.out.count == 0 {
-		step := unmeasuredStep
-		if s.pooledTables[weight] {
-			step = pooledTableStep
-		}
-		fill(values, step*s.sizeOf(weight, values))
+		fill(values, unmeasuredStep*s.sizeOf(weight, values))
 		return
 	}
 	_, in := l.in.describe(l.centred)

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"encoding/csv"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"slices"
@@ -150,4 +151,31 @@ func bankQuestions(t *testing.T, part string) dataset.Dataset {
 		}
 	}
 	return labelled(t, rowsOf("x", questions), labels)
+}
+
+// carsOrFood is 60 reviews to train on and 400 to test, in which one word in four gives the topic away.
+func carsOrFood(t *testing.T, part string) dataset.Dataset {
+	topics := [][]string{
+		strings.Fields("car road drive engine train street truck ride speed wheel bus driver"),
+		strings.Fields("food dinner eat kitchen cook table meal drink wine cake meat coffee"),
+	}
+	others := strings.Fields("the a it was very good bad great terrible and of we they had some this really not nice poor")
+	count := map[string]int{"train": 60, "test": 400}[part]
+	random := rand.New(rand.NewPCG(uint64(len(part)), 7))
+	tokenize := tokenizer(t)
+	var reviews [][]float32
+	var labels []int
+	for i := range count {
+		words := make([]string, 8+random.IntN(8))
+		for j := range words {
+			choices := others
+			if random.IntN(4) == 0 {
+				choices = topics[i%2]
+			}
+			words[j] = choices[random.IntN(len(choices))]
+		}
+		reviews = append(reviews, tokenize(strings.Join(words, " ")))
+		labels = append(labels, i%2)
+	}
+	return labelled(t, rowsOf("x", reviews), labels)
 }
