@@ -159,7 +159,8 @@ func carsOrFood(t *testing.T, part string) dataset.Dataset {
 		strings.Fields("car road drive engine train street truck ride speed wheel bus driver"),
 		strings.Fields("food dinner eat kitchen cook table meal drink wine cake meat coffee"),
 	}
-	others := strings.Fields("the a it was very good bad great terrible and of we they had some this really not nice poor")
+	others := strings.Fields(
+		"the a it was very good bad great terrible and of we they had some this really not nice poor")
 	count := map[string]int{"train": 60, "test": 400}[part]
 	random := rand.New(rand.NewPCG(uint64(len(part)), 7))
 	tokenize := tokenizer(t)

@@ -30,8 +30,9 @@ func pooledTables(g *ir.Graph, producers []int, trainable params.Trainable) (tab
 			continue
 		}
 		if weight := modelfile.WeightBehind(g, producers, lookup.In[0]); trainable.Has(weight) {
-			rows := g.Shape(weight)[0]
-			tables = append(tables, &pooledTable{weight: weight, indices: lookup.In[1], rows: rows, uses: map[int]int{}})
+			tables = append(tables, &pooledTable{
+				weight: weight, indices: lookup.In[1], rows: g.Shape(weight)[0], uses: map[int]int{},
+			})
 		}
 	}
 	return tables

@@ -12,7 +12,7 @@ import (
 )
 
 // shallowFactor is the factor on the learning-rate multiplier of a model with few layers. It is 1 for others, and if
-// the user has given a learning rate.
+// the user has given a learning rate. It fades in a long run, which gets far enough without it.
 func (r *Run) shallowFactor() float32 {
 	layers := 0
 	for _, node := range r.train.Loader.Variant.Graph.Graph.Nodes {
@@ -20,10 +20,11 @@ func (r *Run) shallowFactor() float32 {
 			layers++
 		}
 	}
-	if !r.options.Open.LearningRate || layers == 0 || layers >= tunedLayers {
+	if !r.options.Open.LearningRate || layers == 0 {
 		return 1
 	}
-	return min(tunedLayers/float32(layers), maxShallowFactor)
+	shortness := min(minSteps/float32(r.Epochs()*r.StepsPerEpoch()), 1)
+	return max(min(tunedLayers/float32(layers), maxShallowFactor*shortness), 1)
 }
 
 // shortenSteps lowers the step scales of a model that is nearly right, unless the user has given a learning rate. They
@@ -31,7 +32,8 @@ func (r *Run) shallowFactor() float32 {
 // has allowed for that already, and a checkpoint's weights come with their scales.
 func (r *Run) shortenSteps(control loop.Control, probed bool) error {
 	probedClasses := probed && r.train.Loader.Losses[0].IsCrossEntropy()
-	if !r.options.Open.LearningRate || r.restoresWeights() || r.headOnly || probedClasses {
+	settled := probedClasses || r.restoresWeights()
+	if !r.options.Open.LearningRate || r.headOnly || settled {
 		return nil
 	}
 	halvings, err := r.halvingsNeeded(control.Exclusive()) // nobody else may see the weights of a trial
