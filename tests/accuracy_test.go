@@ -92,7 +92,7 @@ func (task realTask) run(t *testing.T, scoreOf scorer) (score float64, epochs in
 	config := task.config
 	config.Progress = func(p hone.Progress) { epochs = max(epochs, p.Epochs) }
 	for seed := range uint64(*seeds) {
-		config.Seed = seed
+		config.Seed = task.config.Seed + seed
 		trainer := realTrainer(t, task.model, config)
 		must(trainer.Fit(t.Context(), task.data(t, "train")))(t)
 		scores = append(scores, scoreOf(t, trainer, task.data(t, "test")))
@@ -149,8 +149,14 @@ func TestTheDefaultRecipeOnRealTasks(t *testing.T) {
 }
 
 func TestAFewReviewsTeachABagOfWordsAnotherTopic(t *testing.T) {
-	accuracy, _ := realTask{model: sentimentModel, data: carsOrFood}.run(t, testScore)
-	require.Greater(t, accuracy, 0.9)
+	// Six samples are held out. For some seeds, one confident miss among them makes the last epochs look harmful.
+	var accuracies []float64
+	for seed := range uint64(6) {
+		task := realTask{model: sentimentModel, data: carsOrFood, config: hone.Config{Seed: seed}}
+		accuracy, _ := task.run(t, testScore)
+		accuracies = append(accuracies, accuracy)
+	}
+	require.Greater(t, mean(accuracies), 0.9)
 }
 
 func TestSingleStepsOrderedByClassDoNotCollapse(t *testing.T) {

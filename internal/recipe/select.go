@@ -132,7 +132,11 @@ func (r *Run) ValidateEpoch(control loop.Control) error {
 		best.EpochScore = score
 		best.Waited = 0
 	}
-	if score < best.Score+r.recipe.Tolerance(r) || !r.validates() || r.headOnly {
+	tolerance := r.recipe.Tolerance(r)
+	if r.comparable() && isWorse(position.Before, validation) {
+		tolerance = 0 // the run would end by giving these weights up, and with them all that it has learnt
+	}
+	if score < best.Score+tolerance || !r.validates() || r.headOnly {
 		best.Score = min(score, best.Score)
 		best.Epoch = len(position.Epochs)
 		if r.best != nil {
