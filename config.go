@@ -23,7 +23,7 @@ type Config struct {
 	Epochs, BatchSize int
 	// Seed fixes the validation split and the order of the samples.
 	Seed uint64
-	// Threads is by default, and at most, the number of cores that the process may use.
+	// Threads is by default, and at most, the number of cores that the process may use. A Predictor's default is 1.
 	Threads int
 
 	Optimizer Optimizer

@@ -45,8 +45,7 @@ type Event struct {
 	In    []ir.Shape
 	Shape ir.Shape
 	// Values has the float result of a layer or an eager op, or at LayerBegan an eager layer's input.
-	// A quantized one is
-	// given as its real values. It is nil where that is not row-major in the host's memory.
+	// A quantized one is given as its real values. It is nil where that is not row-major in the host's memory.
 	Values []float32
 	// Bytes is the memory that was taken or copied. A tensor that borrows its values takes none.
 	Bytes int64
