@@ -18,7 +18,7 @@ import (
 // Config holds a trainer's settings. The zero value of each is its default, or the model's own setting if that is
 // circle+.
 type Config struct {
-	// Epochs is 10 by default, or 30 for AutoOptimizer with a Frontend. BatchSize is 16.
+	// Epochs is 10 by default, or for AutoOptimizer with a Frontend 90, and 30 with a wake word's. BatchSize is 16.
 	Epochs, BatchSize int
 	// Seed fixes the validation split and the order of the samples.
 	Seed uint64
@@ -41,7 +41,8 @@ type Config struct {
 	// Custom is an optimizer or a schedule of your own.
 	Custom Custom
 	// Patience stops Fit after that many epochs in a row without a better validation score. By default it is 8, or a
-	// third of the epochs if that is more, for AutoOptimizer. The others do not stop early.
+	// third of the epochs if that is more, for AutoOptimizer, or 90 with a keyword model's Frontend. The others do not
+	// stop early.
 	Patience int
 	// Augment augments images and audio, Balance weighs classes so that they count alike, and Protect keeps the
 	// model from forgetting the classes that are absent from the data.

@@ -10,10 +10,11 @@ import (
 )
 
 // The defaults for models of sound. They were tuned on spoken digits: with YAMNet, and with DS-CNN and micro_speech,
-// for which each training speaker was left out in turn. The test speakers were used too.
+// for which training speakers were left out in turn. The test speakers were used too.
 const (
-	// Models with a front end are small, and slow to learn augmented sound.
-	frontendEpochs, frontendLearningRate = 30, 0.016
+	// Models with a front end are small, and slow to learn augmented sound. One for a wake word has less to learn.
+	keywordEpochs, wakeWordEpochs = 90, 30
+	frontendLearningRate          = 0.016
 	// soundClipNorm keeps a hard variation, after a run of easy ones, from undoing what has been learnt.
 	soundClipNorm = 1
 )
@@ -23,28 +24,41 @@ func Frontends() []string { return frontend.Names() }
 
 // fillSoundDefaults gives the default recipe its own defaults for a model that takes sound.
 func (c *Config) fillSoundDefaults(model *Model) {
-	takesSound, hasFrontend := c.soundInput(model)
-	if !takesSound || cmp.Or(c.Optimizer, AutoOptimizer) != AutoOptimizer {
+	name := c.frontendOf(model)
+	if name == "" || cmp.Or(c.Optimizer, AutoOptimizer) != AutoOptimizer {
 		return
 	}
 	c.ClipNorm = cmp.Or(c.ClipNorm, soundClipNorm)
-	if hasFrontend {
-		c.Epochs = cmp.Or(c.Epochs, frontendEpochs)
-		c.LearningRate = cmp.Or(c.LearningRate, frontendLearningRate)
+	spec, _ := frontend.Parse(name) // validation or decoding reports an error
+	if spec.Name == frontend.Waveform {
+		return
+	}
+	c.LearningRate = cmp.Or(c.LearningRate, frontendLearningRate)
+	if spec.Wakes() {
+		c.Epochs = cmp.Or(c.Epochs, wakeWordEpochs)
+		return
+	}
+	c.Epochs = cmp.Or(c.Epochs, keywordEpochs)
+	if !c.NoValidation {
+		// Held-out samples share their speakers with the others, so their score levels off long before a stranger's.
+		c.Patience = cmp.Or(c.Patience, keywordEpochs)
 	}
 }
 
-// soundInput reports what the configuration, or else the metadata, says of the model's input.
-func (c *Config) soundInput(model *Model) (takesSound, hasFrontend bool) {
+// frontendOf returns the front end that the configuration, or else the metadata, gives a model. It is empty unless the
+// model takes sound.
+func (c *Config) frontendOf(model *Model) string {
 	if c.Frontend != "" {
-		spec, _ := frontend.Parse(c.Frontend) // validation reports an error
-		return true, spec.Name != frontend.Waveform
+		return c.Frontend
 	}
 	var input metadata.Input
 	if info, err := metadata.Read(model.file.Data); err == nil && len(info.Inputs) == 1 {
 		input = info.Inputs[0]
 	}
-	return c.SampleRate > 0 || input.Kind == metadata.Audio || input.Frontend != "", input.Frontend != ""
+	if c.SampleRate > 0 || input.Kind == metadata.Audio {
+		return cmp.Or(input.Frontend, frontend.Waveform)
+	}
+	return input.Frontend
 }
 
 // loadFrontendModel is the [frontend.Loader], for a front end that runs models of its own.

@@ -62,6 +62,23 @@ func TestTheFrontEndIsSavedInTheModel(t *testing.T) {
 	}
 }
 
+func TestAFrontEndHasItsOwnNumberOfEpochs(t *testing.T) {
+	words := beepsAndHums(t)
+	for _, c := range []struct {
+		config hone.Config
+		epochs int
+	}{
+		{hone.Config{Frontend: "micro_speech"}, 90},
+		{hone.Config{Frontend: "micro_speech", NoValidation: true}, 90},
+		{hone.Config{Frontend: "microwakeword", NoValidation: true}, 30},
+		{hone.Config{Frontend: "micro_speech", Optimizer: hone.SGD}, 10},
+	} {
+		c.config.Positive = "beep"
+		_, history := fit(t, keywordModel(1, 160).Bytes(t), c.config, words)
+		require.Len(t, history.Epochs, c.epochs, "%+v", c.config)
+	}
+}
+
 func TestTheFrontEndIsNeverGuessed(t *testing.T) {
 	words := beepsAndHums(t)
 	for want, shape := range map[string][]int{

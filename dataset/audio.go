@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -35,8 +36,10 @@ type audioSource struct {
 	// extractor makes the features. It is nil if the model takes the waveform, and mean and std are nil then too.
 	extractor Extractor
 	mean, std []float32
-	decoders  sync.Pool // of *windowDecoder
-	cache     *cache    // float32 [samples, the input's shape]
+	// vary is nil, or the front end's own augmentation.
+	vary     func(features []float32, random *rand.Rand)
+	decoders sync.Pool // of *windowDecoder
+	cache    *cache    // float32 [samples, the input's shape]
 }
 
 // waveform is the layout of a model's input: channel c of frame i is at index i*frameStep + c*channelStep.
@@ -93,6 +96,7 @@ func (s *audioSource) adopt(format Format) error {
 		s.input.Shape = slices.Clone(frontend.Shape)
 		s.hop = int64(max(frontend.Hop, 0))
 		s.wordAtEnd = frontend.WordAtEnd
+		s.vary = frontend.Vary
 		if err := s.adoptScaling(format); err != nil {
 			return err
 		}
@@ -145,7 +149,7 @@ func (s *audioSource) measure(ctx context.Context, format Format) error {
 			return nil
 		}
 		loud, err := s.loudParts(ctx, file, d)
-		r.words = s.wordsAmong(loud, s.isWakeWord(i))
+		s.placeWords(r, loud, s.isWakeWord(i))
 		return err
 	})
 }
@@ -239,6 +243,9 @@ func (s *audioSource) store(sample int, file *wav.File, d *windowDecoder) error 
 	if err != nil {
 		return err
 	}
+	if err := s.scale(d.sample); err != nil {
+		return err
+	}
 	raw := npz.Bytes(d.sample)
 	_, err = s.cache.WriteAt(raw, int64(sample)*int64(len(raw)))
 	return err
@@ -251,7 +258,7 @@ func (s *audioSource) readSound(dst []float32, file *wav.File, channel int, firs
 	return d.resampler.Read(dst[before:], file, channel, s.sampleRate, max(first, 0))
 }
 
-// render fills dst with a sample as the model takes it. read fills sound with one of the file's channels, or their
+// render fills dst with a sample, before any scaling. read fills sound with one of the file's channels, or their
 // mix: a recording with another number of channels than the model's is mixed down, and fills every channel alike.
 func (s *audioSource) render(dst []float32, file *wav.File, sound []float32, read func(channel int) error) error {
 	for c := range s.layout.channels {
@@ -263,7 +270,7 @@ func (s *audioSource) render(dst []float32, file *wav.File, sound []float32, rea
 			return err
 		}
 		if s.extractor != nil {
-			return s.extract(dst, sound)
+			return s.extractor.Extract(dst, sound)
 		}
 		for frame, v := range sound {
 			dst[frame*s.layout.frameStep+c*s.layout.channelStep] = v
@@ -272,17 +279,17 @@ func (s *audioSource) render(dst []float32, file *wav.File, sound []float32, rea
 	return nil
 }
 
-// extract fills dst with the scaled features of a window.
-func (s *audioSource) extract(dst, sound []float32) error {
-	if err := s.extractor.Extract(dst, sound); err != nil {
-		return err
+// scale applies any mean and std to a sample's features, which must then be finite. It leaves a waveform alone.
+func (s *audioSource) scale(features []float32) error {
+	if s.extractor == nil {
+		return nil
 	}
 	if count := len(s.mean); count > 0 {
-		for i, value := range dst {
-			dst[i] = (value - s.mean[i%count]) / s.std[i%count]
+		for i, value := range features {
+			features[i] = (value - s.mean[i%count]) / s.std[i%count]
 		}
 	}
-	return checkFinite(dst)
+	return checkFinite(features)
 }
 
 func (s *audioSource) Name(sample int) string {

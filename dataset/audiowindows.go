@@ -22,6 +22,8 @@ type recording struct {
 	length int64
 	// words, if not nil, has the loud parts that each make one sample. Otherwise windows slide over the recording.
 	words []speech.Span
+	// loud runs from the first loud part to the last, in a keyword's recording that is taken whole, or is zero.
+	loud speech.Span
 }
 
 // windowing is how recordings are cut into samples. Its lengths are in frames.
@@ -41,27 +43,28 @@ func (w *windowing) frames(seconds float64) int64 { return int64(seconds * float
 // needsWords reports whether the windows of a recording depend on where its words are, if the model takes words.
 // The wake word's recordings may repeat it at any length.
 func (w *windowing) needsWords(length int64, isWakeWord bool) bool {
-	takenWhole := length <= w.window && !w.wordAtEnd
-	return !takenWhole && (isWakeWord || w.seconds(length) <= longestTake)
+	return isWakeWord || w.seconds(length) <= longestTake
 }
 
-// wordsAmong returns the loud parts of a recording that each make a sample, or nil if windows must slide over it.
-func (w *windowing) wordsAmong(loud []speech.Span, isWakeWord bool) []speech.Span {
+// placeWords notes what the windows of a recording need of its loud parts.
+func (w *windowing) placeWords(r *recording, loud []speech.Span, isWakeWord bool) {
+	if len(loud) == 0 {
+		return
+	}
 	room := w.window
 	if w.wordAtEnd {
 		room -= w.frames(afterWord)
 	}
 	tooLong := func(word speech.Span) bool { return word.End-word.Start > room }
-	if len(loud) == 0 {
-		return nil
+	whole := speech.Span{Start: loud[0].Start, End: loud[len(loud)-1].End}
+	switch {
+	case r.length <= w.window && !w.wordAtEnd:
+		r.loud = whole
+	case !tooLong(whole):
+		r.words = []speech.Span{whole}
+	case isWakeWord && !slices.ContainsFunc(loud, tooLong):
+		r.words = loud
 	}
-	if whole := (speech.Span{Start: loud[0].Start, End: loud[len(loud)-1].End}); !tooLong(whole) {
-		return []speech.Span{whole}
-	}
-	if isWakeWord && !slices.ContainsFunc(loud, tooLong) {
-		return loud
-	}
-	return nil
 }
 
 // lead is the silence before a recording over which windows slide. It brings its first words to a window's end.

@@ -29,7 +29,7 @@ type Estimator interface {
 }
 
 // listedFileBytes is what a folder and its samples keep of a file, beside its name.
-const listedFileBytes = 96
+const listedFileBytes = 112
 
 func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
 	x, err := format.soleInput(f.contents())

@@ -1,6 +1,9 @@
 package dataset
 
-import "io"
+import (
+	"io"
+	"math/rand/v2"
+)
 
 // Frontend turns windows of sound into the features that a model takes, such as MFCCs. Decoding keeps the features,
 // and not the sound.
@@ -13,6 +16,9 @@ type Frontend struct {
 	// WordAtEnd says that the model answers as a word ends, so that a word belongs at the end of its window.
 	WordAtEnd bool
 
+	// Vary, if not nil, changes one sample's features at random, for augmentation. It is called from many goroutines at
+	// once.
+	Vary func(features []float32, random *rand.Rand)
 	// Open returns what computes the features. The decoded samples close it.
 	Open func() (Extractor, error)
 	// Memory bounds the bytes that it then takes, and MemoryPerThread what each goroutine in it adds.

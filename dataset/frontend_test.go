@@ -3,6 +3,7 @@ package dataset
 import (
 	"errors"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -146,7 +147,7 @@ func TestAugmentationKeepsAWakeWordNearTheEndAndMovesOthersAnywhere(t *testing.T
 			peaks = append(peaks, speech.Peak(sound))
 		}
 	}
-	// The word's middle starts 300 frames from the end. That moves by up to 100, and is then scaled by up to 1.57.
+	// The word's middle starts 300 frames from the end. That moves by up to 100, and is then scaled by up to 1.92.
 	require.InDelta(t, 450, slices.Min(middles[0]), 150)
 	require.InDelta(t, 850, slices.Max(middles[0]), 100)
 	require.Less(t, slices.Min(middles[1]), 200)
@@ -169,6 +170,24 @@ func TestAugmentationMovesAShortKeywordFromTheStartToTheMiddle(t *testing.T) {
 	require.Greater(t, byThird[0], 30)
 	require.Greater(t, byThird[1], 25)
 	require.Positive(t, byThird[2])
+}
+
+func TestAugmentationDoesNotSlowALateKeywordOutOfItsWindow(t *testing.T) {
+	root := writeFiles(t, map[string][]byte{"a.wav": spoken(testRate, 700, 950)})
+	source, err := tryDecode(t, root, copying(Frontend{}))
+	require.NoError(t, err)
+	for seed, sound := range variations(t, source, 0) {
+		require.Greater(t, speech.Peak(sound), float32(0.002), "seed %d", seed)
+	}
+}
+
+func TestAFrontEndVariesItsFeaturesBeforeTheyAreScaled(t *testing.T) {
+	format := copying(Frontend{Vary: func(features []float32, _ *rand.Rand) { features[0] = 9 }})
+	format.Mean, format.Std = []float32{1}, []float32{2}
+	source, err := tryDecode(t, writeFiles(t, map[string][]byte{"a.wav": spoken(500, 100, 400)}), format)
+	require.NoError(t, err)
+	require.InDelta(t, -0.5, readAll(t, source, 0)[0], 0)
+	require.InDelta(t, 4, variations(t, source, 0)[0][0], 0)
 }
 
 func TestNoiseComesFromTheDatasOwnBackground(t *testing.T) {

@@ -62,7 +62,7 @@ func (s Spec) For(in Input, load Loader) (*dataset.Frontend, error) {
 			s, s.width(), in.Shape)
 	}
 	size, stride := s.framing()
-	f := &dataset.Frontend{Shape: in.Shape, Hop: s.settings[hop] * s.SampleRate() / 1000, WordAtEnd: s.kind().wakes}
+	f := &dataset.Frontend{Shape: in.Shape, Hop: s.settings[hop] * s.SampleRate() / 1000, WordAtEnd: s.Wakes()}
 	// A recurrent layer has state too, but its model takes a whole sample in one call.
 	if calls := ((s.settings.samples(length)-size)/stride + 1) / frames; in.Streaming && calls > 1 {
 		f.Shape = slices.Concat([]int{calls}, in.Shape)
@@ -78,6 +78,9 @@ func (s Spec) For(in Input, load Loader) (*dataset.Frontend, error) {
 		f.Memory, f.MemoryPerThread = openWakeWordMemory(frames)
 		f.Open = func() (dataset.Extractor, error) { return openModels(s.Folder, f.Window, frames, load) }
 		return f, nil
+	}
+	if m, ok := s.kind().stages(s.settings).(*mfcc); ok && m.cosines != nil {
+		f.Vary = m.vary
 	}
 	f.Window = roundUpToClip(f.Window, stride, s.SampleRate())
 	f.Open = func() (dataset.Extractor, error) { return newFramer(s), nil }

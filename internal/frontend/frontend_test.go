@@ -199,3 +199,29 @@ func BenchmarkFrontEnds(b *testing.B) {
 		})
 	}
 }
+
+func TestVaryingChangesEachCoefficientButNoSilentFrame(t *testing.T) {
+	const width, loudFrames = 10, 25
+	random := rand.New(rand.NewPCG(1, 1))
+	sound := make([]float32, 16000)
+	for i := range loudFrames * 320 {
+		sound[i] = random.Float32() - 0.5
+	}
+	for _, name := range []string{"mlperf", "arm"} {
+		f := frontendFor(t, name, Input{Shape: []int{49, width}})
+		extractor, err := f.Open()
+		require.NoError(t, err)
+		plain := make([]float32, 49*width)
+		require.NoError(t, extractor.Extract(plain, sound))
+		varied := slices.Clone(plain)
+		f.Vary(varied, random)
+		require.Equal(t, plain[loudFrames*width:], varied[loudFrames*width:], name)
+		for i, value := range plain[:loudFrames*width] {
+			require.NotEqual(t, value, varied[i], name)
+			require.InDelta(t, value, varied[i], 4+math.Abs(float64(value)), name)
+		}
+	}
+	for _, name := range []string{"mlperf:coefficients=0", "micro_speech"} {
+		require.Nil(t, frontendFor(t, name, Input{Shape: []int{49, 40}}).Vary, name)
+	}
+}

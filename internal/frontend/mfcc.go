@@ -3,6 +3,7 @@ package frontend
 import (
 	"math"
 	"math/cmplx"
+	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/dsp/fourier"
@@ -128,6 +129,31 @@ func (m *mfcc) coefficient(index int, logs []float64) (sum float64) {
 		sum += cosine * logs[band]
 	}
 	return sum
+}
+
+// How far augmentation varies MFCCs, as standard deviations. A shift is in nepers, as the root mean square over the
+// bands: one is for the whole clip, and one for each frame. contrast is that of each coefficient's factor.
+const clipShift, frameShift, contrast = 0.35, 0.35, 0.3
+
+// vary scales and shifts each coefficient of a clip, which reshapes its spectrum as another voice would. The first,
+// which is the level, is only shifted. Silent frames stay as they are. It changes nothing in m.
+func (m *mfcc) vary(features []float32, random *rand.Rand) {
+	bands := float64(len(m.corners) - 2)
+	width := len(m.cosines) / int(bands)
+	unit := math.Sqrt(bands / float64(width))
+	silence := float32(math.Sqrt(2*bands)*math.Log(max(m.offset, m.floor))) + 1
+	// The level comes last, as it shows the silent frames.
+	for i := width - 1; i >= 0; i-- {
+		factor, shift := 1.0, clipShift*random.NormFloat64()
+		if i > 0 {
+			factor += contrast * random.NormFloat64()
+		}
+		for frame := range slices.Chunk(features, width) {
+			if frame[0] > silence {
+				frame[i] = float32(factor*float64(frame[i]) + unit*(shift+frameShift*random.NormFloat64()))
+			}
+		}
+	}
 }
 
 // isSilent reports whether a frame is all zeros, as those that pad a short recording are. It then needs no FFT.

@@ -106,6 +106,9 @@ func (s Spec) kind() kind {
 	return kind{}
 }
 
+// Wakes reports whether the front end's models are for wake words.
+func (s Spec) Wakes() bool { return s.kind().wakes }
+
 // Parse reads a name and any settings, as in "arm", "arm:window=30,step=10" or "openwakeword:DIR,hop=80".
 func Parse(text string) (Spec, error) {
 	name, rest := text, ""

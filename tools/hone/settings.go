@@ -80,9 +80,11 @@ func stepFlags(command *cobra.Command, config *hone.Config) {
 // fitFlags adds the flags that decide a whole training run.
 func fitFlags(command *cobra.Command, config *hone.Config) {
 	flags := command.Flags()
-	countFlag(flags, &config.Epochs, "epochs", "`N` passes over the data (default 10, or 30 with a front end)")
+	countFlag(flags, &config.Epochs, "epochs",
+		"`N` passes over the data (default 10; with a front end 90, or 30 for a wake word)")
 	countFlag(flags, &config.Patience, "patience",
-		"stop after `N` epochs without a better validation score (default: for auto, 8 or a third of the epochs)")
+		"stop after `N` epochs without a better validation score "+
+			"(default: for auto, 8 or a third of the epochs, or 90 with a keyword front end)")
 	choiceFlag(command, (*string)(&config.Schedule), "schedule", "how the learning rate changes",
 		"auto", "constant", "cosine", "trapezoid")
 	flags.BoolVar(&config.NoShuffle, "no-shuffle", false, "train on the samples in the order given")

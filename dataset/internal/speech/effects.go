@@ -15,7 +15,10 @@ const Margin = 2
 
 // Stretch fills dst with the source at positions that are speed apart, from Margin on, by Catmull-Rom interpolation.
 func Stretch(dst, source []float32, speed float64) {
-	for i := range dst {
+	clear(dst)
+	start, end := Unpadded(source)
+	first, last := max(int(float64(start-2*Margin)/speed), 0), min(int(float64(end)/speed), len(dst)-1)
+	for i := first; i <= last; i++ {
 		position := float64(i) * speed
 		whole := int(position)
 		t := float32(position - float64(whole))
@@ -33,22 +36,31 @@ func StretchSource(frames int, speed float64) int { return int(float64(frames)*s
 // of that many frames fades from the course of the piece before into the part of the source, near its own time, that
 // is most like it. The source must have [RetimeSource] frames, and scores room for a piece.
 func Retime(dst, source []float32, tempo float64, piece int, scores []float32) {
-	reach := piece / 3
 	copy(dst, source[:piece])
 	previous := 0
 	for at := piece; at < len(dst); at += piece {
 		course := source[previous+piece:][:piece]
-		next := int(float64(at) * tempo)
-		candidates := scores[:2*reach+1]
-		kernels.RowDot(candidates, simd.Matrix{Data: source[next-reach:], Stride: 1}, simd.Matrix{Data: course}, piece)
-		if best := slices.Max(candidates); best > 0 {
-			next += slices.Index(candidates, best) - reach
-		}
+		next := mostAlike(source, course, int(float64(at)*tempo), scores)
 		for i := range min(piece, len(dst)-at) {
 			dst[at+i] = course[i] + (source[next+i]-course[i])*float32(i)/float32(piece)
 		}
 		previous = next
 	}
+}
+
+// mostAlike returns where the source is most like a piece, within a third of its length of near.
+func mostAlike(source, piece []float32, near int, scores []float32) int {
+	if start, end := Unpadded(piece); start == end {
+		return near
+	}
+	const stride = 2 // a voice's pitch needs no finer search
+	reach := len(piece) / 3 / stride
+	first, scores := near-stride*reach, scores[:2*reach+1]
+	kernels.RowDot(scores, simd.Matrix{Data: source[first:], Stride: stride}, simd.Matrix{Data: piece}, len(piece))
+	if best := slices.Max(scores); best > 0 {
+		return first + stride*slices.Index(scores, best)
+	}
+	return near
 }
 
 // RetimeSource is the frames that [Retime] needs to make that many, at a tempo of at least one half.
@@ -104,15 +116,16 @@ func AddNoise(sound, noise []float32, power float32) {
 	}
 }
 
-// Trim returns some sound without the zeros at its ends, which pad a recording.
-func Trim(sound []float32) []float32 {
-	for len(sound) > 0 && sound[0] == 0 {
-		sound = sound[1:]
+// Unpadded returns the bounds of some sound without the zeros at its ends, which pad a recording.
+func Unpadded(sound []float32) (start, end int) {
+	end = len(sound)
+	for start < end && sound[start] == 0 {
+		start++
 	}
-	for len(sound) > 0 && sound[len(sound)-1] == 0 {
-		sound = sound[:len(sound)-1]
+	for start < end && sound[end-1] == 0 {
+		end--
 	}
-	return sound
+	return start, end
 }
 
 // Peak is the greatest magnitude in some sound.

@@ -33,16 +33,23 @@ func TestStretchingRaisesATone(t *testing.T) {
 	got := make([]float32, 100)
 	Stretch(got, tone(130, 0.02), 1.2)
 	require.InDeltaSlice(t, tone(100+Margin, 0.024)[Margin:], got, 1e-4)
+
+	click := make([]float32, 130)
+	click[Margin+25] = 1
+	Stretch(got, click, 0.5)
+	require.Equal(t, []float32{0, -0.0625, 0, 0.5625, 1, 0.5625, 0, -0.0625, 0}, got[46:55])
+	require.Zero(t, Peak(got[:46]))
 }
 
 func TestRetimingKeepsThePitch(t *testing.T) {
 	const piece, frequency = 160, 0.023
-	for _, tempo := range []float64{0.7, 1.4} {
+	for _, tempo := range []float64{0.6, 1.65} {
 		source := make([]float32, RetimeSource(8000, tempo, piece))
 		copy(source, tone(4000, frequency))
 		got := make([]float32, 8000)
 		Retime(got, source, tempo, piece, make([]float32, piece))
-		got = Trim(got)
+		start, end := Unpadded(got)
+		got = got[start:end]
 		require.InDelta(t, 4000/tempo, len(got), 2*piece)
 		require.InDelta(t, 0.5, Power(got), 0.02)
 		rises := 0
@@ -66,7 +73,19 @@ func TestABandChangesOnlyItsOwnFrequencies(t *testing.T) {
 func TestNoiseIsAddedAtItsPower(t *testing.T) {
 	sound := make([]float32, 100)
 	AddNoise(sound, make([]float32, 100), 0.01)
-	require.Empty(t, Trim(sound))
+	require.Zero(t, Peak(sound))
 	AddNoise(sound, tone(100, 0.1), 0.01)
 	require.InDelta(t, 0.01, Power(sound), 1e-6)
+}
+
+func TestReverberationFollowsASoundAndDiesAway(t *testing.T) {
+	sound := make([]float32, 4000)
+	sound[100] = 1
+	room := Room{Echoes: [4]int{31, 43, 59, 71}, Diffusions: [2]int{5, 11}, Decay: 3000, Ratio: 0.5}
+	room.Apply(sound, make([]float32, 4000), make([]float32, 4000))
+	require.Zero(t, Peak(sound[:100]))
+	require.InDelta(t, 1, sound[100], 0)
+	require.InDelta(t, 1.5/4000, Power(sound), 1e-7)
+	fall := 10 * math.Log10(float64(Power(sound[500:1000])/Power(sound[2000:2500])))
+	require.InDelta(t, 30, fall, 2, "decibels in half of the decay")
 }
