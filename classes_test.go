@@ -280,3 +280,33 @@ func TestProtectedStepsGoOnFromACheckpoint(t *testing.T) {
 		require.True(t, bytes.Equal(must(unbroken.Bytes())(t), must(second.Bytes())(t)))
 	}
 }
+
+func TestTrainedAdaptersStayWhileClassesAreProtected(t *testing.T) {
+	for name, teach := range map[string]func(*testing.T, *hone.Trainer){
+		"Fit": func(t *testing.T, trainer *hone.Trainer) {
+			history := must(trainer.Fit(t.Context(), blobData(t, 2, 40)))(t)
+			require.True(t, history.Absent.Estimated)
+		},
+		"Step": func(t *testing.T, trainer *hone.Trainer) {
+			x, _ := blobs(3, 80)
+			for batch := range slices.Chunk(x, 8*blobWidth) {
+				must(trainer.Step([][]float32{batch}, [][]float32{make([]float32, 8)}))(t)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			trainer, _ := fit(t, blobModel(t, 3), hone.Config{Train: hone.LoRA(4)}, blobData(t, 1, 60, 60, 60))
+			adapted := func() []float32 {
+				return must(newTrainer(t, must(trainer.Bytes())(t), hone.Config{}).Weight("second"))(t)
+			}
+			before := adapted()
+			require.NotEqual(t, must(newTrainer(t, blobModel(t, 3), hone.Config{}).Weight("second"))(t), before)
+			teach(t, trainer)
+			require.True(t, slices.Equal(before, adapted()))
+			require.True(t, hasStatistics(must(trainer.Bytes())(t)))
+			for class := range 3 {
+				require.Greater(t, blobRecall(t, trainer, class), 0.9, "class %d", class)
+			}
+		})
+	}
+}

@@ -70,7 +70,7 @@ func TestAFrontEndHasItsOwnNumberOfEpochs(t *testing.T) {
 	}{
 		{hone.Config{Frontend: "micro_speech"}, 90},
 		{hone.Config{Frontend: "micro_speech", NoValidation: true}, 90},
-		{hone.Config{Frontend: "microwakeword", NoValidation: true}, 30},
+		{hone.Config{Frontend: "microwakeword", NoValidation: true, BatchSize: 2}, 30}, // enough steps for little data
 		{hone.Config{Frontend: "micro_speech", Optimizer: hone.SGD}, 10},
 	} {
 		c.config.Positive = "beep"

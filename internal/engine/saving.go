@@ -1,8 +1,8 @@
 package engine
 
 import (
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/params"
-	"github.com/hone/hone/tflite"
 )
 
 // This file keeps the rounding of weights, and the encoding of a model's file, within the memory limit.
@@ -42,7 +42,7 @@ func (e *Engine) MakeWay() (err error) {
 }
 
 // Encode returns the content of the model's file with the changes.
-func (e *Engine) Encode(changes tflite.Changes) ([]byte, error) {
+func (e *Engine) Encode(changes modelfile.Changes) ([]byte, error) {
 	if err := e.MakeWay(); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,9 @@ import (
 	"github.com/hone/hone/tflite/nnpackage"
 )
 
+// Changes is what saving changes in a model's file.
+type Changes = tflite.Changes
+
 // Encode returns the content of the model's file with the changes, and with the metadata that it had.
 func (m *Model) Encode(changes tflite.Changes) ([]byte, error) {
 	changes.Signature = m.options.Signature

@@ -26,9 +26,9 @@ func (s *Store) written() map[string][]float32 {
 	return weights
 }
 
-// adds reports whether an adapter changes its filter, as a fresh one does not.
-func (a Adapter) adds(weights map[string][]float32) bool {
-	return slices.ContainsFunc(weights[a.Up()], func(x float32) bool { return x != 0 })
+// addsAnything reports whether an adapter with that up matrix changes its filter.
+func addsAnything(up []float32) bool {
+	return slices.ContainsFunc(up, func(x float32) bool { return x != 0 })
 }
 
 // Merged returns the weights that may differ from the file's, with each adapter added to its filter.
@@ -41,7 +41,7 @@ func (s *Store) Merged() Computed {
 	for name, a := range s.adapters {
 		delete(merged, a.Down())
 		delete(merged, a.Up())
-		if a.adds(weights) {
+		if addsAnything(weights[a.Up()]) {
 			merged[name] = func() []float32 { return a.merge(weights[a.Down()], weights[a.Up()]) }
 		}
 	}
@@ -74,7 +74,7 @@ func (s *Store) UnadaptedGraph(v *modelfile.Variant) *ir.Graph {
 func (s *Store) Graph(v *modelfile.Variant) *ir.Graph {
 	graph := s.UnadaptedGraph(v)
 	weights := s.written()
-	adapters := slices.DeleteFunc(s.Trainable(v).Adapters, func(a Adapter) bool { return !a.adds(weights) })
+	adapters := slices.DeleteFunc(s.Trainable(v).Adapters, func(a Adapter) bool { return !addsAnything(weights[a.Up()]) })
 	if len(adapters) == 0 {
 		return graph
 	}

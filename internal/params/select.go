@@ -76,6 +76,9 @@ func (s Selection) IsAll() bool { return s.text == "all" }
 // IsHead reports whether it is the last layer alone.
 func (s Selection) IsHead() bool { return s.layers == 1 }
 
+// HasHead reports whether it is sure to take in the whole of the last layer.
+func (s Selection) HasHead() bool { return s.layers > 0 && !s.biasesOnly }
+
 // IsNothing reports whether it is "last:0", which asks on purpose that no weight train.
 func (s Selection) IsNothing() bool { return s.text == "last:0" }
 

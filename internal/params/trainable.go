@@ -47,6 +47,17 @@ func (s *Store) Select(selection Selection) error {
 	return nil
 }
 
+// HeadSelection returns the selection under which only the head is solved for. That keeps any adapters that have
+// trained, as what they have learned is in the model only while they are selected.
+func (s *Store) HeadSelection() Selection {
+	for _, a := range s.adapters {
+		if addsAnything(s.Get(a.Up())) {
+			return s.selection
+		}
+	}
+	return HeadOnly
+}
+
 // startAdapters gives first values to the adapters that have none. They add nothing to their filters yet.
 func (s *Store) startAdapters(adapters []Adapter) {
 	for _, a := range adapters {

@@ -83,7 +83,7 @@ func (o *Online) Reset(protected *Protected) error {
 
 func (o *Online) selection() params.Selection {
 	if o.protected != nil {
-		return params.HeadOnly
+		return o.network.Weights.HeadSelection()
 	}
 	return o.options.Selection
 }

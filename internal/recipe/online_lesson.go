@@ -30,7 +30,7 @@ func (o *Online) Protected() *Protected { return o.protected }
 func (o *Online) newProtected(l *feed.Loader) *Protected {
 	n, selection := o.network, o.options.Selection
 	_, isDefault := o.recipe.(Default)
-	wanted := isDefault && o.options.Protect.or(!n.Weights.Imported()) && (selection.IsAll() || selection.IsHead())
+	wanted := isDefault && o.options.Protect.or(!n.Weights.Imported()) && selection.HasHead()
 	if _, solvable := solvableHead(l); !wanted || !solvable || l.Targets[0].ClassOf == nil {
 		return nil
 	}

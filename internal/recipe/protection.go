@@ -79,9 +79,7 @@ func (r *Run) planProtection(byDefault bool) {
 // has more than half of the classes. It comes after [Run.planProtection].
 func (r *Run) planHeadOnly(byDefault bool) {
 	n, selection := r.network, r.options.Selection
-	// What adapters have learned is in the model only while they are selected.
-	adaptersHaveTrained := len(r.trainable().Adapters) > 0 && n.Weights.Modified()
-	if r.protection.scarce == nil || !r.options.Protect.or(byDefault) || adaptersHaveTrained {
+	if r.protection.scarce == nil || !r.options.Protect.or(byDefault) {
 		return
 	}
 	isSigmoid := r.train.Loader.Variant.IsOneSigmoid(0)

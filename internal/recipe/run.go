@@ -207,7 +207,7 @@ func (r *Run) HeadOnly() bool { return r.headOnly }
 func (r *Run) SelectWeights() error {
 	selection := r.options.Selection
 	if r.headOnly {
-		selection = params.HeadOnly
+		selection = r.network.Weights.HeadSelection()
 	}
 	if err := r.network.Select(selection); err != nil {
 		return err
