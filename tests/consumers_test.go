@@ -158,7 +158,7 @@ func TestConsumersScoreEachTypeAndHeadAsWeDo(t *testing.T) {
 }
 
 func TestConsumersTakeAScalingByChannel(t *testing.T) {
-	const scaling = " --mean 150,110,90 --std 50,60,80"
+	const scaling = " --mean 150,110,90 --std 50,60,80 --no-statistics" // whose size varies
 	python := consumersPython(t)
 	names := []string{"blue", "green", "red"}
 	var deployments []deployment

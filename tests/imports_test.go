@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -63,7 +64,7 @@ var onlyImports = map[string]string{
 	"backend/integer": "ir ir/train backend internal/simd internal/simd/quantized",
 	"backend/train":   "ir ir/train backend internal/simd",
 	"compiler":        "ir ir/train backend",
-	"exec":            "ir ir/train backend compiler exec/internal/pool internal/machine",
+	"exec":            "ir ir/train backend compiler exec/internal/pool internal/hostmem internal/machine",
 	"optimizer":       "internal/simd",
 	// Files and data know nothing of running a model.
 	"dataset": "dataset/internal/* internal/hostmem internal/imagelayout internal/machine internal/npz internal/simd " +
@@ -142,7 +143,7 @@ func TestEachPackageKnowsOnlyWhatItMust(t *testing.T) {
 	for name, allowed := range onlyImports {
 		require.Contains(t, all, name)
 		for _, imported := range ownImports(all[name]) {
-			require.True(t, matches(allowed+" dtype", imported), "%s imports %s", name, imported)
+			assert.True(t, matches(allowed+" dtype", imported), "%s imports %s", name, imported)
 		}
 	}
 }

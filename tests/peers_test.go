@@ -46,25 +46,25 @@ func meanDistance(a, b [][]float32) float64 {
 func TestLiteRTScoresTunedModelsAsWeDo(t *testing.T) {
 	for _, c := range []struct {
 		model, data, learningRate string
-		// LiteRT rounds the activations of a layer with int8 weights, so its scores are only near ours:
-		// about 0.02 apart, more or less with the kernel set that trained the model.
+		// The scores are compared with those of LiteRT's reference kernels, since XNNPACK rounds the activations of a
+		// layer with int8 weights in a way of its own. The accuracy is XNNPACK's.
 		leastAccuracy, scoreTolerance, accuracyTolerance float64
 	}{
 		{"resnet8_cifar_f32", "fashion", "3e-4", 0.7, 1e-4, 0.0011},
-		{"kws_dscnn_dr", "spoken_digits", "1e-3", 0.93, 0.04, 0.011},
+		{"kws_dscnn_dr", "spoken_digits", "1e-3", 0.93, 1e-3, 0.011},
 	} {
 		t.Run(c.model, func(t *testing.T) {
 			s := newShell(t)
 			model := honetest.RealModel(t, c.model)
 			train := modeltest.Shared(t, "data", c.data, "train.npz")
 			test := modeltest.Shared(t, "data", c.data, "test.npz")
-			s.Run(0, "train --optimizer adam --out tuned.tflite --lr", c.learningRate, "--data", train, model)
+			s.Run(0, "train --optimizer adam --no-statistics --out tuned.tflite --lr", c.learningRate, "--data", train, model)
 			require.Len(t, s.Read("tuned.tflite"), len(must(os.ReadFile(model))(t)))
 
 			s.Run(0, "predict tuned.tflite --out ours.npz --data", test)
 			ourScores := honetest.Rows(t, honetest.OpenData(t, s.Path("ours.npz")), "y0")
 			theirScores := honetest.LiteRTScores(t, s.Path("tuned.tflite"), test)
-			distance := meanDistance(ourScores, theirScores)
+			distance := meanDistance(ourScores, honetest.LiteRTScores(t, s.Path("tuned.tflite"), test, "--reference"))
 
 			labels := honetest.Labels(t, honetest.OpenData(t, test))
 			ours := s.Records("eval tuned.tflite --data", test)[0].Number("accuracy")

@@ -28,10 +28,11 @@ func Python(t testing.TB, script string, args ...string) []byte {
 }
 
 // LiteRTScores runs a model in LiteRT over an .npz file, and returns its first output for each sample.
-func LiteRTScores(t testing.TB, modelPath, dataPath string) [][]float32 {
+// The flags are those of tools/peers/litert.py.
+func LiteRTScores(t testing.TB, modelPath, dataPath string, flags ...string) [][]float32 {
 	t.Helper()
 	scores := filepath.Join(t.TempDir(), "scores.npz")
-	Python(t, "tools/peers/litert.py", modelPath, dataPath, scores)
+	Python(t, "tools/peers/litert.py", append(flags, modelPath, dataPath, scores)...)
 	return Rows(t, OpenData(t, scores), "y0")
 }
 

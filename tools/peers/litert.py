@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
 def main() -> None:
@@ -15,9 +15,11 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--reference", action="store_true", help="use its reference kernels")
     args = parser.parse_args()
 
-    interpreter = Interpreter(model_path=args.model)
+    resolver = OpResolverType.BUILTIN_REF if args.reference else OpResolverType.AUTO
+    interpreter = Interpreter(model_path=args.model, experimental_op_resolver_type=resolver)
     interpreter.allocate_tensors()
     source, result = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
     scale, zero = source["quantization"]
