@@ -6,6 +6,7 @@ import (
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/engine"
+	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
@@ -49,16 +50,16 @@ func (t *Trainer) withDecoded(ctx context.Context, data dataset.Dataset, use fun
 
 // decode lets other goroutines in while it reads the files. It also returns the memory that the samples may take.
 func (t *Trainer) decode(ctx context.Context, media dataset.Media) (dataset.Source, int64, error) {
-	room := func(estimate func() (dataset.Demand, error)) (int64, error) {
+	room := func(estimate func() (dataset.Demand, error)) (feed.Allowance, error) {
 		if !t.network.Engine.Tight() {
-			return engine.MaxCacheBytes, nil
+			return feed.Allowance{Samples: engine.MaxCacheBytes}, nil
 		}
 		demand, err := estimate()
 		if err != nil {
-			return 0, err
+			return feed.Allowance{}, err
 		}
 		if err := t.checkOpen(); err != nil {
-			return 0, err
+			return feed.Allowance{}, err
 		}
 		return t.network.RoomToDecode(demand, t.forecast(media, demand))
 	}

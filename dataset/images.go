@@ -159,7 +159,7 @@ func channelValue(values []float32, channel int, ifNone float32) float32 {
 
 // fillCache decodes every image. The images being decoded at once stay within the memory limit.
 func (s *imageSource) fillCache(ctx context.Context, f *folder, format Format) error {
-	limit := format.memoryLimit()
+	limit := max(cmp.Or(format.WorkingLimit, format.memoryLimit()), 1)
 	available := machine.AvailableMemory()
 	budget := semaphore.NewWeighted(limit)
 	var oversized atomic.Int64

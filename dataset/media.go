@@ -60,8 +60,10 @@ type Format struct {
 	WakeWord string
 
 	// MemoryLimit is how many bytes of decoded samples stay in memory; the rest go to a temporary
-	// file. It also bounds the images being decoded at once. Zero means 256 MiB.
+	// file. Zero means 256 MiB.
 	MemoryLimit int64
+	// WorkingLimit bounds the bytes of the images that are being decoded at once. Zero means as many as MemoryLimit.
+	WorkingLimit int64
 
 	// Threads is how many files are decoded at once. Zero means the cores that the process may use.
 	Threads int

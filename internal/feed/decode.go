@@ -27,9 +27,11 @@ func (d *Decoder) Bytes() int64 { return d.bytes }
 // Release takes decoded samples that have been closed off the account.
 func (d *Decoder) Release(bytes int64) { d.bytes -= bytes }
 
-// Room returns how many bytes of decoded samples may stay in memory, or refuses the decoding. It may call estimate,
-// which reads the files' headers.
-type Room func(estimate func() (dataset.Demand, error)) (int64, error)
+// Room returns the memory that decoding may take, or refuses it. It may call estimate, which reads the files' headers.
+type Room func(estimate func() (dataset.Demand, error)) (Allowance, error)
+
+// Allowance is the bytes of decoded samples that may stay in memory, and of the images that are being decoded at once.
+type Allowance struct{ Samples, Working int64 }
 
 // Decode also returns the memory that the samples may take. The preprocessing that it has used becomes the model's
 // metadata.
@@ -55,7 +57,7 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 		}
 	}
 	var demand dataset.Demand
-	format.MemoryLimit, err = room(func() (_ dataset.Demand, err error) {
+	allowance, err := room(func() (_ dataset.Demand, err error) {
 		if estimator, ok := media.(dataset.Estimator); ok {
 			control.Unlocked(func() { demand, err = estimator.Estimate(control.Context, format) })
 		}
@@ -64,6 +66,7 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	if err != nil {
 		return nil, 0, err
 	}
+	format.MemoryLimit, format.WorkingLimit = allowance.Samples, allowance.Working
 	var decoded dataset.Source
 	control.Unlocked(func() { decoded, err = media.Decode(control.Context, format) })
 	if err != nil {

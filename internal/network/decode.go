@@ -6,6 +6,7 @@ import (
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/engine"
+	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/machine"
 )
 
@@ -25,9 +26,9 @@ const (
 )
 
 // RoomToDecode returns the memory that decoded samples may take: half of what a Fit on them would leave of the limit.
-// The images that are being decoded at once may take as much again. If the limit is too low for decoding itself, the
+// The images that are being decoded at once get half of what is free until then. If the limit is too low for decoding itself, the
 // MemoryError has one that suits the Fit too.
-func (n *Network) RoomToDecode(demand dataset.Demand, fit Forecast) (int64, error) {
+func (n *Network) RoomToDecode(demand dataset.Demand, fit Forecast) (feed.Allowance, error) {
 	var inRAM int64 // the samples take memory wherever they go
 	if machine.TemporaryInMemory() {
 		inRAM = demand.Decoded
@@ -42,7 +43,8 @@ func (n *Network) RoomToDecode(demand dataset.Demand, fit Forecast) (int64, erro
 	if left >= 0 || inRAM+demand.Working <= smallDecoding {
 		n.Engine.MakeRoom(kept + working + spare)
 		// The job may be no Fit. If it is, a failure leaves no room, and shows again when the model runs.
-		return max(min(spare/2, left/2, engine.MaxCacheBytes), 1), nil
+		samples := max(min(spare/2, left/2, engine.MaxCacheBytes), 1)
+		return feed.Allowance{Samples: samples, Working: max(left/2, 1)}, nil
 	}
 	if _, tight := errors.AsType[*engine.MemoryError](err); !tight { // the programs that there are now are in the way
 		err = n.Engine.Refuse(-left)
@@ -53,5 +55,5 @@ func (n *Network) RoomToDecode(demand dataset.Demand, fit Forecast) (int64, erro
 	if inRAM > 0 && !errors.Is(err, machine.ErrTemporaryInMemory) {
 		err = fmt.Errorf("%w: %w", err, machine.ErrTemporaryInMemory)
 	}
-	return 0, err
+	return feed.Allowance{}, err
 }
