@@ -72,12 +72,18 @@ func (p *Predictor) Outputs() []Tensor { return slices.Clone(p.outputs) }
 // Predict returns the model's outputs for a batch, in which each slice holds its samples one after another.
 // A streaming model starts afresh for each sample.
 func (p *Predictor) Predict(inputs [][]float32) ([][]float32, error) {
+	return p.PredictInto(nil, inputs)
+}
+
+// PredictInto is [Predictor.Predict] in the memory of an earlier call's outputs, which it overwrites. It allocates
+// nothing if they have room.
+func (p *Predictor) PredictInto(outputs, inputs [][]float32) ([][]float32, error) {
 	stream, err := p.borrow()
 	if err != nil {
 		return nil, err
 	}
 	defer p.giveBack(stream)
-	return stream.predict(inputs, true)
+	return stream.predict(outputs, inputs, true)
 }
 
 func (p *Predictor) borrow() (*Stream, error) {
@@ -120,9 +126,14 @@ func (p *Predictor) NewStream() (*Stream, error) {
 }
 
 // Predict takes the samples in order, each after those of earlier calls.
-func (s *Stream) Predict(inputs [][]float32) ([][]float32, error) { return s.predict(inputs, false) }
+func (s *Stream) Predict(inputs [][]float32) ([][]float32, error) { return s.PredictInto(nil, inputs) }
 
-func (s *Stream) predict(inputs [][]float32, resetEachSample bool) ([][]float32, error) {
+// PredictInto is to [Stream.Predict] as [Predictor.PredictInto] is to [Predictor.Predict].
+func (s *Stream) PredictInto(outputs, inputs [][]float32) ([][]float32, error) {
+	return s.predict(outputs, inputs, false)
+}
+
+func (s *Stream) predict(outputs, inputs [][]float32, resetEachSample bool) ([][]float32, error) {
 	p := s.predictor
 	samples, err := feed.CountSamples(inputs, len(p.inputs), func(i int) (string, ir.Shape) {
 		return p.inputs[i].Name, p.inputs[i].Shape
@@ -130,10 +141,11 @@ func (s *Stream) predict(inputs [][]float32, resetEachSample bool) ([][]float32,
 	if err != nil {
 		return nil, err
 	}
-	outputs := make([][]float32, len(p.outputs))
-	if samples > 1 { // the first append allocates for one, and need not clear the memory
-		for i, output := range p.outputs {
-			outputs[i] = make([]float32, 0, samples*output.Size())
+	outputs = slices.Grow(outputs[:0], len(p.outputs))[:len(p.outputs)]
+	for i := range outputs {
+		outputs[i] = outputs[i][:0]
+		if samples > 1 { // the first append allocates for one, and need not clear the memory
+			outputs[i] = slices.Grow(outputs[i], samples*p.outputs[i].Size())
 		}
 	}
 	keep := func(output int, values []float32) { outputs[output] = append(outputs[output], values...) }

@@ -49,6 +49,17 @@ func TestManyGoroutinesPredictOnOneModel(t *testing.T) {
 	running.Wait()
 }
 
+func TestPredictingIntoEarlierOutputsAllocatesNothing(t *testing.T) {
+	x, _ := stripeArrays(3)
+	predictor := must(hone.NewPredictor(must(hone.OpenBytes(stripes().Bytes(t)))(t), hone.Config{}))(t)
+	defer predictor.Close()
+	outputs := must(predictor.Predict([][]float32{x.Floats}))(t)
+	inputs := [][]float32{x.Floats[64:]}
+	want := must(predictor.Predict(inputs))(t)
+	require.Zero(t, testing.AllocsPerRun(5, func() { outputs, _ = predictor.PredictInto(outputs, inputs) }))
+	require.Equal(t, want, outputs)
+}
+
 func TestThreadsChangeNoPrediction(t *testing.T) {
 	const width = 512
 	random := irtest.NewRandom(1)

@@ -146,7 +146,7 @@ func (m *movement) add(b box) {
 	for len(merged) < 2 {
 		merged = slices.Insert(merged, 0, loop{1, 1, 1})
 	}
-	if !merged[len(merged)-1].isDense() {
+	if last := merged[len(merged)-1]; !last.isDense() && !isRepeat(last) {
 		orderForApart(merged)
 	}
 	b.loops = merged
@@ -224,34 +224,5 @@ func (m *movement) bindRuns(b *backend.Binding) func(r *backend.Run) error {
 			}
 		}
 		return nil
-	}
-}
-
-// copyLoops runs an outer loop around one or more inner ones.
-func copyLoops(dst, src []uint8, to, from int, outer loop, inner []loop) {
-	last := inner[0]
-	if len(inner) == 1 && isTranspose(outer, last) {
-		transposeLevels(dst[to:], src[from:], outer, last)
-		return
-	}
-	for range outer.count {
-		switch {
-		case len(inner) > 1:
-			copyLoops(dst, src, to, from, inner[0], inner[1:])
-		case last.isDense():
-			copy(dst[to:to+last.count], src[from:])
-		default:
-			copyApart(dst, src, to, from, last)
-		}
-		to += outer.dstStep
-		from += outer.srcStep
-	}
-}
-
-func copyApart(dst, src []uint8, to, from int, l loop) {
-	for range l.count {
-		dst[to] = src[from]
-		to += l.dstStep
-		from += l.srcStep
 	}
 }

@@ -54,7 +54,5 @@ func (op *maxPool) poolRow(dst, src, scratch []uint8) {
 	for tap := 1; tap < op.across.taps; tap++ {
 		op.set.Maximum(windows, windows, padded[tap*op.in:])
 	}
-	for pixel := range op.across.out {
-		copy(dst[pixel*op.in:][:op.in], windows[pixel*op.across.Stride*op.in:])
-	}
+	copyRuns(dst, windows, 0, loop{op.across.out, op.in, op.across.Stride * op.in}, op.in)
 }

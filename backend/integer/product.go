@@ -59,8 +59,10 @@ const (
 	// packingPixels, as far as maxBandBytes allow.
 	packingPixels = 256
 	maxBandBytes  = 384 << 10
-	// A filter of up to smallFilterBytes keeps its panels.
+	// A filter of up to smallFilterBytes keeps its panels. For one pixel at a time the bound is smallDenseBytes, as
+	// the dot kernels take longer to add up their lanes than to multiply such short rows.
 	smallFilterBytes = 16 << 10
+	smallDenseBytes  = 96 << 10
 	// Up to fewPixels at a time are multiplied by a larger one without packing it.
 	fewPixels = 12
 )
@@ -89,7 +91,9 @@ func newProduct(set *quantized.Set, l layer, bias []float32, load backend.Worklo
 	if l.isGradient {
 		p.transposed = newTransposedFilter(p.set, l.filter)
 	} else {
-		p.keepsPanels = len(l.filter.Bytes) <= smallFilterBytes && l.filter.Type != dtype.Int4 && l.filter.blocks() == 1
+		bytes := len(l.filter.Bytes)
+		isSmall := bytes <= smallFilterBytes || pixels == 1 && bytes <= smallDenseBytes
+		p.keepsPanels = isSmall && l.filter.Type != dtype.Int4 && l.filter.blocks() == 1
 		p.usesDots = !p.keepsPanels && pixels <= fewPixels && p.suitsDots()
 	}
 	p.splitsPanels = p.widePanels >= load.Parts && (pixels < l.out || rows < load.Parts)

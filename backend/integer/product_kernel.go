@@ -49,9 +49,10 @@ func (k *productKernel) ownPanels(r *backend.Run) []panel {
 }
 
 func (k *productKernel) runBand(r *backend.Run, b band, panels []panel) {
-	gemm := quantized.GEMM{
-		Rows: k.t.rows[:b.rows*k.across.out], Segments: k.t.segments, Depth: roundUp(k.layout.run, quantized.Step),
-	}
+	var gemm quantized.GEMM // a literal would be built aside and copied, which a small layer feels
+	gemm.Rows = k.t.rows[:b.rows*k.across.out]
+	gemm.Segments = k.t.segments
+	gemm.Depth = roundUp(k.layout.run, quantized.Step)
 	span := k.t.span[:]
 	switch {
 	case k.spans != nil && k.isDense:
@@ -63,9 +64,8 @@ func (k *productKernel) runBand(r *backend.Run, b band, panels []panel) {
 	if !k.output.IsSet() {
 		gemm.RowParameters = span
 	}
-	staged := k.staged.in(r)
 	image := k.x.Bytes(r)[b.image*k.rows.in*k.across.in*k.in:]
-	k.stage(staged, image, k.rows.window(b.first, b.rows), uint8(span[spanZeroPoint]))
+	staged := k.stage(k.staged.in(r), image, k.rows.window(b.first, b.rows), uint8(span[spanZeroPoint]))
 
 	results := k.outs.Bytes(r)[(b.image*k.rows.out+b.first)*k.across.out*k.out*k.resultBytes:]
 	for group := -1; len(panels) > 0; {
@@ -87,15 +87,20 @@ func (k *productKernel) runBand(r *backend.Run, b band, panels []panel) {
 	}
 }
 
-// stage writes some rows of an image, with padding of that level, in the form that the GEMM takes.
-func (k *productKernel) stage(dst, image []uint8, rows pixelRange, padding uint8) {
+// stage returns some rows of an image, with padding of that level, in the form that the GEMM takes. They are in dst,
+// unless the image has them so already.
+func (k *productKernel) stage(dst, image []uint8, rows pixelRange, padding uint8) []byte {
 	columns := &k.columns
 	size := k.set.ValueBytes()
 	line, inside := k.across.in*k.in, columns.inside*k.in
 	lines := rows.inside
 	if lines*inside == (rows.before+lines+rows.after)*k.pitch && inside == line { // there is no padding
-		k.set.Stage(dst, image[rows.from*line:][:lines*line])
-		return
+		levels := image[rows.from*line:][:lines*line]
+		if k.set.TakesLevels() && k.layout.run%quantized.Step == 0 {
+			return levels
+		}
+		k.set.Stage(dst, levels)
+		return dst
 	}
 	// The padding after one row and that before the next are one run.
 	done := 0
@@ -106,6 +111,7 @@ func (k *productKernel) stage(dst, image []uint8, rows pixelRange, padding uint8
 		done = start + inside
 	}
 	k.set.StageRepeated(dst[done*size:], padding, (rows.before+rows.inside+rows.after)*k.pitch-done)
+	return dst
 }
 
 // sumRows gives a GEMM the term that the filter's zero points, if it has any, are multiplied by.

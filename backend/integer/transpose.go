@@ -19,11 +19,10 @@ func transposeLevels(dst, src []uint8, across, down loop) {
 
 // transposeBlock swaps the corners of ever smaller squares: of four levels a side, then two, then one.
 func transposeBlock(dst, src []uint8, dstStride, srcStride int) {
-	order := binary.LittleEndian
-	a, b := order.Uint64(src), order.Uint64(src[srcStride:])
-	c, d := order.Uint64(src[2*srcStride:]), order.Uint64(src[3*srcStride:])
-	e, f := order.Uint64(src[4*srcStride:]), order.Uint64(src[5*srcStride:])
-	g, h := order.Uint64(src[6*srcStride:]), order.Uint64(src[7*srcStride:])
+	a, b := rowOf(src, 0), rowOf(src, srcStride)
+	c, d := rowOf(src, 2*srcStride), rowOf(src, 3*srcStride)
+	e, f := rowOf(src, 4*srcStride), rowOf(src, 5*srcStride)
+	g, h := rowOf(src, 6*srcStride), rowOf(src, 7*srcStride)
 	const lowFours, lowTwos, lowOnes = 0x00000000ffffffff, 0x0000ffff0000ffff, 0x00ff00ff00ff00ff
 	a, e = swapCorners(a, e, 32, lowFours)
 	b, f = swapCorners(b, f, 32, lowFours)
@@ -37,9 +36,22 @@ func transposeBlock(dst, src []uint8, dstStride, srcStride int) {
 	c, d = swapCorners(c, d, 8, lowOnes)
 	e, f = swapCorners(e, f, 8, lowOnes)
 	g, h = swapCorners(g, h, 8, lowOnes)
-	for i, row := range [side]uint64{a, b, c, d, e, f, g, h} {
-		order.PutUint64(dst[i*dstStride:], row)
-	}
+	setRow(dst, 0, a)
+	setRow(dst, dstStride, b)
+	setRow(dst, 2*dstStride, c)
+	setRow(dst, 3*dstStride, d)
+	setRow(dst, 4*dstStride, e)
+	setRow(dst, 5*dstStride, f)
+	setRow(dst, 6*dstStride, g)
+	setRow(dst, 7*dstStride, h)
+}
+
+func rowOf(levels []uint8, at int) uint64 {
+	return binary.LittleEndian.Uint64(levels[at : at+side : at+side])
+}
+
+func setRow(levels []uint8, at int, row uint64) {
+	binary.LittleEndian.PutUint64(levels[at:at+side:at+side], row)
 }
 
 // swapCorners exchanges the upper row's high runs of that many bits with the lower row's low ones, which mask marks.

@@ -185,7 +185,10 @@ func (s *integerTileState) step() {
 		m.AddTo(s.aIndex, imm(t.dot.group*t.dot.staging.valueBytes()))
 	}
 	m.AddTo(s.b, imm(stepTerms*t.lanes*s.width))
-	s.prefetchNext(stepTerms * t.lanes * s.width)
+	// Only the widest panel has another after it, and a single row has no loads to spare.
+	if s.width == t.maxWidth && s.rows > 1 {
+		s.prefetchNext(stepTerms * t.lanes * s.width)
+	}
 }
 
 // eachColumn calls use with the sums of each column of vectors, and with that column's vector of an argument.

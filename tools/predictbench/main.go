@@ -61,6 +61,13 @@ type bench struct {
 	predictor *hone.Predictor
 	monitor   *exec.Monitor
 	inputs    [][]float32
+	outputs   [][]float32
+}
+
+// predict keeps the memory of its outputs, as LiteRT does.
+func (b *bench) predict() (err error) {
+	b.outputs, err = b.predictor.PredictInto(b.outputs, b.inputs)
+	return err
 }
 
 func (b *bench) serve(folder string, requests *bufio.Scanner) error {
@@ -103,11 +110,10 @@ func (b *bench) predictFiles(folder string) error {
 		}
 		b.inputs = append(b.inputs, dtype.View[float32](raw))
 	}
-	outputs, err := b.predictor.Predict(b.inputs)
-	if err != nil {
+	if err := b.predict(); err != nil {
 		return err
 	}
-	for i, values := range outputs {
+	for i, values := range b.outputs {
 		if err := os.WriteFile(filepath.Join(folder, fmt.Sprint("y", i)), dtype.AsBytes(values), 0o600); err != nil {
 			return err
 		}
@@ -124,7 +130,7 @@ func (b *bench) time(length time.Duration) ([]float64, error) {
 	for began := time.Now(); time.Since(began) < length || len(times) < fewestGroups; {
 		start := time.Now()
 		for range calls {
-			if _, err := b.predictor.Predict(b.inputs); err != nil {
+			if err := b.predict(); err != nil {
 				return nil, err
 			}
 		}
@@ -150,7 +156,7 @@ func (b *bench) printProfile() error {
 	for range calls {
 		var profile exec.Profile
 		remove := b.monitor.Observe(profile.Record)
-		_, err := b.predictor.Predict(b.inputs)
+		err := b.predict()
 		remove()
 		if err != nil {
 			return err

@@ -177,9 +177,12 @@ func (s *Set) Staged(level int32) int32 {
 	return level
 }
 
+// TakesLevels reports whether [Set.Stage] only copies.
+func (s *Set) TakesLevels() bool { return s.staging == stagedUnsigned }
+
 // Stage writes levels in the form that a GEMM takes. dst must be aligned for it.
 func (s *Set) Stage(dst []byte, levels []uint8) {
-	if s.staging == stagedUnsigned {
+	if s.TakesLevels() {
 		copy(dst[:len(levels)], levels)
 		return
 	}

@@ -40,8 +40,6 @@ repeat4:
 	VPADDD Y6, Y0, Y0
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -154,8 +152,6 @@ repeat4:
 	VPADDD Y11, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -292,8 +288,6 @@ repeat4:
 	VPADDD Y5, Y2, Y2
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -454,8 +448,6 @@ repeat4:
 	VPADDD Y9, Y3, Y3
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -640,8 +632,6 @@ repeat4:
 	VPADDD Y5, Y4, Y4
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -850,8 +840,6 @@ repeat4:
 	VPADDD Y13, Y5, Y5
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -1084,8 +1072,6 @@ repeat4:
 	VPADDD Y11, Y6, Y6
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -1286,8 +1272,6 @@ repeat4:
 	VPADDD Y9, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $64, BX
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2539,8 +2523,6 @@ repeat4:
 	VPADDD Y6, Y0, Y0
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2650,8 +2632,6 @@ repeat4:
 	VPADDD Y11, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2784,8 +2764,6 @@ repeat4:
 	VPADDD Y5, Y2, Y2
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2941,8 +2919,6 @@ repeat4:
 	VPADDD Y9, Y3, Y3
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -3121,8 +3097,6 @@ repeat4:
 	VPADDD Y5, Y4, Y4
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -3324,8 +3298,6 @@ repeat4:
 	VPADDD Y13, Y5, Y5
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -3550,8 +3522,6 @@ repeat4:
 	VPADDD Y11, Y6, Y6
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -3743,8 +3713,6 @@ repeat4:
 	VPADDD Y9, Y1, Y1
 	ADDQ $4, AX
 	ADDQ $64, BX
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX

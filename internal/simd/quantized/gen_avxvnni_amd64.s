@@ -34,8 +34,6 @@ repeat4:
 	LONG $0x506de2c4; BYTE $0xc1 // vpdpbusd ymm0, ymm2, ymm1
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -138,8 +136,6 @@ repeat4:
 	LONG $0x505de2c4; BYTE $0xca // vpdpbusd ymm1, ymm4, ymm2
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -262,8 +258,6 @@ repeat4:
 	LONG $0x504de2c4; BYTE $0xd3 // vpdpbusd ymm2, ymm6, ymm3
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -406,8 +400,6 @@ repeat4:
 	LONG $0x503de2c4; BYTE $0xdc // vpdpbusd ymm3, ymm8, ymm4
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -570,8 +562,6 @@ repeat4:
 	LONG $0x502de2c4; BYTE $0xe5 // vpdpbusd ymm4, ymm10, ymm5
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -754,8 +744,6 @@ repeat4:
 	LONG $0x501de2c4; BYTE $0xee // vpdpbusd ymm5, ymm12, ymm6
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -958,8 +946,6 @@ repeat4:
 	LONG $0x500de2c4; BYTE $0xf7 // vpdpbusd ymm6, ymm14, ymm7
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -1150,8 +1136,6 @@ repeat4:
 	LONG $0x505de2c4; BYTE $0xcb // vpdpbusd ymm1, ymm4, ymm3
 	ADDQ $4, AX
 	ADDQ $64, BX
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2242,8 +2226,6 @@ repeat4:
 	LONG $0x506de2c4; BYTE $0xc1 // vpdpbusd ymm0, ymm2, ymm1
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2343,8 +2325,6 @@ repeat4:
 	LONG $0x505de2c4; BYTE $0xca // vpdpbusd ymm1, ymm4, ymm2
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2463,8 +2443,6 @@ repeat4:
 	LONG $0x504de2c4; BYTE $0xd3 // vpdpbusd ymm2, ymm6, ymm3
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2602,8 +2580,6 @@ repeat4:
 	LONG $0x503de2c4; BYTE $0xdc // vpdpbusd ymm3, ymm8, ymm4
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2760,8 +2736,6 @@ repeat4:
 	LONG $0x502de2c4; BYTE $0xe5 // vpdpbusd ymm4, ymm10, ymm5
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -2937,8 +2911,6 @@ repeat4:
 	LONG $0x501de2c4; BYTE $0xee // vpdpbusd ymm5, ymm12, ymm6
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -3133,8 +3105,6 @@ repeat4:
 	LONG $0x500de2c4; BYTE $0xf7 // vpdpbusd ymm6, ymm14, ymm7
 	ADDQ $4, AX
 	ADDQ $32, BX
-	PREFETCHT1 (SI)
-	ADDQ $32, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX
@@ -3316,8 +3286,6 @@ repeat4:
 	LONG $0x505de2c4; BYTE $0xcb // vpdpbusd ymm1, ymm4, ymm3
 	ADDQ $4, AX
 	ADDQ $64, BX
-	PREFETCHT1 (SI)
-	ADDQ $64, SI
 	DECQ CX
 	JNE repeat4
 	ADDQ $4, DX

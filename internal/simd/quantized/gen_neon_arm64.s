@@ -48,8 +48,6 @@ repeat4:
 	WORD $0x4e606961 // sadalp v1.4s, v11.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -186,8 +184,6 @@ repeat4:
 	WORD $0x4e606a63 // sadalp v3.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -363,8 +359,6 @@ repeat4:
 	WORD $0x4e606b65 // sadalp v5.4s, v27.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -579,8 +573,6 @@ repeat4:
 	WORD $0x4e6069e7 // sadalp v7.4s, v15.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -834,8 +826,6 @@ repeat4:
 	WORD $0x4e606a69 // sadalp v9.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -1128,8 +1118,6 @@ repeat4:
 	WORD $0x4e6069ab // sadalp v11.4s, v13.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -1461,8 +1449,6 @@ repeat4:
 	WORD $0x4e606bed // sadalp v13.4s, v31.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -1741,8 +1727,6 @@ repeat4:
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
 	ADD $2, R1
 	ADD $64, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3183,8 +3167,6 @@ repeat4:
 	WORD $0x4e606961 // sadalp v1.4s, v11.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3322,8 +3304,6 @@ repeat4:
 	WORD $0x4e606a63 // sadalp v3.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3502,8 +3482,6 @@ repeat4:
 	WORD $0x4e606b65 // sadalp v5.4s, v27.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3723,8 +3701,6 @@ repeat4:
 	WORD $0x4e6069e7 // sadalp v7.4s, v15.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3985,8 +3961,6 @@ repeat4:
 	WORD $0x4e606a69 // sadalp v9.4s, v19.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -4288,8 +4262,6 @@ repeat4:
 	WORD $0x4e6069ab // sadalp v11.4s, v13.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -4632,8 +4604,6 @@ repeat4:
 	WORD $0x4e606bed // sadalp v13.4s, v31.8h
 	ADD $2, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -4925,8 +4895,6 @@ repeat4:
 	WORD $0x4e606aa3 // sadalp v3.4s, v21.8h
 	ADD $2, R1
 	ADD $64, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4

@@ -35,8 +35,6 @@ repeat4:
 	WORD $0x4f84e061 // sdot v1.4s, v3.16b, v4.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -151,8 +149,6 @@ repeat4:
 	WORD $0x4f87e0a3 // sdot v3.4s, v5.16b, v7.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -297,8 +293,6 @@ repeat4:
 	WORD $0x4f8ae0e5 // sdot v5.4s, v7.16b, v10.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -473,8 +467,6 @@ repeat4:
 	WORD $0x4f8de127 // sdot v7.4s, v9.16b, v13.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -679,8 +671,6 @@ repeat4:
 	WORD $0x4f90e169 // sdot v9.4s, v11.16b, v16.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -915,8 +905,6 @@ repeat4:
 	WORD $0x4f93e1ab // sdot v11.4s, v13.16b, v19.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -1181,8 +1169,6 @@ repeat4:
 	WORD $0x4f96e1ed // sdot v13.4s, v15.16b, v22.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -1439,8 +1425,6 @@ repeat4:
 	WORD $0x4f88e0e3 // sdot v3.4s, v7.16b, v8.4b[0]
 	ADD $4, R1
 	ADD $64, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3025,8 +3009,6 @@ repeat4:
 	WORD $0x4f84e061 // sdot v1.4s, v3.16b, v4.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3142,8 +3124,6 @@ repeat4:
 	WORD $0x4f87e0a3 // sdot v3.4s, v5.16b, v7.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3291,8 +3271,6 @@ repeat4:
 	WORD $0x4f8ae0e5 // sdot v5.4s, v7.16b, v10.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3472,8 +3450,6 @@ repeat4:
 	WORD $0x4f8de127 // sdot v7.4s, v9.16b, v13.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3685,8 +3661,6 @@ repeat4:
 	WORD $0x4f90e169 // sdot v9.4s, v11.16b, v16.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -3930,8 +3904,6 @@ repeat4:
 	WORD $0x4f93e1ab // sdot v11.4s, v13.16b, v19.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -4207,8 +4179,6 @@ repeat4:
 	WORD $0x4f96e1ed // sdot v13.4s, v15.16b, v22.4b[0]
 	ADD $4, R1
 	ADD $32, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $32, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
@@ -4478,8 +4448,6 @@ repeat4:
 	WORD $0x4f88e0e3 // sdot v3.4s, v7.16b, v8.4b[0]
 	ADD $4, R1
 	ADD $64, R2
-	PRFM (R5), PLDL2KEEP
-	ADD $64, R5
 	SUBS $1, R3
 	BNE repeat4
 	ADD $4, R4
