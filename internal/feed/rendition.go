@@ -8,6 +8,15 @@ type Rendition struct {
 	aliased bool
 }
 
+// Unaugmented is [Subset.Fork], but keeps a transform that does not vary, and so finds what is cached of the samples.
+func (s Subset) Unaugmented() Subset {
+	fork := s.Fork()
+	if transform, isFixed := s.Loader.Sampling.Transform.(bothFilters); isFixed {
+		fork.Loader.Sampling.Transform = transform
+	}
+	return fork
+}
+
 // Rendition returns that of a sample, or false if its inputs vary at random.
 func (l *Loader) Rendition(sample int) (Rendition, bool) {
 	r := Rendition{inputs: &l.inputs[0], sample: int32(sample)}

@@ -114,7 +114,7 @@ func (r *Run) isProtected(class int) bool {
 func (r *Run) lesson() (*lesson, bool) {
 	head, solvable := solvableHead(r.train.Loader)
 	return &lesson{
-		network: r.network, head: head, samples: r.train.Fork(), untrained: r.histogram.Untrained,
+		network: r.network, head: head, samples: r.train.Unaugmented(), untrained: r.histogram.Untrained,
 		classOf: func(sample int32) int { return int(r.histogram.Classes[sample]) },
 	}, solvable && !r.histogram.Empty()
 }

@@ -48,10 +48,7 @@ func render(dst []byte, size Size, src image.Image, canvas image.Rectangle, o or
 	for pixels := range slices.Chunk(dst, size.Bytes()) {
 		rowAt := colourRows(src, across, down, limitedRange)
 		for y := range down.length {
-			row := rowAt(y)
-			for x := range across.length {
-				store(pixels[origin+y*stepY+x*stepX:][:size.Channels], (*[4]float32)(row[4*x:]))
-			}
+			storeRow(pixels, origin+y*stepY, stepX, size.Channels, rowAt(y))
 		}
 		across.aliased, down.aliased = true, true
 	}
@@ -68,18 +65,22 @@ func withPlanes(src image.Image, canvas image.Rectangle) image.Image {
 	return converted
 }
 
-// store writes a premultiplied colour as grey, RGB or RGBA.
-func store(pixel []byte, colour *[4]float32) {
-	r, g, b, alpha := colour[0], colour[1], colour[2], colour[3]
-	white := 255 - alpha // the background that shows through
-	switch len(pixel) {
-	case 1:
-		pixel[0] = toByte(0.299*r + 0.587*g + 0.114*b + white)
-	case 3:
-		*(*[3]byte)(pixel) = [3]byte{toByte(r + white), toByte(g + white), toByte(b + white)}
-	default:
-		scale := 255 / max(alpha, 0.5)
-		*(*[4]byte)(pixel) = [4]byte{toByte(r * scale), toByte(g * scale), toByte(b * scale), toByte(alpha)}
+// storeRow writes premultiplied colours as grey, RGB or RGBA, step bytes apart from at on.
+func storeRow(pixels []byte, at, step, channels int, row []float32) {
+	for ; len(row) >= 4; row = row[4:] {
+		r, g, b, alpha := row[0], row[1], row[2], row[3]
+		white := 255 - alpha // the background that shows through
+		switch channels {
+		case 1:
+			pixels[at] = toByte(0.299*r + 0.587*g + 0.114*b + white)
+		case 3:
+			pixel := pixels[at : at+3 : at+3]
+			pixel[0], pixel[1], pixel[2] = toByte(r+white), toByte(g+white), toByte(b+white)
+		default:
+			scale := 255 / max(alpha, 0.5)
+			*(*[4]byte)(pixels[at:]) = [4]byte{toByte(r * scale), toByte(g * scale), toByte(b * scale), toByte(alpha)}
+		}
+		at += step
 	}
 }
 

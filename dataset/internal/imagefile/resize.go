@@ -99,19 +99,46 @@ type resizer struct {
 	plane
 	axes         [2]axis // across and down
 	across, down []window
-	sums         []uint32  // a new row at the old width, times unit
-	result       []float32 // a new row
+	// narrow has the windows across again, if the plane has one channel and they are all short. It is nil otherwise.
+	narrow []narrowWindow
+	sums   []uint32  // a new row at the old width, times unit. narrowTaps zeros lie beyond its length
+	result []float32 // a new row
+}
+
+// narrowWindow is a window that zeros have padded to a fixed length, which spares the upkeep of a loop.
+type narrowWindow struct {
+	first   uint32
+	weights [narrowTaps]uint32
+}
+
+const narrowTaps = 4
+
+func narrowed(windows []window) []narrowWindow {
+	narrow := make([]narrowWindow, len(windows))
+	for i, w := range windows {
+		if len(w.weights) > narrowTaps {
+			return nil
+		}
+		narrow[i].first = uint32(w.first)
+		copy(narrow[i].weights[:], w.weights)
+	}
+	return narrow
 }
 
 func newResizer(p plane, across, down axis) *resizer {
-	return &resizer{
+	rowBytes := (p.size.X + p.cell.X - 1) / p.cell.X * p.channels
+	r := &resizer{
 		plane:  p,
 		axes:   [2]axis{across, down},
 		across: windows(p.size.X, p.cell.X, across),
 		down:   windows(p.size.Y, p.cell.Y, down),
-		sums:   make([]uint32, (p.size.X+p.cell.X-1)/p.cell.X*p.channels),
+		sums:   make([]uint32, rowBytes, rowBytes+narrowTaps),
 		result: make([]float32, across.length*p.channels),
 	}
+	if p.channels == 1 {
+		r.narrow = narrowed(r.across)
+	}
+	return r
 }
 
 // withPixels returns a resizer for another plane of the same shape.
@@ -124,6 +151,10 @@ func (r resizer) withPixels(pix []byte) *resizer {
 // row returns a new row, which lasts until the next call.
 func (r *resizer) row(y int) []float32 {
 	sumRows(r.sums, r.pix[r.down[y].first*r.stride:], r.stride, r.down[y].weights)
+	if r.narrow != nil {
+		crossNarrow(r.result, r.sums[:cap(r.sums)], r.narrow)
+		return r.result
+	}
 	sums, channels := r.sums, r.channels
 	for x, w := range r.across {
 		for c := range channels {
@@ -133,10 +164,24 @@ func (r *resizer) row(y int) []float32 {
 				sum += uint64(sums[at]) * uint64(weight)
 				at += channels
 			}
-			r.result[x*channels+c] = float32(int32(sum/unit)) * (1.0 / unit)
+			r.result[x*channels+c] = levelOf(sum)
 		}
 	}
 	return r.result
+}
+
+// levelOf takes the units of both axes out of a sum.
+func levelOf(sum uint64) float32 { return float32(int32(sum/unit)) * (1.0 / unit) }
+
+func crossNarrow(result []float32, sums []uint32, windows []narrowWindow) {
+	result = result[:len(windows)]
+	for x := range windows {
+		w, first := &windows[x].weights, int(windows[x].first)
+		s := sums[first : first+narrowTaps : first+narrowTaps]
+		near := uint64(s[0])*uint64(w[0]) + uint64(s[1])*uint64(w[1])
+		far := uint64(s[2])*uint64(w[2]) + uint64(s[3])*uint64(w[3])
+		result[x] = levelOf(near + far)
+	}
 }
 
 // sumRows fills sums with the weighted sum of the first rows of pix.
