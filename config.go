@@ -115,7 +115,7 @@ type Config struct {
 	// MemoryLimit bounds the peak resident memory in bytes, of a process that does nothing else.
 	// By default it is four fifths of what is available.
 	MemoryLimit int64
-	// ISA forces an instruction set: portable, avx2, avx512 or neon. By default it is $HONE_ISA, or else the fastest.
+	// ISA forces an instruction set: portable, avx2, avx512, neon or rvv. The default is $HONE_ISA, or the fastest.
 	ISA string
 	// CustomOps says how to run the model's custom operators, by their codes.
 	CustomOps map[string]tflite.CustomOp

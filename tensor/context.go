@@ -30,7 +30,7 @@ type Options struct {
 	// Backends are offered each op before the CPU is. If they are Required, an op that none takes is an error.
 	Backends []backend.Backend
 	Required bool
-	// ISA forces a kernel set: portable, avx2, avx512 or neon. By default it is $HONE_ISA, or else the fastest.
+	// ISA forces a kernel set: portable, avx2, avx512, neon or rvv. By default it is $HONE_ISA, or else the fastest.
 	ISA string
 }
 

@@ -22,8 +22,8 @@ const module = "github.com/hone/hone"
 // import only from the layers before its own. A name may be a pattern of [path.Match].
 var layers = []string{
 	// Utilities.
-	"dtype",
-	"internal/atomicfile internal/colname internal/hostmem internal/imagelayout internal/loop internal/machine " +
+	"dtype internal/machine",
+	"internal/atomicfile internal/colname internal/hostmem internal/imagelayout internal/loop " +
 		"internal/npz internal/rng internal/seq internal/setting internal/simd internal/simd/guardtest " +
 		"exec/internal/pool tflite/schema",
 	"internal/atomicfile/faulty internal/npz/npztest internal/modeltest internal/checkpoint optimizer " +
@@ -50,7 +50,7 @@ var layers = []string{
 	// The API, and its users.
 	".",
 	"internal/honetest tflite/internal/filetest tools/hone/demo tools/hone/internal/report",
-	"tools/* examples/fashion tests",
+	"tools/* tools/emulate/step examples/fashion tests",
 }
 
 // onlyImports narrows that for the packages whose ignorance is the point. All may know the element types.

@@ -28,8 +28,8 @@ var _ interface {
 	backend.Prefetcher
 } = (*Backend)(nil)
 
-// New returns the backend for an instruction set: portable, avx2, avx512 or neon. The empty name picks the fastest
-// that the processor has.
+// New returns the backend for an instruction set: portable, avx2, avx512, neon or rvv. The empty name picks the
+// fastest that the processor has.
 func New(isa string) (*Backend, error) {
 	selected, err := simd.Select(isa)
 	if err != nil {

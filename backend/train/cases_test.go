@@ -1,6 +1,8 @@
 package train_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,7 +14,10 @@ import (
 )
 
 // TestOps checks each case against the float64 reference, on every instruction set and under every strategy.
+// HONE_ISA narrows that to the sets whose names start with it, as emulating the portable code takes minutes.
 func TestOps(t *testing.T) {
+	_, err := simd.Select(os.Getenv("HONE_ISA"))
+	require.NoError(t, err)
 	for _, c := range irtest.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
@@ -21,6 +26,9 @@ func TestOps(t *testing.T) {
 			batch := n.Samples(3)
 			reference := irtest.NewReference(n, c.LossOrDefault(), batch)
 			for _, isa := range simd.Available() {
+				if !strings.HasPrefix(isa.Name(), os.Getenv("HONE_ISA")) {
+					continue
+				}
 				uses := 0
 				for _, setup := range conformance.Setups() {
 					setup.ISA = isa.Name()

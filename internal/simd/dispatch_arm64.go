@@ -4,5 +4,3 @@ package simd
 
 // NEON is part of every processor that Go's arm64 port runs on.
 func nativeISAs() []*ISA { return []*ISA{&neon} }
-
-func (s *ISA) fitted(int) *ISA { return s }

@@ -1,7 +1,5 @@
-//go:build purego || !(amd64 || arm64)
+//go:build purego || !(amd64 || arm || arm64 || riscv64)
 
 package simd
 
 func nativeISAs() []*ISA { return nil }
-
-func (s *ISA) fitted(int) *ISA { return s }

@@ -26,14 +26,18 @@ type ISA struct {
 
 var portable = ISA{name: "portable", lanes: 4, freeTail: true, tileRows: [2][]int{make([]int, 9)}}
 
+// rvv starts the names of RISC-V's instruction sets, which end in their bits.
+const rvv = "rvv"
+
 // Available returns the instruction sets that this processor can run, fastest first.
 func Available() []*ISA { return append(nativeISAs(), &portable) }
 
-// Select returns the instruction set of that name, or the fastest for the empty name.
+// Select returns the instruction set of that name, or the fastest for the empty name. The name rvv stands for the
+// widest of RISC-V's.
 func Select(name string) (*ISA, error) {
 	var names []string
 	for _, isa := range Available() {
-		if name == "" || name == isa.name {
+		if name == "" || name == isa.name || name == rvv && strings.HasPrefix(isa.name, rvv) {
 			return isa, nil
 		}
 		names = append(names, isa.name)
@@ -41,7 +45,7 @@ func Select(name string) (*ISA, error) {
 	return nil, fmt.Errorf("this processor has no instruction set %q; it has %s", name, strings.Join(names, ", "))
 }
 
-// Name is portable, avx2, avx512 or neon.
+// Name is portable, avx2, avx512, neon, rvv128 or rvv256.
 func (s *ISA) Name() string { return s.name }
 
 // Lanes is the number of float32 in a vector.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -62,7 +63,7 @@ func isaDeclaration(t target) string {
 		}
 	}
 	return fmt.Sprintf("var %s = ISA{\nname: %q,\nlanes: %d,\nfreeTail: %t,\ntileRows: %#v,\n}\n",
-		t.name, t.name, t.lanes, t.freeTail, rows)
+		t.name, cmp.Or(t.label, t.name), t.lanes, t.freeTail, rows)
 }
 
 // setDeclaration declares the target's quantized.Set.
@@ -71,6 +72,7 @@ func setDeclaration(t target) string {
 	for _, width := range integerTileWidths(t) {
 		rows[width] = integerTileRows(t, width)
 	}
-	return fmt.Sprintf("var %s = Set{\nname: %q,\nlanes: %d,\ngroup: %d,\nstaging: %s,\ntileRows: %#v,\n}\n",
-		t.name, t.name, t.lanes, t.dot.group, t.dot.staging, rows)
+	const fields = "name: %q,\nlanes: %d,\ngroup: %d,\nstaging: %s,\ntileRows: %#v,\ndepthwisePixels: %d,\nunfused: %t,\n"
+	return fmt.Sprintf("var %s = Set{\n"+fields+"}\n",
+		t.name, cmp.Or(t.label, t.name), t.lanes, t.dot.group, t.dot.staging, rows, depthwisePixels(t), t.unfused)
 }

@@ -36,7 +36,7 @@ func (k depthwiseBackward) emit(m machine) {
 	m.SetTail(m.Arg("tail"), s.index)
 	s.x, s.dx = loaded(m, m.Arg("x")), loaded(m, m.Arg("dx"))
 	for row := range k.rows {
-		s.dy = append(s.dy, loaded(m, m.Arg("dy").plus(8*row)))
+		s.dy = append(s.dy, loaded(m, argAt(m, "dy", row)))
 	}
 	for range k.columns {
 		s.dyIndex = append(s.dyIndex, m.Reg())
@@ -70,7 +70,7 @@ func (s *depthwiseBackwardState) eachTap(field string, visit func(tap int, at me
 	m.Set(s.position, m.Arg(field))
 	m.AddTo(s.position, m.Arg("column"))
 	for tap := range s.rows * s.columns {
-		m.Set(s.index, m.Arg("taps").plus(8*tap))
+		m.Set(s.index, argAt(m, "taps", tap))
 		visit(tap, mem{base: s.position, index: s.index})
 	}
 }

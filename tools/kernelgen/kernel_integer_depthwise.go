@@ -16,10 +16,19 @@ const (
 	maxDepthwiseStride = 2
 )
 
+// depthwisePixels is the length of the longest tile. The weights take the registers of one more pixel. So do the
+// values, except on x86, which multiplies them from memory.
+func depthwisePixels(t target) int {
+	if t.arch == "amd64" {
+		return maxDepthwisePixels
+	}
+	return min(maxDepthwisePixels, t.vectors/maxDepthwiseWidth-2)
+}
+
 func integerDepthwiseKernels(t target) (kernels []kernel) {
 	for stride := 1; stride <= maxDepthwiseStride; stride++ {
 		for width := 1; width <= maxDepthwiseWidth; width++ {
-			for pixels := 1; pixels <= maxDepthwisePixels; pixels++ {
+			for pixels := 1; pixels <= depthwisePixels(t); pixels++ {
 				kernels = append(kernels, integerKernel(
 					fmt.Sprintf("%dx%d_stride%d", pixels, width*t.lanes, stride),
 					fmt.Sprintf("%d*formKeys + %d*widthKeys + %d", stride, width, pixels),

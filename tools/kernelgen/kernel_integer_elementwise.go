@@ -42,6 +42,9 @@ func newCursor(m machine, field string, elementBytes int) cursor {
 
 func (c cursor) here() mem { return mem{base: c.reg} }
 
+// levels is the address of a cursor that takes four levels for an element.
+func (c cursor) levels() mem { return mem{base: c.reg, unaligned: true} }
+
 // eachVector runs body on the argument's count of elements, as many vectors at a time as it is given the number of.
 func eachVector(m machine, cursors []cursor, body func(vectors int)) {
 	left := loaded(m, m.Arg("count"))
@@ -159,14 +162,18 @@ func bilinear(m integerMachine) {
 func pairwise(op arithmetic) func(m integerMachine) {
 	return func(m integerMachine) {
 		dst, a, b := newCursor(m, "dst", 4), newCursor(m, "a", 4), newCursor(m, "b", 4)
+		at := cursor.here
+		if op == byteMax {
+			at = cursor.levels
+		}
 		eachVector(m, []cursor{dst, a, b}, func(vectors int) {
 			xs, ys := m.Vecs(vectors), m.Vecs(vectors)
-			m.Load(xs, a.here(), false)
-			m.Load(ys, b.here(), false)
+			m.Load(xs, at(a), false)
+			m.Load(ys, at(b), false)
 			for i, x := range xs {
 				m.Do(op, x, x, ys[i])
 			}
-			m.Store(dst.here(), xs, false)
+			m.Store(at(dst), xs, false)
 			m.Release(xs...)
 			m.Release(ys...)
 		})
@@ -179,11 +186,11 @@ func lookUp(m integerMachine) {
 	replace := m.(tableMachine).LoadTable(mem{base: loaded(m, m.Arg("b"))})
 	eachVector(m, []cursor{dst, src}, func(vectors int) {
 		levels := m.Vecs(vectors)
-		m.Load(levels, src.here(), false)
+		m.Load(levels, src.levels(), false)
 		for _, v := range levels {
 			replace(v)
 		}
-		m.Store(dst.here(), levels, false)
+		m.Store(dst.levels(), levels, false)
 		m.Release(levels...)
 	})
 }

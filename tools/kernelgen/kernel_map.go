@@ -217,10 +217,10 @@ func (op mapOp) emit(m machine, splat int) {
 	m.SetTail(m.Arg("tail"), left)
 	var strides []scalar
 	for i := range op.operands {
-		k.pointers = append(k.pointers, loaded(m, m.Arg("pointers").plus(8*i)))
+		k.pointers = append(k.pointers, loaded(m, argAt(m, "pointers", i)))
 	}
 	for i := range op.operands {
-		strides = append(strides, m.Hold(m.Arg("strides").plus(8*i)))
+		strides = append(strides, m.Hold(argAt(m, "strides", i)))
 	}
 	op.body(k)
 	// Long chains need several vectors side by side to fill the pipelines. A step may load a few invariants.

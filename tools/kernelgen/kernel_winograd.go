@@ -133,7 +133,7 @@ func (t transform) begin(m machine) lines {
 	m.Set(l.dstIndex, imm(0))
 	var sources []value
 	for i := range t.inputs {
-		sources = append(sources, l.load(loaded(m, m.Arg("src").plus(8*i)), l.srcIndex))
+		sources = append(sources, l.load(loaded(m, argAt(m, "src", i)), l.srcIndex))
 	}
 	l.results = t.apply(l.formula, sources)
 	l.then(func() { m.Set(l.line, l.dstIndex) })

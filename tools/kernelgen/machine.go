@@ -15,8 +15,10 @@ type (
 		base, index reg
 		field       string
 		offset      int
+		// unaligned says that the address may be that of any byte, and not only of a float.
+		unaligned bool
 	}
-	// scalar is a 64-bit integer operand: a reg, an imm or a mem.
+	// scalar is an integer operand of a pointer's size: a reg, an imm or a mem.
 	scalar interface{ String() string }
 	// vec is a vector register.
 	vec int
@@ -53,7 +55,7 @@ const (
 	less condition = iota
 	equal
 	atLeast // scalars only
-	atMost  // likewise
+	atMost  // likewise, and neither negative. Only this one compares addresses
 )
 
 // arithmetic is a lane-wise operation.
@@ -79,7 +81,7 @@ const (
 // machine is what a kernel is written against.
 type machine interface {
 	Target() target
-	// Reg and Vec take a register; running out of them fails the generation, as nothing spills.
+	// Reg and Vec take a register. Running out of them fails the generation, unless the machine is a spiller.
 	Reg() reg
 	Vec() vec
 	Vecs(n int) []vec
@@ -147,6 +149,11 @@ func loaded(m machine, field mem) reg {
 	r := m.Reg()
 	m.Set(r, field)
 	return r
+}
+
+// argAt is an element of an array of pointers or of int in the arguments.
+func argAt(m machine, field string, i int) mem {
+	return m.Arg(field).plus(i * m.Target().pointerBytes())
 }
 
 // prefetchArg is a field of the arguments' simd.prefetchState.

@@ -20,7 +20,7 @@ func (s staging) valueBytes() int {
 
 // dotProduct describes how a target multiplies 8-bit integers.
 type dotProduct struct {
-	// group is the number of products that one lane of a sum gains at once: 2 or 4.
+	// group is the number of products that one lane of a sum gains at once: 1, 2 or 4.
 	group   int
 	staging staging
 }
@@ -71,6 +71,27 @@ type tableMachine interface {
 // integerKernel is a kernel for the integer targets.
 func integerKernel(name, key string, emit func(m integerMachine)) kernel {
 	return kernel{name: name, key: key, emit: func(m machine) { emit(m.(integerMachine)) }}
+}
+
+// signedStager is the Stager of a machine whose vectors have quadBytes, and whose staging is stagedSigned.
+func signedStager(m machine) func(dst, src mem) {
+	signBits, values := m.Vec(), m.Vecs(1)
+	m.Constant(signBits, 0x80808080)
+	return func(dst, src mem) {
+		m.Load(values, src, false)
+		m.Do(bitXor, values[0], values[0], signBits)
+		m.Store(dst, values, false)
+	}
+}
+
+// loadAndMulAdd is the MulAddLoad of a machine whose arithmetic takes only registers.
+func loadAndMulAdd(m machine, sums, factors []vec, others mem) {
+	values := m.Vecs(len(sums))
+	m.Load(values, others, false)
+	for i, sum := range sums {
+		m.MulAdd(sum, factors[i], values[i])
+	}
+	m.Release(values...)
 }
 
 // splatted takes a vector and fills it with a field of the arguments.

@@ -138,11 +138,21 @@ func (l library) files() map[string]string {
 func symbol(t target, f family, k kernel) string { return t.name + "_" + f.name + "_" + k.name }
 
 func assemble(t target, f family, k kernel, tables *dataTables) string {
-	e := &emitter{target: t, arguments: f.name + "Args", tables: tables}
-	m := t.machine(e)
-	fmt.Fprintf(&e.text, "\nTEXT ·%s(SB), NOSPLIT, $0-8\n", symbol(t, f, k))
-	m.Enter()
-	k.emit(m)
-	m.Return()
-	return e.text.String()
+	run := func(newMachine func(*emitter) machine) (*emitter, machine) {
+		e := &emitter{target: t, arguments: f.name + "Args", tables: tables}
+		m := newMachine(e)
+		m.Enter()
+		k.emit(m)
+		m.Return()
+		return e, m
+	}
+	e, m := run(t.machine)
+	if first, ok := m.(spiller); ok {
+		e, _ = run(func(e *emitter) machine {
+			second := t.machine(e)
+			second.(spiller).Assign(first.Ranking())
+			return second
+		})
+	}
+	return fmt.Sprintf("\nTEXT ·%s(SB), NOSPLIT, $%d-%d\n%s", symbol(t, f, k), e.frameBytes, t.pointerBytes(), &e.text)
 }

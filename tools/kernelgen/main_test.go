@@ -4,14 +4,17 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
+var generated = sync.OnceValues(generate)
+
 func TestGeneratedFilesAreCurrent(t *testing.T) {
 	const dir = "../../internal/simd"
-	files, err := generate()
+	files, err := generated()
 	require.NoError(t, err)
 	committed, err := filepath.Glob(dir + "/gen_*")
 	require.NoError(t, err)

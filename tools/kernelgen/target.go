@@ -8,7 +8,8 @@ import (
 
 // target describes an instruction set.
 type target struct {
-	name, arch string
+	// name is that of the target's variable and of its files. The library calls it by its label, if it has one.
+	name, label, arch string
 	// lanes is the number of float32 in a vector, and vectors the number of vector registers.
 	lanes, vectors int
 	// maxWidth is the widest GEMM tile, in vectors; spare is how many registers it leaves for A's values.
@@ -20,12 +21,17 @@ type target struct {
 	// dot and loadsAhead are those of an integer target. A tile loads that many rows' values ahead of their use.
 	dot        dotProduct
 	loadsAhead int
+	// unfused says that an integer target's multiply-add rounds twice.
+	unfused bool
 }
 
 var floatTargets = []target{
 	{name: "avx512", arch: "amd64", lanes: 16, vectors: 32, maxWidth: 4, spare: 2, freeTail: true, machine: newAVX512},
 	{name: "avx2", arch: "amd64", lanes: 8, vectors: 16, maxWidth: 3, spare: 1, machine: newAVX2},
 	{name: "neon", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 4, machine: newNEON},
+	{name: "neon", arch: "arm", lanes: 4, vectors: 16, maxWidth: 3, spare: 1, machine: newARMv7},
+	{name: "rvv256", arch: "riscv64", lanes: 8, vectors: 31, maxWidth: 4, spare: 3, machine: newRVV},
+	{name: "rvv128", arch: "riscv64", lanes: 4, vectors: 31, maxWidth: 4, spare: 3, machine: newRVV},
 }
 
 var integerTargets = []target{
@@ -49,9 +55,32 @@ var integerTargets = []target{
 		name: "neon", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 6,
 		machine: newNEONPlain, dot: dotProduct{2, stagedSigned}, loadsAhead: 1,
 	},
+	{
+		name: "neon", arch: "arm", lanes: 4, vectors: 16, maxWidth: 4, spare: 4,
+		machine: newARMv7Integer, dot: dotProduct{2, stagedSigned}, loadsAhead: 1,
+	},
+	{
+		name: "neonvfpv3", label: "neon-vfpv3", arch: "arm", lanes: 4, vectors: 16, maxWidth: 4, spare: 4,
+		machine: newARMv7Integer, dot: dotProduct{2, stagedSigned}, loadsAhead: 1, unfused: true,
+	},
+	{
+		name: "rvv256", arch: "riscv64", lanes: 8, vectors: 31, maxWidth: 4, spare: 3,
+		machine: newRVVInteger, dot: dotProduct{1, stagedUnsigned}, loadsAhead: 1,
+	},
+	{
+		name: "rvv128", arch: "riscv64", lanes: 4, vectors: 31, maxWidth: 4, spare: 3,
+		machine: newRVVInteger, dot: dotProduct{1, stagedUnsigned}, loadsAhead: 1,
+	},
 }
 
 func (t target) vectorBytes() int { return 4 * t.lanes }
+
+func (t target) pointerBytes() int {
+	if t.arch == "arm" {
+		return 4
+	}
+	return 8
+}
 
 // emitter is the part of a machine that all instruction sets share: text, labels and free registers.
 type emitter struct {
@@ -63,6 +92,8 @@ type emitter struct {
 	regs      []reg
 	vecs      []vec
 	labels    int
+	// frameBytes is the size of the kernel's stack frame.
+	frameBytes int
 }
 
 func (e *emitter) start(args reg, regs []reg) {
@@ -78,6 +109,11 @@ func (e *emitter) emit(mnemonic string, operands ...any) {
 		texts[i] = fmt.Sprint(operand)
 	}
 	e.text.WriteString(strings.TrimRight("\t"+mnemonic+" "+strings.Join(texts, ", "), " ") + "\n")
+}
+
+// emitWord emits an instruction that Go's assembler lacks. Its text is as llvm-mc takes it, which a test checks.
+func (e *emitter) emitWord(word uint32, format string, operands ...any) {
+	e.emit("WORD", fmt.Sprintf("$0x%08x // ", word)+fmt.Sprintf(format, operands...))
 }
 
 func take[T any](free *[]T) T {

@@ -120,8 +120,7 @@ func (m *neon) transfer(vectors []vec, at mem, way direction) {
 	if at.index != "" {
 		base, index := at.base.number(), at.index.number()
 		word := way.indexed.base | index<<16 | base<<5 | uint32(vectors[0])
-		text := fmt.Sprintf("%s q%d, [x%d, x%d]", way.indexed.mnemonic, vectors[0], base, index)
-		m.emit("WORD", fmt.Sprintf("$0x%08x // %s", word, text))
+		m.emitWord(word, "%s q%d, [x%d, x%d]", way.indexed.mnemonic, vectors[0], base, index)
 		return
 	}
 	for len(vectors) >= 2 {
@@ -135,7 +134,7 @@ func (m *neon) transfer(vectors []vec, at mem, way direction) {
 }
 
 func (r reg) number() uint32 {
-	number, _ := strconv.Atoi(string(r[1:])) // newNEON named it
+	number, _ := strconv.Atoi(string(r[1:])) // the machine named it
 	return uint32(number)
 }
 
@@ -236,7 +235,7 @@ func (m *neon) word(op encoding, last string, vectors ...vec) {
 	if last != "" {
 		names = append(names[:2], last)
 	}
-	m.emit("WORD", fmt.Sprintf("$0x%08x // %s %s", word, op.mnemonic, strings.Join(names, ", ")))
+	m.emitWord(word, "%s %s", op.mnemonic, strings.Join(names, ", "))
 }
 
 func (m *neon) MulAddElement(sum, vector, element vec) {

@@ -18,7 +18,7 @@ func (m neonInteger) instruction(base uint32, text string, vectors ...vec) {
 		base |= uint32(v) << []int{0, 5, 16}[i]
 		numbers = append(numbers, v)
 	}
-	m.emit("WORD", fmt.Sprintf("$0x%08x // ", base)+fmt.Sprintf(text, numbers...))
+	m.emitWord(base, text, numbers...)
 }
 
 func (m neonInteger) LoadQuad(dst vec, src mem)  { m.Load([]vec{dst}, src, false) }
@@ -26,15 +26,7 @@ func (m neonInteger) StoreQuad(dst mem, src vec) { m.Store(dst, []vec{src}, fals
 
 func (m neonInteger) SumLanes(vectors []vec) vec { return zipAndAdd(m, m.Zipper(), vectors) }
 
-func (m neonInteger) Stager() func(dst, src mem) {
-	signBits, values := m.Vec(), m.Vec()
-	m.Constant(signBits, 0x80808080)
-	return func(dst, src mem) {
-		m.LoadQuad(values, src)
-		m.Do(bitXor, values, values, signBits)
-		m.StoreQuad(dst, values)
-	}
-}
+func (m neonInteger) Stager() func(dst, src mem) { return signedStager(m) }
 
 func (m neonInteger) LoadBytes(dst []vec, src mem) {
 	for pair := range slices.Chunk(dst, 2) {
@@ -61,12 +53,7 @@ func (m neonInteger) StoreBytes(dst mem, src []vec) {
 }
 
 func (m neonInteger) MulAddLoad(sums, factors []vec, others mem) {
-	values := m.Vecs(len(sums))
-	m.Load(values, others, false)
-	for i, sum := range sums {
-		m.MulAdd(sum, factors[i], values[i])
-	}
-	m.Release(values...)
+	loadAndMulAdd(m, sums, factors, others)
 }
 
 func (m neonInteger) ZipQuads(unit int, low, high, a, b vec) {
@@ -87,7 +74,8 @@ func (m neonInteger) LoadTable(at mem) func(v vec) {
 			if start > 0 {
 				m.emit("VSUB", lanes(quarter, "B16"), lanes(indices, "B16"), lanes(indices, "B16"))
 			}
-			m.instruction(0x4e007000, "tbx v%d.16b, {four from v%d}, v%d.16b", v, table[start], indices)
+			text := fmt.Sprintf("tbx v%%d.16b, {v%%d.16b-v%d.16b}, v%%d.16b", table[start+3])
+			m.instruction(0x4e007000, text, v, table[start], indices)
 		}
 	}
 }

@@ -8,12 +8,8 @@ import (
 // A depthwise layer goes through its channels a block at a time: [Set.DequantizeImage] makes a small image of floats
 // of each, which stays in cache, and [Set.Depthwise] slides the filter over that.
 
-const (
-	// maxDepthwisePixels is the length of the longest tile.
-	maxDepthwisePixels = 7
-	// MaxDepthwiseStride is the largest stride along a row.
-	MaxDepthwiseStride = 2
-)
+// MaxDepthwiseStride is the largest stride along a row.
+const MaxDepthwiseStride = 2
 
 // BlockWidth returns the channels of a depthwise block, for a layer that has at least MinColumns and that the set is
 // [Set.Fitted] to.
@@ -98,7 +94,7 @@ func (s *Set) Depthwise(p *Depthwise) {
 		filterStride: 4 * p.FilterStride,
 	}
 	key := p.Stride*formKeys + s.vectors(dst.Channels)*widthKeys
-	tiles, length, longer := evenTiles(dst.Pixels, maxDepthwisePixels)
+	tiles, length, longer := evenTiles(dst.Pixels, s.depthwisePixels)
 	if longer > 0 {
 		args.tiles = longer
 		s.runDepthwise(key+length+1, &args)

@@ -76,7 +76,7 @@ func (p *GEMM) portableDot() {
 			for term, level := range p.A[row:][:len(weights)] {
 				sum += int32(level) * int32(weights[term])
 			}
-			p.store(i, j, float32(sum))
+			p.store(&portable, i, j, float32(sum))
 		}
 	}
 }

@@ -94,9 +94,12 @@ func (s *Set) Bilinear(dst, a, b []uint8, f *Bilinear) {
 		})
 	}
 	for i := done; i < len(dst); i++ {
-		x, y := float32(a[i]), float32(b[i])
-		dst[i] = level(clamped(fma(y, fma(x, f.OfBoth, f.OfB), fma(x, f.OfA, f.Offset)), &f.Bounds))
+		dst[i] = s.bilinearOne(float32(a[i]), float32(b[i]), f)
 	}
+}
+
+func (s *Set) bilinearOne(x, y float32, f *Bilinear) uint8 {
+	return level(clamped(s.mulAdd(y, s.mulAdd(x, f.OfBoth, f.OfB), s.mulAdd(x, f.OfA, f.Offset)), &f.Bounds))
 }
 
 // Maximum writes the higher of each pair of a and b. dst may be either of them.

@@ -139,7 +139,7 @@ func (p *GEMM) portable() {
 				b = b[p.Depth*MinColumns:]
 			}
 			for j, sum := range sums {
-				p.store(i, column+j, float32(sum))
+				p.store(&portable, i, column+j, float32(sum))
 			}
 		}
 	}
@@ -157,14 +157,14 @@ func addProducts(sums *[MinColumns]int32, levels []uint8, weights []int8) {
 	}
 }
 
-// store finishes the sum of row i and column j.
-func (p *GEMM) store(i, j int, sum float32) {
+// store finishes the sum of row i and column j, as a set does.
+func (p *GEMM) store(s *Set, i, j int, sum float32) {
 	at := i*p.Stride + j
 	if p.Levels != nil {
 		if p.RowParameters != nil {
-			sum = fma(p.RowParameters[i*p.RowStride+1], p.Terms[j], sum)
+			sum = s.mulAdd(p.RowParameters[i*p.RowStride+1], p.Terms[j], sum)
 		}
-		p.Levels[at] = level(clamped(fma(sum, p.Scales[j], p.Offsets[j]), p.Clamp))
+		p.Levels[at] = level(clamped(s.mulAdd(sum, p.Scales[j], p.Offsets[j]), p.Clamp))
 		return
 	}
 	scale, term := p.RowParameters[i*p.RowStride], p.RowParameters[i*p.RowStride+1]
@@ -172,6 +172,6 @@ func (p *GEMM) store(i, j int, sum float32) {
 	if !p.Accumulates {
 		offset = p.Offsets[j]
 	}
-	sum = fma(term, p.Terms[j], float32(sum*p.Scales[j]))
-	p.Floats[at] = clamped(fma(sum, scale, offset), p.Clamp)
+	sum = s.mulAdd(term, p.Terms[j], float32(sum*p.Scales[j]))
+	p.Floats[at] = clamped(s.mulAdd(sum, scale, offset), p.Clamp)
 }

@@ -5,11 +5,13 @@
 package quantized
 
 var avx2 = Set{
-	name:     "avx2",
-	lanes:    8,
-	group:    2,
-	staging:  stagedWide,
-	tileRows: []int{0, 7, 6},
+	name:            "avx2",
+	lanes:           8,
+	group:           2,
+	staging:         stagedWide,
+	tileRows:        []int{0, 7, 6},
+	depthwisePixels: 7,
+	unfused:         false,
 }
 
 func gemmAVX2(key int, args *gemmArgs) {

@@ -5,11 +5,13 @@
 package quantized
 
 var avx512vnni = Set{
-	name:     "avx512vnni",
-	lanes:    16,
-	group:    4,
-	staging:  stagedUnsigned,
-	tileRows: []int{0, 7, 7, 7, 6},
+	name:            "avx512vnni",
+	lanes:           16,
+	group:           4,
+	staging:         stagedUnsigned,
+	tileRows:        []int{0, 7, 7, 7, 6},
+	depthwisePixels: 7,
+	unfused:         false,
 }
 
 func gemmAVX512VNNI(key int, args *gemmArgs) {

@@ -5,11 +5,13 @@
 package quantized
 
 var avxvnni = Set{
-	name:     "avxvnni",
-	lanes:    8,
-	group:    4,
-	staging:  stagedUnsigned,
-	tileRows: []int{0, 7, 6},
+	name:            "avxvnni",
+	lanes:           8,
+	group:           4,
+	staging:         stagedUnsigned,
+	tileRows:        []int{0, 7, 6},
+	depthwisePixels: 7,
+	unfused:         false,
 }
 
 func gemmAVXVNNI(key int, args *gemmArgs) {

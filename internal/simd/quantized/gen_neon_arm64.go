@@ -5,11 +5,13 @@
 package quantized
 
 var neon = Set{
-	name:     "neon",
-	lanes:    4,
-	group:    2,
-	staging:  stagedSigned,
-	tileRows: []int{0, 0, 7, 0, 5},
+	name:            "neon",
+	lanes:           4,
+	group:           2,
+	staging:         stagedSigned,
+	tileRows:        []int{0, 0, 7, 0, 5},
+	depthwisePixels: 7,
+	unfused:         false,
 }
 
 func gemmNEON(key int, args *gemmArgs) {

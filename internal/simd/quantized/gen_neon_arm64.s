@@ -9965,37 +9965,37 @@ consume1:
 	FLDPQ (R2), (F18, F19)
 	FLDPQ 32(R2), (F20, F21)
 	VMOV V18.B16, V16.B16
-	WORD $0x4e107012 // tbx v18.16b, {four from v0}, v16.16b
+	WORD $0x4e107012 // tbx v18.16b, {v0.16b-v3.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107092 // tbx v18.16b, {four from v4}, v16.16b
+	WORD $0x4e107092 // tbx v18.16b, {v4.16b-v7.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107112 // tbx v18.16b, {four from v8}, v16.16b
+	WORD $0x4e107112 // tbx v18.16b, {v8.16b-v11.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107192 // tbx v18.16b, {four from v12}, v16.16b
+	WORD $0x4e107192 // tbx v18.16b, {v12.16b-v15.16b}, v16.16b
 	VMOV V19.B16, V16.B16
-	WORD $0x4e107013 // tbx v19.16b, {four from v0}, v16.16b
+	WORD $0x4e107013 // tbx v19.16b, {v0.16b-v3.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107093 // tbx v19.16b, {four from v4}, v16.16b
+	WORD $0x4e107093 // tbx v19.16b, {v4.16b-v7.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107113 // tbx v19.16b, {four from v8}, v16.16b
+	WORD $0x4e107113 // tbx v19.16b, {v8.16b-v11.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107193 // tbx v19.16b, {four from v12}, v16.16b
+	WORD $0x4e107193 // tbx v19.16b, {v12.16b-v15.16b}, v16.16b
 	VMOV V20.B16, V16.B16
-	WORD $0x4e107014 // tbx v20.16b, {four from v0}, v16.16b
+	WORD $0x4e107014 // tbx v20.16b, {v0.16b-v3.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107094 // tbx v20.16b, {four from v4}, v16.16b
+	WORD $0x4e107094 // tbx v20.16b, {v4.16b-v7.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107114 // tbx v20.16b, {four from v8}, v16.16b
+	WORD $0x4e107114 // tbx v20.16b, {v8.16b-v11.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107194 // tbx v20.16b, {four from v12}, v16.16b
+	WORD $0x4e107194 // tbx v20.16b, {v12.16b-v15.16b}, v16.16b
 	VMOV V21.B16, V16.B16
-	WORD $0x4e107015 // tbx v21.16b, {four from v0}, v16.16b
+	WORD $0x4e107015 // tbx v21.16b, {v0.16b-v3.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107095 // tbx v21.16b, {four from v4}, v16.16b
+	WORD $0x4e107095 // tbx v21.16b, {v4.16b-v7.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107115 // tbx v21.16b, {four from v8}, v16.16b
+	WORD $0x4e107115 // tbx v21.16b, {v8.16b-v11.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107195 // tbx v21.16b, {four from v12}, v16.16b
+	WORD $0x4e107195 // tbx v21.16b, {v12.16b-v15.16b}, v16.16b
 	FSTPQ (F18, F19), (R1)
 	FSTPQ (F20, F21), 32(R1)
 	ADD $64, R1
@@ -10009,13 +10009,13 @@ done2:
 consume3:
 	FMOVQ (R2), F22
 	VMOV V22.B16, V16.B16
-	WORD $0x4e107016 // tbx v22.16b, {four from v0}, v16.16b
+	WORD $0x4e107016 // tbx v22.16b, {v0.16b-v3.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107096 // tbx v22.16b, {four from v4}, v16.16b
+	WORD $0x4e107096 // tbx v22.16b, {v4.16b-v7.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107116 // tbx v22.16b, {four from v8}, v16.16b
+	WORD $0x4e107116 // tbx v22.16b, {v8.16b-v11.16b}, v16.16b
 	VSUB V17.B16, V16.B16, V16.B16
-	WORD $0x4e107196 // tbx v22.16b, {four from v12}, v16.16b
+	WORD $0x4e107196 // tbx v22.16b, {v12.16b-v15.16b}, v16.16b
 	FMOVQ F22, (R1)
 	ADD $16, R1
 	ADD $16, R2

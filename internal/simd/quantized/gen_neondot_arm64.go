@@ -5,11 +5,13 @@
 package quantized
 
 var neondot = Set{
-	name:     "neondot",
-	lanes:    4,
-	group:    4,
-	staging:  stagedSigned,
-	tileRows: []int{0, 0, 7, 0, 6},
+	name:            "neondot",
+	lanes:           4,
+	group:           4,
+	staging:         stagedSigned,
+	tileRows:        []int{0, 0, 7, 0, 6},
+	depthwisePixels: 7,
+	unfused:         false,
 }
 
 func gemmNEONDOT(key int, args *gemmArgs) {

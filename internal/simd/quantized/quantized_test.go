@@ -152,7 +152,7 @@ func (b *bench) checkResults(p *GEMM, sums []int32, run func(*GEMM)) {
 	want := *p
 	want.Levels, want.Floats = slices.Clone(p.Levels), slices.Clone(p.Floats)
 	for i, sum := range sums {
-		want.store(i/columns, i%columns, float32(sum+p.Base[i%columns]))
+		want.store(b.set, i/columns, i%columns, float32(sum+p.Base[i%columns]))
 	}
 	run(p)
 	require.Equal(b, want.Levels, p.Levels, "%d rows, %d columns, %d terms", len(p.Rows), columns, p.Depth)
@@ -239,7 +239,9 @@ func TestElementwise(t *testing.T) {
 			require.Equal(b, wantLevels, levels)
 
 			f := &Bilinear{OfBoth: 0.004, OfA: -0.3, OfB: 0.7, Offset: -9.5, Bounds: bounds}
-			portable.Bilinear(wantLevels, x, y, f)
+			for i := range wantLevels {
+				wantLevels[i] = b.set.bilinearOne(float32(x[i]), float32(y[i]), f)
+			}
 			b.set.Bilinear(levels, x, y, f)
 			require.Equal(b, wantLevels, levels)
 
@@ -284,7 +286,7 @@ func TestQuantizeRoundsTiesUp(t *testing.T) {
 
 func TestDepthwise(t *testing.T) {
 	eachSet(t, func(b *bench) {
-		for pixels := 1; pixels <= 2*maxDepthwisePixels+2; pixels++ {
+		for pixels := 1; pixels <= 2*max(b.set.depthwisePixels, 7)+2; pixels++ {
 			for stride := 1; stride <= MaxDepthwiseStride; stride++ {
 				b.checkDepthwise(pixels, stride, b.set.BlockWidth(b.set.lanes))
 				b.checkDepthwise(pixels, stride, b.set.BlockWidth(100))
@@ -319,7 +321,7 @@ func (b *bench) checkDepthwise(pixels, stride, channels int) {
 		sum := p.Offsets[channel]
 		for tap := range taps {
 			x := src.Levels[(row+tap/3)*src.RowStride+(pixel*stride+tap%3)*src.PixelStride+channel]
-			sum = fma((float32(x)-zeroPoint)*scale, p.Filter[tap*p.FilterStride+channel], sum)
+			sum = b.set.mulAdd((float32(x)-zeroPoint)*scale, p.Filter[tap*p.FilterStride+channel], sum)
 		}
 		want[row*p.Dst.RowStride+pixel*p.Dst.PixelStride+channel] = level(clamped(sum, p.Clamp))
 	}

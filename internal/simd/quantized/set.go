@@ -2,8 +2,9 @@
 // set, and the portable Go that specifies it.
 //
 // Activations are levels: uint8 whose real value is (level - zero point) * scale. Weights are int8. Sums are exact in
-// int32, and are scaled in float32 with fused multiply-adds, so all sets give the same levels. A float becomes a level
-// by rounding down, after the caller has put the zero point and a half into its offset.
+// int32, and are scaled in float32 with fused multiply-adds, so all sets give the same levels. The exception is
+// neon-vfpv3, for cores that cannot fuse: a value within float32's precision of a tie may get the other level there.
+// A float becomes a level by rounding down, after the caller has put the zero point and a half into its offset.
 //
 // As in package simd, each call checks its extents before it enters assembly, and no kernel touches a byte outside
 // its slices.
@@ -38,6 +39,10 @@ type Set struct {
 	staging staging
 	// tileRows gives the tallest GEMM tile by its width in vectors, or zero where there is no tile of that width.
 	tileRows []int
+	// depthwisePixels is the length of the longest depthwise tile.
+	depthwisePixels int
+	// unfused says that the processor has no fused multiply-add.
+	unfused bool
 }
 
 // A kernel's key is form*formKeys + width*widthKeys + rows.
@@ -76,7 +81,7 @@ func For(isa *simd.ISA) *Set {
 	return &portable
 }
 
-// Name is avx512vnni, avxvnni, avx2, neondot, neon or portable.
+// Name is avx512vnni, avxvnni, avx2, neondot, neon, neon-vfpv3, rvv256, rvv128 or portable.
 func (s *Set) Name() string { return s.name }
 
 // Fitted returns s, or a set with narrower vectors if that many columns do not fill one of its own.
@@ -110,7 +115,14 @@ func first[T any](data []T, extent int) *T {
 	return &data[0]
 }
 
-// fma is a fused multiply-add of float32. The product is exact in float64.
+// mulAdd is a*b + c, rounded as the set's kernels round it. The product is exact in float64.
+func (s *Set) mulAdd(a, b, c float32) float32 {
+	if s.unfused {
+		return float32(a*b) + c
+	}
+	return fma(a, b, c)
+}
+
 func fma(a, b, c float32) float32 { return float32(float64(a)*float64(b) + float64(c)) }
 
 // level rounds a float down to a level, and saturates. NaN gives 0.

@@ -1,0 +1,59 @@
+package machine
+
+import (
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/require"
+)
+
+func withCPUInfo(text string) fstest.MapFS { return fstest.MapFS{"proc/cpuinfo": {Data: []byte(text)}} }
+
+func TestCores(t *testing.T) {
+	for text, want := range map[string][]Core{
+		"": nil,
+		"processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd05\n\n" +
+			"processor\t: 4\nCPU implementer\t: 0x41\nCPU part\t: 0xd0b\n\nModel\t: A board\n": {
+			{0, CortexA55}, {4, "Cortex-A76"},
+		},
+		"processor : 0\nmodel name : ARMv7 Processor rev 4 (v7l)\nCPU implementer : 0x41\nCPU part : 0xd03\n": {
+			{0, CortexA53},
+		},
+		"processor : 0\n\nprocessor : 1\n\nCPU implementer : 0x41\nCPU part : 0xc09\n": {{0, "Cortex-A9"}, {1, "Cortex-A9"}},
+		"processor : 0\nCPU implementer : 0x4e\nCPU part : 0x004\n":                    {{0, "ARM implementer 0x4e part 0x004"}},
+		"processor : 0\nisa : rv64imafdc\nuarch : sifive,u74-mc\n":                     {{0, "sifive,u74-mc"}},
+		"processor : 0\nmodel name : AMD EPYC\n\n":                                     {{0, "AMD EPYC"}},
+	} {
+		require.Equal(t, want, cores(withCPUInfo(text)), text)
+	}
+}
+
+func TestLacksRISCVVectors(t *testing.T) {
+	for text, want := range map[string]bool{
+		"model name : AMD EPYC\n":                   false, // as under qemu
+		"isa : rv64imafdcv_zicbom\n":                false,
+		"isa : rv64imafdc\n":                        true,
+		"isa : rv64imafdc_svpbmt_xtheadvector\n":    true,
+		"isa : rv64imafdcv\n\nisa : rv64imafdc_zba": true,
+	} {
+		require.Equal(t, want, lacksRISCVVectors(withCPUInfo(text)), text)
+	}
+}
+
+func TestCachesAndClock(t *testing.T) {
+	root := fstest.MapFS{}
+	for name, text := range map[string]string{
+		"cpufreq/cpuinfo_max_freq": "1400000",
+		"cache/index0/level":       "1", "cache/index0/type": "Data", "cache/index0/size": "32K",
+		"cache/index0/shared_cpu_list": "2",
+		"cache/index1/level":           "1", "cache/index1/type": "Instruction", "cache/index1/size": "32K",
+		"cache/index2/level": "2", "cache/index2/type": "Unified", "cache/index2/size": "512K",
+		"cache/index2/shared_cpu_list": "0-2,7",
+		"cache/index3/level":           "3", "cache/index3/type": "Unified",
+	} {
+		root["sys/devices/system/cpu/cpu2/"+name] = &fstest.MapFile{Data: []byte(text + "\n")}
+	}
+	require.Equal(t, []Cache{{1, 32 << 10, 1}, {2, 512 << 10, 4}}, Core{Number: 2}.caches(root))
+	require.Equal(t, 1400, Core{Number: 2}.mhz(root))
+	require.Empty(t, Core{Number: 1}.caches(root))
+}
