@@ -17,6 +17,9 @@ type Core struct {
 	Number int
 	// Name is that of its design, as in Cortex-A53, or empty.
 	Name string
+	// InOrder says that it is an ARM core which is known to run its instructions in order.
+	InOrder    bool
+	clusterKiB int
 }
 
 // Cache is a cache that holds data.
@@ -27,57 +30,52 @@ type Cache struct {
 	Cores int
 }
 
-// The cores that have kernels of their own.
-const (
-	CortexA53 = "Cortex-A53"
-	CortexA55 = "Cortex-A55"
-)
+// Cores lists the cores that the process may run on. It is empty except on Linux.
+func Cores() []Core { return cores(os.DirFS("/"), currentDesign()) }
 
-// armCores names cores by their implementer and part. Qualcomm's little cores are Arm's under another number.
-var armCores = map[string]string{
-	"0x41 0xc05": "Cortex-A5", "0x41 0xc07": "Cortex-A7", "0x41 0xc08": "Cortex-A8", "0x41 0xc09": "Cortex-A9",
-	"0x41 0xc0e": "Cortex-A17", "0x41 0xc0f": "Cortex-A15", "0x41 0xd03": CortexA53, "0x41 0xd04": "Cortex-A35",
-	"0x41 0xd05": CortexA55, "0x41 0xd07": "Cortex-A57", "0x41 0xd08": "Cortex-A72", "0x41 0xd09": "Cortex-A73",
-	"0x41 0xd0a": "Cortex-A75", "0x41 0xd0b": "Cortex-A76", "0x41 0xd0c": "Neoverse N1", "0x41 0xd0d": "Cortex-A77",
-	"0x41 0xd41": "Cortex-A78", "0x41 0xd42": "Cortex-A78AE", "0x41 0xd46": "Cortex-A510", "0x41 0xd47": "Cortex-A710",
-	"0x41 0xd80": "Cortex-A520", "0x41 0xd81": "Cortex-A720",
-	"0x51 0x801": CortexA53, "0x51 0x803": CortexA55, "0x51 0x805": CortexA55,
-}
-
-// Cores lists the cores that are online.
-func Cores() []Core { return cores(os.DirFS("/")) }
-
-func cores(root fs.FS) (list []Core) {
-	for _, fields := range cpuInfo(root) {
-		name := coreName(fields)
-		if number, err := strconv.Atoi(fields["processor"]); err == nil {
-			list = append(list, Core{Number: number, Name: name})
+// cores takes the design for cores that Linux does not describe as ARM's, as under an emulator. It may be zero.
+func cores(root fs.FS, fallback design) (list []Core) {
+	paragraphs := cpuInfo(root)
+	for _, fields := range paragraphs { // old ARM kernels describe all cores once, at the end
+		fallback = cmp.Or(designIn(fields), fallback)
+	}
+	allowed := numbersIn(fieldsIn(readText(root, "proc/self/status"))["Cpus_allowed_list"])
+	for _, fields := range paragraphs {
+		number, err := strconv.Atoi(fields["processor"])
+		if err != nil || allowed != nil && !slices.Contains(allowed, number) {
 			continue
 		}
-		for i := range list { // old ARM kernels describe all cores once, at the end
-			list[i].Name = cmp.Or(list[i].Name, name)
+		core := Core{Name: cmp.Or(fields["model name"], fields["uarch"], fields["isa"])}
+		if d := cmp.Or(designIn(fields), fallback); d != (design{}) {
+			core = d.core()
 		}
+		core.Number = number
+		list = append(list, core)
 	}
 	return list
 }
 
-func coreName(fields map[string]string) string {
-	implementer, part := fields["CPU implementer"], fields["CPU part"]
-	if part == "" {
-		return cmp.Or(fields["model name"], fields["uarch"], fields["isa"])
+// designIn returns zero unless the fields are an ARM core's.
+func designIn(fields map[string]string) design {
+	implementer, _ := strconv.ParseInt(fields["CPU implementer"], 0, 0)
+	part, _ := strconv.ParseInt(fields["CPU part"], 0, 0)
+	return design{int(implementer), int(part)}
+}
+
+// fieldsIn returns the values of lines such as "key : value".
+func fieldsIn(text string) map[string]string {
+	fields := map[string]string{}
+	for _, line := range strings.Split(text, "\n") {
+		key, value, _ := strings.Cut(line, ":")
+		fields[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	return cmp.Or(armCores[implementer+" "+part], "ARM implementer "+implementer+" part "+part)
+	return fields
 }
 
 // cpuInfo returns the fields of each paragraph of /proc/cpuinfo.
 func cpuInfo(root fs.FS) (paragraphs []map[string]string) {
-	for paragraph := range strings.SplitSeq(readText(root, "proc/cpuinfo"), "\n\n") {
-		fields := map[string]string{}
-		for line := range strings.Lines(paragraph) {
-			key, value, _ := strings.Cut(line, ":")
-			fields[strings.TrimSpace(key)] = strings.TrimSpace(value)
-		}
-		paragraphs = append(paragraphs, fields)
+	for _, paragraph := range strings.Split(readText(root, "proc/cpuinfo"), "\n\n") {
+		paragraphs = append(paragraphs, fieldsIn(paragraph))
 	}
 	return paragraphs
 }
@@ -115,23 +113,23 @@ func (c Core) caches(root fs.FS) (list []Cache) {
 		list = append(list, Cache{
 			Level: int(readNumber(root, path.Join(folder, "level"), "")),
 			Bytes: kibibytes << 10,
-			Cores: max(listLength(readText(root, path.Join(folder, "shared_cpu_list"))), 1),
+			Cores: max(len(numbersIn(readText(root, path.Join(folder, "shared_cpu_list")))), 1),
 		})
 	}
 	return list
 }
 
-// listLength counts the numbers in a list such as 0-3,8.
-func listLength(list string) (length int) {
-	for part := range strings.SplitSeq(list, ",") {
+// numbersIn expands a list such as 0-3,8.
+func numbersIn(list string) (numbers []int) {
+	for _, part := range strings.Split(list, ",") {
 		from, to, _ := strings.Cut(part, "-")
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(cmp.Or(to, from))
-		if firstErr == nil && lastErr == nil {
-			length += last - first + 1
+		for n := first; firstErr == nil && lastErr == nil && n <= last; n++ {
+			numbers = append(numbers, n)
 		}
 	}
-	return length
+	return numbers
 }
 
 // BoardName is what the firmware calls the board, or empty.

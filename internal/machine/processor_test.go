@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -9,23 +11,41 @@ import (
 
 func withCPUInfo(text string) fstest.MapFS { return fstest.MapFS{"proc/cpuinfo": {Data: []byte(text)}} }
 
-func TestCores(t *testing.T) {
-	for text, want := range map[string][]Core{
-		"": nil,
-		"processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd05\n\n" +
-			"processor\t: 4\nCPU implementer\t: 0x41\nCPU part\t: 0xd0b\n\nModel\t: A board\n": {
-			{0, CortexA55}, {4, "Cortex-A76"},
-		},
-		"processor : 0\nmodel name : ARMv7 Processor rev 4 (v7l)\nCPU implementer : 0x41\nCPU part : 0xd03\n": {
-			{0, CortexA53},
-		},
-		"processor : 0\n\nprocessor : 1\n\nCPU implementer : 0x41\nCPU part : 0xc09\n": {{0, "Cortex-A9"}, {1, "Cortex-A9"}},
-		"processor : 0\nCPU implementer : 0x4e\nCPU part : 0x004\n":                    {{0, "ARM implementer 0x4e part 0x004"}},
-		"processor : 0\nisa : rv64imafdc\nuarch : sifive,u74-mc\n":                     {{0, "sifive,u74-mc"}},
-		"processor : 0\nmodel name : AMD EPYC\n\n":                                     {{0, "AMD EPYC"}},
-	} {
-		require.Equal(t, want, cores(withCPUInfo(text)), text)
+// names returns each core's number and name, with a star if it is in order.
+func names(list []Core) string {
+	var texts []string
+	for _, core := range list {
+		texts = append(texts, fmt.Sprint(core.Number, " ", core.Name, map[bool]string{true: "*"}[core.InOrder]))
 	}
+	return strings.Join(texts, "; ")
+}
+
+const bigLittle = "processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd05\n\n" +
+	"processor\t: 4\nCPU implementer\t: 0x41\nCPU part\t: 0xd0b\n\nModel\t: A board\n"
+
+func TestCores(t *testing.T) {
+	for text, want := range map[string]string{
+		"":        "",
+		bigLittle: "0 Cortex-A55*; 4 Cortex-A76",
+		"processor : 0\nmodel name : ARMv7\nCPU implementer : 0x41\nCPU part : 0xd03\n": "0 Cortex-A53*",
+		"processor : 0\n\nprocessor : 1\n\nCPU implementer : 0x41\nCPU part : 0xc09\n":  "0 Cortex-A9; 1 Cortex-A9",
+		"processor : 0\nCPU implementer : 0x4e\nCPU part : 0x004\n":                     "0 ARM implementer 0x4e part 0x4",
+		"processor : 0\nisa : rv64imafdc\nuarch : sifive,u74-mc\n":                      "0 sifive,u74-mc",
+		"processor : 0\nmodel name : AMD EPYC\n\n":                                      "0 AMD EPYC",
+	} {
+		require.Equal(t, want, names(cores(withCPUInfo(text), design{})), text)
+	}
+}
+
+func TestAnEmulatedCoreIsNotTheHosts(t *testing.T) {
+	root := withCPUInfo("processor : 0\nmodel name : AMD EPYC\n")
+	require.Equal(t, "0 Cortex-A53*", names(cores(root, design{arm, 0xd03})))
+}
+
+func TestCoresKeepToTheAffinity(t *testing.T) {
+	root := withCPUInfo(bigLittle)
+	root["proc/self/status"] = &fstest.MapFile{Data: []byte("Name:\thone\nCpus_allowed_list:\t0-3\n")}
+	require.Equal(t, "0 Cortex-A55*", names(cores(root, design{})))
 }
 
 func TestLacksRISCVVectors(t *testing.T) {

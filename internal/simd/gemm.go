@@ -135,6 +135,7 @@ const (
 	matrixForm = iota
 	depthwiseForm
 	vectorForm
+	peakForm
 )
 
 // A GEMM kernel's key is form*formKeys + width*widthKeys + rows.

@@ -129,6 +129,8 @@ func gemmAVX2(key int, args *gemmArgs) {
 		avx2_gemm_vector_16(args)
 	case vectorForm*formKeys + 3*widthKeys:
 		avx2_gemm_vector_24(args)
+	case peakForm * formKeys:
+		avx2_gemm_peak(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -307,6 +309,9 @@ func avx2_gemm_vector_16(args *gemmArgs)
 
 //go:noescape
 func avx2_gemm_vector_24(args *gemmArgs)
+
+//go:noescape
+func avx2_gemm_peak(args *gemmArgs)
 
 func depthwiseBackwardAVX2(key int, args *depthwiseBackwardArgs) {
 	switch key {

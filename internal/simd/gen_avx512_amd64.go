@@ -147,6 +147,8 @@ func gemmAVX512(key int, args *gemmArgs) {
 		avx512_gemm_vector_48(args)
 	case vectorForm*formKeys + 4*widthKeys:
 		avx512_gemm_vector_64(args)
+	case peakForm * formKeys:
+		avx512_gemm_peak(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -352,6 +354,9 @@ func avx512_gemm_vector_48(args *gemmArgs)
 
 //go:noescape
 func avx512_gemm_vector_64(args *gemmArgs)
+
+//go:noescape
+func avx512_gemm_peak(args *gemmArgs)
 
 func depthwiseBackwardAVX512(key int, args *depthwiseBackwardArgs) {
 	switch key {

@@ -8,6 +8,10 @@ func (s *ISA) runGEMM(key int, args *gemmArgs) {
 	switch s {
 	case &neon:
 		gemmNEON(key, args)
+	case &a53:
+		gemmA53(key, args)
+	case &a55:
+		gemmA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}
@@ -17,6 +21,10 @@ func (s *ISA) runDepthwiseBackward(key int, args *depthwiseBackwardArgs) {
 	switch s {
 	case &neon:
 		depthwiseBackwardNEON(key, args)
+	case &a53:
+		depthwiseBackwardA53(key, args)
+	case &a55:
+		depthwiseBackwardA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}
@@ -26,6 +34,10 @@ func (s *ISA) runSlidingWindow(key int, args *slidingWindowArgs) {
 	switch s {
 	case &neon:
 		slidingWindowNEON(key, args)
+	case &a53:
+		slidingWindowA53(key, args)
+	case &a55:
+		slidingWindowA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}
@@ -35,6 +47,10 @@ func (s *ISA) runMap(key int, args *mapArgs) {
 	switch s {
 	case &neon:
 		mapNEON(key, args)
+	case &a53:
+		mapA53(key, args)
+	case &a55:
+		mapA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}
@@ -44,6 +60,10 @@ func (s *ISA) runReduce(key int, args *reduceArgs) {
 	switch s {
 	case &neon:
 		reduceNEON(key, args)
+	case &a53:
+		reduceA53(key, args)
+	case &a55:
+		reduceA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}
@@ -53,6 +73,10 @@ func (s *ISA) runTranspose(key int, args *transposeArgs) {
 	switch s {
 	case &neon:
 		transposeNEON(key, args)
+	case &a53:
+		transposeA53(key, args)
+	case &a55:
+		transposeA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}
@@ -62,6 +86,10 @@ func (s *ISA) runWinograd(key int, args *winogradArgs) {
 	switch s {
 	case &neon:
 		winogradNEON(key, args)
+	case &a53:
+		winogradA53(key, args)
+	case &a55:
+		winogradA55(key, args)
 	default:
 		panic("simd: the portable kernels have no assembly")
 	}

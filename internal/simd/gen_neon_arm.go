@@ -129,6 +129,8 @@ func gemmNEON(key int, args *gemmArgs) {
 		neon_gemm_vector_8(args)
 	case vectorForm*formKeys + 3*widthKeys:
 		neon_gemm_vector_12(args)
+	case peakForm * formKeys:
+		neon_gemm_peak(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -307,6 +309,9 @@ func neon_gemm_vector_8(args *gemmArgs)
 
 //go:noescape
 func neon_gemm_vector_12(args *gemmArgs)
+
+//go:noescape
+func neon_gemm_peak(args *gemmArgs)
 
 func depthwiseBackwardNEON(key int, args *depthwiseBackwardArgs) {
 	switch key {

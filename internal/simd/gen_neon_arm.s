@@ -14494,6 +14494,43 @@ skip9:
 	BNE repeat1
 	RET
 
+TEXT ·neon_gemm_peak(SB), NOSPLIT, $0-4
+	MOVW args+0(FP), R1
+	WORD $0xf2800050 // vmov.i32 q0, #0
+	WORD $0xf2802050 // vmov.i32 q1, #0
+	WORD $0xf2804050 // vmov.i32 q2, #0
+	WORD $0xf2806050 // vmov.i32 q3, #0
+	WORD $0xf2808050 // vmov.i32 q4, #0
+	WORD $0xf280a050 // vmov.i32 q5, #0
+	WORD $0xf280c050 // vmov.i32 q6, #0
+	WORD $0xf280e050 // vmov.i32 q7, #0
+	WORD $0xf2c00050 // vmov.i32 q8, #0
+	WORD $0xf2c02050 // vmov.i32 q9, #0
+	WORD $0xf2c04050 // vmov.i32 q10, #0
+	WORD $0xf2c06050 // vmov.i32 q11, #0
+	WORD $0xf2c08050 // vmov.i32 q12, #0
+	WORD $0xf2c0a050 // vmov.i32 q13, #0
+	WORD $0xf2c0c050 // vmov.i32 q14, #0
+	MOVW gemmArgs_depth(R1), R0
+repeat1:
+	WORD $0xf2002d50 // vmla.f32 q1, q0, q0
+	WORD $0xf2004d50 // vmla.f32 q2, q0, q0
+	WORD $0xf2006d50 // vmla.f32 q3, q0, q0
+	WORD $0xf2008d50 // vmla.f32 q4, q0, q0
+	WORD $0xf200ad50 // vmla.f32 q5, q0, q0
+	WORD $0xf200cd50 // vmla.f32 q6, q0, q0
+	WORD $0xf200ed50 // vmla.f32 q7, q0, q0
+	WORD $0xf2400d50 // vmla.f32 q8, q0, q0
+	WORD $0xf2402d50 // vmla.f32 q9, q0, q0
+	WORD $0xf2404d50 // vmla.f32 q10, q0, q0
+	WORD $0xf2406d50 // vmla.f32 q11, q0, q0
+	WORD $0xf2408d50 // vmla.f32 q12, q0, q0
+	WORD $0xf240ad50 // vmla.f32 q13, q0, q0
+	WORD $0xf240cd50 // vmla.f32 q14, q0, q0
+	SUB.S $1, R0, R0
+	BNE repeat1
+	RET
+
 TEXT ·neon_depthwiseBackward_1x1(SB), NOSPLIT, $16-4
 	MOVW args+0(FP), R4
 	MOVW depthwiseBackwardArgs_tail(R4), R11

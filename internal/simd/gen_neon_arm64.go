@@ -181,6 +181,8 @@ func gemmNEON(key int, args *gemmArgs) {
 		neon_gemm_vector_12(args)
 	case vectorForm*formKeys + 4*widthKeys:
 		neon_gemm_vector_16(args)
+	case peakForm * formKeys:
+		neon_gemm_peak(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -437,6 +439,9 @@ func neon_gemm_vector_12(args *gemmArgs)
 
 //go:noescape
 func neon_gemm_vector_16(args *gemmArgs)
+
+//go:noescape
+func neon_gemm_peak(args *gemmArgs)
 
 func depthwiseBackwardNEON(key int, args *depthwiseBackwardArgs) {
 	switch key {

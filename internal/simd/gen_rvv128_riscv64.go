@@ -181,6 +181,8 @@ func gemmRVV128(key int, args *gemmArgs) {
 		rvv128_gemm_vector_12(args)
 	case vectorForm*formKeys + 4*widthKeys:
 		rvv128_gemm_vector_16(args)
+	case peakForm * formKeys:
+		rvv128_gemm_peak(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -437,6 +439,9 @@ func rvv128_gemm_vector_12(args *gemmArgs)
 
 //go:noescape
 func rvv128_gemm_vector_16(args *gemmArgs)
+
+//go:noescape
+func rvv128_gemm_peak(args *gemmArgs)
 
 func depthwiseBackwardRVV128(key int, args *depthwiseBackwardArgs) {
 	switch key {

@@ -181,6 +181,8 @@ func gemmRVV256(key int, args *gemmArgs) {
 		rvv256_gemm_vector_24(args)
 	case vectorForm*formKeys + 4*widthKeys:
 		rvv256_gemm_vector_32(args)
+	case peakForm * formKeys:
+		rvv256_gemm_peak(args)
 	default:
 		panic("simd: no such kernel")
 	}
@@ -437,6 +439,9 @@ func rvv256_gemm_vector_24(args *gemmArgs)
 
 //go:noescape
 func rvv256_gemm_vector_32(args *gemmArgs)
+
+//go:noescape
+func rvv256_gemm_peak(args *gemmArgs)
 
 func depthwiseBackwardRVV256(key int, args *depthwiseBackwardArgs) {
 	switch key {

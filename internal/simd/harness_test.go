@@ -40,22 +40,29 @@ func (b *bench) floats(count int) []float32 {
 	return whole[start:][:count:count]
 }
 
-// comparer runs calls on the portable kernels and on a native instruction set, and compares all the memory that they
-// were given.
+// comparer runs calls on a native instruction set and on a reference, and compares all the memory that they were
+// given. The reference is the portable code. For an in-order schedule it is the other one, whose bits it must match.
 type comparer struct {
-	t       *testing.T
-	isa     *ISA
-	benches [2]bench
-	seed    uint64
+	t              *testing.T
+	isa, reference *ISA
+	benches        [2]bench
+	seed           uint64
 }
 
 func eachNativeISA(t *testing.T, test func(c *comparer)) {
 	if len(nativeISAs()) == 0 {
 		t.Skip("this build has only the portable kernels")
 	}
+	var isas []*ISA
 	for _, isa := range nativeISAs() {
-		t.Run(isa.name, func(t *testing.T) {
-			c := &comparer{t: t, isa: isa}
+		isas = append(isas, isa.Schedules()...)
+	}
+	for _, isa := range isas {
+		t.Run(isa.name+"/"+isa.Schedule(), func(t *testing.T) {
+			c := &comparer{t: t, isa: isa, reference: &portable}
+			if isa.schedule != "" {
+				c.reference = isa.Schedules()[0]
+			}
 			for range 10 {
 				for i := range c.benches {
 					region := dtype.View[float32](guardtest.Memory(t, 4*regionFloats))
@@ -71,7 +78,7 @@ func eachNativeISA(t *testing.T, test func(c *comparer)) {
 func (c *comparer) compare(tolerance float64, what any, call func(s *ISA, b *bench)) {
 	for _, atEnd := range []bool{false, true} {
 		c.seed++
-		for i, isa := range []*ISA{&portable, c.isa} {
+		for i, isa := range []*ISA{c.reference, c.isa} {
 			b := &c.benches[i]
 			b.atEnd = atEnd
 			b.random = rand.New(rand.NewPCG(c.seed, 0))
@@ -80,13 +87,20 @@ func (c *comparer) compare(tolerance float64, what any, call func(s *ISA, b *ben
 		}
 		for operand, want := range c.benches[0].watched {
 			for i, got := range c.benches[1].watched[operand] {
-				if !near(float64(want[i]), float64(got), tolerance*max(1, math.Abs(float64(want[i])))) {
-					require.Failf(c.t, "kernels differ", "%+v: operand %d, float %d: portable %v, %s %v",
-						what, operand, i, want[i], c.isa.name, got)
+				if !c.agree(want[i], got, tolerance) {
+					require.Failf(c.t, "kernels differ", "%+v: operand %d, float %d: %s %v, not %v",
+						what, operand, i, c.reference.name, want[i], got)
 				}
 			}
 		}
 	}
+}
+
+func (c *comparer) agree(want, got float32, tolerance float64) bool {
+	if c.reference != &portable {
+		return math.Float32bits(want) == math.Float32bits(got)
+	}
+	return near(float64(want), float64(got), tolerance*max(1, math.Abs(float64(want))))
 }
 
 func near(want, got, tolerance float64) bool {

@@ -16,6 +16,8 @@ import (
 // ISA is the kernel table of one instruction set.
 type ISA struct {
 	name string
+	// schedule names the in-order core that the kernels are ordered for, if any.
+	schedule string
 	// lanes is the number of float32 in a vector, a power of two.
 	lanes int
 	// freeTail says that any GEMM tile can end in a partial vector. Otherwise that takes a tile of its own.
@@ -33,12 +35,12 @@ const rvv = "rvv"
 func Available() []*ISA { return append(nativeISAs(), &portable) }
 
 // Select returns the instruction set of that name, or the fastest for the empty name. The name rvv stands for the
-// widest of RISC-V's.
+// widest of RISC-V's. The result has the schedule that suits this processor.
 func Select(name string) (*ISA, error) {
 	var names []string
 	for _, isa := range Available() {
 		if name == "" || name == isa.name || name == rvv && strings.HasPrefix(isa.name, rvv) {
-			return isa, nil
+			return isa.scheduled()
 		}
 		names = append(names, isa.name)
 	}

@@ -39,7 +39,7 @@ func TestIndirectGEMM(t *testing.T) {
 				continue
 			}
 			for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 19} {
-				for _, depthwise := range []bool{false, true} {
+				for _, depthwise := range []bool{false, false, false, true} { // matrix tiles have more paths
 					c.compare(1e-5, []any{columns, rows, depthwise}, func(s *ISA, b *bench) {
 						s.IndirectGEMM(b.gemm(columns, rows, depthwise), &PrefetchQueue{Urgent: b.floats(900)})
 					})
@@ -54,7 +54,7 @@ func (b *bench) gemm(columns, rows int, depthwise bool) *IndirectGEMM {
 	p := &IndirectGEMM{
 		Depthwise: depthwise, Columns: columns, ARows: b.index(rows), CRows: b.index(rows),
 		Repeats: b.random.IntN(2), AStride: b.random.IntN(5), CStride: 2*columns + 1,
-		Depth: 1 + b.random.IntN(3), AStep: b.random.IntN(4), BStep: columns + 2,
+		Depth: 1 + b.random.IntN(6), AStep: b.random.IntN(4), BStep: columns + 2,
 		NextA: 3, NextB: 5, NextC: columns,
 	}
 	p.Segments = NewSegments([]Segment{{0, 2}, {7, 0}, {3, 1}}).Prefix(b.random.IntN(4))
@@ -94,7 +94,7 @@ func (b *bench) depthwiseBackward(height, width, columns int) *DepthwiseBackward
 	for _, tap := range b.random.Perm(height * width) {
 		w.Taps = append(w.Taps, tap*columns)
 	}
-	pixels := 1 + b.random.IntN(4)
+	pixels := 1 + b.random.IntN(6)
 	p := &DepthwiseBackward{Columns: columns, Stride: columns + b.random.IntN(2), Window: w}
 	p.DstRows, p.SrcRows = b.index(pixels), b.index(pixels)
 	p.DY = b.floats(p.SrcRows.last()*p.Stride + (height-1)*w.RowStep + width*columns)
@@ -173,7 +173,7 @@ func (b *bench) narrowStretches(count, stride, pixel int) *Stretches {
 	list := make([]Stretch, 4)
 	for i := range list {
 		list[i] = Stretch{
-			Src: int32(i * pixel), Dst: int32(i * count * pixel), Rows: b.random.Int32N(4), Count: int32(count),
+			Src: int32(i * pixel), Dst: int32(i * count * pixel), Rows: b.random.Int32N(5), Count: int32(count),
 			First: b.random.Int32N(2), End: int32(stride*(count-1)+NarrowTaps) - b.random.Int32N(2),
 		}
 	}
@@ -427,7 +427,7 @@ func TestShortSlicesPanic(t *testing.T) {
 func TestSelect(t *testing.T) {
 	fastest, err := Select("")
 	require.NoError(t, err)
-	require.Same(t, Available()[0], fastest)
+	require.Contains(t, Available()[0].Schedules(), fastest)
 	_, err = Select("sse")
 	require.ErrorContains(t, err, "portable")
 }

@@ -20,8 +20,12 @@ func dispatcher(t target, f family, kernels []kernel) string {
 		fmt.Fprintf(&cases, "case %s:\n%s(args)\n", k.key, symbol(t, f, k))
 		fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s(args *%sArgs)\n", symbol(t, f, k), f.name)
 	}
-	return fmt.Sprintf("\nfunc %s(key int, args *%sArgs) {\nswitch key {\n%sdefault:\npanic(%q)\n}\n}\n%s",
-		dispatcherName(t, f), f.name, &cases, "simd: no such kernel", &declarations)
+	otherwise := `panic("simd: no such kernel")`
+	if t.core != nil {
+		otherwise = dispatcherName(target{name: t.label}, f) + "(key, args)"
+	}
+	return fmt.Sprintf("\nfunc %s(key int, args *%sArgs) {\nswitch key {\n%sdefault:\n%s\n}\n}\n%s",
+		dispatcherName(t, f), f.name, &cases, otherwise, &declarations)
 }
 
 // dispatchFiles returns, by name, a file with the table's methods for each architecture, and one for all others.
@@ -62,8 +66,12 @@ func isaDeclaration(t target) string {
 			rows[form] = append(rows[form], maxRows(t, form == 1, max(width, 1)))
 		}
 	}
-	return fmt.Sprintf("var %s = ISA{\nname: %q,\nlanes: %d,\nfreeTail: %t,\ntileRows: %#v,\n}\n",
-		t.name, cmp.Or(t.label, t.name), t.lanes, t.freeTail, rows)
+	schedule := ""
+	if t.core != nil {
+		schedule = fmt.Sprintf("schedule: %q,\n", t.core.name)
+	}
+	return fmt.Sprintf("var %s = ISA{\nname: %q,\n%slanes: %d,\nfreeTail: %t,\ntileRows: %#v,\n}\n",
+		t.name, cmp.Or(t.label, t.name), schedule, t.lanes, t.freeTail, rows)
 }
 
 // setDeclaration declares the target's quantized.Set.

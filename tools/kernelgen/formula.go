@@ -37,6 +37,11 @@ func newFormula(m machine) *formula {
 	return &formula{m: m, constants: map[uint32]value{}, hoisted: map[value]vec{}}
 }
 
+// fork returns a formula that starts with the steps so far, and shares the registers of their invariants.
+func (f *formula) fork() *formula {
+	return &formula{m: f.m, steps: slices.Clone(f.steps), constants: maps.Clone(f.constants), hoisted: f.hoisted}
+}
+
 func (f *formula) append(s step) value {
 	f.steps = append(f.steps, s)
 	return value(len(f.steps) - 1)

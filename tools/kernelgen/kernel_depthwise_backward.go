@@ -13,7 +13,7 @@ func depthwiseBackwardKernels(target) []kernel {
 			kernels = append(kernels, kernel{
 				name: fmt.Sprintf("%dx%d", rows, columns),
 				key:  fmt.Sprintf("%d*MaxWindow + %d", rows, columns),
-				emit: depthwiseBackward{rows, columns}.emit,
+				emit: depthwiseBackward{rows, columns}.emit, inOrder: rows*columns >= 2,
 			})
 		}
 	}
@@ -100,53 +100,137 @@ func (s *depthwiseBackwardState) vector(partial bool) {
 		m.Store(parked, weight, false)
 		m.Release(weight...)
 	})
-	s.pixel(f, weights, grads, low, high)
 	f.hoist(depthwiseBackwardWorking)
 
-	next := m.NewLabel("pixel")
+	v := &backwardVector{depthwiseBackwardState: s, weights: weights, grads: grads, low: low, high: high, partial: partial}
 	m.Set(s.position, imm(0))
-	m.Place(next)
-	m.Prefetch(mem{base: s.prefetch})
-	m.AddTo(s.prefetch, s.prefetchStep)
-	s.locate()
-	f.emit(1, partial)
-	m.AddTo(s.position, imm(4))
-	m.JumpIf(s.position, less, s.limit, next)
+	if _, ok := m.(inOrderMachine); ok && !partial {
+		v.inPairs(f)
+	} else {
+		v.oneByOne(f)
+	}
 
 	s.eachTap("filterGrad", func(tap int, at mem) { m.Store(at, grads[tap:tap+1], partial) })
 	m.Release(grads...)
 	f.release()
 }
 
-// locate sets the offsets of the pixel at position.
-func (s *depthwiseBackwardState) locate() {
-	m := s.m
-	m.SetInt32(s.index, mem{base: inRegister(m, s.dstRows, s.index), index: s.position})
-	m.SetInt32(s.dyIndex[0], mem{base: inRegister(m, s.srcRows, s.dyIndex[0]), index: s.position})
-	m.MulBy(s.index, s.stride)
-	m.MulBy(s.dyIndex[0], s.stride)
-	for column, index := range s.dyIndex[1:] {
-		m.Sum(index, s.dyIndex[column], s.columnStep)
+// backwardVector is the loop over the pixels, for one vector of channels.
+type backwardVector struct {
+	*depthwiseBackwardState
+	weights   []value
+	grads     []vec
+	low, high value
+	partial   bool
+}
+
+// oneByOne takes the pixels from position on, of which there is at least one.
+func (v *backwardVector) oneByOne(invariants *formula) {
+	m, next := v.m, v.m.NewLabel("pixel")
+	m.Place(next)
+	v.pixels(invariants, v.index).emit(1, v.partial)
+	m.AddTo(v.position, imm(4))
+	m.JumpIf(v.position, less, v.limit, next)
+}
+
+// inPairs takes two pixels at a time, so that an in-order core can work on one while it waits for the other.
+func (v *backwardVector) inPairs(invariants *formula) {
+	m := v.m
+	next, last, done := m.NewLabel("pair"), m.NewLabel("last"), m.NewLabel("done")
+	pairsEnd := m.Reg()
+	m.Sum(pairsEnd, inRegister(m, v.limit, pairsEnd), imm(-4))
+	m.JumpIf(v.position, atLeast, pairsEnd, last)
+	m.Place(next)
+	v.pixels(invariants, v.index, m.Reg()).emit(1, false)
+	m.AddTo(v.position, imm(4))
+	m.JumpIf(v.position, less, pairsEnd, next)
+	m.Place(last)
+	m.JumpIf(v.position, atLeast, v.limit, done)
+	v.oneByOne(invariants)
+	m.Place(done)
+}
+
+// pixels returns the formula for consecutive pixels from position on, each with a register for its offset in x. It
+// leaves position at the last of them.
+func (v *backwardVector) pixels(invariants *formula, indices ...reg) *formula {
+	f := invariants.fork()
+	xs, sums := make([]value, len(indices)), make([]value, len(indices))
+	for i, index := range indices {
+		if i > 0 {
+			f.then(func() { v.m.AddTo(v.position, imm(4)) })
+		}
+		f.then(func() { v.locate(index) })
+		xs[i], sums[i] = v.products(f, index)
+	}
+	f.append(step{operands: sums, emit: func(_ []vec, sums [][]vec, _ bool) { v.addResidual(indices, sums) }})
+	for i, index := range indices {
+		f.store(v.dx, index, f.mask(sums[i], xs[i], v.low, v.high))
+	}
+	return f
+}
+
+// halves returns the machine if it should load this vector in halves.
+func (v *backwardVector) halves() (inOrderMachine, bool) {
+	inOrder, ok := v.m.(inOrderMachine)
+	return inOrder, ok && !v.partial
+}
+
+// locate prefetches once, and sets the offsets of the pixel at position.
+func (v *backwardVector) locate(index reg) {
+	m := v.m
+	m.Prefetch(mem{base: v.prefetch})
+	m.AddTo(v.prefetch, v.prefetchStep)
+	m.SetInt32(index, mem{base: inRegister(m, v.dstRows, index), index: v.position})
+	m.SetInt32(v.dyIndex[0], mem{base: inRegister(m, v.srcRows, v.dyIndex[0]), index: v.position})
+	m.MulBy(index, v.stride)
+	m.MulBy(v.dyIndex[0], v.stride)
+	if _, ok := v.halves(); ok {
+		return // the loads step from column to column
+	}
+	for column, offset := range v.dyIndex[1:] {
+		m.Sum(offset, v.dyIndex[column], v.columnStep)
 	}
 }
 
-// pixel is the loop's body. Where registers allow, loads run ahead of their use and the taps alternate between
-// several sums, for in-order cores.
-func (s *depthwiseBackwardState) pixel(f *formula, weights []value, grads []vec, low, high value) {
-	lead, chains := 1, 1
-	if s.m.Target().vectors > 16 {
-		lead, chains = 2, (len(weights)+4)/5
+// loaders return the functions that load a pixel's x, and its dy for each tap in turn.
+func (v *backwardVector) loaders(f *formula, index reg) (x func() value, dy func(row, column int) value) {
+	inOrder, ok := v.halves()
+	if !ok {
+		return func() value { return f.load(v.x, index) },
+			func(row, column int) value { return f.load(v.dy[row], v.dyIndex[column]) }
 	}
-	x := f.load(s.x, s.index)
+	x = func() value {
+		return f.perVector(step{}, func(dst vec, _ []vec) { inOrder.LoadInHalves(dst, v.m.At(v.x, index)) })
+	}
+	var at mem
+	return x, func(row, column int) value {
+		return f.perVector(step{}, func(dst vec, _ []vec) {
+			if column == 0 {
+				at = v.m.At(v.dy[row], v.dyIndex[0])
+			}
+			loadAndStep(v.m, dst, at.base, v.columnStep)
+		})
+	}
+}
+
+// products adds a pixel to the filter's gradient, and returns its x and its sum over the taps. Where registers allow,
+// loads run ahead of their use and the taps alternate between several sums, for in-order cores.
+func (v *backwardVector) products(f *formula, index reg) (x, sum value) {
+	lead, chains := 1, 1
+	if v.m.Target().vectors > 16 {
+		lead, chains = 2, (len(v.weights)+4)/5
+	}
+	loadX, loadDY := v.loaders(f, index)
+	x = loadX()
 	sums := make([]value, chains)
 	var loaded []value
-	for tap, weight := range weights {
-		for next := len(loaded); next <= tap+lead && next < len(weights); next++ {
-			loaded = append(loaded, f.load(s.dy[next/s.columns], s.dyIndex[next%s.columns]))
+	for tap, weight := range v.weights {
+		for next := len(loaded); next <= tap+lead && next < len(v.weights); next++ {
+			loaded = append(loaded, loadDY(next/v.columns, next%v.columns))
 		}
 		dy := loaded[tap]
-		f.append(step{operands: []value{x, dy}, emit: func(_ []vec, v [][]vec, _ bool) {
-			s.m.MulAdd(grads[tap], v[0][0], v[1][0])
+		f.append(step{operands: []value{x, dy}, emit: func(_ []vec, operands [][]vec, _ bool) {
+			v.m.MulAdd(v.grads[tap], operands[0][0], operands[1][0])
 		}})
 		if tap < chains {
 			sums[tap] = f.do(mul, dy, weight)
@@ -154,23 +238,22 @@ func (s *depthwiseBackwardState) pixel(f *formula, weights []value, grads []vec,
 			sums[tap%chains] = f.mulAdd(sums[tap%chains], dy, weight)
 		}
 	}
-	sum := sums[0]
+	sum = sums[0]
 	for _, other := range sums[1:] {
 		sum = f.do(add, sum, other)
 	}
-	f.append(step{operands: []value{sum}, emit: func(_ []vec, v [][]vec, partial bool) {
-		s.addResidual(v[0][0], partial)
-	}})
-	f.store(s.dx, s.index, f.mask(sum, x, low, high))
+	return x, sum
 }
 
-func (s *depthwiseBackwardState) addResidual(sum vec, partial bool) {
-	m, at := s.m, s.dyIndex[0]
+func (v *backwardVector) addResidual(indices []reg, sums [][]vec) {
+	m, at := v.m, v.dyIndex[0]
 	ifSet(m, at, m.Arg("residual"), func() {
-		residual := m.Vecs(1)
 		m.AddTo(at, m.Arg("column"))
-		m.Load(residual, mem{base: at, index: s.index}, partial)
-		m.Do(add, sum, sum, residual[0])
-		m.Release(residual...)
+		for i, index := range indices {
+			residual := m.Vecs(1)
+			m.Load(residual, mem{base: at, index: index}, v.partial)
+			m.Do(add, sums[i][0], sums[i][0], residual[0])
+			m.Release(residual...)
+		}
 	})
 }

@@ -37,12 +37,13 @@ func gemmKernels(isa target) []kernel {
 				kernels = append(kernels, kernel{
 					name: fmt.Sprintf("%s_%dx%d", name, rows, width*isa.lanes),
 					key:  fmt.Sprintf("%d*formKeys + %d*widthKeys + %d", form, width, rows),
-					emit: t.emit,
+					emit: t.emit, inOrder: t.suitsPipelining(),
 				})
 			}
 		}
 	}
-	return append(kernels, vectorProductKernels(isa)...)
+	kernels = append(kernels, vectorProductKernels(isa)...)
+	return append(kernels, peakKernel())
 }
 
 // tileState holds a tile's registers.
@@ -159,19 +160,34 @@ func (s *tileState) accumulate() {
 		m.MulBy(s.aIndex, imm(4))
 		m.MulBy(s.b, s.bStep)
 		m.AddTo(s.b, m.Arg("b"))
-		repeat(m, s.count, m.Arg("depth"), func() {
-			s.step()
-			m.AddTo(s.aIndex, s.aStep)
-			m.AddTo(s.b, s.bStep)
-			if s.prefetches() {
-				m.Prefetch(mem{base: s.prefetch})
-				m.AddTo(s.prefetch, s.prefetchStep)
-			}
-		})
+		s.steps()
 		m.Set(s.count, s.segment)
 		m.AddTo(s.count, imm(8))
 		m.JumpIf(s.count, atMost, m.Arg("lastSegment"), next)
 	})
+}
+
+// steps goes through the depth of one segment.
+func (s *tileState) steps() {
+	if inOrder, ok := s.m.(inOrderMachine); ok {
+		s.pipelinedSteps(inOrder)
+		return
+	}
+	repeat(s.m, s.count, s.m.Arg("depth"), func() {
+		s.step()
+		s.advance()
+	})
+}
+
+// advance moves A, B and the prefetches on by one step.
+func (s *tileState) advance() {
+	m := s.m
+	m.AddTo(s.aIndex, s.aStep)
+	m.AddTo(s.b, s.bStep)
+	if s.prefetches() {
+		m.Prefetch(mem{base: s.prefetch})
+		m.AddTo(s.prefetch, s.prefetchStep)
+	}
 }
 
 // piece is a part of A that is loaded at once, and the sums that it goes into from column on.

@@ -4,11 +4,11 @@ import "slices"
 
 func reduceKernels(target) []kernel {
 	return []kernel{
-		{"columnSum", "columnSumKey", func(m machine) { columnSum(m, false) }},
-		{"columnDot", "columnDotKey", func(m machine) { columnSum(m, true) }},
-		{"rowSum", "rowSumKey", func(m machine) { rowReduce(m, add, false) }},
-		{"rowDot", "rowDotKey", func(m machine) { rowReduce(m, add, true) }},
-		{"rowMax", "rowMaxKey", func(m machine) { rowReduce(m, maximum, false) }},
+		{name: "columnSum", key: "columnSumKey", emit: func(m machine) { columnSum(m, false) }},
+		{name: "columnDot", key: "columnDotKey", emit: func(m machine) { columnSum(m, true) }},
+		{name: "rowSum", key: "rowSumKey", emit: func(m machine) { rowReduce(m, add, false) }},
+		{name: "rowDot", key: "rowDotKey", emit: func(m machine) { rowReduce(m, add, true) }},
+		{name: "rowMax", key: "rowMaxKey", emit: func(m machine) { rowReduce(m, maximum, false) }},
 	}
 }
 

@@ -1,7 +1,10 @@
 package main
 
 func transposeKernels(target) []kernel {
-	return []kernel{{"blocks", "transposeKey", transposeBlocks}, {"gather", "gatherKey", gatherRows}}
+	return []kernel{
+		{name: "blocks", key: "transposeKey", emit: transposeBlocks},
+		{name: "gather", key: "gatherKey", emit: gatherRows},
+	}
 }
 
 // gatherRows copies the rows that the indices name, one after another.

@@ -109,7 +109,7 @@ func winogradKernels(target) []kernel {
 		}
 	}
 	for _, t := range transforms {
-		kernels = append(kernels, kernel{t.name, fmt.Sprintf("int(%s)", t.name), t.emitGrid})
+		kernels = append(kernels, kernel{name: t.name, key: fmt.Sprintf("int(%s)", t.name), emit: t.emitGrid})
 	}
 	return kernels
 }

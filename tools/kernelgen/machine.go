@@ -144,6 +144,29 @@ type splatMultiplier interface {
 	MulAddSplat(sum, vector vec, element mem)
 }
 
+// inOrderMachine is a machine for a core that runs its instructions in order. Kernels give it long runs without
+// branches, and loads in parts, which schedule.go then spreads between the multiplications.
+type inOrderMachine interface {
+	// LoadInHalves takes no index. LoadAndStep loads likewise, and then adds step to at.
+	LoadInHalves(dst vec, src mem)
+	LoadAndStep(dst vec, at, step reg)
+	// LoadElements fills one lane from each of the bases plus index, for MulAddLane.
+	LoadElements(dst vec, bases []reg, index reg)
+	MulAddLane(sum, vector, elements vec, lane int)
+	// PrefetchNear asks for a line to be brought into the first-level cache.
+	PrefetchNear(base, index reg)
+}
+
+// loadAndStep loads one vector, and moves its address on.
+func loadAndStep(m machine, dst vec, at reg, step scalar) {
+	if inOrder, ok := m.(inOrderMachine); ok {
+		inOrder.LoadAndStep(dst, at, step.(reg))
+		return
+	}
+	m.Load([]vec{dst}, mem{base: at}, false)
+	m.AddTo(at, step)
+}
+
 // loaded takes a register and sets it to a field of the arguments.
 func loaded(m machine, field mem) reg {
 	r := m.Reg()
@@ -201,10 +224,12 @@ func consume(m machine, left reg, step int, body func()) {
 	m.Place(done)
 }
 
-// ifSet loads a field into the register, and runs body unless it is zero.
-func ifSet(m machine, into reg, field mem, body func()) {
+// ifSet loads a value into the register, and runs body unless it is zero.
+func ifSet(m machine, into reg, value scalar, body func()) {
 	skip := m.NewLabel("skip")
-	m.Set(into, field)
+	if value != into {
+		m.Set(into, value)
+	}
 	m.JumpIf(into, equal, imm(0), skip)
 	body()
 	m.Place(skip)

@@ -2,7 +2,8 @@
 //
 // Each kernel (kernel_*.go) is one Go function over the abstract machine of machine.go, or a formula over that. It
 // is run once for each instruction set (target_*.go), and the instructions that it asks for become Go assembly.
-// mca/neon.py estimates the speed of the NEON kernels.
+// For in-order cores, schedule.go then reorders them by the model of pipeline.go. mca/neon.py estimates their speed on
+// the other ARM cores.
 //
 // Usage: kernelgen DIR, where DIR is internal/simd.
 package main
@@ -12,6 +13,7 @@ import (
 	"go/format"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -42,6 +44,8 @@ type family struct {
 type kernel struct {
 	name, key string
 	emit      func(m machine)
+	// inOrder says that it has a schedule for in-order cores.
+	inOrder bool
 }
 
 var libraries = []library{
@@ -121,7 +125,7 @@ func (l library) files() map[string]string {
 		stubs.WriteString(header + "package " + l.name + "\n\n" + l.declare(t))
 		tables := &dataTables{}
 		for _, f := range l.families {
-			kernels := f.kernels(t)
+			kernels := slices.DeleteFunc(f.kernels(t), func(k kernel) bool { return t.core != nil && !k.inOrder })
 			stubs.WriteString(dispatcher(t, f, kernels))
 			for _, k := range kernels {
 				assembly.WriteString(assemble(t, f, k, tables))
@@ -154,5 +158,9 @@ func assemble(t target, f family, k kernel, tables *dataTables) string {
 			return second
 		})
 	}
-	return fmt.Sprintf("\nTEXT ·%s(SB), NOSPLIT, $%d-%d\n%s", symbol(t, f, k), e.frameBytes, t.pointerBytes(), &e.text)
+	text := e.text.String()
+	if t.core != nil {
+		text = scheduled(t.core, text)
+	}
+	return fmt.Sprintf("\nTEXT ·%s(SB), NOSPLIT, $%d-%d\n%s", symbol(t, f, k), e.frameBytes, t.pointerBytes(), text)
 }

@@ -17,6 +17,9 @@ type target struct {
 	// freeTail says that partial loads and stores cost no more than whole ones.
 	freeTail bool
 	machine  func(*emitter) machine
+	// core is the in-order core that the target is a schedule for, if any. It then has only the kernels that gain from
+	// that, and leaves the rest to the target that its label names.
+	core *core
 
 	// dot and loadsAhead are those of an integer target. A tile loads that many rows' values ahead of their use.
 	dot        dotProduct
@@ -25,10 +28,22 @@ type target struct {
 	unfused bool
 }
 
+var neonTarget = target{name: "neon", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 4, machine: newNEON}
+
+// neonFor returns a schedule of NEON. Its tiles are the same, so it sums in the same order.
+func neonFor(name string, c *core) target {
+	t := neonTarget
+	t.name, t.label = name, neonTarget.name
+	t.core, t.machine = c, newNEONInOrder
+	return t
+}
+
 var floatTargets = []target{
 	{name: "avx512", arch: "amd64", lanes: 16, vectors: 32, maxWidth: 4, spare: 2, freeTail: true, machine: newAVX512},
 	{name: "avx2", arch: "amd64", lanes: 8, vectors: 16, maxWidth: 3, spare: 1, machine: newAVX2},
-	{name: "neon", arch: "arm64", lanes: 4, vectors: 32, maxWidth: 4, spare: 4, machine: newNEON},
+	neonTarget,
+	neonFor("a53", cortexA53),
+	neonFor("a55", cortexA55),
 	{name: "neon", arch: "arm", lanes: 4, vectors: 16, maxWidth: 3, spare: 1, machine: newARMv7},
 	{name: "rvv256", arch: "riscv64", lanes: 8, vectors: 31, maxWidth: 4, spare: 3, machine: newRVV},
 	{name: "rvv128", arch: "riscv64", lanes: 4, vectors: 31, maxWidth: 4, spare: 3, machine: newRVV},

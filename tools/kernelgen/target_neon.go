@@ -238,8 +238,11 @@ func (m *neon) word(op encoding, last string, vectors ...vec) {
 	m.emitWord(word, "%s %s", op.mnemonic, strings.Join(names, ", "))
 }
 
-func (m *neon) MulAddElement(sum, vector, element vec) {
-	m.word(encoding{"fmla", 0x4f801000}, fmt.Sprintf("v%d.s[0]", element), sum, vector, element)
+func (m *neon) MulAddElement(sum, vector, element vec) { m.MulAddLane(sum, vector, element, 0) }
+
+func (m *neon) MulAddLane(sum, vector, elements vec, lane int) {
+	op := encoding{"fmla", 0x4f801000 | uint32(lane%2)<<21 | uint32(lane/2)<<11}
+	m.word(op, fmt.Sprintf("v%d.s[%d]", elements, lane), sum, vector, elements)
 }
 
 func (m *neon) MulAdd(sum, a, b vec) {

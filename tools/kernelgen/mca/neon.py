@@ -1,4 +1,4 @@
-"""Estimates with llvm-mca how near the NEON kernels' inner loops come to the multiply-add rate.
+"""Estimates with llvm-mca how near NEON's inner loops come to an out-of-order core's peak.
 
 Prints a Markdown table. Each figure is the cycles of the loop's multiplications alone, made
 independent, over the cycles of the whole loop. All loads count as hits in the first-level cache.
@@ -12,8 +12,7 @@ import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[3]
-IN_ORDER = "cortex-a53"
-CORES = ("cortex-a72", "cortex-a76", "neoverse-n1", IN_ORDER)
+CORES = ("cortex-a72", "cortex-a76", "neoverse-n1")
 KERNELS = (
     "gemm_matrix_6x16",
     "gemm_matrix_8x12",
@@ -53,15 +52,11 @@ def jump_target(instruction: str) -> int | None:
     return int(jump[1], 16) if jump else None
 
 
-def simulate(llvm: str, core: str, loop: list[str], pattern: str) -> float:
-    """Returns a number of llvm-mca's report, for one iteration of the loop."""
-    flags = "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={ITERATIONS}", "-dispatch-stats"
-    report = run(f"llvm-mca{llvm}", *flags, text="\n".join(["loop:", *loop]))
-    return int(re.findall(pattern + r": +(\d+)", report)[0]) / ITERATIONS
-
-
 def cycles(llvm: str, core: str, loop: list[str]) -> float:
-    return simulate(llvm, core, loop, "Total Cycles")
+    """Returns the cycles of one iteration of the loop."""
+    flags = "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={ITERATIONS}"
+    report = run(f"llvm-mca{llvm}", *flags, text="\n".join(["loop:", *loop]))
+    return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) / ITERATIONS
 
 
 def fraction_of_peak(llvm: str, core: str, loop: list[str]) -> float:
@@ -80,13 +75,11 @@ def main() -> None:
         binary, arm = Path(folder) / "hone", os.environ | {"GOOS": "linux", "GOARCH": "arm64"}
         build = ["go", "build", "-o", str(binary), "./tools/hone"]
         subprocess.run(build, cwd=REPOSITORY, env=arm, check=True)
-        print("| kernel |", " | ".join(CORES), f"| {IN_ORDER} waiting for operands |")
-        print("|" + " --- |" * (2 + len(CORES)))
+        print("| kernel |", " | ".join(CORES), "|")
+        print("|" + " --- |" * (1 + len(CORES)))
         for kernel in KERNELS:
             loop = inner_loop(llvm, binary, kernel)
             fractions = [fraction_of_peak(llvm, core, loop) for core in CORES]
-            waiting = simulate(llvm, IN_ORDER, loop, "Register unavailable")
-            fractions.append(waiting / cycles(llvm, IN_ORDER, loop))
             print(f"| {kernel} |", " | ".join(f"{part:.0%}" for part in fractions), "|")
 
 
