@@ -14,6 +14,10 @@ type Array struct {
 	Shape  []int // samples first
 	Floats []float32
 	Ints   []int
+
+	// Annotation and Classes are those of the [Field], for an array of boxes or masks.
+	Annotation Annotation
+	Classes    []string
 }
 
 // FromArrays returns a data set with one field for each array. It borrows the arrays' values:
@@ -36,6 +40,8 @@ func FromArrays(arrays ...Array) (Dataset, error) {
 			return nil, sampleCountError(a.Name, int64(a.Shape[0]), arrays[0].Name, int64(t.samples))
 		}
 		field := Field{Name: a.Name, Shape: slices.Clone(a.Shape[1:]), Type: "float32"}
+		field.Annotation = a.Annotation
+		field.Classes = slices.Clone(a.Classes)
 		if len(a.Ints) > 0 {
 			field.Integer = true
 			field.Type = "int64"

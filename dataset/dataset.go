@@ -16,8 +16,15 @@ type Field struct {
 	// Type is numpy's name for the type that the values are stored in, such as "uint8" or "float32".
 	Type string
 
-	// Classes, if set, are byte-sorted names, and the field holds indices into them.
+	// Classes, if set, are names, and the field holds indices into them. They are byte-sorted, unless annotations
+	// have an order of their own.
 	Classes []string
+
+	// Annotation, if not zero, says that the field holds boxes or masks.
+	Annotation Annotation
+
+	// Levels has what stands for each of Classes in the files of masks, in ascending order.
+	Levels []Level
 
 	// Columns, if set, names each value of a sample, as a table's header does. A model that was trained on named
 	// columns takes them by name, in any order.

@@ -46,8 +46,15 @@ type Format struct {
 	// each channel or feature of a frame, or none for 0 and 1.
 	Mean, Std []float32
 
-	// Resize is how an image gets the input's size. The default is Stretch.
+	// Resize is how an image gets the input's size. The default is Stretch, and then augmentation letterboxes half
+	// of the annotated images.
 	Resize Resize
+
+	// Padding is the grey of a letterbox's bars, and of what augmentation uncovers.
+	Padding uint8
+
+	// MaskHeight and MaskWidth give the shape of a field of [Masks]. Zero means the input's.
+	MaskHeight, MaskWidth int
 
 	// SampleRate, in Hz, and Channels describe a waveform, which runs from -1 to 1. Zero channels
 	// means one.

@@ -16,6 +16,7 @@ type settings struct {
 	layout             delimited.Options
 	separator, decimal string // as given; resolve puts them in the layout
 	windowStep         int
+	annotation         Annotation
 	skipBad, unsplit   bool
 	progress           func(done, total int)
 }
@@ -51,6 +52,12 @@ func Decimal(mark string) Option {
 // WindowStep gives the rows from one window of a [Table] to the next. By default windows do not overlap.
 func WindowStep(rows int) Option {
 	return func(s *settings) { s.windowStep = rows }
+}
+
+// Prefer picks the targets of a folder that has several kinds, such as boxes and masks, or class folders and boxes.
+// By default classes come first, then boxes, and then masks.
+func Prefer(annotation Annotation) Option {
+	return func(s *settings) { s.annotation = annotation }
 }
 
 // Targets names the raw file of targets that goes with a raw file of inputs.
