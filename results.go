@@ -101,13 +101,16 @@ type Metrics struct {
 	// Binary is zero unless the model has one output that says yes or no, as a wake word's does. An epoch's training
 	// scores lack it.
 	Binary BinaryMetrics `json:",omitzero"`
+
+	// ownMerit is the figure by which a task that has no accuracy compares models.
+	ownMerit float64
 }
 
 // merit is the accuracy by which two models compare. For yes or no, both kinds of sample count alike.
 func (m Metrics) merit() float64 {
 	b := m.Binary
 	if !b.HasBoth() {
-		return m.Accuracy
+		return cmp.Or(m.ownMerit, m.Accuracy)
 	}
 	return (b.Recall + 1 - float64(b.FalseAlarms)/float64(b.Negatives)) / 2
 }
@@ -208,7 +211,10 @@ func epochOf(p recipe.Position, number int) Epoch {
 
 func metricsOf(s feed.Scores) Metrics {
 	accuracy, classifies := s.Metrics[feed.Accuracy]
-	return Metrics{Samples: s.Samples, Loss: s.Loss, Accuracy: accuracy, Classifies: classifies, Binary: binaryOf(s)}
+	return Metrics{
+		Samples: s.Samples, Loss: s.Loss, Accuracy: accuracy, Classifies: classifies, Binary: binaryOf(s),
+		ownMerit: s.Metrics[feed.Merit],
+	}
 }
 
 func binaryOf(s feed.Scores) BinaryMetrics {

@@ -204,6 +204,7 @@ func (b *Binder) withTargets(data dataset.Dataset, inputs []Source, layout model
 	}
 	v, fields := l.Variant, data.Fields()
 	binding := newBinding(v)
+	binding.Data = data
 	for output := range v.Outputs {
 		binding.Fields[output], err = TargetField(v, fields, output)
 		if err != nil {

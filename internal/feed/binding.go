@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -43,6 +44,8 @@ func squeezed(shape []int) []int {
 // Binding is a variant's outputs and the fields that are meant for them, for tasks to make targets of.
 type Binding struct {
 	Variant *modelfile.Variant
+	// Data is nil for a caller's slices.
+	Data dataset.Dataset
 	// Fields has an entry for each output, which is nil where the data has nothing for it.
 	Fields []*Field
 	// Input is the field of the first input. It is nil if another field looks so like it as to be a misnamed target.

@@ -40,6 +40,8 @@ type Loader struct {
 	order        []int32
 	first, count int
 	outcomes     []Outcome
+	// scorers is nil outside an evaluation, in which it has an entry for each output.
+	scorers []Scorer
 }
 
 // Outcome is what a model made of one sample.
@@ -198,7 +200,13 @@ func (l *Loader) Output(i, output int, values, target []float32) error {
 	if l.Outputs != nil {
 		copy(l.Outputs[output][i*len(values):], values)
 	}
-	if target == nil || l.Targets[output].Metric == nil || l.Sampling.IsSynthetic(l.Sample(i)) {
+	if target == nil || l.Sampling.IsSynthetic(l.Sample(i)) {
+		return nil
+	}
+	if l.scorers != nil && l.scorers[output] != nil {
+		l.scorers[output].Add(l.Sample(i), values, target)
+	}
+	if l.Targets[output].Metric == nil {
 		return nil
 	}
 	wanted, predicted := l.Targets[output].Metric.Add(values, target)

@@ -51,11 +51,24 @@ type Target struct {
 	// Encoder is nil if the field holds those values as they are. Metric is nil if the loss is the only score.
 	Encoder Encoder
 	Metric  Metric
+	// NewScorer, if not nil, starts a [Scorer] for each evaluation.
+	NewScorer func() Scorer
 	// ClassOf, if not nil, gives the one class of a sample from its encoded target. It is below Classes.
 	ClassOf func(target []float32) int
 	Classes int
 	// Augment says that the default recipe augments images for this target.
 	Augment bool
+	// Tuning is zero unless the default recipe's own constants do not suit the task.
+	Tuning Tuning
+}
+
+// Tuning is a task's own constants for the default recipe. Each applies only where the user has left that setting open.
+// A run that has them takes no trial step, and does not stop early.
+type Tuning struct {
+	// A run has as many epochs as take Steps, from MinEpochs to MaxEpochs.
+	Steps, MinEpochs, MaxEpochs int
+	// RateFactor, if not zero, is the factor on the learning rate.
+	RateFactor float32
 }
 
 // Encoder turns what the data holds for a sample, such as a class index, into what a loss takes, such as a one-hot

@@ -55,6 +55,8 @@ func (n *Network) Evaluate(
 		loader.KeepOutputs(min(loader.BatchSize(), samples.Count))
 		defer func() { loader.Outputs = nil }()
 	}
+	loader.StartScorers()
+	defer loader.FinishScorers(nil)
 	totalLoss := 0.0
 	err := samples.EachBatch(control, func() error {
 		if _, err := n.Run(control, loader, exec.MeanLoss, precision); err != nil {
@@ -76,6 +78,7 @@ func (n *Network) Evaluate(
 		return feed.Scores{}, err
 	}
 	scores := loader.TakeScores(samples.Count, totalLoss)
+	loader.FinishScorers(scores.Metrics)
 	if binary != nil && params.Finite(totalLoss) {
 		binary.Summarize(scores.Metrics, answers, loader.Recordings())
 	}

@@ -33,6 +33,8 @@ const (
 
 	// scoreNoise is about the standard deviation of the difference between two like models' scores for a sample.
 	scoreNoise = 0.3
+	// meritNoise is the same for a task's own merit. It was set on detectors.
+	meritNoise = 0.15
 	// A run ends after minPatience epochs without a better score, or after one part in patienceParts of all its
 	// epochs if that is more.
 	minPatience, patienceParts = 8, 3

@@ -30,6 +30,7 @@ func (Default) Plan(run *Run) error {
 	protects := !run.network.Weights.Imported() // such weights come from a fleet, which has the absent classes' data
 	run.planProtection(protects)
 	run.planHeadOnly(protects)
+	run.planTunedEpochs()
 	return run.planClassWeights(true)
 }
 
@@ -60,7 +61,7 @@ func (Default) Prepare(control loop.Control, run *Run) error {
 	if run.headOnly {
 		run.stopRehearsal() // it has served the probe, and no step follows
 	}
-	stepMultiplier := cmp.Or(multiplier, 1) * run.shallowFactor()
+	stepMultiplier := cmp.Or(multiplier, 1) * run.shallowFactor() * run.tunedRateFactor()
 	if err := startScaled(control, n, run.calibration, wholeData, run.centres, stepMultiplier); err != nil {
 		return err
 	}
@@ -96,9 +97,13 @@ func (Default) Score(run *Run, outcome feed.Outcome) float64 {
 	return weight * shortfall * shortfall
 }
 
-// Tolerance implements [Recipe]. It is what chance makes of a difference in a classifier's score. Within it, the
-// later weights are the better choice, as the falling learning rate has settled them further.
-func (Default) Tolerance(run *Run) float64 {
+// Tolerance implements [Recipe]. It is what chance makes of a difference in a classifier's score, or in a
+// task's merit. Within it, the later weights are the better choice, as the falling learning rate has settled them
+// further.
+func (Default) Tolerance(run *Run, validation feed.Scores) float64 {
+	if _, hasMerit := validation.Metrics[feed.Merit]; hasMerit {
+		return meritNoise * math.Sqrt(float64(run.validation.Count))
+	}
 	if run.histogram.Empty() {
 		return 0
 	}
@@ -106,7 +111,12 @@ func (Default) Tolerance(run *Run) float64 {
 }
 
 // Patience implements [Recipe].
-func (Default) Patience(epochs int) int { return max(minPatience, epochs/patienceParts) }
+func (Default) Patience(run *Run) int {
+	if _, tuned := run.tuning(); tuned {
+		return 0
+	}
+	return max(minPatience, run.Epochs()/patienceParts)
+}
 
 // MaxHalvings implements [Recipe].
 func (Default) MaxHalvings() int { return maxHalvings }

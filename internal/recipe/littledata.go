@@ -15,7 +15,8 @@ func (Default) SparesSamples(classes task.Histogram) bool {
 // lengthen gives a new run on little data more epochs, if the user has left them open. multiplier is the linear
 // probe's, or notProbed: the more there is to learn, the more steps it takes.
 func (r *Run) lengthen(multiplier float32) {
-	if !r.options.Open.Epochs || r.resumed != nil || r.headOnly {
+	_, tuned := r.tuning()
+	if !r.options.Open.Epochs || r.resumed != nil || r.headOnly || tuned {
 		return
 	}
 	steps := int(minSteps * cmp.Or(multiplier, 1))
@@ -28,10 +29,14 @@ func (r *Run) AskedEpochs() int { return r.epochs }
 // EpochsAfter is [Run.AskedEpochs] for a run that goes on from one which was asked for some. Epochs that are left open
 // are not worked out again, as that run may be another release's.
 func (r *Run) EpochsAfter(earlier int) int {
-	if r.options.Open.Epochs {
-		return max(r.options.Epochs, earlier)
+	_, tuned := r.tuning()
+	switch {
+	case !r.options.Open.Epochs:
+		return r.options.Epochs
+	case tuned:
+		return earlier
 	}
-	return r.options.Epochs
+	return max(r.options.Epochs, earlier)
 }
 
 // noteUnchecked tells the user if there is no validation data for want of samples. A checkpoint's split may have some.

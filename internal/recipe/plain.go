@@ -81,10 +81,10 @@ func ensureTraining(control loop.Control, n *network.Network, samples feed.Subse
 func (Plain) Score(_ *Run, outcome feed.Outcome) float64 { return outcome.Loss }
 
 // Tolerance implements [Recipe].
-func (Plain) Tolerance(*Run) float64 { return 0 }
+func (Plain) Tolerance(*Run, feed.Scores) float64 { return 0 }
 
 // Patience implements [Recipe].
-func (Plain) Patience(int) int { return 0 }
+func (Plain) Patience(*Run) int { return 0 }
 
 // MaxHalvings implements [Recipe].
 func (Plain) MaxHalvings() int { return 0 }

@@ -30,9 +30,9 @@ type Recipe interface {
 	// Score is a validation sample's term in the sum by which the best weights are picked. Lower is better.
 	Score(run *Run, outcome feed.Outcome) float64
 	// Tolerance is the margin within which later weights count as no worse than the best so far.
-	Tolerance(run *Run) float64
+	Tolerance(run *Run, validation feed.Scores) float64
 	// Patience is the default number of epochs without a better score that end a run, or zero for no limit.
-	Patience(epochs int) int
+	Patience(run *Run) int
 	// MaxHalvings bounds how often the learning rate is halved to get over values that are not finite.
 	MaxHalvings() int
 

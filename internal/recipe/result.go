@@ -38,10 +38,14 @@ func (r *Run) keepBaseline() {
 	}
 }
 
-// merit is the accuracy by which two models compare. For yes or no it counts both kinds of sample alike, or else a
-// model that misses a rare word would beat one that finds it at the cost of a few false alarms.
+// merit is the figure by which two models compare: their task's own, or else their accuracy. For yes or no that counts
+// both kinds of sample alike, or else a model that misses a rare word would beat one that finds it at the cost of a few
+// false alarms.
 func merit(s feed.Scores) float64 {
 	m := s.Metrics
+	if own, given := m[feed.Merit]; given {
+		return own
+	}
 	if m[feed.Positives] == 0 || m[feed.Negatives] == 0 {
 		return m[feed.Accuracy]
 	}

@@ -288,7 +288,7 @@ func (r *Run) Epochs() int {
 
 // Done reports whether all epochs have run, or the run has lost its patience.
 func (r *Run) Done() bool {
-	patience := cmp.Or(r.options.Patience, r.recipe.Patience(r.Epochs()))
+	patience := cmp.Or(r.options.Patience, r.recipe.Patience(r))
 	return len(r.position.Epochs) >= r.Epochs() || patience > 0 && r.position.Best.Waited >= patience
 }
 

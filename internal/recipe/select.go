@@ -79,6 +79,9 @@ func (r *Run) score(control loop.Control, samples feed.Subset) (scores feed.Scor
 	scores, err = r.network.Evaluate(control, samples, network.Unrounded, func(o feed.Outcome) {
 		sum += r.recipe.Score(r, o)
 	})
+	if own, given := scores.Metrics[feed.Merit]; given {
+		sum = (1 - own) * float64(samples.Count)
+	}
 	return scores, sum, err
 }
 
@@ -132,7 +135,7 @@ func (r *Run) ValidateEpoch(control loop.Control) error {
 		best.EpochScore = score
 		best.Waited = 0
 	}
-	tolerance := r.recipe.Tolerance(r)
+	tolerance := r.recipe.Tolerance(r, validation)
 	if r.comparable() && isWorse(position.Before, validation) {
 		tolerance = 0 // the run would end by giving these weights up, and with them all that it has learnt
 	}

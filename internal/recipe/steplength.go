@@ -32,7 +32,8 @@ func (r *Run) shallowFactor() float32 {
 // has allowed for that already, and a checkpoint's weights come with their scales.
 func (r *Run) shortenSteps(control loop.Control, probed bool) error {
 	probedClasses := probed && r.train.Loader.Losses[0].IsCrossEntropy()
-	settled := probedClasses || r.restoresWeights()
+	_, tuned := r.tuning()
+	settled := probedClasses || r.restoresWeights() || tuned
 	if !r.options.Open.LearningRate || r.headOnly || settled {
 		return nil
 	}
