@@ -120,6 +120,10 @@ func implementationOf(op ir.Op) implementation {
 		return rowwise(softmax)
 	case ir.SoftmaxGrad:
 		return rowwise(softmaxGrad)
+	case ir.SparseCrossEntropy:
+		return sparseCrossEntropy{}
+	case ir.SparseCrossEntropyGrad:
+		return rowwise(sparseCrossEntropyGrad)
 	case ir.TopK:
 		if op.K == 1 {
 			return rowwise(argMax)

@@ -16,6 +16,8 @@ type rowBlock struct {
 	isa           *simd.ISA
 	rows, columns int
 	first, second []float32
+	// spare is any scratch that an op has asked for beyond rowScratch.
+	spare []float32
 }
 
 // rowScratch is the scratch that a block needs.
@@ -24,7 +26,7 @@ const rowScratch = 2 * rowBlockFloats
 // nextRowBlock returns a block with as many of the given rows as stay in cache.
 func nextRowBlock(isa *simd.ISA, rows, columns int, scratch []float32) rowBlock {
 	rows = min(max(rowBlockFloats/columns, 1), rows)
-	return rowBlock{isa, rows, columns, scratch[:rows], scratch[rowBlockFloats:][:rows]}
+	return rowBlock{isa, rows, columns, scratch[:rows], scratch[rowBlockFloats:][:rows], scratch[rowScratch:]}
 }
 
 func (k *rowBlock) matrix(data []float32) simd.Matrix {
@@ -56,9 +58,9 @@ func (k *rowBlock) centre(dst, x []float32) {
 	k.withPerRow(simd.Sub, dst, x, k.first)
 }
 
-// rowOperands has a block's part of up to three inputs and two outputs.
+// rowOperands has a block's part of up to four inputs and two outputs.
 type rowOperands struct {
-	in  [3][]float32
+	in  [4][]float32
 	out [2][]float32
 }
 

@@ -107,8 +107,19 @@ func classifier(activation ir.Op) func(*Net) id {
 	}
 }
 
+// sparseLosses builds the losses of rows of logits, some of which are ignored.
+func sparseLosses(rows, classes int) func(*Net) id {
+	return func(n *Net) id {
+		indices := n.Offset(n.indices(classes+1, rows, 1), train.Ignored)
+		return n.ApplyMulti(2, ir.SparseCrossEntropy{}, n.Activation(rows, classes), indices)[0]
+	}
+}
+
 func lossCases() []Case {
 	return []Case{
+		{Name: "sparse cross-entropy of few classes", Build: sparseLosses(750, 3)},
+		{Name: "sparse cross-entropy", Build: sparseLosses(40, 21)},
+		{Name: "sparse cross-entropy of many classes", Build: sparseLosses(2, 2100)},
 		{Name: "mae", Loss: train.MAE, Build: unary(ir.Tanh)},
 		{Name: "huber", Loss: train.Huber, Build: func(n *Net) id { return n.Activation(3, 37) }},
 		{Name: "cce through a softmax", Loss: train.CCE, Build: classifier(ir.Softmax{Beta: 1.5})},

@@ -111,6 +111,8 @@ func apply(op ir.Op, in []array, out ir.Shape) array {
 		return softmax(x, float64(op.Beta))
 	case ir.LogSoftmax:
 		return softmax(x, 1).mapped(out, math.Log)
+	case ir.SparseCrossEntropy:
+		return sparseCrossEntropy(x, in[1])
 	case ir.Sum:
 		return sumTo(x, out)
 	case ir.Reduce:

@@ -96,3 +96,14 @@ func softmax(x array, beta float64) array {
 	sums := sumTo(powers, x.shape.With(len(x.shape)-1, 1))
 	return tabulate(x.shape, func(i []int) float64 { return powers.at(i...) / sums.at(i...) })
 }
+
+func sparseCrossEntropy(logits, indices array) array {
+	probabilities, classes := softmax(logits, 1), logits.shape.Last()
+	losses := zeros(indices.shape)
+	for row, index := range indices.values {
+		if index >= 0 {
+			losses.values[row] = -math.Log(probabilities.values[row*classes+int(index)])
+		}
+	}
+	return losses
+}

@@ -30,7 +30,7 @@ const (
 // and its one output is a scalar.
 type LossGraph func(output ir.Shape) (*ir.Graph, error)
 
-// Losses lists the loss functions that are built in.
+// Losses lists the built-in loss functions whose targets are shaped like their outputs.
 func Losses() []Loss { return []Loss{MSE, MAE, Huber, CCE, BCE} }
 
 // IsCrossEntropy reports whether the loss is one of those that work from logits.
@@ -102,14 +102,17 @@ func (t *TrainableGraph) addLosses(losses []Loss, custom LossGraph) error {
 		}
 		output := t.Outputs[i]
 		var value ir.OperandID
-		if loss == Custom && custom != nil {
+		switch {
+		case loss == Custom && custom != nil:
 			g, err := custom(t.Shape(output))
 			if err != nil {
 				return err
 			}
 			t.Targets[i] = addTarget(b, g.Shape(g.Inputs[1]))
 			value = b.Inline(g, output, t.Targets[i])[0]
-		} else {
+		case loss.IsSparse():
+			value, t.Targets[i] = loss.emitSparse(b, output)
+		default:
 			t.Targets[i] = addTarget(b, t.Shape(output))
 			value = loss.emit(b, output, t.Targets[i])
 		}
