@@ -6,7 +6,7 @@ import (
 
 	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/simd"
-	"github.com/hone/hone/internal/task/classify"
+	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/optimizer"
 	"github.com/hone/hone/tensor"
@@ -136,10 +136,10 @@ type Head string
 // The choices. AutoHead keeps a head that has all the data's classes, extends one that has at least half of them,
 // and replaces any other. A model that ends in an embedding gets a head added.
 const (
-	AutoHead    = Head(classify.Auto)
-	KeepHead    = Head(classify.Keep)
-	ReplaceHead = Head(classify.Replace)
-	ExtendHead  = Head(classify.Extend)
+	AutoHead    = Head(task.Auto)
+	KeepHead    = Head(task.Keep)
+	ReplaceHead = Head(task.Replace)
+	ExtendHead  = Head(task.Extend)
 )
 
 // Switch turns a part of the default recipe on or off. Left at zero, the part serves AutoOptimizer where it suits,

@@ -61,9 +61,9 @@ func newTasks(n *network.Network, c *Config, list modelfile.LabelFile, headIsTun
 		return task.Table{regression}, nil
 	}
 	kind := map[Task]classify.Kind{Classify: classify.SingleLabel, MultiLabel: classify.MultiLabel}[c.Task]
-	head := classify.HeadChoice(c.Head)
+	head := task.HeadChoice(c.Head)
 	if c.Task == Anomaly {
-		head = classify.Keep
+		head = task.Keep
 	}
 	classifier, err := classify.New(n, classify.Options{
 		Choice: choice, Kind: kind, Head: head, Classes: c.Classes, Positive: c.Positive,

@@ -34,7 +34,7 @@ const (
 type Options struct {
 	Choice task.LossChoice
 	Kind   Kind
-	Head   HeadChoice
+	Head   task.HeadChoice
 	// Classes, if not nil, fixes the data's classes in order.
 	Classes []string
 	// LabelFile is the list of classes that lies beside the model.
@@ -180,7 +180,7 @@ func (t *Task) classIndicesTarget(v *modelfile.Variant, output int, field *feed.
 		Size:   v.OutputShape(output).Size(),
 		Loss:   cmp.Or(t.Loss(v, output), choice.Or(train.CCE)),
 	}
-	if t.isMultiLabel(output) && target.Size == classes.count {
+	if t.isMultiLabel(output) && target.Size == classes.Count {
 		encoder, err := newMultiHot(field.Classes, classes)
 		if encoder != nil || err != nil {
 			target.Encoder = encoder
@@ -188,9 +188,9 @@ func (t *Task) classIndicesTarget(v *modelfile.Variant, output int, field *feed.
 			return target, err
 		}
 	}
-	numbering := classNumbering{count: classes.count}
+	numbering := classNumbering{count: classes.Count}
 	// Numbers in a caller's slices are always places in the head.
-	if byNumeral := classes.byNumeral(); byNumeral != nil && field.Classes == nil && !field.Flat {
+	if byNumeral := byNumeral(classes); byNumeral != nil && field.Classes == nil && !field.Flat {
 		numbering = classNumbering{count: len(byNumeral), classes: byNumeral, byNumeral: true}
 	} else if names := t.namesFor(v, field); names != nil {
 		var err error
@@ -199,8 +199,8 @@ func (t *Task) classIndicesTarget(v *modelfile.Variant, output int, field *feed.
 			return feed.Target{}, err
 		}
 	}
-	target.Encoder = oneHot{numbering: numbering, classes: classes.count}
-	target.Metric = &accuracy{classes: classes.count}
+	target.Encoder = oneHot{numbering: numbering, classes: classes.Count}
+	target.Metric = &accuracy{classes: classes.Count}
 	return target, nil
 }
 
@@ -252,12 +252,12 @@ func (t *Task) namesFor(v *modelfile.Variant, field *feed.Field) []string {
 }
 
 // numberingFor maps the data's classes to a head's by their names. A single output takes all but one as negatives.
-func (t *Task) numberingFor(head classSet, names []string) (classNumbering, error) {
+func (t *Task) numberingFor(head task.ClassSet, names []string) (classNumbering, error) {
 	numbering := classNumbering{count: len(names)}
-	if head.count > 1 {
-		numbering.classes = head.find(names)
+	if head.Count > 1 {
+		numbering.classes = head.Find(names)
 		if unknown := slices.Index(numbering.classes, feed.NoClass); unknown >= 0 {
-			return numbering, head.lacks(names[unknown])
+			return numbering, head.Lacks(names[unknown])
 		}
 		return numbering, nil
 	}
@@ -270,26 +270,26 @@ func (t *Task) numberingFor(head classSet, names []string) (classNumbering, erro
 }
 
 // findPositive returns which of the names a single output stands for. Data to be scored may lack it, which gives -1.
-func (t *Task) findPositive(head classSet, names []string) (int, error) {
+func (t *Task) findPositive(head task.ClassSet, names []string) (int, error) {
 	if t.options.Positive != "" {
-		head.labels = []string{t.options.Positive}
+		head.Labels = []string{t.options.Positive}
 	}
-	if head.labels == nil {
+	if head.Labels == nil {
 		return -1, setting.Errorf("the model has one output: say which of the classes %s it stands for, with %v",
 			quoted(names), setting.Config("Positive"))
 	}
-	return slices.Index(head.find(names), 0), nil
+	return slices.Index(head.Find(names), 0), nil
 }
 
 // quoted lists names for a message, cut short if they are many.
 func quoted(names []string) string { return fmt.Sprintf("%.200s", fmt.Sprintf("%q", names)) }
 
 // classesOf describes an output as a head.
-func (t *Task) classesOf(v *modelfile.Variant, output int) classSet {
+func (t *Task) classesOf(v *modelfile.Variant, output int) task.ClassSet {
 	if v.Outputs[output] == ir.None {
-		return classSet{}
+		return task.ClassSet{}
 	}
-	return classSet{count: v.Classes(output), labels: t.network.Model.Labels(v, output)}
+	return task.ClassSet{Count: v.Classes(output), Labels: t.network.Model.Labels(v, output)}
 }
 
 // Baseline implements [task.Task]. A new class whose weights are still zero cannot be the model's answer: its score

@@ -6,34 +6,39 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/tflite"
 )
 
 func TestTheHeadThatSuitsNamedClasses(t *testing.T) {
 	const fresh = tflite.NewClass
-	pets := classSet{count: 2, labels: []string{"Tabby cat", "dog"}}
+	pets := task.ClassSet{Count: 2, Labels: []string{"Tabby cat", "dog"}}
 	for _, c := range []struct {
 		names []string
-		want  headPlan
+		want  task.HeadPlan
 	}{
-		{[]string{"dog", "tabby_cat"}, headPlan{choice: Keep, labels: pets.labels}},
-		{[]string{"ant", "dog"}, headPlan{Extend, []int{0, 1, fresh}, []string{"Tabby cat", "dog", "ant"}}},
-		{[]string{"ant", "bee", "dog"}, headPlan{Replace, []int{fresh, fresh, fresh}, []string{"ant", "bee", "dog"}}},
+		{[]string{"dog", "tabby_cat"}, task.HeadPlan{Choice: task.Keep, Labels: pets.Labels}},
+		{[]string{"ant", "dog"}, task.HeadPlan{
+			Choice: task.Extend, Rows: []int{0, 1, fresh}, Labels: []string{"Tabby cat", "dog", "ant"},
+		}},
+		{[]string{"ant", "bee", "dog"}, task.HeadPlan{
+			Choice: task.Replace, Rows: []int{fresh, fresh, fresh}, Labels: []string{"ant", "bee", "dog"},
+		}},
 	} {
-		plan, err := pets.planForNames(Auto, c.names)
+		plan, err := pets.PlanForNames(task.Auto, c.names)
 		require.NoError(t, err)
 		require.Equal(t, c.want, plan)
 	}
-	_, err := pets.planForNames(Keep, []string{"ant"})
+	_, err := pets.PlanForNames(task.Keep, []string{"ant"})
 	require.ErrorContains(t, err, `class "ant"`)
 }
 
 func TestAStrayClassIndexCallsForNoNewHead(t *testing.T) {
-	head := classSet{count: 2}
-	for want, counts := range map[HeadChoice][]int{Keep: {5, 5, 1}, Replace: {5, 5, 2}} {
-		plan, err := head.planForNumbers(Auto, counts)
+	head := task.ClassSet{Count: 2}
+	for want, counts := range map[task.HeadChoice][]int{task.Keep: {5, 5, 1}, task.Replace: {5, 5, 2}} {
+		plan, err := planForNumbers(head, task.Auto, counts)
 		require.NoError(t, err)
-		require.Equal(t, want, plan.choice)
+		require.Equal(t, want, plan.Choice)
 	}
 }
 

@@ -6,33 +6,33 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/setting"
+	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir"
 )
 
 var errLabelledAnomalies = setting.Errorf("the model detects anomalies, and has no classes: "+
-	"give it normal samples without labels, or make a classifier of it with %v", headSetting(Replace))
+	"give it normal samples without labels, or make a classifier of it with %v", headSetting(task.Replace))
 
 // headChoice is the user's choice as it stands now. A head is replaced on request only once.
-func (t *Task) headChoice() HeadChoice {
+func (t *Task) headChoice() task.HeadChoice {
 	switch {
 	case t.options.HeadIsTuned:
-		return Keep
-	case t.adapted && t.options.Head == Replace:
-		return Auto
+		return task.Keep
+	case t.adapted && t.options.Head == task.Replace:
+		return task.Auto
 	}
 	return t.options.Head
 }
 
 // choiceFor is [Task.headChoice] for data of that many classes. One alone can only be meant to join the others, where
 // there are statistics to keep those by.
-func (t *Task) choiceFor(classes int) HeadChoice {
-	if t.headChoice() == Auto && classes == 1 && t.network.Statistics() != nil {
-		return Extend
+func (t *Task) choiceFor(classes int) task.HeadChoice {
+	if t.headChoice() == task.Auto && classes == 1 && t.network.Statistics() != nil {
+		return task.Extend
 	}
 	return t.headChoice()
 }
@@ -48,12 +48,12 @@ func (t *Task) checkOneHead() error {
 }
 
 // oldHead returns the classes of the model's one output. It has none if the model ends in an embedding.
-func (t *Task) oldHead() classSet {
+func (t *Task) oldHead() task.ClassSet {
 	model := t.network.Model
 	classes := t.classesOf(model.Base(), 0)
-	classifies := t.options.Head == Keep || classes.labels != nil || model.Base().Final[0].Activation != nil
+	classifies := t.options.Head == task.Keep || classes.Labels != nil || model.Base().Final[0].Activation != nil
 	if !classifies && !model.HasHead() {
-		return classSet{}
+		return task.ClassSet{}
 	}
 	return classes
 }
@@ -61,7 +61,7 @@ func (t *Task) oldHead() classSet {
 // Adapt implements [task.Task]. It keeps, extends or replaces the head.
 func (t *Task) Adapt(data dataset.Dataset) error {
 	choice := t.headChoice()
-	changeAsked := choice == Replace || choice == Extend
+	changeAsked := choice == task.Replace || choice == task.Extend
 	if err := t.checkOneHead(); err != nil {
 		if changeAsked {
 			return err
@@ -83,7 +83,7 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 	vectors := !onePerSample && !onePerPosition
 	speaksOfClasses := field.Integer || v.Final[0].Activation != nil || t.options.Kind != AnyKind
 	mayBeRegression := logits.Size() == 1 || !speaksOfClasses
-	mayNeedNewHead := choice != Keep && onePerSample && !mayBeRegression
+	mayNeedNewHead := choice != task.Keep && onePerSample && !mayBeRegression
 	hasClasses := field.Classes != nil || changeAsked || mayNeedNewHead
 	if onePerSample && hasClasses {
 		if err := t.checkClassifier(); err != nil {
@@ -95,12 +95,12 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 		return t.adaptToNamedField(field)
 	case t.options.Positive != "" && !changeAsked: // 1 stands for that class
 		return t.adaptToNames([]string{t.options.Positive})
-	case vectors && choice == Replace:
+	case vectors && choice == task.Replace:
 		return t.adaptToCounts(slices.Repeat([]int{1}, field.Shape.Last()))
 	case vectors:
 		return nil
-	case !changeAsked && t.oldHead().byNumeral() != nil: // binding checks the numbers against the labels
-		return t.changeHead(headPlan{choice: Keep}, nil)
+	case !changeAsked && byNumeral(t.oldHead()) != nil: // binding checks the numbers against the labels
+		return t.changeHead(task.HeadPlan{Choice: task.Keep}, nil)
 	case changeAsked || mayNeedNewHead:
 		return t.adaptToNumbers(data, field)
 	}
@@ -132,7 +132,7 @@ func (t *Task) adaptToNumbers(data dataset.Dataset, field *feed.Field) error {
 	if err := t.checkNoAutoencoder(); err != nil && len(counts) <= 2 {
 		return err
 	}
-	if choice != Extend || t.oldHead().byNumeral() == nil {
+	if choice != task.Extend || byNumeral(t.oldHead()) == nil {
 		return t.adaptToCounts(counts)
 	}
 	var numerals []string
@@ -146,7 +146,7 @@ func (t *Task) adaptToNumbers(data dataset.Dataset, field *feed.Field) error {
 
 func (t *Task) adaptToCounts(counts []int) error {
 	present := slices.DeleteFunc(slices.Clone(counts), func(count int) bool { return count == 0 })
-	plan, err := t.oldHead().planForNumbers(t.choiceFor(len(present)), counts)
+	plan, err := planForNumbers(t.oldHead(), t.choiceFor(len(present)), counts)
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (t *Task) adaptToCounts(counts []int) error {
 
 // checkNoThreshold refuses labels for an anomaly detector, unless its head is to be replaced.
 func (t *Task) checkNoThreshold() error {
-	if t.headChoice() != Replace && t.network.Model.Threshold(0) > 0 {
+	if t.headChoice() != task.Replace && t.network.Model.Threshold(0) > 0 {
 		return errLabelledAnomalies
 	}
 	return nil
@@ -173,7 +173,7 @@ func countClasses(data dataset.Dataset, field *feed.Field) (counts []int, err er
 			if !isIndex(number, ir.MaxElements) {
 				return nil, fmt.Errorf("%s: %v is not a class index", feed.Place(names, field.Name, sample), number)
 			}
-			class := min(int(number), maxClasses) // which is past any new head
+			class := min(int(number), task.MaxClasses) // which is past any new head
 			for len(counts) <= class {
 				counts = append(counts, 0)
 			}
@@ -188,13 +188,13 @@ func (t *Task) adaptToNames(names []string) error {
 	if err := t.checkNoThreshold(); err != nil {
 		return err
 	}
-	if t.headChoice() != Replace && t.network.Model.Base().IsOneSigmoid(0) {
+	if t.headChoice() != task.Replace && t.network.Model.Base().IsOneSigmoid(0) {
 		return t.adaptSigmoid(names)
 	}
 	if t.options.Positive != "" {
 		return setting.Invalidf("a positive class is for a head that is one sigmoid")
 	}
-	plan, err := t.oldHead().planForNames(t.choiceFor(len(names)), t.inListedOrder(names))
+	plan, err := t.oldHead().PlanForNames(t.choiceFor(len(names)), t.inListedOrder(names))
 	if err != nil {
 		return err
 	}
@@ -209,16 +209,16 @@ func (t *Task) adaptSigmoid(names []string) error {
 		return err
 	}
 	// The class that the model is labelled with may be absent, as it is from false alarms. Check has the last word.
-	keepsLabel := old.labels != nil && cmp.Or(t.options.Positive, old.labels[0]) == old.labels[0]
+	keepsLabel := old.Labels != nil && cmp.Or(t.options.Positive, old.Labels[0]) == old.Labels[0]
 	mayBeFalseAlarms := len(names) == 1 || t.network.Statistics() != nil
 	if positive < 0 && keepsLabel && mayBeFalseAlarms {
 		t.network.Note("head: kept. Its one output stands for %q, which is none of the classes %s: all are negatives",
-			old.labels[0], quoted(names))
+			old.Labels[0], quoted(names))
 		return nil
 	}
 	if positive < 0 {
 		return setting.Errorf("the model's one output stands for %q, which is none of the classes %s: name one with %v",
-			cmp.Or(t.options.Positive, old.names()[0]), quoted(names), setting.Config("Positive"))
+			cmp.Or(t.options.Positive, old.Names()[0]), quoted(names), setting.Config("Positive"))
 	}
 	if !t.adapted {
 		t.network.Note("head: kept. Its one output stands for %q, and all other classes are negatives", names[positive])
@@ -229,55 +229,33 @@ func (t *Task) adaptSigmoid(names []string) error {
 }
 
 // changeHead carries out a plan, and tells the user. names are the data's classes, if they have any.
-func (t *Task) changeHead(plan headPlan, names []string) error {
+func (t *Task) changeHead(plan task.HeadPlan, names []string) error {
+	if err := checkPlan(plan); err != nil {
+		return err
+	}
 	model, old := t.network.Model, t.oldHead()
-	if plan.choice == Extend && !model.HasHead() {
+	if plan.Choice == task.Extend && !model.HasHead() {
 		return errors.New("the head cannot be extended, as no dense layer or 1x1 convolution gives the model's classes")
 	}
-	if plan.rows != nil && !model.HasHead() {
+	if plan.Rows != nil && !model.HasHead() {
 		if err := t.checkClassifier(); err != nil {
 			return err
 		}
 	}
-	if plan.rows != nil {
-		if err := t.network.ReplaceHead(plan.rows); err != nil {
+	if plan.Rows != nil {
+		if err := t.network.ReplaceHead(plan.Rows); err != nil {
 			return err
 		}
 	}
-	if plan.rows != nil || plan.labels != nil {
-		model.SetLabels(0, plan.labels)
+	if plan.Rows != nil || plan.Labels != nil {
+		model.SetLabels(0, plan.Labels)
 	}
-	if plan.choice != Keep || !t.adapted {
-		t.noteHead(old, plan)
-		t.noteClasses(names)
+	if plan.Choice != task.Keep || !t.adapted {
+		t.network.Note("%s", plan.Describe(old))
+		if len(names) > 0 {
+			t.network.Note("%s", t.classesOf(model.Base(), 0).Describe(names))
+		}
 	}
 	t.adapted = true
 	return nil
-}
-
-func (t *Task) noteHead(old classSet, plan headPlan) {
-	note, count := t.network.Note, len(plan.rows)
-	switch {
-	case plan.choice == Keep:
-		note("head: kept, with its %d classes", old.count)
-	case plan.choice == Extend:
-		note("head: extended from %d classes to %d; no old class is dropped", old.count, count)
-	case old.count == 0:
-		note("head: added to the model's embedding, with %d classes", count)
-	default:
-		note("head: replaced by one with %d classes; %d old classes are dropped", count, old.count)
-	}
-}
-
-// noteClasses tells the user which of the head's classes the data's are.
-func (t *Task) noteClasses(names []string) {
-	head := t.classesOf(t.network.Model.Base(), 0)
-	labels := head.names()
-	var listed []string
-	for _, class := range slices.Sorted(slices.Values(head.find(names))) {
-		listed = append(listed, fmt.Sprint(class, " ", labels[class]))
-	}
-	if listed != nil {
-		t.network.Note("classes: %s", strings.Join(listed, ", "))
-	}
 }

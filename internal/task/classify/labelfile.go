@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/task"
 )
 
 // This file follows the list of classes that lies beside a model. An application reads the scores in its order.
@@ -18,7 +19,7 @@ func (t *Task) placesInLabelFile(names []string) []int {
 	if t.adapted || t.options.Classes != nil || hasOtherLabels {
 		return nil
 	}
-	places := classSet{count: len(listed), labels: listed}.find(names)
+	places := task.ClassSet{Count: len(listed), Labels: listed}.Find(names)
 	if !slices.ContainsFunc(places, func(place int) bool { return place != feed.NoClass }) {
 		return nil
 	}
@@ -32,10 +33,10 @@ func (t *Task) adoptLabelFile(names []string) {
 	}
 	model, head := t.network.Model, t.oldHead()
 	switch file := t.options.LabelFile; {
-	case head.labels != nil:
+	case head.Labels != nil:
 	case file.Err != nil:
 		t.network.Note("labels: the list beside the model is not used: %v", file.Err)
-	case len(file.Names) == head.count && t.placesInLabelFile(names) != nil:
+	case len(file.Names) == head.Count && t.placesInLabelFile(names) != nil:
 		model.SetLabels(0, file.Names)
 		t.network.Note("labels: from %s, beside the model", file.Path)
 	}

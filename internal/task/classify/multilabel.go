@@ -23,8 +23,8 @@ func (t *Task) isMultiLabel(output int) bool {
 
 // labelsIn returns the labels that the name of one of the data's classes stands for. A name that is a label of the
 // head stands for that alone, whatever it holds.
-func labelsIn(name string, head classSet) (labels []string) {
-	if head.labels != nil && head.find([]string{name})[0] != feed.NoClass {
+func labelsIn(name string, head task.ClassSet) (labels []string) {
+	if head.Labels != nil && head.Find([]string{name})[0] != feed.NoClass {
 		return []string{name}
 	}
 	separates := func(r rune) bool { return strings.ContainsRune(labelSeparators, r) }
@@ -37,7 +37,7 @@ func labelsIn(name string, head classSet) (labels []string) {
 }
 
 // allLabels returns, sorted, the labels that the names of the data's classes stand for.
-func allLabels(names []string, head classSet) (labels []string) {
+func allLabels(names []string, head task.ClassSet) (labels []string) {
 	for _, name := range names {
 		labels = append(labels, labelsIn(name, head)...)
 	}
@@ -46,14 +46,14 @@ func allLabels(names []string, head classSet) (labels []string) {
 }
 
 // newMultiHot returns the encoder for names of which some stand for several labels, or nil if none does.
-func newMultiHot(names []string, head classSet) (*multiHot, error) {
+func newMultiHot(names []string, head task.ClassSet) (*multiHot, error) {
 	encoder := &multiHot{}
 	several := false
 	for _, name := range names {
 		labels := labelsIn(name, head)
-		classes := head.find(labels)
+		classes := head.Find(labels)
 		if unknown := slices.Index(classes, feed.NoClass); unknown >= 0 {
-			return nil, head.lacks(labels[unknown])
+			return nil, head.Lacks(labels[unknown])
 		}
 		encoder.classes = append(encoder.classes, classes)
 		several = several || !slices.Equal(labels, []string{name})

@@ -8,6 +8,7 @@ import (
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/setting"
+	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -21,7 +22,7 @@ func (t *Task) checkClassifier() error {
 	shape := v.OutputShape(0)
 	isVector := shape.Size() == 1 || slices.Contains(shape, shape.Size())
 	takesHead := !model.HasHead()
-	wantsHead := t.headChoice() == Replace || t.endsInFeatureMap()
+	wantsHead := t.headChoice() == task.Replace || t.endsInFeatureMap()
 	if isVector || takesHead && wantsHead {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (t *Task) checkClassifier() error {
 		return errors.New(problem)
 	}
 	return setting.Errorf("%s. To put a classifier on top of that output all the same, pass %v",
-		problem, headSetting(Replace))
+		problem, headSetting(task.Replace))
 }
 
 // checkClassesHaveOutput refuses named classes for a model with several outputs, such as a detector, unless the data
@@ -58,7 +59,7 @@ func (t *Task) endsInFeatureMap() bool {
 	const channelStep = 8
 	v := t.network.Model.Base()
 	shape := v.OutputShape(0)
-	if t.oldHead().count > 0 || len(shape) != 4 || slices.Contains(shape[1:], 1) {
+	if t.oldHead().Count > 0 || len(shape) != 4 || slices.Contains(shape[1:], 1) {
 		return false
 	}
 	channelsLast, channelsFirst := shape[3] > max(shape[1], shape[2]), shape[1] > max(shape[2], shape[3])
@@ -70,11 +71,11 @@ func (t *Task) endsInFeatureMap() bool {
 func (t *Task) checkNoAutoencoder() error {
 	v, head := t.network.Model.Base(), t.oldHead()
 	builtInLoss := t.options.Choice.Loss != "" && t.options.Choice.Loss != train.Custom
-	speaksOfClasses := builtInLoss || v.Final[0].Activation != nil || head.labels != nil
-	isAutoencoder := !speaksOfClasses && v.MayBeAutoencoder(head.count)
-	if t.headChoice() != Auto || !isAutoencoder {
+	speaksOfClasses := builtInLoss || v.Final[0].Activation != nil || head.Labels != nil
+	isAutoencoder := !speaksOfClasses && v.MayBeAutoencoder(head.Count)
+	if t.headChoice() != task.Auto || !isAutoencoder {
 		return nil
 	}
 	return setting.Errorf("the model looks like an autoencoder, which learns from normal samples without labels: "+
-		"remove them, or make a classifier of it with %v or keep", headSetting(Replace))
+		"remove them, or make a classifier of it with %v or keep", headSetting(task.Replace))
 }
