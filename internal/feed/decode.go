@@ -17,6 +17,8 @@ type Decoder struct {
 	Preprocessing Preprocessing
 	Threads       int
 	Note          func(format string, args ...any)
+	// Complete, if not nil, adds what the tasks need to the format of some media.
+	Complete func(dataset.Media, *dataset.Format)
 
 	bytes int64
 }
@@ -55,6 +57,9 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 		if err := kind.complete(d, &format, input); err != nil {
 			return nil, 0, err
 		}
+	}
+	if d.Complete != nil {
+		d.Complete(media, &format)
 	}
 	var demand dataset.Demand
 	allowance, err := room(func() (_ dataset.Demand, err error) {

@@ -17,21 +17,30 @@ type Head struct {
 	Width, Outputs int
 	// Linear says that the logits are one product of the filter with a vector of features.
 	Linear bool
+	// Pointwise says that they are such a product at each position of the features.
+	Pointwise bool
+}
+
+// keepsClasses reports whether a node only reshapes, resizes or rounds.
+func keepsClasses(node ir.Node) bool {
+	_, resizes := node.Op.(ir.Resize)
+	return resizes || ir.KeepsElements(node.Op)
 }
 
 // Head looks back from an output's logits to the layer that gives them, through what reshapes, resizes or rounds.
 func (v *Variant) Head(output int) (Head, bool) {
 	g := v.Graph.Graph
 	producers := g.Producers()
-	logits, layer := g.TraceBack(producers, v.Final[output].Logits, func(node ir.Node) bool {
-		_, resizes := node.Op.(ir.Resize)
-		return resizes || ir.KeepsElements(node.Op)
-	})
+	logits, layer := g.TraceBack(producers, v.Final[output].Logits, keepsClasses)
+	addedBias := ir.None
+	if m, isMap := v.ClassMap(output); isMap {
+		logits, layer, addedBias = m.layerResult(g, producers)
+	}
 	if layer == nil {
 		return Head{}, false
 	}
 	switch layer.Op.(type) {
-	case ir.FullyConnected, ir.Conv2D:
+	case ir.FullyConnected, ir.Conv2D, ir.TransposeConv2D:
 	default:
 		return Head{}, false
 	}
@@ -44,8 +53,14 @@ func (v *Variant) Head(output int) (Head, bool) {
 		Width:    filter[1:].Size(),
 		Outputs:  filter[0],
 	}
+	if addedBias != ir.None {
+		h.Bias = WeightBehind(g, producers, addedBias)
+	}
+	_, transposed := layer.Op.(ir.TransposeConv2D)
+	h.Pointwise = !transposed && h.Width == filter.Last() &&
+		g.Shape(h.Features).Size()/h.Width == g.Shape(h.Logits).Size()/h.Outputs
 	onePosition := g.Shape(h.Features).Size() == h.Width && g.Shape(h.Logits).Size() == h.Outputs
-	h.Linear = onePosition && h.Width == filter.Last()
+	h.Linear = onePosition && h.Pointwise
 	return h, g.Scope(h.Features) == ir.PerSample
 }
 
@@ -95,7 +110,11 @@ func (m *Model) ReplaceHead(from *File, rows []int) error {
 	if err != nil {
 		return err
 	}
-	added := !m.HasHead()
+	return m.adoptHead(data, rows, !m.HasHead())
+}
+
+// adoptHead goes on with the content of a file whose head has those rows. added says that the old one had no head.
+func (m *Model) adoptHead(data []byte, rows []int, added bool) (err error) {
 	switch {
 	case !m.usesMetadata():
 	case added:

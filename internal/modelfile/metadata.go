@@ -48,7 +48,7 @@ func (m *Model) SetPreprocessing(input int, preprocessing metadata.Input) {
 // Labels returns the names of an output's classes. It is nil if there are none, or not one for each class.
 func (m *Model) Labels(v *Variant, output int) []string {
 	labels := m.info.Outputs[output].Labels
-	if v.Outputs[output] == ir.None || len(labels) != v.Classes(output) {
+	if v.Outputs[output] == ir.None || len(labels) == 0 || len(labels) != v.labelCount(output) {
 		return nil
 	}
 	return labels
@@ -69,7 +69,7 @@ func (m *Model) SetLabels(output int, labels []string) {
 func (m *Model) AdoptLabels(labels []string) error {
 	base := m.Base()
 	for output, port := range base.Out {
-		if port.Err == nil && base.Classes(output) == len(labels) {
+		if port.Err == nil && base.labelCount(output) == len(labels) {
 			m.SetLabels(output, labels)
 			return nil
 		}

@@ -106,7 +106,14 @@ func (n *Network) Reset() error {
 
 // ReplaceHead gives the model another head, and keeps the other weights as they would be saved. Each of rows is the
 // old class that it continues, or tflite.NewClass.
-func (n *Network) ReplaceHead(rows []int) error {
+func (n *Network) ReplaceHead(rows []int) error { return n.replaceHead(rows, n.Model.ReplaceHead) }
+
+// ReplacePixelHead is [Network.ReplaceHead] for a segmenter.
+func (n *Network) ReplacePixelHead(rows []int) error {
+	return n.replaceHead(rows, n.Model.ReplacePixelHead)
+}
+
+func (n *Network) replaceHead(rows []int, replace func(from *modelfile.File, rows []int) error) error {
 	file := n.Model.File()
 	if n.Modified() {
 		if err := n.Engine.AdmitSaving(); err != nil {
@@ -125,7 +132,7 @@ func (n *Network) ReplaceHead(rows []int) error {
 	if head, _ := n.Model.Base().ClassHead(); head.Outputs == 1 {
 		kept = nil // those of a sigmoid's two classes
 	}
-	if err := n.Model.ReplaceHead(file, rows); err != nil {
+	if err := replace(file, rows); err != nil {
 		return err
 	}
 	n.statistics.inFile = kept.Rearranged(rows).Encode(incremental.AnyRoom)

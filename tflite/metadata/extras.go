@@ -18,7 +18,8 @@ const (
 	inputColumns, inputResize, inputScalesArrays, inputChannelMean, inputChannelStd = 0, 1, 2, 3, 4
 	inputLabelColumn, inputFrontend                                                 = 5, 6
 	columnName                                                                      = 0
-	outputMultiLabel                                                                = 0
+	outputMultiLabel, outputMaskLevels                                              = 0, 1
+	levelValue, levelColour, levelClass                                             = 0, 1, 2
 )
 
 var (
@@ -35,7 +36,9 @@ var (
 		inputLabelColumn:  schema.Text.Named("label_column"),
 		inputFrontend:     schema.Text.Named("frontend"),
 	}}
-	outputLayout = schema.NewLayout("Output", schema.Byte.Named("multi_label"))
+	outputLayout = schema.NewLayout("Output", schema.Byte.Named("multi_label"), tables("mask_levels", levelLayout))
+	levelLayout  = schema.NewLayout("MaskLevel",
+		schema.Int.Named("value"), schema.Int.Named("colour"), schema.Int.Named("class"))
 )
 
 var resizeModes = []string{"", "stretch", "crop", "letterbox"}
@@ -72,7 +75,12 @@ func (d *document) readExtras(info Info) error {
 		in.ChannelStd = flat.Values[float32](table, inputChannelStd)
 	}
 	for i, table := range atMost(extras.Root.Nodes(extrasOutputs), len(info.Outputs)) {
-		info.Outputs[i].MultiLabel = table.Int(outputMultiLabel) != 0
+		out := &info.Outputs[i]
+		out.MultiLabel = table.Int(outputMultiLabel) != 0
+		for _, level := range table.Nodes(outputMaskLevels) {
+			out.MaskLevels = append(out.MaskLevels,
+				MaskLevel{Value: level.Int(levelValue), Colour: level.Int(levelColour), Class: level.Int(levelClass)})
+		}
 	}
 	return nil
 }
@@ -103,11 +111,19 @@ func (w *writer) setInputExtras(i int, old, in Input) error {
 }
 
 func (w *writer) setOutputExtras(i int, old, out Output) error {
-	if out.MultiLabel == old.MultiLabel {
+	if out.MultiLabel == old.MultiLabel && slices.Equal(out.MaskLevels, old.MaskLevels) {
 		return nil
 	}
 	return w.changeExtras(func(extras *flat.Node) {
-		setFlag(ensureAt(extras, extrasOutputs, i), outputMultiLabel, out.MultiLabel)
+		table := ensureAt(extras, extrasOutputs, i)
+		setFlag(table, outputMultiLabel, out.MultiLabel)
+		table.Remove(outputMaskLevels)
+		for _, level := range out.MaskLevels {
+			stored := table.Append(outputMaskLevels)
+			stored.SetInt(levelValue, level.Value)
+			stored.SetInt(levelColour, level.Colour)
+			stored.SetInt(levelClass, level.Class)
+		}
 	})
 }
 

@@ -64,6 +64,16 @@ type Output struct {
 	Threshold float32
 	// MultiLabel says that each score stands alone, so that a sample can have several labels. Only hone reads it.
 	MultiLabel bool
+	// MaskLevels says what stood for each class in the masks that a segmenter was trained on. Only hone reads it.
+	MaskLevels []MaskLevel
+}
+
+// MaskLevel is a grey level, an index into a palette or a colour, and the class that it stands for.
+type MaskLevel struct {
+	// Value is the level or the index, or -1 in a mask of colours. Colour is 0xRRGGBB.
+	Value, Colour int
+	// Class is -1 for pixels that are ignored.
+	Class int
 }
 
 // Read returns one entry for each input and output, or an empty Info if the model has no metadata.

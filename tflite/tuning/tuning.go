@@ -15,6 +15,11 @@ func parsed(f *tflite.File) *model.File { return (*model.Handle)(f).File() }
 // HasHead reports whether an entry point ends in a layer that gives classes, and not in an embedding.
 func HasHead(f *tflite.File, signature string) bool { return writer.HasHead(parsed(f), signature) }
 
+// WithPixelHead is [tflite.File.WithHead] for a segmenter, whose last layer may be any convolution.
+func WithPixelHead(f *tflite.File, signature string, rows []int) ([]byte, error) {
+	return writer.WithPixelHead(parsed(f), signature, rows)
+}
+
 // IsQuantized reports whether saving rounds the named constant to narrow integers, with scales that follow its own
 // values alone. Those are the constants of which [RoundingError] knows the error.
 func IsQuantized(f *tflite.File, name string) bool { return writer.IsQuantized(parsed(f), name) }

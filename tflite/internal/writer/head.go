@@ -15,7 +15,7 @@ import (
 const NewClass = -1
 
 // classifierHead is the dense or 1x1 layer that gives a model's only output its classes, and the operators after it.
-// The layer's inputs are in the slots ir.LayerInput, ir.LayerFilter and ir.LayerBias.
+// A segmenter's layer may be any convolution.
 type classifierHead struct {
 	file  *model.File
 	graph *model.Subgraph
@@ -23,6 +23,14 @@ type classifierHead struct {
 	layer *model.Operator
 	// tail has the operators after the layer, the last first.
 	tail []*model.Operator
+}
+
+// slots returns which of the layer's inputs are its features and its bias. Its filter is ir.LayerFilter.
+func (h *classifierHead) slots() (features, bias int) {
+	if h.layer.Name == "TRANSPOSE_CONV" {
+		return transposedInput, transposedBias
+	}
+	return ir.LayerInput, ir.LayerBias
 }
 
 // tailOperators leave the class axis as it is.
@@ -83,11 +91,8 @@ func HasHead(file *model.File, signature string) bool {
 // WithHead returns a copy of the file with other classes. Each of rows is the old class that it continues, or NewClass.
 // A model that ends in an embedding gets a dense layer and a softmax added.
 func WithHead(file *model.File, signature string, rows []int) ([]byte, error) {
-	if len(rows) == 0 {
-		return nil, errors.New("a head needs at least one class")
-	}
-	if least := slices.Min(rows); least < NewClass {
-		return nil, fmt.Errorf("the head has no class %d", least)
+	if err := checkRows(rows); err != nil {
+		return nil, err
 	}
 	h, err := findHead(file, signature)
 	if err != nil {
@@ -106,6 +111,16 @@ func WithHead(file *model.File, signature string, rows []int) ([]byte, error) {
 		return nil, err
 	}
 	return out.Bytes()
+}
+
+func checkRows(rows []int) error {
+	if len(rows) == 0 {
+		return errors.New("a head needs at least one class")
+	}
+	if least := slices.Min(rows); least < NewClass {
+		return fmt.Errorf("the head has no class %d", least)
+	}
+	return nil
 }
 
 // tensorData is the whole content of a constant tensor that is to be written.

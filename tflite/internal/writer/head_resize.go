@@ -16,7 +16,8 @@ const reshapeShape = 1
 
 // resize gives the head's layer the given rows, and the tensors after it their new shapes.
 func (h *classifierHead) resize(out *edit.Model, rows []int) error {
-	input, old := h.layer.Inputs[ir.LayerInput], h.layer.Inputs[ir.LayerFilter]
+	inputSlot, biasSlot := h.slots()
+	input, old := h.layer.Input(inputSlot), h.layer.Inputs[ir.LayerFilter]
 	shape := old.Shape.With(0, len(rows))
 	for _, s := range []ir.Shape{old.Shape, shape} {
 		if err := s.Check(); err != nil {
@@ -26,11 +27,11 @@ func (h *classifierHead) resize(out *edit.Model, rows []int) error {
 	if input == nil {
 		return errors.New("the head's layer has no input")
 	}
-	weights, err := h.pickRows(ir.LayerFilter, shape.Last(), rows)
+	weights, err := h.pickRows(ir.LayerFilter, shape[1:].Size(), rows)
 	if err != nil {
 		return err
 	}
-	biases, err := h.pickRows(ir.LayerBias, 1, rows)
+	biases, err := h.pickRows(biasSlot, 1, rows)
 	if err != nil {
 		return err
 	}
@@ -46,7 +47,9 @@ func (h *classifierHead) resize(out *edit.Model, rows []int) error {
 	if q := filter.quantization; q != nil && q.Blockwise {
 		writeBlockScales(out, at, constantBehind(old).Tensor, q)
 	}
-	replaceInput(out, h.layer, ir.LayerBias, "head/bias", biasData(input, filter.quantization, biases))
+	if biasSlot == ir.LayerBias || h.layer.Input(biasSlot) != nil { // an early TRANSPOSE_CONV can take none
+		replaceInput(out, h.layer, biasSlot, "head/bias", biasData(input, filter.quantization, biases))
+	}
 	for _, op := range append(slices.Clone(h.tail), h.layer) {
 		if err := resizeClassAxis(out, op, old.Shape[0], len(rows)); err != nil {
 			return err
@@ -170,10 +173,17 @@ func rewriteReshape(out *edit.Model, op *model.Operator, shape, signature ir.Sha
 func (h *classifierHead) removeOrphans(out *edit.Model) {
 	lostReaders := map[*model.Tensor]int{}
 	lostReaders[h.layer.Input(ir.LayerFilter)]++
-	lostReaders[h.layer.Input(ir.LayerBias)]++
+	_, biasSlot := h.slots()
+	lostReaders[h.layer.Input(biasSlot)]++
+	if h.layer.Name == "TRANSPOSE_CONV" {
+		lostReaders[h.layer.Input(transposedShape)]++
+	}
 	for _, op := range h.tail {
-		if op.Name == "RESHAPE" {
+		switch op.Name {
+		case "RESHAPE":
 			lostReaders[op.Input(reshapeShape)]++
+		case "ADD":
+			lostReaders[op.Input(addedBias)]++
 		}
 	}
 	for _, op := range slices.Backward(h.graph.Operators) {
