@@ -114,6 +114,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	if err != nil {
 		return err
 	}
+	t.decoder.Complete = t.tasks.CompleteFormat
 	t.binder = &feed.Binder{
 		Model: opened, BatchSize: c.BatchSize, LastStep: c.LastStep,
 		Assign: t.tasks.Bind, TargetShape: c.lossChoice().ShapeOf,

@@ -78,7 +78,8 @@ var onlyImports = map[string]string{
 	// A stored record holds no live type, so renaming one cannot change a format.
 	"internal/checkpoint": "internal/atomicfile internal/npz",
 	// The model and its weights know nothing of data or of running.
-	"internal/modelfile": "ir ir/train tflite tflite/* internal/atomicfile internal/machine internal/setting",
+	"internal/modelfile": "ir ir/train tflite tflite/* internal/atomicfile internal/imagelayout " +
+		"internal/machine internal/setting",
 	"internal/params":    "ir tflite internal/modelfile internal/seq internal/setting",
 	// Only the root picks concrete backends.
 	"internal/engine": "ir ir/train backend compiler exec optimizer tensor internal/feed internal/loop " +

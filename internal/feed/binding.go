@@ -138,7 +138,10 @@ func (b *Binder) Placeholder(losses []train.Loss) *Loader {
 	l := &Loader{Variant: v, Losses: slices.Clone(losses), batchSize: b.BatchSize}
 	l.Targets = make([]Target, len(losses))
 	for output, loss := range losses {
-		if loss != "" {
+		switch {
+		case loss.IsSparse():
+			l.Targets[output] = Target{Loss: loss, Size: loss.SparseTargetSize(v.Graph.Graph, v.Outputs[output])}
+		case loss != "":
 			l.Targets[output] = Target{Loss: loss, Size: b.TargetShape(v, output).Size()}
 		}
 	}

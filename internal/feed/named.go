@@ -37,12 +37,14 @@ func (b *Binder) Arrange(batch Named) (inputs, targets [][]float32, err error) {
 	for output, port := range v.Out {
 		shape := b.TargetShape(v, output)
 		values, numbers := len(targets[output]), len(classes[output])
+		pixels, isMap := v.ClassMap(output)
+		areMasks := isMap && numbers == samples*pixels.Pixels()
 		switch {
 		case values > 0 && numbers > 0:
 			return nil, nil, fmt.Errorf("output %q has both targets and classes", port.Name)
 		case values > 0 && values != samples*shape.Size():
 			return nil, nil, notTargetsError(port.Name, shape, values, samples)
-		case numbers > 0 && numbers*v.Classes(output) != samples*shape.Size():
+		case numbers > 0 && !areMasks && numbers*v.Classes(output) != samples*shape.Size():
 			return nil, nil, fmt.Errorf("output %q has shape %v, so %d numbers are not the classes of %d samples",
 				port.Name, shape, numbers, samples)
 		}

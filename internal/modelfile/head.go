@@ -39,16 +39,23 @@ func (v *Variant) Head(output int) (Head, bool) {
 	if layer == nil {
 		return Head{}, false
 	}
+	filterID := layer.Input(ir.LayerFilter)
 	switch layer.Op.(type) {
-	case ir.FullyConnected, ir.Conv2D, ir.TransposeConv2D:
+	case ir.FullyConnected, ir.Conv2D:
+	case ir.TransposeConv2D:
+		// Its filter is the file's, transposed.
+		filterID, _ = g.TraceBack(producers, filterID, func(node ir.Node) bool {
+			_, transposes := node.Op.(ir.Transpose)
+			return transposes
+		})
 	default:
 		return Head{}, false
 	}
-	filter := g.Shape(layer.In[ir.LayerFilter])
+	filter := g.Shape(filterID)
 	h := Head{
 		Features: layer.In[ir.LayerInput],
 		Logits:   logits,
-		Filter:   WeightBehind(g, producers, layer.In[ir.LayerFilter]),
+		Filter:   WeightBehind(g, producers, filterID),
 		Bias:     WeightBehind(g, producers, layer.Input(ir.LayerBias)),
 		Width:    filter[1:].Size(),
 		Outputs:  filter[0],

@@ -7,6 +7,7 @@ package task
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
@@ -18,6 +19,10 @@ import (
 
 // Task is one kind of job.
 type Task interface {
+	// CompleteFormat adds what the task needs to the format that some media is decoded to.
+	CompleteFormat(media dataset.Media, format *dataset.Format)
+	// Owns reports whether a data set is for this task alone. No other then adapts the head to it.
+	Owns(data dataset.Dataset) bool
 	// Adapt changes the model's head to suit a data set, if that is this task's kind of data.
 	Adapt(data dataset.Dataset) error
 	// Loss returns the loss that the task would give an output before any data is known, or "" if it is not its own.
@@ -37,6 +42,12 @@ type Split struct{ Trained, Validation feed.Subset }
 
 // Base has the methods of a [Task] that does nothing, for a task to embed.
 type Base struct{}
+
+// CompleteFormat implements [Task].
+func (Base) CompleteFormat(dataset.Media, *dataset.Format) {}
+
+// Owns implements [Task].
+func (Base) Owns(dataset.Dataset) bool { return false }
 
 // Adapt implements [Task].
 func (Base) Adapt(dataset.Dataset) error { return nil }
@@ -59,8 +70,25 @@ func (Base) Finish(loop.Control, Split) error { return nil }
 // Table is a [Task] that asks each of its own in order.
 type Table []Task
 
+// CompleteFormat implements [Task].
+func (t Table) CompleteFormat(media dataset.Media, format *dataset.Format) {
+	for _, task := range t {
+		task.CompleteFormat(media, format)
+	}
+}
+
+// Owns implements [Task].
+func (t Table) Owns(data dataset.Dataset) bool {
+	return slices.ContainsFunc(t, func(task Task) bool { return task.Owns(data) })
+}
+
 // Adapt implements [Task].
 func (t Table) Adapt(data dataset.Dataset) error {
+	for _, task := range t {
+		if task.Owns(data) {
+			return task.Adapt(data)
+		}
+	}
 	return t.each(func(task Task) error { return task.Adapt(data) })
 }
 

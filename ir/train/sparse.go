@@ -37,6 +37,15 @@ func (l Loss) Dense() Loss {
 
 func (l Loss) channelsFirst() bool { return l == SparseCCEChannelsFirst || l == SparseBCEChannelsFirst }
 
+// SparseTargetSize is the number of class indices that a sparse loss takes for a sample of one of g's outputs.
+func (l Loss) SparseTargetSize(g *ir.Graph, output ir.OperandID) int {
+	shape := ScoresOf(g, output).Shape
+	if l.channelsFirst() && len(shape) > 1 {
+		return shape.Size() / shape[1]
+	}
+	return shape.Size() / shape.Last()
+}
+
 // Scores is the class scores that an output holds, or of which it holds the best one's index.
 type Scores struct {
 	// Operand is the output, or what goes into its arg max. ArgMax says which.

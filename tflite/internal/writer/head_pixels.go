@@ -86,8 +86,7 @@ func isLinear(op *model.Operator, names ...string) bool {
 	if op == nil || !slices.Contains(names, op.Name) {
 		return false
 	}
-	activation := model.Option[string](op, "fused_activation")
-	return activation == "NONE" || activation == ""
+	return model.OptionOr(op, "fused_activation", "NONE") == "NONE"
 }
 
 func resizeAddedBias(out *edit.Model, file *model.File, add *model.Operator, rows []int) error {
