@@ -26,7 +26,12 @@ func (t *Trainer) Partition() (Partition, error) {
 	if err != nil {
 		return Partition{}, err
 	}
-	training, err := n.Engine.Partition(base, n.Quant.TrainingGraph(base), t.defaultLosses())
+	losses := t.defaultLosses()
+	trained, err := n.Model.BaseFor(losses)
+	if err != nil {
+		return Partition{Predict: backendOpsOf(predict)}, err
+	}
+	training, err := n.Engine.Partition(trained, n.Quant.TrainingGraph(trained), losses)
 	return Partition{Predict: backendOpsOf(predict), Train: backendOpsOf(training)}, err
 }
 

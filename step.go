@@ -80,7 +80,7 @@ func (t *Trainer) bindStep(inputs, targets [][]float32) (*feed.Loader, error) {
 	if err != nil || !t.config.KeepOutputs {
 		return loader, err
 	}
-	if s.outputs == nil {
+	if len(s.outputs) != len(loader.Losses) {
 		s.outputs = make([][]float32, len(loader.Losses))
 	}
 	for output, loss := range loader.Losses {

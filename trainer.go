@@ -198,11 +198,20 @@ func (t *Trainer) Usage() (Usage, error) {
 }
 
 func (t *Trainer) usage() (engine.Usage, error) {
-	return t.recipe.Usage(t.network, t.network.Model.Base(), t.defaultLosses())
+	losses := t.defaultLosses()
+	v, err := t.network.Model.BaseFor(losses)
+	if err != nil {
+		return engine.Usage{}, err
+	}
+	return t.recipe.Usage(t.network, v, losses)
 }
 
-// defaultLosses has the loss of each output that can be computed, as far as it is known without data.
+// defaultLosses has the loss of each output that can be computed, as far as it is known without data. A model
+// that has a view has only the loss of that.
 func (t *Trainer) defaultLosses() []train.Loss {
+	if view := t.network.Model.View(); view != nil {
+		return []train.Loss{view.Loss}
+	}
 	base := t.network.Model.Base()
 	losses := make([]train.Loss, len(base.Outputs))
 	for output, port := range base.Out {

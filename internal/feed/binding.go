@@ -67,6 +67,13 @@ func (b *Binding) Open(yield func(output int, field *Field) bool) {
 	}
 }
 
+// TakeAll gives one target the whole model, as a view shows it.
+func (b *Binding) TakeAll(viewed *modelfile.Variant, field *Field, target Target) {
+	b.Variant = viewed
+	b.Fields = []*Field{field}
+	b.Targets = []Target{target}
+}
+
 // HasFields reports whether any output has a field.
 func (b *Binding) HasFields() bool {
 	return slices.ContainsFunc(b.Fields, func(field *Field) bool { return field != nil })
@@ -118,6 +125,7 @@ func (b *Binder) bindTargets(l *Loader, binding *Binding, samples int) error {
 	if !binding.HasFields() {
 		return errNoTargets
 	}
+	l.Variant = binding.Variant
 	l.Targets = binding.Targets
 	l.Losses = make([]train.Loss, len(l.Targets))
 	for output, target := range l.Targets {
@@ -133,8 +141,14 @@ func notTargetsError(output string, shape ir.Shape, values, samples int) error {
 
 // Placeholder returns a loader of the base variant that has losses and no samples. It serves to compile for, when a
 // run goes on from a checkpoint.
-func (b *Binder) Placeholder(losses []train.Loss) *Loader {
-	v := b.Model.Base()
+func (b *Binder) Placeholder(losses []train.Loss) (*Loader, error) {
+	v, err := b.Model.BaseFor(losses)
+	if err != nil {
+		return nil, err
+	}
+	if len(losses) != len(v.Outputs) {
+		return nil, fmt.Errorf("there are %d losses for %d outputs", len(losses), len(v.Outputs))
+	}
 	l := &Loader{Variant: v, Losses: slices.Clone(losses), batchSize: b.BatchSize}
 	l.Targets = make([]Target, len(losses))
 	for output, loss := range losses {
@@ -145,5 +159,5 @@ func (b *Binder) Placeholder(losses []train.Loss) *Loader {
 			l.Targets[output] = Target{Loss: loss, Size: b.TargetShape(v, output).Size()}
 		}
 	}
-	return l
+	return l, nil
 }

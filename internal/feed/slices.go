@@ -53,7 +53,7 @@ func (s *Slices) Bind(b *Binder, inputs, targets [][]float32) (*Loader, error) {
 		return nil, err
 	}
 	s.inputs, s.targets = inputs, targets
-	if !s.suitsLoader(base, samples) {
+	if !s.suitsLoader(b.Model, samples) {
 		s.loader, err = s.rebind(b, samples)
 		if err != nil {
 			return nil, err
@@ -64,8 +64,8 @@ func (s *Slices) Bind(b *Binder, inputs, targets [][]float32) (*Loader, error) {
 	return s.loader, nil
 }
 
-func (s *Slices) suitsLoader(base *modelfile.Variant, samples int) bool {
-	if s.loader == nil || s.loader.Variant != base || len(s.targets) != len(s.targetSizes) {
+func (s *Slices) suitsLoader(model *modelfile.Model, samples int) bool {
+	if s.loader == nil || !model.IsBase(s.loader.Variant) || len(s.targets) != len(s.targetSizes) {
 		return false
 	}
 	for i, values := range s.targets {

@@ -40,6 +40,9 @@ type Model struct {
 	unchecked weak.Pointer[byte]
 	// variants starts with the base variant. The others are those that data sets have asked for, oldest first.
 	variants []*Variant
+	// view may be nil. viewed is nil, or the last variant that it has shown.
+	view   *View
+	viewed *Variant
 	// newClasses marks the classes of a changed head that the source lacks. It is nil if the head has not changed.
 	newClasses []bool
 
@@ -76,6 +79,7 @@ func (m *Model) load(file *File) error {
 	}
 	m.file = file
 	m.variants = []*Variant{base}
+	m.viewed = nil
 	return nil
 }
 
@@ -141,7 +145,18 @@ func (m *Model) ImportSaved(data []byte, v *Variant) (*ir.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return graph.Graph, nil
+	if v.View == nil {
+		return graph.Graph, nil
+	}
+	shown, err := newVariant(&File{Data: data, Parsed: saved}, graph, v.Layout)
+	if err != nil {
+		return nil, err
+	}
+	viewed, err := v.View.show(shown, v.Source)
+	if err != nil {
+		return nil, err
+	}
+	return viewed.Graph.Graph, nil
 }
 
 func (m *Model) importOptions(layout Layout) tflite.Options {

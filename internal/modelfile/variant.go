@@ -36,6 +36,9 @@ type Variant struct {
 	Final []train.FinalActivation
 	// Quantized says that saving rounds weights or moves ranges, so that the saved model is not the one that trains.
 	Quantized bool
+	// View is nil unless the variant is Source as that view shows it.
+	View   *View
+	Source *Variant
 
 	operands map[string]ir.OperandID
 }

@@ -88,8 +88,8 @@ func (s Selection) SpansEveryLayer() bool { return s.layers == everyLayer }
 // AdapterScale is the factor on each adapter's product. It is 1 without adapters, and by default.
 func (s Selection) AdapterScale() float32 { return s.lora.scale() }
 
-// operands returns the constants that it selects in a graph, sorted.
-func (s Selection) operands(g *tflite.Graph) (selected []ir.OperandID) {
+// Operands returns the constants that it selects in a graph, sorted.
+func (s Selection) Operands(g *tflite.Graph) (selected []ir.OperandID) {
 	if s.operators != nil {
 		return weightsOf(g, s.operators.indices(g.Operators))
 	}

@@ -78,8 +78,8 @@ func (s *Store) trainableIn(g *tflite.Graph, formerLayers bool) Trainable {
 	if formerLayers {
 		g = withFormerLayers(g)
 	}
-	t := Trainable{Operands: s.selection.operands(g)}
-	head := HeadOnly.operands(g)
+	t := Trainable{Operands: s.selection.Operands(g)}
+	head := HeadOnly.Operands(g)
 	usesLoRA := s.selection.lora.rank > 0
 	if usesLoRA {
 		filters := slices.DeleteFunc(t.Operands, func(id ir.OperandID) bool { return slices.Contains(head, id) })

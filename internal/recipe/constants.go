@@ -33,11 +33,17 @@ const (
 
 	// scoreNoise is about the standard deviation of the difference between two like models' scores for a sample.
 	scoreNoise = 0.3
-	// meritNoise is the same for a task's own merit. It was set on detectors.
-	meritNoise = 0.15
 	// A run ends after minPatience epochs without a better score, or after one part in patienceParts of all its
 	// epochs if that is more.
 	minPatience, patienceParts = 8, 3
+)
+
+// Tuned on YOLOv8n and SSD MobileNetV1, with blood cells.
+const (
+	// newRowDeviation stands for the standard deviation of a new class's logit, which starts as a constant.
+	newRowDeviation = 3
+	// meritNoise is as scoreNoise, for a task's own merit.
+	meritNoise = 0.15
 )
 
 // For little data.

@@ -34,7 +34,7 @@ func NewOnline(recipe Recipe, n *network.Network, options Options) *Online {
 }
 
 // Running reports whether online training has started, and nothing has ended it.
-func (o *Online) Running() bool { return o.running && o.variant == o.network.Model.Base() }
+func (o *Online) Running() bool { return o.running && o.network.Model.IsBase(o.variant) }
 
 // Stop ends online training. The next step starts it again.
 func (o *Online) Stop() { o.running = false }

@@ -34,6 +34,8 @@ type scaledLayer struct {
 	centred bool
 	// centre is the mean input, once it has been asked for or given.
 	centre []float32
+	// newRows marks the output channels that have learned nothing yet, or is nil.
+	newRows []bool
 }
 
 // coverage says how far the samples that are measured stand for those that will train.

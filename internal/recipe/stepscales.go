@@ -45,6 +45,7 @@ func startScaled(
 func setStepScales(n *network.Network, s *scaling, multiplier float32) {
 	training := n.Engine.Training()
 	headFactors := headFactors(training)
+	s.markNewRows(training.Variant())
 	adapters := map[string]params.Adapter{}
 	for _, a := range n.Weights.Trainable(training.Variant()).Adapters {
 		adapters[a.Down()], adapters[a.Up()] = a, a
@@ -99,7 +100,9 @@ func rootMeanSquare(values []float32) float64 {
 // headFactors returns the factors on the steps of the heads' weights, where they are not 1.
 func headFactors(training *engine.Training) map[ir.OperandID]float32 {
 	factors := map[ir.OperandID]float32{}
-	nonzero := func(x float32) bool { return x != 0 }
+	if training.Variant().View != nil { // its new rows are marked
+		return factors
+	}
 	for output := range training.Variant().Outputs {
 		for _, id := range innerHeadWeights(training.Variant(), output) {
 			factors[id] = unprobedHeadFactor
@@ -110,6 +113,27 @@ func headFactors(training *engine.Training) map[ir.OperandID]float32 {
 		}
 	}
 	return factors
+}
+
+func nonzero(x float32) bool { return x != 0 }
+
+// markNewRows notes the rows of the head that are zero in the file, for a variant that a view shows. They lie among
+// rows that have trained, and have no deviation of their own yet.
+func (s *scaling) markNewRows(v *modelfile.Variant) {
+	if v.View == nil {
+		return
+	}
+	for _, id := range params.HeadOnly.Operands(v.Graph) {
+		l := s.byWeight[id]
+		if l == nil || l.filter != id || l.depthwise {
+			continue
+		}
+		filter := v.Operands[id].Values()
+		l.newRows = nil
+		for row := range slices.Chunk(filter, len(filter)/l.outChannels) {
+			l.newRows = append(l.newRows, !slices.ContainsFunc(row, nonzero))
+		}
+	}
 }
 
 // innerHeadWeights returns those of the layers whose activations an output is made of, if other ops follow them.
@@ -148,6 +172,11 @@ func (s *scaling) fillScales(weight ir.OperandID, values []float32) {
 	}
 	_, in := l.in.describe(l.centred)
 	_, out := l.out.describe(true)
+	for row, isNew := range l.newRows {
+		if isNew {
+			out[row] = newRowDeviation
+		}
+	}
 	if weight == l.bias {
 		for i := range values {
 			values[i] = float32(out[i])

@@ -145,6 +145,14 @@ func (c *Checkpointer) restoreOnline(
 	if err := c.checkOnlineRecord(record); err != nil {
 		return err
 	}
+	losses := make([]train.Loss, len(record.Losses))
+	for output, loss := range record.Losses {
+		losses[output] = train.Loss(loss)
+	}
+	placeholder, err := binder.Placeholder(losses)
+	if err != nil {
+		return fmt.Errorf("the checkpoint's position makes no sense: %w", err)
+	}
 	if err := online.Reset((*recipe.Protected)(record.Protected)); err != nil {
 		return err
 	}
@@ -155,12 +163,8 @@ func (c *Checkpointer) restoreOnline(
 	if err != nil {
 		return err
 	}
-	losses := make([]train.Loss, len(record.Losses))
-	for output, loss := range record.Losses {
-		losses[output] = train.Loss(loss)
-	}
 	backoff := recipe.Backoff{Halvings: record.Halvings}
-	if err := online.Resume(binder.Placeholder(losses), backoff, centres); err != nil {
+	if err := online.Resume(placeholder, backoff, centres); err != nil {
 		return err
 	}
 	if record.Afresh {
@@ -184,7 +188,7 @@ func (c *Checkpointer) checkOnlineRecord(record *checkpoint.Online) error {
 	}
 	backoff := recipe.Backoff{Halvings: record.Halvings}
 	replayFits := record.Held >= 0 && record.Offered >= record.Held
-	if len(record.Losses) != len(model.Base().Outputs) || !replayFits || !backoff.Valid() {
+	if !replayFits || !backoff.Valid() {
 		return errors.New("the checkpoint's position makes no sense")
 	}
 	return c.checkProtected(record.Protected)

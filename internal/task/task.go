@@ -157,5 +157,8 @@ func (c LossChoice) ShapeOf(v *modelfile.Variant, output int) ir.Shape {
 	if c.TargetShape != nil {
 		return c.TargetShape
 	}
+	if v.View != nil {
+		return train.TargetShapeOf(v.Graph.Graph, v.Outputs[output])
+	}
 	return v.OutputShape(output)
 }

@@ -102,7 +102,10 @@ func (t *TrainableGraph) addLosses(losses []Loss, custom LossGraph) error {
 		}
 		output := t.Outputs[i]
 		var value ir.OperandID
-		switch {
+		switch objective, in := objectiveOf(t.Graph, output); {
+		case objective != nil && objective.Loss() == loss:
+			t.Targets[i] = addTarget(b, objective.TargetShape())
+			value = objective.EmitLoss(b, in, t.Targets[i])
 		case loss == Custom && custom != nil:
 			g, err := custom(t.Shape(output))
 			if err != nil {
