@@ -3,6 +3,7 @@ package dataset
 import (
 	"encoding/binary"
 	"fmt"
+	"image"
 	"math/rand/v2"
 	"slices"
 )
@@ -46,6 +47,8 @@ func (c crop) at(i int) tap {
 
 // imageTransform is what an Augmentation does to an image.
 type imageTransform struct {
+	// window is the part of the result that the image covers. The crops count from its corner.
+	window               image.Rectangle
 	across, down         crop
 	contrast, brightness float32
 	mirror               bool
@@ -53,24 +56,41 @@ type imageTransform struct {
 	aliased bool
 }
 
-// newImageTransform draws a transform. The order of the draws is part of what a seed means.
-func newImageTransform(augmentation Augmentation, height, width int) imageTransform {
+// draws gives the random numbers of an Augmentation. Their order is part of what a seed means.
+type draws struct{ random rand.PCG }
+
+func newDraws(augmentation Augmentation) (d draws) {
 	// A mirrored image gets a crop of its own.
 	seed := augmentation.Seed &^ 1
 	if augmentation.Mirror {
 		seed++
 	}
-	var random rand.PCG
-	random.Seed(seed, seed)
-	uniform := func() float32 { return float32(random.Uint64()>>40) / (1 << 24) }
-	return imageTransform{
-		across:     randomCrop(width, uniform(), uniform()),
-		down:       randomCrop(height, uniform(), uniform()),
-		contrast:   1 + maxContrast*(2*uniform()-1),
-		brightness: maxBrightness * (2*uniform() - 1),
-		mirror:     augmentation.Mirror,
-		aliased:    uniform() < aliasedShare,
+	d.random.Seed(seed, seed)
+	return d
+}
+
+// uniform returns a number from 0 to 1, and signed one from -1 to 1.
+func (d *draws) uniform() float32 { return float32(d.random.Uint64()>>40) / (1 << 24) }
+func (d *draws) signed() float32  { return 2*d.uniform() - 1 }
+
+// newImageTransform draws the transform of an image that has no annotations.
+func newImageTransform(augmentation Augmentation, height, width int) imageTransform {
+	d := newDraws(augmentation)
+	transform := imageTransform{
+		window: image.Rect(0, 0, width, height),
+		across: randomCrop(width, d.uniform(), d.uniform()),
+		down:   randomCrop(height, d.uniform(), d.uniform()),
+		mirror: augmentation.Mirror,
 	}
+	transform.drawLook(&d)
+	return transform
+}
+
+// drawLook draws the parts of a transform that move nothing.
+func (t *imageTransform) drawLook(d *draws) {
+	t.contrast = 1 + maxContrast*d.signed()
+	t.brightness = maxBrightness * d.signed()
+	t.aliased = d.uniform() < aliasedShare
 }
 
 // ReadAugmented takes either rendition of the image, mirrors it if asked, crops it and scales it back, and shifts its
@@ -82,9 +102,12 @@ func (s *imageSource) ReadAugmented(field, sample int, augmentation Augmentation
 	if err := s.check(field, sample, dst); err != nil {
 		return err
 	}
+	return s.readTransformed(sample, newImageTransform(augmentation, s.layout.Height, s.layout.Width), dst)
+}
+
+func (s *imageSource) readTransformed(sample int, transform imageTransform, dst []float32) error {
 	w := s.acquireWorkspace()
 	defer s.releaseWorkspace(w)
-	transform := newImageTransform(augmentation, s.layout.Height, s.layout.Width)
 	rendition := antialiased
 	if transform.aliased {
 		rendition = aliased
@@ -93,8 +116,28 @@ func (s *imageSource) ReadAugmented(field, sample int, augmentation Augmentation
 		return fmt.Errorf("%s: %w", s.Name(sample), err)
 	}
 	s.jitterScaling(&w.scaling, transform.contrast, transform.brightness)
+	s.padAround(dst, transform.window)
 	s.resample(dst, w, transform)
 	return nil
+}
+
+// padAround fills what lies outside a window with the padding.
+func (s *imageSource) padAround(dst []float32, window image.Rectangle) {
+	width, pixelStep := s.layout.Width, s.layout.PixelStep
+	pad := func(first, end int) { // pixels, in row-major order
+		for c := range s.layout.Channels {
+			value, channel := s.scaling[c][s.padding], dst[c*s.layout.ChannelStep:]
+			for i := first * pixelStep; i < end*pixelStep; i += pixelStep {
+				channel[i] = value
+			}
+		}
+	}
+	first := 0
+	for y := window.Min.Y; y < window.Max.Y; y++ {
+		pad(first, y*width+window.Min.X)
+		first = y*width + window.Max.X
+	}
+	pad(first, s.layout.Height*width)
 }
 
 // jitterScaling fills dst with the model's scaling after a change of contrast and brightness, which spares alpha.
@@ -109,7 +152,8 @@ func (s *imageSource) jitterScaling(dst *pixelTable, contrast, brightness float3
 	dst[alpha] = s.scaling[alpha]
 }
 
-// resample fills dst with the crop of the workspace's pixels, by bilinear interpolation: first down, then across.
+// resample fills the window of dst with the crop of the workspace's pixels, by bilinear interpolation: first down,
+// then across.
 func (s *imageSource) resample(dst []float32, w *workspace, transform imageTransform) {
 	width, channels := s.layout.Width, s.layout.Channels
 	rowBytes := width * channels
@@ -117,26 +161,28 @@ func (s *imageSource) resample(dst []float32, w *workspace, transform imageTrans
 		w.columns = make([]tap, width)
 		w.row = make([]byte, rowBytes+overrun)
 	}
-	for x := range w.columns {
-		w.columns[x] = transform.across.at(x)
-		w.columns[x].index *= uint32(channels)
+	window := transform.window
+	columns := w.columns[:window.Dx()]
+	for x := range columns {
+		columns[x] = transform.across.at(x)
+		columns[x].index *= uint32(channels)
 	}
 	if transform.mirror {
-		slices.Reverse(w.columns)
+		slices.Reverse(columns)
 	}
 
 	pixelStep, channelStep := s.layout.PixelStep, s.layout.ChannelStep
-	for y := range s.layout.Height {
+	for y := range window.Dy() {
 		rows := transform.down.at(y)
 		upper := w.pixels[int(rows.index)*rowBytes:]
 		lerpRows(w.row[:(rowBytes+7)&^7], upper, upper[rowBytes:], uint64(rows.weight))
-		out := dst[y*width*pixelStep:]
+		out := dst[((window.Min.Y+y)*width+window.Min.X)*pixelStep:]
 		if channels == 3 {
-			lerpColumnsRGB(out, pixelStep, channelStep, w.row, w.columns, &w.scaling)
+			lerpColumnsRGB(out, pixelStep, channelStep, w.row, columns, &w.scaling)
 			continue
 		}
 		for c := range channels {
-			lerpColumns(out[c*channelStep:], pixelStep, w.row[c:], channels, w.columns, &w.scaling[c])
+			lerpColumns(out[c*channelStep:], pixelStep, w.row[c:], channels, columns, &w.scaling[c])
 		}
 	}
 }

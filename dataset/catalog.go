@@ -24,6 +24,11 @@ type catalog struct {
 	// splitNames has the split that each folder, stem or cell stands for. It is nil if there are none.
 	splitNames map[string]Split
 	labels     labelOrigin
+
+	// annotation is what the files' marks are. Boxes have classes, and masks levels, which all splits share.
+	annotation Annotation
+	classes    []string
+	levels     *levelScan
 }
 
 // labelOrigin is where the files' labels have come from.
@@ -50,7 +55,19 @@ func (s settings) openFolder(root string) (Source, error) {
 	if err := l.list(); err != nil {
 		return nil, err
 	}
-	c := &catalog{settings: s, root: root, files: l.files, wasListed: true}
+	c, err := s.catalogueAnnotated(l)
+	if c == nil && err == nil {
+		c, err = s.catalogue(l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.open()
+}
+
+// catalogue gives the files of a listing their splits and labels. It takes the listing's files over.
+func (s settings) catalogue(l listing) (*catalog, error) {
+	c := &catalog{settings: s, root: l.root, files: l.files, wasListed: true}
 	manifests := c.takeManifests()
 	others, err := c.keepOneKind()
 	if err != nil {
@@ -79,7 +96,7 @@ func (s settings) openFolder(root string) (Source, error) {
 	if len(l.repeatedFolders) > 0 {
 		c.addf("skipped folders that links lead to again: %s", quoteSome(l.repeatedFolders))
 	}
-	return c.open()
+	return c, nil
 }
 
 // ByTopFolders opens the folder again, with a class for each folder in it, whatever that is called, and with no splits.

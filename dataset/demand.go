@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"io"
 	"sync"
 
 	"github.com/hone/hone/dataset/internal/imagefile"
@@ -29,7 +28,7 @@ type Estimator interface {
 }
 
 // listedFileBytes is what a folder and its samples keep of a file, beside its name.
-const listedFileBytes = 112
+const listedFileBytes = 152
 
 func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
 	x, err := format.soleInput(f.contents())
@@ -42,11 +41,14 @@ func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
 	}
 	var d Demand
 	for _, file := range f.files {
-		d.Held += listedFileBytes + 2*int64(len(file.name))
+		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.marks.bytes()
 	}
 	if f.kind == Images {
 		d.Samples = len(f.files)
 		d.Decoded = int64(d.Samples) * renditions * int64(width)
+		if layout, ok := imageLayout(x.Shape); ok && f.y.Annotation == Masks {
+			d.Decoded += int64(d.Samples) * int64(layout.Height*layout.Width)
+		}
 		d.Held += int64(format.threads()) * renditions * int64(width)
 		err = f.findLargestImage(ctx, format.threads(), &d)
 		return d, err
@@ -77,12 +79,11 @@ func (f *folder) contents() string {
 func (f *folder) findLargestImage(ctx context.Context, threads int, d *Demand) error {
 	var mu sync.Mutex
 	var largest int
-	return f.eachFile(ctx, threads, func(i int, content *io.SectionReader) error {
-		file, err := imagefile.Open(content)
-		if err != nil {
-			return err
-		}
+	return f.eachImage(ctx, threads, func(i int, file *imagefile.File) error {
 		need := file.Memory()
+		if f.y.Annotation == Masks {
+			need = f.memoryWithMask(i, file)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		if need > d.Working || need == d.Working && i < largest {

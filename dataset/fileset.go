@@ -75,9 +75,12 @@ func (c *catalog) newFolder(files []entry, notes notes, others parts) *folder {
 	f.files = make([]mediaFile, 0, len(files))
 	for _, file := range files {
 		number, _ := delimited.Number(file.label)
-		f.files = append(f.files, mediaFile{name: file.name, class: classOf[file.label], number: number})
+		f.files = append(f.files, mediaFile{name: file.name, class: classOf[file.label], number: number, marks: file.marks})
 	}
 	switch {
+	case c.isAnnotated(files):
+		f.y = Field{Name: "y", Annotation: c.annotation, Classes: c.classes}
+		f.levels = c.levels
 	case classes == nil:
 	case c.hasNumericLabels():
 		f.y = numericTargets(!slices.ContainsFunc(f.files, func(file mediaFile) bool {

@@ -15,6 +15,7 @@ type mediaFile struct {
 	name   string // from the folder, with slashes
 	class  int
 	number float32 // its target, if that is no class
+	*marks
 }
 
 // folder is the [Media] of images or recordings.
@@ -24,8 +25,9 @@ type folder struct {
 	kind     Kind
 	root     string
 	files    []mediaFile
-	y        Field    // with no name if there are no targets
-	classes  []string // those of y
+	y        Field      // with no name if there are no targets
+	classes  []string   // those of y
+	levels   *levelScan // of the masks, if y has them
 	progress func(done, total int)
 }
 
@@ -44,7 +46,11 @@ func (f *folder) Decode(ctx context.Context, format Format) (Source, error) {
 func (f *folder) labelledTable(samples int, x Field, inputs column, fileOf func(sample int) int) table {
 	t := table{samples: samples, parts: f.parts}
 	t.add(x, inputs)
-	if f.y.Name == "" {
+	switch {
+	case f.y.Name == "":
+		return t
+	case f.y.Annotation != 0:
+		t.add(Field{Name: "y", Annotation: f.y.Annotation, Classes: f.y.Classes, Err: errNotDecoded}, column{})
 		return t
 	}
 	t.add(f.y, column{width: 1, read: func(dst []float32, sample int64) error {

@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"runtime/debug"
+	"image"
+	"path/filepath"
 	"slices"
-	"sync/atomic"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/hone/hone/dataset/internal/imagefile"
 	"github.com/hone/hone/internal/imagelayout"
-	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/internal/npz"
 )
 
@@ -26,7 +22,7 @@ const (
 	Stretch Resize = "stretch"
 	// Crop keeps the largest part about the image's centre that has the input's aspect ratio.
 	Crop Resize = "crop"
-	// Letterbox centres the whole image between black bars.
+	// Letterbox centres the whole image between bars, which are black unless [Format.Padding] is set.
 	Letterbox Resize = "letterbox"
 )
 
@@ -37,12 +33,17 @@ type imageSource struct {
 	table
 	notes
 	files []mediaFile
+	// open calls use with a sample's image.
+	open       func(sample int, use func(*imagefile.File) error) error
+	placements []Placement
 
 	fit     imagefile.Fit
+	anyFit  bool // no way to resize was stated, so the application may use any
+	padding byte
 	layout  imagelayout.Layout // of a sample as it is read
 	scaling pixelTable
 	uniform bool   // every channel is scaled alike
-	cache   *cache // bytes [renditions, samples, height, width, channels], whatever the layout
+	cache   *cache // bytes [renditions, samples, height, width, channels] whatever the layout, then masks
 
 	idle chan *workspace // not a sync.Pool, which would drop them at each collection
 }
@@ -58,6 +59,8 @@ type workspace struct {
 	scaling pixelTable
 	columns []tap
 	row     []byte
+
+	nearest []int // the columns that a mask is read at
 }
 
 // The cache has two renditions of each image, for the two ways in which applications shrink one.
@@ -73,40 +76,80 @@ const (
 )
 
 func (f *folder) decodeImages(ctx context.Context, format Format) (Source, error) {
-	x, err := format.soleInput("images")
+	s, x, err := newImageSource(f.files, f.y.Annotation == Masks, format)
 	if err != nil {
 		return nil, err
 	}
+	s.notes = slices.Clone(f.notes)
+	s.open = func(sample int, use func(*imagefile.File) error) error {
+		return withImage(filepath.Join(f.root, f.files[sample].name), use)
+	}
+	s.table = f.labelledTable(len(f.files), x, s.inputs(), oneSampleAFile)
+	source, err := f.fill(ctx, s, format)
+	if err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	return source, nil
+}
+
+// fill decodes every image into s, and returns it with the annotations.
+func (f *folder) fill(ctx context.Context, s *imageSource, format Format) (Source, error) {
+	if f.y.Annotation == Masks {
+		return f.fillWithMasks(ctx, s, format)
+	}
+	budget := newDecodeBudget(format)
+	err := f.eachImage(ctx, format.threads(), func(sample int, file *imagefile.File) error {
+		return budget.spend(ctx, file.Memory(), func() error { return s.store(sample, file) })
+	})
+	budget.note(&s.notes)
+	if f.y.Annotation == Boxes {
+		return newBoxSource(s, f.y), err
+	}
+	return s, err
+}
+
+// newImageSource returns a source with an empty cache and no fields, and the field of its inputs.
+func newImageSource(files []mediaFile, masked bool, format Format) (*imageSource, Field, error) {
+	x, err := format.soleInput("images")
+	if err != nil {
+		return nil, x, err
+	}
 	layout, ok := imageLayout(x.Shape)
 	if !ok {
-		return nil, fmt.Errorf("the model's input %v is not an image, which is [height, width, channels], "+
+		return nil, x, fmt.Errorf("the model's input %v is not an image, which is [height, width, channels], "+
 			"[channels, height, width] or [height, width], with 1, 3 or 4 channels", x.Shape)
 	}
 	fit, known := fits[cmp.Or(format.Resize, Stretch)]
 	if !known {
-		return nil, fmt.Errorf("the way to resize must be stretch, crop or letterbox, not %q", format.Resize)
+		return nil, x, fmt.Errorf("the way to resize must be stretch, crop or letterbox, not %q", format.Resize)
 	}
 	s := &imageSource{
-		fit:    fit,
-		notes:  slices.Clone(f.notes),
-		files:  f.files,
-		layout: layout,
-		idle:   make(chan *workspace, maxIdleWorkspaces),
+		files:      files,
+		placements: make([]Placement, len(files)),
+		fit:        fit,
+		anyFit:     format.Resize == "",
+		padding:    format.Padding,
+		layout:     layout,
+		idle:       make(chan *workspace, maxIdleWorkspaces),
 	}
 	if err := s.setScaling(format.Mean, format.Std); err != nil {
-		return nil, err
+		return nil, x, err
 	}
-	sampleBytes := s.size().Bytes()
-	s.table = f.labelledTable(len(f.files), x, column{width: sampleBytes, read: s.read}, oneSampleAFile)
-	s.cache, err = newCache(renditions*len(f.files), sampleBytes, format.memoryLimit())
-	if err != nil {
-		return nil, err
+	s.cache, err = newCache(len(files), s.sampleBytes(masked), format.memoryLimit())
+	return s, x, err
+}
+
+// inputs returns the column of the images.
+func (s *imageSource) inputs() column { return column{width: s.size().Bytes(), read: s.read} }
+
+// sampleBytes is what one sample takes in the cache.
+func (s *imageSource) sampleBytes(masked bool) int {
+	bytes := renditions * s.size().Bytes()
+	if masked {
+		bytes += s.layout.Height * s.layout.Width
 	}
-	if err := s.fillCache(ctx, f, format); err != nil {
-		_ = s.Close()
-		return nil, err
-	}
-	return s, nil
+	return bytes
 }
 
 // imageLayout returns the layout of a model's input, and whether image files can fill it. That asks more than
@@ -122,7 +165,9 @@ func imageLayout(shape []int) (imagelayout.Layout, bool) {
 
 // size returns the shape of an image in the cache.
 func (s *imageSource) size() imagefile.Size {
-	return imagefile.Size{Height: s.layout.Height, Width: s.layout.Width, Channels: s.layout.Channels, Fit: s.fit}
+	return imagefile.Size{
+		Height: s.layout.Height, Width: s.layout.Width, Channels: s.layout.Channels, Fit: s.fit, Padding: s.padding,
+	}
 }
 
 // setScaling fills the table for (pixel - mean) / std.
@@ -157,40 +202,6 @@ func channelValue(values []float32, channel int, ifNone float32) float32 {
 	return values[channel%len(values)]
 }
 
-// fillCache decodes every image. The images being decoded at once stay within the memory limit.
-func (s *imageSource) fillCache(ctx context.Context, f *folder, format Format) error {
-	limit := max(cmp.Or(format.WorkingLimit, format.memoryLimit()), 1)
-	available := machine.AvailableMemory()
-	budget := semaphore.NewWeighted(limit)
-	var oversized atomic.Int64
-	err := f.eachFile(ctx, format.threads(), func(sample int, content *io.SectionReader) error {
-		file, err := imagefile.Open(content)
-		if err != nil {
-			return err
-		}
-		need := file.Memory()
-		if available > 0 && need > available {
-			return fmt.Errorf("decoding it takes %d MiB, but only %d MiB are available; shrink it",
-				need>>20, available>>20)
-		}
-		if need > limit {
-			oversized.Add(1)
-		}
-		if err := budget.Acquire(ctx, min(need, limit)); err != nil {
-			return err
-		}
-		defer budget.Release(min(need, limit))
-		if need > max(limit/16, 4<<20) {
-			defer debug.FreeOSMemory() // or its pixels would stay resident after their budget is released
-		}
-		return s.store(sample, file)
-	})
-	if n := oversized.Load(); n > 0 {
-		s.addf("images too large to decode within the memory limit were decoded one at a time: %d", n)
-	}
-	return err
-}
-
 // store decodes one image into the cache.
 func (s *imageSource) store(sample int, file *imagefile.File) error {
 	w := s.acquireWorkspace()
@@ -199,6 +210,8 @@ func (s *imageSource) store(sample int, file *imagefile.File) error {
 	if err := file.Decode(w.pixels[:renditions*size], s.size()); err != nil {
 		return err
 	}
+	upright, edges := file.Upright(), file.Edges(s.size())
+	s.placements[sample] = Placement{upright.X, upright.Y, edges[0], edges[1], edges[2], edges[3]}
 	for rendition := range renditions {
 		if _, err := s.cache.WriteAt(w.pixels[rendition*size:][:size], s.offset(rendition, sample)); err != nil {
 			return err
@@ -210,6 +223,21 @@ func (s *imageSource) store(sample int, file *imagefile.File) error {
 // offset returns where an image starts in the cache.
 func (s *imageSource) offset(rendition, sample int) int64 {
 	return int64(rendition*len(s.files)+sample) * int64(s.size().Bytes())
+}
+
+// Placement implements [Placed].
+func (s *imageSource) Placement(sample int) Placement { return s.placements[sample] }
+
+// Photo implements [Placed].
+func (s *imageSource) Photo(sample int) (photo *image.RGBA, err error) {
+	err = s.open(sample, func(file *imagefile.File) (err error) {
+		photo, err = file.Image()
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Name(sample), err)
+	}
+	return photo, nil
 }
 
 // ReadAliased implements [Aliaser].

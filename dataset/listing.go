@@ -84,6 +84,8 @@ type entry struct {
 	stem    string
 	label   string
 	split   Split
+	// marks is nil unless the file is a photo that is annotated, if only as background.
+	marks *marks
 }
 
 func newEntry(name string, kind Kind, err error) entry {

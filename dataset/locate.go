@@ -261,9 +261,7 @@ func listNearby(root string, m manifest) (files []entry) {
 func atListedPath(root, listed string) (entry, bool) {
 	names := []string{path.Clean(listed), path.Join("..", listed)}
 	if filepath.IsAbs(listed) {
-		absoluteRoot, _ := filepath.Abs(root) // without which Rel fails
-		name, _ := filepath.Rel(absoluteRoot, listed)
-		names = []string{filepath.ToSlash(name)}
+		names = []string{pathFrom(root, listed)}
 	}
 	for _, name := range names {
 		if info, err := os.Stat(filepath.Join(root, name)); err == nil && info.Mode().IsRegular() {
@@ -272,6 +270,16 @@ func atListedPath(root, listed string) (entry, bool) {
 		}
 	}
 	return entry{}, false
+}
+
+// pathFrom turns an absolute path into one from root, with slashes. It leaves any other as it is.
+func pathFrom(root, name string) string {
+	if !filepath.IsAbs(name) {
+		return name
+	}
+	absoluteRoot, _ := filepath.Abs(root) // without which Rel fails
+	name, _ = filepath.Rel(absoluteRoot, name)
+	return filepath.ToSlash(name)
 }
 
 // nearbyFolders returns root, and the folders beside it that may hold a data set's files, as paths from root.

@@ -19,9 +19,10 @@ import (
 //   - a CSV or TSV file, an Edge Impulse sample in JSON, or a folder of either, as a [Table];
 //   - a folder of images or WAV files, or one such file;
 //   - a table that lists such files with their labels;
+//   - photos with [Boxes] or [Masks]: a folder, YOLO's data.yaml or a COCO file;
 //   - a raw file, which is any that comes with [Targets] or is named .bin or .raw.
 //
-// The last three are [Media], and must be decoded for a model. A folder's labels come from a table or an info.labels
+// The last four are [Media], and must be decoded for a model. A folder's labels come from a table or an info.labels
 // in it, or from class folders, or from names such as cat.12.jpg. With splits or folds, the result has the samples for
 // training, and is [Partitioned]. Memory does not grow with a file: samples are read from it as they are needed, or
 // from a temporary file that Open fills.
@@ -75,6 +76,13 @@ func (s settings) openFile(path string) (Source, error) {
 		return openNumpy(content, file)
 	case s.targets != "" || suffix == ".bin" || suffix == ".raw":
 		return openRaw(path, s.targets)
+	}
+	annotated, err := s.catalogueFrom(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case annotated != nil:
+		return annotated.open()
 	}
 	kind, err := kindOfFile(path)
 	switch {

@@ -75,6 +75,8 @@ type Size struct {
 	Height, Width, Channels int
 	// Fit says how an image of another aspect ratio gets that shape.
 	Fit Fit
+	// Padding is the grey of a letterbox's bars.
+	Padding byte
 }
 
 // Bytes returns the length of the pixels.

@@ -43,7 +43,11 @@ func render(dst []byte, size Size, src image.Image, canvas image.Rectangle, o or
 		stepY = -stepY
 	}
 
-	clear(dst) // a letterbox's bars
+	if size.Fit == Letterbox {
+		for i := range dst {
+			dst[i] = size.Padding
+		}
+	}
 	src = withPlanes(src, canvas)
 	for pixels := range slices.Chunk(dst, size.Bytes()) {
 		rowAt := colourRows(src, across, down, limitedRange)

@@ -1,0 +1,86 @@
+package boxfile
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+)
+
+type vocFile struct {
+	XMLName xml.Name
+	File    string `xml:"filename"`
+	Width   string `xml:"size>width"`
+	Height  string `xml:"size>height"`
+	Objects []struct {
+		Name string `xml:"name"`
+		Box  *struct {
+			X1 string `xml:"xmin"`
+			Y1 string `xml:"ymin"`
+			X2 string `xml:"xmax"`
+			Y2 string `xml:"ymax"`
+		} `xml:"bndbox"`
+	} `xml:"object"`
+}
+
+// ParseVOC reads a Pascal VOC file. The corners are taken as they stand: tools differ in whether they count from 0
+// or 1, and do not say. An object's parts are left out, and a difficult object is like any other.
+func ParseVOC(r io.Reader) (Photo, error) {
+	text, err := readSmall(r)
+	if err != nil {
+		return Photo{}, err
+	}
+	if !utf8.Valid(text) {
+		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // which takes any bytes
+	}
+	decoder := xml.NewDecoder(bytes.NewReader(text))
+	decoder.Strict = false // scripts leave the & of a path as it is
+	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
+	var file vocFile
+	err = decoder.Decode(&file)
+	root := file.XMLName.Local
+	switch {
+	case root != "" && !strings.EqualFold(root, "annotation"):
+		return Photo{}, ErrOtherFormat
+	case errors.Is(err, io.EOF):
+		return Photo{}, errors.New("it holds no XML")
+	case err != nil:
+		return Photo{}, err
+	}
+	photo := Photo{File: withSlashes(file.File)}
+	photo.Width, _ = parseDecimal(file.Width) // a size that is no number is not stated
+	photo.Height, _ = parseDecimal(file.Height)
+	for i, object := range file.Objects {
+		name := strings.TrimSpace(object.Name)
+		switch {
+		case name == "":
+			return photo, fmt.Errorf("object %d has no name", i+1)
+		case object.Box == nil:
+			return photo, fmt.Errorf("object %d (%.60q) has no bndbox", i+1, name)
+		}
+		var corners [4]float64
+		for j, corner := range []string{object.Box.X1, object.Box.Y1, object.Box.X2, object.Box.Y2} {
+			corners[j], err = parseDecimal(corner)
+			if err != nil {
+				return photo, fmt.Errorf("object %d (%.60q) has the corner %.20q, which is no number", i+1, name, corner)
+			}
+		}
+		if err := photo.add(bounding(name, corners[:])); err != nil {
+			return photo, err
+		}
+	}
+	return photo, nil
+}
+
+// parseDecimal reads a number whose decimal mark is a point or a comma.
+func parseDecimal(text string) (float64, error) {
+	return strconv.ParseFloat(strings.Replace(strings.TrimSpace(text), ",", ".", 1), 64)
+}
+
+func withSlashes(path string) string { return strings.ReplaceAll(strings.TrimSpace(path), `\`, "/") }
