@@ -35,6 +35,19 @@ func (l Loss) Dense() Loss {
 	return l
 }
 
+// Sparse is the inverse of [Loss.Dense], for CCE and BCE.
+func (l Loss) Sparse(channelsFirst bool) Loss {
+	switch {
+	case l == CCE && channelsFirst:
+		return SparseCCEChannelsFirst
+	case l == CCE:
+		return SparseCCE
+	case channelsFirst:
+		return SparseBCEChannelsFirst
+	}
+	return SparseBCE
+}
+
 func (l Loss) channelsFirst() bool { return l == SparseCCEChannelsFirst || l == SparseBCEChannelsFirst }
 
 // SparseTargetSize is the number of class indices that a sparse loss takes for a sample of one of g's outputs.

@@ -1,0 +1,290 @@
+package segment
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/loop"
+	"github.com/hone/hone/internal/modelfile"
+	"github.com/hone/hone/internal/seq"
+	"github.com/hone/hone/internal/setting"
+	"github.com/hone/hone/internal/task"
+	"github.com/hone/hone/tflite/metadata"
+)
+
+const (
+	// Levels are not the model's own classes if it finds less than minRecall of their pixels in trialSamples photos.
+	minRecall, trialSamples = 0.05, 16
+	// maxClasses bounds a new head. A mask of more is a photo, or has one level for each object.
+	maxClasses = 1024
+)
+
+// headChoice is the user's choice as it stands now. A head is replaced on request only once.
+func (t *Task) headChoice() task.HeadChoice {
+	switch {
+	case t.options.HeadIsTuned:
+		return task.Keep
+	case t.adapted && t.options.Head == task.Replace:
+		return task.Auto
+	}
+	return t.options.Head
+}
+
+// adaptToFixedClasses adapts the head to the user's classes, before any data is known.
+func (t *Task) adaptToFixedClasses() error {
+	m, err := ClassMapOf(t.network.Model.Base())
+	if err != nil || m.Channels == 1 && t.headChoice() != task.Replace {
+		return err
+	}
+	plan, err := t.head(m).PlanForNames(t.headChoice(), t.options.Classes)
+	if err != nil {
+		return err
+	}
+	return t.changeHead(m, plan)
+}
+
+// Adapt implements [task.Task]. It keeps, extends or replaces the head, and records the class of each level.
+func (t *Task) Adapt(data dataset.Dataset) error {
+	if !t.Owns(data) {
+		return nil
+	}
+	m, ls, err := t.masksOf(data)
+	switch {
+	case err != nil:
+		return err
+	case len(ls) == 0:
+		return errors.New("all pixels of the masks are ignored")
+	case m.Channels == 1 && t.headChoice() != task.Replace:
+		return t.adaptSigmoid(m, ls)
+	case t.options.Positive != "":
+		return setting.Invalidf("%v is for a head that is one sigmoid", setting.Config("Positive"))
+	}
+	choice, err := t.choose(m, data, ls)
+	if err != nil {
+		return err
+	}
+	plan, classes, err := t.planFor(choice, m, ls)
+	if err != nil {
+		return err
+	}
+	tells := !t.adapted || plan.Choice != task.Keep
+	if err := t.changeHead(m, plan); err != nil {
+		return err
+	}
+	t.remember(ls, classes)
+	if tells {
+		t.noteClasses(plan.Labels, ls, classes)
+	}
+	return nil
+}
+
+// choose settles what becomes of a head of several channels.
+func (t *Task) choose(m modelfile.ClassMap, data dataset.Dataset, ls levels) (task.HeadChoice, error) {
+	switch {
+	case t.options.Classes != nil: // the head has been adapted to those
+		t.adapted = true
+		return task.Keep, nil
+	case t.headChoice() != task.Auto:
+		return t.headChoice(), nil
+	}
+	head, classes := t.head(m), t.known(m, ls)
+	var unknown, objects int
+	for _, class := range classes {
+		if class == unmatched {
+			unknown++
+		} else if class > 0 { // nearly all models know a background, which makes none worth extending
+			objects++
+		}
+	}
+	tuned, named := t.network.Model.MaskLevels(0) != nil, slices.ContainsFunc(ls, level.isNamed)
+	byNumber := !tuned && ls.indexBelow(head.Count) && (!named || head.Labels == nil)
+	isBinary := !tuned && !named && head.Count == 2 && len(ls) == 2 && ls[0].isBlank()
+	switch {
+	case isBinary, byNumber && len(ls) == head.Count:
+		return task.Keep, nil
+	case byNumber && unknown == 0 && ls.countUp() && objects > 0:
+		return t.chooseByTrial(m, data, ls)
+	case unknown == 0:
+		return task.Keep, nil
+	case (tuned || named) && objects >= unknown:
+		return task.Extend, nil
+	}
+	return task.Replace, nil
+}
+
+// chooseByTrial is for levels such as 1, 2 and 3, which may be the model's first classes or the user's own numbers. The
+// head is kept unless the model all but never gives those pixels those classes.
+func (t *Task) chooseByTrial(m modelfile.ClassMap, data dataset.Dataset, ls levels) (task.HeadChoice, error) {
+	samples, err := t.options.BindInputs(data)
+	if err != nil {
+		return "", err
+	}
+	field, err := feed.TargetField(samples.Loader.Variant, data.Fields(), 0)
+	if err != nil {
+		return "", err
+	}
+	counts, encoder := newOverlap(m), ls.encoder(t.known(m, ls))
+	mask := make([]float32, m.Pixels())
+	err = t.network.EachOutput(loop.Control{}, samples.Spread(trialSamples), func(i int, outputs [][]float32) error {
+		sample := samples.Loader.Sample(i)
+		if err := data.Read(field.Source.Field, sample, mask); err != nil {
+			return err
+		}
+		if err := encoder.Encode(mask); err != nil {
+			return err
+		}
+		counts.Add(sample, outputs[0], mask)
+		return nil
+	})
+	var objects Counts
+	for _, class := range counts.classes[1:] {
+		objects.add(class)
+	}
+	if err != nil || objects.Wanted == 0 || objects.Recall() >= minRecall {
+		return task.Keep, err
+	}
+	var meanings []string
+	for _, class := range t.known(m, ls) {
+		meanings = append(meanings, t.head(m).Names()[class])
+	}
+	t.network.Note("the masks' levels %s are taken for new classes, as the model does not find its own classes %s "+
+		"in them. If they are those, train with %v",
+		listed(ls.names()), listed(meanings), setting.Config("Head", string(task.Keep)))
+	return task.Replace, nil
+}
+
+// planFor returns the plan for a choice, with a label for each class, and each level's class under it.
+func (t *Task) planFor(choice task.HeadChoice, m modelfile.ClassMap, ls levels) (task.HeadPlan, []int, error) {
+	head := t.head(m)
+	if choice == task.Replace {
+		plan, err := task.Replacement(len(ls), ls.names())
+		return plan, seq.Ints(len(ls)), err
+	}
+	labels, classes := slices.Clone(head.Names()), t.known(m, ls)
+	if choice == task.Keep || !slices.Contains(classes, unmatched) {
+		classes, err := t.match(m, ls)
+		for i, class := range classes {
+			if head.Labels == nil && class >= 0 {
+				labels[class] = ls[i].name
+			}
+		}
+		return task.HeadPlan{Choice: task.Keep, Labels: labels}, classes, err
+	}
+	for i, class := range classes {
+		if class == unmatched {
+			classes[i] = len(labels)
+			labels = append(labels, ls[i].name)
+		}
+	}
+	plan, err := head.Extension(len(labels)-head.Count, labels)
+	return plan, classes, err
+}
+
+// changeHead carries out a plan, and tells the user.
+func (t *Task) changeHead(m modelfile.ClassMap, plan task.HeadPlan) error {
+	model, old := t.network.Model, t.head(m)
+	if plan.Rows != nil {
+		if err := t.replaceRows(m, plan.Rows); err != nil {
+			return err
+		}
+	}
+	if plan.Choice == task.Replace {
+		model.SetMaskLevels(0, nil)
+	}
+	if plan.Labels != nil {
+		model.SetLabels(0, plan.Labels)
+	}
+	if plan.Choice != task.Keep || !t.adapted {
+		t.network.Note("%s", plan.Describe(old))
+	}
+	t.adapted = true
+	return nil
+}
+
+func (t *Task) replaceRows(old modelfile.ClassMap, rows []int) error {
+	model := t.network.Model
+	switch {
+	case len(rows) < 2:
+		return errors.New("the masks have a single class: a segmenter needs a second, such as the background")
+	case len(rows) > maxClasses:
+		return fmt.Errorf("the masks' %d classes are past the limit of %d", len(rows), maxClasses)
+	case model.HasInnerOutputs():
+		return setting.Invalidf("the head cannot get the masks' classes with %v", setting.Config("Outputs"))
+	}
+	if err := t.network.ReplacePixelHead(rows); err != nil {
+		return err
+	}
+	m, err := ClassMapOf(model.Base())
+	if err != nil || m.Pixels() != old.Pixels() || m.Channels != len(rows) {
+		return fmt.Errorf("the model cannot get %d classes, as they cannot be followed to its output", len(rows))
+	}
+	return nil
+}
+
+// remember records the classes of some levels in the model, beside those of other levels that it has. If the levels are
+// the numbers of their classes, so are those of the classes that they lack.
+func (t *Task) remember(ls levels, classes []int) {
+	model := t.network.Model
+	earlier := model.MaskLevels(0)
+	if earlier == nil {
+		earlier = t.ownLevels(ls, classes)
+	}
+	var record []metadata.MaskLevel
+	for i, l := range ls {
+		record = append(record, l.record(classes[i]))
+	}
+	for _, r := range earlier {
+		if !slices.ContainsFunc(ls, func(l level) bool { return l.isRecordedAs(r) }) {
+			record = append(record, r)
+		}
+	}
+	slices.SortStableFunc(record, func(a, b metadata.MaskLevel) int { return cmp.Compare(a.Class, b.Class) })
+	model.SetMaskLevels(0, record)
+}
+
+// ownLevels returns each class's own number as its level, unless the levels show that the masks number them otherwise.
+func (t *Task) ownLevels(ls levels, classes []int) (record []metadata.MaskLevel) {
+	m, _ := ClassMapOf(t.network.Model.Base()) // the levels have been matched to it
+	var hasPalette bool
+	for i, l := range ls {
+		if classes[i] < m.Channels && classes[i] != l.Value && !t.isNewClass(classes[i]) {
+			return nil
+		}
+		hasPalette = hasPalette || l.Level != greyLevel(l.Value)
+	}
+	for class := range m.Channels {
+		own := level{Level: greyLevel(class)}
+		if hasPalette {
+			own.Colour = paletteColour(class)
+		}
+		if !t.isNewClass(class) && m.Channels > 1 {
+			record = append(record, own.record(class))
+		}
+	}
+	return record
+}
+
+func (t *Task) isNewClass(class int) bool {
+	added := t.network.Model.NewClasses()
+	return class >= 0 && class < len(added) && added[class]
+}
+
+// noteClasses tells the user which level is which class, and of the classes that the masks lack.
+func (t *Task) noteClasses(labels []string, ls levels, classes []int) {
+	var texts []string
+	for i, l := range ls {
+		if class := classes[i]; class >= 0 && labels[class] == l.String() {
+			texts = append(texts, fmt.Sprintf("%d is the masks' %v", class, l))
+		} else if class >= 0 {
+			texts = append(texts, fmt.Sprintf("%d %s is the masks' %v", class, labels[class], l))
+		}
+	}
+	t.network.Note("classes: %s", listed(texts))
+	if absent := len(labels) - len(texts); absent > 0 {
+		t.network.Note("the masks lack %d of the model's classes, which it will partly forget", absent)
+	}
+}
