@@ -30,12 +30,9 @@ type Estimator interface {
 // listedFileBytes is what a folder and its samples keep of a file, beside its name.
 const listedFileBytes = 152
 
-func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
+// listedDemand returns what can be told without opening a file.
+func (f *folder) listedDemand(format Format) (Demand, error) {
 	x, err := format.soleInput(f.contents())
-	if err != nil {
-		return Demand{}, err
-	}
-	width, err := sampleWidth(x.Shape)
 	if err != nil {
 		return Demand{}, err
 	}
@@ -43,13 +40,21 @@ func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
 	for _, file := range f.files {
 		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.marks.bytes()
 	}
-	if f.kind == Images {
+	if layout, ok := imageLayout(x.Shape); ok && f.kind == Images { // decoding refuses any other input
+		sampleBytes := int64(f.cachedBytes(layout))
 		d.Samples = len(f.files)
-		d.Decoded = int64(d.Samples) * renditions * int64(width)
-		if layout, ok := imageLayout(x.Shape); ok && f.y.Annotation == Masks {
-			d.Decoded += int64(d.Samples) * int64(layout.Height*layout.Width)
-		}
-		d.Held += int64(format.threads()) * renditions * int64(width)
+		d.Decoded = int64(d.Samples) * sampleBytes
+		d.Held += int64(format.threads()) * sampleBytes
+	}
+	return d, nil
+}
+
+func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
+	d, err := f.listedDemand(format)
+	if err != nil {
+		return Demand{}, err
+	}
+	if f.kind == Images {
 		err = f.findLargestImage(ctx, format.threads(), &d)
 		return d, err
 	}

@@ -32,9 +32,8 @@ var fits = map[Resize]imagefile.Fit{Stretch: imagefile.Stretch, Crop: imagefile.
 type imageSource struct {
 	table
 	notes
-	files []mediaFile
-	// open calls use with a sample's image.
-	open       func(sample int, use func(*imagefile.File) error) error
+	files      []mediaFile
+	open       imageOpener
 	placements []Placement
 
 	fit     imagefile.Fit
@@ -47,6 +46,9 @@ type imageSource struct {
 
 	idle chan *workspace // not a sync.Pool, which would drop them at each collection
 }
+
+// imageOpener calls use with a sample's image.
+type imageOpener func(sample int, use func(*imagefile.File) error) error
 
 // pixelTable holds, by channel, the value that each byte becomes.
 type pixelTable [imagelayout.MaxChannels][256]float32
@@ -76,15 +78,12 @@ const (
 )
 
 func (f *folder) decodeImages(ctx context.Context, format Format) (Source, error) {
-	s, x, err := newImageSource(f.files, f.y.Annotation == Masks, format)
+	s, err := f.newImageSource(format, func(sample int, use func(*imagefile.File) error) error {
+		return withImage(filepath.Join(f.root, f.files[sample].name), use)
+	})
 	if err != nil {
 		return nil, err
 	}
-	s.notes = slices.Clone(f.notes)
-	s.open = func(sample int, use func(*imagefile.File) error) error {
-		return withImage(filepath.Join(f.root, f.files[sample].name), use)
-	}
-	s.table = f.labelledTable(len(f.files), x, s.inputs(), oneSampleAFile)
 	source, err := f.fill(ctx, s, format)
 	if err != nil {
 		_ = s.Close()
@@ -109,24 +108,26 @@ func (f *folder) fill(ctx context.Context, s *imageSource, format Format) (Sourc
 	return s, err
 }
 
-// newImageSource returns a source with an empty cache and no fields, and the field of its inputs.
-func newImageSource(files []mediaFile, masked bool, format Format) (*imageSource, Field, error) {
+// newImageSource returns a source for the folder's images, with an empty cache.
+func (f *folder) newImageSource(format Format, open imageOpener) (*imageSource, error) {
 	x, err := format.soleInput("images")
 	if err != nil {
-		return nil, x, err
+		return nil, err
 	}
 	layout, ok := imageLayout(x.Shape)
 	if !ok {
-		return nil, x, fmt.Errorf("the model's input %v is not an image, which is [height, width, channels], "+
+		return nil, fmt.Errorf("the model's input %v is not an image, which is [height, width, channels], "+
 			"[channels, height, width] or [height, width], with 1, 3 or 4 channels", x.Shape)
 	}
 	fit, known := fits[cmp.Or(format.Resize, Stretch)]
 	if !known {
-		return nil, x, fmt.Errorf("the way to resize must be stretch, crop or letterbox, not %q", format.Resize)
+		return nil, fmt.Errorf("the way to resize must be stretch, crop or letterbox, not %q", format.Resize)
 	}
 	s := &imageSource{
-		files:      files,
-		placements: make([]Placement, len(files)),
+		notes:      slices.Clone(f.notes),
+		files:      f.files,
+		open:       open,
+		placements: make([]Placement, len(f.files)),
 		fit:        fit,
 		anyFit:     format.Resize == "",
 		padding:    format.Padding,
@@ -134,22 +135,20 @@ func newImageSource(files []mediaFile, masked bool, format Format) (*imageSource
 		idle:       make(chan *workspace, maxIdleWorkspaces),
 	}
 	if err := s.setScaling(format.Mean, format.Std); err != nil {
-		return nil, x, err
+		return nil, err
 	}
-	s.cache, err = newCache(len(files), s.sampleBytes(masked), format.memoryLimit())
-	return s, x, err
+	s.table = f.labelledTable(len(f.files), x, column{width: s.size().Bytes(), read: s.read}, oneSampleAFile)
+	s.cache, err = newCache(len(f.files), f.cachedBytes(layout), format.memoryLimit())
+	return s, err
 }
 
-// inputs returns the column of the images.
-func (s *imageSource) inputs() column { return column{width: s.size().Bytes(), read: s.read} }
-
-// sampleBytes is what one sample takes in the cache.
-func (s *imageSource) sampleBytes(masked bool) int {
-	bytes := renditions * s.size().Bytes()
-	if masked {
-		bytes += s.layout.Height * s.layout.Width
+// cachedBytes is what one image takes in the cache, with its mask if it has one.
+func (f *folder) cachedBytes(layout imagelayout.Layout) int {
+	planes := renditions * layout.Channels
+	if f.y.Annotation == Masks {
+		planes++
 	}
-	return bytes
+	return planes * layout.Height * layout.Width
 }
 
 // imageLayout returns the layout of a model's input, and whether image files can fill it. That asks more than

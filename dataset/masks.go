@@ -32,13 +32,16 @@ func (m *classMap) at(x, y float32) byte {
 type maskSource struct {
 	*imageSource
 	height, width int // of the field
-	// load returns the mask of a sample, whose photo is given.
-	load func(sample int, photo *imagefile.File) (*classMap, error)
+	load          maskLoader
 }
 
-func newMaskSource(images *imageSource, y Field, format Format) (*maskSource, error) {
+// maskLoader returns the mask of a sample, whose photo is given.
+type maskLoader func(sample int, photo *imagefile.File) (*classMap, error)
+
+func newMaskSource(images *imageSource, y Field, format Format, load maskLoader) (*maskSource, error) {
 	s := &maskSource{
 		imageSource: images,
+		load:        load,
 		height:      cmp.Or(format.MaskHeight, images.layout.Height),
 		width:       cmp.Or(format.MaskWidth, images.layout.Width),
 	}
@@ -61,17 +64,16 @@ func (f *folder) fillWithMasks(ctx context.Context, images *imageSource, format 
 	}
 	y := f.y
 	y.Classes, y.Levels = levels.names, levels.levels
-	s, err := newMaskSource(images, y, format)
-	if err != nil {
-		return nil, err
-	}
-	s.load = func(sample int, photo *imagefile.File) (*classMap, error) {
+	s, err := newMaskSource(images, y, format, func(sample int, photo *imagefile.File) (*classMap, error) {
 		name := f.files[sample].mask
 		mask, err := readMaskFile(filepath.Join(f.root, name), photo, levels)
 		if err != nil {
 			return nil, fmt.Errorf("its mask %s: %w", name, err)
 		}
 		return mask, nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	budget := newDecodeBudget(format)
 	err = f.eachImage(ctx, format.threads(), func(sample int, file *imagefile.File) error {

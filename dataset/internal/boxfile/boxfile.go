@@ -44,8 +44,8 @@ type Object struct {
 	Crowd          bool
 }
 
-// add appends an object that has finite corners.
-func (p *Photo) add(o Object) error {
+// Add appends an object that has finite corners.
+func (p *Photo) Add(o Object) error {
 	if sum := o.X1 + o.Y1 + o.X2 + o.Y2; math.IsNaN(sum) || math.IsInf(sum, 0) {
 		return fmt.Errorf("a box of %.60q has a corner that is not a finite number", o.Class)
 	}
@@ -56,8 +56,8 @@ func (p *Photo) add(o Object) error {
 	return nil
 }
 
-// bounding returns the box around a polygon, which is x, y, x, y and so on.
-func bounding(class string, points []float64) Object {
+// Bounding returns the box around a polygon, which is x, y, x, y and so on.
+func Bounding(class string, points []float64) Object {
 	o := Object{Class: class, X1: math.Inf(1), Y1: math.Inf(1), X2: math.Inf(-1), Y2: math.Inf(-1)}
 	for i := 0; i+1 < len(points); i += 2 {
 		o.X1, o.X2 = min(o.X1, points[i]), max(o.X2, points[i])

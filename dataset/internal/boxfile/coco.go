@@ -160,9 +160,9 @@ func (a cocoAnnotation) object() cocoObject {
 		for i, value := range a.Box {
 			box[i], _ = value.Float64() // too large a number is infinite, and refused as such
 		}
-		o.Object = bounding("", []float64{box[0], box[1], box[0] + box[2], box[1] + box[3]})
+		o.Object = Bounding("", []float64{box[0], box[1], box[0] + box[2], box[1] + box[3]})
 	case len(a.Box) == 0 && json.Unmarshal(a.Outline, &polygons) == nil && len(polygons) > 0:
-		o.Object = bounding("", slices.Concat(polygons...))
+		o.Object = Bounding("", slices.Concat(polygons...))
 	default:
 		o.err = errors.New("an annotation has no bbox of four numbers")
 	}
@@ -211,7 +211,7 @@ func join(images []cocoImage, categories []cocoCategory, objects []cocoObject) (
 			photo.Err = fmt.Errorf("the category %.20s is unknown", cmp.Or(o.Class, "of an annotation"))
 		default:
 			o.Class = name
-			photo.Err = photo.add(o.Object)
+			photo.Err = photo.Add(o.Object)
 		}
 	}
 	slices.Sort(file.Strays)

@@ -71,7 +71,7 @@ func ParseVOC(r io.Reader) (Photo, error) {
 				return photo, fmt.Errorf("object %d (%.60q) has the corner %.20q, which is no number", i+1, name, corner)
 			}
 		}
-		if err := photo.add(bounding(name, corners[:])); err != nil {
+		if err := photo.Add(Bounding(name, corners[:])); err != nil {
 			return photo, err
 		}
 	}

@@ -43,7 +43,7 @@ func ParseYOLO(r io.Reader, config Config) (Photo, error) {
 		}
 		object, err := config.parseRow(cells)
 		if err == nil {
-			err = photo.add(object)
+			err = photo.Add(object)
 		}
 		if err != nil {
 			return photo, fmt.Errorf("line %d: %w", number, err)
@@ -89,7 +89,7 @@ func (c Config) parseRow(cells []string) (Object, error) {
 	if slices.Max(points) > surelyPixels {
 		return Object{}, errors.New("its numbers must be fractions of the photo's sides, from 0 to 1, and not pixels")
 	}
-	return bounding(class, points), nil
+	return Bounding(class, points), nil
 }
 
 func (c Config) className(number float64) (string, error) {
