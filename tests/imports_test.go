@@ -30,7 +30,7 @@ var layers = []string{
 		"dataset/internal/* tflite/internal/flat internal/simd/quantized",
 	// Graphs, and the files and data that they come from.
 	"ir dataset tflite/internal/edit internal/incremental",
-	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend",
+	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend overlay",
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",
 	// Compiling and running.
