@@ -37,7 +37,7 @@ type imageSource struct {
 	placements []Placement
 
 	fit     imagefile.Fit
-	anyFit  bool // no way to resize was stated, so the application may use any
+	anyFit  bool // the application may stretch or letterbox
 	padding byte
 	layout  imagelayout.Layout // of a sample as it is read
 	scaling pixelTable
@@ -129,7 +129,7 @@ func (f *folder) newImageSource(format Format, open imageOpener) (*imageSource, 
 		open:       open,
 		placements: make([]Placement, len(f.files)),
 		fit:        fit,
-		anyFit:     format.Resize == "",
+		anyFit:     format.Resize == "" || format.AnyResize && fit != imagefile.Crop,
 		padding:    format.Padding,
 		layout:     layout,
 		idle:       make(chan *workspace, maxIdleWorkspaces),

@@ -46,9 +46,11 @@ type Format struct {
 	// each channel or feature of a frame, or none for 0 and 1.
 	Mean, Std []float32
 
-	// Resize is how an image gets the input's size. The default is Stretch, and then augmentation letterboxes half
-	// of the annotated images.
+	// Resize is how an image gets the input's size. The default is Stretch.
 	Resize Resize
+	// AnyResize says that the application may stretch or letterbox, whichever of the two Resize is. Augmentation then
+	// does each to half of the annotated images, as it does if Resize is empty.
+	AnyResize bool
 
 	// Padding is the grey of a letterbox's bars, and of what augmentation uncovers.
 	Padding uint8

@@ -9,7 +9,7 @@ import (
 const (
 	maxZoom        = 0.25 // either way
 	maxPan         = 0.1  // either way, of each side
-	letterboxShare = 0.5  // of the samples, if no way to resize was stated
+	letterboxShare = 0.5  // of the samples, if the application may stretch or letterbox
 )
 
 // warp moves an annotated image within the model's input. The image, its boxes and its mask all follow from it.
@@ -60,16 +60,20 @@ func (s *imageSource) randomWarp(sample int, d *draws, mirror bool) warp {
 	p := s.placements[sample]
 	w := unwarped(p)
 	w.mirror = mirror
-	if letterboxed := d.uniform() < letterboxShare; letterboxed && s.anyFit {
-		// ratio is above 1 for a photo that is wider than the input.
-		ratio := float32(p.Width) * float32(s.layout.Height) / (float32(p.Height) * float32(s.layout.Width))
-		w.across.scale = min(ratio, 1)
-		w.down.scale = min(1/ratio, 1)
+	letterboxed := d.uniform() < letterboxShare
+	if s.anyFit {
+		// ratio is above 1 for a photo that is to be wider than the input.
+		var ratio float32 = 1
+		if letterboxed {
+			ratio = float32(p.Width) * float32(s.layout.Height) / (float32(p.Height) * float32(s.layout.Width))
+		}
+		w.across.scale = min(ratio, 1) / (p.Right - p.Left)
+		w.down.scale = min(1/ratio, 1) / (p.Bottom - p.Top)
 	}
 	zoom := 1 + maxZoom*d.signed()
 	for _, axis := range [...]*warpAxis{&w.across, &w.down} {
 		axis.scale *= zoom
-		axis.offset = (1-axis.scale)/2 + maxPan*d.signed()
+		axis.offset = 0.5 - axis.apply((axis.start+axis.end)/2) + maxPan*d.signed()
 	}
 	return w
 }
