@@ -101,6 +101,8 @@ type Metrics struct {
 	// Binary is zero unless the model has one output that says yes or no, as a wake word's does. An epoch's training
 	// scores lack it.
 	Binary BinaryMetrics `json:",omitzero"`
+	// Segmentation is nil unless the task is [Segment]. An epoch's training scores lack it.
+	Segmentation *SegmentationMetrics `json:",omitzero"`
 
 	// ownMerit is the figure by which a task that has no accuracy compares models.
 	ownMerit float64
@@ -213,7 +215,8 @@ func metricsOf(s feed.Scores) Metrics {
 	accuracy, classifies := s.Metrics[feed.Accuracy]
 	return Metrics{
 		Samples: s.Samples, Loss: s.Loss, Accuracy: accuracy, Classifies: classifies, Binary: binaryOf(s),
-		ownMerit: s.Metrics[feed.Merit],
+		Segmentation: segmentationOf(s),
+		ownMerit:     s.Metrics[feed.Merit],
 	}
 }
 

@@ -8,12 +8,12 @@ import (
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
-	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/internal/task/anomaly"
 	"github.com/hone/hone/internal/task/classify"
 	"github.com/hone/hone/internal/task/regress"
+	"github.com/hone/hone/internal/task/segment"
 )
 
 // Task names a kind of job.
@@ -31,6 +31,8 @@ const (
 	Regress Task = "regress"
 	// Anomaly trains an autoencoder on normal samples, and sets a threshold on its reconstruction error.
 	Anomaly Task = "anomaly"
+	// Segment gives each pixel of an image a class, and learns from masks.
+	Segment Task = "segment"
 )
 
 // stated returns the task if the user has chosen one, and otherwise "".
@@ -42,8 +44,8 @@ func (t Task) stated() string {
 }
 
 func (c *Config) validateTask(r *rules) {
-	r.require(slices.Contains([]Task{AutoTask, Classify, MultiLabel, Regress, Anomaly}, c.Task),
-		"the task must be auto, classify, multilabel, regress or anomaly, not %q", c.Task)
+	r.require(slices.Contains([]Task{AutoTask, Classify, MultiLabel, Regress, Anomaly, Segment}, c.Task),
+		"the task must be auto, classify, multilabel, regress, anomaly or segment, not %q", c.Task)
 	changesHead := c.Head == ReplaceHead || c.Head == ExtendHead
 	hasClasses := changesHead || c.Classes != nil || c.Positive != ""
 	r.require(!hasClasses || c.Task != Regress && c.Task != Anomaly,
@@ -54,7 +56,15 @@ func (c *Config) validateTask(r *rules) {
 
 // newTasks returns the table of tasks. Each is offered the outputs that those before it have left, so the more
 // particular ones come first. headIsTuned says that the model is the result of the run in Config.Checkpoint.
-func newTasks(n *network.Network, c *Config, list modelfile.LabelFile, headIsTuned bool) (task.Table, error) {
+func (t *Trainer) newTasks(headIsTuned bool) (_ task.Table, err error) {
+	t.segmenter, err = t.newSegmenter(headIsTuned)
+	if err != nil {
+		return nil, err
+	}
+	n, c := t.network, &t.config
+	if c.Task == Segment {
+		return task.Table{t.segmenter}, nil
+	}
 	choice := c.lossChoice()
 	regression := regress.Task{Choice: choice}
 	if c.Task == Regress {
@@ -65,18 +75,30 @@ func newTasks(n *network.Network, c *Config, list modelfile.LabelFile, headIsTun
 	if c.Task == Anomaly {
 		head = task.Keep
 	}
+	classes := c.Classes
+	if c.Task == AutoTask && t.segmenter.TakesClasses() {
+		classes = nil
+	}
 	classifier, err := classify.New(n, classify.Options{
-		Choice: choice, Kind: kind, Head: head, Classes: c.Classes, Positive: c.Positive,
-		LabelFile: list, HeadIsTuned: headIsTuned,
+		Choice: choice, Kind: kind, Head: head, Classes: classes, Positive: c.Positive,
+		LabelFile: t.labelFile, HeadIsTuned: headIsTuned,
 	})
 	if kind != classify.AnyKind {
 		return task.Table{classifier}, err
 	}
-	return task.Table{
-		anomaly.Task{Network: n, Choice: choice, Chosen: c.Task == Anomaly},
-		classifier,
-		regression,
-	}, err
+	table := task.Table{anomaly.Task{Network: n, Choice: choice, Chosen: c.Task == Anomaly}, classifier, regression}
+	if c.Task == AutoTask {
+		table = slices.Insert(table, 0, task.Task(t.segmenter))
+	}
+	return table, err
+}
+
+// fillTaskDefaults gives the default recipe the batch size that suits the model's task, unless the user has set one.
+func (t *Trainer) fillTaskDefaults(model *modelfile.Model) {
+	c := &t.config
+	if t.stated.BatchSize == 0 && c.Optimizer == AutoOptimizer && c.segments(model) {
+		c.BatchSize = segment.BatchSize
+	}
 }
 
 // AdaptHead keeps, extends or replaces the model's head to suit the data's classes, as Config.Head says. Fit does so
@@ -89,6 +111,9 @@ func (t *Trainer) AdaptHead(data dataset.Dataset) error {
 	}
 	if err := feed.CheckSize(data); err != nil {
 		return err
+	}
+	if segment.HasMasks(data) { // only decoding shows their classes
+		return t.withDecoded(context.Background(), data, t.tasks.Adapt)
 	}
 	data, err := t.fitTable(data)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/resume"
 	"github.com/hone/hone/internal/task"
+	"github.com/hone/hone/internal/task/segment"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -38,6 +39,8 @@ type Trainer struct {
 	binder  *feed.Binder
 	decoder *feed.Decoder
 	stepper stepper
+	// segmenter is also in tasks, unless the user has chosen another task.
+	segmenter *segment.Task
 
 	// directory is nil without Config.Checkpoint.
 	directory    *checkpoint.Manager
@@ -83,6 +86,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 		return err
 	}
 	t.labelFile = model.file.LabelFile
+	t.fillTaskDefaults(opened)
 	// The checkpoint's defaults come before all that depends on them.
 	if err := t.openDirectory(system); err != nil {
 		return err
@@ -110,7 +114,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	if err != nil {
 		return err
 	}
-	t.tasks, err = newTasks(t.network, c, t.labelFile, tuned)
+	t.tasks, err = t.newTasks(tuned)
 	if err != nil {
 		return err
 	}

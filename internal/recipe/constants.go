@@ -100,6 +100,9 @@ const (
 	// The linear probe is fitted in at most probeIterations to at most maxProbeSamples. Their features take at most
 	// maxProbeBytes, whatever the memory limit.
 	probeIterations, maxProbeSamples, maxProbeBytes = 100, 4096, 32 << 20
+	// A head that answers for each pixel is fitted to at most maxProbePixels, of at most maxProbeImages. The seed's
+	// stream probeStream picks them.
+	maxProbePixels, maxProbeImages, probeStream = 8192, 128, -1
 	// solverBytesPerWeight is what L-BFGS keeps for each weight. There is no probe beyond maxSolverBytes.
 	solverBytesPerWeight, maxSolverBytes = 220, 128 << 20
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/hone/hone/dtype"
-	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/params"
@@ -18,8 +17,12 @@ import (
 // notProbed is the learning-rate multiplier of a run that has had no linear probe.
 const notProbed = 0
 
-// probedRows lists the head's outputs that the linear probe changes: all but those of protected classes.
+// probedRows lists the head's outputs that the linear probe changes: all but those of protected classes, or for
+// pixels only the new ones.
 func (r *Run) probedRows(head modelfile.Head) []int {
+	if r.train.Loader.Losses[0].IsSparse() {
+		return slices.DeleteFunc(seq.Ints(head.Outputs), func(row int) bool { return !r.histogram.IsUntrained(row) })
+	}
 	return slices.DeleteFunc(seq.Ints(head.Outputs), r.isProtected)
 }
 
@@ -49,7 +52,18 @@ func (r *Run) probedHead() (modelfile.Head, bool) {
 	if !isDefault || hasItsWeights || takesLesson {
 		return modelfile.Head{}, false
 	}
+	if r.train.Loader.Losses[0].IsSparse() {
+		return r.probeablePixelHead()
+	}
 	return r.probeableHead()
+}
+
+// probeSize is the size of the run's linear probe, with that many synthetic samples.
+func (r *Run) probeSize(head modelfile.Head, synthetic int) probeSize {
+	if !head.Linear {
+		return r.pixelProbeSize(head)
+	}
+	return newProbeSize(head, len(r.probedRows(head)), r.train.Count, synthetic)
 }
 
 // linearProbe solves for the head with all else frozen, if it can. It returns a multiplier for the learning rate of
@@ -62,19 +76,21 @@ func (r *Run) linearProbe(control loop.Control) (multiplier float32, err error) 
 	}
 	graph := n.Quant.TrainingGraph(r.train.Loader.Variant)
 	problem := r.newHeadProblem(head, graph)
-	size := newProbeSize(head, len(problem.rows), r.train.Count, 0)
-	samples := r.train.Loader.Listed(slices.Concat(r.train.Spread(size.samples).Order, r.rehearsal.samples()))
-	size.samples = samples.Count
+	size := r.probeSize(head, len(r.rehearsal.samples()))
 	release := n.Engine.Hold(size.problemBytes())
 	defer release()
 	n.Engine.MakeRoom(size.problemBytes())
-	features, err := n.Engine.Caches().Alloc(int(dtype.Float32.Bytes(samples.Count * head.Width)))
+	features, err := n.Engine.Caches().Alloc(int(dtype.Float32.Bytes(size.samples * head.Width)))
 	if err != nil {
 		return notProbed, err
 	}
 	defer func() { err = errors.Join(err, n.Engine.Caches().Free(features)) }()
-	problem.reserve(dtype.View[float32](features), samples.Count)
-	if err := r.collectFeatures(control, graph, samples, problem); err != nil {
+	problem.reserve(dtype.View[float32](features), size.samples)
+	collect := r.collectFeatures
+	if !head.Linear {
+		collect = r.collectPixels
+	}
+	if err := collect(control, graph, size.samples, problem); err != nil || problem.realSamples == 0 {
 		return notProbed, err
 	}
 
@@ -86,6 +102,9 @@ func (r *Run) linearProbe(control loop.Control) (multiplier float32, err error) 
 	}
 	if filter != nil && params.AllFinite(filter) && params.AllFinite(bias) {
 		err = r.setHead(problem, filter, bias)
+	}
+	if !head.Linear {
+		return notProbed, err // the share of wrong pixels says little, where most are background
 	}
 	return problem.learningRateMultiplier(), err
 }
@@ -99,7 +118,7 @@ func (r *Run) newHeadProblem(head modelfile.Head, graph *ir.Graph) *headProblem 
 		filter: graph.Operands[head.Filter].Values(),
 	}
 	p.linear = linearProblem{
-		loss:    r.train.Loader.Losses[0],
+		loss:    r.train.Loader.Losses[0].Dense(),
 		width:   head.Width,
 		outputs: len(p.rows),
 		noBias:  !trainable.Has(head.Bias),
@@ -114,9 +133,11 @@ func (r *Run) newHeadProblem(head modelfile.Head, graph *ir.Graph) *headProblem 
 	return p
 }
 
-// collectFeatures runs the samples through graph, which it changes, and adds them to the problem.
-func (r *Run) collectFeatures(control loop.Control, graph *ir.Graph, samples feed.Subset, p *headProblem) error {
-	head, loader := p.head, samples.Loader
+// collectFeatures runs count samples through graph, which it changes, and adds them to the problem. The synthetic
+// ones are among them.
+func (r *Run) collectFeatures(control loop.Control, graph *ir.Graph, count int, p *headProblem) error {
+	head, loader, synthetic := p.head, r.train.Loader, r.rehearsal.samples()
+	samples := loader.Listed(slices.Concat(r.train.Spread(count-len(synthetic)).Order, synthetic))
 	b := ir.NewBuilder(graph)
 	features := b.Reshape(head.Features, ir.Shape{head.Width})
 	logits := b.Reshape(head.Logits, ir.Shape{head.Outputs})

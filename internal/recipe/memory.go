@@ -29,7 +29,7 @@ func (r *Run) admit() (spare int64, err error) {
 	}
 	var probe probeSize
 	if head, probes := r.probedHead(); probes {
-		probe = newProbeSize(head, len(r.probedRows(head)), r.train.Count, synthetic)
+		probe = r.probeSize(head, synthetic)
 		held += probe.headBytes()
 	}
 	n.Engine.Reserve(held)
@@ -116,6 +116,8 @@ type probeSize struct {
 	head modelfile.Head
 	// rows counts the head's outputs that are fitted. samples includes the synthetic ones.
 	rows, samples int
+	// positions is zero unless the head answers for that many in each image.
+	positions int
 }
 
 const (
@@ -154,6 +156,6 @@ func (p probeSize) bytes(n *network.Network, v *modelfile.Variant, losses []trai
 		return 0, nil
 	}
 	forward, err := n.Engine.ForwardBytes(n.Quant.TrainingGraph(v), losses)
-	outputs := n.Engine.BatchBytes(p.head.Width + p.head.Outputs)
+	outputs := n.Engine.BatchBytes(max(p.positions, 1) * (p.head.Width + p.head.Outputs))
 	return p.problemBytes() + max(forward+outputs, engine.WithGarbage(min(p.solverBytes(), maxSolverBytes))), err
 }

@@ -17,6 +17,7 @@ type evalRecord struct {
 	Loss     *number `json:"loss"`
 	Accuracy *number `json:"accuracy,omitempty"`
 	*binaryRecord
+	*segmentationRecord
 }
 
 func evalCommand(out *output) *cobra.Command {
@@ -51,6 +52,8 @@ func evaluate(ctx context.Context, out *output, trainer *hone.Trainer, data data
 	record := evalRecord{Event: event, Samples: metrics.Samples, binaryRecord: newBinaryRecord(metrics.Binary)}
 	record.Loss, record.Accuracy = jsonMetrics(metrics)
 	text := fmt.Sprintf("%d samples  %s", metrics.Samples, metricsText("", metrics)) + binaryText(metrics.Binary)
+	record.segmentationRecord = newSegmentationRecord(metrics.Segmentation, trainer.MaskClasses())
+	text += segmentationText(metrics.Segmentation, trainer.MaskClasses())
 	if event != "" {
 		text = event + ": " + text
 	}

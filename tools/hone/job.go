@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,19 +29,22 @@ type job struct {
 	progress *reporter
 	// opened is the model, from when it has been read until its data is decoded.
 	opened *hone.Model
+	// prefer is the annotation that the model's task learns from, once that is known.
+	prefer dataset.Annotation
 }
 
 // classFlags adds the flags that decide the task, the head and the weights to start from.
 func (j *job) classFlags(command *cobra.Command) {
 	flags := command.Flags()
 	choiceFlag(command, (*string)(&j.config.Task), "task", "the kind of job",
-		"auto", "classify", "multilabel", "regress", "anomaly")
+		"auto", "classify", "multilabel", "regress", "anomaly", "segment")
 	choiceFlag(command, (*string)(&j.config.Head), "head", "what becomes of the last layer",
 		"auto", "keep", "replace", "extend")
 	pathFlag(flags, &j.labels, "labels", "`FILE` with the names of the model's classes, one a line")
 	pathFlag(flags, &j.classes, "classes",
 		"`FILE` that fixes the data's classes, one a line, whichever of them the data has")
-	flags.StringVar(&j.config.Positive, "positive", "", "`NAME` of the class that a single sigmoid output stands for")
+	flags.StringVar(&j.config.Positive, "positive", "",
+		"`NAME` of the class that a single sigmoid output stands for, or several of a mask's, as in 1,3")
 	pathFlag(flags, &j.weightsIn, "weights-in", "start from the weights in an .npz `FILE` of --weights-out")
 }
 
@@ -68,10 +72,16 @@ func (j *job) reporter() *reporter {
 	return j.progress
 }
 
+// taskAnnotations has what each task takes from a folder with several kinds of target.
+var taskAnnotations = map[hone.Task]dataset.Annotation{hone.Segment: dataset.Masks}
+
 // withData opens a data set for the model, calls use on it, and closes it.
 func (j *job) withData(path, targets string, use func(dataset.Dataset) error) error {
 	options := append(j.table.options(),
 		j.opened.TableColumns(), dataset.Targets(targets), dataset.Progress(j.reporter().reportFiles))
+	if prefer := cmp.Or(j.prefer, taskAnnotations[j.config.Task]); prefer != 0 {
+		options = append(options, dataset.Prefer(prefer))
+	}
 	if j.skipBad {
 		options = append(options, dataset.SkipBad())
 	}
@@ -133,6 +143,9 @@ func withModel(model *hone.Model, config hone.Config, use func(*hone.Trainer) er
 
 // withSamples calls use on the job's data, decoded for the trainer, once the trainer has the weights of --weights-in.
 func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(dataset.Dataset) error) error {
+	if trainer.MaskClasses() != nil {
+		j.prefer = dataset.Masks
+	}
 	return j.withData(j.data, j.targets, func(files dataset.Dataset) error {
 		if err := j.checkFlagsSuit(files); err != nil {
 			return err

@@ -88,6 +88,9 @@ func metricsText(prefix string, m hone.Metrics) string {
 	if m.Classifies {
 		text += fmt.Sprintf("  %saccuracy %.4f", prefix, m.Accuracy)
 	}
+	if m.Segmentation != nil {
+		text += fmt.Sprintf("  %smiou %.4f", prefix, m.Segmentation.MeanIoU)
+	}
 	return text + decisionsText(prefix, m.Binary, m.Binary.Decisions)
 }
 

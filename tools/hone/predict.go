@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,39 +15,65 @@ import (
 	"github.com/hone/hone/internal/atomicfile"
 )
 
+// predictJob is one run of the predict command.
+type predictJob struct {
+	job
+	// out and annotate are the paths of those flags.
+	out, annotate string
+}
+
 func predictCommand(out *output) *cobra.Command {
-	j := job{config: hone.Config{Note: out.note}}
-	var outPath string
+	j := &predictJob{job: job{config: hone.Config{Note: out.note}}}
 	command := &cobra.Command{
-		Use:   "predict MODEL --data PATH [--out Y.npz]",
+		Use:   "predict MODEL --data PATH [--out Y.npz | --out DIR]",
 		Short: "Print or save a model's outputs for some data",
 		Example: `  hone predict mine.tflite --data photo.jpg
-  hone predict kws-tuned.tflite --data test.npz --out scores.npz`,
+  hone predict kws-tuned.tflite --data test.npz --out scores.npz
+  hone predict pets.tflite --data photos/ --out masks/ --annotate drawn/`,
 		Args: oneModel,
 		RunE: work(func(ctx context.Context, args []string) error {
-			if outPath != "" {
-				read := append(j.dataFiles(), args[0], j.weightsIn)
-				if err := checkNoOverwrite([]string{outPath}, read...); err != nil {
-					return err
-				}
-				if err := atomicfile.Check(outPath); err != nil {
-					return err
-				}
-			}
-			return j.withTrainer(args[0], func(trainer *hone.Trainer) error {
-				return j.withSamples(ctx, trainer, func(data dataset.Dataset) error {
-					return predict(ctx, out, trainer, data, outPath)
-				})
-			})
+			return j.withTrainer(args[0], func(trainer *hone.Trainer) error { return j.run(ctx, out, trainer, args[0]) })
 		}),
 	}
 	j.dataFlags(command, "inputs")
-	pathFlag(command.Flags(), &outPath, "out", "`FILE` to write the arrays y0, y1, ... to, as .npz")
+	pathFlag(command.Flags(), &j.out, "out",
+		"`PATH` of an .npz file for the arrays y0, y1, ..., or of a folder for a segmenter's masks")
+	pathFlag(command.Flags(), &j.annotate, "annotate", "`DIR` to write the photos to, with the model's answers drawn in")
 	runFlags(command.Flags(), &j.config)
 	trainableFlags(command.Flags(), &j.config)
 	j.refuseTrainingFlags(command)
 	flagsNeed(command, []string{"positive"}, "weights-in", "classes")
 	return command
+}
+
+// run gives the answers of the model at a path, in the form that suits its task and the flags.
+func (j *predictJob) run(ctx context.Context, out *output, trainer *hone.Trainer, model string) error {
+	savesArrays := strings.EqualFold(filepath.Ext(j.out), ".npz")
+	answer := j.segment
+	if trainer.MaskClasses() == nil || savesArrays {
+		if err := j.checkArrays(model); err != nil {
+			return err
+		}
+		answer = func(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset) error {
+			return predict(ctx, out, trainer, data, j.out)
+		}
+	}
+	return j.withSamples(ctx, trainer, func(data dataset.Dataset) error { return answer(ctx, out, trainer, data) })
+}
+
+// checkArrays finds out, before the work, whether the flags suit a model whose outputs are given as they are.
+func (j *predictJob) checkArrays(model string) error {
+	if j.annotate != "" {
+		return fmt.Errorf("%w: --annotate is for detectors and segmenters, with no --out Y.npz. "+
+			"If the model is a segmenter, pass --task segment", hone.ErrConfig)
+	}
+	if j.out == "" {
+		return nil
+	}
+	if err := checkNoOverwrite([]string{j.out}, append(j.dataFiles(), model, j.weightsIn)...); err != nil {
+		return err
+	}
+	return atomicfile.Check(j.out)
 }
 
 // predict saves the model's outputs for some data to path, or prints them if path is empty.

@@ -17,6 +17,7 @@ type epochRecord struct {
 	Accuracy    *number `json:"accuracy,omitempty"`
 	ValLoss     *number `json:"val_loss,omitempty"`
 	ValAccuracy *number `json:"val_accuracy,omitempty"`
+	ValMeanIoU  *number `json:"val_miou,omitempty"`
 	StepMS      float64 `json:"step_ms"`
 }
 
@@ -111,6 +112,7 @@ func (r *reporter) finishEpoch(p hone.Progress) {
 		record := epochRecord{Event: "epoch", Epoch: epoch.Number, StepMS: milliseconds(epoch.StepTime)}
 		record.Loss, record.Accuracy = jsonMetrics(epoch.Train)
 		record.ValLoss, record.ValAccuracy = jsonMetrics(epoch.Validation)
+		record.ValMeanIoU = meanIoU(epoch.Validation)
 		r.result(record, "")
 	}
 }

@@ -105,6 +105,7 @@ func (j *trainJob) scoreTest(ctx context.Context, trainer *hone.Trainer, test da
 	}
 	done.test = metrics
 	done.TestSamples = metrics.Samples
+	done.TestMeanIoU = meanIoU(metrics)
 	done.TestLoss, done.TestAccuracy = jsonMetrics(metrics)
 }
 
@@ -160,6 +161,11 @@ type doneRecord struct {
 
 	// ValBinary judges a model with one sigmoid on the validation data.
 	ValBinary *binaryRecord `json:"val_binary,omitempty"`
+
+	// These are a segmenter's mean IoU.
+	BeforeMeanIoU *number `json:"before_val_miou,omitempty"`
+	ValMeanIoU    *number `json:"val_miou,omitempty"`
+	TestMeanIoU   *number `json:"test_miou,omitempty"`
 
 	// These score the data's test split, if it has one.
 	TestSamples  int     `json:"test_samples,omitempty"`
@@ -243,6 +249,7 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 		record.BeforeLoss, record.BeforeAccuracy = jsonMetrics(history.Before)
 		record.ValLoss, record.ValAccuracy = jsonMetrics(history.Saved)
 		record.ValBinary = newBinaryRecord(history.Saved.Binary)
+		record.BeforeMeanIoU, record.ValMeanIoU = meanIoU(history.Before), meanIoU(history.Saved)
 		record.Improved = new(history.Improved())
 	}
 	record.AbsentClasses = history.Absent.Classes
