@@ -17,6 +17,8 @@ import (
 type Predictor struct {
 	model           *exec.Model
 	inputs, outputs []Tensor
+	photos          photoInput
+	masks           maskOutput
 
 	// mu guards idle, which has the streams that no call of Predict is using.
 	mu   sync.Mutex
@@ -24,8 +26,8 @@ type Predictor struct {
 }
 
 // NewPredictor compiles the model. Of the Config, what counts is the choice of signature, outputs and shapes, Labels,
-// and all that concerns ops, backends and memory but MemoryLimit. To serve a trainer's weights, open its
-// [Trainer.Bytes].
+// Task, how photos are scaled and resized, and all that concerns ops, backends and memory but MemoryLimit. To serve a
+// trainer's weights, open its [Trainer.Bytes].
 //
 // Threads is 1 by default here: each call runs on its caller's goroutine. With more, a call is spread over that many
 // cores if no other is under way, and a short one only while that is faster. The results are the same either way.
@@ -60,7 +62,10 @@ func NewPredictor(model *Model, config Config) (*Predictor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Predictor{model: compiled, inputs: inputsOf(opened), outputs: outputsOf(opened, opened.Base())}, nil
+	p := &Predictor{model: compiled, inputs: inputsOf(opened), outputs: outputsOf(opened, opened.Base())}
+	p.photos = newPhotoInput(opened, &config)
+	p.masks = newMaskOutput(opened, &config)
+	return p, nil
 }
 
 // Inputs describes the model's inputs.

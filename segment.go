@@ -166,3 +166,31 @@ func (t *Trainer) Segment(
 		})
 	})
 }
+
+// maskOutput is a predictor's output as a segmenter's. err says why it cannot be one.
+type maskOutput struct {
+	classMap modelfile.ClassMap
+	classes  MaskClasses
+	err      error
+}
+
+func newMaskOutput(model *modelfile.Model, c *Config) maskOutput {
+	m, err := segment.ClassMapOf(model.Base())
+	return maskOutput{classMap: m, classes: c.maskClasses(model), err: err}
+}
+
+// MaskClasses is as [Trainer.MaskClasses].
+func (p *Predictor) MaskClasses() MaskClasses { return slices.Clone(p.masks.classes) }
+
+// Segment returns a segmenter's mask for an upright photo, at the photo's size. The photo is resized and scaled as the
+// model's metadata or the Config says.
+func (p *Predictor) Segment(photo image.Image) (dataset.Mask, error) {
+	if p.masks.err != nil {
+		return dataset.Mask{}, p.masks.err
+	}
+	outputs, placement, err := p.predictPhoto(photo)
+	if err != nil {
+		return dataset.Mask{}, err
+	}
+	return segment.MaskOf(p.masks.classMap, outputs[0], placement), nil
+}

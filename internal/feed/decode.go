@@ -8,6 +8,7 @@ import (
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
+	"github.com/hone/hone/tflite/metadata"
 )
 
 // Decoder turns images, audio and raw files into samples as a model takes them, and keeps the account of the memory
@@ -48,11 +49,7 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 			return nil, 0, err
 		}
 	}
-	format := dataset.Format{
-		Inputs: fieldsOf(base, base.Inputs, base.In), Outputs: fieldsOf(base, base.Outputs, base.Out),
-		Mean: input.Mean, Std: input.Std, SampleRate: input.SampleRate, Channels: input.Channels,
-		Resize: dataset.Resize(input.Resize), Threads: d.Threads,
-	}
+	format := d.formatFor(input)
 	if kind.complete != nil {
 		if err := kind.complete(d, &format, input); err != nil {
 			return nil, 0, err
@@ -91,6 +88,21 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	bytes += demand.Held
 	d.bytes += bytes
 	return decoded, bytes, nil
+}
+
+// ImageFormat returns what images are decoded to, before any task has completed it.
+func (d *Decoder) ImageFormat() (dataset.Format, error) {
+	input, _, err := d.Preprocessing.describeImages(d.Model.Base(), d.Model.Preprocessing(0))
+	return d.formatFor(input), err
+}
+
+func (d *Decoder) formatFor(input metadata.Input) dataset.Format {
+	base := d.Model.Base()
+	return dataset.Format{
+		Inputs: fieldsOf(base, base.Inputs, base.In), Outputs: fieldsOf(base, base.Outputs, base.Out),
+		Mean: input.Mean, Std: input.Std, SampleRate: input.SampleRate, Channels: input.Channels,
+		Resize: dataset.Resize(input.Resize), Threads: d.Threads,
+	}
 }
 
 func fieldsOf(v *modelfile.Variant, ids []ir.OperandID, ports []tflite.Port) []dataset.Field {
