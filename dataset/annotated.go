@@ -156,7 +156,10 @@ func (v *survey) finish(c *catalog, orphans []entry) *catalog {
 	if c.splitNames == nil {
 		c.splitByFolders()
 	}
-	c.splitByLists(v.splitLists(c.annotation))
+	if lists := v.splitLists(c.annotation); lists != nil && c.splitNames == nil {
+		c.skipNamesakes()
+		c.splitByLists(lists)
+	}
 	c.settleUnmarked()
 	first, files := c.bySplit()
 	for _, orphan := range orphans {
@@ -203,6 +206,18 @@ func (v *survey) splitLists(annotation Annotation) (names []string) {
 		return bySet["segmentation"]
 	}
 	return slices.Concat(names, bySet["main"], bySet["imagesets"])
+}
+
+// skipNamesakes skips the images with no marks that have the stem of a photo with some, as those in a VOCdevkit's
+// SegmentationObject do. A list of stems could not tell the two apart.
+func (c *catalog) skipNamesakes() {
+	marked := map[string]bool{}
+	for _, file := range c.files {
+		marked[file.stem] = marked[file.stem] || file.marks != nil
+	}
+	c.skip("the images that only share a name with annotated photos", func(file entry) bool {
+		return file.marks == nil && file.err == nil && marked[file.stem]
+	})
 }
 
 // backgroundFolders are the usual names of a folder of photos that show no object.
