@@ -37,7 +37,7 @@ var layers = []string{
 	"backend/builtin backend/train backend/integer compiler tflite/carray tflite/nnpackage tflite/tuning " +
 		"tflite/internal/opdoc",
 	"exec",
-	"tensor backend/conformance",
+	"tensor backend/conformance internal/detector internal/detector/detectortest",
 	// Training.
 	"internal/modelfile",
 	"internal/params",
@@ -78,7 +78,7 @@ var onlyImports = map[string]string{
 	// A stored record holds no live type, so renaming one cannot change a format.
 	"internal/checkpoint": "internal/atomicfile internal/npz",
 	// The model and its weights know nothing of data or of running.
-	"internal/modelfile": "ir ir/train tflite tflite/* internal/atomicfile internal/imagelayout " +
+	"internal/modelfile": "internal/detector ir ir/train tflite tflite/* internal/atomicfile internal/imagelayout " +
 		"internal/machine internal/setting",
 	"internal/params":    "ir tflite internal/modelfile internal/seq internal/setting",
 	// Only the root picks concrete backends.

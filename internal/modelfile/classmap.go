@@ -60,6 +60,12 @@ func distortion(grid, image imagelayout.Layout) float64 {
 
 // labelCount is the number of labels that an output has room for.
 func (v *Variant) labelCount(output int) int {
+	if d := v.boxDetector(); d != nil {
+		if output > 0 { // a detector's labels count as its first output's, whatever that holds
+			return 0
+		}
+		return d.Classes
+	}
 	if m, found := v.ClassMap(output); found {
 		return m.Channels
 	}

@@ -113,6 +113,9 @@ func (m *Model) NewClasses() []bool { return m.newClasses }
 // ReplaceHead goes on with a copy of from that has another head. Each of rows is the old class that it continues, or
 // tflite.NewClass. from is the model's file, or one that was saved from it.
 func (m *Model) ReplaceHead(from *File, rows []int) error {
+	if d := m.Base().boxDetector(); d != nil {
+		return m.replaceClasses(d, from, rows)
+	}
 	data, err := from.Parsed.WithHead(m.options.Signature, rows)
 	if err != nil {
 		return err
@@ -140,15 +143,19 @@ func (m *Model) adoptHead(data []byte, rows []int, added bool) (err error) {
 	if err := m.load(file); err != nil {
 		return err
 	}
-	m.newClasses = make([]bool, len(rows))
-	for class, row := range rows {
-		m.newClasses[class] = row == tflite.NewClass
-	}
+	m.markNewClasses(rows)
 	m.SetThreshold(0, 0)
 	if added {
 		m.info.Outputs[0] = metadata.Output{} // as it now is in the file
 	}
 	return nil
+}
+
+func (m *Model) markNewClasses(rows []int) {
+	m.newClasses = make([]bool, len(rows))
+	for class, row := range rows {
+		m.newClasses[class] = row == tflite.NewClass
+	}
 }
 
 // Graft returns a copy of the file whose one output is the result of the graph that head returns. That graph takes

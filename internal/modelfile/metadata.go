@@ -28,6 +28,9 @@ func (m *Model) readMetadata() {
 	if !m.HasInnerOutputs() {
 		copy(m.info.Outputs, found.Outputs)
 	}
+	if d := base.boxDetector(); d != nil {
+		m.readDetectorLabels(d)
+	}
 }
 
 // IsWhole reports whether the model is used as its file describes it: by its first entry point, and with its own outputs.
@@ -114,7 +117,8 @@ func (m *Model) noteBuiltInScaling() {
 // The result is for saving only: with a scaling by channel, it takes other input than the model that trains.
 func (m *Model) WithMetadata(data []byte) ([]byte, error) {
 	info := metadata.Info{Inputs: m.info.Inputs, Outputs: slices.Clone(m.info.Outputs)}
-	if m.HasInnerOutputs() {
+	d := m.Base().boxDetector()
+	if m.HasInnerOutputs() || d != nil {
 		stated, _ := metadata.Read(data) // readMetadata has told the user of an error
 		info.Outputs = stated.Outputs
 	}
@@ -127,6 +131,9 @@ func (m *Model) WithMetadata(data []byte) ([]byte, error) {
 		return data, nil
 	}
 	data, builtIn, err := metadata.WritePortable(data, info)
+	if labels := m.Labels(m.Base(), 0); err == nil && d != nil && labels != nil {
+		data, err = d.WithLabels(data, labels)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the model's metadata: %w", err)
 	}

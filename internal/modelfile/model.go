@@ -24,6 +24,8 @@ type Options struct {
 	Layout    Layout
 	CustomOps map[string]tflite.CustomOp
 	Fold      Fold
+	// MaxDetections, unless it is zero, replaces the limit of a detector that has one.
+	MaxDetections int
 	// Note tells the user something.
 	Note func(format string, args ...any)
 }
@@ -33,6 +35,8 @@ type Model struct {
 	options Options
 	// file is the one that was given, with any new head.
 	file *File
+	// changed says that it is no longer the one that was given.
+	changed bool
 	// source is zero until it is needed. heldBytes is the result of [Model.SourceBytes], unless unchecked points to the
 	// source's content.
 	source    Source
@@ -63,6 +67,11 @@ func New(source *File, options Options) (*Model, error) {
 		return nil, err
 	}
 	m.readMetadata()
+	if options.MaxDetections != 0 {
+		if err := m.setMaxDetections(); err != nil {
+			return nil, err
+		}
+	}
 	return m, nil
 }
 
@@ -74,17 +83,23 @@ func (m *Model) load(file *File) error {
 	if err != nil {
 		return err
 	}
-	if m.file != nil && !m.HasNewHead() {
-		m.letGoOfSource()
-	}
-	m.file = file
-	m.variants = []*Variant{base}
-	m.viewed = nil
+	m.adopt(base)
 	return nil
 }
 
+// adopt goes on with a base variant and its file.
+func (m *Model) adopt(base *Variant) {
+	if m.file != nil && !m.changed {
+		m.letGoOfSource()
+		m.changed = true
+	}
+	m.file = base.File
+	m.variants = []*Variant{base}
+	m.viewed = nil
+}
+
 // HasNewHead reports whether the model's file is no longer the one that it was opened from.
-func (m *Model) HasNewHead() bool { return m.newClasses != nil }
+func (m *Model) HasNewHead() bool { return m.changed }
 
 // File returns the source with any new head.
 func (m *Model) File() *File { return m.file }
@@ -125,7 +140,7 @@ func (m *Model) importVariant(file *File, layout Layout) (*Variant, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newVariant(file, graph, layout)
+	return m.newVariant(file, graph, layout)
 }
 
 // ImportStreaming imports the base variant so that its state is carried from one run to the next.
@@ -148,7 +163,7 @@ func (m *Model) ImportSaved(data []byte, v *Variant) (*ir.Graph, error) {
 	if v.View == nil {
 		return graph.Graph, nil
 	}
-	shown, err := newVariant(&File{Data: data, Parsed: saved}, graph, v.Layout)
+	shown, err := m.newVariant(&File{Data: data, Parsed: saved}, graph, v.Layout)
 	if err != nil {
 		return nil, err
 	}

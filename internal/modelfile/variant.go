@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/internal/detector"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -41,9 +42,12 @@ type Variant struct {
 	Source *Variant
 
 	operands map[string]ir.OperandID
+	// detector is nil if noDetector says why.
+	detector   *detector.Detector
+	noDetector error
 }
 
-func newVariant(file *File, graph *tflite.Graph, layout Layout) (*Variant, error) {
+func (m *Model) newVariant(file *File, graph *tflite.Graph, layout Layout) (*Variant, error) {
 	v := &Variant{Graph: graph, File: file, Layout: layout, operands: map[string]ir.OperandID{}}
 	if len(v.Inputs) == 0 {
 		return nil, errors.New("the model has no inputs")
@@ -61,6 +65,7 @@ func newVariant(file *File, graph *tflite.Graph, layout Layout) (*Variant, error
 		v.operands[c.Name] = c.Operand
 		v.Quantized = v.Quantized || c.Type != "float32"
 	}
+	m.recogniseDetector(v)
 	return v, nil
 }
 

@@ -64,5 +64,6 @@ func (view *View) show(shown, source *Variant) (*Variant, error) {
 	return &Variant{
 		Graph: &graph, File: shown.File, Layout: shown.Layout, Quantized: shown.Quantized, operands: shown.operands,
 		Final: []train.FinalActivation{{Logits: logits}}, View: view, Source: source,
+		detector: shown.detector, noDetector: shown.noDetector,
 	}, b.Err()
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // taskOptions names the custom metadata in which MediaPipe's tasks say how to decode a model's outputs.
-var taskOptions = []string{"DETECTOR_METADATA", "SEGMENTER_METADATA"}
+var taskOptions = []string{decodingName, "SEGMENTER_METADATA"}
 
 // ForgetClasses returns the model without what its metadata says of the first output's old classes and their scores:
 // its description, score threshold, calibration, statistics and files. The labels stay, for [Write] to replace, and

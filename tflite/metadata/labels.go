@@ -22,10 +22,10 @@ const (
 // isLabelFile reports whether an associated file holds class names.
 func isLabelFile(file *flat.Node) bool { return file.Int(fileType) == axisLabels }
 
-// labelFiles returns a tensor's files of class names, one a locale. The first is the default.
-func labelFiles(tensor *flat.Node) (files []*flat.Node) {
+// labelFiles returns a tensor's files of class names of one type, one a locale. The first is the default.
+func labelFiles(tensor *flat.Node, kind int) (files []*flat.Node) {
 	for _, file := range tensor.Nodes(tensorFiles) {
-		if isLabelFile(file) {
+		if file.Int(fileType) == kind {
 			files = append(files, file)
 		}
 	}
@@ -34,39 +34,53 @@ func labelFiles(tensor *flat.Node) (files []*flat.Node) {
 
 // labels reads the lines of a label file.
 func (d *document) labels(file *flat.Node) ([]string, error) {
-	data, err := d.model.File(file.Text(fileName))
+	text, err := d.text(file.Text(fileName))
+	return linesOf(text), err
+}
+
+// text reads a file of the zip, at a cost to the budget.
+func (d *document) text(name string) (string, error) {
+	data, err := d.model.File(name)
 	// A file that cannot be read costs too.
 	lines := min(bytes.Count(data, []byte("\n")), labelBudget/lineCost)
 	d.budget -= fileCost + len(data) + lineCost*lines
 	if d.budget < 0 {
-		return nil, fmt.Errorf("the model's labels are past the limit of %d MiB", labelBudget>>20)
+		return "", fmt.Errorf("the model's labels are past the limit of %d MiB", labelBudget>>20)
 	}
-	if err != nil {
-		return nil, err
-	}
-	text := strings.TrimRight(strings.TrimPrefix(string(data), byteOrderMark), "\r\n")
-	var labels []string
-	for line := range strings.Lines(text) {
-		labels = append(labels, strings.TrimRight(line, "\r\n"))
-	}
-	return labels, nil
+	return strings.TrimPrefix(string(data), byteOrderMark), err
 }
 
-func (w *writer) setLabels(tensor *flat.Node, old, labels []string) error {
+func linesOf(text string) (lines []string) {
+	for line := range strings.Lines(strings.TrimRight(text, "\r\n")) {
+		lines = append(lines, strings.TrimRight(line, "\r\n"))
+	}
+	return lines
+}
+
+// checkLines says why labels would not read back from a file with a line for each.
+func checkLines(labels []string) error {
 	if i := slices.IndexFunc(labels, func(label string) bool { return strings.ContainsAny(label, "\r\n") }); i >= 0 {
 		return fmt.Errorf("the label %q has a line break", labels[i])
-	}
-	if len(labels) == 0 {
-		w.removeFiles(tensor, isLabelFile)
-		return nil
 	}
 	if labels[len(labels)-1] == "" {
 		return errors.New("the last label is empty, and would read as the end of the list")
 	}
-	files := labelFiles(tensor)
+	return nil
+}
+
+// setLabels writes a tensor's files of class names of one type.
+func (w *writer) setLabels(tensor *flat.Node, kind int, old, labels []string) error {
+	if len(labels) == 0 {
+		w.removeFiles(tensor, isLabelFile)
+		return nil
+	}
+	if err := checkLines(labels); err != nil {
+		return err
+	}
+	files := labelFiles(tensor, kind)
 	if len(files) == 0 {
 		files = append(files, tensor.Append(tensorFiles))
-		files[0].SetInt(fileType, axisLabels)
+		files[0].SetInt(fileType, kind)
 	}
 	stale := map[*flat.Node]bool{}
 	for _, file := range files[1:] {
@@ -125,11 +139,15 @@ func (w *writer) setLines(file *flat.Node, lines []string) {
 		w.users[name] = 1
 		file.SetText(fileName, name)
 	}
+	w.model.SetFile(name, joinLines(lines))
+}
+
+func joinLines(lines []string) []byte {
 	text := strings.Join(lines, "\n") + "\n"
 	if strings.HasPrefix(text, byteOrderMark) {
 		text = byteOrderMark + text
 	}
-	w.model.SetFile(name, []byte(text))
+	return []byte(text)
 }
 
 // removeFiles takes files from a tensor, and from the zip unless they have another user.

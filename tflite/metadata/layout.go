@@ -27,10 +27,10 @@ const (
 
 // The values that we use, an enumeration or union a line.
 const (
-	featureTag, imageTag, audioTag                    = 1, 2, 4
-	normalizationTag, calibrationTag, thresholdingTag = 1, 2, 3
-	rgb, grayscale                                    = 1, 2
-	axisLabels, scoreCalibration                      = 2, 4
+	featureTag, imageTag, audioTag                         = 1, 2, 4
+	normalizationTag, calibrationTag, thresholdingTag      = 1, 2, 3
+	rgb, grayscale                                         = 1, 2
+	unknownFile, axisLabels, valueLabels, scoreCalibration = 0, 2, 3, 4
 )
 
 // The first versions of the schema that have what we write.

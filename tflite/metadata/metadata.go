@@ -127,7 +127,7 @@ func (d *document) info() (Info, error) {
 	}
 	for i, tensor := range atMost(d.graph().Nodes(graphOutputs), len(d.outputs)) {
 		info.Outputs[i].Calibrated = findUnit(tensor, calibrationTag) != nil
-		if files := labelFiles(tensor); len(files) > 0 {
+		if files := labelFiles(tensor, axisLabels); len(files) > 0 {
 			labels, err := d.labels(files[0])
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return Info{}, err

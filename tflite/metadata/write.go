@@ -195,7 +195,7 @@ func (w *writer) setOutput(i int, old, out Output) error {
 	relabel := !slices.Equal(out.Labels, old.Labels)
 	if relabel {
 		tensor := w.entry(graphOutputs, i)
-		if err := w.setLabels(tensor, old.Labels, out.Labels); err != nil {
+		if err := w.setLabels(tensor, axisLabels, old.Labels, out.Labels); err != nil {
 			return err
 		}
 		if !tensor.Has(tensorContent) {

@@ -65,6 +65,11 @@ func (m *Model) drop(subgraph int, tensors []int) {
 	}
 }
 
+// SetCustomOptions replaces the options of a custom operator. It keeps data.
+func (m *Model) SetCustomOptions(subgraph, operator int, data []byte) {
+	m.operator(subgraph, operator).SetBytes(schema.OperatorCustomOptions, data)
+}
+
 // RemoveOperator takes an operator out. Its tensors stay, but a constant that is left with no user loses its data.
 func (m *Model) RemoveOperator(subgraph, at int) {
 	op := m.operator(subgraph, at)

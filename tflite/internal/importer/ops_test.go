@@ -1,7 +1,6 @@
 package importer_test
 
 import (
-	"encoding/binary"
 	"maps"
 	"math"
 	"slices"
@@ -93,37 +92,13 @@ func (c opCase) model() (m *model, inputs [][]float32) {
 
 var customOptions = map[string][]byte{
 	"CUSTOM:Convolution2DTransposeBias": {1, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0},
-	"CUSTOM:TFLite_Detection_PostProcess": flexMap(map[string]float32{
+	"CUSTOM:TFLite_Detection_PostProcess": modeltest.FlexMap(map[string]any{
 		"num_classes":               2,
 		"max_detections":            2,
 		"max_classes_per_detection": 1,
 		"nms_score_threshold":       0.1,
 		"nms_iou_threshold":         0.5,
 		"y_scale":                   1, "x_scale": 1, "h_scale": 1, "w_scale": 1}),
-}
-
-// flexMap writes a FlexBuffers map of floats: its keys, their offsets, the values and their types, and the root.
-func flexMap(numbers map[string]float32) (data []byte) {
-	word := func(value int) { data = binary.LittleEndian.AppendUint32(data, uint32(value)) }
-	keys, starts := slices.Sorted(maps.Keys(numbers)), []int{}
-	for _, key := range keys {
-		starts = append(starts, len(data))
-		data = append(data, key+"\x00"...)
-	}
-	word(len(keys))
-	offsets := len(data)
-	for _, start := range starts {
-		word(len(data) - start)
-	}
-	word(len(data) - offsets)
-	word(4)
-	word(len(keys))
-	first := len(data)
-	for _, key := range keys {
-		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(numbers[key]))
-	}
-	data = append(data, slices.Repeat([]byte{3<<2 | 2}, len(keys))...)
-	return append(data, byte(len(data)-first), 9<<2|2, 1)
 }
 
 var (
@@ -487,7 +462,7 @@ func TestRegularSuppressionKeepsOverlappingClasses(t *testing.T) {
 	anchors := floats(dims{3, 4}, 1, 1, 2, 2, 1, 1.5, 2, 2, 9, 9, 2, 2)
 	outputs := given(vec(), vec(), vec(), vec())
 	m, inputs := opCase{"CUSTOM:TFLite_Detection_PostProcess", nil, given(encodings, scores, anchors), outputs}.model()
-	m.Operators[0].Custom = flexMap(map[string]float32{
+	m.Operators[0].Custom = modeltest.FlexMap(map[string]any{
 		"use_regular_nms": 1, "num_classes": 2, "max_detections": 3, "max_classes_per_detection": 1,
 		"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5, "y_scale": 1, "x_scale": 1, "h_scale": 1, "w_scale": 1,
 	})

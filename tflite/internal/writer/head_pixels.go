@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/model"
@@ -95,7 +94,7 @@ func resizeAddedBias(out *edit.Model, file *model.File, add *model.Operator, row
 	if !known || old.Shape.Size() != add.Outputs[0].Shape.Last() {
 		return ErrNoPixelHead
 	}
-	values, err := (&classifierHead{file: file, layer: add}).pickRows(addedBias, 1, rows)
+	values, err := pickRows(file, old, 1, rows)
 	if err != nil {
 		return err
 	}
@@ -109,10 +108,6 @@ func resizeAddedBias(out *edit.Model, file *model.File, add *model.Operator, row
 
 // rewriteTransposedShape gives a TRANSPOSE_CONV the shape of its result with that many channels.
 func rewriteTransposedShape(out *edit.Model, layer *model.Operator, channels int) {
-	var dims []float32
-	for _, dim := range layer.Outputs[0].Shape.With(3, channels) {
-		dims = append(dims, float32(dim))
-	}
-	shape := tensorData{element: dtype.Int32, shape: ir.Shape{len(dims)}, values: dims}
+	shape := integerList(layer.Outputs[0].Shape.With(3, channels))
 	replaceInput(out, layer, transposedShape, "head/result_shape", shape)
 }

@@ -27,11 +27,11 @@ func (h *classifierHead) resize(out *edit.Model, rows []int) error {
 	if input == nil {
 		return errors.New("the head's layer has no input")
 	}
-	weights, err := h.pickRows(ir.LayerFilter, shape[1:].Size(), rows)
+	weights, err := pickRows(h.file, old, shape[1:].Size(), rows)
 	if err != nil {
 		return err
 	}
-	biases, err := h.pickRows(biasSlot, 1, rows)
+	biases, err := pickRows(h.file, h.layer.Input(biasSlot), 1, rows)
 	if err != nil {
 		return err
 	}
@@ -59,14 +59,14 @@ func (h *classifierHead) resize(out *edit.Model, rows []int) error {
 	return nil
 }
 
-// pickRows returns the given rows of the layer's filter or bias. Those of an absent bias are zeros.
-func (h *classifierHead) pickRows(input, width int, rows []int) ([]float32, error) {
+// pickRows returns the given rows of a layer's filter or bias. Those of an absent bias are zeros.
+func pickRows(file *model.File, t *model.Tensor, width int, rows []int) ([]float32, error) {
 	values := make([]float32, len(rows)*width)
-	c := constantBehind(h.layer.Input(input))
+	c := constantBehind(t)
 	if c == nil {
 		return values, nil
 	}
-	c, err := h.file.Decode(c)
+	c, err := file.Decode(c)
 	if err != nil {
 		return nil, err
 	}
@@ -149,24 +149,29 @@ func resizeClassAxis(out *edit.Model, op *model.Operator, from, to int) error {
 	return nil
 }
 
-// rewriteReshape gives a RESHAPE a new shape. A dynamic batch size stays dynamic.
+// rewriteReshape makes an operator a RESHAPE to a new shape. A dynamic batch size stays dynamic.
 func rewriteReshape(out *edit.Model, op *model.Operator, shape, signature ir.Shape) {
-	dims := make([]float32, len(shape))
-	for i, dim := range shape {
-		dims[i] = float32(dim)
-	}
+	dims := shape.Clone()
 	if len(signature) > 0 {
-		dims[0] = float32(signature[0])
+		dims[0] = signature[0]
 	}
-	data := tensorData{element: dtype.Int32, shape: ir.Shape{len(dims)}, values: dims}
-	at := replaceInput(out, op, reshapeShape, "head/shape", data)
+	at := replaceInput(out, op, reshapeShape, "head/shape", integerList(dims))
 	// The operator's options may state the old shape too.
 	out.RemoveOperator(op.Subgraph, op.Index)
 	out.InsertOperator(op.Subgraph, op.Index, edit.Operator{
-		Name:    op.Name,
+		Name:    "RESHAPE",
 		Inputs:  []int{op.Inputs[0].Index, at.Index},
 		Outputs: []int{op.Outputs[0].Index},
 	})
+}
+
+// integerList returns a vector of int32, such as a shape.
+func integerList(list []int) tensorData {
+	data := tensorData{element: dtype.Int32, shape: ir.Shape{len(list)}}
+	for _, value := range list {
+		data.values = append(data.values, float32(value))
+	}
+	return data
 }
 
 // removeOrphans removes the operators that only served the old filter, bias and shapes.
@@ -186,15 +191,23 @@ func (h *classifierHead) removeOrphans(out *edit.Model) {
 			lostReaders[op.Input(addedBias)]++
 		}
 	}
-	for _, op := range slices.Backward(h.graph.Operators) {
+	removeUnread(out, h.graph, lostReaders)
+}
+
+// removeUnread removes the operators whose results have lost all their readers. It returns their indices, sorted.
+func removeUnread(out *edit.Model, graph *model.Subgraph, lostReaders map[*model.Tensor]int) (removed []int) {
+	for _, op := range slices.Backward(graph.Operators) {
 		if len(op.Outputs) != 1 || op.Outputs[0] == nil {
 			continue
 		}
-		if t := op.Outputs[0]; t.Readers > 0 && lostReaders[t] == t.Readers && t != h.graph.Outputs[0] {
+		if t := op.Outputs[0]; t.Readers > 0 && lostReaders[t] == t.Readers && !slices.Contains(graph.Outputs, t) {
 			out.RemoveOperator(op.Subgraph, op.Index)
 			for _, in := range op.Inputs {
 				lostReaders[in]++
 			}
+			removed = append(removed, op.Index)
 		}
 	}
+	slices.Reverse(removed)
+	return removed
 }

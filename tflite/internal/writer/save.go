@@ -102,7 +102,7 @@ type saver struct {
 	leaders map[*model.Constant]*model.Constant
 	written map[*model.Constant]*writtenConstant
 	// widenings are the operators that new tensors need. They go in last, as they renumber the others.
-	widenings []widening
+	widenings []insertion
 }
 
 // writtenConstant is a constant as it is in the new file.

@@ -11,8 +11,8 @@ import (
 // A float16 constant reaches its readers through a DEQUANTIZE, and so must each copy of it: XNNPACK refuses a layer
 // that has a float16 filter and a float32 bias.
 
-// widening is a DEQUANTIZE that is to go before the first operator that reads its result.
-type widening struct {
+// insertion is a new operator that is to go before the first one that reads its result.
+type insertion struct {
 	before *model.Operator
 	op     edit.Operator
 }
@@ -22,7 +22,7 @@ type widening struct {
 func (s *saver) widen(stored edit.Tensor, first model.InputSlot) edit.Tensor {
 	old := first.Op.Inputs[first.Input]
 	wide := s.out.AddTensor(stored.Subgraph, s.out.Name(stored)+"_dequantize", old.Type, s.out.Shape(stored))
-	s.widenings = append(s.widenings, widening{before: first.Op, op: edit.Operator{
+	s.widenings = append(s.widenings, insertion{before: first.Op, op: edit.Operator{
 		Name:    old.Producer.Name,
 		Version: s.out.OperatorVersion(stored.Subgraph, old.Producer.Index),
 		Inputs:  []int{stored.Index},
@@ -34,7 +34,7 @@ func (s *saver) widen(stored edit.Tensor, first model.InputSlot) edit.Tensor {
 // insertWidenings adds the operators to a model whose first subgraph has lost those at the sorted indices in removed.
 // It returns, sorted, the indices in that subgraph before which it has put one.
 func (s *saver) insertWidenings(removed []int) (inserted []int) {
-	slices.SortStableFunc(s.widenings, func(a, b widening) int { return cmp.Compare(a.before.Index, b.before.Index) })
+	slices.SortStableFunc(s.widenings, func(a, b insertion) int { return cmp.Compare(a.before.Index, b.before.Index) })
 	for _, w := range slices.Backward(s.widenings) {
 		at := w.before.Index
 		if w.before.Subgraph == 0 {
