@@ -100,7 +100,14 @@ func (s settings) hasClasses(l listing) bool {
 			inStructure++
 		}
 	}
-	return c.kind != Images || len(distinct(c.files, labelOf)) > 1 && 2*inStructure <= len(c.files)
+	classes := distinct(c.files, labelOf)
+	if len(classes) == 1 {
+		_, _, isSplit := parseSplit(classes[0])
+		if isSplit || slices.Contains(mediaFolders, strings.ToLower(classes[0])) {
+			classes = nil
+		}
+	}
+	return c.kind != Images || classes != nil && 2*inStructure <= len(c.files)
 }
 
 // isImageSet reports whether a file is one of the lists in a VOCdevkit's ImageSets.

@@ -178,7 +178,7 @@ func (v *survey) mark(r *reading) (*catalog, error) {
 		}
 	}
 	if !v.settings.unsplit {
-		c.addf("annotations: %s, with %d boxes", r.format, boxes)
+		c.addf("annotations: %s, with %d boxes in all", r.format, boxes)
 		c.notes = append(c.notes, r.notes...)
 		c.noteNames("skipped the boxes of no area in", flat)
 		c.noteNames("scaled the boxes of photos that were annotated at another size:", scaled)

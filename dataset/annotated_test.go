@@ -166,7 +166,7 @@ func TestPascalVOC(t *testing.T) {
 		"the photos' own folder": {
 			photos: "images/a.jpg", texts: texts{"Annotations/a.xml": voc("cat")}, open: "images", want: "[cat] a cat;",
 		},
-		"folders of any names": {photos: "shots/a.jpg", texts: texts{"marked/a.xml": voc("cat")}, want: "[cat] a cat;"},
+		"folders of any names": {photos: "data/a.jpg", texts: texts{"marked/a.xml": voc("cat")}, want: "[cat] a cat;"},
 		"a name only inside":   {photos: "a.jpg", texts: texts{"17.xml": named(`C:\x & y\a.jpg`)}, want: "[cat] a cat;"},
 		"a stale name inside": {
 			photos: "a.jpg b.jpg", texts: texts{"a.xml": voc("dog"), "b.xml": named("a.jpg")}, want: "[cat dog] a dog;b cat;",
@@ -311,6 +311,11 @@ func TestCOCO(t *testing.T) {
 				{"image_id":9,"category_id":1,"bbox":[1,1,1,1]}],
 				"images":[{"id":"a","file_name":"a.jpg","width":null}],"categories":[{"id":1,"name":"caf\u00e9"}]}`},
 		},
+		"no number": {
+			photos: "a.jpg", texts: texts{"a.json": strings.Replace(coco("a.jpg 2"), "[4,", "[null,", 1)},
+			want: "a corner that is not a finite number",
+		},
+		"no JSON":   {photos: "a.jpg", texts: texts{"a.json": "// boxes\n" + coco("a.jpg 2")}, want: "a.json: near byte 0"},
 		"cut short": {photos: "a.jpg", texts: texts{"a.json": coco("a.jpg 2")[:200]}, want: "a.json: the JSON is cut short"},
 		"no photos": {texts: texts{"a.json": coco("a.jpg 2")}, open: "a.json", want: `photos such as "a.jpg", but`},
 	})
@@ -391,6 +396,7 @@ func TestClassesAreNotMistakenForAnnotations(t *testing.T) {
 	}
 	checkAnnotated(t, map[string]annotatedCase{
 		"class folders with boxes": both,
+		"one class to add":         {photos: "cat/1.jpg", texts: texts{"cat/1.xml": voc("head")}, want: "[cat] 1?;"},
 		"classes of masks":         {photos: "mask/1.jpg no_mask/1.jpg", want: "[mask no_mask] 1?;1?;"},
 		"a class of masks":         {photos: "mask/1.jpg normal/1.jpg", want: "[mask normal] 1?;1?;"},
 		"classes of photos":        {photos: "labels/1.jpg photos/2.jpg", want: "[labels photos] 1?;2?;"},

@@ -259,9 +259,12 @@ func (y *yamlFiles) readList(list string) (files []entry, err error) {
 }
 
 // locate returns the path from the root, and the description, of what is listed: from one of some folders, or else by
-// the end of its path from the root. That finds a data set that has moved, and Roboflow's ../train/images.
+// the end of its path from the root. That finds a data set that has moved.
 func (y *yamlFiles) locate(listed string, folders ...string) (string, os.FileInfo) {
 	var candidates []string
+	if within, found := strings.CutPrefix(listed, "../"); found && y.base == "" && strings.Contains(within, "/") {
+		candidates = append(candidates, path.Clean(within)) // as Roboflow means it
+	}
 	for _, folder := range folders {
 		if filepath.IsAbs(listed) {
 			folder = "/"

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -29,21 +29,24 @@ type id string
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (i *id) UnmarshalJSON(text []byte) error {
-	if text[0] == '"' {
+	if text[0] == '"' || string(text) == "null" {
 		return json.Unmarshal(text, (*string)(i))
 	}
 	*i = id(strings.TrimSuffix(string(text), ".0"))
 	return nil
 }
 
-// number may be in quotes. Anything that is no number is zero.
+// number may be in quotes. true is 1, and anything else that is no number is NaN.
 type number float64
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (n *number) UnmarshalJSON(text []byte) error {
-	value, _ := strconv.ParseFloat(strings.Trim(string(text), `"`), 64)
-	if string(text) == "true" {
+	value, err := parseDecimal(strings.Trim(string(text), `"`))
+	switch {
+	case string(text) == "true":
 		value = 1
+	case err != nil:
+		value = math.NaN()
 	}
 	*n = number(value)
 	return nil
@@ -64,7 +67,7 @@ type cocoCategory struct {
 type cocoAnnotation struct {
 	Image    id              `json:"image_id"`
 	Category id              `json:"category_id"`
-	Box      []json.Number   `json:"bbox"`
+	Box      []number        `json:"bbox"`
 	Crowd    number          `json:"iscrowd"`
 	Outline  json.RawMessage `json:"segmentation"`
 }
@@ -76,7 +79,7 @@ type cocoObject struct {
 	err   error
 }
 
-var cocoKey = regexp.MustCompile(`^\W*\{[\s\S]*"(info|licenses|images|categories|annotations)"\s*:`)
+var cocoKey = regexp.MustCompile(`"(info|licenses|images|categories|annotations)"\s*:`)
 
 // StartsLikeCOCO reports whether a file's first bytes may be those of COCO annotations.
 func StartsLikeCOCO(r io.Reader) bool {
@@ -87,7 +90,10 @@ func StartsLikeCOCO(r io.Reader) bool {
 // ParseCOCO reads a file an entry at a time, so that its polygons and masks take no memory.
 func ParseCOCO(r io.Reader) (COCO, error) {
 	decoder := json.NewDecoder(withoutBOM(r))
-	if first, err := decoder.Token(); err != nil || first != json.Delim('{') {
+	switch first, err := decoder.Token(); {
+	case err != nil:
+		return COCO{}, damagedJSON(decoder, err)
+	case first != json.Delim('{'):
 		return COCO{}, ErrOtherFormat
 	}
 	var images []cocoImage
@@ -156,18 +162,15 @@ func (a cocoAnnotation) object() cocoObject {
 	var polygons [][]float64
 	switch {
 	case len(a.Box) == 4:
-		var box [4]float64
-		for i, value := range a.Box {
-			box[i], _ = value.Float64() // too large a number is infinite, and refused as such
-		}
-		o.Object = Bounding("", []float64{box[0], box[1], box[0] + box[2], box[1] + box[3]})
+		x, y := float64(a.Box[0]), float64(a.Box[1])
+		o.Object = Bounding("", []float64{x, y, x + float64(a.Box[2]), y + float64(a.Box[3])})
 	case len(a.Box) == 0 && json.Unmarshal(a.Outline, &polygons) == nil && len(polygons) > 0:
 		o.Object = Bounding("", slices.Concat(polygons...))
 	default:
 		o.err = errors.New("an annotation has no bbox of four numbers")
 	}
 	o.Class = string(a.Category)
-	o.Crowd = a.Crowd != 0
+	o.Crowd = a.Crowd > 0
 	return o
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -115,26 +114,27 @@ func ParseConfig(r io.Reader) (Config, error) {
 	var file struct {
 		Path                                string
 		Names                               yaml.Node
-		Count                               int       `yaml:"nc"`
+		Count                               string    `yaml:"nc"`
 		Keypoints                           yaml.Node `yaml:"kpt_shape"`
 		Train, Val, Valid, Validation, Test paths
 	}
 	if err := yaml.Unmarshal(text, &file); err != nil {
 		return Config{}, err
 	}
-	if file.Names.IsZero() && file.Count == 0 {
+	count, _ := strconv.Atoi(file.Count) // which may be left out
+	if file.Names.IsZero() && count == 0 {
 		return Config{}, ErrOtherFormat
 	}
 	names, err := namesOf(file.Names)
 	switch {
 	case err != nil:
 		return Config{}, err
-	case file.Count < 0 || max(file.Count, len(names)) > MaxClasses:
+	case count < 0 || max(count, len(names)) > MaxClasses:
 		return Config{}, fmt.Errorf("it must have from 1 to %d classes", MaxClasses)
-	case names != nil && file.Count != 0 && file.Count != len(names):
-		return Config{}, fmt.Errorf("nc is %d, but there are %d names", file.Count, len(names))
+	case names != nil && count != 0 && count != len(names):
+		return Config{}, fmt.Errorf("nc is %d, but there are %d names", count, len(names))
 	}
-	for len(names) < file.Count {
+	for len(names) < count {
 		names = append(names, strconv.Itoa(len(names)))
 	}
 	return Config{
@@ -154,8 +154,7 @@ func namesOf(node yaml.Node) (names []string, err error) {
 		for number := range len(byNumber) {
 			name, found := byNumber[strconv.Itoa(number)]
 			if !found {
-				return nil, fmt.Errorf("the names must be numbered from 0 with no gap, but %d is missing from %.8v",
-					number, slices.Sorted(maps.Keys(byNumber))[:min(len(byNumber), 8)])
+				return nil, fmt.Errorf("the names must be numbered from 0 with no gap, but %d is missing", number)
 			}
 			names = append(names, name)
 		}
