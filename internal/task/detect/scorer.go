@@ -70,6 +70,12 @@ type scorer struct {
 	verdicts map[int][]verdict
 }
 
+func newScorer(finder Finder, sizes []int, data dataset.Dataset, classes []int) *scorer {
+	return &scorer{
+		finder: finder, sizes: sizes, data: data, classes: classes, boxes: map[int]int{}, verdicts: map[int][]verdict{},
+	}
+}
+
 // Add implements [feed.Scorer].
 func (s *scorer) Add(sample int, joined, target []float32) {
 	outputs := make([][]float32, len(s.sizes))
