@@ -105,23 +105,6 @@ func boxesField(data dataset.Dataset) int {
 // Owns implements [task.Task].
 func (t *Task) Owns(data dataset.Dataset) bool { return t.certain || boxesField(data) >= 0 }
 
-// CompleteFormat implements [task.Task]. Where the task is to find objects in the photos, they get the input's size as
-// in the family's applications.
-func (t *Task) CompleteFormat(media dataset.Media, format *dataset.Format) {
-	d, err := t.detector()
-	if meant := t.options.Chosen || boxesField(media) >= 0; err != nil || !meant {
-		return
-	}
-	format.Padding = dataset.DetectorPadding
-	switch {
-	case format.Resize != "":
-	case d.Letterbox:
-		format.Resize = dataset.Letterbox
-	default:
-		format.Resize = dataset.Stretch
-	}
-}
-
 var errNoBoxes = errors.New("the model is a detector, and the data has no boxes: give it photos with Pascal VOC, " +
 	"YOLO or COCO annotations")
 

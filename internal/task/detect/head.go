@@ -7,6 +7,7 @@ import (
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/ir"
@@ -14,11 +15,24 @@ import (
 
 var errNothingToLearn = errors.New("no photo has a box, so there is nothing to learn")
 
-// classes returns those of a model that is a detector.
-func (t *Task) classes() task.ClassSet {
-	d, _ := t.detector()
-	return task.ClassSet{Count: d.Classes, Labels: t.network.Model.DetectorLabels()}
+// classesOf returns a detector's classes. Any other model has none.
+func classesOf(model *modelfile.Model) task.ClassSet {
+	d, err := model.Base().Detector()
+	if err != nil {
+		return task.ClassSet{}
+	}
+	return task.ClassSet{Count: d.Classes, Labels: model.DetectorLabels()}
 }
+
+// ClassNames returns a detector's labels, or else the numbers of its classes. It is nil for any other model.
+func ClassNames(model *modelfile.Model) []string {
+	if classes := classesOf(model); classes.Count > 0 {
+		return classes.Names()
+	}
+	return nil
+}
+
+func (t *Task) classes() task.ClassSet { return classesOf(t.network.Model) }
 
 // headChoice is the user's choice as it stands now. A head is replaced on request only once.
 func (t *Task) headChoice() task.HeadChoice {
@@ -35,6 +49,9 @@ func (t *Task) headChoice() task.HeadChoice {
 func (t *Task) Adapt(data dataset.Dataset) error {
 	index := boxesField(data)
 	if index < 0 {
+		if choice := t.headChoice(); t.certain && (choice == task.Replace || choice == task.Extend) {
+			return errNoBoxes
+		}
 		return nil
 	}
 	if _, err := t.detector(); err != nil {
