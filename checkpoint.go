@@ -68,7 +68,7 @@ func (t *Trainer) identify() checkpoint.Identity {
 		"signature": c.Signature, "outputs": c.Outputs,
 		"input shapes": c.InputShapes, "steps": c.Steps, "last step": c.LastStep,
 		"input range": c.InputRange, "mean": c.Mean, "std": c.Std, "resizing": c.Resize, "sample rate": c.SampleRate,
-		"front end": c.Frontend,
+		"front end": c.Frontend, "most detections": c.Detection.MaxDetections,
 	}, t.defaulted())
 }
 

@@ -74,6 +74,8 @@ type Config struct {
 	Classes []string
 	// Positive is the class that a single sigmoid output stands for.
 	Positive string
+	// Detection has the settings of object detectors.
+	Detection Detection
 
 	// InputRange is what the pixels 0 and 255 become. Or else each value becomes (value - Mean) / Std, each with one
 	// number, or one for each channel or column. Both apply to images, arrays and tables, and not to the slices of Step

@@ -34,6 +34,7 @@ func (c *Config) validate() error {
 	var r rules
 	c.validateOptimizer(&r)
 	c.validateTask(&r)
+	c.validateDetection(&r)
 	c.validateLoss(&r)
 	c.validateData(&r)
 	r.require(c.Epochs > 0, "epochs must be positive, not %v", c.Epochs)

@@ -2,13 +2,14 @@ package hone
 
 import (
 	"context"
+	"errors"
+	"image"
 	"slices"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
-	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/internal/task/detect"
@@ -28,14 +29,19 @@ func (c *Config) validateDetection(r *rules) {
 		"the least score must be from 0 to 1, not %v", c.Detection.MinScore)
 }
 
-// newDetection returns the task of detection. The arguments are as for [newTasks].
-func newDetection(n *network.Network, c *Config, list modelfile.LabelFile, headIsTuned bool) (*detect.Task, error) {
-	if _, err := n.Model.Base().Detector(); err != nil && c.Detection.MinScore != 0 {
+// detects reports whether a model is to be taken for a detector, before any data is known.
+func (c *Config) detects(model *modelfile.Model) bool {
+	return (c.Task == AutoTask || c.Task == ObjectDetection) && detect.IsCertain(model, c.Task == ObjectDetection)
+}
+
+func (t *Trainer) newDetector(headIsTuned bool) (*detect.Task, error) {
+	c := &t.config
+	if _, err := t.network.Model.Base().Detector(); err != nil && c.Detection.MinScore != 0 {
 		return nil, setting.Invalidf("%v is for detectors, and %w", setting.Config("Detection.MinScore"), err)
 	}
-	return detect.New(n, detect.Options{
+	return detect.New(t.network, detect.Options{
 		Chosen: c.Task == ObjectDetection, Choice: c.lossChoice(), Head: task.HeadChoice(c.Head), Classes: c.Classes,
-		LabelFile: list, HeadIsTuned: headIsTuned, MinScore: float32(c.Detection.MinScore),
+		LabelFile: t.labelFile, HeadIsTuned: headIsTuned, MinScore: float32(c.Detection.MinScore),
 		Protect: c.Protect == On || c.Protect == "" && c.Optimizer == AutoOptimizer,
 	})
 }
@@ -137,4 +143,35 @@ func objectsOf(found []detect.Object, names []string) []Object {
 		objects[i] = Object{Class: o.Class, Label: names[o.Class], Score: o.Score, Box: o.Box}
 	}
 	return objects
+}
+
+// objectOutput is a predictor's outputs as a detector's. The error of its photos says why they cannot be.
+type objectOutput struct {
+	photos photoInput
+	finder detect.Finder
+	names  []string
+}
+
+func newObjectOutput(model *modelfile.Model, c *Config, photos photoInput) objectOutput {
+	d, err := model.Base().Detector()
+	if err != nil {
+		return objectOutput{photos: photoInput{err: err}}
+	}
+	detect.CompleteFormat(d, &photos.format)
+	if errors.Is(photos.err, ErrNoPixelScaling) {
+		photos.err = nil
+	}
+	return objectOutput{
+		photos: photos, finder: detect.NewFinder(d, float32(c.Detection.MinScore)), names: detect.ClassNames(model),
+	}
+}
+
+// DetectObjects returns the objects in an upright photo of any size, as [Trainer.DetectObjects] gives them. The photo
+// is resized and scaled as the Config, the model's metadata or else the detector's family says.
+func (p *Predictor) DetectObjects(photo image.Image) ([]Object, error) {
+	outputs, placement, err := p.predictPhoto(photo, p.objects.photos)
+	if err != nil {
+		return nil, err
+	}
+	return objectsOf(p.objects.finder.Find(outputs, placement), p.objects.names), nil
 }

@@ -58,7 +58,7 @@ func (t *Trainer) Fit(ctx context.Context, data dataset.Dataset) (History, error
 			return errors.Join(err, f.run.Close(f.control))
 		})
 	})
-	return historyOf(f.run.Position(), f.result, f.unchanged), err
+	return historyOf(f.run.Position(), f.result, f.unchanged, t.network.Model), err
 }
 
 // ValidationFor returns the separate data that validates a Fit on data, or nil if there is none. That is
@@ -202,7 +202,7 @@ func (f *fitLoop) epoch() error {
 	if err := run.ValidateEpoch(f.control); err != nil {
 		return err
 	}
-	finished := epochOf(run.Position(), progress.Epoch)
+	finished := epochOf(run.Position(), progress.Epoch, f.binder.Model)
 	progress.Step = progress.Steps
 	progress.Loss = finished.Train.Loss
 	progress.Finished = &finished

@@ -48,12 +48,13 @@ func (t *Trainer) Evaluate(ctx context.Context, data dataset.Dataset) (Metrics, 
 	if err != nil {
 		return Metrics{}, err
 	}
-	var scores feed.Scores
-	err = t.withSamples(ctx, data, t.binder.Bind, func(control loop.Control, samples feed.Subset) (err error) {
-		scores, err = t.network.Evaluate(control, samples, network.AsSaved, nil)
+	var metrics Metrics
+	err = t.withSamples(ctx, data, t.binder.Bind, func(control loop.Control, samples feed.Subset) error {
+		scores, err := t.network.Evaluate(control, samples, network.AsSaved, nil)
+		metrics = metricsOf(scores, t.network.Model)
 		return err
 	})
-	return metricsOf(scores), err
+	return metrics, err
 }
 
 // ScoredPart returns the part of some data that Evaluate scores: its test split, or else its validation split, or else

@@ -19,6 +19,7 @@ type Predictor struct {
 	inputs, outputs []Tensor
 	photos          photoInput
 	masks           maskOutput
+	objects         objectOutput
 
 	// mu guards idle, which has the streams that no call of Predict is using.
 	mu   sync.Mutex
@@ -65,6 +66,7 @@ func NewPredictor(model *Model, config Config) (*Predictor, error) {
 	p := &Predictor{model: compiled, inputs: inputsOf(opened), outputs: outputsOf(opened, opened.Base())}
 	p.photos = newPhotoInput(opened, &config)
 	p.masks = newMaskOutput(opened, &config)
+	p.objects = newObjectOutput(opened, &config, p.photos)
 	return p, nil
 }
 

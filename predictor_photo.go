@@ -27,15 +27,17 @@ func newPhotoInput(model *modelfile.Model, c *Config) photoInput {
 }
 
 // predictPhoto resizes and scales an upright photo as training does, and returns the model's outputs for it.
-func (p *Predictor) predictPhoto(photo image.Image) (outputs [][]float32, _ dataset.Placement, err error) {
-	if p.photos.err != nil {
-		return nil, dataset.Placement{}, p.photos.err
+func (p *Predictor) predictPhoto(
+	photo image.Image, as photoInput,
+) (outputs [][]float32, _ dataset.Placement, err error) {
+	if as.err != nil {
+		return nil, dataset.Placement{}, as.err
 	}
 	media, err := dataset.FromPhotos([]dataset.Photo{{Image: photo}}, 0, nil)
 	if err != nil {
 		return nil, dataset.Placement{}, err
 	}
-	decoded, err := media.Decode(context.Background(), p.photos.format)
+	decoded, err := media.Decode(context.Background(), as.format)
 	if err != nil {
 		return nil, dataset.Placement{}, err
 	}

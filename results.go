@@ -7,6 +7,7 @@ import (
 
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/recipe"
 )
 
@@ -101,6 +102,8 @@ type Metrics struct {
 	// Binary is zero unless the model has one output that says yes or no, as a wake word's does. An epoch's training
 	// scores lack it.
 	Binary BinaryMetrics `json:",omitzero"`
+	// Detection is nil unless the task is [ObjectDetection]. An epoch's training scores lack it.
+	Detection *DetectionMetrics `json:",omitzero"`
 	// Segmentation is nil unless the task is [Segment]. An epoch's training scores lack it.
 	Segmentation *SegmentationMetrics `json:",omitzero"`
 
@@ -181,8 +184,9 @@ func usageOf(u engine.Usage) Usage {
 	}}
 }
 
-func historyOf(p recipe.Position, result recipe.Result, unchanged bool) History {
-	h := History{Kept: p.Best.Epoch, Before: metricsOf(p.Before), Saved: metricsOf(p.Saved), Unchanged: unchanged}
+func historyOf(p recipe.Position, result recipe.Result, unchanged bool, model *modelfile.Model) History {
+	h := History{Kept: p.Best.Epoch, Unchanged: unchanged}
+	h.Before, h.Saved = metricsOf(p.Before, model), metricsOf(p.Saved, model)
 	h.Reverted = result.Reverted
 	h.Absent = Absent{Classes: result.Absence.Classes, Validated: result.Absence.Validated}
 	if lost := result.Absence.Lost; lost != nil {
@@ -191,7 +195,7 @@ func historyOf(p recipe.Position, result recipe.Result, unchanged bool) History 
 	}
 	h.Objectives = objectivesOf(result.Targets)
 	for i := range p.Epochs {
-		h.Epochs = append(h.Epochs, epochOf(p, i+1))
+		h.Epochs = append(h.Epochs, epochOf(p, i+1, model))
 	}
 	for _, outcome := range result.Outcomes {
 		h.Outcomes = append(h.Outcomes, Outcome(outcome))
@@ -206,15 +210,18 @@ func objectivesOf(targets []feed.Target) (objectives []Objective) {
 	return objectives
 }
 
-func epochOf(p recipe.Position, number int) Epoch {
+func epochOf(p recipe.Position, number int, model *modelfile.Model) Epoch {
 	e := p.Epochs[number-1]
-	return Epoch{Number: number, Train: metricsOf(e.Train), Validation: metricsOf(e.Validation), StepTime: e.StepTime}
+	return Epoch{
+		Number: number, Train: metricsOf(e.Train, model), Validation: metricsOf(e.Validation, model), StepTime: e.StepTime,
+	}
 }
 
-func metricsOf(s feed.Scores) Metrics {
+func metricsOf(s feed.Scores, model *modelfile.Model) Metrics {
 	accuracy, classifies := s.Metrics[feed.Accuracy]
 	return Metrics{
 		Samples: s.Samples, Loss: s.Loss, Accuracy: accuracy, Classifies: classifies, Binary: binaryOf(s),
+		Detection:    detectionOf(s, model),
 		Segmentation: segmentationOf(s),
 		ownMerit:     s.Metrics[feed.Merit],
 	}

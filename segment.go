@@ -188,7 +188,7 @@ func (p *Predictor) Segment(photo image.Image) (dataset.Mask, error) {
 	if p.masks.err != nil {
 		return dataset.Mask{}, p.masks.err
 	}
-	outputs, placement, err := p.predictPhoto(photo)
+	outputs, placement, err := p.predictPhoto(photo, p.photos)
 	if err != nil {
 		return dataset.Mask{}, err
 	}

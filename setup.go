@@ -65,6 +65,7 @@ func (c *Config) openModel(model *Model, d devices) (*modelfile.Model, error) {
 	}
 	return modelfile.New(model.file, modelfile.Options{
 		Signature: c.Signature, Outputs: c.Outputs, Layout: layout, CustomOps: c.CustomOps, Fold: d.fold, Note: c.note,
+		MaxDetections: c.Detection.MaxDetections,
 	})
 }
 

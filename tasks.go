@@ -12,6 +12,7 @@ import (
 	"github.com/hone/hone/internal/task"
 	"github.com/hone/hone/internal/task/anomaly"
 	"github.com/hone/hone/internal/task/classify"
+	"github.com/hone/hone/internal/task/detect"
 	"github.com/hone/hone/internal/task/regress"
 	"github.com/hone/hone/internal/task/segment"
 )
@@ -31,6 +32,8 @@ const (
 	Regress Task = "regress"
 	// Anomaly trains an autoencoder on normal samples, and sets a threshold on its reconstruction error.
 	Anomaly Task = "anomaly"
+	// ObjectDetection finds objects in photos, and learns from boxes.
+	ObjectDetection Task = detect.Name
 	// Segment gives each pixel of an image a class, and learns from masks.
 	Segment Task = "segment"
 )
@@ -44,8 +47,8 @@ func (t Task) stated() string {
 }
 
 func (c *Config) validateTask(r *rules) {
-	r.require(slices.Contains([]Task{AutoTask, Classify, MultiLabel, Regress, Anomaly, Segment}, c.Task),
-		"the task must be auto, classify, multilabel, regress, anomaly or segment, not %q", c.Task)
+	r.require(slices.Contains([]Task{AutoTask, Classify, MultiLabel, Regress, Anomaly, ObjectDetection, Segment}, c.Task),
+		"the task must be auto, classify, multilabel, regress, anomaly, detect or segment, not %q", c.Task)
 	changesHead := c.Head == ReplaceHead || c.Head == ExtendHead
 	hasClasses := changesHead || c.Classes != nil || c.Positive != ""
 	r.require(!hasClasses || c.Task != Regress && c.Task != Anomaly,
@@ -62,7 +65,18 @@ func (t *Trainer) newTasks(headIsTuned bool) (_ task.Table, err error) {
 		return nil, err
 	}
 	n, c := t.network, &t.config
-	if c.Task == Segment {
+	var first task.Table
+	if c.Task == AutoTask || c.Task == ObjectDetection {
+		detector, err := t.newDetector(headIsTuned)
+		if err != nil {
+			return nil, err
+		}
+		first = task.Table{detector, t.segmenter}
+	}
+	switch c.Task {
+	case ObjectDetection:
+		return first[:1], nil
+	case Segment:
 		return task.Table{t.segmenter}, nil
 	}
 	choice := c.lossChoice()
@@ -76,7 +90,7 @@ func (t *Trainer) newTasks(headIsTuned bool) (_ task.Table, err error) {
 		head = task.Keep
 	}
 	classes := c.Classes
-	if c.Task == AutoTask && t.segmenter.TakesClasses() {
+	if c.Task == AutoTask && t.segmenter.TakesClasses() || c.detects(n.Model) {
 		classes = nil
 	}
 	classifier, err := classify.New(n, classify.Options{
@@ -86,18 +100,19 @@ func (t *Trainer) newTasks(headIsTuned bool) (_ task.Table, err error) {
 	if kind != classify.AnyKind {
 		return task.Table{classifier}, err
 	}
-	table := task.Table{anomaly.Task{Network: n, Choice: choice, Chosen: c.Task == Anomaly}, classifier, regression}
-	if c.Task == AutoTask {
-		table = slices.Insert(table, 0, task.Task(t.segmenter))
-	}
-	return table, err
+	return append(first, anomaly.Task{Network: n, Choice: choice, Chosen: c.Task == Anomaly}, classifier, regression), err
 }
 
 // fillTaskDefaults gives the default recipe the batch size that suits the model's task, unless the user has set one.
 func (t *Trainer) fillTaskDefaults(model *modelfile.Model) {
 	c := &t.config
-	if t.stated.BatchSize == 0 && c.Optimizer == AutoOptimizer && c.segments(model) {
+	_, noDetector := model.Base().Detector()
+	switch {
+	case t.stated.BatchSize != 0 || c.Optimizer != AutoOptimizer:
+	case c.segments(model):
 		c.BatchSize = segment.BatchSize
+	case noDetector == nil && (c.Task == AutoTask || c.Task == ObjectDetection):
+		c.BatchSize = detect.BatchSize
 	}
 }
 

@@ -209,7 +209,7 @@ func TestTheLimitChanges(t *testing.T) {
 		}
 		for _, limit := range []int{-1, modelfile.MaxDetections + 1} {
 			_, err = openWith(t, data, modelfile.Options{MaxDetections: limit})
-			require.ErrorContains(t, err, "Config.MaxDetections")
+			require.ErrorContains(t, err, "Config.Detection.MaxDetections")
 		}
 	}
 	_, err := openWith(t, networktest.Identity(2).Bytes(t), modelfile.Options{MaxDetections: 5})

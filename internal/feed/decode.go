@@ -1,6 +1,8 @@
 package feed
 
 import (
+	"errors"
+	"fmt"
 	"reflect"
 
 	"github.com/hone/hone/dataset"
@@ -42,10 +44,12 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	base, kind := d.Model.Base(), mediaKinds[media.Kind()]
 	input := d.Model.Preprocessing(0)
 	var note string
-	var err error
+	var unscaled, err error
 	if kind.describe != nil && len(base.In) == 1 { // decoding refuses a model with more inputs
 		input, note, err = kind.describe(d.Preprocessing, base, input)
-		if err != nil {
+		if errors.Is(err, ErrNoPixelScaling) {
+			unscaled = err // unless a task knows
+		} else if err != nil {
 			return nil, 0, err
 		}
 	}
@@ -58,6 +62,10 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	if d.Complete != nil {
 		d.Complete(media, &format)
 	}
+	if unscaled != nil && len(format.Mean) == 0 {
+		return nil, 0, unscaled
+	}
+	input, note = withTaskChoices(input, note, format)
 	var demand dataset.Demand
 	allowance, err := room(func() (_ dataset.Demand, err error) {
 		if estimator, ok := media.(dataset.Estimator); ok {
@@ -88,6 +96,19 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	bytes += demand.Held
 	d.bytes += bytes
 	return decoded, bytes, nil
+}
+
+// withTaskChoices adds what a task has chosen for images to the description of an input, and to the note on that.
+func withTaskChoices(input metadata.Input, note string, format dataset.Format) (metadata.Input, string) {
+	if len(input.Mean) == 0 && len(format.Mean) > 0 && !takesAudio(input) {
+		input.Kind, input.Mean, input.Std = metadata.Image, format.Mean, format.Std
+		note = fmt.Sprintf("pixels: scaled to %s, as is usual for such a model%s", rangesText(input), note)
+	}
+	if chosen := string(format.Resize); chosen != input.Resize {
+		input.Resize = chosen
+		note += "; resized by " + chosen
+	}
+	return input, note
 }
 
 // ImageFormat returns what images are decoded to, before any task has completed it.

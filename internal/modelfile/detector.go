@@ -137,7 +137,7 @@ func checkSameDetector(old *detector.Detector, changed *Variant, classes int) er
 
 // setMaxDetections goes on with a copy of the file that has the limit of the options.
 func (m *Model) setMaxDetections() error {
-	limit, name := m.options.MaxDetections, setting.Config("MaxDetections")
+	limit, name := m.options.MaxDetections, setting.Config("Detection.MaxDetections")
 	d, err := m.Base().Detector()
 	switch {
 	case limit < 0 || limit > MaxDetections:

@@ -17,6 +17,7 @@ type evalRecord struct {
 	Loss     *number `json:"loss"`
 	Accuracy *number `json:"accuracy,omitempty"`
 	*binaryRecord
+	*detectionRecord
 	*segmentationRecord
 }
 
@@ -39,6 +40,7 @@ func evalCommand(out *output) *cobra.Command {
 	runFlags(command.Flags(), &j.config)
 	trainableFlags(command.Flags(), &j.config)
 	lossFlag(command, &j.config)
+	minScoreFlag(command, &j.config)
 	j.refuseTrainingFlags(command)
 	return command
 }
@@ -52,6 +54,8 @@ func evaluate(ctx context.Context, out *output, trainer *hone.Trainer, data data
 	record := evalRecord{Event: event, Samples: metrics.Samples, binaryRecord: newBinaryRecord(metrics.Binary)}
 	record.Loss, record.Accuracy = jsonMetrics(metrics)
 	text := fmt.Sprintf("%d samples  %s", metrics.Samples, metricsText("", metrics)) + binaryText(metrics.Binary)
+	record.detectionRecord = newDetectionRecord(metrics.Detection)
+	text += detectionText(metrics.Detection)
 	record.segmentationRecord = newSegmentationRecord(metrics.Segmentation, trainer.MaskClasses())
 	text += segmentationText(metrics.Segmentation, trainer.MaskClasses())
 	if event != "" {

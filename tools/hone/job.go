@@ -31,13 +31,16 @@ type job struct {
 	opened *hone.Model
 	// prefer is the annotation that the model's task learns from, once that is known.
 	prefer dataset.Annotation
+	// findsObjects says that any photos are for a detector's boxes, and not for its outputs as they are.
+	findsObjects bool
 }
 
 // classFlags adds the flags that decide the task, the head and the weights to start from.
 func (j *job) classFlags(command *cobra.Command) {
 	flags := command.Flags()
 	choiceFlag(command, (*string)(&j.config.Task), "task", "the kind of job",
-		"auto", "classify", "multilabel", "regress", "anomaly", "segment")
+		"auto", "classify", "multilabel", "regress", "anomaly", "detect", "segment")
+	maxDetectionsFlag(command, &j.config)
 	choiceFlag(command, (*string)(&j.config.Head), "head", "what becomes of the last layer",
 		"auto", "keep", "replace", "extend")
 	pathFlag(flags, &j.labels, "labels", "`FILE` with the names of the model's classes, one a line")
@@ -73,7 +76,7 @@ func (j *job) reporter() *reporter {
 }
 
 // taskAnnotations has what each task takes from a folder with several kinds of target.
-var taskAnnotations = map[hone.Task]dataset.Annotation{hone.Segment: dataset.Masks}
+var taskAnnotations = map[hone.Task]dataset.Annotation{hone.ObjectDetection: dataset.Boxes, hone.Segment: dataset.Masks}
 
 // withData opens a data set for the model, calls use on it, and closes it.
 func (j *job) withData(path, targets string, use func(dataset.Dataset) error) error {
@@ -143,8 +146,11 @@ func withModel(model *hone.Model, config hone.Config, use func(*hone.Trainer) er
 
 // withSamples calls use on the job's data, decoded for the trainer, once the trainer has the weights of --weights-in.
 func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(dataset.Dataset) error) error {
-	if trainer.MaskClasses() != nil {
+	switch {
+	case trainer.MaskClasses() != nil:
 		j.prefer = dataset.Masks
+	case detects(trainer):
+		j.prefer = dataset.Boxes
 	}
 	return j.withData(j.data, j.targets, func(files dataset.Dataset) error {
 		if err := j.checkFlagsSuit(files); err != nil {
@@ -156,6 +162,9 @@ func (j *job) withSamples(ctx context.Context, trainer *hone.Trainer, use func(d
 		files, err := j.partFor(trainer, files)
 		if err != nil {
 			return err
+		}
+		if photos, encoded := files.(dataset.Media); encoded && j.findsObjects {
+			files = hone.ForDetection(photos)
 		}
 		err = withPrepared(ctx, trainer, files, func(data dataset.Dataset) error {
 			j.opened = nil // so that the file need not stay in memory beside its copy with a new head

@@ -88,6 +88,7 @@ func metricsText(prefix string, m hone.Metrics) string {
 	if m.Classifies {
 		text += fmt.Sprintf("  %saccuracy %.4f", prefix, m.Accuracy)
 	}
+	text += mapText(prefix, m.Detection)
 	if m.Segmentation != nil {
 		text += fmt.Sprintf("  %smiou %.4f", prefix, m.Segmentation.MeanIoU)
 	}

@@ -18,6 +18,7 @@ import (
 // predictJob is one run of the predict command.
 type predictJob struct {
 	job
+	model string
 	// out and annotate are the paths of those flags.
 	out, annotate string
 }
@@ -29,29 +30,36 @@ func predictCommand(out *output) *cobra.Command {
 		Short: "Print or save a model's outputs for some data",
 		Example: `  hone predict mine.tflite --data photo.jpg
   hone predict kws-tuned.tflite --data test.npz --out scores.npz
+  hone predict cells.tflite --data slides/ --min-score 0.5 --out drawn/
   hone predict pets.tflite --data photos/ --out masks/ --annotate drawn/`,
 		Args: oneModel,
 		RunE: work(func(ctx context.Context, args []string) error {
-			return j.withTrainer(args[0], func(trainer *hone.Trainer) error { return j.run(ctx, out, trainer, args[0]) })
+			j.model = args[0]
+			return j.withTrainer(j.model, func(trainer *hone.Trainer) error { return j.run(ctx, out, trainer) })
 		}),
 	}
 	j.dataFlags(command, "inputs")
 	pathFlag(command.Flags(), &j.out, "out",
-		"`PATH` of an .npz file for the arrays y0, y1, ..., or of a folder for a segmenter's masks")
+		"`PATH` of an .npz file for the arrays y0, y1, ..., or of a folder for a detector's photos or a segmenter's masks")
 	pathFlag(command.Flags(), &j.annotate, "annotate", "`DIR` to write the photos to, with the model's answers drawn in")
 	runFlags(command.Flags(), &j.config)
 	trainableFlags(command.Flags(), &j.config)
+	minScoreFlag(command, &j.config)
 	j.refuseTrainingFlags(command)
 	flagsNeed(command, []string{"positive"}, "weights-in", "classes")
 	return command
 }
 
-// run gives the answers of the model at a path, in the form that suits its task and the flags.
-func (j *predictJob) run(ctx context.Context, out *output, trainer *hone.Trainer, model string) error {
+// run gives the answers of the model, in the form that suits its task and the flags.
+func (j *predictJob) run(ctx context.Context, out *output, trainer *hone.Trainer) error {
 	savesArrays := strings.EqualFold(filepath.Ext(j.out), ".npz")
+	j.findsObjects = detects(trainer) && !savesArrays
 	answer := j.segment
-	if trainer.MaskClasses() == nil || savesArrays {
-		if err := j.checkArrays(model); err != nil {
+	switch {
+	case j.findsObjects:
+		answer = j.detect
+	case trainer.MaskClasses() == nil || savesArrays:
+		if err := j.checkArrays(); err != nil {
 			return err
 		}
 		answer = func(ctx context.Context, out *output, trainer *hone.Trainer, data dataset.Dataset) error {
@@ -62,7 +70,7 @@ func (j *predictJob) run(ctx context.Context, out *output, trainer *hone.Trainer
 }
 
 // checkArrays finds out, before the work, whether the flags suit a model whose outputs are given as they are.
-func (j *predictJob) checkArrays(model string) error {
+func (j *predictJob) checkArrays() error {
 	if j.annotate != "" {
 		return fmt.Errorf("%w: --annotate is for detectors and segmenters, with no --out Y.npz. "+
 			"If the model is a segmenter, pass --task segment", hone.ErrConfig)
@@ -70,7 +78,7 @@ func (j *predictJob) checkArrays(model string) error {
 	if j.out == "" {
 		return nil
 	}
-	if err := checkNoOverwrite([]string{j.out}, append(j.dataFiles(), model, j.weightsIn)...); err != nil {
+	if err := checkNoOverwrite([]string{j.out}, append(j.dataFiles(), j.model, j.weightsIn)...); err != nil {
 		return err
 	}
 	return atomicfile.Check(j.out)

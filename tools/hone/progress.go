@@ -11,14 +11,16 @@ import (
 )
 
 type epochRecord struct {
-	Event       string  `json:"event"`
-	Epoch       int     `json:"epoch"`
-	Loss        *number `json:"loss"`
-	Accuracy    *number `json:"accuracy,omitempty"`
-	ValLoss     *number `json:"val_loss,omitempty"`
-	ValAccuracy *number `json:"val_accuracy,omitempty"`
-	ValMeanIoU  *number `json:"val_miou,omitempty"`
-	StepMS      float64 `json:"step_ms"`
+	Event       string   `json:"event"`
+	Epoch       int      `json:"epoch"`
+	Loss        *number  `json:"loss"`
+	Accuracy    *number  `json:"accuracy,omitempty"`
+	ValLoss     *number  `json:"val_loss,omitempty"`
+	ValAccuracy *number  `json:"val_accuracy,omitempty"`
+	ValMAP50    *float64 `json:"val_map50,omitempty"`
+	ValMAP      *float64 `json:"val_map,omitempty"`
+	ValMeanIoU  *number  `json:"val_miou,omitempty"`
+	StepMS      float64  `json:"step_ms"`
 }
 
 // reporter shows training as it goes: a bar within each epoch on a terminal, and a line after each anywhere.
@@ -112,6 +114,7 @@ func (r *reporter) finishEpoch(p hone.Progress) {
 		record := epochRecord{Event: "epoch", Epoch: epoch.Number, StepMS: milliseconds(epoch.StepTime)}
 		record.Loss, record.Accuracy = jsonMetrics(epoch.Train)
 		record.ValLoss, record.ValAccuracy = jsonMetrics(epoch.Validation)
+		record.ValMAP50, record.ValMAP = jsonMAP(epoch.Validation)
 		record.ValMeanIoU = meanIoU(epoch.Validation)
 		r.result(record, "")
 	}

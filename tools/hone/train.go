@@ -39,6 +39,7 @@ func trainCommand(out *output) *cobra.Command {
 	stepFlags(command, &j.config)
 	fitFlags(command, &j.config)
 	statisticsFlag(flags, &j.config)
+	minScoreFlag(command, &j.config)
 	pathFlag(flags, &j.validation, "val", "`PATH` of validation data")
 	pathFlag(flags, &j.validationTargets, "val-targets", "raw `FILE` of targets for a raw file of validation inputs")
 	split := flags.Float64("val-split", 0.1,
@@ -105,6 +106,7 @@ func (j *trainJob) scoreTest(ctx context.Context, trainer *hone.Trainer, test da
 	}
 	done.test = metrics
 	done.TestSamples = metrics.Samples
+	done.TestMAP50, done.TestMAP = jsonMAP(metrics)
 	done.TestMeanIoU = meanIoU(metrics)
 	done.TestLoss, done.TestAccuracy = jsonMetrics(metrics)
 }
@@ -132,6 +134,7 @@ func (j *trainJob) report(
 var noteFlags = strings.NewReplacer(
 	`Config.Task = "multilabel"`, "--task multilabel",
 	`Config.Head = "replace"`, "--head replace",
+	`Config.Detection.MaxDetections = `, "--max-detections ",
 	`Config.Protect = "off"`, "--no-protect",
 	"Config.Validation or Config.ValidationSplit", "--val or --val-split",
 )
@@ -161,6 +164,14 @@ type doneRecord struct {
 
 	// ValBinary judges a model with one sigmoid on the validation data.
 	ValBinary *binaryRecord `json:"val_binary,omitempty"`
+
+	// These are a detector's mean average precision.
+	BeforeMAP50 *float64 `json:"before_val_map50,omitempty"`
+	BeforeMAP   *float64 `json:"before_val_map,omitempty"`
+	ValMAP50    *float64 `json:"val_map50,omitempty"`
+	ValMAP      *float64 `json:"val_map,omitempty"`
+	TestMAP50   *float64 `json:"test_map50,omitempty"`
+	TestMAP     *float64 `json:"test_map,omitempty"`
 
 	// These are a segmenter's mean IoU.
 	BeforeMeanIoU *number `json:"before_val_miou,omitempty"`
@@ -249,6 +260,8 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 		record.BeforeLoss, record.BeforeAccuracy = jsonMetrics(history.Before)
 		record.ValLoss, record.ValAccuracy = jsonMetrics(history.Saved)
 		record.ValBinary = newBinaryRecord(history.Saved.Binary)
+		record.BeforeMAP50, record.BeforeMAP = jsonMAP(history.Before)
+		record.ValMAP50, record.ValMAP = jsonMAP(history.Saved)
 		record.BeforeMeanIoU, record.ValMeanIoU = meanIoU(history.Before), meanIoU(history.Saved)
 		record.Improved = new(history.Improved())
 	}
@@ -259,6 +272,9 @@ func newDoneRecord(trainer *hone.Trainer, history hone.History, out string) (don
 	for _, objective := range history.Objectives {
 		record.Tasks = append(record.Tasks, objective.Task)
 		record.Losses = append(record.Losses, objective.Loss)
+		if objective.Task == hone.ObjectDetection {
+			record.Labels = trainer.ObjectClasses()
+		}
 	}
 	source := trainer.Outputs()
 	saved, err := trainer.SavedOutputs()
@@ -287,11 +303,11 @@ func doneText(history hone.History, test hone.Metrics, saved string, seconds flo
 	if history.Saved.Samples > 0 {
 		text += fmt.Sprintf("\nbefore: %s\nafter:  %s  (%d samples)",
 			metricsText("val_", history.Before), metricsText("val_", history.Saved), history.Saved.Samples)
-		text += binaryText(history.Saved.Binary)
+		text += binaryText(history.Saved.Binary) + detectionText(history.Saved.Detection)
 	}
 	if test.Samples > 0 {
 		text += fmt.Sprintf("\ntest:   %s  (%d samples)", metricsText("test_", test), test.Samples)
-		text += binaryText(test.Binary)
+		text += binaryText(test.Binary) + detectionText(test.Detection)
 	}
 	if isUnchecked(history, test) {
 		text += "\nThe result is unchecked, as no samples were held out. Test it on other data with hone eval."

@@ -1,8 +1,6 @@
 package detect
 
 import (
-	"strconv"
-
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/setting"
@@ -39,9 +37,8 @@ func (t *Task) Check(control loop.Control, samples feed.Subset, _ task.Histogram
 	}
 	if crowded > 0 {
 		t.network.Note("the model gives at most %d detections, and %d of the %d photos have more boxes, up to %d. "+
-			"It will miss the rest unless you raise the limit, as with %v, which changes the shapes of its outputs",
-			d.Limit, crowded, samples.Count, most,
-			setting.Config("Detection.MaxDetections", strconv.Itoa(suggestedLimit(most))))
+			"It will miss the rest unless you raise the limit, as with %v = %d, which changes the shapes of its outputs",
+			d.Limit, crowded, samples.Count, most, setting.Config("Detection.MaxDetections"), suggestedLimit(most))
 	}
 	t.noteClasses(hasBoxes, empty)
 	return nil

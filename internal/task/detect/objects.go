@@ -43,7 +43,7 @@ func (f Finder) Find(outputs [][]float32, placement dataset.Placement) []Object 
 
 // findAtMost is [Finder.Find] with a limit on the objects of each class.
 func (f Finder) findAtMost(perClass int, outputs [][]float32, placement dataset.Placement) []Object {
-	found := f.Detector.Read(outputs, f.MinScore)
+	found := f.Detector.Read(nil, outputs, f.MinScore)
 	slices.SortStableFunc(found, func(a, b Object) int { return cmp.Compare(b.Score, a.Score) })
 	byClass := map[int][]box{}
 	kept := found[:0]

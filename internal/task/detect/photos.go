@@ -33,10 +33,15 @@ func (t *Task) CompleteFormat(media dataset.Media, format *dataset.Format) {
 	}
 }
 
-// CompleteFormat makes photos take the input's size as in the applications of a detector's family, unless the format
-// states a way.
+// CompleteFormat scales and resizes photos as the applications of a detector's family do, where the format leaves that
+// open. It trains for both stretching and letterboxing.
 func CompleteFormat(d *detector.Detector, format *dataset.Format) {
+	if len(format.Mean) == 0 {
+		std := 255 / (d.Pixels.Max - d.Pixels.Min)
+		format.Mean, format.Std = []float32{0 - d.Pixels.Min*std}, []float32{std}
+	}
 	format.Padding = dataset.DetectorPadding
+	format.AnyResize = true
 	switch {
 	case format.Resize != "":
 	case d.Letterbox:
