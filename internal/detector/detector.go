@@ -89,8 +89,8 @@ type Model struct {
 }
 
 // errOtherFamily says that a model's outputs do not even look like a family's.
-var errOtherFamily = errors.New("its outputs are not those of YOLOv5, YOLOv8, YOLO11, FOMO, an SSD or EfficientDet " +
-	"with TFLite_Detection_PostProcess, or a detector with MediaPipe's anchors in its metadata")
+var errOtherFamily = errors.New("its outputs are not those of YOLOv5, YOLOv8 or YOLO11 exported without NMS, " +
+	"of FOMO, or of an SSD or EfficientDet that has TFLite_Detection_PostProcess or MediaPipe's anchors")
 
 // families are tried in order, until one returns something other than errOtherFamily.
 var families = []func(*tracer) (*Detector, error){recogniseSSD, recogniseMediaPipe, recogniseYOLO, recogniseFOMO}

@@ -12,24 +12,34 @@ import (
 	"github.com/hone/hone/tflite"
 )
 
+// realDetector is a shared file, and what it should be recognised as.
+type realDetector struct {
+	path, family, firstLabel     string
+	classes, predictions, layers int
+	inMediaPipe                  bool
+}
+
+var realDetectors = []realDetector{
+	{"detectors/yolov8n_224_dr", "YOLOv8/YOLO11", "person", 80, 1029, 3, false},
+	{"detectors/yolov8n_224_fullint8", "YOLOv8/YOLO11", "person", 80, 1029, 3, false},
+	{"detectors/yolo11n_320_dr", "YOLOv8/YOLO11", "person", 80, 2100, 3, false},
+	{"detectors/yolov5n_f16", "YOLOv5", "", 80, 25200, 3, false},
+	{"detectors/ssd_mbv2_fpnlite_int8", "SSD", "", 2, 12804, 5, false},
+	{"detectors/mediapipe_mbv2_int8", "MediaPipe", "psu", 9, 12276, 5, true},
+	{"detectors/fomo_face_int8", "FOMO", "", 1, 144, 1, false},
+	{"models/ssd_mbv1_uint8_meta", "SSD", "person", 90, 1917, 6, true},
+}
+
+func (c realDetector) read(t *testing.T) []byte {
+	data, err := os.ReadFile(modeltest.Shared(t, c.path+".tflite"))
+	require.NoError(t, err)
+	return data
+}
+
 func TestRealDetectorsAreRecognisedAndExtended(t *testing.T) {
-	for _, c := range []struct {
-		path, family, firstLabel     string
-		classes, predictions, layers int
-	}{
-		{"detectors/yolov8n_224_dr", "YOLOv8", "person", 80, 1029, 3},
-		{"detectors/yolov8n_224_fullint8", "YOLOv8", "person", 80, 1029, 3},
-		{"detectors/yolo11n_320_dr", "YOLOv8", "person", 80, 2100, 3},
-		{"detectors/yolov5n_f16", "YOLOv5", "", 80, 25200, 3},
-		{"detectors/ssd_mbv2_fpnlite_int8", "SSD", "", 2, 12804, 5},
-		{"detectors/mediapipe_mbv2_int8", "MediaPipe", "psu", 9, 12276, 5},
-		{"detectors/fomo_face_int8", "FOMO", "", 1, 144, 1},
-		{"models/ssd_mbv1_uint8_meta", "SSD", "person", 90, 1917, 6},
-	} {
+	for _, c := range realDetectors {
 		t.Run(filepath.Base(c.path), func(t *testing.T) {
-			data, err := os.ReadFile(modeltest.Shared(t, c.path+".tflite"))
-			require.NoError(t, err)
-			model := open(t, data)
+			model := open(t, c.read(t))
 			d := detectorOf(t, model)
 			require.Equal(t, c.family, d.Family)
 			require.Equal(t, []int{c.classes, c.predictions, c.layers}, []int{d.Classes, d.Predictions, len(d.Layers)})

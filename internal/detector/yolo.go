@@ -74,7 +74,7 @@ func orientations(t *tracer, id ir.OperandID) []table {
 
 func (y *yolo) newDetector() (*Detector, error) {
 	t := y.tracer
-	family := "YOLOv8"
+	family := "YOLOv8/YOLO11"
 	if y.hasObjectness() {
 		family = "YOLOv5"
 		y.objectness = true

@@ -14,12 +14,18 @@ import (
 // name the folder that tools/peers/setup prints. Without that it skips the test, or fails it where $CI is set.
 func Python(t testing.TB, script string, args ...string) []byte {
 	t.Helper()
+	return PythonIn(t, "torch", script, args...)
+}
+
+// PythonIn is [Python] for another of the environments in that folder.
+func PythonIn(t testing.TB, environment, script string, args ...string) []byte {
+	t.Helper()
 	peers := os.Getenv("HONE_PEERS")
 	if peers == "" && os.Getenv("CI") == "" {
 		t.Skip("set HONE_PEERS to the folder that tools/peers/setup prints")
 	}
 	var stderr strings.Builder
-	command := exec.Command(filepath.Join(peers, "torch/bin/python"), filepath.Join(repository(), script))
+	command := exec.Command(filepath.Join(peers, environment, "bin/python"), filepath.Join(repository(), script))
 	command.Args = append(command.Args, args...)
 	command.Stderr = &stderr
 	stdout, err := command.Output()
