@@ -91,6 +91,8 @@ type Placed interface {
 	Placement(sample int) Placement
 	// Photo decodes the upright photo at its own size, into a new image.
 	Photo(sample int) (*image.RGBA, error)
+	// Thumbnail is Photo at the size whose longer side is given, which for a large photo takes far less memory.
+	Thumbnail(sample, side int) (*image.RGBA, error)
 }
 
 // Boxed is a Dataset of [Boxes] that also has them as they were annotated.

@@ -228,9 +228,15 @@ func (s *imageSource) offset(rendition, sample int) int64 {
 func (s *imageSource) Placement(sample int) Placement { return s.placements[sample] }
 
 // Photo implements [Placed].
-func (s *imageSource) Photo(sample int) (photo *image.RGBA, err error) {
+func (s *imageSource) Photo(sample int) (*image.RGBA, error) {
+	p := s.placements[sample]
+	return s.Thumbnail(sample, max(p.Width, p.Height))
+}
+
+// Thumbnail implements [Placed].
+func (s *imageSource) Thumbnail(sample, side int) (photo *image.RGBA, err error) {
 	err = s.open(sample, func(file *imagefile.File) (err error) {
-		photo, err = file.Image()
+		photo, err = file.Image(side)
 		return err
 	})
 	if err != nil {

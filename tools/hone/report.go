@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"image"
@@ -29,7 +30,9 @@ const (
 )
 
 // writeReport writes the run's HTML report. The history's outcomes refer to the samples of evaluated.
-func (j *trainJob) writeReport(trainer *hone.Trainer, history hone.History, evaluated dataset.Dataset) error {
+func (j *trainJob) writeReport(
+	ctx context.Context, trainer *hone.Trainer, history hone.History, evaluated dataset.Dataset,
+) error {
 	config := trainer.Config()
 	classes := trainer.Outputs()[0].Labels
 	if len(classes) == 1 {
@@ -39,8 +42,7 @@ func (j *trainJob) writeReport(trainer *hone.Trainer, history hone.History, eval
 	if history.Absent.Unchecked() {
 		notes = append(slices.Clip(notes), absentText(history.Absent))
 	}
-	var page bytes.Buffer
-	err := report.Write(&page, report.Report{
+	content := report.Report{
 		Title:     filepath.Base(j.model) + " on " + filepath.Base(j.data),
 		Notes:     notes,
 		Scores:    reportScores(history.Before, history.Saved),
@@ -50,8 +52,14 @@ func (j *trainJob) writeReport(trainer *hone.Trainer, history hone.History, eval
 		Confusion: confusionCounts(history.Outcomes),
 		Worst:     worstSamples(history.Outcomes, evaluated, classes),
 		Settings:  j.reportSettings(config, history),
-	})
-	if err != nil {
+	}
+	if view := newAnnotationView(trainer, history.Saved); view != nil {
+		if err := addAnnotations(ctx, &content, view, history, evaluated); err != nil {
+			return err
+		}
+	}
+	var page bytes.Buffer
+	if err := report.Write(&page, content); err != nil {
 		return err
 	}
 	if config.Checkpoint != "" {
@@ -150,11 +158,15 @@ func confusionCounts(outcomes []hone.Outcome) map[report.Outcome]int {
 	return counts
 }
 
+// worstOutcomes returns up to count outcomes, by falling loss.
+func worstOutcomes(outcomes []hone.Outcome, count int) []hone.Outcome {
+	byFallingLoss := func(a, b hone.Outcome) int { return cmp.Compare(b.Loss, a.Loss) }
+	return slices.SortedStableFunc(slices.Values(outcomes), byFallingLoss)[:min(len(outcomes), count)]
+}
+
 // worstSamples returns the samples with the highest loss, the worst first.
 func worstSamples(outcomes []hone.Outcome, data dataset.Dataset, classes []string) (samples []report.Sample) {
-	byFallingLoss := func(a, b hone.Outcome) int { return cmp.Compare(b.Loss, a.Loss) }
-	sorted := slices.SortedStableFunc(slices.Values(outcomes), byFallingLoss)
-	for _, o := range sorted[:min(len(sorted), maxWorstSamples)] {
+	for _, o := range worstOutcomes(outcomes, maxWorstSamples) {
 		sample := report.Sample{Name: sampleName(data, o.Sample), Thumbnail: drawInput(data, o.Sample), Loss: o.Loss}
 		if o.Wanted != hone.NoClass {
 			sample.Label = className(classes, o.Wanted)

@@ -126,7 +126,7 @@ func (j *trainJob) report(
 		return err
 	}
 	return withDecoded(ctx, trainer, data, func(data dataset.Dataset) error {
-		return j.writeReport(trainer, history, data)
+		return j.writeReport(ctx, trainer, history, data)
 	})
 }
 

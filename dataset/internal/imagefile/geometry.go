@@ -1,10 +1,12 @@
 package imagefile
 
 import (
+	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
 	"io"
+	"math"
 )
 
 // FromImage returns a File of pixels that are decoded already, and upright.
@@ -72,9 +74,15 @@ func (a axis) edges(side int) (start, end float32) {
 	return float32(float64(first)/float64(side) - cut), float32(float64(first+a.length)/float64(side) + cut)
 }
 
-// Image decodes the image, upright and at its own size. What is transparent is white.
-func (f *File) Image() (*image.RGBA, error) {
+// Image decodes the image, upright and with its longer side as given. What is transparent is white.
+func (f *File) Image(side int) (*image.RGBA, error) {
 	upright := f.Upright()
+	scale := float64(side) / float64(max(upright.X, upright.Y))
+	scaled := func(length int) float64 { return max(math.Round(scale*float64(length)), 1) }
+	if side < 1 || scaled(upright.X)*scaled(upright.Y) > maxPixels {
+		return nil, fmt.Errorf("it cannot be resized to a side of %d pixels", side)
+	}
+	upright = image.Pt(int(scaled(upright.X)), int(scaled(upright.Y)))
 	photo := image.NewRGBA(image.Rectangle{Max: upright})
 	size := Size{Height: upright.Y, Width: upright.X, Channels: 3}
 	if err := f.Decode(photo.Pix[:size.Bytes()], size); err != nil {

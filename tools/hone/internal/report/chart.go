@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -33,17 +34,17 @@ type tick struct {
 }
 
 // charts plots the loss and the accuracy by epoch. It leaves out a chart that has no values.
-func charts(epochs []Epoch, bestEpoch int) []chart {
+func charts(r Report) []chart {
 	var loss, validationLoss, accuracy, validationAccuracy []float64
-	for _, e := range epochs {
+	for _, e := range r.Epochs {
 		loss = append(loss, e.Loss)
 		validationLoss = append(validationLoss, e.ValidationLoss)
 		accuracy = append(accuracy, 100*e.Accuracy)
 		validationAccuracy = append(validationAccuracy, 100*e.ValidationAccuracy)
 	}
 	all := []chart{
-		newChart("Loss", "", loss, validationLoss, bestEpoch),
-		newChart("Accuracy", "%", accuracy, validationAccuracy, bestEpoch),
+		newChart("Loss", "", loss, validationLoss, r.BestEpoch),
+		newChart(cmp.Or(r.AccuracyName, "Accuracy"), "%", accuracy, validationAccuracy, r.BestEpoch),
 	}
 	return slices.DeleteFunc(all, func(c chart) bool { return len(c.Curves) == 0 })
 }

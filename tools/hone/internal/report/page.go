@@ -19,8 +19,8 @@ const securityPolicy = "default-src 'none'; img-src data:; style-src 'unsafe-inl
 // fewClasses is the most that get large cells in a grid.
 const fewClasses = 12
 
-// document is the whole page. thumbnails has a URL, or none, for each of r.Worst.
-func document(r Report, thumbnails []string) g.Node {
+// document is the whole page. thumbnails has a URL, or none, for each of r.Worst, and photos shows r.WorstPhotos.
+func document(r Report, thumbnails []string, photos g.Node) g.Node {
 	title := g.Text(cmp.Or(r.Title, "Training report"))
 	var worst g.Group
 	for i, sample := range r.Worst {
@@ -39,8 +39,10 @@ func document(r Report, thumbnails []string) g.Node {
 			h.H1(title),
 			g.Map(r.Notes, func(note string) g.Node { return h.P(h.Class("note"), g.Text(note)) }),
 			g.If(len(r.Scores) > 0, h.Div(h.Class("cards"), g.Map(r.Scores, scoreCard))),
-			g.If(len(r.Epochs) > 0, h.Div(h.Class("charts"), g.Map(charts(r.Epochs, r.BestEpoch), figure))),
+			g.If(len(r.Epochs) > 0, h.Div(h.Class("charts"), g.Map(charts(r), figure))),
 			confusion(newMatrix(r.Classes, r.Confusion)),
+			classTable(r.ByClass),
+			photos,
 			g.If(len(worst) > 0, section("Worst samples", h.Div(h.Class("cards"), worst))),
 			g.If(len(r.Settings) > 0, section("Settings", h.Dl(g.Map(r.Settings, definition)))),
 		),

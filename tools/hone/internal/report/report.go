@@ -26,6 +26,12 @@ type Report struct {
 	Classes []string
 	// Confusion counts the samples of each outcome.
 	Confusion map[Outcome]int
+	// AccuracyName says what the epochs' accuracies are, if it is something else, such as mAP50.
+	AccuracyName string
+	// ByClass scores each class of a detector or a segmenter.
+	ByClass ClassTable
+	// WorstPhotos are those of a detector or a segmenter, the worst first.
+	WorstPhotos []Comparison
 	// Worst lists samples, the worst first.
 	Worst    []Sample
 	Settings []Setting
@@ -67,8 +73,12 @@ func Write(w io.Writer, r Report) error {
 		}
 		thumbnails[i] = url
 	}
+	photos, err := comparisons(r.WorstPhotos)
+	if err != nil {
+		return err
+	}
 	buffered := bufio.NewWriter(w)
-	if err := document(r, thumbnails).Render(buffered); err != nil {
+	if err := document(r, thumbnails, photos).Render(buffered); err != nil {
 		return err
 	}
 	return buffered.Flush()

@@ -24,10 +24,11 @@ func TestNamesStayText(t *testing.T) {
 	html := page(t, Report{
 		Title: name, Notes: []string{name}, Scores: []Score{{Name: name}}, Settings: []Setting{{name, name}},
 		Classes: []string{name}, Confusion: map[Outcome]int{{}: 1},
-		Worst: []Sample{{Name: name, Label: name, Prediction: name}},
+		Worst:   []Sample{{Name: name, Label: name, Prediction: name}},
+		ByClass: ClassTable{Rows: []ClassRow{{Name: name}}}, WorstPhotos: []Comparison{{Name: name}},
 	})
 	require.NotContains(t, html, "<script")
-	require.Equal(t, 13, strings.Count(html, "&#34;&gt;&lt;script src=//x&gt;&amp;"))
+	require.Equal(t, 15, strings.Count(html, "&#34;&gt;&lt;script src=//x&gt;&amp;"))
 }
 
 func TestAnEmptyReportHasNoSections(t *testing.T) {
@@ -36,7 +37,7 @@ func TestAnEmptyReportHasNoSections(t *testing.T) {
 
 func TestCurvesSkipWhatIsNotFinite(t *testing.T) {
 	epochs := []Epoch{{1, nan, nan, nan}, {math.Inf(1), nan, nan, nan}, {0.5, nan, nan, nan}, {0, nan, nan, nan}}
-	all := charts(epochs, 3)
+	all := charts(Report{Epochs: epochs, BestEpoch: 3})
 	require.Len(t, all, 1)
 	require.Len(t, all[0].Curves, 1)
 	require.Equal(t, "M97.0 22.0M261.0 111.0L343.0 200.0", all[0].Curves[0].Line)

@@ -26,5 +26,9 @@ func thumbnail(img image.Image) (string, error) {
 	}
 	var file bytes.Buffer
 	err := png.Encode(&file, img)
-	return "data:image/png;base64," + base64.StdEncoding.EncodeToString(file.Bytes()), err
+	return dataURL("png", file.Bytes()), err
+}
+
+func dataURL(format string, file []byte) string {
+	return "data:image/" + format + ";base64," + base64.StdEncoding.EncodeToString(file)
 }
