@@ -350,6 +350,25 @@ func TestASegmentersHeadTravelsInAFileOfWeights(t *testing.T) {
 	require.Equal(t, trainer.MaskClasses(), savedCopy(t, server).MaskClasses())
 }
 
+func TestBoardsAndAServerAgreeOnAHeadThatStays(t *testing.T) {
+	for name, test := range map[string]struct {
+		model  *honetest.Segmenter
+		config hone.Config
+	}{
+		"one sigmoid":         {segmenter().Conv(1, 1).Sigmoid(), hone.Config{}},
+		"a positive class":    {segmenter().Conv(1, 1).Sigmoid(), hone.Config{Positive: "3"}},
+		"classes of no names": {segmenter().Conv(1, 5).ArgMax(3), hone.Config{Head: hone.KeepHead}},
+	} {
+		data, file, config := patches(t, 2, 1, 3), test.model.Bytes(t), onPhotos(test.config)
+		board, _ := fit(t, file, config, data)
+		path := filepath.Join(t.TempDir(), "weights.npz")
+		require.NoError(t, board.ExportWeights(path))
+		server := newTrainer(t, file, config)
+		require.NoError(t, server.ImportWeights(path), name)
+		require.Equal(t, scoreMasks(t, board, data), scoreMasks(t, savedCopy(t, server), data), name)
+	}
+}
+
 func TestSegmentersAreRecognisedFromTheirGraphs(t *testing.T) {
 	for name, test := range map[string]struct {
 		model   *honetest.Segmenter

@@ -20,7 +20,7 @@ var mismatches = [...]string{"another model", "other classes or another head", "
 // fingerprint has a digest of the model's file, one of its classes and one of what trains, a byte to a float.
 func fingerprint(n *network.Network, weights []params.Info) (marks []float32) {
 	model := n.Model
-	classes := classesText(model.Labels(model.Base(), 0), model.NewClasses())
+	classes := classesText(model.SharedLabels(), model.NewClasses())
 	trained := weightsText(weights, n.Weights.Selection().AdapterScale())
 	sums := [][sha256.Size]byte{model.Source().Digest, sha256.Sum256([]byte(classes)), sha256.Sum256([]byte(trained))}
 	for _, sum := range sums {

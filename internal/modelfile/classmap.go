@@ -97,6 +97,7 @@ func (m *Model) ReplacePixelHead(from *File, rows []int) error {
 	if err != nil {
 		return err
 	}
+	m.sharedLabels = nil
 	return m.adoptHead(data, rows, false)
 }
 
@@ -109,4 +110,20 @@ func (m *Model) SetMaskLevels(output int, levels []metadata.MaskLevel) {
 		m.info.Outputs[output].MaskLevels = slices.Clone(levels)
 		m.infoChanged = true
 	}
+}
+
+// NameFromMasks gives the classes of a head that stays the names that some masks have for them.
+func (m *Model) NameFromMasks(labels []string) {
+	if m.sharedLabels == nil {
+		m.sharedLabels = new(m.Labels(m.Base(), 0))
+	}
+	m.SetLabels(0, labels)
+}
+
+// SharedLabels returns the first output's labels as all who train the same head have them, whatever their masks.
+func (m *Model) SharedLabels() []string {
+	if m.sharedLabels != nil {
+		return *m.sharedLabels
+	}
+	return m.Labels(m.Base(), 0)
 }

@@ -53,6 +53,8 @@ type Model struct {
 	// info has an entry for each input and output. infoChanged says that the file's own differs.
 	info        metadata.Info
 	infoChanged bool
+	// sharedLabels, if not nil, has the first output's labels from before [Model.NameFromMasks].
+	sharedLabels *[]string
 	// notedScaling says that the user knows of the scaling that saving builds into the model.
 	notedScaling bool
 }

@@ -55,7 +55,7 @@ func exportCommand(out *output) *cobra.Command {
 	trainableFlags(command.Flags(), &j.config)
 	flagsNeed(command, []string{"train", "output", "input-shape", "signature"}, "weights-in", "weights-out")
 	flagsNeed(command, []string{"seed"}, "weights-in", "weights-out", "classes")
-	flagsNeed(command, []string{"positive"}, "classes")
+	flagsNeed(command, []string{"positive"}, "classes", "weights-in", "weights-out")
 	flagsNeed(command, []string{"batch-size"}, "weights-in")
 	return command
 }

@@ -135,6 +135,7 @@ var noteFlags = strings.NewReplacer(
 	`Config.Task = "multilabel"`, "--task multilabel",
 	`Config.Head = "replace"`, "--head replace",
 	`Config.Detection.MaxDetections = `, "--max-detections ",
+	`Config.Head = "keep"`, "--head keep",
 	`Config.Protect = "off"`, "--no-protect",
 	"Config.Validation or Config.ValidationSplit", "--val or --val-split",
 )

@@ -75,11 +75,30 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 	if err := t.changeHead(m, plan); err != nil {
 		return err
 	}
+	labels := t.completeLabels(ls, classes)
 	t.remember(ls, classes)
 	if tells {
-		t.noteClasses(plan.Labels, ls, classes)
+		t.noteClasses(labels, ls, classes)
 	}
 	return nil
+}
+
+// completeLabels names the classes of a head that has no labels: as the masks do, or else by their numbers. It returns
+// the head's labels.
+func (t *Task) completeLabels(ls levels, classes []int) []string {
+	m, _ := ClassMapOf(t.network.Model.Base()) // the levels have been matched to it
+	head := t.head(m)
+	if head.Labels != nil {
+		return head.Labels
+	}
+	labels := head.Names()
+	for i, class := range classes {
+		if class >= 0 {
+			labels[class] = ls[i].name
+		}
+	}
+	t.network.Model.NameFromMasks(labels)
+	return labels
 }
 
 // choose settles what becomes of a head of several channels.
@@ -157,7 +176,7 @@ func (t *Task) chooseByTrial(m modelfile.ClassMap, data dataset.Dataset, ls leve
 	return task.Replace, nil
 }
 
-// planFor returns the plan for a choice, with a label for each class, and each level's class under it.
+// planFor returns the plan for a choice, and each level's class under it.
 func (t *Task) planFor(choice task.HeadChoice, m modelfile.ClassMap, ls levels) (task.HeadPlan, []int, error) {
 	head := t.head(m)
 	if choice == task.Replace {
@@ -167,12 +186,7 @@ func (t *Task) planFor(choice task.HeadChoice, m modelfile.ClassMap, ls levels) 
 	labels, classes := slices.Clone(head.Names()), t.known(m, ls)
 	if choice == task.Keep || !slices.Contains(classes, unmatched) {
 		classes, err := t.match(m, ls)
-		for i, class := range classes {
-			if head.Labels == nil && class >= 0 {
-				labels[class] = ls[i].name
-			}
-		}
-		return task.HeadPlan{Choice: task.Keep, Labels: labels}, classes, err
+		return task.HeadPlan{Choice: task.Keep}, classes, err
 	}
 	for i, class := range classes {
 		if class == unmatched {

@@ -4,6 +4,8 @@ import (
 	"image"
 	"image/color"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/modelfile"
@@ -26,6 +28,9 @@ func Classes(model *modelfile.Model, m modelfile.ClassMap) []Class {
 		labels = []string{negativeLabel, positiveLabel}
 		copy(labels[1:], head.Labels)
 	}
+	if record == nil && m.Channels > 1 {
+		record = levelsNamedBy(head.Labels)
+	}
 	if m.Channels == 1 && record == nil {
 		return []Class{{labels[0], greyLevel(0)}, {labels[1], greyLevel(255)}}
 	}
@@ -41,6 +46,24 @@ func Classes(model *modelfile.Model, m modelfile.ClassMap) []Class {
 		}
 	}
 	return classes
+}
+
+// levelsNamedBy returns the levels that labels spell, as those of a model that was put together from other boards'
+// weights do. It is nil unless each is a number or a colour.
+func levelsNamedBy(labels []string) (record []metadata.MaskLevel) {
+	for class, label := range labels {
+		var l level
+		if value, err := strconv.ParseUint(label, 10, 15); err == nil {
+			l.Level = greyLevel(int(value))
+		} else if rgb, err := strconv.ParseUint(strings.TrimPrefix(label, "#"), 16, 24); err == nil {
+			l.Level = dataset.Level{Value: -1, Colour: unpacked(int(rgb))}
+		}
+		if l.String() != label {
+			return nil
+		}
+		record = append(record, l.record(class))
+	}
+	return record
 }
 
 // spareLevels gives out levels that a record lacks, of its kind.

@@ -50,6 +50,8 @@ type Task struct {
 	options Options
 	// adapted says that the head has been adapted to some data, so that it is not replaced a second time.
 	adapted bool
+	// positiveIsOwnLabel says that the options name what the model's single channel stood for already.
+	positiveIsOwnLabel bool
 }
 
 // New returns the task. If the options fix the classes and [Task.TakesClasses], it adapts the head to them at once.
@@ -60,6 +62,7 @@ func New(n *network.Network, options Options) (*Task, error) {
 			return nil, err
 		}
 	}
+	t.adoptPositive()
 	if options.Classes == nil || !t.TakesClasses() {
 		return t, nil
 	}

@@ -25,10 +25,9 @@ const (
 // all but the background.
 func (t *Task) matchSigmoid(m modelfile.ClassMap, ls levels) ([]int, error) {
 	head, chosen := t.head(m), t.options.Positive
-	isOwnLabel := head.Labels != nil && chosen == head.Labels[0]
 	if chosen != "" {
 		classes, err := t.positives(ls, chosen)
-		if err == nil || !isOwnLabel {
+		if err == nil || !t.positiveIsOwnLabel {
 			return classes, err
 		}
 	}
@@ -142,8 +141,9 @@ func (t *Task) adaptSigmoid(m modelfile.ClassMap, ls levels) error {
 		return fmt.Errorf("the model's one output needs pixels that it stands for and others, but the masks' classes "+
 			"%q are all of one kind", ls.names())
 	}
-	if t.head(m).Labels == nil || t.options.Positive != "" || slices.ContainsFunc(positive, level.isNamed) {
-		model.SetLabels(0, []string{t.sigmoidLabel(m, positive)})
+	isRenamed := isFirstTuning && t.options.Positive == "" && slices.ContainsFunc(positive, level.isNamed)
+	if positive != nil && (t.head(m).Labels == nil || isRenamed) {
+		model.NameFromMasks([]string{strings.Join(positive.names(), ",")})
 	}
 	t.remember(ls, classes)
 	if !t.adapted {
@@ -154,18 +154,15 @@ func (t *Task) adaptSigmoid(m modelfile.ClassMap, ls levels) error {
 	return nil
 }
 
-// sigmoidLabel names what a single channel stands for.
-func (t *Task) sigmoidLabel(m modelfile.ClassMap, positive levels) string {
-	old := t.head(m).Labels
-	switch {
-	case t.options.Positive != "":
-		return t.options.Positive
-	case old != nil && t.network.Model.MaskLevels(0) != nil:
-		return old[0]
-	case positive == nil:
-		return positiveLabel
+// adoptPositive labels a segmenter's single channel as the user says, which needs no data.
+func (t *Task) adoptPositive() {
+	model, chosen := t.network.Model, t.options.Positive
+	m, err := ClassMapOf(model.Base())
+	if err != nil || chosen == "" || m.Channels > 1 {
+		return
 	}
-	return strings.Join(positive.names(), ",")
+	t.positiveIsOwnLabel = slices.Contains(t.head(m).Labels, chosen)
+	model.SetLabels(0, []string{chosen})
 }
 
 // listed joins names for a note, cut short if they are many.
