@@ -23,7 +23,7 @@ const (
 	BatchSize = 4
 	// A run sees about photosPerRun, within the bounds on its epochs.
 	photosPerRun, minEpochs, maxEpochs = 2000, 5, 100
-	rateFactor                         = 1
+	rateFactor                         = 0.3
 )
 
 // Options is what the user says of the task.
@@ -232,15 +232,14 @@ func (t *Task) ClassesFor(data dataset.Dataset) ([]int, error) {
 		return nil, err
 	}
 	classes, err := t.match(m, levels)
-	if err != nil {
-		return nil, err
+	var byValue []int
+	for i, class := range classes {
+		for len(byValue) < levels[i].value {
+			byValue = append(byValue, dataset.NoClass)
+		}
+		byValue = append(byValue, class)
 	}
-	table := levels.encoder(classes)
-	numbered := make([]int, len(table))
-	for value, class := range table {
-		numbered[value] = max(int(class), dataset.NoClass)
-	}
-	return numbered, nil
+	return byValue, err
 }
 
 // masksOf returns the model's class map, and the levels of a data set's masks.
