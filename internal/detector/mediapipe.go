@@ -3,8 +3,6 @@ package detector
 import (
 	"errors"
 	"math"
-	"slices"
-	"strings"
 
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/metadata"
@@ -42,6 +40,7 @@ func recogniseMediaPipe(t *tracer) (*Detector, error) {
 	if m.offsets.rows != rows || len(m.anchors) != 4*rows || m.scores.columns != decoding.Columns {
 		return nil, errors.New("the anchors and classes in its metadata do not fit its outputs")
 	}
+	// MediaPipe treats a background's column as any other, so only its label marks it.
 	if startsWithBackground(metadata.ReadClassNames(t.model.Data, m.scores.columns)) {
 		m.scores.first = 1
 		m.scores.background = true
@@ -56,12 +55,6 @@ func recogniseMediaPipe(t *tracer) (*Detector, error) {
 	d.decoder = m
 	d.labels = metadata.LabelPlace{Output: m.scoresOutput}
 	return d, nil
-}
-
-// startsWithBackground reports whether the first label stands for no object. MediaPipe treats its column as any other,
-// so nothing else marks it.
-func startsWithBackground(labels []string) bool {
-	return len(labels) > 1 && slices.Contains([]string{"background", "???"}, strings.ToLower(strings.Trim(labels[0], "_ ")))
 }
 
 func (m *mediaPipe) decode(b *ir.Builder) (boxes, logits ir.OperandID) {

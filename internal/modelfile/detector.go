@@ -86,6 +86,15 @@ func (m *Model) SetDetectorLabels(labels []string) {
 	m.SetLabels(0, labels)
 }
 
+func (m *Model) adoptDetectorLabels(d *detector.Detector, labels []string) error {
+	_, names := detector.CutBackground(labels, d.Classes)
+	if len(names) != d.Classes {
+		return fmt.Errorf("there are %d labels, but the detector has %d classes", len(labels), d.Classes)
+	}
+	m.SetLabels(0, names)
+	return nil
+}
+
 // readDetectorLabels gives a detector's class names to its first output, wherever the file has them.
 func (m *Model) readDetectorLabels(d *detector.Detector) {
 	for i := range m.info.Outputs {

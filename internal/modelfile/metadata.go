@@ -71,6 +71,9 @@ func (m *Model) SetLabels(output int, labels []string) {
 // AdoptLabels gives labels to the first output that has as many classes.
 func (m *Model) AdoptLabels(labels []string) error {
 	base := m.Base()
+	if d := base.boxDetector(); d != nil {
+		return m.adoptDetectorLabels(d, labels)
+	}
 	for output, port := range base.Out {
 		if port.Err == nil && base.labelCount(output) == len(labels) {
 			m.SetLabels(output, labels)

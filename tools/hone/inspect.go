@@ -31,10 +31,11 @@ type inspection struct {
 	Ops     map[string]int `json:"ops"`
 	Weights []tensorRecord `json:"weights,omitempty"`
 	// Constants are the tensors of real numbers that are not weights.
-	Constants  []tensorRecord `json:"constants,omitempty"`
-	Signatures []string       `json:"signatures,omitempty"`
-	Labels     []string       `json:"labels,omitempty"`
-	Threshold  float64        `json:"threshold,omitempty"`
+	Constants  []tensorRecord  `json:"constants,omitempty"`
+	Signatures []string        `json:"signatures,omitempty"`
+	Detector   *detectorRecord `json:"detector,omitempty"`
+	Labels     []string        `json:"labels,omitempty"`
+	Threshold  float64         `json:"threshold,omitempty"`
 	// Mean to Frontend are the preprocessing of the first input.
 	Mean        []number         `json:"mean,omitempty"`
 	Std         []number         `json:"std,omitempty"`
@@ -46,6 +47,20 @@ type inspection struct {
 	PeakMiB     float64          `json:"peak_rss_mib,omitempty"`
 	// Problem says why the model cannot train.
 	Problem string `json:"cannot_train,omitempty"`
+}
+
+type detectorRecord struct {
+	Family        string `json:"family"`
+	Classes       int    `json:"classes"`
+	MaxDetections int    `json:"max_detections,omitempty"`
+}
+
+func (d detectorRecord) rows() []string {
+	rows := []string{"  family\t" + d.Family, fmt.Sprint("  classes\t", d.Classes)}
+	if d.MaxDetections > 0 {
+		rows = append(rows, fmt.Sprint("  max detections\t", d.MaxDetections))
+	}
+	return rows
 }
 
 func inspectCommand(out *output) *cobra.Command {
@@ -86,6 +101,7 @@ func inspect(out *output, path string, config hone.Config) error {
 			found.Resize = string(stated.Resize)
 			found.LabelColumn, found.Frontend = stated.LabelColumn, stated.Frontend
 		}
+		found.Detector = (*detectorRecord)(trainer.Detector())
 		firstOutput := trainer.Outputs()[0]
 		found.Labels = firstOutput.Labels
 		found.Threshold = firstOutput.Threshold
@@ -173,6 +189,9 @@ func (found inspection) text() string {
 	section("Outputs", tensorRows(found.Outputs))
 	if len(found.Signatures) > 1 {
 		section("Signatures", []string{"  " + strings.Join(found.Signatures, ", ")})
+	}
+	if found.Detector != nil {
+		section("Detector", found.Detector.rows())
 	}
 	if found.Labels != nil {
 		section("Labels", []string{"  " + listSome(found.Labels)})

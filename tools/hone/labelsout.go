@@ -9,6 +9,7 @@ import (
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/atomicfile"
+	"github.com/hone/hone/internal/detector"
 	"github.com/hone/hone/ir"
 )
 
@@ -20,6 +21,8 @@ type labelFiles struct {
 	// that it stands for.
 	old      string
 	oldNames []string
+	// background is the line that a detector's old list has before those, if any.
+	background []string
 }
 
 // findOld notes the list that the user gave, or else one that lies beside a model and has as many classes as the
@@ -27,8 +30,12 @@ type labelFiles struct {
 func (f *labelFiles) findOld(trainer *hone.Trainer, modelIn, modelOut string) {
 	for _, path := range []string{f.given, dataset.LabelsBeside(modelIn), dataset.LabelsBeside(modelOut)} {
 		names, err := dataset.ReadLabels(path)
-		if err == nil && (path == f.given || len(names) == classCount(trainer)) {
-			f.old, f.oldNames = path, names
+		if err != nil {
+			continue
+		}
+		background, names := cutBackground(trainer, names)
+		if path == f.given || background != nil || len(names) == classCount(trainer) {
+			f.old, f.oldNames, f.background = path, names, background
 			break
 		}
 	}
@@ -37,7 +44,27 @@ func (f *labelFiles) findOld(trainer *hone.Trainer, modelIn, modelOut string) {
 	}
 }
 
+// cutBackground takes the line for the background off a detector's list. The list's length may not show one, since
+// fixed classes have already changed the head.
+func cutBackground(trainer *hone.Trainer, names []string) (background, rest []string) {
+	if boxDetector(trainer) == nil || slices.Contains(trainer.Outputs()[0].Labels, names[0]) {
+		return nil, names
+	}
+	return detector.CutBackground(names, len(names)-1)
+}
+
+// boxDetector returns nil unless the model is a detector whose labels leave out the background. FOMO's include it.
+func boxDetector(trainer *hone.Trainer) *hone.DetectorInfo {
+	if trainer.Outputs()[0].Classes > 0 {
+		return nil
+	}
+	return trainer.Detector()
+}
+
 func classCount(trainer *hone.Trainer) int {
+	if d := boxDetector(trainer); d != nil {
+		return d.Classes
+	}
 	output := trainer.Outputs()[0]
 	return cmp.Or(output.Classes, ir.Shape(output.Shape).Last())
 }
@@ -75,5 +102,5 @@ func (f *labelFiles) save(trainer *hone.Trainer) error {
 			names = append(names, strconv.Itoa(class))
 		}
 	}
-	return dataset.WriteLabels(f.out, names, f.old)
+	return dataset.WriteLabels(f.out, slices.Concat(f.background, names), f.old)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/detector"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/setting"
@@ -165,6 +166,7 @@ func (t *Task) adaptToNumbers(present []int) (err error) {
 // classes and the data has one of them.
 func (t *Task) adoptLabelFile(names []string) {
 	own, file := t.classes(), t.options.LabelFile
+	_, file.Names = detector.CutBackground(file.Names, own.Count)
 	if t.adapted || own.Labels != nil || len(file.Names) != own.Count {
 		return
 	}
