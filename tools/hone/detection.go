@@ -166,15 +166,19 @@ func drawObjects(files *photoFiles, data dataset.Dataset, sample int, objects []
 	if err != nil {
 		return err
 	}
-	var boxes []overlay.Box
+	overlay.Boxes(photo, captioned(objects))
+	return files.write(sample, photo)
+}
+
+// captioned returns objects as they are drawn, with their labels and scores.
+func captioned(objects []hone.Object) (boxes []overlay.Box) {
 	for _, o := range objects {
 		boxes = append(boxes, overlay.Box{
 			Class: o.Class, Caption: fmt.Sprintf("%s %.2f", o.Label, o.Score),
 			X1: o.Box[0], Y1: o.Box[1], X2: o.Box[2], Y2: o.Box[3],
 		})
 	}
-	overlay.Boxes(photo, boxes)
-	return files.write(sample, photo)
+	return boxes
 }
 
 // objectsText counts the objects, and gives each a line. Their boxes are in pixels, or else in fractions.

@@ -29,7 +29,10 @@ type annotationView interface {
 
 // newAnnotationView returns nil for the metrics of other tasks.
 func newAnnotationView(trainer *hone.Trainer, m hone.Metrics) annotationView {
-	if m.Segmentation != nil {
+	switch {
+	case m.Detection != nil:
+		return boxView{trainer}
+	case m.Segmentation != nil:
 		return maskView{trainer}
 	}
 	return nil
