@@ -215,3 +215,24 @@ func TestTheLimitChanges(t *testing.T) {
 	_, err := openWith(t, networktest.Identity(2).Bytes(t), modelfile.Options{MaxDetections: 5})
 	require.ErrorContains(t, err, "is for detectors")
 }
+
+func TestReshapesThatComputeTheirBatchAreFollowed(t *testing.T) {
+	m := spec{Family: detectortest.SSD, Classes: 2}.Model()
+	operators := m.Operators
+	m.Operators = nil
+	for _, op := range operators {
+		if result := &m.Tensors[op.Outputs[0]]; op.Op == "RESHAPE" {
+			result.Signature = append([]int{-1}, result.Shape[1:]...)
+			rest := m.Ints([]int{2}, result.Shape[1:]...)
+			shape := m.As(m.Op("SHAPE", nil, op.Inputs[0]), "int32", 0, 0)
+			batch := m.As(m.Op("SLICE", nil, shape, m.Ints([]int{1}, 0), m.Ints([]int{1}, 1)), "int32", 0, 0)
+			op.Inputs[1] = m.As(m.Op("CONCATENATION", nil, batch, rest), "int32", 0, 0)
+		}
+		m.Operators = append(m.Operators, op)
+	}
+	model := open(t, m.Bytes(t))
+	before, rows := run(t, model, noise(model)), []int{1, fresh, 0}
+	require.NoError(t, model.ReplaceHead(model.File(), rows))
+	requireKept(t, before, run(t, model, noise(model)), rows)
+	require.Equal(t, 2, model.File().Parsed.Summary().Ops["SHAPE"], "only the boxes' are left")
+}

@@ -18,11 +18,16 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from mediapipe.tasks.python import BaseOptions, vision
 from score import Job, inputs, real
 
-RESOLVERS = {"xnnpack": OpResolverType.AUTO, "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
+RESOLVERS = {
+    "xnnpack": OpResolverType.AUTO,
+    "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+}
 
 
 def litert(job: Job, runtime: str) -> None:
-    interpreter = Interpreter(job["Model"], num_threads=1, experimental_op_resolver_type=RESOLVERS[runtime])
+    interpreter = Interpreter(
+        job["Model"], num_threads=1, experimental_op_resolver_type=RESOLVERS[runtime]
+    )
     interpreter.allocate_tensors()
     (source,) = interpreter.get_input_details()
     values = np.fromfile(job["Values"], np.float32).reshape(source["shape"])
@@ -49,14 +54,18 @@ def yolo_names(model: str) -> list[str] | None:
 def object_detector(job: Job) -> list[dict[str, Any]]:
     side = job["Side"]
     photo = np.fromfile(job["Pixels"], np.uint8).reshape(side, side, 3)
-    options = vision.ObjectDetectorOptions(BaseOptions(job["Model"]), max_results=3, score_threshold=0.02)
+    options = vision.ObjectDetectorOptions(
+        BaseOptions(job["Model"]), max_results=3, score_threshold=0.02
+    )
     with vision.ObjectDetector.create_from_options(options) as detector:
         result = detector.detect(mediapipe.Image(mediapipe.ImageFormat.SRGB, photo))
     found = []
     for detection in result.detections:
         box, best = detection.bounding_box, detection.categories[0]
         corners = [box.origin_x, box.origin_y, box.origin_x + box.width, box.origin_y + box.height]
-        found.append({"Label": best.category_name, "Score": best.score, "Box": [x / side for x in corners]})
+        found.append(
+            {"Label": best.category_name, "Score": best.score, "Box": [x / side for x in corners]}
+        )
     return found
 
 
@@ -64,7 +73,10 @@ def run(job: Job) -> dict[str, Any]:
     print(job["Model"], file=sys.stderr, flush=True)  # a runtime may abort
     for runtime in RESOLVERS:
         litert(job, runtime)
-    return {"Names": yolo_names(job["Model"]), "Found": object_detector(job) if job["Pixels"] else None}
+    return {
+        "Names": yolo_names(job["Model"]),
+        "Found": object_detector(job) if job["Pixels"] else None,
+    }
 
 
 if __name__ == "__main__":
