@@ -26,8 +26,13 @@ func (r *Run) lengthen(multiplier float32) {
 // AskedEpochs is the number of epochs that a prepared run is asked for, by the user or else by the recipe.
 func (r *Run) AskedEpochs() int { return r.epochs }
 
-// EpochsAfter is [Run.AskedEpochs] for a run that goes on from one which was asked for some. Epochs that are left open
-// are not worked out again, as that run may be another release's.
+// StatedEpochs returns the number of epochs that the user has asked for, if any. It needs no data.
+func (r *Run) StatedEpochs() (epochs int, stated bool) {
+	return r.options.Epochs, !r.options.Open.Epochs
+}
+
+// EpochsAfter is [Run.AskedEpochs] for a planned run that goes on from one which was asked for some. Epochs that are
+// left open are not worked out again, as that run may be another release's.
 func (r *Run) EpochsAfter(earlier int) int {
 	_, tuned := r.tuning()
 	switch {

@@ -74,7 +74,7 @@ func (f *Fit) checkRun() error {
 	if err := stored.CheckRun(f.identity); err != nil {
 		return err
 	}
-	if epochs := f.run.EpochsAfter(f.found.Fit.Epochs); epochs < f.found.Fit.Epochs {
+	if epochs, stated := f.run.StatedEpochs(); stated && epochs < f.found.Fit.Epochs {
 		return fmt.Errorf("it is of a run of %d epochs, and this one has only %d", f.found.Fit.Epochs, epochs)
 	}
 	return nil
