@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/ir"
 )
@@ -27,7 +28,7 @@ func fuse(p *Plan) error {
 		}
 		// Of two layers that could take an addition, the later one has no need to wait.
 		inputs := slices.Collect(ir.Present(node.In))
-		slices.SortFunc(inputs, func(a, b ir.OperandID) int { return producers[b] - producers[a] })
+		sort.Slice(inputs, func(a, b int) bool { return producers[inputs[a]] > producers[inputs[b]] })
 		for _, id := range inputs {
 			if readers[id] != 1 || producers[id] < 0 || g.Scope(id) != ir.PerSample {
 				continue

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/ir"
 )
@@ -161,9 +162,9 @@ func (p *Plan) overwriteInPlace(buffers []*buffer) {
 // of them need.
 func firstFit(buffers []*buffer) (size int64) {
 	free := freeList{{0, math.MaxInt64}}
-	slices.SortStableFunc(buffers, func(a, b *buffer) int { return cmp.Compare(a.first, b.first) })
+	sort.SliceStable(buffers, func(a, b int) bool { return buffers[a].first < buffers[b].first })
 	ending := slices.Clone(buffers)
-	slices.SortStableFunc(ending, func(a, b *buffer) int { return cmp.Compare(a.last, b.last) })
+	sort.SliceStable(ending, func(a, b int) bool { return ending[a].last < ending[b].last })
 	for _, b := range buffers {
 		for ending[0].last < b.first {
 			free.release(gap{ending[0].offset, ending[0].offset + ending[0].length})

@@ -3,6 +3,7 @@ package compiler
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/ir"
 )
@@ -67,8 +68,9 @@ func (p *Plan) sortNodes() {
 		}
 		entries[i] = entry{node, step}
 	}
-	slices.SortStableFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.Section, b.Section), cmp.Compare(a.Level, b.Level))
+	sort.SliceStable(entries, func(i, j int) bool {
+		a, b := &entries[i], &entries[j]
+		return cmp.Or(cmp.Compare(a.Section, b.Section), cmp.Compare(a.Level, b.Level)) < 0
 	})
 	p.Steps = make([]Step, len(entries))
 	for i, e := range entries {

@@ -1,10 +1,10 @@
 package ir
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 )
 
 // DetectBoxes is the post-processing of an SSD detector. It decodes boxes against their anchors, and applies
@@ -97,7 +97,7 @@ type detection struct {
 
 // sortByScore puts the best detection first, and the earlier on a tie.
 func sortByScore(detections []detection) {
-	slices.SortStableFunc(detections, func(a, b detection) int { return cmp.Compare(b.score, a.score) })
+	sort.SliceStable(detections, func(a, b int) bool { return detections[a].score > detections[b].score })
 }
 
 // boxDetector is the working memory of a [DetectBoxes].

@@ -3,7 +3,7 @@ package ir
 import (
 	"fmt"
 	"math"
-	"slices"
+	"sort"
 )
 
 // Tap adds Weight times the input's element From to the output's element To.
@@ -59,7 +59,7 @@ func (op Resample) Adjoint(size int) Resample {
 	for i, tap := range op.Taps {
 		taps[i] = Tap{tap.From, tap.To, tap.Weight}
 	}
-	slices.SortStableFunc(taps, func(a, b Tap) int { return a.To - b.To })
+	sort.SliceStable(taps, func(a, b int) bool { return taps[a].To < taps[b].To })
 	return Resample{op.Axis, size, taps}
 }
 

@@ -1,6 +1,9 @@
 package ir
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 // KeepsElements reports whether op gives the elements of its first input in the same order, rounded at most:
 // it is a [Reshape] or a [Quantize].
@@ -84,7 +87,7 @@ func (g *Graph) Hoist(first int) {
 		}
 	}
 	anchorOf := func(node Node) int { return anchors[producers[node.Out[0]]] }
-	slices.SortStableFunc(g.Nodes, func(a, b Node) int { return anchorOf(a) - anchorOf(b) })
+	sort.SliceStable(g.Nodes, func(a, b int) bool { return anchorOf(g.Nodes[a]) < anchorOf(g.Nodes[b]) })
 }
 
 func (g *Graph) mark(ids []OperandID) []bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/internal/loop"
@@ -88,8 +89,9 @@ func (s *Sketches) Originals() []int32 {
 	for i := range order {
 		order[i] = int32(i)
 	}
-	slices.SortFunc(order, func(a, b int32) int {
-		return cmp.Or(slices.Compare(s.sketch(a), s.sketch(b)), cmp.Compare(a, b))
+	sort.Slice(order, func(i, j int) bool {
+		a, b := order[i], order[j]
+		return cmp.Or(slices.Compare(s.sketch(a), s.sketch(b)), cmp.Compare(a, b)) < 0
 	})
 	exact, distinct := s.group(order, 0)
 	if s.width < sketchWidth {

@@ -3,6 +3,7 @@ package recipe
 import (
 	"errors"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/internal/engine"
 	"github.com/hone/hone/internal/feed"
@@ -91,7 +92,7 @@ func (l *lesson) summarize(control loop.Control, earlier *incremental.Statistics
 	isa, classes := l.network.Engine.ISA(), l.head.Classes()
 	picked := l.picked(max(min(maxProbeSamples/classes, maxClassSamples), minClassSamples))
 	// Blocks of few classes each lose least of the scatter.
-	slices.SortStableFunc(picked.Order, func(a, b int32) int { return l.classOf(a) - l.classOf(b) })
+	sort.SliceStable(picked.Order, func(a, b int) bool { return l.classOf(picked.Order[a]) < l.classOf(picked.Order[b]) })
 	block := incremental.NewSamples(min(statisticsBlock, picked.Count), l.head.Width)
 	left := picked.Count
 	err := l.eachFeatures(control, picked, func(sample int32, features []float32) {

@@ -3,6 +3,7 @@ package train
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/ir"
 )
@@ -58,7 +59,10 @@ func (g *gradients) AddPart(id ir.OperandID, slice ir.Crop, grad ir.OperandID) {
 // zeros in the gaps, and so cost one addition together.
 func (g *gradients) joinParts(id ir.OperandID) {
 	parts := g.parts[id]
-	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Or(a.axis-b.axis, a.start-b.start) })
+	sort.SliceStable(parts, func(i, j int) bool {
+		a, b := parts[i], parts[j]
+		return cmp.Or(a.axis-b.axis, a.start-b.start) < 0
+	})
 	for len(parts) > 0 {
 		var pieces []ir.OperandID
 		var remaining []part

@@ -1,8 +1,7 @@
 package classify
 
 import (
-	"cmp"
-	"slices"
+	"sort"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
@@ -28,7 +27,7 @@ func (a *accuracy) Summarize(metrics map[string]float64, answers []feed.Answer, 
 
 	suggested := a.threshold
 	if all.positives > 0 && all.negatives > 0 {
-		slices.SortFunc(answers, func(a, b feed.Answer) int { return cmp.Compare(b.Score, a.Score) })
+		sort.Slice(answers, func(a, b int) bool { return answers[a].Score > answers[b].Score })
 		metrics[feed.AUC] = areaUnderROC(answers, all)
 		suggested = suggestThreshold(answers, all, a.threshold)
 		said = saidYes(answers, suggested)
@@ -38,7 +37,7 @@ func (a *accuracy) Summarize(metrics map[string]float64, answers []feed.Answer, 
 	if recordings == nil {
 		return
 	}
-	slices.SortFunc(answers, func(a, b feed.Answer) int { return cmp.Compare(a.Sample, b.Sample) })
+	sort.Slice(answers, func(a, b int) bool { return answers[a].Sample < answers[b].Sample })
 	if hours, wakes := countWakes(answers, recordings, a.threshold); hours > 0 {
 		metrics[feed.Hours], metrics[feed.Wakes] = hours, wakes
 		_, metrics[feed.WakesAtThreshold] = countWakes(answers, recordings, suggested)

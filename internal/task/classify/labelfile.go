@@ -1,8 +1,8 @@
 package classify
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/task"
@@ -55,5 +55,7 @@ func (t *Task) inListedOrder(names []string) []string {
 			rank[names[i]] = len(t.options.LabelFile.Names) + i
 		}
 	}
-	return slices.SortedFunc(slices.Values(names), func(a, b string) int { return cmp.Compare(rank[a], rank[b]) })
+	ranked := slices.Clone(names)
+	sort.Slice(ranked, func(a, b int) bool { return rank[ranked[a]] < rank[ranked[b]] })
+	return ranked
 }

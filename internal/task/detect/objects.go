@@ -3,6 +3,7 @@ package detect
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/detector"
@@ -44,7 +45,7 @@ func (f Finder) Find(outputs [][]float32, placement dataset.Placement) []Object 
 // findAtMost is [Finder.Find] with a limit on the objects of each class.
 func (f Finder) findAtMost(perClass int, outputs [][]float32, placement dataset.Placement) []Object {
 	found := f.Detector.Read(nil, outputs, f.MinScore)
-	slices.SortStableFunc(found, func(a, b Object) int { return cmp.Compare(b.Score, a.Score) })
+	sort.SliceStable(found, func(a, b int) bool { return found[a].Score > found[b].Score })
 	byClass := map[int][]box{}
 	kept := found[:0]
 	for _, object := range found {

@@ -3,6 +3,7 @@ package detect
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/dataset"
 )
@@ -75,7 +76,7 @@ func judge(objects []Object, truths []dataset.Box, closenessOf closeness) []verd
 				fits = append(fits, fit{index, c})
 			}
 		}
-		slices.SortStableFunc(fits, func(a, b fit) int { return cmp.Compare(b.closeness, a.closeness) })
+		sort.SliceStable(fits, func(a, b int) bool { return fits[a].closeness > fits[b].closeness })
 		for _, f := range fits {
 			passed := passedBy(f.closeness)
 			if truths[f.truth].Crowd {
@@ -109,8 +110,9 @@ func passedBy(closeness float64) (mask uint16) {
 
 // sortVerdicts puts the best first. Ties keep the order of the samples, in whatever order those have run.
 func sortVerdicts(verdicts []verdict) {
-	slices.SortStableFunc(verdicts, func(a, b verdict) int {
-		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.sample, b.sample))
+	sort.SliceStable(verdicts, func(i, j int) bool {
+		a, b := verdicts[i], verdicts[j]
+		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.sample, b.sample)) < 0
 	})
 }
 

@@ -1,10 +1,10 @@
 package segment
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
@@ -256,7 +256,7 @@ func (t *Task) remember(ls levels, classes []int) {
 			record = append(record, r)
 		}
 	}
-	slices.SortStableFunc(record, func(a, b metadata.MaskLevel) int { return cmp.Compare(a.Class, b.Class) })
+	sort.SliceStable(record, func(a, b int) bool { return record[a].Class < record[b].Class })
 	model.SetMaskLevels(0, record)
 }
 

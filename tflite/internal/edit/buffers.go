@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/tflite/internal/flat"
 	"github.com/hone/hone/tflite/schema"
@@ -120,8 +121,10 @@ func (m *Model) assignBuffers() {
 		}
 		m.pending[t] = noData
 	}
-	tensors := slices.SortedFunc(maps.Keys(m.pending), func(a, b Tensor) int {
-		return cmp.Or(cmp.Compare(a.Subgraph, b.Subgraph), cmp.Compare(a.Index, b.Index))
+	tensors := slices.Collect(maps.Keys(m.pending))
+	sort.Slice(tensors, func(i, j int) bool {
+		a, b := tensors[i], tensors[j]
+		return cmp.Or(cmp.Compare(a.Subgraph, b.Subgraph), cmp.Compare(a.Index, b.Index)) < 0
 	})
 
 	// First the pending tensors leave their buffers.

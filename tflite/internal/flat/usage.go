@@ -1,8 +1,6 @@
 package flat
 
 import (
-	"cmp"
-	"slices"
 	"sort"
 )
 
@@ -13,7 +11,7 @@ type Usage struct {
 
 // Usage sums up the reads and claims so far.
 func (r *Reader) Usage() Usage {
-	slices.SortFunc(r.claims, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
+	sort.Slice(r.claims, func(a, b int) bool { return r.claims[a].Start < r.claims[b].Start })
 	var shared []Span
 	covered := 0 // the furthest end of the claims before this one
 	for _, claim := range r.claims {

@@ -3,6 +3,7 @@ package importer
 import (
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/ir"
 )
@@ -90,7 +91,7 @@ func (im *importer) extractGraph(x id) (graph *ir.Graph, computed []id) {
 		}
 		im.chargeFolding(cost)
 	}
-	slices.SortFunc(computed, func(a, b id) int { return im.madeBy[a] - im.madeBy[b] })
+	sort.Slice(computed, func(a, b int) bool { return im.madeBy[computed[a]] < im.madeBy[computed[b]] })
 	for _, out := range computed {
 		node := im.producer(out)
 		node.In = slices.Clone(node.In)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite/internal/model"
@@ -88,10 +89,12 @@ func (c *call) copyState() map[variableKey]variable {
 // selectState keeps the variables as they are where the condition holds, and else takes them from others.
 func (c *call) selectState(condition id, others map[variableKey]variable) {
 	// In the order of their operands, so that the graph is the same each time.
-	byOperands := func(a, b variableKey) int {
-		return cmp.Or(cmp.Compare(others[a].id, others[b].id), cmp.Compare(c.state[a].id, c.state[b].id))
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(others), byOperands) {
+	keys := slices.Collect(maps.Keys(others))
+	sort.Slice(keys, func(i, j int) bool {
+		a, b := keys[i], keys[j]
+		return cmp.Or(cmp.Compare(others[a].id, others[b].id), cmp.Compare(c.state[a].id, c.state[b].id)) < 0
+	})
+	for _, key := range keys {
 		if own, ok := c.state[key]; ok {
 			c.state[key] = variable{c.selectValue(condition, own.value, others[key].value), own.storedAs}
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/ir"
@@ -212,8 +213,9 @@ func readAlike(a, b *model.Tensor) bool {
 
 // changedConstants lists the constants that change, by name.
 func (s *saver) changedConstants() []*model.Constant {
-	byName := func(a, b *model.Constant) int { return cmp.Compare(a.Name, b.Name) }
-	return slices.SortedFunc(maps.Keys(s.values), byName)
+	constants := slices.Collect(maps.Keys(s.values))
+	sort.Slice(constants, func(a, b int) bool { return constants[a].Name < constants[b].Name })
+	return constants
 }
 
 // valuesOf returns the values that a decoded constant has in the new file, before rounding.

@@ -1,8 +1,8 @@
 package writer
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/hone/hone/tflite/internal/edit"
 	"github.com/hone/hone/tflite/internal/model"
@@ -34,7 +34,7 @@ func (s *saver) widen(stored edit.Tensor, first model.InputSlot) edit.Tensor {
 // insertWidenings adds the operators to a model whose first subgraph has lost those at the sorted indices in removed.
 // It returns, sorted, the indices in that subgraph before which it has put one.
 func (s *saver) insertWidenings(removed []int) (inserted []int) {
-	slices.SortStableFunc(s.widenings, func(a, b insertion) int { return cmp.Compare(a.before.Index, b.before.Index) })
+	sort.SliceStable(s.widenings, func(a, b int) bool { return s.widenings[a].before.Index < s.widenings[b].before.Index })
 	for _, w := range slices.Backward(s.widenings) {
 		at := w.before.Index
 		if w.before.Subgraph == 0 {
