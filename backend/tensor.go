@@ -38,6 +38,8 @@ func (t *Tensor) Bytes(r *Run) []byte {
 }
 
 // At is [Tensor.Bytes] for a tensor of floats.
+//
+//go:noinline
 func (t *Tensor) At(r *Run) []float32 { return dtype.View[float32](t.Bytes(r)) }
 
 // Shard returns one partial sum of a Summed operand, or with 0 the floats of a Shared one.

@@ -111,6 +111,8 @@ func integer[T Element](name string, low, high float64) description {
 }
 
 // Named returns the type that numpy calls by that name, such as "int8", and whether there is one.
+//
+//go:noinline
 func Named(name string) (Type, bool) {
 	for t, row := range table {
 		if row.name == name {

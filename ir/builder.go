@@ -57,6 +57,8 @@ func (b *Builder) Input(name string, shape Shape) OperandID {
 }
 
 // Constant adds fixed values. The graph keeps data.
+//
+//go:noinline
 func (b *Builder) Constant(shape Shape, data []float32) OperandID {
 	return b.Operand(Operand{Shape: shape, Data: data})
 }
@@ -70,6 +72,8 @@ func (b *Builder) Weight(name string, shape Shape, data []float32) OperandID {
 }
 
 // Apply adds a node with one output, and returns the output.
+//
+//go:noinline
 func (b *Builder) Apply(op Op, in ...OperandID) OperandID { return b.ApplyMulti(1, op, in...)[0] }
 
 // ApplyMulti adds a node with count outputs, of an op that gives at least as many, and returns them.
@@ -94,6 +98,8 @@ func (b *Builder) ApplyMulti(count int, op Op, in ...OperandID) []OperandID {
 }
 
 // Emit adds a node that writes operands which already exist.
+//
+//go:noinline
 func (b *Builder) Emit(op Op, in []OperandID, out ...OperandID) {
 	if b.err == nil {
 		b.Nodes = append(b.Nodes, Node{op, slices.Clone(in), slices.Clone(out), b.Origin})
@@ -101,6 +107,8 @@ func (b *Builder) Emit(op Op, in []OperandID, out ...OperandID) {
 }
 
 // Rewrite replaces each node by what rule emits for it. The builder carries the node's origin.
+//
+//go:noinline
 func (g *Graph) Rewrite(rule func(b *Builder, node Node)) error {
 	b := NewBuilder(g)
 	nodes := g.Nodes

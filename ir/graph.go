@@ -161,6 +161,8 @@ func (g *Graph) Clone() *Graph {
 }
 
 // Shape returns an operand's shape, or nil for None.
+//
+//go:noinline
 func (g *Graph) Shape(id OperandID) Shape {
 	if id == None {
 		return nil

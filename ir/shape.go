@@ -33,6 +33,8 @@ func (s Shape) Size() int {
 func (s Shape) Equal(other Shape) bool { return slices.Equal(s, other) }
 
 // Clone returns a copy, which is never nil.
+//
+//go:noinline
 func (s Shape) Clone() Shape { return append(Shape{}, s...) }
 
 // Last is the innermost dimension, or 1 for a scalar.
@@ -44,6 +46,8 @@ func (s Shape) Last() int {
 }
 
 // Strides gives the row-major distance between neighbours along each axis.
+//
+//go:noinline
 func (s Shape) Strides() []int {
 	strides := make([]int, len(s))
 	for axis := range s {
@@ -53,6 +57,8 @@ func (s Shape) Strides() []int {
 }
 
 // WithRank puts ones in front until the shape has rank axes, as broadcasting does.
+//
+//go:noinline
 func (s Shape) WithRank(rank int) Shape {
 	return append(slices.Repeat(Shape{1}, max(rank-len(s), 0)), s...)
 }
@@ -105,6 +111,8 @@ func broadcast(a, b Shape) (Shape, error) {
 }
 
 // With returns a copy in which dims stand in place of one axis.
+//
+//go:noinline
 func (s Shape) With(axis int, dims ...int) Shape {
 	return append(append(s[:axis].Clone(), dims...), s[axis+1:]...)
 }

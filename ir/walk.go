@@ -18,6 +18,8 @@ func KeepsElements(op Op) bool {
 // TraceBack follows an operand back along first inputs, for as long as through accepts the node that makes it.
 // It returns the operand where it stops and the node that makes that one, which is nil for an input, a constant
 // or None. producers is the result of [Graph.Producers].
+//
+//go:noinline
 func (g *Graph) TraceBack(producers []int, id OperandID, through func(Node) bool) (OperandID, *Node) {
 	for id != None && producers[id] >= 0 {
 		node := &g.Nodes[producers[id]]

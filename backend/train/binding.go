@@ -37,6 +37,8 @@ func (b *binding) inShapes(count int) (shapes []ir.Shape) {
 
 // kernel makes a kernel of run, with as many partitions as its work pays for. work counts the floats that one
 // sample loads or multiplies.
+//
+//go:noinline
 func (b *binding) kernel(work float64, run func(r *backend.Run)) backend.Kernel {
 	return backend.Kernel{Parts: b.parts(work), Run: func(r *backend.Run) error {
 		run(r)
@@ -66,6 +68,8 @@ func eachSample(run func(r *backend.Run)) func(r *backend.Run) {
 }
 
 // parts returns the number of partitions for that much work a sample. Each must repay the workers' synchronization.
+//
+//go:noinline
 func (b *binding) parts(work float64) int {
 	const vectorsPerPart = 2048 // about a microsecond
 	worth := work * float64(b.Samples) / float64(b.isa.Lanes()*vectorsPerPart)

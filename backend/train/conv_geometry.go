@@ -103,6 +103,8 @@ func (g geometry) filterShape() ir.Shape {
 func (g geometry) outputShape() ir.Shape { return ir.Shape{g.images, g.down.out, g.across.out, g.out} }
 
 // fanIn is the number of input channels that one tap of one output channel reads.
+//
+//go:noinline
 func (g geometry) fanIn() int { return g.fan(g.in) }
 
 // fanOut is the number of output channels that read one input channel through one tap.
@@ -116,6 +118,8 @@ func (g geometry) fan(channels int) int {
 }
 
 // work is the number of multiplications in one pass over one sample.
+//
+//go:noinline
 func (g geometry) work() float64 {
 	return float64(g.images*g.outPixels()*g.out) * float64(g.taps()*g.fanIn())
 }

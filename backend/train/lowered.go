@@ -43,6 +43,7 @@ func (l lowered) describe(algorithm string) string {
 // layerSizes is the floats in one sample of each of a layer's operands.
 type layerSizes struct{ x, filter, bias, y int }
 
+//go:noinline
 func (g geometry) sizes() layerSizes {
 	return layerSizes{
 		x:      g.images * g.inPixels() * g.in,

@@ -162,6 +162,8 @@ func (t *Training) SetWeight(name string, values []float32) error {
 
 // Variables yields what the optimizer moves, in the order of their names. A variable is a weight or an adapter's
 // matrix as the program has it, so that a centred bias is not the model's.
+//
+//go:noinline
 func (t *Training) Variables(yield func(name string, id ir.OperandID) bool) {
 	for _, name := range t.names {
 		if !yield(name, t.operands[name]) {

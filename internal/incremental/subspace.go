@@ -39,10 +39,8 @@ func principalDirections(isa *simd.ISA, rows Matrix, leverage float64) Matrix {
 	}
 	projected := basis.times(isa, rows)
 	gram := projected.times(isa, projected.transposed())
-	vectors := widen(gram.Values)
-	energies, work := make([]float64, count), make([]float64, 3*count)
-	var routines gonum.Implementation
-	if !routines.Dsyev(lapack.EVCompute, blas.Upper, count, vectors, count, energies, work, len(work)) {
+	energies, vectors, converged := eigenSymmetric(widen(gram.Values), count)
+	if !converged {
 		return found
 	}
 	rotation := Matrix{Width: count, Values: narrow(vectors)}.transposed()
@@ -56,6 +54,20 @@ func principalDirections(isa *simd.ISA, rows Matrix, leverage float64) Matrix {
 		}
 	}
 	return found
+}
+
+// eigenSymmetric overwrites a symmetric matrix [n, n], and returns its eigenvalues, ascending, with the eigenvectors as
+// columns. It calls LAPACK's unblocked routines: Dsyev would link the blocked ones too, which a small matrix never uses.
+func eigenSymmetric(matrix []float64, n int) (values, vectors []float64, converged bool) {
+	var routines gonum.Implementation
+	values, vectors = make([]float64, n), make([]float64, n*n)
+	offDiagonal, reflectorScales, work := make([]float64, n-1), make([]float64, n-1), make([]float64, 2*n)
+	routines.Dsytd2(blas.Lower, n, matrix, n, values, offDiagonal, reflectorScales)
+	routines.Dlaset(blas.All, n, n, 0, 1, vectors, n)
+	if n > 1 { // The reflectors leave the first row and column alone.
+		routines.Dorm2r(blas.Left, blas.NoTrans, n-1, n-1, n-1, matrix[n:], n, reflectorScales, vectors[n+1:], n, work)
+	}
+	return values, vectors, routines.Dsteqr(lapack.EVOrig, n, values, offDiagonal, vectors, n, work)
 }
 
 // orthonormal applies Gram-Schmidt to the rows. One that those before it span becomes zeros.

@@ -12,6 +12,8 @@ import (
 var ErrInvalid = errors.New("bad setting")
 
 // Invalidf is [Errorf] for an error that wraps [ErrInvalid].
+//
+//go:noinline
 func Invalidf(format string, args ...any) error {
 	return Errorf("%w: "+format, append([]any{ErrInvalid}, args...)...)
 }
@@ -25,6 +27,8 @@ type Setting struct {
 }
 
 // Config returns the setting for a field of hone's Config.
+//
+//go:noinline
 func Config(field string, values ...string) Setting {
 	return Setting{Name: "Config." + field, Values: values}
 }

@@ -52,6 +52,8 @@ const (
 )
 
 // NewLayout returns the layout that has the given fields, in the order of their slots.
+//
+//go:noinline
 func NewLayout(name string, fields ...Field) *Layout { return &Layout{Name: name, Fields: fields} }
 
 // Named returns a field of the kind.

@@ -45,22 +45,29 @@ const (
 // unlimited is the maxInputs of an operator that takes any number.
 const unlimited = math.MaxInt
 
+//go:noinline
 func newRow(minInputs, maxInputs int, ranges model.RangeRule, convert converter) *opRow {
 	traits := model.OpTraits{Ranges: ranges}
 	return &opRow{OpTraits: traits, minInputs: minInputs, maxInputs: maxInputs, convert: convert}
 }
 
 // unaryRow is the row of an operator that is one op of one input.
+//
+//go:noinline
 func unaryRow(ranges model.RangeRule, op ir.Op) *opRow {
 	return newRow(1, 1, ranges, func(c *call) id { return c.Apply(op, c.input(0)) })
 }
 
 // unaryFuncRow is the row of an operator that has one input, and allows any ranges.
+//
+//go:noinline
 func unaryFuncRow(f unaryFunc) *opRow {
 	return newRow(1, 1, requantizes, func(c *call) id { return f(c, c.input(0)) })
 }
 
 // binaryRow is the row of an operator that has two inputs.
+//
+//go:noinline
 func binaryRow(ranges model.RangeRule, f binaryFunc) *opRow {
 	return newRow(2, 2, ranges, func(c *call) id { return f(c, c.input(0), c.input(1)) })
 }

@@ -9,6 +9,8 @@ import (
 
 // ElementType returns the type that kernels read the tensor's data as, and whether hone has it. The first converter
 // marked the filters of dynamic-range quantized layers uint8, and LiteRT reads them as int8.
+//
+//go:noinline
 func (t *Tensor) ElementType() (dtype.Type, bool) {
 	if t.DynamicRange && t.Type == "uint8" {
 		return dtype.Int8, true

@@ -43,6 +43,8 @@ type OptionValue interface {
 }
 
 // Option returns an option that the operator's schema has.
+//
+//go:noinline
 func Option[T OptionValue](op *Operator, name string) T {
 	return op.options[schema.Options[op.Name].FieldSlot(name)].(T)
 }
