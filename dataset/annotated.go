@@ -3,7 +3,6 @@ package dataset
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 )
@@ -50,12 +49,48 @@ func (s settings) newSurvey(root string, files []entry) *survey {
 	return v
 }
 
-// catalogueAnnotated returns the photos of a folder with their boxes or masks. It returns nil if there are none, or if
-// the folder is rather one of classes.
+// catalogueAnnotated returns the photos of a folder with their boxes or masks. It returns nil if the folder is rather
+// one of classes, or has no annotations and none are asked for.
 func (s settings) catalogueAnnotated(l listing) (*catalog, error) {
-	if !slices.ContainsFunc(l.files, func(file entry) bool { return file.kind == Images }) {
+	asked := s.annotation != 0 && !s.unsplit
+	switch {
+	case l.has(Images):
+	case asked && !l.has(tables) && !l.has(Audio):
+		return nil, errors.New("the folder holds no photos: if a labelling tool has left them out of its export, " +
+			"copy them into it")
+	default:
 		return nil, nil
 	}
+	c, err := s.findAnnotations(l)
+	if c == nil && err == nil && asked && !s.hasClasses(l) {
+		return nil, s.explainNoAnnotations(l)
+	}
+	return c, err
+}
+
+// annotationLayout says where a kind of annotation is looked for.
+func annotationLayout(a Annotation) string {
+	if a == Masks {
+		return "put the photos in a folder images, and their masks in a folder masks, as PNG files of the same names"
+	}
+	return "give each photo a Pascal VOC or YOLO file of its own name, or list the photos in a COCO file"
+}
+
+// explainNoAnnotations names the files that the user may have meant as annotations.
+func (s settings) explainNoAnnotations(l listing) error {
+	places := newPlaces(l.root)
+	meant := distinct(l.files, nameIf(func(file entry) bool {
+		return mayBeMask(places, file) || file.kind != Images && !isProse(file)
+	}))
+	problem := fmt.Sprintf("the photos have no %v: %s", s.annotation, annotationLayout(s.annotation))
+	if meant == nil {
+		return errors.New(problem)
+	}
+	return fmt.Errorf("%s. These are in another format, or have the name of no photo: %s", problem, quoteSome(meant))
+}
+
+// findAnnotations returns nil if the photos have none, or are sorted into classes and no annotations are asked for.
+func (s settings) findAnnotations(l listing) (*catalog, error) {
 	files := l.files
 	if !s.unsplit {
 		files = append(slices.Clip(files), listBeside(l.root)...)
@@ -153,124 +188,6 @@ func (e *entry) fail(source string, err error) {
 type annotationError struct{ error }
 
 func (e annotationError) Unwrap() error { return e.error }
-
-// finish splits the photos, settles those with no marks, and adds the annotations that have no photo as bad files.
-func (v *survey) finish(c *catalog, orphans []entry) *catalog {
-	if v.settings.unsplit {
-		c.forgoFaultyAnnotations()
-		return c
-	}
-	if c.splitNames == nil {
-		c.splitByFolders()
-	}
-	if lists := v.splitLists(c.annotation); lists != nil && c.splitNames == nil {
-		c.skipNamesakes()
-		c.splitByLists(lists)
-	}
-	c.settleUnmarked()
-	first, files := c.bySplit()
-	for _, orphan := range orphans {
-		orphan.split = v.places.of(orphan.name).split
-		if files[orphan.split] == nil {
-			orphan.split = first
-		}
-		c.files = append(c.files, orphan)
-	}
-	return c
-}
-
-// forgoFaultyAnnotations keeps every photo, as predictions need. They keep their marks only if all have sound ones.
-func (c *catalog) forgoFaultyAnnotations() {
-	sound := true
-	for i, file := range c.files {
-		_, faulty := errors.AsType[annotationError](file.err)
-		if faulty {
-			c.files[i].err = nil
-		}
-		sound = sound && !faulty && (file.marks != nil || file.err != nil)
-	}
-	if !sound {
-		c.annotation = 0
-		c.notes = nil
-	}
-}
-
-// splitLists returns the names of the text files that may list a split's photos. A VOCdevkit has a set for each task.
-func (v *survey) splitLists(annotation Annotation) (names []string) {
-	bySet := map[string][]string{}
-	for _, file := range v.others {
-		_, rest, isSplit := parseSplit(file.stem)
-		switch {
-		case !isSplit || file.kind != plainText:
-		case !isImageSet(file):
-			names = append(names, file.name)
-		case rest == "":
-			set := strings.ToLower(path.Base(path.Dir(file.name)))
-			bySet[set] = append(bySet[set], file.name)
-		}
-	}
-	if annotation == Masks && bySet["segmentation"] != nil {
-		return bySet["segmentation"]
-	}
-	return slices.Concat(names, bySet["main"], bySet["imagesets"])
-}
-
-// skipNamesakes skips the images with no marks that have the stem of a photo with some, as those in a VOCdevkit's
-// SegmentationObject do. A list of stems could not tell the two apart.
-func (c *catalog) skipNamesakes() {
-	marked := map[string]bool{}
-	for _, file := range c.files {
-		marked[file.stem] = marked[file.stem] || file.marks != nil
-	}
-	c.skip("the images that only share a name with annotated photos", func(file entry) bool {
-		return file.marks == nil && file.err == nil && marked[file.stem]
-	})
-}
-
-// backgroundFolders are the usual names of a folder of photos that show no object.
-var backgroundFolders = strings.Fields("background backgrounds negative negatives empty")
-
-// settleUnmarked makes a photo with no file of boxes one of the background, if it lies among photos that have one. It
-// skips the others, but leaves a held-out split with no annotations as it is.
-func (c *catalog) settleUnmarked() {
-	first, _ := c.bySplit()
-	annotatedFolders := map[string]bool{}
-	annotatedSplits := map[Split]bool{first: true}
-	marked := 0
-	for _, file := range c.files {
-		if _, faulty := errors.AsType[annotationError](file.err); faulty || file.marks != nil {
-			annotatedFolders[path.Dir(file.name)] = true
-			annotatedSplits[file.split] = true
-			marked++
-		}
-	}
-	if marked == 0 {
-		return
-	}
-	isUnmarked := func(file entry) bool { return file.marks == nil && file.err == nil && annotatedSplits[file.split] }
-	if c.annotation == Masks {
-		c.skip("the photos that have no mask", isUnmarked)
-		return
-	}
-	isAmongMarked := func(file entry) bool { return isUnmarked(file) && annotatedFolders[path.Dir(file.name)] }
-	if len(distinct(c.files, nameIf(isAmongMarked))) > marked {
-		c.skip("the photos that have no annotations, as they are most (if they show no object, put them in a "+
-			"folder named background)", isAmongMarked)
-	}
-	isBackground := func(file entry) bool {
-		folder := strings.ToLower(path.Base(path.Dir(file.name)))
-		return isAmongMarked(file) || isUnmarked(file) && slices.Contains(backgroundFolders, folder)
-	}
-	if names := distinct(c.files, nameIf(isBackground)); names != nil {
-		c.addf("photos with no annotations teach the background: %s", quoteSome(names))
-	}
-	for i, file := range c.files {
-		if isBackground(file) {
-			c.files[i].marks = &marks{}
-		}
-	}
-	c.skip("the photos in folders that have no annotations", isUnmarked)
-}
 
 // nameIf returns the key that is a file's name if it meets a condition.
 func nameIf(condition func(entry) bool) func(entry) string {

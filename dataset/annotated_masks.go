@@ -12,9 +12,10 @@ type maskPairs struct {
 	isMask map[string]bool
 	// maskOf has the name of each photo's mask.
 	maskOf map[string]string
-	// orphans are the masks with no photo, and spares those of a photo that has one already.
+	// secondOf has another, for a photo that has several.
+	secondOf map[string]string
+	// orphans are the masks with no photo.
 	orphans []entry
-	spares  []string
 }
 
 // mayBeMask reports whether an image's folder or its own name speaks of masks.
@@ -24,7 +25,7 @@ func mayBeMask(places places, file entry) bool {
 }
 
 // pairMasks matches the images that may be masks with the others: by stem, or else by what a stem has beside words
-// such as "mask" and "image". They are masks if most find a photo.
+// such as "mask" and "image". They are masks if most find a photo, or if masks are asked for and any does.
 func (v *survey) pairMasks(images []entry) maskPairs {
 	var candidates, photos []entry
 	inFolders := slices.ContainsFunc(images, func(file entry) bool { return v.places.of(file.name).role == maskRole })
@@ -44,7 +45,7 @@ func (v *survey) pairMasks(images []entry) maskPairs {
 		_, bare := roleOf(photo.stem)
 		album.byName[barePrefix+bare] = append(album.byName[barePrefix+bare], i)
 	}
-	pairs := maskPairs{isMask: map[string]bool{}, maskOf: map[string]string{}}
+	pairs := maskPairs{isMask: map[string]bool{}, maskOf: map[string]string{}, secondOf: map[string]string{}}
 	for _, mask := range candidates {
 		_, bare := roleOf(mask.stem)
 		i, inPlace, err := album.photoOf(mask.name, mask.stem, barePrefix+bare, strings.TrimSuffix(mask.stem, "_L"))
@@ -56,12 +57,13 @@ func (v *survey) pairMasks(images []entry) maskPairs {
 		case err != nil:
 			pairs.orphans = append(pairs.orphans, newEntry(mask.name, Images, err))
 		case pairs.maskOf[photos[i].name] != "":
-			pairs.spares = append(pairs.spares, mask.name)
+			pairs.secondOf[photos[i].name] = mask.name
 		default:
 			pairs.maskOf[photos[i].name] = mask.name
 		}
 	}
-	if len(pairs.maskOf) == 0 || len(pairs.maskOf) < min(len(pairs.orphans), len(photos)/2) {
+	mostAreOrphans := len(pairs.maskOf) < min(len(pairs.orphans), len(photos)/2)
+	if len(pairs.maskOf) == 0 || mostAreOrphans && v.settings.annotation != Masks {
 		return maskPairs{}
 	}
 	return pairs
@@ -79,8 +81,10 @@ func (v *survey) catalogueMasks() *catalog {
 		if _, err := kindOfName(mask); err != nil {
 			c.files[i].fail("its mask "+mask, errors.New("its format is not supported; convert it to PNG"))
 		}
+		if second, found := v.masks.secondOf[file.name]; found {
+			c.files[i].fail("its masks "+mask+" and "+second, errors.New("keep one, with a level for each class"))
+		}
 	}
-	c.noteNames("skipped the second masks of photos:", v.masks.spares)
 	v.finish(c, v.masks.orphans)
 	masks := &folder{root: v.root, progress: v.settings.progress}
 	for _, file := range c.files {

@@ -240,6 +240,18 @@ func TestYOLO(t *testing.T) {
 			},
 			want: "[cat] a cat; |b cat;",
 		},
+		"a CVAT project's own words for its splits": {
+			photos: "images/Train/a.jpg images/Test/b.jpg", open: "data.yaml",
+			texts: texts{
+				"data.yaml": "Test: Test.txt\nTrain: Train.txt\nnames: {0: Cat}\npath: .", "Train.txt": "data/images/Train/a.jpg",
+				"Test.txt": "data/images/Test/b.jpg", "labels/Train/a.txt": "0" + yoloBox, "labels/Test/b.txt": "0" + yoloBox,
+			},
+			want: "[Cat] a Cat; ||b Cat;",
+		},
+		"labels.txt": {photos: "a.jpg", texts: texts{"a.txt": "1" + yoloBox, "labels.txt": "dog\ncat"}, want: "[dog cat] a cat;"},
+		"a model's labels.txt beside the data": {
+			photos: "train/a.jpg", texts: texts{"train/a.txt": "0" + yoloBox, "labels.txt": "man"}, open: "train", want: "[0] a 0;",
+		},
 		"Darknet": {
 			photos: "obj_train_data/a.jpg obj_valid_data/b.jpg",
 			texts: texts{
@@ -319,6 +331,17 @@ func TestCOCO(t *testing.T) {
 		"cut short": {photos: "a.jpg", texts: texts{"a.json": coco("a.jpg 2")[:200]}, want: "a.json: the JSON is cut short"},
 		"no photos": {texts: texts{"a.json": coco("a.jpg 2")}, open: "a.json", want: `photos such as "a.jpg", but`},
 	})
+}
+
+func TestBoxesThatAreAskedForAndNotFound(t *testing.T) {
+	checkAnnotated(t, map[string]annotatedCase{
+		"CVAT's own format": {
+			photos: "images/a.jpg", texts: texts{"annotations.xml": "<annotations/>", "README.txt": "a"},
+			want: `in another format, or have the name of no photo: "annotations.xml"`,
+		},
+		"other names": {photos: "images/a.jpg", texts: texts{"labels/1f-a.txt": "0" + yoloBox}, want: `"labels/1f-a.txt"`},
+		"no photos":   {texts: texts{"labels/a.txt": "0" + yoloBox, "classes.txt": "cat"}, want: "the folder holds no photos"},
+	}, Prefer(Boxes))
 }
 
 func TestAllBadAnnotationsAreNamedOrSkipped(t *testing.T) {

@@ -47,6 +47,11 @@ const (
 var proseStems = strings.Fields("readme license licence source labels classes notes info description " +
 	"requirements metadata")
 
+func isProse(file entry) bool {
+	firstWord, _, _ := strings.Cut(strings.ToLower(file.stem), ".")
+	return (file.kind == plainText || file.kind == tables) && slices.Contains(proseStems, firstWord)
+}
+
 // sensorStems are the names of the files that a phone's logger exports side by side.
 var sensorStems = strings.Fields("accelerometer gyroscope magnetometer gravity orientation barometer location")
 
@@ -145,9 +150,7 @@ func (c *catalog) skip(description string, unwanted func(entry) bool) {
 // known kind that cannot be read stays, as it may be a sample, or a link to a class's folder.
 func (c *catalog) keepOneKind() (others []string, err error) {
 	others = c.remove(func(file entry) bool {
-		firstWord, _, _ := strings.Cut(strings.ToLower(file.stem), ".")
-		isProse := (file.kind == plainText || file.kind == tables) && slices.Contains(proseStems, firstWord)
-		return isProse || path.Base(file.name) == edgeimpulse.LabelsName
+		return isProse(file) || path.Base(file.name) == edgeimpulse.LabelsName
 	})
 	if err := c.chooseKind(); err != nil {
 		return nil, err

@@ -107,6 +107,11 @@ type listing struct {
 	repeatedFolders []string
 }
 
+// has reports whether some file is of a kind.
+func (l *listing) has(kind Kind) bool {
+	return slices.ContainsFunc(l.files, func(file entry) bool { return file.kind == kind })
+}
+
 func (l *listing) list() error {
 	folders, err := l.scan(".")
 	if err != nil {

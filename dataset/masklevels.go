@@ -7,11 +7,7 @@ import (
 	"fmt"
 	"image/color"
 	"maps"
-	"path"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/hone/hone/dataset/internal/imagefile"
@@ -101,7 +97,8 @@ type foundLevel struct {
 	paletted bool
 }
 
-// newLevelSet makes a class of each level, in ascending order. Among two others or more, 255 is no class.
+// newLevelSet makes a class of each level, in ascending order. Among two others or more, 255 is no class, unless
+// the legend names it.
 func newLevelSet(found []foundLevel, names legend) *levelSet {
 	s := &levelSet{classOf: map[int]byte{}}
 	palette := map[int]color.RGBA{}
@@ -122,16 +119,21 @@ func newLevelSet(found []foundLevel, names legend) *levelSet {
 		}
 		byKey[s.key(each.Level)] = level
 	}
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+	keys := slices.Sorted(maps.Keys(byKey))
+	if !s.byColour {
+		names = names.withList(keys)
+	}
+	for _, key := range keys {
 		level := byKey[key]
-		name, isNamed := names.nameOf(level)
-		if isIgnored := level.Value == 255 || level.Value == 65535; isIgnored && len(byKey) > 2 && !isNamed {
+		name := names.nameOf(level)
+		if meansIgnore(name) || name == "" && isIgnoreValue(level.Value) && len(keys) > 2 {
 			s.classOf[key] = ignoredByte
-			s.addf("masks: the pixels of level %d are ignored", level.Value)
+			s.addf("masks: the pixels of level %v are ignored", level)
 			continue
 		}
-		if !isNamed || slices.Contains(s.names, name) {
-			name = level.String()
+		name = cmp.Or(name, level.String())
+		for slices.Contains(s.names, name) {
+			name = fmt.Sprintf("%s (%v)", name, level)
 		}
 		s.classOf[key] = byte(len(s.levels))
 		s.levels = append(s.levels, level)
@@ -140,42 +142,5 @@ func newLevelSet(found []foundLevel, names legend) *levelSet {
 	return s
 }
 
-// legend has the names that a labelling tool has given to the levels of its masks.
-type legend struct {
-	byValue  map[int]string
-	byColour map[color.RGBA]string
-}
-
-// legendFiles are those of CVAT, with lines such as "cat:128,0,0::", and of Roboflow, with rows such as "1, cat".
-var legendFiles = []string{"labelmap.txt", "_classes.csv"}
-
-// readLegend returns the legend that lies nearest to a mask. It passes over the lines that are of neither form.
-func readLegend(root, mask string) legend {
-	l := legend{byValue: map[int]string{}, byColour: map[color.RGBA]string{}}
-	var text string
-	for _, folder := range foldersAbove(root, path.Dir(mask)) {
-		for _, name := range legendFiles {
-			if text == "" {
-				text, _ = readLabelText(filepath.Join(root, folder, name)) // most folders have none
-			}
-		}
-	}
-	for line := range strings.Lines(text) {
-		name, rest, _ := strings.Cut(line, ":")
-		c := color.RGBA{A: 255}
-		if _, err := fmt.Sscanf(rest, "%d,%d,%d", &c.R, &c.G, &c.B); err == nil {
-			l.byColour[c] = strings.TrimSpace(name)
-			continue
-		}
-		number, name, _ := strings.Cut(line, ",")
-		if value, err := strconv.Atoi(strings.TrimSpace(number)); err == nil {
-			l.byValue[value] = strings.Trim(name, "\" \t\r\n")
-		}
-	}
-	return l
-}
-
-func (l legend) nameOf(level Level) (string, bool) {
-	name := cmp.Or(l.byValue[level.Value], l.byColour[level.Colour])
-	return name, name != ""
-}
+// isIgnoreValue reports whether a level is the highest of 8 or of 16 bits.
+func isIgnoreValue(value int) bool { return value == 255 || value == 65535 }

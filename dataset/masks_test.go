@@ -5,11 +5,14 @@ import (
 	"image/color"
 	"image/draw"
 	"image/jpeg"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	scale "golang.org/x/image/draw"
+
+	"github.com/hone/hone/dataset/internal/imagefile"
 )
 
 var maskBounds = image.Rect(0, 0, 40, 20)
@@ -143,6 +146,51 @@ func TestFoldersOfMasks(t *testing.T) {
 	}, Unsplit())
 }
 
+func TestLegendsNameTheLevels(t *testing.T) {
+	colours := bands(image.NewRGBA(maskBounds), color.Black, color.RGBA{250, 50, 83, 255}, color.RGBA{224, 224, 192, 255})
+	named := func(file, text, mask, want string) annotatedCase {
+		c := withMasks(want, mask)
+		c.texts[file] = text
+		return c
+	}
+	checkAnnotated(t, map[string]annotatedCase{
+		"labelme": named("class_names.txt", "_background_\ndog\ncat", greyBands(0, 2, 255), "[background cat] a[0 1 -1];"),
+		"in order": named("classes.txt", "pet\nbackground\nborder", greyBands(1, 2, 3, 255),
+			"[pet background border] a[0 1 2 -1];"),
+		"black and white":    named("classes.txt", "background\ncrack", greyBands(0, 255), "[background crack] a[0 1];"),
+		"255 as a class":     named("classes.txt", "sky\nroad\ncar", greyBands(0, 128, 255), "[sky road car] a[0 1 2];"),
+		"another length":     named("classes.txt", "dog\ncat", greyBands(0, 1, 2), "[0 1 2] a[0 1 2];"),
+		"a list for colours": named("classes.txt", "a\nb\nc", colours, "[#000000 #e0e0c0 #fa3253] a[0 2 1];"),
+		"CVAT's ignored": named("labelmap.txt", "# label:color_rgb\nsky:0,0,0::\ncat, wild:250,50,83::\nignored:224,224,192::",
+			colours, "[sky cat, wild] a[0 1 -1];"),
+		"a table of colours": named("class_dict.csv", "name;r;g;b\r\"sky\";0;0;0\rcat; 250; 50; 83\r", colours,
+			"[sky #e0e0c0 cat] a[0 2 1];"),
+		"CamVid": {
+			photos: "default/a.jpg", want: "[sky wild cat] a[0 1 -1];",
+			texts: texts{"defaultannot/a.png": colours, "label_colors.txt": "0 0 0 sky\n250 50 83\twild cat\n224 224 192 Void"},
+		},
+	}, Prefer(Masks))
+}
+
+func TestMasksThatAreAskedForAndNotFound(t *testing.T) {
+	mask := greyBands(0, 1)
+	checkAnnotated(t, map[string]annotatedCase{
+		"none": {photos: "a.jpg", want: "the photos have no masks: put"},
+		"other names": {
+			photos: "images/a.jpg", texts: texts{"masks/task-1.png": mask}, want: `the name of no photo: "masks/task-1.png"`,
+		},
+		"mostly other names": {
+			photos: "images/a.jpg images/b.jpg images/c.jpg images/d.jpg",
+			texts:  texts{"masks/a.png": mask, "masks/2.png": mask, "masks/3.png": mask}, want: "3.png: its photo is missing",
+		},
+		"one for each class": {
+			photos: "images/a.jpg", texts: texts{"masks/cat/a.png": mask, "masks/dog/a.png": mask},
+			want: "its masks masks/cat/a.png and masks/dog/a.png: keep one",
+		},
+		"classes": {photos: "cat/1.jpg dog/1.jpg", want: "[cat dog] 1?;1?;"},
+	}, Prefer(Masks))
+}
+
 func TestAMaskOfTheStoredPhotoIsTurnedWithIt(t *testing.T) {
 	photo := withOrientation(encode("jpeg", image.NewGray(maskBounds)), 6)
 	root := writeFiles(t, map[string][]byte{"images/a.jpg": photo, "masks/a.png": []byte(greyBands(0, 1))})
@@ -163,5 +211,22 @@ func FuzzMask(f *testing.F) {
 		for _, class := range readAll(t, source, 1) {
 			require.Less(t, int(class), len(source.Fields()[1].Classes))
 		}
+	})
+}
+
+func FuzzLegend(f *testing.F) {
+	f.Add("cat:1,1,1::\n0 0 0 sky\n1, dog", "background\ncat", []byte{0, 1, 255})
+	f.Fuzz(func(t *testing.T, text, list string, values []byte) {
+		l := parseLegend(text)
+		if list != "" {
+			l.list = strings.Split(list, "\n")
+		}
+		var found []foundLevel
+		for _, value := range values {
+			found = append(found, foundLevel{Level: imagefile.Level{Value: int(value), Colour: color.RGBA{value, 1, 1, 255}}})
+		}
+		set := newLevelSet(found, l)
+		require.NotContains(t, set.names, "")
+		require.Len(t, slices.Compact(slices.Sorted(slices.Values(set.names))), len(set.levels), "names are distinct")
 	})
 }

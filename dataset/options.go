@@ -55,7 +55,7 @@ func WindowStep(rows int) Option {
 }
 
 // Prefer picks the targets of a folder that has several kinds, such as boxes and masks, or class folders and boxes.
-// By default classes come first, then boxes, and then masks.
+// By default classes come first, then boxes, and then masks. With it, photos that have no targets are an error.
 func Prefer(annotation Annotation) Option {
 	return func(s *settings) { s.annotation = annotation }
 }

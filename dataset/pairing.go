@@ -30,7 +30,7 @@ var roleWords = map[role][]string{
 	boxRole:   strings.Fields("xml xmls txt txts boxes bboxes voc yolo"),
 	maskRole: strings.Fields("masks mask labels label annotations annotation annot ann anns gt groundtruth ground " +
 		"truth seg segs segmentation segmentations segmentationclass segmentationclasspng trimaps trimap"),
-	noRole: {"dir"},
+	noRole: {"dir", "default"}, // the second is the subset of a CVAT task that has none
 }
 
 // roleOf returns the role that a name speaks of, and its other words: "train" for "train_masks".

@@ -27,7 +27,7 @@ func (t *Task) checkClassifier() error {
 		return nil
 	}
 	problem := fmt.Sprintf("the model is no classifier: output %q has shape %v, with values for each pixel, box or "+
-		"step. It trains on arrays of such targets, and not on a class for each sample", v.Out[0].Name, shape)
+		"step. It trains on masks, boxes or arrays of such targets, and not on a class for each sample", v.Out[0].Name, shape)
 	if !takesHead {
 		return errors.New(problem)
 	}
