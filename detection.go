@@ -2,7 +2,6 @@ package hone
 
 import (
 	"context"
-	"errors"
 	"image"
 	"slices"
 
@@ -157,10 +156,7 @@ func newObjectOutput(model *modelfile.Model, c *Config, photos photoInput) objec
 	if err != nil {
 		return objectOutput{photos: photoInput{err: err}}
 	}
-	detect.CompleteFormat(d, &photos.format)
-	if errors.Is(photos.err, ErrNoPixelScaling) {
-		photos.err = nil
-	}
+	photos = photos.completed(func(format *dataset.Format) { detect.CompleteFormat(d, format) })
 	return objectOutput{
 		photos: photos, finder: detect.NewFinder(d, float32(c.Detection.MinScore)), names: detect.ClassNames(model),
 	}

@@ -17,7 +17,6 @@ import (
 type Predictor struct {
 	model           *exec.Model
 	inputs, outputs []Tensor
-	photos          photoInput
 	masks           maskOutput
 	objects         objectOutput
 
@@ -64,9 +63,9 @@ func NewPredictor(model *Model, config Config) (*Predictor, error) {
 		return nil, err
 	}
 	p := &Predictor{model: compiled, inputs: inputsOf(opened), outputs: outputsOf(opened, opened.Base())}
-	p.photos = newPhotoInput(opened, &config)
-	p.masks = newMaskOutput(opened, &config)
-	p.objects = newObjectOutput(opened, &config, p.photos)
+	photos := newPhotoInput(opened, &config)
+	p.masks = newMaskOutput(opened, &config, photos)
+	p.objects = newObjectOutput(opened, &config, photos)
 	return p, nil
 }
 

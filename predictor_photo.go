@@ -26,6 +26,15 @@ func newPhotoInput(model *modelfile.Model, c *Config) photoInput {
 	return photoInput{format: format, err: err}
 }
 
+// completed returns the input with what a task adds to its format, which may be the scaling that it has lacked.
+func (in photoInput) completed(complete func(*dataset.Format)) photoInput {
+	complete(&in.format)
+	if errors.Is(in.err, ErrNoPixelScaling) && len(in.format.Mean) > 0 {
+		in.err = nil
+	}
+	return in
+}
+
 // predictPhoto resizes and scales an upright photo as training does, and returns the model's outputs for it.
 func (p *Predictor) predictPhoto(
 	photo image.Image, as photoInput,

@@ -167,16 +167,20 @@ func (t *Trainer) Segment(
 	})
 }
 
-// maskOutput is a predictor's output as a segmenter's. err says why it cannot be one.
+// maskOutput is a predictor's output as a segmenter's. The error of its photos also says why it cannot be one.
 type maskOutput struct {
 	classMap modelfile.ClassMap
 	classes  MaskClasses
-	err      error
+	photos   photoInput
 }
 
-func newMaskOutput(model *modelfile.Model, c *Config) maskOutput {
+func newMaskOutput(model *modelfile.Model, c *Config, photos photoInput) maskOutput {
 	m, err := segment.ClassMapOf(model.Base())
-	return maskOutput{classMap: m, classes: c.maskClasses(model), err: err}
+	if err != nil {
+		return maskOutput{photos: photoInput{err: err}}
+	}
+	photos = photos.completed(func(format *dataset.Format) { segment.CompleteFormat(model, format) })
+	return maskOutput{classMap: m, classes: c.maskClasses(model), photos: photos}
 }
 
 // MaskClasses is as [Trainer.MaskClasses].
@@ -185,10 +189,7 @@ func (p *Predictor) MaskClasses() MaskClasses { return slices.Clone(p.masks.clas
 // Segment returns a segmenter's mask for an upright photo, at the photo's size. The photo is resized and scaled as the
 // model's metadata or the Config says.
 func (p *Predictor) Segment(photo image.Image) (dataset.Mask, error) {
-	if p.masks.err != nil {
-		return dataset.Mask{}, p.masks.err
-	}
-	outputs, placement, err := p.predictPhoto(photo, p.photos)
+	outputs, placement, err := p.predictPhoto(photo, p.masks.photos)
 	if err != nil {
 		return dataset.Mask{}, err
 	}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
+	"strings"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
@@ -13,7 +13,6 @@ import (
 	"github.com/hone/hone/internal/seq"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/internal/task"
-	"github.com/hone/hone/tflite/metadata"
 )
 
 const (
@@ -239,54 +238,6 @@ func (t *Task) replaceRows(old modelfile.ClassMap, rows []int) error {
 	return nil
 }
 
-// remember records the classes of some levels in the model, beside those of other levels that it has. If the levels are
-// the numbers of their classes, so are those of the classes that they lack.
-func (t *Task) remember(ls levels, classes []int) {
-	model := t.network.Model
-	earlier := model.MaskLevels(0)
-	if earlier == nil {
-		earlier = t.ownLevels(ls, classes)
-	}
-	var record []metadata.MaskLevel
-	for i, l := range ls {
-		record = append(record, l.record(classes[i]))
-	}
-	for _, r := range earlier {
-		if !slices.ContainsFunc(ls, func(l level) bool { return l.isRecordedAs(r) }) {
-			record = append(record, r)
-		}
-	}
-	sort.SliceStable(record, func(a, b int) bool { return record[a].Class < record[b].Class })
-	model.SetMaskLevels(0, record)
-}
-
-// ownLevels returns each class's own number as its level, unless the levels show that the masks number them otherwise.
-func (t *Task) ownLevels(ls levels, classes []int) (record []metadata.MaskLevel) {
-	m, _ := ClassMapOf(t.network.Model.Base()) // the levels have been matched to it
-	var hasPalette bool
-	for i, l := range ls {
-		if classes[i] < m.Channels && classes[i] != l.Value && !t.isNewClass(classes[i]) {
-			return nil
-		}
-		hasPalette = hasPalette || l.Level != greyLevel(l.Value)
-	}
-	for class := range m.Channels {
-		own := level{Level: greyLevel(class)}
-		if hasPalette {
-			own.Colour = paletteColour(class)
-		}
-		if !t.isNewClass(class) && m.Channels > 1 {
-			record = append(record, own.record(class))
-		}
-	}
-	return record
-}
-
-func (t *Task) isNewClass(class int) bool {
-	added := t.network.Model.NewClasses()
-	return class >= 0 && class < len(added) && added[class]
-}
-
 // noteClasses tells the user which level is which class, and of the classes that the masks lack.
 func (t *Task) noteClasses(labels []string, ls levels, classes []int) {
 	var texts []string
@@ -301,4 +252,12 @@ func (t *Task) noteClasses(labels []string, ls levels, classes []int) {
 	if absent := len(labels) - len(texts); absent > 0 {
 		t.network.Note("the masks lack %d of the model's classes, which it will partly forget", absent)
 	}
+}
+
+// listed joins names for a note, cut short if they are many.
+func listed(names []string) string {
+	if len(names) == 0 {
+		return "nothing"
+	}
+	return fmt.Sprintf("%.200s", strings.Join(names, ", "))
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
-	"github.com/hone/hone/ir/train"
 	"github.com/hone/hone/tflite/metadata"
 )
 
@@ -147,46 +146,4 @@ func (ls levels) numbers() []int {
 // countUp reports whether the levels count from 0 or 1 without a gap, as labelling tools number a user's own classes.
 func (ls levels) countUp() bool {
 	return ls[0].Value <= 1 && ls[len(ls)-1].Value-ls[0].Value == len(ls)-1
-}
-
-// encoder has the head's class for each value of a field: a class index, [train.Ignored] or unmatched. It implements
-// [feed.Encoder].
-type encoder []float32
-
-// encoder returns that for a field with these levels, which have the given classes.
-func (ls levels) encoder(classes []int) encoder {
-	e := indexEncoder(0)
-	for i, l := range ls {
-		for len(e) <= l.value {
-			e = append(e, unmatched)
-		}
-		e[l.value] = float32(classes[i])
-	}
-	return e
-}
-
-// indexEncoder is that for the head's own class indices.
-func indexEncoder(classes int) encoder {
-	e := slices.Repeat(encoder{unmatched}, max(classes, ignoreLevel+1))
-	e[ignoreLevel] = train.Ignored
-	for class := range classes {
-		e[class] = float32(class)
-	}
-	return e
-}
-
-func (encoder) FieldSize(targetSize int) int { return targetSize }
-
-func (e encoder) Encode(target []float32) error {
-	for i, value := range target {
-		switch {
-		case value < 0:
-			target[i] = train.Ignored
-		case isIndex(value, len(e)) && e[int(value)] != unmatched:
-			target[i] = e[int(value)]
-		default:
-			return fmt.Errorf("%v is none of the model's classes", value)
-		}
-	}
-	return nil
 }

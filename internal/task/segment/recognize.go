@@ -33,3 +33,8 @@ func Recognizes(model *modelfile.Model) bool {
 	isMask := m.Channels == 1 && image.Channels > 1 // that of a grey input could be its reconstruction
 	return fine && (labelled || isMask)
 }
+
+// isMediaPipes reports whether a model has the transposed convolution that only MediaPipe's converter writes.
+func isMediaPipes(model *modelfile.Model) bool {
+	return model.File().Parsed.Summary().Ops["CUSTOM:Convolution2DTransposeBias"] > 0
+}

@@ -98,10 +98,23 @@ func (t *Task) TakesClasses() bool {
 	return t.options.Chosen || model.MaskLevels(0) != nil || unlikeClassifier && Recognizes(model)
 }
 
-// CompleteFormat implements [task.Task]. Masks get the size of the model's grid.
-func (t *Task) CompleteFormat(_ dataset.Media, format *dataset.Format) {
-	if m, err := ClassMapOf(t.network.Model.Base()); err == nil {
-		format.MaskHeight, format.MaskWidth = m.Height, m.Width
+// CompleteFormat implements [task.Task].
+func (t *Task) CompleteFormat(media dataset.Media, format *dataset.Format) {
+	if media.Kind() == dataset.Images {
+		CompleteFormat(t.network.Model, format)
+	}
+}
+
+// CompleteFormat gives masks the size of a model's grid. Where the format leaves the scaling open, MediaPipe's
+// segmenters get pixels from 0 to 1, as all its graphs give them.
+func CompleteFormat(model *modelfile.Model, format *dataset.Format) {
+	m, err := ClassMapOf(model.Base())
+	if err != nil {
+		return
+	}
+	format.MaskHeight, format.MaskWidth = m.Height, m.Width
+	if len(format.Mean) == 0 && isMediaPipes(model) {
+		format.Mean, format.Std = []float32{0}, []float32{255}
 	}
 }
 

@@ -164,11 +164,3 @@ func (t *Task) adoptPositive() {
 	t.positiveIsOwnLabel = slices.Contains(t.head(m).Labels, chosen)
 	model.SetLabels(0, []string{chosen})
 }
-
-// listed joins names for a note, cut short if they are many.
-func listed(names []string) string {
-	if len(names) == 0 {
-		return "nothing"
-	}
-	return fmt.Sprintf("%.200s", strings.Join(names, ", "))
-}
