@@ -2,10 +2,11 @@ package dataset
 
 import (
 	"cmp"
+	"encoding/csv"
+	"fmt"
 	"image/color"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,11 +23,16 @@ type legend struct {
 // readLegend returns the legend that lies nearest to a mask. There may be none.
 func readLegend(root, mask string) legend {
 	for _, folder := range foldersAbove(root, path.Dir(mask)) {
-		for _, name := range []string{"labelmap.txt", "label_colors.txt", "class_dict.csv", "_classes.csv"} {
+		textOf := func(name string) string {
 			text, _ := readLabelText(filepath.Join(root, folder, name)) // most folders have none
-			if l := parseLegend(text); len(l.byValue)+len(l.byColour) > 0 {
-				return l
-			}
+			return strings.ReplaceAll(text, "\r", "\n")
+		}
+		l := legend{
+			byValue:  parseValueNames(textOf("_classes.csv")),
+			byColour: parseColourNames(cmp.Or(textOf("labelmap.txt"), textOf("label_colors.txt"))),
+		}
+		if len(l.byValue)+len(l.byColour) > 0 {
+			return l
 		}
 		for _, name := range []string{"classes.txt", "class_names.txt"} {
 			if list, err := ReadLabels(filepath.Join(root, folder, name)); err == nil {
@@ -37,35 +43,39 @@ func readLegend(root, mask string) legend {
 	return legend{}
 }
 
-// parseLegend reads lines such as "cat:128,0,0::", "cat,128,0,0", "128 0 0 cat" and "1, cat". It passes over others.
-func parseLegend(text string) legend {
-	const colour = `(\d{1,3})[ ,;\t]+(\d{1,3})[ ,;\t]+(\d{1,3})`
-	nameAndColour := regexp.MustCompile(`^([^#].*?)[:,;\t]\s*` + colour + `\s*(?::.*)?$`)
-	colourAndName := regexp.MustCompile(`^` + colour + `\s+(.+)$`)
-	valueAndName := regexp.MustCompile(`^(\d{1,5})\s*[,;\t](.+)$`)
-	l := legend{byValue: map[int]string{}, byColour: map[color.RGBA]string{}}
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line = strings.TrimSpace(strings.ReplaceAll(line, `"`, ""))
-		if cells := nameAndColour.FindStringSubmatch(line); cells != nil {
-			l.byColour[colourOf(cells[2:5])] = cells[1]
-		} else if cells := colourAndName.FindStringSubmatch(line); cells != nil {
-			l.byColour[colourOf(cells[1:4])] = cells[4]
-		} else if cells := valueAndName.FindStringSubmatch(line); cells != nil {
-			value, _ := strconv.Atoi(cells[1]) // which has only digits
-			l.byValue[value] = strings.TrimRight(cells[2], ",;")
+// parseColourNames reads CVAT's lines, such as "cat:128,0,0::", and CamVid's, such as "128 0 0 cat". It passes over
+// others.
+func parseColourNames(text string) map[color.RGBA]string {
+	names := map[color.RGBA]string{}
+	for line := range strings.Lines(text) {
+		c := color.RGBA{A: 255}
+		name, rest, _ := strings.Cut(line, ":")
+		if _, err := fmt.Sscanf(rest, "%d,%d,%d", &c.R, &c.G, &c.B); err == nil {
+			names[c] = name
+		} else if _, err := fmt.Sscan(line, &c.R, &c.G, &c.B, &name); err == nil {
+			names[c] = strings.TrimLeft(line, "0123456789 \t")
 		}
 	}
-	return l
+	return names
 }
 
-// colourOf takes the digits of red, green and blue.
-func colourOf(digits []string) color.RGBA {
-	var rgb [3]uint8
-	for i := range rgb {
-		value, _ := strconv.ParseUint(digits[i], 10, 8) // 255 if it is more
-		rgb[i] = uint8(value)
+// parseValueNames reads Roboflow's rows, such as "1, cat". It passes over others.
+func parseValueNames(text string) map[int]string {
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.FieldsPerRecord = -1
+	reader.LazyQuotes = true
+	reader.TrimLeadingSpace = true
+	if strings.Count(text, ";") > strings.Count(text, ",") {
+		reader.Comma = ';'
 	}
-	return color.RGBA{R: rgb[0], G: rgb[1], B: rgb[2], A: 255}
+	rows, _ := reader.ReadAll() // which takes any text, with those settings
+	names := map[int]string{}
+	for _, row := range rows {
+		if value, err := strconv.ParseFloat(strings.TrimSpace(row[0]), 64); err == nil && len(row) > 1 {
+			names[int(value)] = row[1]
+		}
+	}
+	return names
 }
 
 // withList gives a list's names to some values in ascending order. A list that starts with the background is indexed

@@ -163,8 +163,8 @@ func TestLegendsNameTheLevels(t *testing.T) {
 		"a list for colours": named("classes.txt", "a\nb\nc", colours, "[#000000 #e0e0c0 #fa3253] a[0 2 1];"),
 		"CVAT's ignored": named("labelmap.txt", "# label:color_rgb\nsky:0,0,0::\ncat, wild:250,50,83::\nignored:224,224,192::",
 			colours, "[sky cat, wild] a[0 1 -1];"),
-		"a table of colours": named("class_dict.csv", "name;r;g;b\r\"sky\";0;0;0\rcat; 250; 50; 83\r", colours,
-			"[sky #e0e0c0 cat] a[0 2 1];"),
+		"Roboflow, by way of Excel": named("_classes.csv", "Pixel Value;Class\r0;\"sky; blue\"\r1.0; cat;\r", greyBands(0, 1),
+			"[sky; blue cat] a[0 1];"),
 		"CamVid": {
 			photos: "default/a.jpg", want: "[sky wild cat] a[0 1 -1];",
 			texts: texts{"defaultannot/a.png": colours, "label_colors.txt": "0 0 0 sky\n250 50 83\twild cat\n224 224 192 Void"},
@@ -217,7 +217,7 @@ func FuzzMask(f *testing.F) {
 func FuzzLegend(f *testing.F) {
 	f.Add("cat:1,1,1::\n0 0 0 sky\n1, dog", "background\ncat", []byte{0, 1, 255})
 	f.Fuzz(func(t *testing.T, text, list string, values []byte) {
-		l := parseLegend(text)
+		l := legend{byValue: parseValueNames(text), byColour: parseColourNames(text)}
 		if list != "" {
 			l.list = strings.Split(list, "\n")
 		}
