@@ -6,28 +6,19 @@ import (
 	"github.com/hone/hone/ir"
 )
 
-// recompute is gradient checkpointing. It cuts the forward section into segments, and keeps only the operands that
-// cross from one segment to another. The backward pass computes each of the others again where it first needs it.
+// recompute drops some results of the forward section, which the backward pass then computes again where it first
+// needs them. That changes no value.
 func recompute(p *Plan) error {
-	from, to := p.start(Forward), p.start(Forward+1)
-	if p.CheckpointSegments < 2 || from == to {
+	r := recomputer{clones: map[ir.OperandID]ir.OperandID{}}
+	if p.CheckpointSegments >= 2 {
+		r.dropped = p.insideSegments()
+	} else {
+		r.dropped = p.cheapToRestore()
+	}
+	if len(r.dropped) == 0 {
 		return nil
 	}
-	g := p.Graph
-	lastUse := p.lastForwardUses()
-	r := recomputer{dropped: map[ir.OperandID]ir.Node{}, clones: map[ir.OperandID]ir.OperandID{}}
-	start := from
-	for _, end := range p.segmentEnds(from, to, lastUse) {
-		for _, node := range g.Nodes[start:end] {
-			for id := range ir.Present(node.Out) {
-				if lastUse[id] < end {
-					r.dropped[id] = node
-				}
-			}
-		}
-		start = end
-	}
-	err := g.Rewrite(func(b *ir.Builder, node ir.Node) {
+	err := p.Graph.Rewrite(func(b *ir.Builder, node ir.Node) {
 		if node.Pass == ir.Backward {
 			node.In = r.restore(b, node.In)
 		}
@@ -38,6 +29,70 @@ func recompute(p *Plan) error {
 	}
 	p.sortNodes()
 	return nil
+}
+
+// minCheapSaving is the bytes of an arena that cheapToRestore must save. A smaller arena lies in a cache, where
+// keeping a result costs less than computing it again.
+const minCheapSaving = 8 << 20
+
+// cheapToRestore returns the writers of the operands that follow, by elementwise ops and copies alone, from those that
+// the backward pass keeps anyway. A swish is one, since its gradient keeps its input.
+func (p *Plan) cheapToRestore() map[ir.OperandID]ir.Node {
+	g := p.Graph
+	needed := make([]bool, len(g.Operands))
+	for _, node := range g.Nodes[p.start(Backward):p.start(Backward+1)] {
+		for id := range ir.Present(node.In) {
+			needed[id] = true
+		}
+	}
+	dropped := map[ir.OperandID]ir.Node{}
+	isLost := func(id ir.OperandID) bool {
+		_, restorable := dropped[id]
+		return id != ir.None && g.Scope(id) == ir.PerSample && !needed[id] && !restorable
+	}
+	var saving int64
+	for _, node := range g.Nodes[p.start(Forward):p.start(Forward+1)] {
+		if !isCheap(node.Op) || slices.ContainsFunc(node.In, isLost) {
+			continue
+		}
+		result := node.Out[0]
+		dropped[result] = node
+		if needed[result] && !isView(node) {
+			saving += int64(g.Operands[result].SampleBytes())
+		}
+	}
+	if saving*int64(p.MicroBatch) < minCheapSaving && !p.LowMemory {
+		return nil
+	}
+	return dropped
+}
+
+// isCheap reports whether an op takes about as long as reading its inputs from memory.
+func isCheap(op ir.Op) bool {
+	switch op.(type) {
+	case ir.Unary, ir.Binary, ir.Concat, ir.Crop, ir.Pad, ir.Resample, ir.View:
+		return true
+	}
+	return false
+}
+
+// insideSegments is gradient checkpointing. It cuts the forward section into segments, and returns the writers of the
+// operands that do not cross from one segment to another. The last segment keeps all.
+func (p *Plan) insideSegments() map[ir.OperandID]ir.Node {
+	start := p.start(Forward)
+	lastUse := p.lastForwardUses()
+	dropped := map[ir.OperandID]ir.Node{}
+	for _, end := range p.segmentEnds(start, p.start(Forward+1), lastUse) {
+		for _, node := range p.Graph.Nodes[start:end] {
+			for id := range ir.Present(node.Out) {
+				if lastUse[id] < end {
+					dropped[id] = node
+				}
+			}
+		}
+		start = end
+	}
+	return dropped
 }
 
 // lastForwardUses returns, for each operand, the last position before the backward pass at which it is needed.

@@ -110,8 +110,11 @@ func (l *lowering) forward(b *ir.Builder, op ir.FusedLayer, o layerOperands) {
 	packing := bestPacking(l.isa, g, l.load, adjoint, o.residual == ir.None)
 	switch {
 	case repacks && !adjoint && winogradPays(l.isa, g, l.load):
-		o.filter = l.repack(b, forwardWinogradFilter(l.isa, g), o.filter)
-		b.Emit(winograd{layer}, o.inputs(), o.y)
+		transient := transformsEachTime(g, l.load)
+		if !transient {
+			o.filter = l.repack(b, forwardWinogradFilter(l.isa, g), o.filter)
+		}
+		b.Emit(winograd{winogradLayer{layer, transient}}, o.inputs(), o.y)
 	case g.fitsSlidingWindow(), g.fitsNarrowWindow(l.isa) && o.residual == ir.None:
 		b.Emit(slidingWindow{layer}, o.inputs(), o.y)
 	case repacks && packing.pixels > 1:
@@ -186,20 +189,21 @@ func (l *lowering) emitPackedInputGrad(b *ir.Builder, packing pixelPacking, op i
 func (l *lowering) emitUnsplitGrad(b *ir.Builder, layer lowered, useWinograd bool, o gradOperands) {
 	g := layer.geometry
 	summed := sumsOverSamples(b, o)
+	storesWinograd := useWinograd && !transformsEachTime(g, l.load)
 	if o.dFilter == ir.None && layer.clamp == nil {
 		o.x = ir.None // so that it need not be kept
 	}
 	switch {
 	case o.dx == ir.None:
 		o.filter = ir.None
-	case useWinograd:
+	case storesWinograd:
 		flipped := l.repack(b, flipFilter{l.isa, g}, o.filter)
 		o.filter = l.repack(b, backwardWinogradFilter(l.isa, g), flipped)
 	case !g.depthwise:
 		o.filter = l.repack(b, flipFilter{l.isa, g}, o.filter)
 	}
 	dFilter := o.dFilter
-	if useWinograd && dFilter != ir.None {
+	if storesWinograd && dFilter != ir.None {
 		o.dFilter = b.Operand(ir.Operand{Shape: ir.Shape{positions, g.in, g.out}, Scope: ir.Summed})
 	}
 	layer.outputs = b.Shapes(o.outputs())
@@ -209,7 +213,7 @@ func (l *lowering) emitUnsplitGrad(b *ir.Builder, layer lowered, useWinograd boo
 	wantsBoth := o.dx != ir.None && o.dFilter != ir.None
 	switch {
 	case useWinograd:
-		emitGrad(b, winogradGrad{layer}, layer.partials, nil, o)
+		emitGrad(b, winogradGrad{winogradLayer{layer, !storesWinograd}}, layer.partials, nil, o)
 	case g.fitsSlidingWindow() || wantsBoth && g.fitsDepthwiseBackward():
 		emitGrad(b, depthwiseGrad{layer}, layer.partials, nil, o)
 	default:

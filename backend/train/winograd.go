@@ -57,11 +57,10 @@ func winogradPays(isa *simd.ISA, g geometry, load backend.Workload) bool {
 		perStep      = 24      // and transformed both ways and back
 		margin       = 0.9     // Winograd must beat this fraction of the direct estimate
 	)
-	tile := g.variant().tile
 	inVectors, outVectors := float64(ceilDiv(g.in, isa.Lanes())), float64(ceilDiv(g.out, isa.Lanes()))
 	filter := float64(g.in) * outVectors
 	images := float64(load.Batch * g.images)
-	tiles := images * float64(ceilDiv(g.down.out, tile)*ceilDiv(g.across.out, tile))
+	tiles := float64(load.Batch * g.tiles())
 	cycles := tiles*(positions*filter*perMultiply+(inVectors+outVectors)*perTransform) +
 		positions*filter*float64(perMicro*ceilDiv(load.Batch, load.MicroBatch)+perStep)
 	if cycles >= margin*images*float64(g.outPixels()*g.taps())*filter*perMultiply {
@@ -77,20 +76,65 @@ func winogradPays(isa *simd.ISA, g geometry, load backend.Workload) bool {
 	return cycles+tiles*(inVectors+outVectors)*perTransform < 2*forward.cycles(isa, load)+backward.cycles(isa, load)
 }
 
+// transformsEachTime reports whether a layer's kernels should transform its filter for each micro-batch. Stored, the
+// transformed forms and their gradients take twelve times the filter's memory or more, and those of a large filter
+// take longer to fetch than to compute.
+func transformsEachTime(g geometry, load backend.Workload) bool {
+	const (
+		minFilter = 64 * 64 // pairs of channels
+		minTiles  = 8       // in a micro-batch, to repay the transform
+	)
+	tiles := load.MicroBatch * g.tiles()
+	return load.Parts == 1 && load.Batch > 1 && g.in*g.out >= minFilter && tiles >= minTiles
+}
+
+// tiles is the number of tiles in one sample's output.
+func (g geometry) tiles() int {
+	tile := g.variant().tile
+	return g.images * ceilDiv(g.down.out, tile) * ceilDiv(g.across.out, tile)
+}
+
 func (g geometry) inSize() imageSize  { return imageSize{g.down.in, g.across.in, g.in} }
 func (g geometry) outSize() imageSize { return imageSize{g.down.out, g.across.out, g.out} }
 
-// winogradSizes returns the sizes of a layer's operands, with the filter transformed.
-func (g geometry) winogradSizes() layerSizes {
-	sizes := g.sizes()
-	sizes.filter = positions * g.in * g.out
+// winogradLayer is what a layer's two passes by Winograd's algorithm have in common.
+type winogradLayer struct {
+	lowered
+	// transient says that the kernels transform the filter and its gradient themselves. Otherwise the operands are in
+	// the transformed form, for winogradFilter and winogradFilterGrad.
+	transient bool
+}
+
+func (op winogradLayer) String() string {
+	if op.transient {
+		return op.describe("winograd-transient")
+	}
+	return op.describe("winograd")
+}
+
+// winogradSizes returns the sizes of the layer's operands.
+func (op winogradLayer) winogradSizes() layerSizes {
+	sizes := op.sizes()
+	if !op.transient {
+		sizes.filter = positions * op.in * op.out
+	}
 	return sizes
 }
 
-// winograd is a layer's forward pass by Winograd's algorithm. Its filter comes from winogradFilter.
-type winograd struct{ lowered }
+// ifTransient returns a transform for the kernels to apply, or nil if they leave it to other nodes.
+func (op winogradLayer) ifTransient(transform winogradFilter) *transientFilter {
+	if !op.transient {
+		return nil
+	}
+	return &transientFilter{transform, transform.runs()}
+}
 
-func (op winograd) String() string { return op.describe("winograd") }
+// winograd is a layer's forward pass by Winograd's algorithm.
+type winograd struct{ winogradLayer }
+
+func (op winograd) filter() *transientFilter {
+	return op.ifTransient(forwardWinogradFilter(op.isa, op.geometry))
+}
 
 func (op winograd) Infer(in []ir.Shape) ([]ir.Shape, error) {
 	return op.inferForward(in, op.winogradSizes())
@@ -101,15 +145,20 @@ func (op winograd) tiling() *tiling {
 }
 
 func (op winograd) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{InPlace: []int{ir.LayerResidual}, Scratch: floatBytes(op.tiling().scratch())}
+	filter := op.filter()
+	needs := backend.Needs{InPlace: []int{ir.LayerResidual}, Scratch: floatBytes(filter.room() + op.tiling().scratch())}
+	if filter != nil {
+		needs.In = []ir.Layout{ir.LayerFilter: filter.layout}
+	}
+	return needs
 }
 
 func (op winograd) bind(b *binding) []backend.Kernel {
-	t := op.tiling()
+	t, transient := op.tiling(), op.filter()
 	return []backend.Kernel{b.kernel(op.work(), func(r *backend.Run) {
-		s := t.workspace(r.FloatScratch())
-		x, y := b.In[ir.LayerInput].At(r), b.Out[0].At(r)
-		filter, bias := b.In[ir.LayerFilter].At(r), b.In[ir.LayerBias].At(r)
+		filter, scratch := transient.of(b.In[ir.LayerFilter].At(r), r.FloatScratch())
+		s := t.workspace(scratch)
+		x, bias, y := b.In[ir.LayerInput].At(r), b.In[ir.LayerBias].At(r), b.Out[0].At(r)
 		epilogue := op.forwardEpilogue(b, r)
 		var own span
 		own.from, own.to = r.Range(r.Count * op.images * t.tilesDown)
@@ -124,10 +173,19 @@ func (op winograd) bind(b *binding) []backend.Kernel {
 	})}
 }
 
-// winogradGrad gives a layer's gradients. The filter's is left transformed, for winogradFilterGrad.
-type winogradGrad struct{ lowered }
+// winogradGrad gives a layer's gradients. It reads the flipped filter.
+type winogradGrad struct{ winogradLayer }
 
-func (op winogradGrad) String() string { return op.describe("winograd") }
+// transients returns the transforms of the flipped filter and of the filter's gradient, where the kernels apply them.
+func (op winogradGrad) transients() (filter, grad *transientFilter) {
+	if op.outputs[ir.InputGradient] != nil {
+		filter = op.ifTransient(backwardWinogradFilter(op.isa, op.geometry))
+	}
+	if op.outputs[ir.FilterGradient] != nil {
+		grad = op.ifTransient(forwardWinogradFilter(op.isa, op.geometry))
+	}
+	return filter, grad
+}
 
 func (op winogradGrad) Infer(in []ir.Shape) ([]ir.Shape, error) {
 	return op.inferGrad(in, op.winogradSizes())
@@ -139,8 +197,15 @@ func (op winogradGrad) tiling() *tiling {
 }
 
 func (op winogradGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	inPlace := []int{ir.LayerGradInput, ir.LayerGradResidual}
-	return backend.Needs{InPlace: inPlace, Scratch: floatBytes(op.tiling().scratch())}
+	filter, grad := op.transients()
+	needs := backend.Needs{
+		InPlace: []int{ir.LayerGradInput, ir.LayerGradResidual},
+		Scratch: floatBytes(filter.room() + grad.room() + op.tiling().scratch()),
+	}
+	if grad != nil {
+		needs.Out = []ir.Layout{ir.FilterGradient: grad.layout}
+	}
+	return needs
 }
 
 // bind makes two kernels for several workers without partial sums: they split the filter's gradient by position,
@@ -160,8 +225,10 @@ func (op winogradGrad) bind(b *binding) []backend.Kernel {
 func (op winogradGrad) kernel(b *binding, t *tiling, weights, input bool) backend.Kernel {
 	x, dx := b.In[ir.LayerGradInput], b.Out[ir.InputGradient]
 	prefetched := cmp.Or(x, dx)
+	transient, transientGrad := op.transients()
 	return op.gradKernel(b, func(r *backend.Run) {
-		s := t.workspace(r.FloatScratch())
+		filter, scratch := transient.of(b.In[ir.LayerGradFilter].At(r), r.FloatScratch())
+		s := t.workspace(scratch[transientGrad.room():])
 		dy := b.In[ir.LayerGradUpstream].At(r)
 		epilogue := op.backwardEpilogue(b, r)
 		allStrips := r.Count * op.images * t.tilesDown
@@ -175,18 +242,27 @@ func (op winogradGrad) kernel(b *binding, t *tiling, weights, input bool) backen
 		} else {
 			own.from, own.to = r.Range(allStrips)
 		}
+		sum, adds := sums.filter, sums.addsFilter
+		var work []float32
+		if transientGrad != nil {
+			sum, work = transientGrad.cut(scratch)
+			adds = false
+		}
 		var queue simd.PrefetchQueue
 		for i := range t.blocks(own) {
 			t.prefetchAfterBlock(&queue, own, i, dy, prefetched.At(r))
 			strips := t.block(own, i)
 			t.transformSource(&s, strips, dy)
-			if sums.filter != nil {
-				t.weightGrad(&s, strips, sums.own(positions), sums.filter, x.At(r), i > 0 || sums.addsFilter, &queue)
+			if sum != nil {
+				t.weightGrad(&s, strips, sums.own(positions), sum, x.At(r), i > 0 || adds, &queue)
 			}
 			if input {
-				t.multiply(&s, strips, b.In[ir.LayerGradFilter].At(r), nil, &queue)
+				t.multiply(&s, strips, filter, nil, &queue)
 				t.transformBack(&s, strips, dx.At(r), &epilogue)
 			}
+		}
+		if transientGrad != nil {
+			transientGrad.transformGrad(sums.filter, sum, sums.addsFilter, transientGrad.runs, work)
 		}
 	})
 }

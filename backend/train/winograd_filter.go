@@ -36,16 +36,21 @@ func (op winogradFilter) Infer(in []ir.Shape) ([]ir.Shape, error) {
 }
 
 func (op winogradFilter) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: floatBytes(patchSize * op.taps * filterRun)}
+	return backend.Needs{In: []ir.Layout{op.layout}, Scratch: floatBytes(op.scratch())}
 }
+
+// size is the floats of the transformed filter.
+func (op winogradFilter) size() int { return positions * op.in * op.out }
+
+// scratch is the floats that a transform works in, either way.
+func (op winogradFilter) scratch() int { return (op.taps + patchSize) * op.taps * filterRun }
 
 // weightRun is length consecutive weights of the first tap. They start at plain in the filter, and at transformed in
 // its transform. In both, the same weights of the next tap or position lie apart floats further on.
 type weightRun struct{ plain, transformed, apart, length int }
 
-// kernel makes a kernel that calls transform for each run of the filter.
-func (op winogradFilter) kernel(b *binding, transform func(r *backend.Run, run weightRun)) []backend.Kernel {
-	var runs []weightRun
+// runs cuts the filter into runs.
+func (op winogradFilter) runs() (runs []weightRun) {
 	for _, panel := range op.isa.Panels(op.out) {
 		start, apart := panel.Start*op.in, panel.Width*op.in
 		for at := 0; at < apart; at += filterRun {
@@ -57,22 +62,47 @@ func (op winogradFilter) kernel(b *binding, transform func(r *backend.Run, run w
 			})
 		}
 	}
-	return []backend.Kernel{b.kernel(4*positions*float64(op.in*op.out), func(r *backend.Run) {
+	return runs
+}
+
+// kernel makes a kernel that calls transform with its partition's runs of the filter.
+func (op winogradFilter) kernel(b *binding, transform func(r *backend.Run, runs []weightRun)) []backend.Kernel {
+	runs := op.runs()
+	return []backend.Kernel{b.kernel(4*float64(op.size()), func(r *backend.Run) {
 		from, to := r.Range(len(runs))
-		for _, run := range runs[from:to] {
-			transform(r, run)
-		}
+		transform(r, runs[from:to])
 	})}
 }
 
 func (op winogradFilter) bind(b *binding) []backend.Kernel {
-	return op.kernel(b, func(r *backend.Run, run weightRun) {
-		src, dst := b.In[0].At(r)[run.plain:], b.Out[0].At(r)[run.transformed:]
-		transformSquare(op.isa, op.filter, dst, run.apart, src, run.apart, run.length, r.FloatScratch())
+	return op.kernel(b, func(r *backend.Run, runs []weightRun) {
+		op.transform(b.Out[0].At(r), b.In[0].At(r), runs, r.FloatScratch())
 	})
 }
 
-// winogradFilterGrad takes the sum that winogradGrad leaves, which is of the flipped filter, to the filter's gradient.
+// transform takes some runs of a filter to the transformed one.
+func (op *winogradFilter) transform(transformed, filter []float32, runs []weightRun, scratch []float32) {
+	for _, run := range runs {
+		src, dst := filter[run.plain:], transformed[run.transformed:]
+		transformSquare(op.isa, op.filter, dst, run.apart, src, run.apart, run.length, scratch)
+	}
+}
+
+// transformGrad takes some runs of the sum that winogradGrad leaves, which is of the flipped filter, to the filter's
+// gradient. It overwrites that unless adds is set.
+func (op *winogradFilter) transformGrad(grad, sum []float32, adds bool, runs []weightRun, scratch []float32) {
+	taps := op.taps * op.taps
+	flipped, between := scratch[:taps*filterRun], scratch[taps*filterRun:]
+	for _, run := range runs {
+		transformSquare(op.isa, op.filterGrad, flipped, filterRun, sum[run.transformed:], run.apart, run.length, between)
+		for tap := range taps {
+			mirrored := flipped[(taps-1-tap)*filterRun:][:run.length]
+			copyOrAdd(op.isa, grad[run.plain+tap*run.apart:][:run.length], mirrored, adds)
+		}
+	}
+}
+
+// winogradFilterGrad takes the sum that winogradGrad leaves to the filter's gradient.
 type winogradFilterGrad winogradFilter
 
 func (winogradFilterGrad) Name() string { return "WinogradFilterGrad" }
@@ -82,22 +112,45 @@ func (op winogradFilterGrad) Infer(in []ir.Shape) ([]ir.Shape, error) {
 }
 
 func (op winogradFilterGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
-	scratch := (op.taps*op.taps + patchSize*op.taps) * filterRun
-	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: floatBytes(scratch)}
+	return backend.Needs{Out: []ir.Layout{op.layout}, Scratch: floatBytes(winogradFilter(op).scratch())}
 }
 
 func (op winogradFilterGrad) bind(b *binding) []backend.Kernel {
-	taps := op.taps * op.taps
-	return winogradFilter(op).kernel(b, func(r *backend.Run, run weightRun) {
-		flipped, between := r.FloatScratch()[:taps*filterRun], r.FloatScratch()[taps*filterRun:]
-		sum := b.In[0].At(r)[run.transformed:]
-		transformSquare(op.isa, op.filterGrad, flipped, filterRun, sum, run.apart, run.length, between)
-		grad := b.Out[0].At(r)[run.plain:]
-		for tap := range taps {
-			mirrored := flipped[(taps-1-tap)*filterRun:][:run.length]
-			copyOrAdd(op.isa, grad[tap*run.apart:][:run.length], mirrored, b.Out[0].Adds(r))
-		}
+	filter := winogradFilter(op)
+	return filter.kernel(b, func(r *backend.Run, runs []weightRun) {
+		filter.transformGrad(b.Out[0].At(r), b.In[0].At(r), b.Out[0].Adds(r), runs, r.FloatScratch())
 	})
+}
+
+// transientFilter is a transformed filter, or the sum for its gradient, that lives in a worker's scratch for one
+// micro-batch. A nil one takes no room.
+type transientFilter struct {
+	winogradFilter
+	runs []weightRun
+}
+
+// room is the floats of scratch that it takes.
+func (f *transientFilter) room() int {
+	if f == nil {
+		return 0
+	}
+	return roundUp(f.size(), lineFloats) + f.scratch()
+}
+
+// cut divides its room, at the start of scratch, into the transformed form and what the transform works in.
+func (f *transientFilter) cut(scratch []float32) (transformed, work []float32) {
+	return scratch[:f.size()], scratch[f.room()-f.scratch() : f.room()]
+}
+
+// of returns the transformed form of a layer's filter, and the scratch that is left. Without f, the filter is that
+// form already.
+func (f *transientFilter) of(filter, scratch []float32) (transformed, rest []float32) {
+	if f == nil {
+		return filter, scratch
+	}
+	transformed, work := f.cut(scratch)
+	f.transform(transformed, filter, f.runs, work)
+	return transformed, scratch[f.room():]
 }
 
 // transformSquare applies kind along both axes of a square of runs, which lie srcApart and dstApart floats apart.
