@@ -53,6 +53,8 @@ type Workload struct {
 	Batch, MicroBatch int
 	// Parts is the most partitions that such a kernel is split into.
 	Parts int
+	// Trainable is the number of weights that train.
+	Trainable int
 	// LowMemory asks for the algorithms that take the least memory, even where they are slower.
 	LowMemory bool
 }

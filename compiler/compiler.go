@@ -182,6 +182,9 @@ func lower(p *Plan) error {
 		Parts:      p.microBatchParts(),
 		LowMemory:  p.LowMemory,
 	}
+	for _, weight := range p.Graph.Weights {
+		load.Trainable += p.Graph.Shape(weight.Value).Size()
+	}
 	rules := make([]func(*ir.Builder, ir.Node), len(p.Backends))
 	for i, b := range p.Backends {
 		rules[i] = (*ir.Builder).Keep

@@ -11,6 +11,7 @@ import (
 	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/compiler"
 	"github.com/hone/hone/ir"
+	"github.com/hone/hone/ir/irtest"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -234,6 +235,19 @@ func TestRecomputeClonesForwardNodesIntoTheBackwardPass(t *testing.T) {
 %26 [8] = TanhGrad(%25, %29)
 %27 [8] summed = Accumulate(%26)
 `, backwardOf(plan.Graph.String()))
+}
+
+func TestCheapResultsAreRestoredOnlyWhereThatSavesMuch(t *testing.T) {
+	for width, wantsSwishes := range map[int]int{8: 1, 1 << 20: 2} {
+		s := newSketch()
+		y := s.Apply(ir.Swish, s.Apply(ir.Add, s.Input("x", ir.Shape{1, width}), s.weight(width)))
+		y = s.Apply(ir.Tanh, s.dense(s.Concat(1, y, y), 1))
+		plan, err := compiler.CompileThrough("recompute", s.training(t, y, s.weights...), portableOptions(t), oneAtATime)
+		require.NoError(t, err)
+		require.Equal(t, wantsSwishes, irtest.CountOps(plan.Graph.Graph, "Swish"))
+		require.Equal(t, wantsSwishes, irtest.CountOps(plan.Graph.Graph, "Concat"))
+		require.Equal(t, 1, irtest.CountOps(plan.Graph.Graph, "Tanh"), "its input is not kept")
+	}
 }
 
 func TestPlanHasSectionsAndSlots(t *testing.T) {

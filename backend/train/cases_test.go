@@ -1,6 +1,7 @@
 package train_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,7 +9,9 @@ import (
 	"github.com/hone/hone/backend/conformance"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
+	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/irtest"
+	"github.com/hone/hone/ir/train"
 )
 
 // TestOps checks each case against the float64 reference, on every instruction set and under every strategy.
@@ -52,6 +55,29 @@ func TestNoKernelAllocates(t *testing.T) {
 			require.Zero(t, testing.AllocsPerRun(2, func() { _, err = e.Run(batch, exec.Gradients) }), c.Name)
 			require.NoError(t, err)
 			require.NoError(t, e.Close())
+		}
+	}
+}
+
+// A model of a million weights transforms its Winograd filters in scratch, which no case of the op table is large
+// enough for. The three layers want the filter's gradient alone, both gradients, and the input's alone.
+func TestTransientWinogradFilters(t *testing.T) {
+	n := irtest.NewNet(1)
+	y := n.Conv(n.Input("x", ir.Shape{1, 11, 12, 64}), irtest.Same(3, 1), 72)
+	y = n.Conv(n.Apply(ir.Swish, y), irtest.Same(3, 1), 64)
+	firstFrozen := len(n.Weights)
+	y = n.Conv(n.Apply(ir.Tanh, y), irtest.Same(3, 1), 64)
+	n.Weights = n.Weights[:firstFrozen]
+	n.Outputs = []ir.OperandID{n.Dense(n.Reshape(y, ir.Shape{1, 11 * 12 * 64}), 120)}
+	batch := n.Samples(3)
+	reference := irtest.NewReference(n, train.MSE, batch)
+	for _, isa := range simd.Available() {
+		for _, microBatch := range []int{1, 8} {
+			setup := conformance.DataParallel()
+			setup.ISA, setup.MicroBatch = isa.Name(), microBatch
+			plan := setup.Compile(t, n, train.MSE, n.Weights)
+			require.Equal(t, 6, strings.Count(plan.Graph.String(), "winograd-transient"), setup.ISA)
+			require.NoError(t, reference.Check(conformance.Run(t, plan, batch)), "%s %+v", setup.ISA, setup.Strategy)
 		}
 	}
 }

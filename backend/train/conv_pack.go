@@ -119,17 +119,24 @@ func (op flipFilter) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
 	return backend.Needs{In: []ir.Layout{op.filterLayout(op.isa)}}
 }
 
-// bind transposes one tile for each output panel, tap, and input panel of the same group.
 func (op flipFilter) bind(b *binding) []backend.Kernel {
 	filter, flipped := b.In[0], b.Out[0]
+	tiles, flip := op.byTiles()
+	return []backend.Kernel{b.kernel(4*float64(filter.Size), eachSample(func(r *backend.Run) {
+		// Partitions follow the filter's memory, as the optimizer's do.
+		from, to := r.Range(tiles)
+		flip(flipped.At(r), filter.At(r), from, to)
+	}))}
+}
+
+// byTiles returns the function that flips a range of a filter's tiles, and their number. There is one for each output
+// panel, tap, and input panel of the same group.
+func (op flipFilter) byTiles() (tiles int, flip func(dst, src []float32, from, to int)) {
 	outs, ins := op.outPanels(op.isa), op.inPanels(op.isa)
 	taps := op.taps()
 	fanIn, fanOut := op.fanIn(), op.fanOut()
 	perGroup := len(ins) / op.groups
-	return []backend.Kernel{b.kernel(4*float64(filter.Size), eachSample(func(r *backend.Run) {
-		src, dst := filter.At(r), flipped.At(r)
-		// Partitions follow the filter's memory, as the optimizer's do.
-		from, to := r.Range(len(outs) * taps * perGroup)
+	return len(outs) * taps * perGroup, func(dst, src []float32, from, to int) {
 		for tile := from; tile < to; tile++ {
 			out := outs[tile/(taps*perGroup)]
 			tap := tile / perGroup % taps
@@ -141,5 +148,5 @@ func (op flipFilter) bind(b *binding) []backend.Kernel {
 				simd.Matrix{Data: src[out.offset+srcRow*out.stride:], Stride: out.stride},
 				in.width, out.width)
 		}
-	}))}
+	}
 }

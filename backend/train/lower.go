@@ -199,7 +199,7 @@ func (l *lowering) emitUnsplitGrad(b *ir.Builder, layer lowered, useWinograd boo
 	case storesWinograd:
 		flipped := l.repack(b, flipFilter{l.isa, g}, o.filter)
 		o.filter = l.repack(b, backwardWinogradFilter(l.isa, g), flipped)
-	case !g.depthwise:
+	case !useWinograd && !g.depthwise:
 		o.filter = l.repack(b, flipFilter{l.isa, g}, o.filter)
 	}
 	dFilter := o.dFilter

@@ -77,15 +77,16 @@ func winogradPays(isa *simd.ISA, g geometry, load backend.Workload) bool {
 }
 
 // transformsEachTime reports whether a layer's kernels should transform its filter for each micro-batch. Stored, the
-// transformed forms and their gradients take twelve times the filter's memory or more, and those of a large filter
-// take longer to fetch than to compute.
+// transformed forms and their gradients take twelve times the filter's memory or more. Where those of a whole model
+// outgrow the caches, they take as long to fetch as to compute.
 func transformsEachTime(g geometry, load backend.Workload) bool {
 	const (
-		minFilter = 64 * 64 // pairs of channels
-		minTiles  = 8       // in a micro-batch, to repay the transform
+		minTrainable = 1 << 20
+		minFilter    = 64 * 64 // pairs of channels
+		minTiles     = 4       // in a micro-batch, to repay the transform
 	)
-	tiles := load.MicroBatch * g.tiles()
-	return load.Parts == 1 && load.Batch > 1 && g.in*g.out >= minFilter && tiles >= minTiles
+	isLarge := load.Trainable >= minTrainable && g.in*g.out >= minFilter
+	return isLarge && load.Parts == 1 && load.MicroBatch*g.tiles() >= minTiles
 }
 
 // tiles is the number of tiles in one sample's output.
@@ -100,8 +101,8 @@ func (g geometry) outSize() imageSize { return imageSize{g.down.out, g.across.ou
 // winogradLayer is what a layer's two passes by Winograd's algorithm have in common.
 type winogradLayer struct {
 	lowered
-	// transient says that the kernels transform the filter and its gradient themselves. Otherwise the operands are in
-	// the transformed form, for winogradFilter and winogradFilterGrad.
+	// transient says that the kernels flip and transform the filter, and transform its gradient back, themselves.
+	// Otherwise those operands are in the transformed form, and other nodes do so.
 	transient bool
 }
 
@@ -173,7 +174,7 @@ func (op winograd) bind(b *binding) []backend.Kernel {
 	})}
 }
 
-// winogradGrad gives a layer's gradients. It reads the flipped filter.
+// winogradGrad gives a layer's gradients.
 type winogradGrad struct{ winogradLayer }
 
 // transients returns the transforms of the flipped filter and of the filter's gradient, where the kernels apply them.
@@ -198,10 +199,13 @@ func (op winogradGrad) tiling() *tiling {
 
 func (op winogradGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
 	filter, grad := op.transients()
-	needs := backend.Needs{
-		InPlace: []int{ir.LayerGradInput, ir.LayerGradResidual},
-		Scratch: floatBytes(filter.room() + grad.room() + op.tiling().scratch()),
+	needs := backend.Needs{InPlace: []int{ir.LayerGradInput, ir.LayerGradResidual}}
+	working := grad.room() + op.tiling().scratch()
+	if filter != nil {
+		needs.In = []ir.Layout{ir.LayerGradFilter: op.filterLayout(op.isa)}
+		working = max(working, op.sizes().filter) // the flipped filter passes through it
 	}
+	needs.Scratch = floatBytes(filter.room() + working)
 	if grad != nil {
 		needs.Out = []ir.Layout{ir.FilterGradient: grad.layout}
 	}
@@ -226,8 +230,15 @@ func (op winogradGrad) kernel(b *binding, t *tiling, weights, input bool) backen
 	x, dx := b.In[ir.LayerGradInput], b.Out[ir.InputGradient]
 	prefetched := cmp.Or(x, dx)
 	transient, transientGrad := op.transients()
+	tiles, flip := flipFilter{op.isa, op.geometry}.byTiles()
 	return op.gradKernel(b, func(r *backend.Run) {
-		filter, scratch := transient.of(b.In[ir.LayerGradFilter].At(r), r.FloatScratch())
+		filter := b.In[ir.LayerGradFilter].At(r)
+		if transient != nil {
+			flipped := r.FloatScratch()[transient.room():]
+			flip(flipped, filter, 0, tiles)
+			filter = flipped
+		}
+		filter, scratch := transient.of(filter, r.FloatScratch())
 		s := t.workspace(scratch[transientGrad.room():])
 		dy := b.In[ir.LayerGradUpstream].At(r)
 		epilogue := op.backwardEpilogue(b, r)

@@ -140,9 +140,8 @@ func (e *Engine) fitsBesidePrograms(bytes int64) bool {
 
 // vacateFor takes the transient memory from the program that trains, if that many more bytes need it.
 func (e *Engine) vacateFor(bytes int64) {
-	if t := e.training; t != nil && !t.vacated && !e.fitsBesidePrograms(bytes) {
-		t.program.executor.Vacate()
-		t.vacated = true
+	if e.training != nil && !e.fitsBesidePrograms(bytes) {
+		e.training.vacate()
 	}
 }
 

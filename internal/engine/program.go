@@ -7,6 +7,7 @@ import (
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/modelfile"
+	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -30,6 +31,7 @@ func (e *Engine) newProgram(r request) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	dropDecoded(plan.Graph, r.graph)
 	e.vacateFor(usage.own)
 	// Pages of the other program, and of caches, may be yet to be touched.
 	e.MakeRoom(usage.Peak + MaxCacheBytes)
@@ -44,6 +46,17 @@ func (e *Engine) newProgram(r request) (*Program, error) {
 		p.batchLoss = newBatchLoss(r.variant, e.options)
 	}
 	return p, nil
+}
+
+// dropDecoded gives the weights that train in a compiled graph the stored form that they have in its source. The
+// executor decodes them into its own memory, and the floats that were made for compiling need not stay.
+func dropDecoded(compiled *train.TrainableGraph, source *ir.Graph) {
+	for _, weight := range compiled.Weights {
+		if stored := source.Operands[weight.Value].Stored; stored != nil {
+			operand := &compiled.Operands[weight.Value]
+			operand.Data, operand.Stored = nil, stored
+		}
+	}
 }
 
 // serves reports whether p gives a loader's losses, or all outputs for one without targets, for its present batch.

@@ -28,13 +28,20 @@ func (e *Engine) MakeRoomToCopy() {
 // negligibleBytes is well within the margin. Asking the system about its memory takes longer than copying so few.
 const negligibleBytes = 128 << 10
 
-// MakeWay frees what the programs can do without, if saving or calibrating would not fit beside that.
+// largeTransientBytes is the transient memory that is worth giving back under any limit. Touching it again takes far
+// less time than saving or calibrating such a model.
+const largeTransientBytes = 32 << 20
+
+// MakeWay frees what the programs can do without, if that is much, or if saving or calibrating would not fit beside it.
 func (e *Engine) MakeWay() (err error) {
 	if t := e.training; t != nil {
 		bytes := max(t.program.usage.between, e.savingBytes())
 		if bytes > negligibleBytes && !e.fitsBesidePrograms(bytes) {
 			err = e.ReleaseInference()
 			e.vacateFor(bytes)
+		}
+		if t.program.usage.transient >= largeTransientBytes {
+			t.vacate()
 		}
 	}
 	e.MakeRoomToCopy()

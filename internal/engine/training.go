@@ -134,6 +134,14 @@ func (t *Training) lastingBytes() int64 {
 	return t.bytes() - t.program.usage.transient
 }
 
+// vacate gives the program's transient memory back until it next runs.
+func (t *Training) vacate() {
+	if !t.vacated {
+		t.program.executor.Vacate()
+		t.vacated = true
+	}
+}
+
 // leavesRoomFor reports whether the limit was met with room for the leanest other program of a variant. t may be nil.
 func (t *Training) leavesRoomFor(v *modelfile.Variant) bool {
 	return t != nil && t.program.usage.admitsOthers && t.Variant() == v

@@ -3,6 +3,7 @@ package quant
 import (
 	"math/rand/v2"
 
+	"gonum.org/v1/gonum/floats"
 	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
@@ -163,26 +164,20 @@ func (s *inputSketch) feedbackGains() [][]float32 {
 		inverse[i*s.size+i] = 1 / ridge
 	}
 	gains := make([][]float32, s.columns)
-	product := make([]float64, s.size)
+	x, product := make([]float64, s.size), make([]float64, s.size)
 	for column := s.columns - 1; column >= 0; column-- {
-		x := s.column(column)
-		divisor := 1.0
-		for i := range product {
-			sum := 0.0
-			for j, entry := range inverse[i*s.size:][:s.size] {
-				sum += entry * float64(x[j])
-			}
-			product[i] = sum
-			divisor += sum * float64(x[i])
+		for i, value := range s.column(column) {
+			x[i] = float64(value)
 		}
+		for i := range product {
+			product[i] = floats.Dot(inverse[i*s.size:][:s.size], x)
+		}
+		divisor := 1 + floats.Dot(product, x)
 		gains[column] = make([]float32, s.size)
 		for i, p := range product {
 			gain := p / divisor
 			gains[column][i] = float32(gain)
-			row := inverse[i*s.size:][:s.size]
-			for j, q := range product {
-				row[j] -= gain * q
-			}
+			floats.AddScaled(inverse[i*s.size:][:s.size], -gain, product)
 		}
 	}
 	return gains
