@@ -344,6 +344,19 @@ func TestBoxesThatAreAskedForAndNotFound(t *testing.T) {
 	}, Prefer(Boxes))
 }
 
+func TestAnnotationsPastTheLimitsAreRefused(t *testing.T) {
+	with := func(want string, files texts) annotatedCase {
+		return annotatedCase{photos: "a.jpg", texts: files, want: want}
+	}
+	checkAnnotated(t, map[string]annotatedCase{
+		"boxes":   with("line 4097: it has over the limit of 4096 boxes", texts{"a.txt": strings.Repeat("0"+yoloBox, 5000)}),
+		"classes": with("the class 99999999 is over the limit of 10000", texts{"a.txt": "99999999" + yoloBox}),
+		"bytes":   with("over the limit of 16 MiB", texts{"a.xml": voc("cat") + strings.Repeat(" ", 16<<20)}),
+		"keys": with("over the limit of 11000 keys",
+			texts{"a.txt": "0" + yoloBox, "data.yaml": "names:\n" + strings.Repeat("  0: a\n", 12000)}),
+	}, Prefer(Boxes))
+}
+
 func TestAllBadAnnotationsAreNamedOrSkipped(t *testing.T) {
 	const photos = "train/good.jpg train/out.jpg test/odd.jpg test/fine.jpg"
 	for format, c := range map[string]struct {

@@ -39,6 +39,9 @@ func ParseConfig(r io.Reader) (Config, error) {
 	if err := yaml.Unmarshal(text, &document); err != nil {
 		return Config{}, err
 	}
+	if countKeys(&document) > maxKeys {
+		return Config{}, fmt.Errorf("it has over the limit of %d keys", maxKeys)
+	}
 	lowerKeys(&document)
 	if err := document.Decode(&file); err != nil {
 		return Config{}, err
@@ -63,6 +66,19 @@ func ParseConfig(r io.Reader) (Config, error) {
 		Names: names, Keypoints: !file.Keypoints.IsZero(), Root: withSlashes(file.Path),
 		Training: file.Train, Validation: slices.Concat(file.Val, file.Valid, file.Validation), Test: file.Test,
 	}, nil
+}
+
+// maxKeys bounds the keys of all maps together, as decoding a map takes time in the square of its length.
+const maxKeys = MaxClasses + 1000
+
+func countKeys(node *yaml.Node) (count int) {
+	if node.Kind == yaml.MappingNode {
+		count = len(node.Content) / 2
+	}
+	for _, child := range node.Content {
+		count += countKeys(child)
+	}
+	return count
 }
 
 // lowerKeys puts a document's own keys in lower case. CVAT spells those of the splits as a project does, as in "Train".

@@ -85,7 +85,7 @@ func (c Config) className(number float64) (string, error) {
 	case c.Names != nil && number >= float64(len(c.Names)):
 		return "", fmt.Errorf("the class %v is unknown: the names are of classes 0 to %d", number, len(c.Names)-1)
 	case number >= MaxClasses:
-		return "", fmt.Errorf("the class %v is over the limit of %d classes", number, MaxClasses)
+		return "", fmt.Errorf("the class %.0f is over the limit of %d classes", number, MaxClasses)
 	case c.Names == nil:
 		return strconv.Itoa(int(number)), nil
 	}
