@@ -29,13 +29,17 @@ type tutorial struct {
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
-// follow runs a page's commands, of which there must be count, and returns all that each printed.
-func (s tutorial) follow(page string, count int) (printed []string) {
+// follow runs a page's commands, of which there must be count, and returns all that each printed. trainFlags
+// are added to those that train, to shorten them.
+func (s tutorial) follow(page string, count int, trainFlags ...string) (printed []string) {
 	text := string(must(os.ReadFile("../docs/" + page))(s.t))
 	for _, block := range shellBlock.FindAllStringSubmatch(text, -1) {
 		for line := range strings.Lines(block[1]) {
 			arguments, ok := strings.CutPrefix(line, "hone ")
 			require.True(s.t, ok, line)
+			if strings.HasPrefix(arguments, "train ") {
+				arguments += " " + strings.Join(trainFlags, " ")
+			}
 			stdout, stderr := s.Run(0, arguments)
 			printed = append(printed, stderr+stdout)
 		}
