@@ -13,6 +13,7 @@ import (
 	"github.com/hone/hone/internal/recipe"
 	"github.com/hone/hone/internal/resume"
 	"github.com/hone/hone/internal/task"
+	"github.com/hone/hone/internal/task/segment"
 	"github.com/hone/hone/ir/train"
 )
 
@@ -38,6 +39,8 @@ type Trainer struct {
 	binder  *feed.Binder
 	decoder *feed.Decoder
 	stepper stepper
+	// segmenter is also in tasks, unless the user has chosen another task.
+	segmenter *segment.Task
 
 	// directory is nil without Config.Checkpoint.
 	directory    *checkpoint.Manager
@@ -83,6 +86,7 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 		return err
 	}
 	t.labelFile = model.file.LabelFile
+	t.fillTaskDefaults(opened)
 	// The checkpoint's defaults come before all that depends on them.
 	if err := t.openDirectory(system); err != nil {
 		return err
@@ -110,10 +114,11 @@ func (t *Trainer) open(system atomicfile.System, model *Model) error {
 	if err != nil {
 		return err
 	}
-	t.tasks, err = newTasks(t.network, c, t.labelFile, tuned)
+	t.tasks, err = t.newTasks(tuned)
 	if err != nil {
 		return err
 	}
+	t.decoder.Complete = t.tasks.CompleteFormat
 	t.binder = &feed.Binder{
 		Model: opened, BatchSize: c.BatchSize, LastStep: c.LastStep,
 		Assign: t.tasks.Bind, TargetShape: c.lossChoice().ShapeOf,
@@ -197,11 +202,20 @@ func (t *Trainer) Usage() (Usage, error) {
 }
 
 func (t *Trainer) usage() (engine.Usage, error) {
-	return t.recipe.Usage(t.network, t.network.Model.Base(), t.defaultLosses())
+	losses := t.defaultLosses()
+	v, err := t.network.Model.BaseFor(losses)
+	if err != nil {
+		return engine.Usage{}, err
+	}
+	return t.recipe.Usage(t.network, v, losses)
 }
 
-// defaultLosses has the loss of each output that can be computed, as far as it is known without data.
+// defaultLosses has the loss of each output that can be computed, as far as it is known without data. A model
+// that has a view has only the loss of that.
 func (t *Trainer) defaultLosses() []train.Loss {
+	if view := t.network.Model.View(); view != nil {
+		return []train.Loss{view.Loss}
+	}
 	base := t.network.Model.Base()
 	losses := make([]train.Loss, len(base.Outputs))
 	for output, port := range base.Out {

@@ -24,6 +24,11 @@ type catalog struct {
 	// splitNames has the split that each folder, stem or cell stands for. It is nil if there are none.
 	splitNames map[string]Split
 	labels     labelOrigin
+
+	// annotation is what the files' marks are. Boxes have classes, and masks levels, which all splits share.
+	annotation Annotation
+	classes    []string
+	levels     *levelScan
 }
 
 // labelOrigin is where the files' labels have come from.
@@ -42,6 +47,11 @@ const (
 var proseStems = strings.Fields("readme license licence source labels classes notes info description " +
 	"requirements metadata")
 
+func isProse(file entry) bool {
+	firstWord, _, _ := strings.Cut(strings.ToLower(file.stem), ".")
+	return (file.kind == plainText || file.kind == tables) && slices.Contains(proseStems, firstWord)
+}
+
 // sensorStems are the names of the files that a phone's logger exports side by side.
 var sensorStems = strings.Fields("accelerometer gyroscope magnetometer gravity orientation barometer location")
 
@@ -50,7 +60,19 @@ func (s settings) openFolder(root string) (Source, error) {
 	if err := l.list(); err != nil {
 		return nil, err
 	}
-	c := &catalog{settings: s, root: root, files: l.files, wasListed: true}
+	c, err := s.catalogueAnnotated(l)
+	if c == nil && err == nil {
+		c, err = s.catalogue(l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.open()
+}
+
+// catalogue gives the files of a listing their splits and labels. It takes the listing's files over.
+func (s settings) catalogue(l listing) (*catalog, error) {
+	c := &catalog{settings: s, root: l.root, files: l.files, wasListed: true}
 	manifests := c.takeManifests()
 	others, err := c.keepOneKind()
 	if err != nil {
@@ -79,7 +101,7 @@ func (s settings) openFolder(root string) (Source, error) {
 	if len(l.repeatedFolders) > 0 {
 		c.addf("skipped folders that links lead to again: %s", quoteSome(l.repeatedFolders))
 	}
-	return c.open()
+	return c, nil
 }
 
 // ByTopFolders opens the folder again, with a class for each folder in it, whatever that is called, and with no splits.
@@ -128,9 +150,7 @@ func (c *catalog) skip(description string, unwanted func(entry) bool) {
 // known kind that cannot be read stays, as it may be a sample, or a link to a class's folder.
 func (c *catalog) keepOneKind() (others []string, err error) {
 	others = c.remove(func(file entry) bool {
-		firstWord, _, _ := strings.Cut(strings.ToLower(file.stem), ".")
-		isProse := (file.kind == plainText || file.kind == tables) && slices.Contains(proseStems, firstWord)
-		return isProse || path.Base(file.name) == edgeimpulse.LabelsName
+		return isProse(file) || path.Base(file.name) == edgeimpulse.LabelsName
 	})
 	if err := c.chooseKind(); err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"io"
 	"sync"
 
 	"github.com/hone/hone/dataset/internal/imagefile"
@@ -29,25 +28,33 @@ type Estimator interface {
 }
 
 // listedFileBytes is what a folder and its samples keep of a file, beside its name.
-const listedFileBytes = 112
+const listedFileBytes = 152
 
-func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
+// listedDemand returns what can be told without opening a file.
+func (f *folder) listedDemand(format Format) (Demand, error) {
 	x, err := format.soleInput(f.contents())
-	if err != nil {
-		return Demand{}, err
-	}
-	width, err := sampleWidth(x.Shape)
 	if err != nil {
 		return Demand{}, err
 	}
 	var d Demand
 	for _, file := range f.files {
-		d.Held += listedFileBytes + 2*int64(len(file.name))
+		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.marks.bytes()
+	}
+	if layout, ok := imageLayout(x.Shape); ok && f.kind == Images { // decoding refuses any other input
+		sampleBytes := int64(f.cachedBytes(layout))
+		d.Samples = len(f.files)
+		d.Decoded = int64(d.Samples) * sampleBytes
+		d.Held += int64(format.threads()) * sampleBytes
+	}
+	return d, nil
+}
+
+func (f *folder) Estimate(ctx context.Context, format Format) (Demand, error) {
+	d, err := f.listedDemand(format)
+	if err != nil {
+		return Demand{}, err
 	}
 	if f.kind == Images {
-		d.Samples = len(f.files)
-		d.Decoded = int64(d.Samples) * renditions * int64(width)
-		d.Held += int64(format.threads()) * renditions * int64(width)
 		err = f.findLargestImage(ctx, format.threads(), &d)
 		return d, err
 	}
@@ -77,12 +84,11 @@ func (f *folder) contents() string {
 func (f *folder) findLargestImage(ctx context.Context, threads int, d *Demand) error {
 	var mu sync.Mutex
 	var largest int
-	return f.eachFile(ctx, threads, func(i int, content *io.SectionReader) error {
-		file, err := imagefile.Open(content)
-		if err != nil {
-			return err
-		}
+	return f.eachImage(ctx, threads, func(i int, file *imagefile.File) error {
 		need := file.Memory()
+		if f.y.Annotation == Masks {
+			need = f.memoryWithMask(i, file)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		if need > d.Working || need == d.Working && i < largest {

@@ -84,6 +84,8 @@ type entry struct {
 	stem    string
 	label   string
 	split   Split
+	// marks is nil unless the file is a photo that is annotated, if only as background.
+	marks *marks
 }
 
 func newEntry(name string, kind Kind, err error) entry {
@@ -103,6 +105,11 @@ type listing struct {
 	folders  []string
 	// repeatedFolders were skipped, as links lead to them again.
 	repeatedFolders []string
+}
+
+// has reports whether some file is of a kind.
+func (l *listing) has(kind Kind) bool {
+	return slices.ContainsFunc(l.files, func(file entry) bool { return file.kind == kind })
 }
 
 func (l *listing) list() error {

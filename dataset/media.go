@@ -48,6 +48,15 @@ type Format struct {
 
 	// Resize is how an image gets the input's size. The default is Stretch.
 	Resize Resize
+	// AnyResize says that the application may stretch or letterbox, whichever of the two Resize is. Augmentation then
+	// does each to half of the annotated images, as it does if Resize is empty.
+	AnyResize bool
+
+	// Padding is the grey of a letterbox's bars, and of what augmentation uncovers.
+	Padding uint8
+
+	// MaskHeight and MaskWidth give the shape of a field of [Masks]. Zero means the input's.
+	MaskHeight, MaskWidth int
 
 	// SampleRate, in Hz, and Channels describe a waveform, which runs from -1 to 1. Zero channels
 	// means one.

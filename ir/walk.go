@@ -1,6 +1,9 @@
 package ir
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 // KeepsElements reports whether op gives the elements of its first input in the same order, rounded at most:
 // it is a [Reshape] or a [Quantize].
@@ -15,6 +18,8 @@ func KeepsElements(op Op) bool {
 // TraceBack follows an operand back along first inputs, for as long as through accepts the node that makes it.
 // It returns the operand where it stops and the node that makes that one, which is nil for an input, a constant
 // or None. producers is the result of [Graph.Producers].
+//
+//go:noinline
 func (g *Graph) TraceBack(producers []int, id OperandID, through func(Node) bool) (OperandID, *Node) {
 	for id != None && producers[id] >= 0 {
 		node := &g.Nodes[producers[id]]
@@ -84,7 +89,7 @@ func (g *Graph) Hoist(first int) {
 		}
 	}
 	anchorOf := func(node Node) int { return anchors[producers[node.Out[0]]] }
-	slices.SortStableFunc(g.Nodes, func(a, b Node) int { return anchorOf(a) - anchorOf(b) })
+	sort.SliceStable(g.Nodes, func(a, b int) bool { return anchorOf(g.Nodes[a]) < anchorOf(g.Nodes[b]) })
 }
 
 func (g *Graph) mark(ids []OperandID) []bool {

@@ -30,14 +30,14 @@ var layers = []string{
 		"dataset/internal/* tflite/internal/flat internal/simd/quantized",
 	// Graphs, and the files and data that they come from.
 	"ir dataset tflite/internal/edit internal/incremental",
-	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend",
+	"ir/rewrite tflite/internal/model tflite/metadata internal/frontend overlay",
 	"ir/train tflite/internal/importer tflite/internal/writer",
 	"ir/irtest backend tflite",
 	// Compiling and running.
 	"backend/builtin backend/train backend/integer compiler tflite/carray tflite/nnpackage tflite/tuning " +
 		"tflite/internal/opdoc",
 	"exec",
-	"tensor backend/conformance",
+	"tensor backend/conformance internal/detector internal/detector/detectortest",
 	// Training.
 	"internal/modelfile",
 	"internal/params",
@@ -78,7 +78,8 @@ var onlyImports = map[string]string{
 	// A stored record holds no live type, so renaming one cannot change a format.
 	"internal/checkpoint": "internal/atomicfile internal/npz",
 	// The model and its weights know nothing of data or of running.
-	"internal/modelfile": "ir ir/train tflite tflite/* internal/atomicfile internal/machine internal/setting",
+	"internal/modelfile": "internal/detector ir ir/train tflite tflite/* internal/atomicfile internal/imagelayout " +
+		"internal/machine internal/setting",
 	"internal/params":    "ir tflite internal/modelfile internal/seq internal/setting",
 	// Only the root picks concrete backends.
 	"internal/engine": "ir ir/train backend compiler exec optimizer tensor internal/feed internal/loop " +

@@ -134,6 +134,14 @@ func (t *Training) lastingBytes() int64 {
 	return t.bytes() - t.program.usage.transient
 }
 
+// vacate gives the program's transient memory back until it next runs.
+func (t *Training) vacate() {
+	if !t.vacated {
+		t.program.executor.Vacate()
+		t.vacated = true
+	}
+}
+
 // leavesRoomFor reports whether the limit was met with room for the leanest other program of a variant. t may be nil.
 func (t *Training) leavesRoomFor(v *modelfile.Variant) bool {
 	return t != nil && t.program.usage.admitsOthers && t.Variant() == v
@@ -162,6 +170,8 @@ func (t *Training) SetWeight(name string, values []float32) error {
 
 // Variables yields what the optimizer moves, in the order of their names. A variable is a weight or an adapter's
 // matrix as the program has it, so that a centred bias is not the model's.
+//
+//go:noinline
 func (t *Training) Variables(yield func(name string, id ir.OperandID) bool) {
 	for _, name := range t.names {
 		if !yield(name, t.operands[name]) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -43,6 +44,8 @@ func squeezed(shape []int) []int {
 // Binding is a variant's outputs and the fields that are meant for them, for tasks to make targets of.
 type Binding struct {
 	Variant *modelfile.Variant
+	// Data is nil for a caller's slices.
+	Data dataset.Dataset
 	// Fields has an entry for each output, which is nil where the data has nothing for it.
 	Fields []*Field
 	// Input is the field of the first input. It is nil if another field looks so like it as to be a misnamed target.
@@ -62,6 +65,13 @@ func (b *Binding) Open(yield func(output int, field *Field) bool) {
 			return
 		}
 	}
+}
+
+// TakeAll gives one target the whole model, as a view shows it.
+func (b *Binding) TakeAll(viewed *modelfile.Variant, field *Field, target Target) {
+	b.Variant = viewed
+	b.Fields = []*Field{field}
+	b.Targets = []Target{target}
 }
 
 // HasFields reports whether any output has a field.
@@ -115,6 +125,7 @@ func (b *Binder) bindTargets(l *Loader, binding *Binding, samples int) error {
 	if !binding.HasFields() {
 		return errNoTargets
 	}
+	l.Variant = binding.Variant
 	l.Targets = binding.Targets
 	l.Losses = make([]train.Loss, len(l.Targets))
 	for output, target := range l.Targets {
@@ -130,14 +141,23 @@ func notTargetsError(output string, shape ir.Shape, values, samples int) error {
 
 // Placeholder returns a loader of the base variant that has losses and no samples. It serves to compile for, when a
 // run goes on from a checkpoint.
-func (b *Binder) Placeholder(losses []train.Loss) *Loader {
-	v := b.Model.Base()
+func (b *Binder) Placeholder(losses []train.Loss) (*Loader, error) {
+	v, err := b.Model.BaseFor(losses)
+	if err != nil {
+		return nil, err
+	}
+	if len(losses) != len(v.Outputs) {
+		return nil, fmt.Errorf("there are %d losses for %d outputs", len(losses), len(v.Outputs))
+	}
 	l := &Loader{Variant: v, Losses: slices.Clone(losses), batchSize: b.BatchSize}
 	l.Targets = make([]Target, len(losses))
 	for output, loss := range losses {
-		if loss != "" {
+		switch {
+		case loss.IsSparse():
+			l.Targets[output] = Target{Loss: loss, Size: loss.SparseTargetSize(v.Graph.Graph, v.Outputs[output])}
+		case loss != "":
 			l.Targets[output] = Target{Loss: loss, Size: b.TargetShape(v, output).Size()}
 		}
 	}
-	return l
+	return l, nil
 }

@@ -1,6 +1,8 @@
 package feed
 
 import (
+	"errors"
+	"fmt"
 	"reflect"
 
 	"github.com/hone/hone/dataset"
@@ -8,6 +10,7 @@ import (
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/tflite"
+	"github.com/hone/hone/tflite/metadata"
 )
 
 // Decoder turns images, audio and raw files into samples as a model takes them, and keeps the account of the memory
@@ -17,6 +20,8 @@ type Decoder struct {
 	Preprocessing Preprocessing
 	Threads       int
 	Note          func(format string, args ...any)
+	// Complete, if not nil, adds what the tasks need to the format of some media.
+	Complete func(dataset.Media, *dataset.Format)
 
 	bytes int64
 }
@@ -39,23 +44,28 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	base, kind := d.Model.Base(), mediaKinds[media.Kind()]
 	input := d.Model.Preprocessing(0)
 	var note string
-	var err error
+	var unscaled, err error
 	if kind.describe != nil && len(base.In) == 1 { // decoding refuses a model with more inputs
 		input, note, err = kind.describe(d.Preprocessing, base, input)
-		if err != nil {
+		if errors.Is(err, ErrNoPixelScaling) {
+			unscaled = err // unless a task knows
+		} else if err != nil {
 			return nil, 0, err
 		}
 	}
-	format := dataset.Format{
-		Inputs: fieldsOf(base, base.Inputs, base.In), Outputs: fieldsOf(base, base.Outputs, base.Out),
-		Mean: input.Mean, Std: input.Std, SampleRate: input.SampleRate, Channels: input.Channels,
-		Resize: dataset.Resize(input.Resize), Threads: d.Threads,
-	}
+	format := d.formatFor(input)
 	if kind.complete != nil {
 		if err := kind.complete(d, &format, input); err != nil {
 			return nil, 0, err
 		}
 	}
+	if d.Complete != nil {
+		d.Complete(media, &format)
+	}
+	if unscaled != nil && len(format.Mean) == 0 {
+		return nil, 0, unscaled
+	}
+	input, note = withTaskChoices(input, note, format)
 	var demand dataset.Demand
 	allowance, err := room(func() (_ dataset.Demand, err error) {
 		if estimator, ok := media.(dataset.Estimator); ok {
@@ -86,6 +96,34 @@ func (d *Decoder) Decode(control loop.Control, media dataset.Media, room Room) (
 	bytes += demand.Held
 	d.bytes += bytes
 	return decoded, bytes, nil
+}
+
+// withTaskChoices adds what a task has chosen for images to the description of an input, and to the note on that.
+func withTaskChoices(input metadata.Input, note string, format dataset.Format) (metadata.Input, string) {
+	if len(input.Mean) == 0 && len(format.Mean) > 0 && !takesAudio(input) {
+		input.Kind, input.Mean, input.Std = metadata.Image, format.Mean, format.Std
+		note = fmt.Sprintf("pixels: scaled to %s, as is usual for such a model%s", rangesText(input), note)
+	}
+	if chosen := string(format.Resize); chosen != input.Resize {
+		input.Resize = chosen
+		note += "; resized by " + chosen
+	}
+	return input, note
+}
+
+// ImageFormat returns what images are decoded to, before any task has completed it.
+func (d *Decoder) ImageFormat() (dataset.Format, error) {
+	input, _, err := d.Preprocessing.describeImages(d.Model.Base(), d.Model.Preprocessing(0))
+	return d.formatFor(input), err
+}
+
+func (d *Decoder) formatFor(input metadata.Input) dataset.Format {
+	base := d.Model.Base()
+	return dataset.Format{
+		Inputs: fieldsOf(base, base.Inputs, base.In), Outputs: fieldsOf(base, base.Outputs, base.Out),
+		Mean: input.Mean, Std: input.Std, SampleRate: input.SampleRate, Channels: input.Channels,
+		Resize: dataset.Resize(input.Resize), Threads: d.Threads,
+	}
 }
 
 func fieldsOf(v *modelfile.Variant, ids []ir.OperandID, ports []tflite.Port) []dataset.Field {

@@ -17,35 +17,57 @@ type Head struct {
 	Width, Outputs int
 	// Linear says that the logits are one product of the filter with a vector of features.
 	Linear bool
+	// Pointwise says that they are such a product at each position of the features.
+	Pointwise bool
+}
+
+// keepsClasses reports whether a node only reshapes, resizes or rounds.
+func keepsClasses(node ir.Node) bool {
+	_, resizes := node.Op.(ir.Resize)
+	return resizes || ir.KeepsElements(node.Op)
 }
 
 // Head looks back from an output's logits to the layer that gives them, through what reshapes, resizes or rounds.
 func (v *Variant) Head(output int) (Head, bool) {
 	g := v.Graph.Graph
 	producers := g.Producers()
-	logits, layer := g.TraceBack(producers, v.Final[output].Logits, func(node ir.Node) bool {
-		_, resizes := node.Op.(ir.Resize)
-		return resizes || ir.KeepsElements(node.Op)
-	})
+	logits, layer := g.TraceBack(producers, v.Final[output].Logits, keepsClasses)
+	addedBias := ir.None
+	if m, isMap := v.ClassMap(output); isMap {
+		logits, layer, addedBias = m.layerResult(g, producers)
+	}
 	if layer == nil {
 		return Head{}, false
 	}
+	filterID := layer.Input(ir.LayerFilter)
 	switch layer.Op.(type) {
 	case ir.FullyConnected, ir.Conv2D:
+	case ir.TransposeConv2D:
+		// Its filter is the file's, transposed.
+		filterID, _ = g.TraceBack(producers, filterID, func(node ir.Node) bool {
+			_, transposes := node.Op.(ir.Transpose)
+			return transposes
+		})
 	default:
 		return Head{}, false
 	}
-	filter := g.Shape(layer.In[ir.LayerFilter])
+	filter := g.Shape(filterID)
 	h := Head{
 		Features: layer.In[ir.LayerInput],
 		Logits:   logits,
-		Filter:   WeightBehind(g, producers, layer.In[ir.LayerFilter]),
+		Filter:   WeightBehind(g, producers, filterID),
 		Bias:     WeightBehind(g, producers, layer.Input(ir.LayerBias)),
 		Width:    filter[1:].Size(),
 		Outputs:  filter[0],
 	}
+	if addedBias != ir.None {
+		h.Bias = WeightBehind(g, producers, addedBias)
+	}
+	_, transposed := layer.Op.(ir.TransposeConv2D)
+	h.Pointwise = !transposed && h.Width == filter.Last() &&
+		g.Shape(h.Features).Size()/h.Width == g.Shape(h.Logits).Size()/h.Outputs
 	onePosition := g.Shape(h.Features).Size() == h.Width && g.Shape(h.Logits).Size() == h.Outputs
-	h.Linear = onePosition && h.Width == filter.Last()
+	h.Linear = onePosition && h.Pointwise
 	return h, g.Scope(h.Features) == ir.PerSample
 }
 
@@ -91,11 +113,18 @@ func (m *Model) NewClasses() []bool { return m.newClasses }
 // ReplaceHead goes on with a copy of from that has another head. Each of rows is the old class that it continues, or
 // tflite.NewClass. from is the model's file, or one that was saved from it.
 func (m *Model) ReplaceHead(from *File, rows []int) error {
+	if d := m.Base().boxDetector(); d != nil {
+		return m.replaceClasses(d, from, rows)
+	}
 	data, err := from.Parsed.WithHead(m.options.Signature, rows)
 	if err != nil {
 		return err
 	}
-	added := !m.HasHead()
+	return m.adoptHead(data, rows, !m.HasHead())
+}
+
+// adoptHead goes on with the content of a file whose head has those rows. added says that the old one had no head.
+func (m *Model) adoptHead(data []byte, rows []int, added bool) (err error) {
 	switch {
 	case !m.usesMetadata():
 	case added:
@@ -114,15 +143,19 @@ func (m *Model) ReplaceHead(from *File, rows []int) error {
 	if err := m.load(file); err != nil {
 		return err
 	}
-	m.newClasses = make([]bool, len(rows))
-	for class, row := range rows {
-		m.newClasses[class] = row == tflite.NewClass
-	}
+	m.markNewClasses(rows)
 	m.SetThreshold(0, 0)
 	if added {
 		m.info.Outputs[0] = metadata.Output{} // as it now is in the file
 	}
 	return nil
+}
+
+func (m *Model) markNewClasses(rows []int) {
+	m.newClasses = make([]bool, len(rows))
+	for class, row := range rows {
+		m.newClasses[class] = row == tflite.NewClass
+	}
 }
 
 // Graft returns a copy of the file whose one output is the result of the graph that head returns. That graph takes

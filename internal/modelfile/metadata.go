@@ -28,6 +28,9 @@ func (m *Model) readMetadata() {
 	if !m.HasInnerOutputs() {
 		copy(m.info.Outputs, found.Outputs)
 	}
+	if d := base.boxDetector(); d != nil {
+		m.readDetectorLabels(d)
+	}
 }
 
 // IsWhole reports whether the model is used as its file describes it: by its first entry point, and with its own outputs.
@@ -48,7 +51,7 @@ func (m *Model) SetPreprocessing(input int, preprocessing metadata.Input) {
 // Labels returns the names of an output's classes. It is nil if there are none, or not one for each class.
 func (m *Model) Labels(v *Variant, output int) []string {
 	labels := m.info.Outputs[output].Labels
-	if v.Outputs[output] == ir.None || len(labels) != v.Classes(output) {
+	if v.Outputs[output] == ir.None || len(labels) == 0 || len(labels) != v.labelCount(output) {
 		return nil
 	}
 	return labels
@@ -68,8 +71,11 @@ func (m *Model) SetLabels(output int, labels []string) {
 // AdoptLabels gives labels to the first output that has as many classes.
 func (m *Model) AdoptLabels(labels []string) error {
 	base := m.Base()
+	if d := base.boxDetector(); d != nil {
+		return m.adoptDetectorLabels(d, labels)
+	}
 	for output, port := range base.Out {
-		if port.Err == nil && base.Classes(output) == len(labels) {
+		if port.Err == nil && base.labelCount(output) == len(labels) {
 			m.SetLabels(output, labels)
 			return nil
 		}
@@ -114,7 +120,8 @@ func (m *Model) noteBuiltInScaling() {
 // The result is for saving only: with a scaling by channel, it takes other input than the model that trains.
 func (m *Model) WithMetadata(data []byte) ([]byte, error) {
 	info := metadata.Info{Inputs: m.info.Inputs, Outputs: slices.Clone(m.info.Outputs)}
-	if m.HasInnerOutputs() {
+	d := m.Base().boxDetector()
+	if m.HasInnerOutputs() || d != nil {
 		stated, _ := metadata.Read(data) // readMetadata has told the user of an error
 		info.Outputs = stated.Outputs
 	}
@@ -127,6 +134,9 @@ func (m *Model) WithMetadata(data []byte) ([]byte, error) {
 		return data, nil
 	}
 	data, builtIn, err := metadata.WritePortable(data, info)
+	if labels := m.Labels(m.Base(), 0); err == nil && d != nil && labels != nil {
+		data, err = d.WithLabels(data, labels)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the model's metadata: %w", err)
 	}

@@ -24,6 +24,8 @@ type Options struct {
 	Layout    Layout
 	CustomOps map[string]tflite.CustomOp
 	Fold      Fold
+	// MaxDetections, unless it is zero, replaces the limit of a detector that has one.
+	MaxDetections int
 	// Note tells the user something.
 	Note func(format string, args ...any)
 }
@@ -33,6 +35,8 @@ type Model struct {
 	options Options
 	// file is the one that was given, with any new head.
 	file *File
+	// changed says that it is no longer the one that was given.
+	changed bool
 	// source is zero until it is needed. heldBytes is the result of [Model.SourceBytes], unless unchecked points to the
 	// source's content.
 	source    Source
@@ -40,12 +44,17 @@ type Model struct {
 	unchecked weak.Pointer[byte]
 	// variants starts with the base variant. The others are those that data sets have asked for, oldest first.
 	variants []*Variant
+	// view may be nil. viewed is nil, or the last variant that it has shown.
+	view   *View
+	viewed *Variant
 	// newClasses marks the classes of a changed head that the source lacks. It is nil if the head has not changed.
 	newClasses []bool
 
 	// info has an entry for each input and output. infoChanged says that the file's own differs.
 	info        metadata.Info
 	infoChanged bool
+	// sharedLabels, if not nil, has the first output's labels from before [Model.NameFromMasks].
+	sharedLabels *[]string
 	// notedScaling says that the user knows of the scaling that saving builds into the model.
 	notedScaling bool
 }
@@ -60,6 +69,11 @@ func New(source *File, options Options) (*Model, error) {
 		return nil, err
 	}
 	m.readMetadata()
+	if options.MaxDetections != 0 {
+		if err := m.setMaxDetections(); err != nil {
+			return nil, err
+		}
+	}
 	return m, nil
 }
 
@@ -71,16 +85,23 @@ func (m *Model) load(file *File) error {
 	if err != nil {
 		return err
 	}
-	if m.file != nil && !m.HasNewHead() {
-		m.letGoOfSource()
-	}
-	m.file = file
-	m.variants = []*Variant{base}
+	m.adopt(base)
 	return nil
 }
 
+// adopt goes on with a base variant and its file.
+func (m *Model) adopt(base *Variant) {
+	if m.file != nil && !m.changed {
+		m.letGoOfSource()
+		m.changed = true
+	}
+	m.file = base.File
+	m.variants = []*Variant{base}
+	m.viewed = nil
+}
+
 // HasNewHead reports whether the model's file is no longer the one that it was opened from.
-func (m *Model) HasNewHead() bool { return m.newClasses != nil }
+func (m *Model) HasNewHead() bool { return m.changed }
 
 // File returns the source with any new head.
 func (m *Model) File() *File { return m.file }
@@ -121,7 +142,7 @@ func (m *Model) importVariant(file *File, layout Layout) (*Variant, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newVariant(file, graph, layout)
+	return m.newVariant(file, graph, layout)
 }
 
 // ImportStreaming imports the base variant so that its state is carried from one run to the next.
@@ -141,7 +162,18 @@ func (m *Model) ImportSaved(data []byte, v *Variant) (*ir.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return graph.Graph, nil
+	if v.View == nil {
+		return graph.Graph, nil
+	}
+	shown, err := m.newVariant(&File{Data: data, Parsed: saved}, graph, v.Layout)
+	if err != nil {
+		return nil, err
+	}
+	viewed, err := v.View.show(shown, v.Source)
+	if err != nil {
+		return nil, err
+	}
+	return viewed.Graph.Graph, nil
 }
 
 func (m *Model) importOptions(layout Layout) tflite.Options {

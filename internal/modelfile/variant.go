@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hone/hone/internal/detector"
 	"github.com/hone/hone/internal/setting"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
@@ -36,11 +37,17 @@ type Variant struct {
 	Final []train.FinalActivation
 	// Quantized says that saving rounds weights or moves ranges, so that the saved model is not the one that trains.
 	Quantized bool
+	// View is nil unless the variant is Source as that view shows it.
+	View   *View
+	Source *Variant
 
 	operands map[string]ir.OperandID
+	// detector is nil if noDetector says why.
+	detector   *detector.Detector
+	noDetector error
 }
 
-func newVariant(file *File, graph *tflite.Graph, layout Layout) (*Variant, error) {
+func (m *Model) newVariant(file *File, graph *tflite.Graph, layout Layout) (*Variant, error) {
 	v := &Variant{Graph: graph, File: file, Layout: layout, operands: map[string]ir.OperandID{}}
 	if len(v.Inputs) == 0 {
 		return nil, errors.New("the model has no inputs")
@@ -58,6 +65,7 @@ func newVariant(file *File, graph *tflite.Graph, layout Layout) (*Variant, error
 		v.operands[c.Name] = c.Operand
 		v.Quantized = v.Quantized || c.Type != "float32"
 	}
+	m.recogniseDetector(v)
 	return v, nil
 }
 
