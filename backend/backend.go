@@ -39,6 +39,9 @@ type Needs struct {
 	Scratch int
 	// MarksRows says that the kernels add to whole rows of a Summed output, and can keep [Tensor.Touched].
 	MarksRows bool
+	// Cheap says that computing the node's one result takes about as long as fetching it from memory. The backward pass
+	// may then compute it again, instead of keeping it.
+	Cheap bool
 }
 
 // Lowerer is a backend that rewrites its nodes with ops of its own.

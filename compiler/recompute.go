@@ -35,8 +35,8 @@ func recompute(p *Plan) error {
 // keeping a result costs less than computing it again.
 const minCheapSaving = 8 << 20
 
-// cheapToRestore returns the writers of the operands that follow, by elementwise ops and copies alone, from those that
-// the backward pass keeps anyway. A swish is one, since its gradient keeps its input.
+// cheapToRestore returns the writers of the operands that follow, by cheap nodes alone, from those that the
+// backward pass keeps anyway. A swish is one, since its gradient keeps its input.
 func (p *Plan) cheapToRestore() map[ir.OperandID]ir.Node {
 	g := p.Graph
 	needed := make([]bool, len(g.Operands))
@@ -52,7 +52,8 @@ func (p *Plan) cheapToRestore() map[ir.OperandID]ir.Node {
 	}
 	var saving int64
 	for _, node := range g.Nodes[p.start(Forward):p.start(Forward+1)] {
-		if !isCheap(node.Op) || slices.ContainsFunc(node.In, isLost) {
+		isCheap := isView(node) || p.needs(node).Cheap
+		if !isCheap || slices.ContainsFunc(node.In, isLost) {
 			continue
 		}
 		result := node.Out[0]
@@ -67,14 +68,6 @@ func (p *Plan) cheapToRestore() map[ir.OperandID]ir.Node {
 	return dropped
 }
 
-// isCheap reports whether an op takes about as long as reading its inputs from memory.
-func isCheap(op ir.Op) bool {
-	switch op.(type) {
-	case ir.Unary, ir.Binary, ir.Concat, ir.Crop, ir.Pad, ir.Resample, ir.View:
-		return true
-	}
-	return false
-}
 
 // insideSegments is gradient checkpointing. It cuts the forward section into segments, and returns the writers of the
 // operands that do not cross from one segment to another. The last segment keeps all.

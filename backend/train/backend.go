@@ -57,7 +57,21 @@ func (be *Backend) Supports(_ *ir.Graph, node ir.Node) bool {
 
 // Needs implements [backend.Backend].
 func (be *Backend) Needs(g *ir.Graph, node ir.Node) backend.Needs {
-	return implementationOf(node.Op).needs(be.isa, g, node)
+	needs := implementationOf(node.Op).needs(be.isa, g, node)
+	needs.Cheap = isCheap(node.Op)
+	return needs
+}
+
+// isCheap is [backend.Needs.Cheap]. A layer is if it widens few channels to many, as in MobileNetV2's first blocks.
+func isCheap(op ir.Op) bool {
+	const maxProducts, minWidening = 32, 4
+	switch op := op.(type) {
+	case ir.Unary, ir.Binary, ir.Concat, ir.Crop, ir.Pad, ir.Resample:
+		return true
+	case direct:
+		return !op.adjoint && op.taps()*op.fanIn() <= maxProducts && op.out >= minWidening*op.in
+	}
+	return false
 }
 
 // NewContext implements [backend.Backend].
