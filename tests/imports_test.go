@@ -62,7 +62,7 @@ var onlyImports = map[string]string{
 	"backend":         "ir ir/train internal/hostmem internal/rng",
 	"backend/builtin": "ir ir/train backend internal/simd/quantized",
 	"backend/integer": "ir ir/train backend internal/simd internal/simd/quantized",
-	"backend/train":   "ir ir/train backend internal/simd",
+	"backend/train":   "ir ir/train backend internal/machine internal/simd",
 	"compiler":        "ir ir/train backend",
 	"exec":            "ir ir/train backend compiler exec/internal/pool internal/hostmem internal/machine",
 	"optimizer":       "internal/simd",

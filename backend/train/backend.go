@@ -17,6 +17,7 @@ import (
 // Backend runs ops on the processor, with the vector kernels of one instruction set.
 type Backend struct {
 	isa    *simd.ISA
+	cache  cache
 	device *backend.DeviceContext
 }
 
@@ -35,12 +36,12 @@ func New(isa string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{isa: selected, device: &backend.DeviceContext{}}, nil
+	return &Backend{isa: selected, cache: machineCache(), device: &backend.DeviceContext{}}, nil
 }
 
 // WithDevice returns a backend like be that takes its memory and random numbers from a context of the host.
 func (be *Backend) WithDevice(device *backend.DeviceContext) *Backend {
-	return &Backend{isa: be.isa, device: device}
+	return &Backend{isa: be.isa, cache: be.cache, device: device}
 }
 
 // Name implements [backend.Backend].
@@ -83,6 +84,7 @@ func (be *Backend) NewContext(
 	return backend.NewContext(be, data, registry, func(node *backend.Binding) ([]backend.Kernel, error) {
 		hints, _ := node.Prefetch.(prefetchHints)
 		b := &binding{Binding: node, isa: be.isa, tables: tables, passes: passes, filterCached: hints.filterCached}
+		b.prefetchFloats = be.cache.scale(prefetchFloats)
 		b.trains = len(data.Graph.Weights) > 0
 		for _, id := range hints.upcoming {
 			b.upcoming = append(b.upcoming, registry.Tensor(id))

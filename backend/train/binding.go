@@ -25,6 +25,8 @@ type binding struct {
 	// upcoming and filterCached are the node's prefetch hints.
 	upcoming     []*backend.Tensor
 	filterCached bool
+	// prefetchFloats is the most that it prefetches of one of those operands.
+	prefetchFloats int
 }
 
 // inShapes returns the shapes of the first count inputs.

@@ -7,7 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/hone/hone/backend"
 	"github.com/hone/hone/backend/conformance"
+	"github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -42,6 +44,27 @@ func TestOps(t *testing.T) {
 				if c.Uses != "" {
 					require.Positive(t, uses, "no plan on %s has a %s", isa.Name(), c.Uses)
 				}
+			}
+		})
+	}
+}
+
+func TestOpsInTheSmallestCache(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this repeats TestOps, which is slow under emulation")
+	}
+	processor, err := train.New("")
+	require.NoError(t, err)
+	for _, c := range irtest.Cases() {
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			n := c.Net()
+			batch := n.Samples(3)
+			reference := irtest.NewReference(n, c.LossOrDefault(), batch)
+			for _, setup := range []conformance.Setup{conformance.DataParallel(), conformance.OpParallel()} {
+				setup.Backends = []backend.Backend{processor.WithSmallestCache()}
+				plan := setup.Compile(t, n, c.LossOrDefault(), n.Weights)
+				require.NoError(t, reference.Check(conformance.Run(t, plan, batch)), "%+v", setup.Strategy)
 			}
 		})
 	}

@@ -128,7 +128,7 @@ func (g geometry) work() float64 {
 // whole images, or a band of the rows of one.
 type blocking struct{ images, bands int }
 
-// The sizes of blocks, found by timing the models of docs/performance.md.
+// The sizes of blocks, found by timing the models of docs/performance.md on timedCache.
 const (
 	// A block has blockPixels output pixels, or more up to blockFloats where a narrow layer needs them to
 	// spread the cost of its calls.
@@ -140,11 +140,12 @@ const (
 )
 
 // blocking picks the blocks for a micro-batch of that many samples, split into that many partitions.
-func (g geometry) blocking(samples, parts int) blocking {
-	pixels := max(blockPixels, blockFloats/(g.in+g.out))
+func (l lowered) blocking(samples, parts int) blocking {
+	g := l.geometry
+	pixels := max(l.cache.scaleRows(blockPixels), l.cache.fit(blockFloats)/(g.in+g.out))
 	if g.taps() > 1 {
 		row := min(g.down.Stride, g.down.in)*g.across.in*g.in + g.across.out*g.out
-		pixels = max(pixels, min(bandRows, max(bandFloats/row, 1))*g.across.out)
+		pixels = max(pixels, min(bandRows, max(l.cache.fit(bandFloats)/row, 1))*g.across.out)
 	}
 	images := g.images * samples
 	if g.outPixels() > pixels || images < parts {

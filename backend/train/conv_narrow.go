@@ -315,7 +315,8 @@ func (l *lowering) emitPacked(b *ir.Builder, p pixelPacking, name string, clamp 
 	if p.excess() > 0 {
 		rows = b.Operand(ir.Operand{Shape: g.outputShape(), Scope: ir.PerSample})
 	}
-	layer := lowered{name: name, isa: l.isa, geometry: g, clamp: clamp, outputs: []ir.Shape{b.Shape(rows)}}
+	layer := lowered{name: name, isa: l.isa, cache: l.cache, geometry: g, clamp: clamp}
+	layer.outputs = []ir.Shape{b.Shape(rows)}
 	b.Emit(direct{lowered: layer}, o.inputs(), rows)
 	if rows != o.y {
 		b.Emit(cropRows{p, b.Shape(o.y)}, []ir.OperandID{rows}, o.y)
@@ -334,7 +335,7 @@ func (l *lowering) emitPackedWeightGrads(b *ir.Builder, p pixelPacking, name str
 	if o.dBias != ir.None {
 		packed.dBias = b.Operand(ir.Operand{Shape: ir.Shape{g.out}, Scope: ir.Summed})
 	}
-	layer := lowered{name: name, isa: l.isa, geometry: g, outputs: b.Shapes(packed.outputs())}
+	layer := lowered{name: name, isa: l.isa, cache: l.cache, geometry: g, outputs: b.Shapes(packed.outputs())}
 	layer.partials = partialsFor(g, g.filterShape().Size(), l.load)
 	emitGrad(b, directGrad{layer}, layer.partials, g.filterLayout(l.isa), packed)
 

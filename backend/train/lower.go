@@ -9,8 +9,9 @@ import (
 // lowering picks an algorithm for each layer. The forms of the filter that those read are made by nodes of their own,
 // which the compiler runs once after each update, or once in all for a frozen filter.
 type lowering struct {
-	isa  *simd.ISA
-	load backend.Workload
+	isa   *simd.ISA
+	cache cache
+	load  backend.Workload
 	// repacked lets the layers that share a filter share what is made from it.
 	repacked map[repacking]ir.OperandID
 }
@@ -23,7 +24,7 @@ type repacking struct {
 
 // Lowering implements [backend.Lowerer].
 func (be *Backend) Lowering(load backend.Workload) func(b *ir.Builder, node ir.Node) {
-	l := &lowering{isa: be.isa, load: load, repacked: map[repacking]ir.OperandID{}}
+	l := &lowering{isa: be.isa, cache: be.cache, load: load, repacked: map[repacking]ir.OperandID{}}
 	return func(b *ir.Builder, node ir.Node) {
 		switch op := node.Op.(type) {
 		case ir.Layer:
@@ -103,7 +104,7 @@ func canRepack(b *ir.Builder, x ir.OperandID, parameters ...ir.OperandID) bool {
 // forward emits a layer's forward pass with the first algorithm that suits it.
 func (l *lowering) forward(b *ir.Builder, op ir.FusedLayer, o layerOperands) {
 	g := newGeometry(op.Layer, b.Shape(o.x), b.Shape(o.filter), b.Shape(o.y))
-	layer := lowered{name: op.Name(), isa: l.isa, geometry: g, clamp: (*simd.Range)(op.Clamp)}
+	layer := lowered{name: op.Name(), isa: l.isa, cache: l.cache, geometry: g, clamp: (*simd.Range)(op.Clamp)}
 	layer.outputs = []ir.Shape{b.Shape(o.y)}
 	_, adjoint := op.Layer.(ir.TransposeConv2D)
 	repacks := canRepack(b, o.x, o.filter, o.bias)
@@ -149,7 +150,7 @@ func (l *lowering) backward(b *ir.Builder, op ir.LayerGrad, o gradOperands) {
 			return
 		}
 	}
-	layer := lowered{name: op.Name(), isa: l.isa, geometry: g, clamp: (*simd.Range)(op.Gate)}
+	layer := lowered{name: op.Name(), isa: l.isa, cache: l.cache, geometry: g, clamp: (*simd.Range)(op.Gate)}
 	if o.dx != ir.None && sumsOverSamples(b, o) && g.transposesRows(l.isa, l.load) {
 		l.backwardWeights(b, op, o)
 		layer.name += "Input"

@@ -17,8 +17,9 @@ import (
 // unless the filter's gradient or the activation mask reads it.
 type lowered struct {
 	// name is that of the op which was lowered. Profiles show it.
-	name string
-	isa  *simd.ISA
+	name  string
+	isa   *simd.ISA
+	cache cache
 	geometry
 	// clamp is the forward pass's activation, or the bounds of the backward pass's activation mask. It may be nil.
 	clamp *simd.Range

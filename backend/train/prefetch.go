@@ -12,6 +12,7 @@ import (
 // follows. So each block of a layer prefetches what the next one needs, each panel the next panel's weights,
 // and the last block the start of the next nodes' operands.
 
+// The sizes are those for timedCache.
 const (
 	// A node prefetches up to prefetchFloats of each of the first prefetchOperands that come after it.
 	prefetchFloats   = 64 << 10
@@ -34,21 +35,21 @@ type prefetchHints struct {
 }
 
 // PlanPrefetch implements [backend.Prefetcher].
-func (*Backend) PlanPrefetch(timeline backend.Timeline, position int) any {
+func (be *Backend) PlanPrefetch(timeline backend.Timeline, position int) any {
 	filter := timeline.Graph.Nodes[position].Input(ir.LayerFilter)
 	return prefetchHints{
-		upcoming:     upcomingOperands(timeline, position),
-		filterCached: isCached(timeline, position, filter),
+		upcoming:     be.upcomingOperands(timeline, position),
+		filterCached: be.isCached(timeline, position, filter),
 	}
 }
 
 // isCached reports whether a weight is small, and was read as a filter so shortly before a position that it is
 // still in cache, as a recurrent layer's is.
-func isCached(timeline backend.Timeline, position int, id ir.OperandID) bool {
+func (be *Backend) isCached(timeline backend.Timeline, position int, id ir.OperandID) bool {
 	if id == ir.None || timeline.Graph.Scope(id) != ir.Shared {
 		return false
 	}
-	if _, length := timeline.Slot(id); length > floatBytes(cachedFilterFloats) {
+	if _, length := timeline.Slot(id); length > floatBytes(be.cache.scale(cachedFilterFloats)) {
 		return false
 	}
 	recent := timeline.Graph.Nodes[max(position-cachedFilterNodes, 0):position]
@@ -57,7 +58,7 @@ func isCached(timeline backend.Timeline, position int, id ir.OperandID) bool {
 
 // upcomingOperands lists what the node at a position should prefetch for the nodes after it: their activations,
 // and the weights of the very next one.
-func upcomingOperands(timeline backend.Timeline, position int) (ids []ir.OperandID) {
+func (be *Backend) upcomingOperands(timeline backend.Timeline, position int) (ids []ir.OperandID) {
 	// Operands are told apart by their memory, as one that overwrites another in place has its slot.
 	type address struct {
 		inArena bool
@@ -66,7 +67,8 @@ func upcomingOperands(timeline backend.Timeline, position int) (ids []ir.Operand
 	g := timeline.Graph
 	touched := map[address]bool{}
 	distance, bytes := 0, 0
-	for i := position; i < timeline.End && distance <= lookaheadNodes && bytes < floatBytes(lookaheadFloats); i++ {
+	enough := floatBytes(be.cache.scale(lookaheadFloats))
+	for i := position; i < timeline.End && distance <= lookaheadNodes && bytes < enough; i++ {
 		node := g.Nodes[i]
 		if _, isView := node.Op.(ir.View); isView {
 			continue
@@ -82,7 +84,7 @@ func upcomingOperands(timeline backend.Timeline, position int) (ids []ir.Operand
 			if !isNew {
 				continue
 			}
-			if at.inArena || distance == 1 && !isCached(timeline, i, id) {
+			if at.inArena || distance == 1 && !be.isCached(timeline, i, id) {
 				ids = append(ids, id)
 				bytes += length
 			}
@@ -113,6 +115,6 @@ func (b *binding) prefetchAfterBlock(
 func (b *binding) prefetchUpcoming(queue *simd.PrefetchQueue, r *backend.Run) {
 	for _, tensor := range b.upcoming[:min(len(b.upcoming), prefetchOperands)] {
 		from, to := r.Range(len(tensor.At(r)))
-		queue.Add(tensor.At(r)[from:min(to, from+prefetchFloats)])
+		queue.Add(tensor.At(r)[from:min(to, from+b.prefetchFloats)])
 	}
 }

@@ -17,7 +17,7 @@ func timelineOf(g *ir.Graph) backend.Timeline {
 }
 
 func hintsAt(timeline backend.Timeline, position int) prefetchHints {
-	return new(Backend).PlanPrefetch(timeline, position).(prefetchHints)
+	return (&Backend{cache: timedCache}).PlanPrefetch(timeline, position).(prefetchHints)
 }
 
 func TestANodePrefetchesForTheNextTwo(t *testing.T) {

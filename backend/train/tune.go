@@ -10,8 +10,6 @@ import (
 
 // The constants of the cost model, found by timing the models of docs/performance.md.
 const (
-	// cacheFloats is the activations that a micro-batch may have without slowing down.
-	cacheFloats = 256 << 10
 	// A micro-batch repays streaming the weights once its activations are activationsPerWeight times their size.
 	activationsPerWeight = 5
 	// A frozen filter in a narrow type has no gradient to stream, and one sample repays it with repayingRows rows.
@@ -72,13 +70,13 @@ func sizeOf(g *train.TrainableGraph) modelSize {
 
 // Tune implements [backend.Tuner]. Each thread gets an arena, unless the batch is too small for that or the weights
 // outweigh its activations. A micro-batch is about as large as stays in cache.
-func (*Backend) Tune(g *train.TrainableGraph, r backend.Resources) backend.Split {
+func (be *Backend) Tune(g *train.TrainableGraph, r backend.Resources) backend.Split {
 	m := sizeOf(g)
 	s := backend.Split{Arenas: r.Threads, Shards: r.Threads}
 	if r.Batch < r.Threads || m.weights > splitWeights*m.activations*float64(r.Batch) {
 		s.Arenas, s.Shards = 1, 1
 	}
-	ideal := max(cacheFloats, activationsPerWeight*m.streamed) / m.activations
+	ideal := max(float64(be.cache), activationsPerWeight*m.streamed) / m.activations
 	powerOfTwo := math.Exp2(math.Round(math.Log2(ideal)))
 	s.MicroBatch = int(max(1, min(powerOfTwo, ir.MaxElements/m.largest, float64(r.Batch))))
 	for s.Arenas > 1 && s.Shards < r.MaxShards && m.affords(r, 2*s.Shards, s.MicroBatch) {

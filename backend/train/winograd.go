@@ -142,7 +142,7 @@ func (op winograd) Infer(in []ir.Shape) ([]ir.Shape, error) {
 }
 
 func (op winograd) tiling() *tiling {
-	return newTiling(op.isa, op.variant(), op.inSize(), op.outSize(), op.down.Before, op.across.Before)
+	return newTiling(op.isa, op.cache, op.variant(), op.inSize(), op.outSize(), op.down.Before, op.across.Before)
 }
 
 func (op winograd) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {
@@ -194,7 +194,7 @@ func (op winogradGrad) Infer(in []ir.Shape) ([]ir.Shape, error) {
 
 func (op winogradGrad) tiling() *tiling {
 	top, left := op.down.taps-1-op.down.Before, op.across.taps-1-op.across.Before
-	return newTiling(op.isa, op.variant(), op.outSize(), op.inSize(), top, left)
+	return newTiling(op.isa, op.cache, op.variant(), op.outSize(), op.inSize(), top, left)
 }
 
 func (op winogradGrad) needs(*simd.ISA, *ir.Graph, ir.Node) backend.Needs {

@@ -26,7 +26,8 @@ func newDomain(tiles, channels, lanes int) domain {
 // through all images, a block of them at a time. Each transform is a pass down the columns of a
 // strip, which runs along whole rows of the image, and a pass across each tile.
 type tiling struct {
-	isa *simd.ISA
+	isa   *simd.ISA
+	cache cache
 	variant
 	src, dst imageSize
 	// top and left are the padding of src.
@@ -41,12 +42,10 @@ type tiling struct {
 	blank []float32
 }
 
-func newTiling(isa *simd.ISA, v variant, src, dst imageSize, top, left int) *tiling {
-	t := &tiling{isa: isa, variant: v, src: src, dst: dst, top: top, left: left}
+func newTiling(isa *simd.ISA, c cache, v variant, src, dst imageSize, top, left int) *tiling {
+	t := &tiling{isa: isa, cache: c, variant: v, src: src, dst: dst, top: top, left: left}
 	t.tilesDown, t.tilesAcross = ceilDiv(dst.height, t.tile), ceilDiv(dst.width, t.tile)
-	// A block's two domains should stay in cache, yet it must repay streaming the filter.
-	const blockTiles = 32
-	t.strips = ceilDiv(blockTiles, t.tilesAcross)
+	t.strips = ceilDiv(blockTiles(c, src.channels+dst.channels), t.tilesAcross)
 	tiles := t.strips * t.tilesAcross
 	t.source = newDomain(tiles, src.channels, isa.Lanes())
 	t.result = newDomain(tiles, dst.channels, isa.Lanes())
@@ -55,6 +54,16 @@ func newTiling(isa *simd.ISA, v variant, src, dst imageSize, top, left int) *til
 	t.rows = simd.Sequence(max(tiles, dst.channels))
 	t.blank = make([]float32, max(src.line(), dst.line()))
 	return t
+}
+
+// blockTiles is about how many tiles a block has, whose two domains have that many channels together. They should stay
+// in cache, yet the block must repay streaming the filter. So it shrinks with the cache only if it then fits.
+func blockTiles(c cache, channels int) int {
+	const timed, fewest = 32, 16
+	if tiles := max(c.scaleRows(timed), fewest); tiles*positions*channels <= int(c) {
+		return tiles
+	}
+	return timed
 }
 
 // blocks is the number of blocks in a range of strips.
@@ -70,7 +79,7 @@ func (t *tiling) block(strips span, index int) span {
 // unless the two are small enough to be in cache already.
 func (t *tiling) prefetchAfterBlock(queue *simd.PrefetchQueue, strips span, index int, src, dst []float32) {
 	*queue = simd.PrefetchQueue{}
-	if len(src)+len(dst) <= 2*prefetchFloats || index+1 == t.blocks(strips) {
+	if len(src)+len(dst) <= 2*t.cache.scale(prefetchFloats) || index+1 == t.blocks(strips) {
 		return
 	}
 	next := t.block(strips, index+1)

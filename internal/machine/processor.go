@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,14 +21,6 @@ type Core struct {
 	clusterKiB int
 }
 
-// Cache is a cache that holds data.
-type Cache struct {
-	Level int
-	Bytes int64
-	// Cores is how many share it.
-	Cores int
-}
-
 // Cores lists the cores that the process may run on. It is empty except on Linux.
 func Cores() []Core { return cores(os.DirFS("/"), currentDesign()) }
 
@@ -39,7 +30,7 @@ func cores(root fs.FS, fallback design) (list []Core) {
 	for _, fields := range paragraphs { // old ARM kernels describe all cores once, at the end
 		fallback = cmp.Or(designIn(fields), fallback)
 	}
-	allowed := numbersIn(fieldsIn(readText(root, "proc/self/status"))["Cpus_allowed_list"])
+	allowed := allowedCores(root)
 	for _, fields := range paragraphs {
 		number, err := strconv.Atoi(fields["processor"])
 		if err != nil || allowed != nil && !slices.Contains(allowed, number) {
@@ -53,6 +44,11 @@ func cores(root fs.FS, fallback design) (list []Core) {
 		list = append(list, core)
 	}
 	return list
+}
+
+// allowedCores returns the numbers of the cores that the process may run on, or nil if Linux does not say.
+func allowedCores(root fs.FS) []int {
+	return numbersIn(fieldsIn(readText(root, "proc/self/status"))["Cpus_allowed_list"])
 }
 
 // designIn returns zero unless the fields are an ARM core's.
@@ -98,25 +94,6 @@ func (c Core) MHz() int { return c.mhz(os.DirFS("/")) }
 
 func (c Core) mhz(root fs.FS) int {
 	return int(readNumber(root, c.folder()+"/cpufreq/cpuinfo_max_freq", "") / 1000)
-}
-
-// Caches lists the core's caches, nearest first. Many boards do not give their sizes, and then there are none.
-func (c Core) Caches() []Cache { return c.caches(os.DirFS("/")) }
-
-func (c Core) caches(root fs.FS) (list []Cache) {
-	folders, _ := fs.Glob(root, c.folder()+"/cache/index[0-9]") // the pattern is valid
-	for _, folder := range folders {
-		kibibytes, err := strconv.ParseInt(strings.TrimSuffix(readText(root, path.Join(folder, "size")), "K"), 10, 64)
-		if err != nil || readText(root, path.Join(folder, "type")) == "Instruction" {
-			continue
-		}
-		list = append(list, Cache{
-			Level: int(readNumber(root, path.Join(folder, "level"), "")),
-			Bytes: kibibytes << 10,
-			Cores: max(len(numbersIn(readText(root, path.Join(folder, "shared_cpu_list")))), 1),
-		})
-	}
-	return list
 }
 
 // numbersIn expands a list such as 0-3,8.

@@ -77,3 +77,36 @@ func TestCachesAndClock(t *testing.T) {
 	require.Equal(t, 1400, Core{Number: 2}.mhz(root))
 	require.Empty(t, Core{Number: 1}.caches(root))
 }
+
+func TestCacheShare(t *testing.T) {
+	type level struct{ size, cores string }
+	board := func(cpuInfo string, levels map[int][]level) fstest.MapFS {
+		root := withCPUInfo(cpuInfo)
+		root["proc/self/status"] = &fstest.MapFile{Data: []byte("Cpus_allowed_list:\t0-3\n")}
+		for core, list := range levels {
+			for i, l := range list {
+				folder := fmt.Sprintf("sys/devices/system/cpu/cpu%d/cache/index%d/", core, i)
+				for name, text := range map[string]string{"level": fmt.Sprint(i + 1), "size": l.size, "shared_cpu_list": l.cores} {
+					root[folder+name] = &fstest.MapFile{Data: []byte(text)}
+				}
+			}
+		}
+		return root
+	}
+	const fourA53 = "processor: 0\n\nprocessor: 1\n\nprocessor: 2\n\nprocessor: 3\nCPU implementer: 0x41\nCPU part: 0xd03"
+	first := level{"32K", "0"}
+	for name, c := range map[string]struct {
+		root fstest.MapFS
+		kib  int64
+	}{
+		"nothing known":      {fstest.MapFS{}, 0},
+		"shared":             {board(fourA53, map[int][]level{0: {first, {"1024K", "0-3"}}}), 256},
+		"private and shared": {board("", map[int][]level{0: {first, {"512K", "0"}, {"1024K", "0-3"}}}), 512},
+		"a large third":      {board("", map[int][]level{0: {first, {"512K", "0"}, {"32768K", "0-3"}}}), 8192},
+		"big cores last":     {board("", map[int][]level{0: {first, {"128K", "0"}}, 3: {first, {"512K", "3"}}}), 512},
+		"no sizes":           {board(fourA53, nil), 128},
+		"the first alone":    {board(fourA53, map[int][]level{0: {first}}), 128},
+	} {
+		require.Equal(t, c.kib<<10, cacheShare(c.root), name)
+	}
+}
