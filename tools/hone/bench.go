@@ -49,8 +49,9 @@ const (
 // benchmark watches a Fit that has no end: it times some steps, profiles as many again if asked, and stops it.
 // The profile has steps of its own, as the clock slows small ops.
 type benchmark struct {
-	steps   int // how many to time, or 0 to go by benchTime
-	profile bool
+	steps    int // how many to time, or 0 to go by duration
+	duration time.Duration
+	profile  bool
 
 	monitor exec.Monitor
 	ops     exec.Profile
@@ -65,9 +66,13 @@ type benchmark struct {
 // errMeasured is the cause with which a benchmark stops its Fit.
 var errMeasured = errors.New("measured")
 
-func benchCommand(out *output) *cobra.Command {
-	b := &benchmark{stepsSeen: -warmUpSteps}
-	j := job{config: hone.Config{
+func newBenchmark(duration time.Duration) *benchmark {
+	return &benchmark{duration: duration, stepsSeen: -warmUpSteps}
+}
+
+// config returns the settings of a trainer that the benchmark can watch.
+func (b *benchmark) config() hone.Config {
+	return hone.Config{
 		LearningRate: 1e-5, // low, so that a model does not diverge on random targets
 		Epochs:       1 << 20,
 		NoValidation: true,
@@ -77,7 +82,12 @@ func benchCommand(out *output) *cobra.Command {
 		NoStatistics: true,
 		Progress:     b.observe,
 		Monitor:      &b.monitor,
-	}}
+	}
+}
+
+func benchCommand(out *output) *cobra.Command {
+	b := newBenchmark(benchTime)
+	j := job{config: b.config()}
 	command := &cobra.Command{
 		Use:     "bench MODEL",
 		Short:   "Time a training step on random data",
@@ -120,7 +130,7 @@ func (b *benchmark) timedEnough(now time.Time) bool {
 	if b.steps > 0 {
 		return b.stepsSeen == b.steps
 	}
-	outOfTime := b.stepsSeen >= warmUpSteps && now.Sub(b.timingBegan) > benchTime
+	outOfTime := b.stepsSeen >= warmUpSteps && now.Sub(b.timingBegan) > b.duration
 	return outOfTime || b.stepsSeen == maxTimedSteps
 }
 
@@ -135,6 +145,14 @@ func (b *benchmark) endTiming() {
 }
 
 func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer) error {
+	record, err := b.measure(ctx, trainer)
+	if err == nil {
+		out.result(record, record.text())
+	}
+	return err
+}
+
+func (b *benchmark) measure(ctx context.Context, trainer *hone.Trainer) (benchRecord, error) {
 	config := trainer.Config()
 	ctx, b.stop = context.WithCancelCause(ctx)
 	defer b.stop(nil)
@@ -144,15 +162,13 @@ func (b *benchmark) run(ctx context.Context, out *output, trainer *hone.Trainer)
 	}
 	// A model states the size of a sample, which must fit before one is made.
 	if _, err := trainer.Usage(); errors.As(err, new(*hone.MemoryError)) {
-		return err
+		return benchRecord{}, err
 	}
 	data := newRandomData(trainer, batches*config.BatchSize)
 	if _, err := trainer.Fit(ctx, data); err != nil && !errors.Is(err, errMeasured) {
-		return err
+		return benchRecord{}, err
 	}
-	record := b.record(config)
-	out.result(record, record.text())
-	return nil
+	return b.record(config), nil
 }
 
 func (b *benchmark) record(config hone.Config) benchRecord {

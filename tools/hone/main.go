@@ -101,6 +101,7 @@ func rootCommand(out *output) *cobra.Command {
 		predictCommand(out),
 		exportCommand(out),
 		benchCommand(out),
+		boardCommand(out),
 		versionCommand(out),
 	)
 	addHelp(root)
