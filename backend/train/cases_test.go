@@ -9,7 +9,7 @@ import (
 
 	"github.com/hone/hone/backend"
 	"github.com/hone/hone/backend/conformance"
-	"github.com/hone/hone/backend/train"
+	cpu "github.com/hone/hone/backend/train"
 	"github.com/hone/hone/exec"
 	"github.com/hone/hone/internal/simd"
 	"github.com/hone/hone/ir"
@@ -53,7 +53,7 @@ func TestOpsInTheSmallestCache(t *testing.T) {
 	if testing.Short() {
 		t.Skip("this repeats TestOps, which is slow under emulation")
 	}
-	processor, err := train.New("")
+	processor, err := cpu.New("")
 	require.NoError(t, err)
 	for _, c := range irtest.Cases() {
 		t.Run(c.Name, func(t *testing.T) {

@@ -86,14 +86,16 @@ func TestCacheShare(t *testing.T) {
 		for core, list := range levels {
 			for i, l := range list {
 				folder := fmt.Sprintf("sys/devices/system/cpu/cpu%d/cache/index%d/", core, i)
-				for name, text := range map[string]string{"level": fmt.Sprint(i + 1), "size": l.size, "shared_cpu_list": l.cores} {
+				files := map[string]string{"level": fmt.Sprint(i + 1), "size": l.size, "shared_cpu_list": l.cores}
+				for name, text := range files {
 					root[folder+name] = &fstest.MapFile{Data: []byte(text)}
 				}
 			}
 		}
 		return root
 	}
-	const fourA53 = "processor: 0\n\nprocessor: 1\n\nprocessor: 2\n\nprocessor: 3\nCPU implementer: 0x41\nCPU part: 0xd03"
+	const fourA53 = "processor: 0\n\nprocessor: 1\n\nprocessor: 2\n\nprocessor: 3\n" +
+		"CPU implementer: 0x41\nCPU part: 0xd03"
 	first := level{"32K", "0"}
 	for name, c := range map[string]struct {
 		root fstest.MapFS

@@ -15894,7 +15894,7 @@ skip9:
 
 TEXT ·avx512_gemm_peak(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), DI
-	VXORPS Z0, Z0, Z0
+	VBROADCASTSS table0<>(SB), Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
@@ -25171,7 +25171,7 @@ TEXT ·avx512_map_Less(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -25237,7 +25237,7 @@ TEXT ·avx512_map_Less_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS (SI), Z0
-	VBROADCASTSS table0<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -25300,7 +25300,7 @@ TEXT ·avx512_map_Less_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS (R8), Z0
-	VBROADCASTSS table0<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -25362,7 +25362,7 @@ TEXT ·avx512_map_Equal(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -25428,7 +25428,7 @@ TEXT ·avx512_map_Equal_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS (SI), Z0
-	VBROADCASTSS table0<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -25491,7 +25491,7 @@ TEXT ·avx512_map_Equal_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS (R8), Z0
-	VBROADCASTSS table0<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z1
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -25795,8 +25795,8 @@ TEXT ·avx512_map_Round(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table1<>(SB), Z0
-	VBROADCASTSS table2<>(SB), Z1
+	VBROADCASTSS table2<>(SB), Z0
+	VBROADCASTSS table3<>(SB), Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -25879,10 +25879,10 @@ TEXT ·avx512_map_Floor(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table1<>(SB), Z0
-	VBROADCASTSS table2<>(SB), Z1
+	VBROADCASTSS table2<>(SB), Z0
+	VBROADCASTSS table3<>(SB), Z1
 	VXORPS Z2, Z2, Z2
-	VBROADCASTSS table0<>(SB), Z3
+	VBROADCASTSS table1<>(SB), Z3
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -25976,17 +25976,17 @@ TEXT ·avx512_map_Atan(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table0<>(SB), Z0
-	VBROADCASTSS table3<>(SB), Z1
-	VBROADCASTSS table4<>(SB), Z2
-	VBROADCASTSS table5<>(SB), Z3
-	VBROADCASTSS table6<>(SB), Z4
-	VBROADCASTSS table7<>(SB), Z5
-	VBROADCASTSS table8<>(SB), Z6
-	VBROADCASTSS table9<>(SB), Z7
-	VBROADCASTSS table10<>(SB), Z8
-	VBROADCASTSS table11<>(SB), Z9
-	VBROADCASTSS table12<>(SB), Z10
+	VBROADCASTSS table1<>(SB), Z0
+	VBROADCASTSS table4<>(SB), Z1
+	VBROADCASTSS table5<>(SB), Z2
+	VBROADCASTSS table6<>(SB), Z3
+	VBROADCASTSS table7<>(SB), Z4
+	VBROADCASTSS table8<>(SB), Z5
+	VBROADCASTSS table9<>(SB), Z6
+	VBROADCASTSS table10<>(SB), Z7
+	VBROADCASTSS table11<>(SB), Z8
+	VBROADCASTSS table12<>(SB), Z9
+	VBROADCASTSS table13<>(SB), Z10
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -26149,20 +26149,20 @@ TEXT ·avx512_map_Sin(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Z0, Z0, Z0
-	VBROADCASTSS table13<>(SB), Z1
-	VBROADCASTSS table14<>(SB), Z2
-	VBROADCASTSS table15<>(SB), Z3
-	VBROADCASTSS table16<>(SB), Z4
-	VBROADCASTSS table17<>(SB), Z5
-	VBROADCASTSS table18<>(SB), Z6
-	VBROADCASTSS table19<>(SB), Z7
-	VBROADCASTSS table20<>(SB), Z8
-	VBROADCASTSS table21<>(SB), Z9
-	VBROADCASTSS table22<>(SB), Z10
-	VBROADCASTSS table23<>(SB), Z11
-	VBROADCASTSS table24<>(SB), Z12
-	VBROADCASTSS table25<>(SB), Z13
-	VBROADCASTSS table0<>(SB), Z14
+	VBROADCASTSS table14<>(SB), Z1
+	VBROADCASTSS table15<>(SB), Z2
+	VBROADCASTSS table16<>(SB), Z3
+	VBROADCASTSS table17<>(SB), Z4
+	VBROADCASTSS table18<>(SB), Z5
+	VBROADCASTSS table19<>(SB), Z6
+	VBROADCASTSS table20<>(SB), Z7
+	VBROADCASTSS table21<>(SB), Z8
+	VBROADCASTSS table22<>(SB), Z9
+	VBROADCASTSS table23<>(SB), Z10
+	VBROADCASTSS table24<>(SB), Z11
+	VBROADCASTSS table25<>(SB), Z12
+	VBROADCASTSS table26<>(SB), Z13
+	VBROADCASTSS table1<>(SB), Z14
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -26316,21 +26316,21 @@ TEXT ·avx512_map_Cos(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table26<>(SB), Z0
-	VBROADCASTSS table13<>(SB), Z1
-	VBROADCASTSS table14<>(SB), Z2
-	VBROADCASTSS table15<>(SB), Z3
-	VBROADCASTSS table16<>(SB), Z4
-	VBROADCASTSS table17<>(SB), Z5
-	VBROADCASTSS table18<>(SB), Z6
-	VBROADCASTSS table19<>(SB), Z7
-	VBROADCASTSS table20<>(SB), Z8
-	VBROADCASTSS table21<>(SB), Z9
-	VBROADCASTSS table22<>(SB), Z10
-	VBROADCASTSS table23<>(SB), Z11
-	VBROADCASTSS table24<>(SB), Z12
-	VBROADCASTSS table25<>(SB), Z13
-	VBROADCASTSS table0<>(SB), Z14
+	VBROADCASTSS table27<>(SB), Z0
+	VBROADCASTSS table14<>(SB), Z1
+	VBROADCASTSS table15<>(SB), Z2
+	VBROADCASTSS table16<>(SB), Z3
+	VBROADCASTSS table17<>(SB), Z4
+	VBROADCASTSS table18<>(SB), Z5
+	VBROADCASTSS table19<>(SB), Z6
+	VBROADCASTSS table20<>(SB), Z7
+	VBROADCASTSS table21<>(SB), Z8
+	VBROADCASTSS table22<>(SB), Z9
+	VBROADCASTSS table23<>(SB), Z10
+	VBROADCASTSS table24<>(SB), Z11
+	VBROADCASTSS table25<>(SB), Z12
+	VBROADCASTSS table26<>(SB), Z13
+	VBROADCASTSS table1<>(SB), Z14
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -26484,19 +26484,19 @@ TEXT ·avx512_map_Swish(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	VXORPS Z1, Z1, Z1
-	VBROADCASTSS table27<>(SB), Z2
-	VBROADCASTSS table28<>(SB), Z3
-	VBROADCASTSS table29<>(SB), Z4
-	VBROADCASTSS table30<>(SB), Z5
-	VBROADCASTSS table31<>(SB), Z6
-	VBROADCASTSS table32<>(SB), Z7
-	VBROADCASTSS table33<>(SB), Z8
-	VBROADCASTSS table34<>(SB), Z9
-	VBROADCASTSS table35<>(SB), Z10
-	VBROADCASTSS table36<>(SB), Z11
-	VBROADCASTSS table37<>(SB), Z12
+	VBROADCASTSS table28<>(SB), Z2
+	VBROADCASTSS table29<>(SB), Z3
+	VBROADCASTSS table30<>(SB), Z4
+	VBROADCASTSS table31<>(SB), Z5
+	VBROADCASTSS table32<>(SB), Z6
+	VBROADCASTSS table33<>(SB), Z7
+	VBROADCASTSS table34<>(SB), Z8
+	VBROADCASTSS table35<>(SB), Z9
+	VBROADCASTSS table36<>(SB), Z10
+	VBROADCASTSS table37<>(SB), Z11
+	VBROADCASTSS table38<>(SB), Z12
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -26638,10 +26638,10 @@ TEXT ·avx512_map_HardSwish(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table38<>(SB), Z0
-	VBROADCASTSS table26<>(SB), Z1
+	VBROADCASTSS table39<>(SB), Z0
+	VBROADCASTSS table27<>(SB), Z1
 	VXORPS Z2, Z2, Z2
-	VBROADCASTSS table0<>(SB), Z3
+	VBROADCASTSS table1<>(SB), Z3
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -26711,22 +26711,22 @@ TEXT ·avx512_map_Gelu(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table39<>(SB), Z0
-	VBROADCASTSS table1<>(SB), Z1
-	VBROADCASTSS table40<>(SB), Z2
-	VBROADCASTSS table41<>(SB), Z3
-	VBROADCASTSS table42<>(SB), Z4
-	VBROADCASTSS table43<>(SB), Z5
-	VBROADCASTSS table44<>(SB), Z6
-	VBROADCASTSS table45<>(SB), Z7
-	VBROADCASTSS table46<>(SB), Z8
-	VBROADCASTSS table29<>(SB), Z9
-	VBROADCASTSS table47<>(SB), Z10
-	VBROADCASTSS table48<>(SB), Z11
-	VBROADCASTSS table49<>(SB), Z12
-	VBROADCASTSS table50<>(SB), Z13
-	VBROADCASTSS table51<>(SB), Z14
-	VBROADCASTSS table0<>(SB), Z15
+	VBROADCASTSS table40<>(SB), Z0
+	VBROADCASTSS table2<>(SB), Z1
+	VBROADCASTSS table41<>(SB), Z2
+	VBROADCASTSS table42<>(SB), Z3
+	VBROADCASTSS table43<>(SB), Z4
+	VBROADCASTSS table44<>(SB), Z5
+	VBROADCASTSS table45<>(SB), Z6
+	VBROADCASTSS table46<>(SB), Z7
+	VBROADCASTSS table47<>(SB), Z8
+	VBROADCASTSS table30<>(SB), Z9
+	VBROADCASTSS table48<>(SB), Z10
+	VBROADCASTSS table49<>(SB), Z11
+	VBROADCASTSS table50<>(SB), Z12
+	VBROADCASTSS table51<>(SB), Z13
+	VBROADCASTSS table52<>(SB), Z14
+	VBROADCASTSS table1<>(SB), Z15
 	VXORPS Z16, Z16, Z16
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -26905,21 +26905,21 @@ TEXT ·avx512_map_GeluTanh(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table52<>(SB), Z0
-	VBROADCASTSS table53<>(SB), Z1
-	VBROADCASTSS table0<>(SB), Z2
+	VBROADCASTSS table53<>(SB), Z0
+	VBROADCASTSS table54<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z2
 	VXORPS Z3, Z3, Z3
-	VBROADCASTSS table27<>(SB), Z4
-	VBROADCASTSS table28<>(SB), Z5
-	VBROADCASTSS table29<>(SB), Z6
-	VBROADCASTSS table30<>(SB), Z7
-	VBROADCASTSS table31<>(SB), Z8
-	VBROADCASTSS table32<>(SB), Z9
-	VBROADCASTSS table33<>(SB), Z10
-	VBROADCASTSS table34<>(SB), Z11
-	VBROADCASTSS table35<>(SB), Z12
-	VBROADCASTSS table36<>(SB), Z13
-	VBROADCASTSS table37<>(SB), Z14
+	VBROADCASTSS table28<>(SB), Z4
+	VBROADCASTSS table29<>(SB), Z5
+	VBROADCASTSS table30<>(SB), Z6
+	VBROADCASTSS table31<>(SB), Z7
+	VBROADCASTSS table32<>(SB), Z8
+	VBROADCASTSS table33<>(SB), Z9
+	VBROADCASTSS table34<>(SB), Z10
+	VBROADCASTSS table35<>(SB), Z11
+	VBROADCASTSS table36<>(SB), Z12
+	VBROADCASTSS table37<>(SB), Z13
+	VBROADCASTSS table38<>(SB), Z14
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -27079,19 +27079,19 @@ TEXT ·avx512_map_SwishGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	VXORPS Z1, Z1, Z1
-	VBROADCASTSS table27<>(SB), Z2
-	VBROADCASTSS table28<>(SB), Z3
-	VBROADCASTSS table29<>(SB), Z4
-	VBROADCASTSS table30<>(SB), Z5
-	VBROADCASTSS table31<>(SB), Z6
-	VBROADCASTSS table32<>(SB), Z7
-	VBROADCASTSS table33<>(SB), Z8
-	VBROADCASTSS table34<>(SB), Z9
-	VBROADCASTSS table35<>(SB), Z10
-	VBROADCASTSS table36<>(SB), Z11
-	VBROADCASTSS table37<>(SB), Z12
+	VBROADCASTSS table28<>(SB), Z2
+	VBROADCASTSS table29<>(SB), Z3
+	VBROADCASTSS table30<>(SB), Z4
+	VBROADCASTSS table31<>(SB), Z5
+	VBROADCASTSS table32<>(SB), Z6
+	VBROADCASTSS table33<>(SB), Z7
+	VBROADCASTSS table34<>(SB), Z8
+	VBROADCASTSS table35<>(SB), Z9
+	VBROADCASTSS table36<>(SB), Z10
+	VBROADCASTSS table37<>(SB), Z11
+	VBROADCASTSS table38<>(SB), Z12
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -27252,12 +27252,12 @@ TEXT ·avx512_map_HardSwishGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table38<>(SB), Z0
-	VBROADCASTSS table26<>(SB), Z1
+	VBROADCASTSS table39<>(SB), Z0
+	VBROADCASTSS table27<>(SB), Z1
 	VXORPS Z2, Z2, Z2
-	VBROADCASTSS table0<>(SB), Z3
-	VBROADCASTSS table54<>(SB), Z4
-	VBROADCASTSS table55<>(SB), Z5
+	VBROADCASTSS table1<>(SB), Z3
+	VBROADCASTSS table55<>(SB), Z4
+	VBROADCASTSS table56<>(SB), Z5
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -27358,23 +27358,23 @@ TEXT ·avx512_map_GeluGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table39<>(SB), Z0
-	VBROADCASTSS table1<>(SB), Z1
-	VBROADCASTSS table56<>(SB), Z2
-	VBROADCASTSS table29<>(SB), Z3
-	VBROADCASTSS table47<>(SB), Z4
-	VBROADCASTSS table48<>(SB), Z5
-	VBROADCASTSS table49<>(SB), Z6
-	VBROADCASTSS table50<>(SB), Z7
-	VBROADCASTSS table51<>(SB), Z8
-	VBROADCASTSS table0<>(SB), Z9
-	VBROADCASTSS table57<>(SB), Z10
-	VBROADCASTSS table58<>(SB), Z11
-	VBROADCASTSS table59<>(SB), Z12
-	VBROADCASTSS table60<>(SB), Z13
-	VBROADCASTSS table61<>(SB), Z14
-	VBROADCASTSS table62<>(SB), Z15
-	VBROADCASTSS table63<>(SB), Z16
+	VBROADCASTSS table40<>(SB), Z0
+	VBROADCASTSS table2<>(SB), Z1
+	VBROADCASTSS table57<>(SB), Z2
+	VBROADCASTSS table30<>(SB), Z3
+	VBROADCASTSS table48<>(SB), Z4
+	VBROADCASTSS table49<>(SB), Z5
+	VBROADCASTSS table50<>(SB), Z6
+	VBROADCASTSS table51<>(SB), Z7
+	VBROADCASTSS table52<>(SB), Z8
+	VBROADCASTSS table1<>(SB), Z9
+	VBROADCASTSS table58<>(SB), Z10
+	VBROADCASTSS table59<>(SB), Z11
+	VBROADCASTSS table60<>(SB), Z12
+	VBROADCASTSS table61<>(SB), Z13
+	VBROADCASTSS table62<>(SB), Z14
+	VBROADCASTSS table63<>(SB), Z15
+	VBROADCASTSS table64<>(SB), Z16
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -27446,16 +27446,16 @@ consume2:
 	VMOVAPS Z16, Z25
 	VFMADD231PS Z19, Z24, Z31
 	VFMADD231PS Z20, Z30, Z25
-	VBROADCASTSS table64<>(SB), Z26
-	VBROADCASTSS table64<>(SB), Z27
+	VBROADCASTSS table65<>(SB), Z26
+	VBROADCASTSS table65<>(SB), Z27
 	VFMADD231PS Z19, Z31, Z26
 	VFMADD231PS Z20, Z25, Z27
-	VBROADCASTSS table65<>(SB), Z21
-	VBROADCASTSS table65<>(SB), Z22
+	VBROADCASTSS table66<>(SB), Z21
+	VBROADCASTSS table66<>(SB), Z22
 	VFMADD231PS Z19, Z26, Z21
 	VFMADD231PS Z20, Z27, Z22
-	VBROADCASTSS table66<>(SB), Z23
-	VBROADCASTSS table66<>(SB), Z24
+	VBROADCASTSS table67<>(SB), Z23
+	VBROADCASTSS table67<>(SB), Z24
 	VFMADD231PS Z19, Z21, Z23
 	VFMADD231PS Z20, Z22, Z24
 	VMULPS Z23, Z28, Z28
@@ -27513,11 +27513,11 @@ consume4:
 	VFMADD231PS Z20, Z21, Z22
 	VMOVAPS Z16, Z17
 	VFMADD231PS Z20, Z22, Z17
-	VBROADCASTSS table64<>(SB), Z18
+	VBROADCASTSS table65<>(SB), Z18
 	VFMADD231PS Z20, Z17, Z18
-	VBROADCASTSS table65<>(SB), Z25
+	VBROADCASTSS table66<>(SB), Z25
 	VFMADD231PS Z20, Z18, Z25
-	VBROADCASTSS table66<>(SB), Z28
+	VBROADCASTSS table67<>(SB), Z28
 	VFMADD231PS Z20, Z25, Z28
 	VMULPS Z28, Z30, Z30
 	VSUBPS Z30, Z9, Z29
@@ -27567,11 +27567,11 @@ done5:
 	VFMADD231PS Z27, Z24, Z31
 	VMOVAPS Z16, Z17
 	VFMADD231PS Z27, Z31, Z17
-	VBROADCASTSS table64<>(SB), Z18
+	VBROADCASTSS table65<>(SB), Z18
 	VFMADD231PS Z27, Z17, Z18
-	VBROADCASTSS table65<>(SB), Z25
+	VBROADCASTSS table66<>(SB), Z25
 	VFMADD231PS Z27, Z18, Z25
-	VBROADCASTSS table66<>(SB), Z20
+	VBROADCASTSS table67<>(SB), Z20
 	VFMADD231PS Z27, Z25, Z20
 	VMULPS Z20, Z19, Z19
 	VSUBPS Z19, Z9, Z28
@@ -27602,22 +27602,22 @@ TEXT ·avx512_map_GeluTanhGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table52<>(SB), Z0
-	VBROADCASTSS table53<>(SB), Z1
-	VBROADCASTSS table0<>(SB), Z2
+	VBROADCASTSS table53<>(SB), Z0
+	VBROADCASTSS table54<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z2
 	VXORPS Z3, Z3, Z3
-	VBROADCASTSS table27<>(SB), Z4
-	VBROADCASTSS table28<>(SB), Z5
-	VBROADCASTSS table29<>(SB), Z6
-	VBROADCASTSS table30<>(SB), Z7
-	VBROADCASTSS table31<>(SB), Z8
-	VBROADCASTSS table32<>(SB), Z9
-	VBROADCASTSS table33<>(SB), Z10
-	VBROADCASTSS table34<>(SB), Z11
-	VBROADCASTSS table35<>(SB), Z12
-	VBROADCASTSS table36<>(SB), Z13
-	VBROADCASTSS table37<>(SB), Z14
-	VBROADCASTSS table67<>(SB), Z15
+	VBROADCASTSS table28<>(SB), Z4
+	VBROADCASTSS table29<>(SB), Z5
+	VBROADCASTSS table30<>(SB), Z6
+	VBROADCASTSS table31<>(SB), Z7
+	VBROADCASTSS table32<>(SB), Z8
+	VBROADCASTSS table33<>(SB), Z9
+	VBROADCASTSS table34<>(SB), Z10
+	VBROADCASTSS table35<>(SB), Z11
+	VBROADCASTSS table36<>(SB), Z12
+	VBROADCASTSS table37<>(SB), Z13
+	VBROADCASTSS table38<>(SB), Z14
+	VBROADCASTSS table68<>(SB), Z15
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -27809,18 +27809,18 @@ TEXT ·avx512_map_Elu(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Z0, Z0, Z0
-	VBROADCASTSS table27<>(SB), Z1
-	VBROADCASTSS table28<>(SB), Z2
-	VBROADCASTSS table29<>(SB), Z3
-	VBROADCASTSS table30<>(SB), Z4
-	VBROADCASTSS table31<>(SB), Z5
-	VBROADCASTSS table32<>(SB), Z6
-	VBROADCASTSS table33<>(SB), Z7
-	VBROADCASTSS table34<>(SB), Z8
-	VBROADCASTSS table35<>(SB), Z9
-	VBROADCASTSS table36<>(SB), Z10
-	VBROADCASTSS table37<>(SB), Z11
-	VBROADCASTSS table0<>(SB), Z12
+	VBROADCASTSS table28<>(SB), Z1
+	VBROADCASTSS table29<>(SB), Z2
+	VBROADCASTSS table30<>(SB), Z3
+	VBROADCASTSS table31<>(SB), Z4
+	VBROADCASTSS table32<>(SB), Z5
+	VBROADCASTSS table33<>(SB), Z6
+	VBROADCASTSS table34<>(SB), Z7
+	VBROADCASTSS table35<>(SB), Z8
+	VBROADCASTSS table36<>(SB), Z9
+	VBROADCASTSS table37<>(SB), Z10
+	VBROADCASTSS table38<>(SB), Z11
+	VBROADCASTSS table1<>(SB), Z12
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -27968,7 +27968,7 @@ TEXT ·avx512_map_EluGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -28038,11 +28038,11 @@ TEXT ·avx512_map_Quantize(SB), NOSPLIT, $0-8
 	VBROADCASTSS mapArgs_params(DI), Z0
 	VBROADCASTSS mapArgs_params+4(DI), Z1
 	VBROADCASTSS mapArgs_params+8(DI), Z2
-	VBROADCASTSS table26<>(SB), Z3
-	VBROADCASTSS table1<>(SB), Z4
-	VBROADCASTSS table2<>(SB), Z5
+	VBROADCASTSS table27<>(SB), Z3
+	VBROADCASTSS table2<>(SB), Z4
+	VBROADCASTSS table3<>(SB), Z5
 	VXORPS Z6, Z6, Z6
-	VBROADCASTSS table0<>(SB), Z7
+	VBROADCASTSS table1<>(SB), Z7
 	VBROADCASTSS mapArgs_params+12(DI), Z8
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -28581,16 +28581,16 @@ TEXT ·avx512_map_ExpSub(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS mapArgs_params(DI), Z0
-	VBROADCASTSS table30<>(SB), Z1
-	VBROADCASTSS table68<>(SB), Z2
+	VBROADCASTSS table31<>(SB), Z1
+	VBROADCASTSS table69<>(SB), Z2
 	VXORPS Z3, Z3, Z3
-	VBROADCASTSS table29<>(SB), Z4
-	VBROADCASTSS table47<>(SB), Z5
-	VBROADCASTSS table48<>(SB), Z6
-	VBROADCASTSS table49<>(SB), Z7
-	VBROADCASTSS table50<>(SB), Z8
-	VBROADCASTSS table51<>(SB), Z9
-	VBROADCASTSS table0<>(SB), Z10
+	VBROADCASTSS table30<>(SB), Z4
+	VBROADCASTSS table48<>(SB), Z5
+	VBROADCASTSS table49<>(SB), Z6
+	VBROADCASTSS table50<>(SB), Z7
+	VBROADCASTSS table51<>(SB), Z8
+	VBROADCASTSS table52<>(SB), Z9
+	VBROADCASTSS table1<>(SB), Z10
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -28729,16 +28729,16 @@ TEXT ·avx512_map_ExpSub_splat1(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS (SI), Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
-	VBROADCASTSS table30<>(SB), Z2
-	VBROADCASTSS table68<>(SB), Z3
+	VBROADCASTSS table31<>(SB), Z2
+	VBROADCASTSS table69<>(SB), Z3
 	VXORPS Z4, Z4, Z4
-	VBROADCASTSS table29<>(SB), Z5
-	VBROADCASTSS table47<>(SB), Z6
-	VBROADCASTSS table48<>(SB), Z7
-	VBROADCASTSS table49<>(SB), Z8
-	VBROADCASTSS table50<>(SB), Z9
-	VBROADCASTSS table51<>(SB), Z10
-	VBROADCASTSS table0<>(SB), Z11
+	VBROADCASTSS table30<>(SB), Z5
+	VBROADCASTSS table48<>(SB), Z6
+	VBROADCASTSS table49<>(SB), Z7
+	VBROADCASTSS table50<>(SB), Z8
+	VBROADCASTSS table51<>(SB), Z9
+	VBROADCASTSS table52<>(SB), Z10
+	VBROADCASTSS table1<>(SB), Z11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (SI), Z0
@@ -28874,16 +28874,16 @@ TEXT ·avx512_map_ExpSub_splat2(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+16(DI), R11
 	VBROADCASTSS (R8), Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
-	VBROADCASTSS table30<>(SB), Z2
-	VBROADCASTSS table68<>(SB), Z3
+	VBROADCASTSS table31<>(SB), Z2
+	VBROADCASTSS table69<>(SB), Z3
 	VXORPS Z4, Z4, Z4
-	VBROADCASTSS table29<>(SB), Z5
-	VBROADCASTSS table47<>(SB), Z6
-	VBROADCASTSS table48<>(SB), Z7
-	VBROADCASTSS table49<>(SB), Z8
-	VBROADCASTSS table50<>(SB), Z9
-	VBROADCASTSS table51<>(SB), Z10
-	VBROADCASTSS table0<>(SB), Z11
+	VBROADCASTSS table30<>(SB), Z5
+	VBROADCASTSS table48<>(SB), Z6
+	VBROADCASTSS table49<>(SB), Z7
+	VBROADCASTSS table50<>(SB), Z8
+	VBROADCASTSS table51<>(SB), Z9
+	VBROADCASTSS table52<>(SB), Z10
+	VBROADCASTSS table1<>(SB), Z11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	VBROADCASTSS (R8), Z0
@@ -29081,19 +29081,19 @@ TEXT ·avx512_map_Exp(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table27<>(SB), Z0
+	VBROADCASTSS table28<>(SB), Z0
 	VXORPS Z1, Z1, Z1
-	VBROADCASTSS table28<>(SB), Z2
-	VBROADCASTSS table29<>(SB), Z3
-	VBROADCASTSS table30<>(SB), Z4
-	VBROADCASTSS table31<>(SB), Z5
-	VBROADCASTSS table32<>(SB), Z6
-	VBROADCASTSS table33<>(SB), Z7
-	VBROADCASTSS table34<>(SB), Z8
-	VBROADCASTSS table35<>(SB), Z9
-	VBROADCASTSS table36<>(SB), Z10
-	VBROADCASTSS table37<>(SB), Z11
-	VBROADCASTSS table0<>(SB), Z12
+	VBROADCASTSS table29<>(SB), Z2
+	VBROADCASTSS table30<>(SB), Z3
+	VBROADCASTSS table31<>(SB), Z4
+	VBROADCASTSS table32<>(SB), Z5
+	VBROADCASTSS table33<>(SB), Z6
+	VBROADCASTSS table34<>(SB), Z7
+	VBROADCASTSS table35<>(SB), Z8
+	VBROADCASTSS table36<>(SB), Z9
+	VBROADCASTSS table37<>(SB), Z10
+	VBROADCASTSS table38<>(SB), Z11
+	VBROADCASTSS table1<>(SB), Z12
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -29227,21 +29227,21 @@ TEXT ·avx512_map_Log(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table69<>(SB), Z0
-	VBROADCASTSS table0<>(SB), Z1
-	VBROADCASTSS table19<>(SB), Z2
-	VBROADCASTSS table70<>(SB), Z3
-	VBROADCASTSS table71<>(SB), Z4
-	VBROADCASTSS table72<>(SB), Z5
-	VBROADCASTSS table73<>(SB), Z6
-	VBROADCASTSS table74<>(SB), Z7
-	VBROADCASTSS table75<>(SB), Z8
-	VBROADCASTSS table76<>(SB), Z9
-	VBROADCASTSS table77<>(SB), Z10
-	VBROADCASTSS table78<>(SB), Z11
-	VBROADCASTSS table79<>(SB), Z12
+	VBROADCASTSS table70<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z1
+	VBROADCASTSS table20<>(SB), Z2
+	VBROADCASTSS table71<>(SB), Z3
+	VBROADCASTSS table72<>(SB), Z4
+	VBROADCASTSS table73<>(SB), Z5
+	VBROADCASTSS table74<>(SB), Z6
+	VBROADCASTSS table75<>(SB), Z7
+	VBROADCASTSS table76<>(SB), Z8
+	VBROADCASTSS table77<>(SB), Z9
+	VBROADCASTSS table78<>(SB), Z10
+	VBROADCASTSS table79<>(SB), Z11
+	VBROADCASTSS table80<>(SB), Z12
 	VXORPS Z13, Z13, Z13
-	VBROADCASTSS table80<>(SB), Z14
+	VBROADCASTSS table81<>(SB), Z14
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -29407,7 +29407,7 @@ TEXT ·avx512_map_Abs(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table1<>(SB), Z0
+	VBROADCASTSS table2<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -29461,19 +29461,19 @@ TEXT ·avx512_map_Logistic(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	VXORPS Z1, Z1, Z1
-	VBROADCASTSS table27<>(SB), Z2
-	VBROADCASTSS table28<>(SB), Z3
-	VBROADCASTSS table29<>(SB), Z4
-	VBROADCASTSS table30<>(SB), Z5
-	VBROADCASTSS table31<>(SB), Z6
-	VBROADCASTSS table32<>(SB), Z7
-	VBROADCASTSS table33<>(SB), Z8
-	VBROADCASTSS table34<>(SB), Z9
-	VBROADCASTSS table35<>(SB), Z10
-	VBROADCASTSS table36<>(SB), Z11
-	VBROADCASTSS table37<>(SB), Z12
+	VBROADCASTSS table28<>(SB), Z2
+	VBROADCASTSS table29<>(SB), Z3
+	VBROADCASTSS table30<>(SB), Z4
+	VBROADCASTSS table31<>(SB), Z5
+	VBROADCASTSS table32<>(SB), Z6
+	VBROADCASTSS table33<>(SB), Z7
+	VBROADCASTSS table34<>(SB), Z8
+	VBROADCASTSS table35<>(SB), Z9
+	VBROADCASTSS table36<>(SB), Z10
+	VBROADCASTSS table37<>(SB), Z11
+	VBROADCASTSS table38<>(SB), Z12
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -29611,18 +29611,18 @@ TEXT ·avx512_map_Tanh(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table81<>(SB), Z0
-	VBROADCASTSS table82<>(SB), Z1
-	VBROADCASTSS table83<>(SB), Z2
-	VBROADCASTSS table84<>(SB), Z3
-	VBROADCASTSS table85<>(SB), Z4
-	VBROADCASTSS table86<>(SB), Z5
-	VBROADCASTSS table0<>(SB), Z6
-	VBROADCASTSS table87<>(SB), Z7
-	VBROADCASTSS table88<>(SB), Z8
-	VBROADCASTSS table89<>(SB), Z9
-	VBROADCASTSS table90<>(SB), Z10
-	VBROADCASTSS table91<>(SB), Z11
+	VBROADCASTSS table82<>(SB), Z0
+	VBROADCASTSS table83<>(SB), Z1
+	VBROADCASTSS table84<>(SB), Z2
+	VBROADCASTSS table85<>(SB), Z3
+	VBROADCASTSS table86<>(SB), Z4
+	VBROADCASTSS table87<>(SB), Z5
+	VBROADCASTSS table1<>(SB), Z6
+	VBROADCASTSS table88<>(SB), Z7
+	VBROADCASTSS table89<>(SB), Z8
+	VBROADCASTSS table90<>(SB), Z9
+	VBROADCASTSS table91<>(SB), Z10
+	VBROADCASTSS table92<>(SB), Z11
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -29764,23 +29764,23 @@ TEXT ·avx512_map_Softplus(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table1<>(SB), Z0
+	VBROADCASTSS table2<>(SB), Z0
 	VXORPS Z1, Z1, Z1
-	VBROADCASTSS table27<>(SB), Z2
-	VBROADCASTSS table28<>(SB), Z3
-	VBROADCASTSS table29<>(SB), Z4
-	VBROADCASTSS table30<>(SB), Z5
-	VBROADCASTSS table31<>(SB), Z6
-	VBROADCASTSS table32<>(SB), Z7
-	VBROADCASTSS table33<>(SB), Z8
-	VBROADCASTSS table34<>(SB), Z9
-	VBROADCASTSS table35<>(SB), Z10
-	VBROADCASTSS table36<>(SB), Z11
-	VBROADCASTSS table37<>(SB), Z12
-	VBROADCASTSS table0<>(SB), Z13
-	VBROADCASTSS table19<>(SB), Z14
-	VBROADCASTSS table70<>(SB), Z15
-	VBROADCASTSS table71<>(SB), Z16
+	VBROADCASTSS table28<>(SB), Z2
+	VBROADCASTSS table29<>(SB), Z3
+	VBROADCASTSS table30<>(SB), Z4
+	VBROADCASTSS table31<>(SB), Z5
+	VBROADCASTSS table32<>(SB), Z6
+	VBROADCASTSS table33<>(SB), Z7
+	VBROADCASTSS table34<>(SB), Z8
+	VBROADCASTSS table35<>(SB), Z9
+	VBROADCASTSS table36<>(SB), Z10
+	VBROADCASTSS table37<>(SB), Z11
+	VBROADCASTSS table38<>(SB), Z12
+	VBROADCASTSS table1<>(SB), Z13
+	VBROADCASTSS table20<>(SB), Z14
+	VBROADCASTSS table71<>(SB), Z15
+	VBROADCASTSS table72<>(SB), Z16
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -29846,20 +29846,20 @@ consume2:
 	VMOVAPS Z16, Z23
 	VFMADD231PS Z27, Z15, Z22
 	VFMADD231PS Z21, Z15, Z23
-	VBROADCASTSS table72<>(SB), Z24
-	VBROADCASTSS table72<>(SB), Z19
+	VBROADCASTSS table73<>(SB), Z24
+	VBROADCASTSS table73<>(SB), Z19
 	VFMADD231PS Z27, Z22, Z24
 	VFMADD231PS Z21, Z23, Z19
-	VBROADCASTSS table73<>(SB), Z20
-	VBROADCASTSS table73<>(SB), Z28
+	VBROADCASTSS table74<>(SB), Z20
+	VBROADCASTSS table74<>(SB), Z28
 	VFMADD231PS Z27, Z24, Z20
 	VFMADD231PS Z21, Z19, Z28
-	VBROADCASTSS table74<>(SB), Z29
-	VBROADCASTSS table74<>(SB), Z25
+	VBROADCASTSS table75<>(SB), Z29
+	VBROADCASTSS table75<>(SB), Z25
 	VFMADD231PS Z27, Z20, Z29
 	VFMADD231PS Z21, Z28, Z25
-	VBROADCASTSS table75<>(SB), Z26
-	VBROADCASTSS table75<>(SB), Z22
+	VBROADCASTSS table76<>(SB), Z26
+	VBROADCASTSS table76<>(SB), Z22
 	VFMADD231PS Z27, Z29, Z26
 	VFMADD231PS Z21, Z25, Z22
 	VMOVAPS Z14, Z23
@@ -29911,13 +29911,13 @@ consume4:
 	VMULPS Z24, Z24, Z31
 	VMOVAPS Z16, Z17
 	VFMADD231PS Z31, Z15, Z17
-	VBROADCASTSS table72<>(SB), Z18
+	VBROADCASTSS table73<>(SB), Z18
 	VFMADD231PS Z31, Z17, Z18
-	VBROADCASTSS table73<>(SB), Z25
+	VBROADCASTSS table74<>(SB), Z25
 	VFMADD231PS Z31, Z18, Z25
-	VBROADCASTSS table74<>(SB), Z26
+	VBROADCASTSS table75<>(SB), Z26
 	VFMADD231PS Z31, Z25, Z26
-	VBROADCASTSS table75<>(SB), Z22
+	VBROADCASTSS table76<>(SB), Z22
 	VFMADD231PS Z31, Z26, Z22
 	VMOVAPS Z14, Z27
 	VFMADD231PS Z31, Z22, Z27
@@ -29962,13 +29962,13 @@ done5:
 	VMULPS Z22, Z22, Z27
 	VMOVAPS Z16, Z24
 	VFMADD231PS Z27, Z15, Z24
-	VBROADCASTSS table72<>(SB), Z19
+	VBROADCASTSS table73<>(SB), Z19
 	VFMADD231PS Z27, Z24, Z19
-	VBROADCASTSS table73<>(SB), Z23
+	VBROADCASTSS table74<>(SB), Z23
 	VFMADD231PS Z27, Z19, Z23
-	VBROADCASTSS table74<>(SB), Z30
+	VBROADCASTSS table75<>(SB), Z30
 	VFMADD231PS Z27, Z23, Z30
-	VBROADCASTSS table75<>(SB), Z17
+	VBROADCASTSS table76<>(SB), Z17
 	VFMADD231PS Z27, Z30, Z17
 	VMOVAPS Z14, Z18
 	VFMADD231PS Z27, Z17, Z18
@@ -29994,8 +29994,8 @@ TEXT ·avx512_map_Flush(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table1<>(SB), Z0
-	VBROADCASTSS table92<>(SB), Z1
+	VBROADCASTSS table2<>(SB), Z0
+	VBROADCASTSS table93<>(SB), Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
@@ -30059,8 +30059,8 @@ TEXT ·avx512_map_Sign(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
 	VXORPS Z0, Z0, Z0
-	VBROADCASTSS table91<>(SB), Z1
-	VBROADCASTSS table0<>(SB), Z2
+	VBROADCASTSS table92<>(SB), Z1
+	VBROADCASTSS table1<>(SB), Z2
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -30126,9 +30126,9 @@ TEXT ·avx512_map_ToInt32(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_pointers+8(DI), SI
 	MOVQ mapArgs_strides(DI), R8
 	MOVQ mapArgs_strides+8(DI), R9
-	VBROADCASTSS table93<>(SB), Z0
-	VBROADCASTSS table94<>(SB), Z1
-	VBROADCASTSS table1<>(SB), Z2
+	VBROADCASTSS table94<>(SB), Z0
+	VBROADCASTSS table95<>(SB), Z1
+	VBROADCASTSS table2<>(SB), Z2
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -30407,7 +30407,7 @@ TEXT ·avx512_map_LogisticGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -30476,7 +30476,7 @@ TEXT ·avx512_map_TanhGrad(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides(DI), R9
 	MOVQ mapArgs_strides+8(DI), R10
 	MOVQ mapArgs_strides+16(DI), R11
-	VBROADCASTSS table0<>(SB), Z0
+	VBROADCASTSS table1<>(SB), Z0
 	MOVQ mapArgs_rows(DI), BX
 repeat1:
 	MOVQ $0, AX
@@ -30713,9 +30713,9 @@ TEXT ·avx512_map_SGD(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+16(DI), R11
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
-	VBROADCASTSS table1<>(SB), Z2
-	VBROADCASTSS table92<>(SB), Z3
-	VBROADCASTSS table4<>(SB), Z4
+	VBROADCASTSS table2<>(SB), Z2
+	VBROADCASTSS table93<>(SB), Z3
+	VBROADCASTSS table5<>(SB), Z4
 	VBROADCASTSS mapArgs_params+4(DI), Z5
 	VBROADCASTSS mapArgs_params+8(DI), Z6
 	MOVQ mapArgs_rows(DI), BX
@@ -30831,11 +30831,11 @@ TEXT ·avx512_map_Momentum(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+24(DI), R13
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
-	VBROADCASTSS table1<>(SB), Z2
-	VBROADCASTSS table92<>(SB), Z3
-	VBROADCASTSS table4<>(SB), Z4
+	VBROADCASTSS table2<>(SB), Z2
+	VBROADCASTSS table93<>(SB), Z3
+	VBROADCASTSS table5<>(SB), Z4
 	VBROADCASTSS mapArgs_params+12(DI), Z5
-	VBROADCASTSS table95<>(SB), Z6
+	VBROADCASTSS table96<>(SB), Z6
 	VXORPS Z7, Z7, Z7
 	VBROADCASTSS mapArgs_params+4(DI), Z8
 	VBROADCASTSS mapArgs_params+8(DI), Z9
@@ -30979,11 +30979,11 @@ TEXT ·avx512_map_Adam(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+32(DI), R15
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
-	VBROADCASTSS table1<>(SB), Z2
-	VBROADCASTSS table92<>(SB), Z3
-	VBROADCASTSS table4<>(SB), Z4
+	VBROADCASTSS table2<>(SB), Z2
+	VBROADCASTSS table93<>(SB), Z3
+	VBROADCASTSS table5<>(SB), Z4
 	VBROADCASTSS mapArgs_params+12(DI), Z5
-	VBROADCASTSS table95<>(SB), Z6
+	VBROADCASTSS table96<>(SB), Z6
 	VXORPS Z7, Z7, Z7
 	VBROADCASTSS mapArgs_params+16(DI), Z8
 	VBROADCASTSS mapArgs_params+20(DI), Z9
@@ -31170,11 +31170,11 @@ TEXT ·avx512_map_ScaledAdam(SB), NOSPLIT, $0-8
 	MOVQ mapArgs_strides+24(DI), R15
 	VXORPS Z0, Z0, Z0
 	VBROADCASTSS mapArgs_params(DI), Z1
-	VBROADCASTSS table1<>(SB), Z2
-	VBROADCASTSS table92<>(SB), Z3
-	VBROADCASTSS table4<>(SB), Z4
+	VBROADCASTSS table2<>(SB), Z2
+	VBROADCASTSS table93<>(SB), Z3
+	VBROADCASTSS table5<>(SB), Z4
 	VBROADCASTSS mapArgs_params+12(DI), Z5
-	VBROADCASTSS table95<>(SB), Z6
+	VBROADCASTSS table96<>(SB), Z6
 	VXORPS Z7, Z7, Z7
 	VBROADCASTSS mapArgs_params+16(DI), Z8
 	VBROADCASTSS mapArgs_params+20(DI), Z9
@@ -31985,7 +31985,7 @@ TEXT ·avx512_reduce_rowMax(SB), NOSPLIT, $0-8
 	MOVQ reduceArgs_src(DI), DX
 	MOVQ reduceArgs_other(DI), SI
 	MOVQ reduceArgs_dst(DI), R8
-	VBROADCASTSS table79<>(SB), Z12
+	VBROADCASTSS table80<>(SB), Z12
 	MOVQ reduceArgs_rows(DI), CX
 repeat1:
 	VMOVAPS Z12, Z0
@@ -32053,8 +32053,8 @@ TEXT ·avx512_transpose_blocks(SB), NOSPLIT, $0-8
 	MOVQ transposeArgs_dst(DI), BX
 	MOVQ transposeArgs_srcStride(DI), R10
 	MOVQ transposeArgs_dstStride(DI), R11
-	VMOVUPS table96<>(SB), Z0
-	VMOVUPS table97<>(SB), Z1
+	VMOVUPS table97<>(SB), Z0
+	VMOVUPS table98<>(SB), Z1
 	MOVQ transposeArgs_columns(DI), R9
 repeat1:
 	MOVQ AX, CX
@@ -32335,9 +32335,9 @@ TEXT ·avx512_winograd_Output3_epilogue(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_dstLine(DI), R14
 	MOVQ winogradArgs_dstEnd(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
-	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table98<>(SB), Z2
+	VBROADCASTSS table20<>(SB), Z0
+	VBROADCASTSS table13<>(SB), Z1
+	VBROADCASTSS table99<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	MOVQ winogradArgs_vectors(DI), DX
@@ -32460,9 +32460,9 @@ TEXT ·avx512_winograd_Output3_epilogue_residual(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_residual(DI), R14
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
-	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table98<>(SB), Z2
+	VBROADCASTSS table20<>(SB), Z0
+	VBROADCASTSS table13<>(SB), Z1
+	VBROADCASTSS table99<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	MOVQ winogradArgs_vectors(DI), DX
@@ -32601,9 +32601,9 @@ TEXT ·avx512_winograd_Output3_epilogue_mask(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_mask(DI), R14
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
-	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table98<>(SB), Z2
+	VBROADCASTSS table20<>(SB), Z0
+	VBROADCASTSS table13<>(SB), Z1
+	VBROADCASTSS table99<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	VBROADCASTSS winogradArgs_bounds+8(DI), Z5
@@ -32768,9 +32768,9 @@ TEXT ·avx512_winograd_Output3_epilogue_residual_mask(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_residual(DI), R14
 	MOVQ winogradArgs_mask(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
-	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table98<>(SB), Z2
+	VBROADCASTSS table20<>(SB), Z0
+	VBROADCASTSS table13<>(SB), Z1
+	VBROADCASTSS table99<>(SB), Z2
 	VBROADCASTSS winogradArgs_bounds(DI), Z3
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z4
 	VBROADCASTSS winogradArgs_bounds+8(DI), Z5
@@ -32951,7 +32951,7 @@ TEXT ·avx512_winograd_Output5_epilogue(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_dstLine(DI), R14
 	MOVQ winogradArgs_dstEnd(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
+	VBROADCASTSS table20<>(SB), Z0
 	VBROADCASTSS winogradArgs_bounds(DI), Z1
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z2
 	MOVQ winogradArgs_vectors(DI), DX
@@ -33044,7 +33044,7 @@ TEXT ·avx512_winograd_Output5_epilogue_residual(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_residual(DI), R14
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
+	VBROADCASTSS table20<>(SB), Z0
 	VBROADCASTSS winogradArgs_bounds(DI), Z1
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z2
 	MOVQ winogradArgs_vectors(DI), DX
@@ -33145,7 +33145,7 @@ TEXT ·avx512_winograd_Output5_epilogue_mask(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_mask(DI), R14
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
+	VBROADCASTSS table20<>(SB), Z0
 	VBROADCASTSS winogradArgs_bounds(DI), Z1
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z2
 	VBROADCASTSS winogradArgs_bounds+8(DI), Z3
@@ -33260,7 +33260,7 @@ TEXT ·avx512_winograd_Output5_epilogue_residual_mask(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+40(DI), R13
 	MOVQ winogradArgs_residual(DI), R14
 	MOVQ winogradArgs_mask(DI), R15
-	VBROADCASTSS table19<>(SB), Z0
+	VBROADCASTSS table20<>(SB), Z0
 	VBROADCASTSS winogradArgs_bounds(DI), Z1
 	VBROADCASTSS winogradArgs_bounds+4(DI), Z2
 	VBROADCASTSS winogradArgs_bounds+8(DI), Z3
@@ -33381,10 +33381,10 @@ TEXT ·avx512_winograd_Input(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table12<>(SB), Z0
-	VBROADCASTSS table99<>(SB), Z1
-	VBROADCASTSS table19<>(SB), Z2
-	VBROADCASTSS table18<>(SB), Z3
+	VBROADCASTSS table13<>(SB), Z0
+	VBROADCASTSS table100<>(SB), Z1
+	VBROADCASTSS table20<>(SB), Z2
+	VBROADCASTSS table19<>(SB), Z3
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -33495,9 +33495,9 @@ TEXT ·avx512_winograd_Output3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table19<>(SB), Z0
-	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table98<>(SB), Z2
+	VBROADCASTSS table20<>(SB), Z0
+	VBROADCASTSS table13<>(SB), Z1
+	VBROADCASTSS table99<>(SB), Z2
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -33593,9 +33593,9 @@ TEXT ·avx512_winograd_OutputGrad3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+16(DI), R10
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_dstLine(DI), R14
-	VBROADCASTSS table19<>(SB), Z0
-	VBROADCASTSS table12<>(SB), Z1
-	VBROADCASTSS table98<>(SB), Z2
+	VBROADCASTSS table20<>(SB), Z0
+	VBROADCASTSS table13<>(SB), Z1
+	VBROADCASTSS table99<>(SB), Z2
 	MOVQ winogradArgs_srcRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R12
 repeat1:
@@ -33693,11 +33693,11 @@ TEXT ·avx512_winograd_Filter3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_src+16(DI), R10
 	MOVQ winogradArgs_dstLine(DI), R13
-	VBROADCASTSS table100<>(SB), Z0
-	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table101<>(SB), Z2
-	VBROADCASTSS table102<>(SB), Z3
-	VBROADCASTSS table38<>(SB), Z4
+	VBROADCASTSS table101<>(SB), Z0
+	VBROADCASTSS table26<>(SB), Z1
+	VBROADCASTSS table102<>(SB), Z2
+	VBROADCASTSS table103<>(SB), Z3
+	VBROADCASTSS table39<>(SB), Z4
 	MOVQ winogradArgs_srcRowSkip(DI), R14
 	MOVQ winogradArgs_dstRowSkip(DI), R15
 	MOVQ winogradArgs_planes(DI), R11
@@ -33798,11 +33798,11 @@ TEXT ·avx512_winograd_FilterGrad3(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table100<>(SB), Z0
-	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table101<>(SB), Z2
-	VBROADCASTSS table102<>(SB), Z3
-	VBROADCASTSS table38<>(SB), Z4
+	VBROADCASTSS table101<>(SB), Z0
+	VBROADCASTSS table26<>(SB), Z1
+	VBROADCASTSS table102<>(SB), Z2
+	VBROADCASTSS table103<>(SB), Z3
+	VBROADCASTSS table39<>(SB), Z4
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -33895,7 +33895,7 @@ TEXT ·avx512_winograd_Output5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table19<>(SB), Z0
+	VBROADCASTSS table20<>(SB), Z0
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -33975,7 +33975,7 @@ TEXT ·avx512_winograd_OutputGrad5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src(DI), R8
 	MOVQ winogradArgs_src+8(DI), R9
 	MOVQ winogradArgs_dstLine(DI), R12
-	VBROADCASTSS table19<>(SB), Z0
+	VBROADCASTSS table20<>(SB), Z0
 	MOVQ winogradArgs_srcRowSkip(DI), R13
 	MOVQ winogradArgs_dstRowSkip(DI), R14
 	MOVQ winogradArgs_planes(DI), R10
@@ -34062,13 +34062,13 @@ TEXT ·avx512_winograd_Filter5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_dstLine(DI), R15
-	VBROADCASTSS table100<>(SB), Z0
-	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table101<>(SB), Z2
-	VBROADCASTSS table102<>(SB), Z3
-	VBROADCASTSS table38<>(SB), Z4
-	VBROADCASTSS table103<>(SB), Z5
-	VBROADCASTSS table75<>(SB), Z6
+	VBROADCASTSS table101<>(SB), Z0
+	VBROADCASTSS table26<>(SB), Z1
+	VBROADCASTSS table102<>(SB), Z2
+	VBROADCASTSS table103<>(SB), Z3
+	VBROADCASTSS table39<>(SB), Z4
+	VBROADCASTSS table104<>(SB), Z5
+	VBROADCASTSS table76<>(SB), Z6
 	MOVQ winogradArgs_planes(DI), R13
 repeat1:
 	MOVQ winogradArgs_rows(DI), R14
@@ -34179,13 +34179,13 @@ TEXT ·avx512_winograd_FilterGrad5(SB), NOSPLIT, $0-8
 	MOVQ winogradArgs_src+24(DI), R11
 	MOVQ winogradArgs_src+32(DI), R12
 	MOVQ winogradArgs_src+40(DI), R13
-	VBROADCASTSS table100<>(SB), Z0
-	VBROADCASTSS table25<>(SB), Z1
-	VBROADCASTSS table101<>(SB), Z2
-	VBROADCASTSS table102<>(SB), Z3
-	VBROADCASTSS table38<>(SB), Z4
-	VBROADCASTSS table103<>(SB), Z5
-	VBROADCASTSS table75<>(SB), Z6
+	VBROADCASTSS table101<>(SB), Z0
+	VBROADCASTSS table26<>(SB), Z1
+	VBROADCASTSS table102<>(SB), Z2
+	VBROADCASTSS table103<>(SB), Z3
+	VBROADCASTSS table39<>(SB), Z4
+	VBROADCASTSS table104<>(SB), Z5
+	VBROADCASTSS table76<>(SB), Z6
 	MOVQ winogradArgs_planes(DI), R14
 repeat1:
 	MOVQ winogradArgs_rows(DI), R15
@@ -34279,344 +34279,347 @@ skip5:
 	VZEROUPPER
 	RET
 
-DATA table0<>+0(SB)/4, $0x3f800000
+DATA table0<>+0(SB)/4, $0x3dcccccd
 GLOBL table0<>(SB), RODATA|NOPTR, $4
 
-DATA table1<>+0(SB)/4, $0x7fffffff
+DATA table1<>+0(SB)/4, $0x3f800000
 GLOBL table1<>(SB), RODATA|NOPTR, $4
 
-DATA table2<>+0(SB)/4, $0x4b000000
+DATA table2<>+0(SB)/4, $0x7fffffff
 GLOBL table2<>(SB), RODATA|NOPTR, $4
 
-DATA table3<>+0(SB)/4, $0xdd5e0b6b
+DATA table3<>+0(SB)/4, $0x4b000000
 GLOBL table3<>(SB), RODATA|NOPTR, $4
 
-DATA table4<>+0(SB)/4, $0x5d5e0b6b
+DATA table4<>+0(SB)/4, $0xdd5e0b6b
 GLOBL table4<>(SB), RODATA|NOPTR, $4
 
-DATA table5<>+0(SB)/4, $0xbe888889
+DATA table5<>+0(SB)/4, $0x5d5e0b6b
 GLOBL table5<>(SB), RODATA|NOPTR, $4
 
-DATA table6<>+0(SB)/4, $0x3e9d89d9
+DATA table6<>+0(SB)/4, $0xbe888889
 GLOBL table6<>(SB), RODATA|NOPTR, $4
 
-DATA table7<>+0(SB)/4, $0xbeba2e8c
+DATA table7<>+0(SB)/4, $0x3e9d89d9
 GLOBL table7<>(SB), RODATA|NOPTR, $4
 
-DATA table8<>+0(SB)/4, $0x3ee38e39
+DATA table8<>+0(SB)/4, $0xbeba2e8c
 GLOBL table8<>(SB), RODATA|NOPTR, $4
 
-DATA table9<>+0(SB)/4, $0xbf124925
+DATA table9<>+0(SB)/4, $0x3ee38e39
 GLOBL table9<>(SB), RODATA|NOPTR, $4
 
-DATA table10<>+0(SB)/4, $0x3f4ccccd
+DATA table10<>+0(SB)/4, $0xbf124925
 GLOBL table10<>(SB), RODATA|NOPTR, $4
 
-DATA table11<>+0(SB)/4, $0xbfaaaaab
+DATA table11<>+0(SB)/4, $0x3f4ccccd
 GLOBL table11<>(SB), RODATA|NOPTR, $4
 
-DATA table12<>+0(SB)/4, $0x40800000
+DATA table12<>+0(SB)/4, $0xbfaaaaab
 GLOBL table12<>(SB), RODATA|NOPTR, $4
 
-DATA table13<>+0(SB)/4, $0x3ea2f983
+DATA table13<>+0(SB)/4, $0x40800000
 GLOBL table13<>(SB), RODATA|NOPTR, $4
 
-DATA table14<>+0(SB)/4, $0x4b400000
+DATA table14<>+0(SB)/4, $0x3ea2f983
 GLOBL table14<>(SB), RODATA|NOPTR, $4
 
-DATA table15<>+0(SB)/4, $0xc0490000
+DATA table15<>+0(SB)/4, $0x4b400000
 GLOBL table15<>(SB), RODATA|NOPTR, $4
 
-DATA table16<>+0(SB)/4, $0xba7da000
+DATA table16<>+0(SB)/4, $0xc0490000
 GLOBL table16<>(SB), RODATA|NOPTR, $4
 
-DATA table17<>+0(SB)/4, $0xb4222169
+DATA table17<>+0(SB)/4, $0xba7da000
 GLOBL table17<>(SB), RODATA|NOPTR, $4
 
-DATA table18<>+0(SB)/4, $0xc0000000
+DATA table18<>+0(SB)/4, $0xb4222169
 GLOBL table18<>(SB), RODATA|NOPTR, $4
 
-DATA table19<>+0(SB)/4, $0x40000000
+DATA table19<>+0(SB)/4, $0xc0000000
 GLOBL table19<>(SB), RODATA|NOPTR, $4
 
-DATA table20<>+0(SB)/4, $0x2f309231
+DATA table20<>+0(SB)/4, $0x40000000
 GLOBL table20<>(SB), RODATA|NOPTR, $4
 
-DATA table21<>+0(SB)/4, $0xb2d7322b
+DATA table21<>+0(SB)/4, $0x2f309231
 GLOBL table21<>(SB), RODATA|NOPTR, $4
 
-DATA table22<>+0(SB)/4, $0x3638ef1d
+DATA table22<>+0(SB)/4, $0xb2d7322b
 GLOBL table22<>(SB), RODATA|NOPTR, $4
 
-DATA table23<>+0(SB)/4, $0xb9500d01
+DATA table23<>+0(SB)/4, $0x3638ef1d
 GLOBL table23<>(SB), RODATA|NOPTR, $4
 
-DATA table24<>+0(SB)/4, $0x3c088889
+DATA table24<>+0(SB)/4, $0xb9500d01
 GLOBL table24<>(SB), RODATA|NOPTR, $4
 
-DATA table25<>+0(SB)/4, $0xbe2aaaab
+DATA table25<>+0(SB)/4, $0x3c088889
 GLOBL table25<>(SB), RODATA|NOPTR, $4
 
-DATA table26<>+0(SB)/4, $0x3f000000
+DATA table26<>+0(SB)/4, $0xbe2aaaab
 GLOBL table26<>(SB), RODATA|NOPTR, $4
 
-DATA table27<>+0(SB)/4, $0xc2ae0000
+DATA table27<>+0(SB)/4, $0x3f000000
 GLOBL table27<>(SB), RODATA|NOPTR, $4
 
-DATA table28<>+0(SB)/4, $0x42b1cccd
+DATA table28<>+0(SB)/4, $0xc2ae0000
 GLOBL table28<>(SB), RODATA|NOPTR, $4
 
-DATA table29<>+0(SB)/4, $0x4b40007f
+DATA table29<>+0(SB)/4, $0x42b1cccd
 GLOBL table29<>(SB), RODATA|NOPTR, $4
 
-DATA table30<>+0(SB)/4, $0x3fb8aa3b
+DATA table30<>+0(SB)/4, $0x4b40007f
 GLOBL table30<>(SB), RODATA|NOPTR, $4
 
-DATA table31<>+0(SB)/4, $0xbf318000
+DATA table31<>+0(SB)/4, $0x3fb8aa3b
 GLOBL table31<>(SB), RODATA|NOPTR, $4
 
-DATA table32<>+0(SB)/4, $0x395e8083
+DATA table32<>+0(SB)/4, $0xbf318000
 GLOBL table32<>(SB), RODATA|NOPTR, $4
 
-DATA table33<>+0(SB)/4, $0x3c07d41a
+DATA table33<>+0(SB)/4, $0x395e8083
 GLOBL table33<>(SB), RODATA|NOPTR, $4
 
-DATA table34<>+0(SB)/4, $0x3d2b9d2a
+DATA table34<>+0(SB)/4, $0x3c07d41a
 GLOBL table34<>(SB), RODATA|NOPTR, $4
 
-DATA table35<>+0(SB)/4, $0x3e2aad35
+DATA table35<>+0(SB)/4, $0x3d2b9d2a
 GLOBL table35<>(SB), RODATA|NOPTR, $4
 
-DATA table36<>+0(SB)/4, $0x3efffee3
+DATA table36<>+0(SB)/4, $0x3e2aad35
 GLOBL table36<>(SB), RODATA|NOPTR, $4
 
-DATA table37<>+0(SB)/4, $0x3f7ffffb
+DATA table37<>+0(SB)/4, $0x3efffee3
 GLOBL table37<>(SB), RODATA|NOPTR, $4
 
-DATA table38<>+0(SB)/4, $0x3e2aaaab
+DATA table38<>+0(SB)/4, $0x3f7ffffb
 GLOBL table38<>(SB), RODATA|NOPTR, $4
 
-DATA table39<>+0(SB)/4, $0x40c00000
+DATA table39<>+0(SB)/4, $0x3e2aaaab
 GLOBL table39<>(SB), RODATA|NOPTR, $4
 
-DATA table40<>+0(SB)/4, $0x37d21ffe
+DATA table40<>+0(SB)/4, $0x40c00000
 GLOBL table40<>(SB), RODATA|NOPTR, $4
 
-DATA table41<>+0(SB)/4, $0xba374eeb
+DATA table41<>+0(SB)/4, $0x37d21ffe
 GLOBL table41<>(SB), RODATA|NOPTR, $4
 
-DATA table42<>+0(SB)/4, $0x3c00ae4c
+DATA table42<>+0(SB)/4, $0xba374eeb
 GLOBL table42<>(SB), RODATA|NOPTR, $4
 
-DATA table43<>+0(SB)/4, $0xbd59608f
+DATA table43<>+0(SB)/4, $0x3c00ae4c
 GLOBL table43<>(SB), RODATA|NOPTR, $4
 
-DATA table44<>+0(SB)/4, $0xbeeb03df
+DATA table44<>+0(SB)/4, $0xbd59608f
 GLOBL table44<>(SB), RODATA|NOPTR, $4
 
-DATA table45<>+0(SB)/4, $0xbf935831
+DATA table45<>+0(SB)/4, $0xbeeb03df
 GLOBL table45<>(SB), RODATA|NOPTR, $4
 
-DATA table46<>+0(SB)/4, $0xbf7ffff8
+DATA table46<>+0(SB)/4, $0xbf935831
 GLOBL table46<>(SB), RODATA|NOPTR, $4
 
-DATA table47<>+0(SB)/4, $0x3aaddd0a
+DATA table47<>+0(SB)/4, $0xbf7ffff8
 GLOBL table47<>(SB), RODATA|NOPTR, $4
 
-DATA table48<>+0(SB)/4, $0x3c1e7544
+DATA table48<>+0(SB)/4, $0x3aaddd0a
 GLOBL table48<>(SB), RODATA|NOPTR, $4
 
-DATA table49<>+0(SB)/4, $0x3d635ba9
+DATA table49<>+0(SB)/4, $0x3c1e7544
 GLOBL table49<>(SB), RODATA|NOPTR, $4
 
-DATA table50<>+0(SB)/4, $0x3e75fcde
+DATA table50<>+0(SB)/4, $0x3d635ba9
 GLOBL table50<>(SB), RODATA|NOPTR, $4
 
-DATA table51<>+0(SB)/4, $0x3f317215
+DATA table51<>+0(SB)/4, $0x3e75fcde
 GLOBL table51<>(SB), RODATA|NOPTR, $4
 
-DATA table52<>+0(SB)/4, $0x3d922279
+DATA table52<>+0(SB)/4, $0x3f317215
 GLOBL table52<>(SB), RODATA|NOPTR, $4
 
-DATA table53<>+0(SB)/4, $0x3fcc422a
+DATA table53<>+0(SB)/4, $0x3d922279
 GLOBL table53<>(SB), RODATA|NOPTR, $4
 
-DATA table54<>+0(SB)/4, $0xc0400000
+DATA table54<>+0(SB)/4, $0x3fcc422a
 GLOBL table54<>(SB), RODATA|NOPTR, $4
 
-DATA table55<>+0(SB)/4, $0x40400000
+DATA table55<>+0(SB)/4, $0xc0400000
 GLOBL table55<>(SB), RODATA|NOPTR, $4
 
-DATA table56<>+0(SB)/4, $0xbf38aa3b
+DATA table56<>+0(SB)/4, $0x40400000
 GLOBL table56<>(SB), RODATA|NOPTR, $4
 
-DATA table57<>+0(SB)/4, $0xb6cef597
+DATA table57<>+0(SB)/4, $0xbf38aa3b
 GLOBL table57<>(SB), RODATA|NOPTR, $4
 
-DATA table58<>+0(SB)/4, $0x3904481d
+DATA table58<>+0(SB)/4, $0xb6cef597
 GLOBL table58<>(SB), RODATA|NOPTR, $4
 
-DATA table59<>+0(SB)/4, $0xba93eb8d
+DATA table59<>+0(SB)/4, $0x3904481d
 GLOBL table59<>(SB), RODATA|NOPTR, $4
 
-DATA table60<>+0(SB)/4, $0x3bc3913e
+DATA table60<>+0(SB)/4, $0xba93eb8d
 GLOBL table60<>(SB), RODATA|NOPTR, $4
 
-DATA table61<>+0(SB)/4, $0xbcb08320
+DATA table61<>+0(SB)/4, $0x3bc3913e
 GLOBL table61<>(SB), RODATA|NOPTR, $4
 
-DATA table62<>+0(SB)/4, $0x3d710e62
+DATA table62<>+0(SB)/4, $0xbcb08320
 GLOBL table62<>(SB), RODATA|NOPTR, $4
 
-DATA table63<>+0(SB)/4, $0xbe069844
+DATA table63<>+0(SB)/4, $0x3d710e62
 GLOBL table63<>(SB), RODATA|NOPTR, $4
 
-DATA table64<>+0(SB)/4, $0x3e7fa924
+DATA table64<>+0(SB)/4, $0xbe069844
 GLOBL table64<>(SB), RODATA|NOPTR, $4
 
-DATA table65<>+0(SB)/4, $0xbf4c405b
+DATA table65<>+0(SB)/4, $0x3e7fa924
 GLOBL table65<>(SB), RODATA|NOPTR, $4
 
-DATA table66<>+0(SB)/4, $0x3efffff3
+DATA table66<>+0(SB)/4, $0xbf4c405b
 GLOBL table66<>(SB), RODATA|NOPTR, $4
 
-DATA table67<>+0(SB)/4, $0x3e5b33b6
+DATA table67<>+0(SB)/4, $0x3efffff3
 GLOBL table67<>(SB), RODATA|NOPTR, $4
 
-DATA table68<>+0(SB)/4, $0xc26f2dc7
+DATA table68<>+0(SB)/4, $0x3e5b33b6
 GLOBL table68<>(SB), RODATA|NOPTR, $4
 
-DATA table69<>+0(SB)/4, $0x3f3504f3
+DATA table69<>+0(SB)/4, $0xc26f2dc7
 GLOBL table69<>(SB), RODATA|NOPTR, $4
 
-DATA table70<>+0(SB)/4, $0x3e1d89d9
+DATA table70<>+0(SB)/4, $0x3f3504f3
 GLOBL table70<>(SB), RODATA|NOPTR, $4
 
-DATA table71<>+0(SB)/4, $0x3e3a2e8c
+DATA table71<>+0(SB)/4, $0x3e1d89d9
 GLOBL table71<>(SB), RODATA|NOPTR, $4
 
-DATA table72<>+0(SB)/4, $0x3e638e39
+DATA table72<>+0(SB)/4, $0x3e3a2e8c
 GLOBL table72<>(SB), RODATA|NOPTR, $4
 
-DATA table73<>+0(SB)/4, $0x3e924925
+DATA table73<>+0(SB)/4, $0x3e638e39
 GLOBL table73<>(SB), RODATA|NOPTR, $4
 
-DATA table74<>+0(SB)/4, $0x3ecccccd
+DATA table74<>+0(SB)/4, $0x3e924925
 GLOBL table74<>(SB), RODATA|NOPTR, $4
 
-DATA table75<>+0(SB)/4, $0x3f2aaaab
+DATA table75<>+0(SB)/4, $0x3ecccccd
 GLOBL table75<>(SB), RODATA|NOPTR, $4
 
-DATA table76<>+0(SB)/4, $0x3f317218
+DATA table76<>+0(SB)/4, $0x3f2aaaab
 GLOBL table76<>(SB), RODATA|NOPTR, $4
 
-DATA table77<>+0(SB)/4, $0x7f800000
+DATA table77<>+0(SB)/4, $0x3f317218
 GLOBL table77<>(SB), RODATA|NOPTR, $4
 
-DATA table78<>+0(SB)/4, $0x00800000
+DATA table78<>+0(SB)/4, $0x7f800000
 GLOBL table78<>(SB), RODATA|NOPTR, $4
 
-DATA table79<>+0(SB)/4, $0xff800000
+DATA table79<>+0(SB)/4, $0x00800000
 GLOBL table79<>(SB), RODATA|NOPTR, $4
 
-DATA table80<>+0(SB)/4, $0x7fc00000
+DATA table80<>+0(SB)/4, $0xff800000
 GLOBL table80<>(SB), RODATA|NOPTR, $4
 
-DATA table81<>+0(SB)/4, $0xc1200000
+DATA table81<>+0(SB)/4, $0x7fc00000
 GLOBL table81<>(SB), RODATA|NOPTR, $4
 
-DATA table82<>+0(SB)/4, $0x41200000
+DATA table82<>+0(SB)/4, $0xc1200000
 GLOBL table82<>(SB), RODATA|NOPTR, $4
 
-DATA table83<>+0(SB)/4, $0x32656e8b
+DATA table83<>+0(SB)/4, $0x41200000
 GLOBL table83<>(SB), RODATA|NOPTR, $4
 
-DATA table84<>+0(SB)/4, $0x37ace1b6
+DATA table84<>+0(SB)/4, $0x32656e8b
 GLOBL table84<>(SB), RODATA|NOPTR, $4
 
-DATA table85<>+0(SB)/4, $0x3b651642
+DATA table85<>+0(SB)/4, $0x37ace1b6
 GLOBL table85<>(SB), RODATA|NOPTR, $4
 
-DATA table86<>+0(SB)/4, $0x3e09058f
+DATA table86<>+0(SB)/4, $0x3b651642
 GLOBL table86<>(SB), RODATA|NOPTR, $4
 
-DATA table87<>+0(SB)/4, $0x3550c02f
+DATA table87<>+0(SB)/4, $0x3e09058f
 GLOBL table87<>(SB), RODATA|NOPTR, $4
 
-DATA table88<>+0(SB)/4, $0x39ac4313
+DATA table88<>+0(SB)/4, $0x3550c02f
 GLOBL table88<>(SB), RODATA|NOPTR, $4
 
-DATA table89<>+0(SB)/4, $0x3cd3fbfa
+DATA table89<>+0(SB)/4, $0x39ac4313
 GLOBL table89<>(SB), RODATA|NOPTR, $4
 
-DATA table90<>+0(SB)/4, $0x3eef2d6c
+DATA table90<>+0(SB)/4, $0x3cd3fbfa
 GLOBL table90<>(SB), RODATA|NOPTR, $4
 
-DATA table91<>+0(SB)/4, $0xbf800000
+DATA table91<>+0(SB)/4, $0x3eef2d6c
 GLOBL table91<>(SB), RODATA|NOPTR, $4
 
-DATA table92<>+0(SB)/4, $0x219392ef
+DATA table92<>+0(SB)/4, $0xbf800000
 GLOBL table92<>(SB), RODATA|NOPTR, $4
 
-DATA table93<>+0(SB)/4, $0xcf000000
+DATA table93<>+0(SB)/4, $0x219392ef
 GLOBL table93<>(SB), RODATA|NOPTR, $4
 
-DATA table94<>+0(SB)/4, $0x4f000000
+DATA table94<>+0(SB)/4, $0xcf000000
 GLOBL table94<>(SB), RODATA|NOPTR, $4
 
-DATA table95<>+0(SB)/4, $0x0da24260
+DATA table95<>+0(SB)/4, $0x4f000000
 GLOBL table95<>(SB), RODATA|NOPTR, $4
 
-DATA table96<>+0(SB)/4, $0x00000000
-DATA table96<>+4(SB)/4, $0x00000010
-DATA table96<>+8(SB)/4, $0x00000001
-DATA table96<>+12(SB)/4, $0x00000011
-DATA table96<>+16(SB)/4, $0x00000002
-DATA table96<>+20(SB)/4, $0x00000012
-DATA table96<>+24(SB)/4, $0x00000003
-DATA table96<>+28(SB)/4, $0x00000013
-DATA table96<>+32(SB)/4, $0x00000004
-DATA table96<>+36(SB)/4, $0x00000014
-DATA table96<>+40(SB)/4, $0x00000005
-DATA table96<>+44(SB)/4, $0x00000015
-DATA table96<>+48(SB)/4, $0x00000006
-DATA table96<>+52(SB)/4, $0x00000016
-DATA table96<>+56(SB)/4, $0x00000007
-DATA table96<>+60(SB)/4, $0x00000017
-GLOBL table96<>(SB), RODATA|NOPTR, $64
+DATA table96<>+0(SB)/4, $0x0da24260
+GLOBL table96<>(SB), RODATA|NOPTR, $4
 
-DATA table97<>+0(SB)/4, $0x00000008
-DATA table97<>+4(SB)/4, $0x00000018
-DATA table97<>+8(SB)/4, $0x00000009
-DATA table97<>+12(SB)/4, $0x00000019
-DATA table97<>+16(SB)/4, $0x0000000a
-DATA table97<>+20(SB)/4, $0x0000001a
-DATA table97<>+24(SB)/4, $0x0000000b
-DATA table97<>+28(SB)/4, $0x0000001b
-DATA table97<>+32(SB)/4, $0x0000000c
-DATA table97<>+36(SB)/4, $0x0000001c
-DATA table97<>+40(SB)/4, $0x0000000d
-DATA table97<>+44(SB)/4, $0x0000001d
-DATA table97<>+48(SB)/4, $0x0000000e
-DATA table97<>+52(SB)/4, $0x0000001e
-DATA table97<>+56(SB)/4, $0x0000000f
-DATA table97<>+60(SB)/4, $0x0000001f
+DATA table97<>+0(SB)/4, $0x00000000
+DATA table97<>+4(SB)/4, $0x00000010
+DATA table97<>+8(SB)/4, $0x00000001
+DATA table97<>+12(SB)/4, $0x00000011
+DATA table97<>+16(SB)/4, $0x00000002
+DATA table97<>+20(SB)/4, $0x00000012
+DATA table97<>+24(SB)/4, $0x00000003
+DATA table97<>+28(SB)/4, $0x00000013
+DATA table97<>+32(SB)/4, $0x00000004
+DATA table97<>+36(SB)/4, $0x00000014
+DATA table97<>+40(SB)/4, $0x00000005
+DATA table97<>+44(SB)/4, $0x00000015
+DATA table97<>+48(SB)/4, $0x00000006
+DATA table97<>+52(SB)/4, $0x00000016
+DATA table97<>+56(SB)/4, $0x00000007
+DATA table97<>+60(SB)/4, $0x00000017
 GLOBL table97<>(SB), RODATA|NOPTR, $64
 
-DATA table98<>+0(SB)/4, $0x41000000
-GLOBL table98<>(SB), RODATA|NOPTR, $4
+DATA table98<>+0(SB)/4, $0x00000008
+DATA table98<>+4(SB)/4, $0x00000018
+DATA table98<>+8(SB)/4, $0x00000009
+DATA table98<>+12(SB)/4, $0x00000019
+DATA table98<>+16(SB)/4, $0x0000000a
+DATA table98<>+20(SB)/4, $0x0000001a
+DATA table98<>+24(SB)/4, $0x0000000b
+DATA table98<>+28(SB)/4, $0x0000001b
+DATA table98<>+32(SB)/4, $0x0000000c
+DATA table98<>+36(SB)/4, $0x0000001c
+DATA table98<>+40(SB)/4, $0x0000000d
+DATA table98<>+44(SB)/4, $0x0000001d
+DATA table98<>+48(SB)/4, $0x0000000e
+DATA table98<>+52(SB)/4, $0x0000001e
+DATA table98<>+56(SB)/4, $0x0000000f
+DATA table98<>+60(SB)/4, $0x0000001f
+GLOBL table98<>(SB), RODATA|NOPTR, $64
 
-DATA table99<>+0(SB)/4, $0xc0800000
+DATA table99<>+0(SB)/4, $0x41000000
 GLOBL table99<>(SB), RODATA|NOPTR, $4
 
-DATA table100<>+0(SB)/4, $0x3e800000
+DATA table100<>+0(SB)/4, $0xc0800000
 GLOBL table100<>(SB), RODATA|NOPTR, $4
 
-DATA table101<>+0(SB)/4, $0x3d2aaaab
+DATA table101<>+0(SB)/4, $0x3e800000
 GLOBL table101<>(SB), RODATA|NOPTR, $4
 
-DATA table102<>+0(SB)/4, $0x3daaaaab
+DATA table102<>+0(SB)/4, $0x3d2aaaab
 GLOBL table102<>(SB), RODATA|NOPTR, $4
 
-DATA table103<>+0(SB)/4, $0x3eaaaaab
+DATA table103<>+0(SB)/4, $0x3daaaaab
 GLOBL table103<>(SB), RODATA|NOPTR, $4
+
+DATA table104<>+0(SB)/4, $0x3eaaaaab
+GLOBL table104<>(SB), RODATA|NOPTR, $4

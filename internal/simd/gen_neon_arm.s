@@ -14496,7 +14496,8 @@ skip9:
 
 TEXT ·neon_gemm_peak(SB), NOSPLIT, $0-4
 	MOVW args+0(FP), R1
-	WORD $0xf2800050 // vmov.i32 q0, #0
+	MOVW $1036831949, R11
+	WORD $0xeea0bb10 // vdup.32 q0, r11
 	WORD $0xf2802050 // vmov.i32 q1, #0
 	WORD $0xf2804050 // vmov.i32 q2, #0
 	WORD $0xf2806050 // vmov.i32 q3, #0

@@ -19,14 +19,14 @@ func (s *ISA) probes() []probe {
 	return []probe{matrixProbe(columns), depthwiseProbe(2 * s.lanes), depthwiseBackwardProbe(2 * s.lanes)}
 }
 
-// ones keeps a probe's results free of denormals, which slow some cores down.
-func ones(count int) []float32 { return slices.Repeat([]float32{1}, count) }
+// tenths returns ordinary operands: their products round, as real ones do, and are no denormals.
+func tenths(count int) []float32 { return slices.Repeat([]float32{0.1}, count) }
 
 func matrixProbe(columns int) probe {
 	const rows, depth = 24, 64
 	const repeats = 4
 	p := &IndirectGEMM{
-		A: ones(rows * depth), B: ones(depth * columns), C: ones(rows * columns), Columns: columns,
+		A: tenths(rows * depth), B: tenths(depth * columns), C: tenths(rows * columns), Columns: columns,
 		ARows: Sequence(rows), CRows: Sequence(rows), AStride: depth, CStride: columns,
 		Segments: NewSegments([]Segment{{}}), Depth: depth, AStep: 1, BStep: columns, Repeats: repeats - 1,
 	}
@@ -41,10 +41,11 @@ const (
 )
 
 func depthwiseProbe(channels int) probe {
+	const positions = NarrowPixels + NarrowTaps - 1
 	var list []Stretch
 	for pixel := 0; pixel < probePixels; pixel += NarrowPixels {
 		at := int32(pixel * channels)
-		list = append(list, Stretch{Src: at, Dst: at, Rows: NarrowTaps, End: NarrowPixels + NarrowTaps - 1, Count: NarrowPixels})
+		list = append(list, Stretch{Src: at, Dst: at, Rows: NarrowTaps, End: positions, Count: NarrowPixels})
 	}
 	spacing := Spacing{
 		Taps: NarrowTaps, Stride: 1, Pixel: channels,
@@ -52,7 +53,7 @@ func depthwiseProbe(channels int) probe {
 	}
 	p := &SlidingWindow{
 		Stretches: NewStretches(list, spacing), Columns: channels,
-		Src: ones(NarrowTaps * spacing.SrcRow), Dst: ones(probePixels * channels), Filter: ones(probeTaps * channels),
+		Src: tenths(NarrowTaps * spacing.SrcRow), Dst: tenths(probePixels * channels), Filter: tenths(probeTaps * channels),
 	}
 	return probe{"depthwise 3x3", probePixels * probeTaps * channels, func(s *ISA) { s.NarrowWindow(p, nil) }}
 }
@@ -65,8 +66,8 @@ func depthwiseBackwardProbe(channels int) probe {
 	p := &DepthwiseBackward{
 		Columns: channels, Stride: channels, Window: window,
 		DstRows: Sequence(probePixels), SrcRows: Sequence(probePixels),
-		X: ones(probePixels * channels), DX: ones(probePixels * channels), DY: ones(NarrowTaps * window.RowStep),
-		Filter: ones(probeTaps * channels), FilterGrad: ones(probeTaps * channels),
+		X: tenths(probePixels * channels), DX: tenths(probePixels * channels), DY: tenths(NarrowTaps * window.RowStep),
+		Filter: tenths(probeTaps * channels), FilterGrad: tenths(probeTaps * channels),
 	}
 	mulAdds := 2 * probePixels * probeTaps * channels
 	return probe{"depthwise 3x3, backward", mulAdds, func(s *ISA) { s.DepthwiseBackward(p, nil) }}

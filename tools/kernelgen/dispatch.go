@@ -80,7 +80,8 @@ func setDeclaration(t target) string {
 	for _, width := range integerTileWidths(t) {
 		rows[width] = integerTileRows(t, width)
 	}
-	const fields = "name: %q,\nlanes: %d,\ngroup: %d,\nstaging: %s,\ntileRows: %#v,\ndepthwisePixels: %d,\nunfused: %t,\n"
+	const fields = "name: %q,\nlanes: %d,\ngroup: %d,\nstaging: %s,\n" +
+		"tileRows: %#v,\ndepthwisePixels: %d,\nunfused: %t,\n"
 	return fmt.Sprintf("var %s = Set{\n"+fields+"}\n",
 		t.name, cmp.Or(t.label, t.name), t.lanes, t.dot.group, t.dot.staging, rows, depthwisePixels(t), t.unfused)
 }

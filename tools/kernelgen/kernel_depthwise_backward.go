@@ -102,7 +102,9 @@ func (s *depthwiseBackwardState) vector(partial bool) {
 	})
 	f.hoist(depthwiseBackwardWorking)
 
-	v := &backwardVector{depthwiseBackwardState: s, weights: weights, grads: grads, low: low, high: high, partial: partial}
+	v := &backwardVector{
+		depthwiseBackwardState: s, weights: weights, grads: grads, low: low, high: high, partial: partial,
+	}
 	m.Set(s.position, imm(0))
 	if _, ok := m.(inOrderMachine); ok && !partial {
 		v.inPairs(f)

@@ -1,5 +1,7 @@
 package main
 
+import "math"
+
 // As in package simd. That many sums fit every target, and hide the latency of three pipes.
 const peakSums = 14
 
@@ -7,7 +9,7 @@ const peakSums = 14
 func peakKernel() kernel {
 	return kernel{name: "peak", key: "peakForm*formKeys", emit: func(m machine) {
 		factor, sums := m.Vec(), m.Vecs(peakSums)
-		m.Constant(factor, 0)
+		m.Constant(factor, math.Float32bits(0.1))
 		for _, sum := range sums {
 			m.Constant(sum, 0)
 		}

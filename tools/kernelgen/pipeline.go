@@ -1,8 +1,8 @@
 package main
 
-// core models an in-order AArch64 core whose data is in its first-level cache. It issues up to two instructions a cycle,
-// of which one may access memory and one may compute a vector. It loads 64 bits a cycle, and nothing issues beside the
-// two cycles of a 128-bit access. The latencies are estimates.
+// core models an in-order AArch64 core whose data is in its first-level cache. It issues up to two instructions a
+// cycle, of which one may access memory and one may compute a vector. It loads 64 bits a cycle, and nothing issues
+// beside the two cycles of a 128-bit access. The latencies are estimates.
 type core struct {
 	name string
 	// sharesPort says that a vector's load or an insert takes a cycle in which no vector is computed, and that this
@@ -92,7 +92,9 @@ func (p *pipeline) issue(in *instruction) {
 		if in.unit == wholeAccess {
 			ready += 2 * i
 		}
-		p.asOperand[r], p.asAddress[r], p.asSum[r] = ready, max(ready, cycle+2), min(ready, cycle+latencies[vectorMultiply])
+		p.asOperand[r] = ready
+		p.asAddress[r] = max(ready, cycle+2) // an address is needed a stage earlier
+		p.asSum[r] = min(ready, cycle+latencies[vectorMultiply])
 	}
 	if in.advances {
 		p.asOperand[in.addresses[0]], p.asAddress[in.addresses[0]] = cycle+1, cycle+1

@@ -59,5 +59,6 @@ func (m *neonInOrder) LoadElements(dst vec, bases []reg, index reg) {
 }
 
 func (m *neonInOrder) PrefetchNear(base, index reg) {
-	m.emitWord(0xf8a06800|index.number()<<16|base.number()<<5, "prfm pldl1keep, [x%d, x%d]", base.number(), index.number())
+	word := 0xf8a06800 | index.number()<<16 | base.number()<<5
+	m.emitWord(word, "prfm pldl1keep, [x%d, x%d]", base.number(), index.number())
 }
