@@ -29,7 +29,7 @@ def main() -> None:
     if args.data:
         with args.data.open("wb") as file:
             np.savez(file, x=x, y=y)
-    step = peer_torch.build(Job(graph, x, y, args.lr, args.threads), "float64")
+    step = peer_torch.build(Job(graph, x, y, args.lr, args.threads), "float64-eager")
     print(json.dumps({"loss": graph.loss, "losses": [step() for _ in range(args.steps)]}))
 
 

@@ -6,10 +6,13 @@ on-device training through a `train` signature.
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+import cache
 from graph import FILTERED, Floats, Pair, Shape, Tensor, Window, forward, lstm_cell
 from job import BETA1, BETA2, EPSILON, Job, Step, adam, adam_rate
 
@@ -151,19 +154,19 @@ def build(job: Job, variant: str) -> Step:
     signature = [tf.TensorSpec(job.x.shape), tf.TensorSpec(job.y.shape)]
     net.train = tf.function(train, signature, autograph=False, jit_compile=variant == "xla")
     if variant == "litert":
-        run = _convert(net, job.threads)
+        model = cache.folder(job, "tf:litert", partial(_convert, net)) / "train.tflite"
+        interpreter = tf.lite.Interpreter(str(model), num_threads=job.threads)
+        run = interpreter.get_signature_runner("train")
         return lambda: float(run(x=job.x, y=job.y)["loss"])
     run, x, y = net.train.get_concrete_function(), tf.constant(job.x), tf.constant(job.y)
     return lambda: float(run(x, y)["loss"])
 
 
-def _convert(net: tf.Module, threads: int) -> Callable[..., dict[str, Tensor]]:
-    """Returns net.train as LiteRT runs it."""
-    with tempfile.TemporaryDirectory() as folder:
-        tf.saved_model.save(net, folder, signatures={"train": net.train.get_concrete_function()})
-        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+def _convert(net: tf.Module, folder: Path) -> None:
+    """Writes net.train for LiteRT."""
+    with tempfile.TemporaryDirectory() as saved:
+        tf.saved_model.save(net, saved, signatures={"train": net.train.get_concrete_function()})
+        converter = tf.lite.TFLiteConverter.from_saved_model(saved)
         op_sets = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
         converter.target_spec.supported_ops = op_sets
-        interpreter = tf.lite.Interpreter(model_content=converter.convert(), num_threads=threads)
-    run: Callable[..., dict[str, Tensor]] = interpreter.get_signature_runner("train")
-    return run
+        (folder / "train.tflite").write_bytes(converter.convert())

@@ -1,7 +1,11 @@
 """PyTorch, with channels-last convolutions on oneDNN.
 
 Variants: eager, with fused Adam; compile, the same with the model under torch.compile; whole, with
-the whole step compiled and called from C++; and float64, the reference for losses.
+the whole step compiled and called from C++; and sgd, which is eager with SGD.
+
+A prefix picks a type other than float32. float64- gives the reference for losses. bfloat16- runs
+the whole model in that type, but keeps the weights and Adam in float32, as autocast does: a
+bfloat16 weight would round most updates away.
 """
 
 import itertools
@@ -12,10 +16,9 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
-from graph import FILTERED, Floats, Graph, Pair, Shape, Tensor, Window, forward
+from graph import Floats, Graph, Pair, Shape, Tensor, Window, forward
 from job import BETA1, BETA2, EPSILON, Job, Step, adam, adam_rate
-
-FILTER_AXES = dict.fromkeys(FILTERED, (3, 0, 1, 2)) | {"CONV_2D": (0, 3, 1, 2)}
+from layout import FILTER_AXES
 
 Weights = dict[int, Tensor]
 Loss = Callable[[Weights, Tensor, Tensor], Tensor]
@@ -120,41 +123,54 @@ def initial_weights(graph: Graph, lib: Torch) -> Weights:
     return weights
 
 
+def batch_loss(graph: Graph, lib: Torch, weights: Weights, x: Tensor, y: Tensor) -> Tensor:
+    """Runs the graph in the type of lib, and takes the loss in the type of y."""
+    weights = {i: weight.to(lib.dtype) for i, weight in weights.items()}
+    out = forward(graph, lib, weights, x).to(y.dtype)
+    if graph.loss == "cce":
+        return functional.cross_entropy(out.flatten(0, -2), y.flatten(0, -2))
+    return functional.mse_loss(out, y)
+
+
 def build(job: Job, variant: str) -> Step:
     torch.set_num_threads(job.threads)
     torch.set_flush_denormal(True)
-    lib = Torch(torch.float64 if variant == "float64" else torch.float32)
-    weights = initial_weights(job.graph, lib)
-    x, y = lib.constant(job.x), lib.constant(job.y)
+    precision, _, mode = variant.rpartition("-")
+    lib = Torch(getattr(torch, precision or "float32"))
+    stored = Torch(torch.promote_types(lib.dtype, torch.float32))
+    weights = initial_weights(job.graph, stored)
+    x, y = lib.constant(job.x), stored.constant(job.y)
+    loss_of = partial(batch_loss, job.graph, lib)
 
-    def loss_of(weights: Weights, x: Tensor, y: Tensor) -> Tensor:
-        out = forward(job.graph, lib, weights, x)
-        if job.graph.loss == "cce":
-            return functional.cross_entropy(out.flatten(0, -2), y.flatten(0, -2))
-        return functional.mse_loss(out, y)
-
-    if variant == "whole":
+    if mode == "whole":
         return _whole_step(loss_of, weights, x, y, job.lr)
     for weight in weights.values():
         weight.requires_grad_()
-    if variant == "compile":
+    if mode == "compile":
         traced = make_fx(partial(loss_of, weights))(x, y)
-        return _optimizer_step(partial(torch.compile(traced), x, y), weights, job.lr)
-    return _optimizer_step(partial(loss_of, weights, x, y), weights, job.lr)
+        return _adam_step(partial(torch.compile(traced), x, y), weights, job.lr)
+    if mode == "sgd":
+        optimizer = torch.optim.SGD(weights.values(), job.lr)
+        return partial(_train, partial(loss_of, weights, x, y), optimizer)
+    return _adam_step(partial(loss_of, weights, x, y), weights, job.lr)
 
 
-def _optimizer_step(batch_loss: Callable[[], Tensor], weights: Weights, lr: float) -> Step:
+def _train(next_loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer) -> float:
+    optimizer.zero_grad()
+    loss = next_loss()
+    loss.backward()
+    optimizer.step()
+    return float(loss.item())
+
+
+def _adam_step(next_loss: Callable[[], Tensor], weights: Weights, lr: float) -> Step:
     optimizer = torch.optim.Adam(weights.values(), lr, (BETA1, BETA2), fused=True)
     steps = itertools.count(1)
 
     def step() -> float:
-        optimizer.zero_grad()
-        loss = batch_loss()
-        loss.backward()
         # PyTorch adds epsilon after the bias correction.
         optimizer.param_groups[0]["eps"] = EPSILON / (1 - BETA2 ** next(steps)) ** 0.5
-        optimizer.step()
-        return float(loss.item())
+        return _train(next_loss, optimizer)
 
     return step
 

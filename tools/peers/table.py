@@ -1,7 +1,8 @@
 """Times a float32 training step (forward, backward, Adam on every weight) in hone and its peers.
 
-Prints the median milliseconds of each, hone's speed-up over the fastest peer, hone's peak memory,
-and how far its first losses are from PyTorch's in float64. Exits with 1 if they are too far.
+Prints the median milliseconds of each, hone's speed-up over the fastest float32 peer and over
+PyTorch in bfloat16, hone's peak memory, and how far its first losses are from PyTorch's in float64.
+Exits with 1 if they are too far.
 """
 
 import argparse
@@ -11,16 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-
 import hone
 import reader
+import reference
 import report
 from job import Job
-from worker import REFERENCE_PEER, TIMED_PEERS, PeerError, Worker, install
+from worker import DEFAULT_PEERS, OPTIONAL_PEERS, PeerError, Worker, install
 
 ROWS = (
     "toycar_ae_f32:32",
@@ -38,8 +40,9 @@ ROWS = (
 )
 NETWORKS = ("lstm", "transformer", "unet", "mobilenet_v3")  # made by networks.py
 LEARNING_RATE = 1e-5
-CHECKED_STEPS = 5
 SETTLE_SECONDS = 0.25  # OpenMP's idle threads spin for 0.2 s, which would slow whoever is next
+
+Contender = hone.Hone | Worker
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -48,7 +51,8 @@ def parse_arguments() -> argparse.Namespace:
     default_models = hone.REPOSITORY.parent / "shared" / "models"
     add("--models", type=Path, default=default_models, metavar="DIR", help="where rows' files are")
     add("--rows", nargs="+", default=ROWS, metavar="FILE:BATCH", help="a path, or a name in DIR")
-    add("--peers", nargs="+", default=TIMED_PEERS, choices=TIMED_PEERS, help="default: all")
+    peers, left_out = DEFAULT_PEERS + OPTIONAL_PEERS, ", ".join(OPTIONAL_PEERS)
+    add("--peers", nargs="+", default=DEFAULT_PEERS, choices=peers, help=f"default: not {left_out}")
     add("--rounds", type=int, default=5, help="turns that each contender takes (default: 5)")
     add("--seconds", type=float, default=1, help="length of a turn (default: 1)")
     add("--threads", type=int, default=2, help="threads, and cores to run on (default: 2)")
@@ -97,35 +101,35 @@ def measure(command: Path, model: Path, batch: int, args: argparse.Namespace) ->
     job = Job(graph, *graph.random_batch(batch), LEARNING_RATE, args.threads)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        with Worker(REFERENCE_PEER, job, folder / "reference.log") as worker:
-            reference = np.array(worker.first_losses(CHECKED_STEPS))
-
-        ours = hone.Hone(command, "", model, job, folder)
-        contenders: dict[str, hone.Hone | Worker] = {"hone": ours}
-        if args.avx2:
-            contenders["hone:avx2"] = hone.Hone(command, "avx2", model, job, folder)
-        for peer in args.peers:
-            contenders[peer] = stack.enter_context(Worker(peer, job, folder / f"{peer}.log"))
-
-        loss_error = {}
-        for name, contender in contenders.items():
-            try:
-                losses = contender.first_losses(CHECKED_STEPS)
-                loss_error[name] = float(np.abs(losses / reference - 1).max())
-            except PeerError as error:
-                note(f"  {name} failed with {error}")
-        if loss_error.keys().isdisjoint(args.peers):
-            raise SystemExit(f"no peer could train {model}")
+        kernels = {"hone": "", "hone:avx2": "avx2"} if args.avx2 else {"hone": ""}
+        ours = {name: hone.Hone(command, isa, model, job, folder) for name, isa in kernels.items()}
+        peers = {p: stack.enter_context(Worker(p, job, folder / f"{p}.log")) for p in args.peers}
+        # hone starts alone, as its first steps decide how much data it is timed on.
+        loss_error = start(ours, job, 1) | start(peers, job, args.threads)
+        if loss_error.keys().isdisjoint(ours):
+            raise SystemExit(f"there are no reference losses for {model}")
+        contenders: dict[str, Contender] = {**ours, **peers}
         step_ms = take_turns({name: contenders[name] for name in loss_error}, args)
 
     for name, ms in step_ms.items():
-        note(f"  {name:14} {ms:9.3f} ms, loss error {loss_error[name]:.0e}")
-    return report.Row(model.stem, batch, step_ms, loss_error, ours.peak_rss_mib)
+        note(f"  {name:20} {ms:9.3f} ms, loss error {loss_error[name]:.0e}")
+    return report.Row(model.stem, batch, step_ms, loss_error, ours["hone"].peak_rss_mib)
 
 
-def take_turns(
-    contenders: dict[str, hone.Hone | Worker], args: argparse.Namespace
-) -> dict[str, float]:
+def start(contenders: Mapping[str, Contender], job: Job, at_once: int) -> dict[str, float]:
+    """Runs the first steps, and returns the loss errors of those who can train the model."""
+    with ThreadPoolExecutor(at_once) as pool:
+        runs = {n: pool.submit(c.first_losses, reference.STEPS) for n, c in contenders.items()}
+    errors = {}
+    for name, run in runs.items():
+        try:
+            errors[name] = reference.loss_error(name, job, run.result())
+        except PeerError as error:
+            note(f"  {name} failed with {error}")
+    return errors
+
+
+def take_turns(contenders: Mapping[str, Contender], args: argparse.Namespace) -> dict[str, float]:
     """Returns median step times. Taking turns spreads the machine's slow spells over everyone."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(args.rounds):

@@ -4,6 +4,7 @@ The process lives through all rounds, so that it compiles once. Run as a script,
 process: it reads pickled requests on standard input and answers each on standard output.
 """
 
+import functools
 import importlib
 import os
 import pickle
@@ -14,9 +15,10 @@ import time
 from pathlib import Path
 from typing import Self
 
+import cache
 from job import Job, Step
 
-TIMED_PEERS = (
+FLOAT32_PEERS = (
     "torch:eager",
     "torch:compile",
     "torch:whole",
@@ -27,7 +29,9 @@ TIMED_PEERS = (
     "tf:litert",
     "onert:train",
 )
-REFERENCE_PEER = "torch:float64"
+BFLOAT16_PEERS = ("torch:bfloat16-eager", "torch:bfloat16-whole")
+OPTIONAL_PEERS = ("ort:train", "mnn:static", "executorch:xnnpack")  # in float32
+DEFAULT_PEERS = FLOAT32_PEERS + BFLOAT16_PEERS
 
 SETTINGS = {
     "TF_ENABLE_ONEDNN_OPTS": "1",
@@ -37,6 +41,7 @@ SETTINGS = {
 }
 
 
+@functools.cache
 def install(environment: str) -> Path:
     """Returns the folder of an environment, and installs it there if need be."""
     setup = [str(Path(__file__).with_name("setup")), environment]
@@ -44,7 +49,7 @@ def install(environment: str) -> Path:
 
 
 class PeerError(Exception):
-    """A peer's process ended, as when its framework cannot train the model."""
+    """A peer cannot train the model: its process ended, or its losses are wrong."""
 
 
 class Worker:
@@ -52,11 +57,13 @@ class Worker:
 
     def __init__(self, peer: str, job: Job, log: Path) -> None:
         environment, variant = peer.split(":")
-        programs = install(environment) / "bin"
+        programs, kept = install(environment) / "bin", install(environment) / cache.FOLDER
         env = {
             name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")
         }
         env |= SETTINGS | {"PATH": f"{programs}{os.pathsep}{env['PATH']}"}
+        env["TORCHINDUCTOR_CACHE_DIR"] = env["JAX_COMPILATION_CACHE_DIR"] = str(kept / "compiled")
+        env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
         command = [str(programs / "python"), __file__, environment, variant]
         with log.open("w") as errors:
             self._process = subprocess.Popen(
