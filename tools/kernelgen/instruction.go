@@ -2,6 +2,7 @@ package main
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -85,7 +86,7 @@ var (
 func registersIn(operand string) (list []register) {
 	for _, match := range registerPattern.FindAllStringSubmatch(operand, -1) {
 		number, _ := strconv.Atoi(match[2]) // the pattern has only digits
-		if !strings.Contains("Rxw", match[1]) {
+		if strings.ContainsAny(match[1], "FVvq") {
 			number += int(firstVector)
 		}
 		list = append(list, register(number))
@@ -113,7 +114,7 @@ func parseInstruction(line string) (instruction, bool) {
 	f, known := forms[mnemonic]
 	in := instruction{text: line, unit: f.unit, accumulates: f.accumulates, advances: mnemonic == "VLD1.P"}
 	// "ADD a, b" adds to b.
-	readsResult := len(operands) == 2 && strings.Contains(" ADD SUB SUBS MUL ", " "+mnemonic+" ")
+	readsResult := len(operands) == 2 && slices.Contains([]string{"ADD", "SUB", "SUBS", "MUL"}, mnemonic)
 	for i, operand := range operands {
 		registers, isLast := registersIn(operand), i == len(operands)-1
 		switch {
