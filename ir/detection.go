@@ -76,7 +76,7 @@ func (op DetectBoxes) Bind(shapes []Shape) func(out []float32, in [][]float32) e
 		corners:       make([][4]float32, shapes[0][1]),
 	}
 	return func(out []float32, in [][]float32) error {
-		d.decode(in[0], in[2])
+		d.encodings, d.anchors = in[0], in[2]
 		d.found = d.found[:0]
 		clear(out)
 		if op.PerClass {
@@ -104,22 +104,35 @@ func sortByScore(detections []detection) {
 type boxDetector struct {
 	op                         DetectBoxes
 	encodingWidth, scoresWidth int
-	// corners has each box's ymin, xmin, ymax and xmax.
-	corners           [][4]float32
-	candidates, found []detection
+	encodings, anchors         []float32
+	// corners has ymin, xmin, ymax and xmax for each box that has been decoded.
+	corners [][4]float32
+	// waiting is a max-heap with the complement of each candidate's rank, so that the best comes first.
+	waiting        []int64
+	classes, found []detection
 }
 
-// decode sets the boxes' corners.
-func (d *boxDetector) decode(encodings, anchors []float32) {
-	scales := &d.op.Scales
-	for i := range d.corners {
-		encoding, anchor := encodings[i*d.encodingWidth:], anchors[4*i:]
-		for axis := range 2 {
-			centre := encoding[axis]/scales[axis]*anchor[2+axis] + anchor[axis]
-			half := float32(math.Exp(float64(encoding[2+axis]/scales[2+axis]))) * anchor[2+axis] / 2
-			d.corners[i][axis], d.corners[i][2+axis] = centre-half, centre+half
-		}
+// decode sets a box's corners.
+func (d *boxDetector) decode(box int) {
+	scales, encoding, anchor := &d.op.Scales, d.encodings[box*d.encodingWidth:], d.anchors[4*box:]
+	for axis := range 2 {
+		centre := encoding[axis]/scales[axis]*anchor[2+axis] + anchor[axis]
+		half := float32(math.Exp(float64(encoding[2+axis]/scales[2+axis]))) * anchor[2+axis] / 2
+		d.corners[box][axis], d.corners[box][2+axis] = centre-half, centre+half
 	}
+}
+
+// nextCandidate takes the best of the boxes that wait, and decodes it. Few of them are ever taken.
+func (d *boxDetector) nextCandidate() (box int) {
+	box = int(int32(^d.waiting[0]))
+	last := len(d.waiting) - 1
+	moved := d.waiting[last]
+	d.waiting = d.waiting[:last]
+	if last > 0 {
+		siftDown(d.waiting, 0, moved)
+	}
+	d.decode(box)
+	return box
 }
 
 // classScores returns one box's scores, without that of any background class.
@@ -146,24 +159,19 @@ func (d *boxDetector) intersectionOverUnion(boxA, boxB int) float32 {
 // suppress adds up to limit boxes to those found, as detections of a class. It takes them best first, and passes
 // over each that overlaps one which it has taken.
 func (d *boxDetector) suppress(class, limit int, scoreOf func(box int) float32) {
-	d.candidates = d.candidates[:0]
+	d.waiting = d.waiting[:0]
 	for box := range d.corners {
 		if score := scoreOf(box); score >= d.op.ScoreThreshold {
-			d.candidates = append(d.candidates, detection{box, class, score})
+			d.waiting = append(d.waiting, ^rankOf(score, box))
 		}
 	}
-	sortByScore(d.candidates)
+	heapify(d.waiting)
 	first := len(d.found)
-	for _, next := range d.candidates {
-		taken := d.found[first:]
-		if len(taken) >= limit {
-			break
-		}
-		overlaps := func(other detection) bool {
-			return d.intersectionOverUnion(other.box, next.box) > d.op.IoUThreshold
-		}
-		if !slices.ContainsFunc(taken, overlaps) {
-			d.found = append(d.found, next)
+	for len(d.waiting) > 0 && len(d.found)-first < limit {
+		box := d.nextCandidate()
+		overlaps := func(other detection) bool { return d.intersectionOverUnion(other.box, box) > d.op.IoUThreshold }
+		if !slices.ContainsFunc(d.found[first:], overlaps) {
+			d.found = append(d.found, detection{box, class, scoreOf(box)})
 		}
 	}
 }
@@ -184,12 +192,12 @@ func (d *boxDetector) suppressPerClass(out, scores []float32) {
 func (d *boxDetector) suppressAcrossClasses(out, scores []float32) {
 	d.suppress(0, d.op.MaxDetections, func(box int) float32 { return slices.Max(d.classScores(scores, box)) })
 	for i, found := range d.found {
-		d.candidates = d.candidates[:0]
+		d.classes = d.classes[:0]
 		for class, score := range d.classScores(scores, found.box) {
-			d.candidates = append(d.candidates, detection{found.box, class, score})
+			d.classes = append(d.classes, detection{found.box, class, score})
 		}
-		sortByScore(d.candidates)
-		for rank, best := range d.candidates[:min(d.op.ClassesPerBox, d.op.Classes)] {
+		sortByScore(d.classes)
+		for rank, best := range d.classes[:min(d.op.ClassesPerBox, d.op.Classes)] {
 			d.writeRow(out, i*d.op.ClassesPerBox+rank, best)
 		}
 	}

@@ -44,9 +44,7 @@ func topIndices(out, row []float32, best []int64) {
 	for i := range best {
 		best[i] = rankOf(row[i], i)
 	}
-	for i := len(best)/2 - 1; i >= 0; i-- {
-		siftDown(best, i, best[i])
-	}
+	heapify(best)
 	least := row[int32(best[0])]
 	for i := len(best); i < len(row); i++ {
 		if row[i] <= least { // false for NaN, which its rank decides
@@ -60,6 +58,13 @@ func topIndices(out, row []float32, best []int64) {
 	slices.Sort(best)
 	for i, rank := range best {
 		out[i] = float32(int32(rank))
+	}
+}
+
+// heapify makes a max-heap.
+func heapify(ranks []int64) {
+	for i := len(ranks)/2 - 1; i >= 0; i-- {
+		siftDown(ranks, i, ranks[i])
 	}
 }
 
