@@ -3,6 +3,7 @@ package hone
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/engine"
@@ -11,6 +12,7 @@ import (
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/recipe"
+	"github.com/hone/hone/internal/task/detect"
 	"github.com/hone/hone/ir"
 	"github.com/hone/hone/ir/train"
 )
@@ -63,7 +65,11 @@ func (t *Trainer) decode(ctx context.Context, media dataset.Media) (dataset.Sour
 		}
 		return t.network.RoomToDecode(demand, t.forecast(media, demand))
 	}
-	return t.decoder.Decode(loop.Control{Context: ctx, Yield: t.yield}, media, room)
+	decoded, bytes, err := t.decoder.Decode(loop.Control{Context: ctx, Yield: t.yield}, media, room)
+	if unsuited := detect.CheckModel(t.network.Model, media); unsuited != nil && errors.Is(err, ErrNoPixelScaling) {
+		err = fmt.Errorf("%w. It can only give its outputs as they are, and for that %w", unsuited, err)
+	}
+	return decoded, bytes, err
 }
 
 // forecast bounds the memory of a Fit on media.

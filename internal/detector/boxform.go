@@ -150,3 +150,14 @@ func (p *priorGraph) copyOf(id ir.OperandID) ir.OperandID {
 	}
 	return p.copies[id]
 }
+
+// corners turns centres and sizes, each [N, 2] with x first, into boxes.
+func corners(b *ir.Builder, centres, sizes ir.OperandID) ir.OperandID {
+	half := b.Scale(sizes, 0.5)
+	return b.Concat(1, b.Apply(ir.Sub, centres, half), b.Apply(ir.Add, centres, half))
+}
+
+// boxAround is [corners] for one box.
+func boxAround(x, y, width, height float32) [4]float32 {
+	return [4]float32{x - width/2, y - height/2, x + width/2, y + height/2}
+}

@@ -57,9 +57,3 @@ func (f *fomo) read(found []Detection, outputs [][]float32, least float32) []Det
 	}
 	return found
 }
-
-// SoftmaxLogits is what goes into the softmax of a detector that has a Grid: [Predictions, 1 + Classes], with the
-// background first. b is as for [Detector.Decode].
-func (d *Detector) SoftmaxLogits(b *ir.Builder) ir.OperandID {
-	return b.Reshape(d.Layers[0].Result, ir.Shape{d.Predictions, 1 + d.Classes})
-}

@@ -223,7 +223,10 @@ def main() -> None:
         low, high = map(float, args.range.split(":"))
         detector = Detector(args.source, (low, high), args.letterbox)
         folder = args.truth if args.truth.is_dir() else args.truth.parent
-        records = run_model(detector, args.labels.read_text().splitlines(), folder, truth)
+        labels = args.labels.read_text().splitlines()
+        if labels[0] in ("background", "???"):
+            del labels[0]
+        records = run_model(detector, labels, folder, truth)
         centres = detector.gives_centres
     else:
         records = [json.loads(line) for line in args.source.read_text().splitlines()]

@@ -22,6 +22,8 @@ const (
 	candidates = 10
 	// A prediction has found a true box that it overlaps by more than foundOverlap.
 	foundOverlap = 0.5
+	// runLength predictions in a row are neighbours in the photo, so a true box can pass over most runs whole.
+	runLength = 8
 )
 
 // assign gives predictions to true boxes. It takes boxes [N, 4], logits [N, C] and [truths], and gives an assignment.
@@ -63,6 +65,8 @@ type assigner struct {
 	truths               truths
 	// chosen has each true box's candidates, best first. Spare ones have no merit.
 	chosen [][candidates]candidate
+	// hulls encloses each run of predictions.
+	hulls []box
 }
 
 type candidate struct {
@@ -96,6 +100,10 @@ func (a *assigner) byCentres() {
 func (a *assigner) byMerit() {
 	count := a.truths.count()
 	a.chosen = slices.Grow(a.chosen[:0], count)[:count]
+	a.hulls = a.hulls[:0]
+	for run := range slices.Chunk(a.boxes, 4*runLength) {
+		a.hulls = append(a.hulls, hullOf(run))
+	}
 	for truth := range a.chosen {
 		a.choose(truth)
 		for _, c := range a.chosen[truth] {
@@ -110,13 +118,24 @@ func (a *assigner) byMerit() {
 	}
 }
 
-// choose finds a true box's candidates. A prediction's merit is the root of its score times the sixth power of its IoU.
+// choose finds a true box's candidates.
 func (a *assigner) choose(truth int) {
+	clear(a.chosen[truth][:])
+	wanted := a.truths.box(truth)
+	for run, hull := range a.hulls {
+		if hull.meets(wanted) {
+			a.consider(truth, run*runLength, min((run+1)*runLength, a.predictions))
+		}
+	}
+}
+
+// consider ranks some predictions among a true box's candidates. A prediction's merit is the root of its score times
+// the sixth power of its IoU.
+func (a *assigner) consider(truth, first, end int) {
 	wanted, class := a.truths.box(truth), a.truths.class(truth)
 	best := &a.chosen[truth]
-	clear(best[:])
 	last := &best[candidates-1]
-	for prediction := range a.predictions {
+	for prediction := first; prediction < end; prediction++ {
 		iou := boxAt(a.boxes, prediction).iou(wanted)
 		if iou == 0 {
 			continue

@@ -8,8 +8,20 @@ func boxAt(boxes []float32, row int) box { return box(boxes[4*row:]) }
 
 func (a box) area() float32 { return max(a[2]-a[0], 0) * max(a[3]-a[1], 0) }
 
+// hullOf returns the box that encloses all the rows of [N, 4].
+func hullOf(boxes []float32) box {
+	hull := box(boxes)
+	for row := range len(boxes) / 4 {
+		b := boxAt(boxes, row)
+		hull = box{min(hull[0], b[0]), min(hull[1], b[1]), max(hull[2], b[2]), max(hull[3], b[3])}
+	}
+	return hull
+}
+
+func (a box) meets(b box) bool { return a[1] < b[3] && b[1] < a[3] && a[0] < b[2] && b[0] < a[2] }
+
 func (a box) intersection(b box) float32 {
-	if a[0] >= b[2] || b[0] >= a[2] || a[1] >= b[3] || b[1] >= a[3] { // as most are, and this is quicker
+	if !a.meets(b) { // as most do not, and this is quicker
 		return 0
 	}
 	return box{max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])}.area()

@@ -102,6 +102,14 @@ func boxesField(data dataset.Dataset) int {
 	return -1
 }
 
+// CheckModel says why a model cannot learn from the boxes of some data. It is nil if it can, or if there are none.
+func CheckModel(model *modelfile.Model, data dataset.Dataset) error {
+	if _, err := model.Base().Detector(); err != nil && boxesField(data) >= 0 {
+		return fmt.Errorf("the data has boxes, but %w", err)
+	}
+	return nil
+}
+
 // Owns implements [task.Task].
 func (t *Task) Owns(data dataset.Dataset) bool { return t.certain || boxesField(data) >= 0 }
 
@@ -117,9 +125,12 @@ func (t *Task) Bind(binding *feed.Binding) error {
 	if t.options.Choice.Loss != "" {
 		return setting.Invalidf("a detector has a loss of its own: leave out %v", setting.Config("Loss"))
 	}
+	if err := CheckModel(t.network.Model, binding.Data); err != nil {
+		return err
+	}
 	d, err := binding.Variant.Detector()
 	if err != nil {
-		return fmt.Errorf("the data has boxes, but %w", err)
+		return err
 	}
 	encoder, err := t.encoderFor(field)
 	if err != nil {

@@ -2,7 +2,6 @@ package detect
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/hone/hone/dataset"
@@ -55,8 +54,8 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 		}
 		return nil
 	}
-	if _, err := t.detector(); err != nil {
-		return fmt.Errorf("the data has boxes, but %w", err)
+	if err := CheckModel(t.network.Model, data); err != nil {
+		return err
 	}
 	if t.options.Classes != nil {
 		if !t.certain {

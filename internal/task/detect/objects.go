@@ -72,7 +72,7 @@ func (f Finder) isSuppressed(b box, better []box) bool {
 	case f.Detector.Grid != nil:
 		marginX, marginY := (b[2]-b[0])/2, (b[3]-b[1])/2
 		grown := box{b[0] - marginX, b[1] - marginY, b[2] + marginX, b[3] + marginY}
-		return slices.ContainsFunc(better, func(other box) bool { return grown.intersection(other) > 0 })
+		return slices.ContainsFunc(better, grown.meets)
 	}
 	return slices.ContainsFunc(better, func(other box) bool { return b.iou(other) > maxOverlap })
 }
