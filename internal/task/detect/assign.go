@@ -12,6 +12,8 @@ const (
 	// assignedTruth is the row of its true box, if assignedTarget is positive. That is its target for the box's class.
 	assignedTruth = iota
 	assignedTarget
+	// assignedWeight is the factor on the loss of its box.
+	assignedWeight
 	// unannotated is 1 if it has found none of the true boxes, and otherwise 0.
 	unannotated
 	assignmentColumns
@@ -20,6 +22,8 @@ const (
 const (
 	// candidates is the most predictions that a true box takes.
 	candidates = 10
+	// weightPerBox is about the sum of a well-fitted true box's targets.
+	weightPerBox = 5
 	// A prediction has found a true box that it overlaps by more than foundOverlap.
 	foundOverlap = 0.5
 	// runLength predictions in a row are neighbours in the photo, so a true box can pass over most runs whole.
@@ -47,7 +51,8 @@ func (op assign) Bind(shapes []ir.Shape) func(out []float32, in [][]float32) err
 	return func(out []float32, in [][]float32) error {
 		a.out, a.boxes, a.logits, a.truths = out, in[0], in[1], in[2]
 		for row := range slices.Chunk(out, assignmentColumns) {
-			row[assignedTruth], row[assignedTarget], row[unannotated] = 0, 0, 1
+			clear(row)
+			row[unannotated] = 1
 		}
 		if op.centres {
 			a.byCentres()
@@ -158,16 +163,20 @@ func (a *assigner) consider(truth, first, end int) {
 }
 
 // setTargets gives the predictions that a true box has kept their merits, scaled so that the best has their best IoU.
+// Their weights sum to the same for every true box. A small box's targets sum to little, and would teach as little.
 func (a *assigner) setTargets(truth int) {
 	kept := slices.DeleteFunc(a.chosen[truth][:], func(c candidate) bool {
 		return c.merit == 0 || int(a.row(c.prediction)[assignedTruth]) != truth
 	})
-	var bestIoU float32
+	var bestIoU, shares float32
 	for _, c := range kept {
+		shares += float32(c.merit / kept[0].merit)
 		bestIoU = max(bestIoU, c.iou)
 	}
 	for _, c := range kept {
-		a.row(c.prediction)[assignedTarget] = bestIoU * float32(c.merit/kept[0].merit)
+		row, share := a.row(c.prediction), float32(c.merit/kept[0].merit)
+		row[assignedTarget] = share * bestIoU
+		row[assignedWeight] = share / shares * weightPerBox
 	}
 }
 

@@ -111,21 +111,22 @@ var (
 )
 
 // eachAssigned visits the predictions that have a target, with the place of the logit of their true box's class.
-func eachAssigned(c *ir.Call, visit func(prediction, logit int, wanted box, target float32)) {
+func eachAssigned(c *ir.Call, visit func(prediction, logit int, wanted box, row []float32)) {
 	truths, assignment := truths(c.In[2]), c.In[3]
 	classes := c.Shapes[logitsInput].Last()
 	for prediction := range len(assignment) / assignmentColumns {
 		row := assignment[prediction*assignmentColumns:]
-		if target := row[assignedTarget]; target > 0 {
+		if row[assignedTarget] > 0 {
 			truth := int(row[assignedTruth])
-			visit(prediction, prediction*classes+truths.class(truth), truths.box(truth), target)
+			visit(prediction, prediction*classes+truths.class(truth), truths.box(truth), row)
 		}
 	}
 }
 
 func assignedBoxTerms(c *ir.Call, factor float32, boxGradient, logitGradient []float32) (total float64) {
-	eachAssigned(c, func(prediction, logit int, wanted box, target float32) {
-		total += boxTerm(c.In[boxesInput], prediction, wanted, target, factor, boxGradient)
+	eachAssigned(c, func(prediction, logit int, wanted box, row []float32) {
+		target := row[assignedTarget]
+		total += boxTerm(c.In[boxesInput], prediction, wanted, row[assignedWeight], factor, boxGradient)
 		total -= float64(target * c.In[logitsInput][logit])
 		if logitGradient != nil {
 			logitGradient[logit] -= factor * target
@@ -136,7 +137,7 @@ func assignedBoxTerms(c *ir.Call, factor float32, boxGradient, logitGradient []f
 
 // assignedCentreTerms makes the loss of an assigned cell centreWeight times its cross-entropy.
 func assignedCentreTerms(c *ir.Call, factor float32, _, logitGradient []float32) (total float64) {
-	eachAssigned(c, func(_, logit int, _ box, _ float32) {
+	eachAssigned(c, func(_, logit int, _ box, _ []float32) {
 		x := c.In[logitsInput][logit]
 		softplus := max(float64(x), 0) + math.Log1p(math.Exp(-math.Abs(float64(x))))
 		total += (centreWeight-1)*softplus - centreWeight*float64(x)

@@ -82,8 +82,10 @@ func TestAssignmentByMerit(t *testing.T) {
 	}
 	logits := []float32{0, 9, float32(-math.Log(7)), 9, 9, 0, 9, 9} // the second has a quarter of the first's score
 	rows := assignmentOf(t, assign{}, boxes, logits, targetOf(t, 0, 0, 0, 0.4, 0.4, 1, 0, 0, 0.4, 0.5))
-	second := float32(0.8 * 0.5 * math.Pow(0.6/0.8, 6))
-	for i, want := range [][]float32{{0, 0.8, 0}, {0, second, 0}, {1, 1, 0}, {0, 0, 1}} {
+	share := float32(0.5 * math.Pow(0.6/0.8, 6)) // of the second in the first's merit
+	for i, want := range [][]float32{
+		{0, 0.8, 5 / (1 + share), 0}, {0, 0.8 * share, 5 * share / (1 + share), 0}, {1, 1, 5, 0}, {0, 0, 0, 1},
+	} {
 		require.InDeltaSlice(t, want, rows[i], 1e-5, "prediction %d", i)
 	}
 }
@@ -101,7 +103,8 @@ func TestATrueBoxTakesItsTenBest(t *testing.T) {
 func TestACellGoesToTheSmallestBoxThatIsCentredOnIt(t *testing.T) {
 	cells := []float32{0, 0, 0.5, 1, 0.5, 0, 1, 1}
 	target := targetOf(t, 0, 0, 0, 0.7, 1, 1, 0.1, 0.1, 0.2, 0.2, 0, 0, 0, 0.4, 1)
-	require.Equal(t, [][]float32{{1, 1, 0}, {0, 0, 1}}, assignmentOf(t, assign{true}, cells, make([]float32, 4), target))
+	rows := assignmentOf(t, assign{true}, cells, make([]float32, 4), target)
+	require.Equal(t, [][]float32{{1, 1, 0, 0}, {0, 0, 0, 1}}, rows)
 }
 
 // lossAndGradients runs an objective's loss. The inputs are the boxes, the logits, the target and any teacher's two.
@@ -160,7 +163,7 @@ func TestTheLossIsAsDefined(t *testing.T) {
 					weights[1] += (centreWeight - 1) * float64(targets[1])
 				} else {
 					addBox(prediction, boxAt(taught, prediction), targets[0])
-					addBox(prediction, target.box(int(row[assignedTruth])), targets[1])
+					addBox(prediction, target.box(int(row[assignedTruth])), row[assignedWeight])
 				}
 				for class, weight := range weights {
 					p, y := sigmoid(logits[2*prediction+class]), float64(targets[class])
