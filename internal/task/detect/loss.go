@@ -18,6 +18,9 @@ const (
 	centreWeight = 4
 	// A teacher's box counts from a score of minTeacherScore.
 	minTeacherScore = 0.01
+	// On a true box, a teacher's scores count as at most maxRivalScore, so that the annotated class can come first.
+	// Zero would unteach an old class wherever it looks like a new one, as cats look like raccoons.
+	maxRivalScore = 0.5
 )
 
 // The inputs of an [objective].
@@ -61,9 +64,8 @@ func (op objective) EmitLoss(b *ir.Builder, in []ir.OperandID, target ir.Operand
 	}
 	loss := b.Apply(ir.Add, sum(b, b.Apply(ir.Softplus, logits)), b.Apply(assigned, boxes, logits, target, assignment))
 	if len(in) > teacherScoresInput {
-		// Where there is a true box, the annotation knows better than the teacher.
-		scores := b.Apply(ir.Mul, in[teacherScoresInput], b.Slice(assignment, 1, unannotated, unannotated+1))
-		scores = b.Apply(ir.Detach{}, scores)
+		ceilings := b.Apply(ir.Maximum, b.Slice(assignment, 1, unannotated, unannotated+1), b.Scalar(maxRivalScore))
+		scores := b.Apply(ir.Detach{}, b.Apply(ir.Minimum, in[teacherScoresInput], ceilings))
 		loss = b.Apply(ir.Sub, loss, sum(b, b.Apply(ir.Mul, scores, logits)))
 		if !op.centres {
 			weights := b.Apply(ir.Max{From: 1, To: 2}, scores)

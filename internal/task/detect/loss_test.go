@@ -157,7 +157,7 @@ func TestTheLossIsAsDefined(t *testing.T) {
 			for prediction, row := range assignmentOf(t, assign(op), boxes, logits, target) {
 				targets, weights := [2]float32{0, row[assignedTarget]}, [2]float64{1, 1}
 				if teacher != nil {
-					targets[0] = scores[2*prediction] * row[unannotated]
+					targets[0] = min(scores[2*prediction], max(row[unannotated], 0.5))
 				}
 				if op.centres {
 					weights[1] += (centreWeight - 1) * float64(targets[1])
