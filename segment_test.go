@@ -4,6 +4,7 @@ import (
 	"image"
 	"image/color"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -181,6 +182,42 @@ func TestLevelsIndexTheModelsOwnLabels(t *testing.T) {
 	}
 }
 
+func TestANamedLevelIsTheModelsClassOfThatName(t *testing.T) {
+	file := must(newTrainer(t, segmenter().Conv(1, 5).Resize().Bytes(t), hone.Config{Labels: fiveLabels}).Bytes())(t)
+	for legend, test := range map[string]struct {
+		labels  []string
+		classes []int
+	}{
+		"_background_\ndog\ncat": {fiveLabels, []int{0, 4, 3}},
+		"background\ndog\nfox":   {append(fiveLabels[:5:5], "fox"), []int{0, 4, 5}},
+		"background\nnut\nbolt":  {[]string{"background", "nut", "bolt"}, []int{0, 1, 2}},
+	} {
+		root := honetest.WritePatches(t, t.TempDir(), honetest.Greys(0, 1, 2)...)
+		require.NoError(t, os.WriteFile(filepath.Join(root, "class_names.txt"), []byte(legend), 0o600))
+		data, trainer := honetest.OpenData(t, root), newTrainer(t, file, onPhotos(hone.Config{}))
+		require.NoError(t, trainer.AdaptHead(data))
+		require.Equal(t, test.labels, maskLabels(trainer))
+		require.Equal(t, test.classes, must(trainer.MaskClassesFor(t.Context(), data))(t))
+	}
+}
+
+func TestMediaPipesSegmenterNeedsNoRangeOfPixels(t *testing.T) {
+	model := must(hone.Open(honetest.RealModel(t, "selfie_seg_f16")))(t)
+	photo, _ := honetest.Patches(0)
+	maskWith := func(config hone.Config) dataset.Mask {
+		predictor := must(hone.NewPredictor(model, config))(t)
+		defer predictor.Close()
+		return must(predictor.Segment(photo))(t)
+	}
+	require.Equal(t, maskWith(hone.Config{InputRange: [2]float32{0, 1}}), maskWith(hone.Config{}))
+
+	other := must(hone.OpenBytes(segmenter().Conv(1, 1).Sigmoid().Bytes(t)))(t)
+	predictor := must(hone.NewPredictor(other, hone.Config{}))(t)
+	defer predictor.Close()
+	_, err := predictor.Segment(photo)
+	require.ErrorIs(t, err, hone.ErrNoPixelScaling)
+}
+
 func TestATunedSegmenterRemembersItsLevels(t *testing.T) {
 	trainer, _ := fit(t, segmenter().Conv(1, 5).Resize().Bytes(t), onPhotos(hone.Config{}), patches(t, 0, 10, 20))
 	saved := savedCopy(t, trainer)
@@ -308,11 +345,11 @@ func TestStepsTrainASegmenterAndResume(t *testing.T) {
 		require.NoError(t, trainer.Close())
 		return loss
 	}
-	whole := steps(config, 60)
+	whole := steps(config, 200)
 	require.Less(t, whole, 0.3)
 	config.Checkpoint = t.TempDir()
-	steps(config, 25)
-	require.InDelta(t, whole, steps(config, 35), 0)
+	steps(config, 90)
+	require.InDelta(t, whole, steps(config, 110), 0)
 
 	trainer := newTrainer(t, file, hone.Config{Optimizer: hone.Adam})
 	requireNoAllocation(t, trainer, 3, [][]float32{x.Floats}, [][]float32{honetest.Floats(y.Ints)})

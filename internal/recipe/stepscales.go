@@ -117,10 +117,12 @@ func headFactors(training *engine.Training) map[ir.OperandID]float32 {
 
 func nonzero(x float32) bool { return x != 0 }
 
-// markNewRows notes the rows of the head that are zero in the file, for a variant that a view shows. They lie among
-// rows that have trained, and have no deviation of their own yet.
+// markNewRows notes the rows of the head that are zero in the file, which have no deviation of their own yet. In a
+// variant that a view shows, they lie among rows that have trained. A segmenter's would be measured after one online
+// step, and then hardly move.
 func (s *scaling) markNewRows(v *modelfile.Variant) {
-	if v.View == nil {
+	_, segments := v.ClassMap(0)
+	if v.View == nil && (!segments || s.coverage == wholeData) {
 		return
 	}
 	for _, id := range params.HeadOnly.Operands(v.Graph) {
