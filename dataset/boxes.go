@@ -14,20 +14,18 @@ func newBoxSource(images *imageSource, y Field) boxSource {
 	}
 	y.Shape = []int{most, BoxValues}
 	y.Type = "float32"
-	s.setTargets(y, most*BoxValues, s.readBoxes)
+	s.setTargets(y, most*BoxValues, func(sample int, dst []float32) error {
+		s.readBoxes(sample, unwarped(s.placements[sample]), dst)
+		return nil
+	})
 	return s
 }
 
 // Boxes implements [Boxed].
 func (s boxSource) Boxes(sample int) []Box { return s.files[sample].boxes }
 
-// ReadAugmented implements [Augmenter].
-func (s boxSource) ReadAugmented(field, sample int, augmentation Augmentation, dst []float32) error {
-	return s.readWarped(field, sample, augmentation, dst, s.readBoxes)
-}
-
 // readBoxes fills dst with the rows of [Boxes].
-func (s boxSource) readBoxes(sample int, w warp, dst []float32) error {
+func (s boxSource) readBoxes(sample int, w warp, dst []float32) {
 	placement := s.placements[sample]
 	for _, box := range s.Boxes(sample) {
 		x1, y1 := placement.ToInput(box.X1, box.Y1)
@@ -46,7 +44,6 @@ func (s boxSource) readBoxes(sample int, w warp, dst []float32) error {
 	for ; len(dst) > 0; dst = dst[BoxValues:] {
 		*(*[BoxValues]float32)(dst) = [BoxValues]float32{NoClass}
 	}
-	return nil
 }
 
 // clip moves one side of a box, and returns the part that stays in view, with its share of the whole.

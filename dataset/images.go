@@ -61,8 +61,6 @@ type workspace struct {
 	scaling pixelTable
 	columns []tap
 	row     []byte
-
-	nearest []int // the columns that a mask is read at
 }
 
 // The cache has two renditions of each image, for the two ways in which applications shrink one.
@@ -299,3 +297,11 @@ func (s *imageSource) releaseWorkspace(w *workspace) {
 
 func (s *imageSource) Name(sample int) string { return s.files[sample].name }
 func (s *imageSource) Close() error           { return s.cache.Close() }
+
+// setTargets makes y the second field, with annotations of that many values, which read fills in.
+func (s *imageSource) setTargets(y Field, width int, read func(sample int, dst []float32) error) {
+	s.fields, s.columns = s.fields[:1], s.columns[:1]
+	s.add(y, column{width: width, read: func(dst []float32, first int64) error {
+		return read(int(first/int64(width)), dst)
+	}})
+}

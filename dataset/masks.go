@@ -7,8 +7,10 @@ import (
 	"image"
 	"math"
 	"path/filepath"
+	"slices"
 
 	"github.com/hone/hone/dataset/internal/imagefile"
+	"github.com/hone/hone/internal/colname"
 )
 
 // ignoredByte is [NoClass] in the cache, where a pixel is a byte. It is also the most classes that masks may have.
@@ -33,6 +35,8 @@ type maskSource struct {
 	*imageSource
 	height, width int // of the field
 	load          maskLoader
+	// handed says that a class is named for a side, so that mirroring would turn it into another.
+	handed bool
 }
 
 // maskLoader returns the mask of a sample, whose photo is given.
@@ -42,6 +46,7 @@ func newMaskSource(images *imageSource, y Field, format Format, load maskLoader)
 	s := &maskSource{
 		imageSource: images,
 		load:        load,
+		handed:      slices.ContainsFunc(y.Classes, namesSide),
 		height:      cmp.Or(format.MaskHeight, images.layout.Height),
 		width:       cmp.Or(format.MaskWidth, images.layout.Width),
 	}
@@ -52,8 +57,15 @@ func newMaskSource(images *imageSource, y Field, format Format, load maskLoader)
 	if err != nil {
 		return nil, err
 	}
-	s.setTargets(y, values, s.readMask)
+	s.setTargets(y, values, func(sample int, dst []float32) error {
+		return s.readMask(sample, &affine{{1, 0}, {0, 1}}, dst)
+	})
 	return s, nil
+}
+
+func namesSide(class string) bool {
+	words := colname.Words(class)
+	return slices.Contains(words, "left") || slices.Contains(words, "right")
 }
 
 // fillWithMasks decodes every image and its mask.
@@ -138,7 +150,7 @@ func (s *maskSource) store(sample int, photo *imagefile.File) error {
 	p, height, width := s.placements[sample], s.layout.Height, s.layout.Width
 	pixels := w.pixels[:height*width]
 	for i := range pixels {
-		x, y := p.ToPhoto((float32(i%width)+0.5)/float32(width), (float32(i/width)+0.5)/float32(height))
+		x, y := p.ToPhoto(centreOf(i%width, width), centreOf(i/width, height))
 		x, y = x/float32(p.Width), y/float32(p.Height)
 		pixels[i] = ignoredByte
 		if min(x, y) >= 0 && max(x, y) < 1 {
@@ -154,45 +166,24 @@ func (s *maskSource) maskOffset(sample int) int64 {
 	return s.offset(renditions, 0) + int64(sample)*int64(s.layout.Height*s.layout.Width)
 }
 
-// ReadAugmented implements [Augmenter].
-func (s *maskSource) ReadAugmented(field, sample int, augmentation Augmentation, dst []float32) error {
-	return s.readWarped(field, sample, augmentation, dst, s.readMask)
-}
-
 // readMask gives each pixel of dst the class that lies under its centre.
-func (s *maskSource) readMask(sample int, w warp, dst []float32) error {
-	space := s.acquireWorkspace()
-	defer s.releaseWorkspace(space)
+func (s *maskSource) readMask(sample int, a *affine, dst []float32) error {
+	w := s.acquireWorkspace()
+	defer s.releaseWorkspace(w)
 	height, width := s.layout.Height, s.layout.Width
-	pixels := space.pixels[:height*width]
+	pixels := w.pixels[:height*width]
 	if _, err := s.cache.ReadAt(pixels, s.maskOffset(sample)); err != nil {
 		return err
 	}
-	for i := range dst {
-		dst[i] = NoClass
-	}
-	window := w.window(s.height, s.width)
-	space.nearest = space.nearest[:0]
-	for x := window.Min.X; x < window.Max.X; x++ {
-		unmirrored := x
-		if w.mirror {
-			unmirrored = s.width - 1 - x
-		}
-		space.nearest = append(space.nearest, w.across.nearest(unmirrored, s.width, width))
-	}
-	for y := window.Min.Y; y < window.Max.Y; y++ {
-		row, out := pixels[w.down.nearest(y, s.height, height)*width:], dst[y*s.width+window.Min.X:]
-		for x, column := range space.nearest {
-			out[x] = float32(classOfByte(row[column]))
+	for row := range s.height {
+		l := a.row(row, s.height, s.width)
+		for column := range s.width {
+			x, y := l.at(column)
+			under := min(int(y*float32(height)), height-1)*width + min(int(x*float32(width)), width-1)
+			dst[row*s.width+column] = float32(classOfByte(pixels[under]))
 		}
 	}
 	return nil
-}
-
-// nearest returns the cached pixel under the centre of a pixel of the result. The two sides have so many pixels.
-func (a warpAxis) nearest(pixel, side, cachedSide int) int {
-	position := a.invert((float32(pixel) + 0.5) / float32(side))
-	return min(max(int(position*float32(cachedSide)), 0), cachedSide-1)
 }
 
 func classOfByte(b byte) int16 {
@@ -216,7 +207,7 @@ func (s *maskSource) Mask(sample int) (Mask, error) {
 	mask := Mask{Width: p.Width, Height: p.Height, Classes: make([]int16, 0, p.Width*p.Height)}
 	for y := range p.Height {
 		for x := range p.Width {
-			class := loaded.at((float32(x)+0.5)/float32(p.Width), (float32(y)+0.5)/float32(p.Height))
+			class := loaded.at(centreOf(x, p.Width), centreOf(y, p.Height))
 			mask.Classes = append(mask.Classes, classOfByte(class))
 		}
 	}

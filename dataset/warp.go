@@ -5,14 +5,14 @@ import (
 	"math"
 )
 
-// The extent of augmentation, for annotated images.
+// The extent of augmentation, for photos with boxes.
 const (
 	maxZoom        = 0.25 // either way
 	maxPan         = 0.1  // either way, of each side
 	letterboxShare = 0.5  // of the samples, if the application may stretch or letterbox
 )
 
-// warp moves an annotated image within the model's input. The image, its boxes and its mask all follow from it.
+// warp moves an annotated image within the model's input. The image and its boxes both follow from it.
 type warp struct {
 	across, down warpAxis
 	mirror       bool
@@ -88,17 +88,16 @@ func (w warp) window(height, width int) image.Rectangle {
 	return image.Rect(left, top, right, bottom)
 }
 
-// readWarped is ReadAugmented for an annotated image. targets fills dst with the annotations under a warp.
-func (s *imageSource) readWarped(
-	field, sample int, augmentation Augmentation, dst []float32, targets func(int, warp, []float32) error,
-) error {
+// ReadAugmented implements [Augmenter].
+func (s boxSource) ReadAugmented(field, sample int, augmentation Augmentation, dst []float32) error {
 	if err := s.check(field, sample, dst); err != nil {
 		return err
 	}
 	d := newDraws(augmentation)
 	w := s.randomWarp(sample, &d, augmentation.Mirror)
 	if field != 0 {
-		return targets(sample, w, dst)
+		s.readBoxes(sample, w, dst)
+		return nil
 	}
 	height, width := s.layout.Height, s.layout.Width
 	transform := imageTransform{across: w.across.crop(width), down: w.down.crop(height), mirror: w.mirror}
@@ -107,13 +106,4 @@ func (s *imageSource) readWarped(
 	}
 	transform.drawLook(&d)
 	return s.readTransformed(sample, transform, dst)
-}
-
-// setTargets makes y the second field, with annotations that targets fills in.
-func (s *imageSource) setTargets(y Field, width int, targets func(int, warp, []float32) error) {
-	s.fields, s.columns = s.fields[:1], s.columns[:1]
-	s.add(y, column{width: width, read: func(dst []float32, first int64) error {
-		sample := int(first / int64(width))
-		return targets(sample, unwarped(s.placements[sample]), dst)
-	}})
 }

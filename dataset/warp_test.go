@@ -56,34 +56,25 @@ func around(plane []float32, width int, meets func(float32) bool) (r image.Recta
 	return r
 }
 
-func TestBoxesAndMasksMoveWithThePhoto(t *testing.T) {
-	const height, width, padding = 48, 64, 114
+func TestBoxesMoveWithThePhoto(t *testing.T) {
+	const height, width = 48, 64
 	for _, format := range []Format{{}, {Resize: Letterbox}, {Resize: Letterbox, AnyResize: true}, {Resize: Crop}} {
 		for _, photo := range []Photo{
 			markedPhoto(200, 90, image.Rect(50, 10, 110, 50)), markedPhoto(90, 120, image.Rect(0, 40, 40, 80)),
 		} {
 			t.Run(fmt.Sprint(format.Resize, format.AnyResize, photo.Image.Bounds().Max), func(t *testing.T) {
-				format.Inputs, format.Padding = inputOf(3, height, width), padding
-				boxes, masks := decodePhotos(t, Boxes, format, photo), decodePhotos(t, Masks, format, photo)
+				format.Inputs, format.Padding = inputOf(3, height, width), DetectorPadding
+				boxes := decodePhotos(t, Boxes, format, photo)
 				for seed := range uint64(60) {
 					pixels, box := readPair(t, boxes, seed)
-					same, mask := readPair(t, masks, seed)
-					require.Equal(t, pixels, same)
 					green := pixels[height*width : 2*height*width]
 					white := around(green, width, func(v float32) bool { return v > 140 })
-					marked := around(mask, width, func(v float32) bool { return v == 1 })
 					if box[0] == NoClass {
 						require.Less(t, white.Dx(), width/6, seed)
 						continue
 					}
 					corners := []float32{box[1] * width, box[2] * height, box[3] * width, box[4] * height}
 					require.InDeltaSlice(t, []int{white.Min.X, white.Min.Y, white.Max.X, white.Max.Y}, corners, 1, seed)
-					require.InDeltaSlice(t, []int{marked.Min.X, marked.Min.Y, marked.Max.X, marked.Max.Y}, corners, 1.3, seed)
-					for i, class := range mask {
-						if class == NoClass && green[i] != padding { // only the bars' first pixels may be mixed
-							t.Fatalf("seed %d: pixel %d is ignored, but is %v", seed, i, green[i])
-						}
-					}
 				}
 			})
 		}
