@@ -9,6 +9,7 @@ import (
 
 	"github.com/hone/hone/dataset"
 	"github.com/hone/hone/internal/feed"
+	"github.com/hone/hone/internal/imagelayout"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/internal/network"
 	"github.com/hone/hone/internal/setting"
@@ -21,9 +22,11 @@ import (
 const (
 	// BatchSize is small, as each photo has thousands of labelled pixels.
 	BatchSize = 4
-	// A run sees about photosPerRun, within the bounds on its epochs.
-	photosPerRun, minEpochs, maxEpochs = 2000, 5, 100
-	rateFactor                         = 0.3
+	// A run sees about photosPerRun, within the bounds on its epochs. Of photos that have more pixels than
+	// pixelsPerPhoto it sees fewer, in proportion, so that it takes no longer.
+	photosPerRun, pixelsPerPhoto = 5400, 257 * 257
+	minEpochs, maxEpochs         = 5, 100
+	rateFactor                   = 0.3
 )
 
 // Options is what the user says of the task.
@@ -202,12 +205,17 @@ func (t *Task) Bind(binding *feed.Binding) error {
 		Name: field.Name, Source: field.Source.Raw(), Size: m.Pixels(),
 		Task: "segment", Loss: loss, Encoder: encoder, Augment: true,
 		NewScorer: func() feed.Scorer { return newOverlap(m) },
-		Tuning: feed.Tuning{
-			Steps: max(photosPerRun/t.options.BatchSize, 1), MinEpochs: minEpochs, MaxEpochs: maxEpochs,
-			RateFactor: rateFactor,
-		},
+		Tuning:    t.tuning(v),
 	}
 	return nil
+}
+
+func (t *Task) tuning(v *modelfile.Variant) feed.Tuning {
+	image, _ := imagelayout.Of(v.InputShape(0)) // as the model has a class map
+	photos := photosPerRun * pixelsPerPhoto / max(image.Height*image.Width, pixelsPerPhoto)
+	return feed.Tuning{
+		Steps: max(photos/t.options.BatchSize, 1), MinEpochs: minEpochs, MaxEpochs: maxEpochs, RateFactor: rateFactor,
+	}
 }
 
 var errNoMasks = errors.New("the data has no masks: a segmenter needs the folders images and masks, " +
