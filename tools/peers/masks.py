@@ -2,12 +2,12 @@
 
 It shares no code with hone. Each photo is stretched to the model's input, and the model's answer
 is brought back to the photo's size. Prints JSON: the IoU of each level, and of the foreground
-levels together, over all pixels of all photos. Run it in the torch environment.
+levels together, over all pixels of all photos. The model's classes must be the masks' levels in
+ascending order, as a replaced head's are. Run it in the torch environment.
 """
 
 import argparse
 import json
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +17,6 @@ from PIL import Image
 
 IGNORED = 255
 Levels = NDArray[np.int64]
-
-
-def labels_of(model: Path) -> list[str]:
-    """Returns the lines of the first text file that the model carries."""
-    if not zipfile.is_zipfile(model):
-        return []
-    with zipfile.ZipFile(model) as files:
-        names = [name for name in files.namelist() if name.endswith(".txt")]
-        return files.read(names[0]).decode().splitlines() if names else []
 
 
 class Segmenter:
@@ -86,9 +77,7 @@ def main() -> None:
     if model.is_sigmoid:
         print(json.dumps({"foreground": iou(np.isin(wanted, foreground), predicted == 1)}))
         return
-    labels = labels_of(args.model)
-    if labels and all(label.isdigit() for label in labels):
-        predicted = np.array([int(label) for label in labels])[predicted]
+    predicted = np.unique(wanted)[predicted]
     by_level = {str(level): iou(wanted == level, predicted == level) for level in np.unique(wanted)}
     together = iou(np.isin(wanted, foreground), np.isin(predicted, foreground))
     print(json.dumps({"foreground": together, "iou": by_level}))
