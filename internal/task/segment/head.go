@@ -70,13 +70,13 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 	if err != nil {
 		return err
 	}
-	tells := !t.adapted || plan.Choice != task.Keep
+	isFirst, recorded := !t.adapted, t.network.Model.MaskLevels(0)
 	if err := t.changeHead(m, plan); err != nil {
 		return err
 	}
 	labels := t.completeLabels(ls, classes)
 	t.remember(ls, classes)
-	if tells {
+	if isFirst || !slices.Equal(recorded, t.network.Model.MaskLevels(0)) {
 		t.noteClasses(labels, ls, classes)
 	}
 	return nil
