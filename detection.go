@@ -28,14 +28,14 @@ func (c *Config) detects(model *modelfile.Model) bool {
 	return (c.Task == AutoTask || c.Task == ObjectDetection) && detect.IsCertain(model, c.Task == ObjectDetection)
 }
 
-func (t *Trainer) newDetector(headIsTuned bool) (*detect.Task, error) {
+func (t *Trainer) newDetector(head task.HeadChoice) (*detect.Task, error) {
 	c := &t.config
 	if _, err := t.network.Model.Base().Detector(); err != nil && c.Detection.MinScore != 0 {
 		return nil, setting.Invalidf("%v is for detectors, and %w", setting.Config("Detection.MinScore"), err)
 	}
 	return detect.New(t.network, detect.Options{
-		Chosen: c.Task == ObjectDetection, Choice: c.lossChoice(), Head: task.HeadChoice(c.Head), Classes: c.Classes,
-		LabelFile: t.labelFile, HeadIsTuned: headIsTuned, MinScore: float32(c.Detection.MinScore),
+		Chosen: c.Task == ObjectDetection, Choice: c.lossChoice(), Head: head, Classes: c.Classes,
+		LabelFile: t.labelFile, MinScore: float32(c.Detection.MinScore),
 		Protect: c.Protect == On || c.Protect == "" && c.Optimizer == AutoOptimizer,
 	})
 }

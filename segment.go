@@ -107,15 +107,15 @@ func (c *Config) maskClasses(model *modelfile.Model) (classes MaskClasses) {
 	return classes
 }
 
-func (t *Trainer) newSegmenter(headIsTuned bool) (*segment.Task, error) {
+func (t *Trainer) newSegmenter(head task.HeadChoice) (*segment.Task, error) {
 	c := &t.config
 	classes := c.Classes
 	if c.Task != AutoTask && c.Task != Segment {
 		classes = nil
 	}
 	return segment.New(t.network, segment.Options{
-		Choice: c.lossChoice(), Chosen: c.Task == Segment, Head: task.HeadChoice(c.Head), Classes: classes,
-		Positive: c.Positive, HeadIsTuned: headIsTuned, BatchSize: c.BatchSize,
+		Choice: c.lossChoice(), Chosen: c.Task == Segment, Head: head, Classes: classes,
+		Positive: c.Positive, BatchSize: c.BatchSize,
 		BindInputs: func(data dataset.Dataset) (feed.Subset, error) { return t.binder.BindInputs(data) },
 	})
 }

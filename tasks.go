@@ -60,47 +60,51 @@ func (c *Config) validateTask(r *rules) {
 // newTasks returns the table of tasks. Each is offered the outputs that those before it have left, so the more
 // particular ones come first. headIsTuned says that the model is the result of the run in Config.Checkpoint.
 func (t *Trainer) newTasks(headIsTuned bool) (_ task.Table, err error) {
-	t.segmenter, err = t.newSegmenter(headIsTuned)
+	c := &t.config
+	head := task.HeadChoice(c.Head)
+	if headIsTuned || c.Task == Anomaly {
+		head = task.Keep
+	}
+	t.segmenter, err = t.newSegmenter(head)
 	if err != nil {
 		return nil, err
 	}
-	n, c := t.network, &t.config
-	var first task.Table
-	if c.Task == AutoTask || c.Task == ObjectDetection {
-		detector, err := t.newDetector(headIsTuned)
-		if err != nil {
-			return nil, err
-		}
-		first = task.Table{detector, t.segmenter}
-	}
+	autoencoder := anomaly.Task{Network: t.network, Choice: c.lossChoice(), Chosen: c.Task == Anomaly}
+	regression := regress.Task{Choice: c.lossChoice()}
 	switch c.Task {
-	case ObjectDetection:
-		return first[:1], nil
 	case Segment:
 		return task.Table{t.segmenter}, nil
-	}
-	choice := c.lossChoice()
-	regression := regress.Task{Choice: choice}
-	if c.Task == Regress {
+	case Regress:
 		return task.Table{regression}, nil
+	case ObjectDetection:
+		detector, err := t.newDetector(head)
+		return task.Table{detector}, err
+	case Classify, MultiLabel:
+		classifier, err := t.newClassifier(head)
+		return task.Table{classifier}, err
+	case Anomaly:
+		classifier, err := t.newClassifier(head)
+		return task.Table{autoencoder, classifier, regression}, err
 	}
-	kind := map[Task]classify.Kind{Classify: classify.SingleLabel, MultiLabel: classify.MultiLabel}[c.Task]
-	head := task.HeadChoice(c.Head)
-	if c.Task == Anomaly {
-		head = task.Keep
+	detector, err := t.newDetector(head)
+	if err != nil {
+		return nil, err
 	}
+	classifier, err := t.newClassifier(head)
+	return task.Table{detector, t.segmenter, autoencoder, classifier, regression}, err
+}
+
+func (t *Trainer) newClassifier(head task.HeadChoice) (*classify.Task, error) {
+	c := &t.config
 	classes := c.Classes
-	if c.Task == AutoTask && t.segmenter.TakesClasses() || c.detects(n.Model) {
+	ofAnotherTask := c.Task == AutoTask && t.segmenter.TakesClasses() || c.detects(t.network.Model)
+	if ofAnotherTask {
 		classes = nil
 	}
-	classifier, err := classify.New(n, classify.Options{
-		Choice: choice, Kind: kind, Head: head, Classes: classes, Positive: c.Positive,
-		LabelFile: t.labelFile, HeadIsTuned: headIsTuned,
+	kind := map[Task]classify.Kind{Classify: classify.SingleLabel, MultiLabel: classify.MultiLabel}[c.Task]
+	return classify.New(t.network, classify.Options{
+		Choice: c.lossChoice(), Kind: kind, Head: head, Classes: classes, Positive: c.Positive, LabelFile: t.labelFile,
 	})
-	if kind != classify.AnyKind {
-		return task.Table{classifier}, err
-	}
-	return append(first, anomaly.Task{Network: n, Choice: choice, Chosen: c.Task == Anomaly}, classifier, regression), err
 }
 
 // fillTaskDefaults gives the default recipe the batch size that suits the model's task, unless the user has set one.

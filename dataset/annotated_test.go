@@ -172,12 +172,13 @@ func TestPascalVOC(t *testing.T) {
 			photos: "a.jpg b.jpg", texts: texts{"a.xml": voc("dog"), "b.xml": named("a.jpg")}, want: "[cat dog] a dog;b cat;",
 		},
 		"encodings": {
-			photos: "a.jpg b.jpg c.jpg d.jpg",
+			photos: "a.jpg b.jpg c.jpg d.jpg e.jpg",
 			texts: texts{
 				"a.xml": utf16, "b.xml": `<?xml version="1.0" encoding="ISO-8859-1"?>` + voc("caf\xe9"),
 				"c.xml": "\ufeff" + voc("café 4,0 2.0 20 12"), "d.xml": voc("café"),
+				"e.xml": strings.Replace(voc("café"), "<object>", "<folder>\xcd\xbc\xc6\xac</folder><object>", 1),
 			},
-			want: "[café] a café;b café;c café;d café;",
+			want: "[café] a café;b café;c café;d café;e café;",
 		},
 		"an object's parts": {
 			photos: "a.jpg", want: "[man] a man;",
@@ -202,6 +203,10 @@ func TestPascalVOC(t *testing.T) {
 		},
 		"another shape": {photos: "a.jpg", texts: texts{"a.xml": vocOf(40, 40, "cat")}, want: "for a photo of 40×40 pixels"},
 		"one file":      {photos: "a.jpg", texts: texts{"a.xml": voc("cat")}, open: "a.xml", want: "pass the folder"},
+		"a class in a code page": {
+			photos: "a.jpg b.jpg", texts: texts{"a.xml": voc("\xc3\xa8\xb9\xb7"), "b.xml": voc("cat")},
+			want: "object 1 is not in UTF-8",
+		},
 	})
 }
 

@@ -26,6 +26,14 @@ const (
 	Extend  HeadChoice = "extend"
 )
 
+// Remaining is what still holds of a choice. A head is replaced on request only once.
+func (c HeadChoice) Remaining(adapted bool) HeadChoice {
+	if adapted && c == Replace {
+		return Auto
+	}
+	return c
+}
+
 // MaxClasses bounds a new head.
 const MaxClasses = 1 << 16
 

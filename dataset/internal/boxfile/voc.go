@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -29,6 +30,8 @@ type vocFile struct {
 	} `xml:"object"`
 }
 
+var declaresLatin1 = regexp.MustCompile(`(?i)^<\?xml[^>]*encoding=.(iso-8859-1|windows-1252)\b`)
+
 // ParseVOC reads a Pascal VOC file. The corners are taken as they stand: tools differ in whether they count from 0
 // or 1, and do not say. An object's parts are left out, and a difficult object is like any other.
 func ParseVOC(r io.Reader) (Photo, error) {
@@ -36,9 +39,10 @@ func ParseVOC(r io.Reader) (Photo, error) {
 	if err != nil {
 		return Photo{}, err
 	}
-	if !utf8.Valid(text) {
+	if declaresLatin1.Match(text) {
 		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // which takes any bytes
 	}
+	text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError))) // a folder's name may be in any code page
 	decoder := xml.NewDecoder(bytes.NewReader(text))
 	decoder.Strict = false // scripts leave the & of a path as it is
 	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
@@ -61,6 +65,8 @@ func ParseVOC(r io.Reader) (Photo, error) {
 		switch {
 		case name == "":
 			return photo, fmt.Errorf("object %d has no name", i+1)
+		case strings.ContainsRune(name, utf8.RuneError):
+			return photo, fmt.Errorf("the name of object %d is not in UTF-8: save the file in that encoding", i+1)
 		case object.Box == nil:
 			return photo, fmt.Errorf("object %d (%.60q) has no bndbox", i+1, name)
 		}

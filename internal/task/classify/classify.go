@@ -41,8 +41,6 @@ type Options struct {
 	LabelFile modelfile.LabelFile
 	// Positive names the class that a single sigmoid stands for.
 	Positive string
-	// HeadIsTuned says that the model is the result of this very run, whose head must then stay.
-	HeadIsTuned bool
 }
 
 // Task is classification.

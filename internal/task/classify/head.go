@@ -17,16 +17,7 @@ import (
 var errLabelledAnomalies = setting.Errorf("the model detects anomalies, and has no classes: "+
 	"give it normal samples without labels, or make a classifier of it with %v", headSetting(task.Replace))
 
-// headChoice is the user's choice as it stands now. A head is replaced on request only once.
-func (t *Task) headChoice() task.HeadChoice {
-	switch {
-	case t.options.HeadIsTuned:
-		return task.Keep
-	case t.adapted && t.options.Head == task.Replace:
-		return task.Auto
-	}
-	return t.options.Head
-}
+func (t *Task) headChoice() task.HeadChoice { return t.options.Head.Remaining(t.adapted) }
 
 // choiceFor is [Task.headChoice] for data of that many classes. One alone can only be meant to join the others, where
 // there are statistics to keep those by.

@@ -39,8 +39,6 @@ type Options struct {
 	Classes []string
 	// LabelFile is the list of classes that lies beside the model.
 	LabelFile modelfile.LabelFile
-	// HeadIsTuned says that the model is the result of this very run, whose head must then stay.
-	HeadIsTuned bool
 	// Protect distils the classes of which the data has no box.
 	Protect bool
 	// MinScore is as for [NewFinder].

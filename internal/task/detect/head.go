@@ -34,16 +34,7 @@ func ClassNames(model *modelfile.Model) []string {
 
 func (t *Task) classes() task.ClassSet { return classesOf(t.network.Model) }
 
-// headChoice is the user's choice as it stands now. A head is replaced on request only once.
-func (t *Task) headChoice() task.HeadChoice {
-	switch {
-	case t.options.HeadIsTuned:
-		return task.Keep
-	case t.adapted && t.options.Head == task.Replace:
-		return task.Auto
-	}
-	return t.options.Head
-}
+func (t *Task) headChoice() task.HeadChoice { return t.options.Head.Remaining(t.adapted) }
 
 // Adapt implements [task.Task]. It keeps, extends or replaces the classes, and distils those that the data lacks.
 func (t *Task) Adapt(data dataset.Dataset) error {

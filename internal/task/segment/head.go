@@ -22,16 +22,7 @@ const (
 	maxClasses = 1024
 )
 
-// headChoice is the user's choice as it stands now. A head is replaced on request only once.
-func (t *Task) headChoice() task.HeadChoice {
-	switch {
-	case t.options.HeadIsTuned:
-		return task.Keep
-	case t.adapted && t.options.Head == task.Replace:
-		return task.Auto
-	}
-	return t.options.Head
-}
+func (t *Task) headChoice() task.HeadChoice { return t.options.Head.Remaining(t.adapted) }
 
 // adaptToFixedClasses adapts the head to the user's classes, before any data is known.
 func (t *Task) adaptToFixedClasses() error {

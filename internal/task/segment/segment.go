@@ -38,10 +38,8 @@ type Options struct {
 	// Classes, if not nil, fixes the data's classes in order.
 	Classes []string
 	// Positive names the classes that a single sigmoid stands for, with commas between them.
-	Positive string
-	// HeadIsTuned says that the model is the result of this very run, whose head must then stay.
-	HeadIsTuned bool
-	BatchSize   int
+	Positive  string
+	BatchSize int
 	// BindInputs returns all of a data set's samples, for the model to answer.
 	BindInputs func(dataset.Dataset) (feed.Subset, error)
 }
