@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
 )
 
 type vocFile struct {
@@ -30,7 +28,15 @@ type vocFile struct {
 	} `xml:"object"`
 }
 
-var declaresLatin1 = regexp.MustCompile(`(?i)^<\?xml[^>]*encoding=.(iso-8859-1|windows-1252)\b`)
+var declaresLatin1 = regexp.MustCompile(`(?i)^<\?xml[^>]*encoding=.iso-8859-1\b`)
+
+// fromLatin1 does without package charmap, whose tables would add 100 KB to every program.
+func fromLatin1(text []byte) (decoded []byte) {
+	for _, b := range text {
+		decoded = utf8.AppendRune(decoded, rune(b))
+	}
+	return decoded
+}
 
 // ParseVOC reads a Pascal VOC file. The corners are taken as they stand: tools differ in whether they count from 0
 // or 1, and do not say. An object's parts are left out, and a difficult object is like any other.
@@ -40,7 +46,7 @@ func ParseVOC(r io.Reader) (Photo, error) {
 		return Photo{}, err
 	}
 	if declaresLatin1.Match(text) {
-		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // which takes any bytes
+		text = fromLatin1(text)
 	}
 	text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError))) // a folder's name may be in any code page
 	decoder := xml.NewDecoder(bytes.NewReader(text))
