@@ -4,6 +4,7 @@ import (
 	"image"
 	"image/color"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -181,6 +182,42 @@ func TestLevelsIndexTheModelsOwnLabels(t *testing.T) {
 	}
 }
 
+func TestANamedLevelIsTheModelsClassOfThatName(t *testing.T) {
+	file := must(newTrainer(t, segmenter().Conv(1, 5).Resize().Bytes(t), hone.Config{Labels: fiveLabels}).Bytes())(t)
+	for legend, test := range map[string]struct {
+		labels  []string
+		classes []int
+	}{
+		"_background_\ndog\ncat": {fiveLabels, []int{0, 4, 3}},
+		"background\ndog\nfox":   {append(fiveLabels[:5:5], "fox"), []int{0, 4, 5}},
+		"background\nnut\nbolt":  {[]string{"background", "nut", "bolt"}, []int{0, 1, 2}},
+	} {
+		root := honetest.WritePatches(t, t.TempDir(), honetest.Greys(0, 1, 2)...)
+		require.NoError(t, os.WriteFile(filepath.Join(root, "class_names.txt"), []byte(legend), 0o600))
+		data, trainer := honetest.OpenData(t, root), newTrainer(t, file, onPhotos(hone.Config{}))
+		require.NoError(t, trainer.AdaptHead(data))
+		require.Equal(t, test.labels, maskLabels(trainer))
+		require.Equal(t, test.classes, must(trainer.MaskClassesFor(t.Context(), data))(t))
+	}
+}
+
+func TestMediaPipesSegmenterNeedsNoRangeOfPixels(t *testing.T) {
+	model := must(hone.Open(honetest.RealModel(t, "selfie_seg_f16")))(t)
+	photo, _ := honetest.Patches(0)
+	maskWith := func(config hone.Config) dataset.Mask {
+		predictor := must(hone.NewPredictor(model, config))(t)
+		defer predictor.Close()
+		return must(predictor.Segment(photo))(t)
+	}
+	require.Equal(t, maskWith(hone.Config{InputRange: [2]float32{0, 1}}), maskWith(hone.Config{}))
+
+	other := must(hone.OpenBytes(segmenter().Conv(1, 1).Sigmoid().Bytes(t)))(t)
+	predictor := must(hone.NewPredictor(other, hone.Config{}))(t)
+	defer predictor.Close()
+	_, err := predictor.Segment(photo)
+	require.ErrorIs(t, err, hone.ErrNoPixelScaling)
+}
+
 func TestATunedSegmenterRemembersItsLevels(t *testing.T) {
 	trainer, _ := fit(t, segmenter().Conv(1, 5).Resize().Bytes(t), onPhotos(hone.Config{}), patches(t, 0, 10, 20))
 	saved := savedCopy(t, trainer)
@@ -308,14 +345,41 @@ func TestStepsTrainASegmenterAndResume(t *testing.T) {
 		require.NoError(t, trainer.Close())
 		return loss
 	}
-	whole := steps(config, 60)
+	whole := steps(config, 200)
 	require.Less(t, whole, 0.3)
 	config.Checkpoint = t.TempDir()
-	steps(config, 25)
-	require.InDelta(t, whole, steps(config, 35), 0)
+	steps(config, 90)
+	require.InDelta(t, whole, steps(config, 110), 0)
 
 	trainer := newTrainer(t, file, hone.Config{Optimizer: hone.Adam})
 	requireNoAllocation(t, trainer, 3, [][]float32{x.Floats}, [][]float32{honetest.Floats(y.Ints)})
+}
+
+// watchedMasks notes the samples that training varies, and those that it pastes into them.
+type watchedMasks struct {
+	dataset.Source
+	varied, pasted map[int]bool
+}
+
+func (w watchedMasks) ReadAugmented(field, sample int, a dataset.Augmentation, dst []float32) error {
+	w.varied[sample] = true
+	return w.Source.(dataset.Augmenter).ReadAugmented(field, sample, a, dst)
+}
+
+func (w watchedMasks) Paste(field, other int, a dataset.Augmentation, dst []float32) error {
+	w.pasted[other] = true
+	return w.Source.(dataset.Mixer).Paste(field, other, a, dst)
+}
+
+func TestNoHeldOutPhotoIsPastedIntoAnother(t *testing.T) {
+	input := dataset.Field{Shape: []int{honetest.SegmenterHeight, honetest.SegmenterWidth, 3}}
+	format := dataset.Format{Inputs: []dataset.Field{input}, Std: []float32{255}}
+	decoded := must(patches(t, 20, 10, 30).(dataset.Media).Decode(t.Context(), format))(t)
+	defer decoded.Close()
+	data := watchedMasks{decoded, map[int]bool{}, map[int]bool{}}
+	fit(t, segmenter().Conv(1, 5).Resize().Bytes(t), hone.Config{Epochs: 10, Threads: 1}, data)
+	require.Len(t, data.varied, 18)
+	require.Equal(t, data.varied, data.pasted)
 }
 
 func TestASegmentersFitResumes(t *testing.T) {

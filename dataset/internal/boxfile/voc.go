@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
 )
 
 type vocFile struct {
@@ -29,6 +28,16 @@ type vocFile struct {
 	} `xml:"object"`
 }
 
+var declaresLatin1 = regexp.MustCompile(`(?i)^<\?xml[^>]*encoding=.iso-8859-1\b`)
+
+// fromLatin1 does without package charmap, whose tables would add 100 KB to every program.
+func fromLatin1(text []byte) (decoded []byte) {
+	for _, b := range text {
+		decoded = utf8.AppendRune(decoded, rune(b))
+	}
+	return decoded
+}
+
 // ParseVOC reads a Pascal VOC file. The corners are taken as they stand: tools differ in whether they count from 0
 // or 1, and do not say. An object's parts are left out, and a difficult object is like any other.
 func ParseVOC(r io.Reader) (Photo, error) {
@@ -36,9 +45,10 @@ func ParseVOC(r io.Reader) (Photo, error) {
 	if err != nil {
 		return Photo{}, err
 	}
-	if !utf8.Valid(text) {
-		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // which takes any bytes
+	if declaresLatin1.Match(text) {
+		text = fromLatin1(text)
 	}
+	text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError))) // a folder's name may be in any code page
 	decoder := xml.NewDecoder(bytes.NewReader(text))
 	decoder.Strict = false // scripts leave the & of a path as it is
 	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
@@ -61,6 +71,8 @@ func ParseVOC(r io.Reader) (Photo, error) {
 		switch {
 		case name == "":
 			return photo, fmt.Errorf("object %d has no name", i+1)
+		case strings.ContainsRune(name, utf8.RuneError):
+			return photo, fmt.Errorf("the name of object %d is not in UTF-8: save the file in that encoding", i+1)
 		case object.Box == nil:
 			return photo, fmt.Errorf("object %d (%.60q) has no bndbox", i+1, name)
 		}

@@ -12,6 +12,8 @@ const (
 	// assignedTruth is the row of its true box, if assignedTarget is positive. That is its target for the box's class.
 	assignedTruth = iota
 	assignedTarget
+	// assignedWeight is the factor on the loss of its box.
+	assignedWeight
 	// unannotated is 1 if it has found none of the true boxes, and otherwise 0.
 	unannotated
 	assignmentColumns
@@ -20,8 +22,12 @@ const (
 const (
 	// candidates is the most predictions that a true box takes.
 	candidates = 10
+	// weightPerBox is about the sum of a well-fitted true box's targets.
+	weightPerBox = 5
 	// A prediction has found a true box that it overlaps by more than foundOverlap.
 	foundOverlap = 0.5
+	// runLength predictions in a row are neighbours in the photo, so a true box can pass over most runs whole.
+	runLength = 8
 )
 
 // assign gives predictions to true boxes. It takes boxes [N, 4], logits [N, C] and [truths], and gives an assignment.
@@ -45,7 +51,8 @@ func (op assign) Bind(shapes []ir.Shape) func(out []float32, in [][]float32) err
 	return func(out []float32, in [][]float32) error {
 		a.out, a.boxes, a.logits, a.truths = out, in[0], in[1], in[2]
 		for row := range slices.Chunk(out, assignmentColumns) {
-			row[assignedTruth], row[assignedTarget], row[unannotated] = 0, 0, 1
+			clear(row)
+			row[unannotated] = 1
 		}
 		if op.centres {
 			a.byCentres()
@@ -63,6 +70,8 @@ type assigner struct {
 	truths               truths
 	// chosen has each true box's candidates, best first. Spare ones have no merit.
 	chosen [][candidates]candidate
+	// hulls encloses each run of predictions.
+	hulls []box
 }
 
 type candidate struct {
@@ -96,6 +105,10 @@ func (a *assigner) byCentres() {
 func (a *assigner) byMerit() {
 	count := a.truths.count()
 	a.chosen = slices.Grow(a.chosen[:0], count)[:count]
+	a.hulls = a.hulls[:0]
+	for run := range slices.Chunk(a.boxes, 4*runLength) {
+		a.hulls = append(a.hulls, hullOf(run))
+	}
 	for truth := range a.chosen {
 		a.choose(truth)
 		for _, c := range a.chosen[truth] {
@@ -110,13 +123,24 @@ func (a *assigner) byMerit() {
 	}
 }
 
-// choose finds a true box's candidates. A prediction's merit is the root of its score times the sixth power of its IoU.
+// choose finds a true box's candidates.
 func (a *assigner) choose(truth int) {
+	clear(a.chosen[truth][:])
+	wanted := a.truths.box(truth)
+	for run, hull := range a.hulls {
+		if hull.meets(wanted) {
+			a.consider(truth, run*runLength, min((run+1)*runLength, a.predictions))
+		}
+	}
+}
+
+// consider ranks some predictions among a true box's candidates. A prediction's merit is the root of its score times
+// the sixth power of its IoU.
+func (a *assigner) consider(truth, first, end int) {
 	wanted, class := a.truths.box(truth), a.truths.class(truth)
 	best := &a.chosen[truth]
-	clear(best[:])
 	last := &best[candidates-1]
-	for prediction := range a.predictions {
+	for prediction := first; prediction < end; prediction++ {
 		iou := boxAt(a.boxes, prediction).iou(wanted)
 		if iou == 0 {
 			continue
@@ -139,16 +163,20 @@ func (a *assigner) choose(truth int) {
 }
 
 // setTargets gives the predictions that a true box has kept their merits, scaled so that the best has their best IoU.
+// Their weights sum to the same for every true box. A small box's targets sum to little, and would teach as little.
 func (a *assigner) setTargets(truth int) {
 	kept := slices.DeleteFunc(a.chosen[truth][:], func(c candidate) bool {
 		return c.merit == 0 || int(a.row(c.prediction)[assignedTruth]) != truth
 	})
-	var bestIoU float32
+	var bestIoU, shares float32
 	for _, c := range kept {
+		shares += float32(c.merit / kept[0].merit)
 		bestIoU = max(bestIoU, c.iou)
 	}
 	for _, c := range kept {
-		a.row(c.prediction)[assignedTarget] = bestIoU * float32(c.merit/kept[0].merit)
+		row, share := a.row(c.prediction), float32(c.merit/kept[0].merit)
+		row[assignedTarget] = share * bestIoU
+		row[assignedWeight] = share / shares * weightPerBox
 	}
 }
 

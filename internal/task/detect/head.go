@@ -2,7 +2,6 @@ package detect
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/hone/hone/dataset"
@@ -35,16 +34,7 @@ func ClassNames(model *modelfile.Model) []string {
 
 func (t *Task) classes() task.ClassSet { return classesOf(t.network.Model) }
 
-// headChoice is the user's choice as it stands now. A head is replaced on request only once.
-func (t *Task) headChoice() task.HeadChoice {
-	switch {
-	case t.options.HeadIsTuned:
-		return task.Keep
-	case t.adapted && t.options.Head == task.Replace:
-		return task.Auto
-	}
-	return t.options.Head
-}
+func (t *Task) headChoice() task.HeadChoice { return t.options.Head.Remaining(t.adapted) }
 
 // Adapt implements [task.Task]. It keeps, extends or replaces the classes, and distils those that the data lacks.
 func (t *Task) Adapt(data dataset.Dataset) error {
@@ -55,8 +45,8 @@ func (t *Task) Adapt(data dataset.Dataset) error {
 		}
 		return nil
 	}
-	if _, err := t.detector(); err != nil {
-		return fmt.Errorf("the data has boxes, but %w", err)
+	if err := CheckModel(t.network.Model, data); err != nil {
+		return err
 	}
 	if t.options.Classes != nil {
 		if !t.certain {
