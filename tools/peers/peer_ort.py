@@ -161,7 +161,7 @@ class Onnx:
         """ONNX has the output gate second, and another bias, which stays zero."""
         units = recurrent.shape[1]
 
-        def reordered(weight: Value) -> Value:
+        def reordered(weight: Tensor) -> Tensor:
             gates = self.reshape(weight, (4, -1))
             gates = self.node("Gather", gates, self._integers((0, 3, 1, 2)))
             return self.reshape(gates, (1, *weight.shape))
