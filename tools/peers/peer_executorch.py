@@ -12,11 +12,11 @@ from executorch.extension.pybindings import portable_lib
 
 import cache
 import layout
-from graph import Graph, Tensor, Window
+from graph import Graph, Pair, Tensor, Window
 from job import Job, Step
 from peer_torch import Torch, batch_loss
 
-FILTER_AXES = layout.FILTER_AXES | {"CONV_2D": (0, 1, 2, 3)}
+FILTER_AXES = layout.FILTER_AXES | {"CONV_2D": (0, 1, 2, 3), "TRANSPOSE_CONV": (1, 2, 0, 3)}
 
 
 class Products(Torch):
@@ -39,6 +39,18 @@ class Products(Torch):
     def dense(self, x: Tensor, w: Tensor, b: Tensor | None) -> Tensor:
         y = x @ _trainable(w).T
         return y if b is None else y + _trainable(b)
+
+    def transposed_conv(self, x: Tensor, w: Tensor, b: Tensor | None, stride: Pair) -> Tensor:
+        """ExecuTorch's own has no gradient."""
+        samples, height, width, _ = x.shape
+        y = self.dense(x.flatten(0, 2), w.flatten(0, 2), None)
+        y = y.reshape(samples * height, width, stride[0], -1).transpose(1, 2)
+        y = y.reshape(samples, height * stride[0], width * stride[1], -1)
+        return y if b is None else y + _trainable(b)
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        """The fused form has no gradient here either."""
+        return (q @ k * scale).softmax(-1) @ v
 
 
 def _trainable(weight: Tensor) -> Tensor:
