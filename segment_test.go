@@ -355,33 +355,6 @@ func TestStepsTrainASegmenterAndResume(t *testing.T) {
 	requireNoAllocation(t, trainer, 3, [][]float32{x.Floats}, [][]float32{honetest.Floats(y.Ints)})
 }
 
-// watchedMasks notes the samples that training varies, and those that it pastes into them.
-type watchedMasks struct {
-	dataset.Source
-	varied, pasted map[int]bool
-}
-
-func (w watchedMasks) ReadAugmented(field, sample int, a dataset.Augmentation, dst []float32) error {
-	w.varied[sample] = true
-	return w.Source.(dataset.Augmenter).ReadAugmented(field, sample, a, dst)
-}
-
-func (w watchedMasks) Paste(field, other int, a dataset.Augmentation, dst []float32) error {
-	w.pasted[other] = true
-	return w.Source.(dataset.Mixer).Paste(field, other, a, dst)
-}
-
-func TestNoHeldOutPhotoIsPastedIntoAnother(t *testing.T) {
-	input := dataset.Field{Shape: []int{honetest.SegmenterHeight, honetest.SegmenterWidth, 3}}
-	format := dataset.Format{Inputs: []dataset.Field{input}, Std: []float32{255}}
-	decoded := must(patches(t, 20, 10, 30).(dataset.Media).Decode(t.Context(), format))(t)
-	defer decoded.Close()
-	data := watchedMasks{decoded, map[int]bool{}, map[int]bool{}}
-	fit(t, segmenter().Conv(1, 5).Resize().Bytes(t), hone.Config{Epochs: 10, Threads: 1}, data)
-	require.Len(t, data.varied, 18)
-	require.Equal(t, data.varied, data.pasted)
-}
-
 func TestASegmentersFitResumes(t *testing.T) {
 	data, file := patches(t, 20, 10, 30), segmenter().Conv(1, 5).Resize().ArgMax(3).Bytes(t)
 	config := onPhotos(hone.Config{Epochs: 4})

@@ -119,9 +119,3 @@ type Augmentation struct {
 	// Mirror flips the sample from left to right. Training leaves it off where a flip changes the class.
 	Mirror bool
 }
-
-// Mixer is an [Augmenter] whose samples can take a part of another, with its targets (CutMix).
-type Mixer interface {
-	// Paste may overwrite a part of dst, which ReadAugmented has filled, with a part of the other sample.
-	Paste(field, other int, augmentation Augmentation, dst []float32) error
-}

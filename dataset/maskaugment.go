@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"fmt"
-	"image"
 	"math"
 )
 
@@ -15,20 +14,6 @@ const (
 	maxSaturation                = 0.5
 	maxHueTurn                   = 20 * math.Pi / 180
 )
-
-// pastedShare of the samples get a rectangle of another, whose sides are from minPasted to maxPasted of theirs.
-const pastedShare, minPasted, maxPasted = 0.7, 0.3, 0.8
-
-// patch is a part of the result, in fractions of its sides.
-type patch struct{ left, top, right, bottom float32 }
-
-func wholeResult() patch { return patch{right: 1, bottom: 1} }
-
-// pixels returns those whose centres lie in the patch, in a result of some size.
-func (r patch) pixels(height, width int) image.Rectangle {
-	edge := func(position float32, side int) int { return int(position*float32(side) + 0.5) }
-	return image.Rect(edge(r.left, width), edge(r.top, height), edge(r.right, width), edge(r.bottom, height))
-}
 
 // affine maps a position in the result to one in the cached image. Both are in fractions of the sides, from the centre.
 type affine [2][3]float32
@@ -109,30 +94,13 @@ func (t tint) apply(pixel []float32) {
 
 // ReadAugmented implements [Augmenter].
 func (s *maskSource) ReadAugmented(field, sample int, augmentation Augmentation, dst []float32) error {
-	d := newDraws(augmentation)
-	return s.readPatch(field, sample, &d, augmentation.Mirror, wholeResult(), dst)
-}
-
-// Paste implements [Mixer].
-func (s *maskSource) Paste(field, other int, augmentation Augmentation, dst []float32) error {
-	augmentation.Seed = ^augmentation.Seed // for other numbers than those of the sample beneath
-	d := newDraws(augmentation)
-	if d.uniform() >= pastedShare {
-		return nil
-	}
-	width, height := lerp(minPasted, maxPasted, d.uniform()), lerp(minPasted, maxPasted, d.uniform())
-	left, top := (1-width)*d.uniform(), (1-height)*d.uniform()
-	return s.readPatch(field, other, &d, augmentation.Mirror, patch{left, top, left + width, top + height}, dst)
-}
-
-// readPatch fills a patch of dst with a sample under a random transform.
-func (s *maskSource) readPatch(field, sample int, d *draws, mirror bool, r patch, dst []float32) error {
 	if err := s.check(field, sample, dst); err != nil {
 		return err
 	}
-	a := s.randomAffine(d, mirror && !s.handed)
+	d := newDraws(augmentation)
+	a := s.randomAffine(&d, augmentation.Mirror && !s.handed)
 	if field != 0 {
-		return s.readMask(sample, &a, r, dst)
+		return s.readMask(sample, &a, dst)
 	}
 	w := s.acquireWorkspace()
 	defer s.releaseWorkspace(w)
@@ -143,19 +111,18 @@ func (s *maskSource) readPatch(field, sample int, d *draws, mirror bool, r patch
 	if _, err := s.cache.ReadAt(w.pixels[:len(dst)], s.offset(rendition, sample)); err != nil {
 		return fmt.Errorf("%s: %w", s.Name(sample), err)
 	}
-	s.resampleAffine(dst, w.pixels, &a, r, randomTint(d))
+	s.resampleAffine(dst, w.pixels, &a, randomTint(&d))
 	return nil
 }
 
-// resampleAffine fills a patch of dst with a cached image's scaled pixels, by bilinear interpolation.
-func (s *maskSource) resampleAffine(dst []float32, pixels []byte, a *affine, r patch, t tint) {
+// resampleAffine fills dst with a cached image's scaled pixels, by bilinear interpolation.
+func (s *maskSource) resampleAffine(dst []float32, pixels []byte, a *affine, t tint) {
 	height, width, channels := s.layout.Height, s.layout.Width, s.layout.Channels
 	var values [4]float32
 	pixel := values[:channels]
-	window := r.pixels(height, width)
-	for row := window.Min.Y; row < window.Max.Y; row++ {
+	for row := range height {
 		l := a.row(row, height, width)
-		for column := window.Min.X; column < window.Max.X; column++ {
+		for column := range width {
 			x, y := l.at(column)
 			left, right, across := neighbours(x, width)
 			top, bottom, down := neighbours(y, height)

@@ -49,7 +49,7 @@ func TestClassesNamedForASideAreNotMirrored(t *testing.T) {
 		masks := source.(*maskSource)
 		d := newDraws(Augmentation{Mirror: true})
 		unmirrored := masks.randomAffine(&d, false)
-		require.NoError(t, masks.readMask(0, &unmirrored, wholeResult(), plain))
+		require.NoError(t, masks.readMask(0, &unmirrored, plain))
 		require.NoError(t, masks.ReadAugmented(1, 0, Augmentation{Mirror: true}, mirrored))
 		require.Equal(t, mirrors, !slices.Equal(plain, mirrored), class)
 		require.NoError(t, source.Close())
@@ -70,23 +70,4 @@ func TestATintKeepsColoursApart(t *testing.T) {
 		greys = append(greys, (red+green+blue)/3)
 	}
 	require.InDeltaSlice(t, []float32{71, 141}, []float32{slices.Min(greys), slices.Max(greys)}, 2)
-}
-
-func TestAPastedPatchBringsItsMask(t *testing.T) {
-	black, white := markedPhoto(8, 8, image.Rectangle{}), markedPhoto(8, 8, image.Rect(0, 0, 8, 8))
-	source := decodePhotos(t, Masks, Format{Inputs: inputOf(20, 30, 1)}, black, white)
-	var pasted float64
-	for seed := range uint64(200) {
-		pixels, mask := readPair(t, source, seed+1)
-		for field, dst := range [][]float32{pixels, mask} {
-			require.NoError(t, source.(Mixer).Paste(field, 1, Augmentation{Seed: seed}, dst))
-		}
-		patch := around(mask, 30, func(class float32) bool { return class == 1 })
-		require.Equal(t, patch, around(pixels, 30, func(value float32) bool { return value > 0 }))
-		if !patch.Empty() {
-			pasted++
-			require.InDelta(t, 0.55*30, patch.Dx(), 0.25*30+1)
-		}
-	}
-	require.InDelta(t, 0.7, pasted/200, 0.1)
 }

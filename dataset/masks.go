@@ -58,7 +58,7 @@ func newMaskSource(images *imageSource, y Field, format Format, load maskLoader)
 		return nil, err
 	}
 	s.setTargets(y, values, func(sample int, dst []float32) error {
-		return s.readMask(sample, &affine{{1, 0}, {0, 1}}, wholeResult(), dst)
+		return s.readMask(sample, &affine{{1, 0}, {0, 1}}, dst)
 	})
 	return s, nil
 }
@@ -166,8 +166,8 @@ func (s *maskSource) maskOffset(sample int) int64 {
 	return s.offset(renditions, 0) + int64(sample)*int64(s.layout.Height*s.layout.Width)
 }
 
-// readMask gives each pixel in a patch of dst the class that lies under its centre.
-func (s *maskSource) readMask(sample int, a *affine, r patch, dst []float32) error {
+// readMask gives each pixel of dst the class that lies under its centre.
+func (s *maskSource) readMask(sample int, a *affine, dst []float32) error {
 	w := s.acquireWorkspace()
 	defer s.releaseWorkspace(w)
 	height, width := s.layout.Height, s.layout.Width
@@ -175,10 +175,9 @@ func (s *maskSource) readMask(sample int, a *affine, r patch, dst []float32) err
 	if _, err := s.cache.ReadAt(pixels, s.maskOffset(sample)); err != nil {
 		return err
 	}
-	window := r.pixels(s.height, s.width)
-	for row := window.Min.Y; row < window.Max.Y; row++ {
+	for row := range s.height {
 		l := a.row(row, s.height, s.width)
-		for column := window.Min.X; column < window.Max.X; column++ {
+		for column := range s.width {
 			x, y := l.at(column)
 			under := min(int(y*float32(height)), height-1)*width + min(int(x*float32(width)), width-1)
 			dst[row*s.width+column] = float32(classOfByte(pixels[under]))

@@ -68,20 +68,11 @@ type Augmentation struct {
 	Mirroring Mirroring
 	// Seeds has a number for each sample. Others give another epoch's variations.
 	Seeds backend.Draws
-	// Partners are the samples that a [dataset.Mixer] may paste into others. None of them may be held out.
-	Partners []int32
 }
 
 // Read implements [Reader].
 func (a *Augmentation) Read(field, sample int, dst []float32) error {
 	seed := a.Seeds.Uint64(sample)
 	mirror := a.Mirroring == MirrorAll || a.Mirroring == MirrorHalf && seed%2 == 1
-	augmentation := dataset.Augmentation{Seed: seed, Mirror: mirror}
-	err := a.Data.ReadAugmented(field, sample, augmentation, dst)
-	mixer, mixes := a.Data.(dataset.Mixer)
-	if err != nil || !mixes || len(a.Partners) == 0 {
-		return err
-	}
-	partner := a.Partners[seed>>32%uint64(len(a.Partners))]
-	return mixer.Paste(field, int(partner), augmentation, dst)
+	return a.Data.ReadAugmented(field, sample, dataset.Augmentation{Seed: seed, Mirror: mirror}, dst)
 }

@@ -55,7 +55,7 @@ func (r *Run) augment() error {
 	if !ok {
 		return errors.New("only images and audio can be augmented")
 	}
-	r.augmentation = &feed.Augmentation{Data: augmenter, Partners: r.train.Order}
+	r.augmentation = &feed.Augmentation{Data: augmenter}
 	r.train.Loader.Sampling.Transform = r.augmentation
 	return nil
 }
