@@ -13,8 +13,8 @@ type marks struct {
 	mask  string // its path from the root
 }
 
-// bytes returns the memory that the marks take. They may be nil.
-func (m *marks) bytes() int64 {
+// annotationBytes returns the memory that the marks take. They may be nil.
+func (m *marks) annotationBytes() int64 {
 	const fixedBytes, boxBytes = 48, 32
 	if m == nil {
 		return 0

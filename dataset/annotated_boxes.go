@@ -98,8 +98,8 @@ func (v *survey) readVOC() (*reading, error) {
 
 // catalogueBoxes takes the format that annotates the most photos. It returns nil if none annotates any.
 func (v *survey) catalogueBoxes() (*catalog, error) {
-	if c, err := v.catalogueOwnYAML(); c != nil || err != nil {
-		return c, err
+	if c := v.catalogueOwnYAML(); c != nil {
+		return c, nil
 	}
 	var readings []*reading
 	var failure error

@@ -21,8 +21,9 @@ type cocoFile struct {
 // parseCOCO returns nil for a file of another kind.
 func parseCOCO(root, name string) (*cocoFile, error) {
 	path := filepath.Join(root, name)
-	mayBe, err := parseFile(path, func(r io.Reader) (bool, error) { return boxfile.StartsLikeCOCO(r), nil })
-	if err != nil || !mayBe {
+	// A file that cannot be opened may be of any kind.
+	mayBe, _ := parseFile(path, func(r io.Reader) (bool, error) { return boxfile.StartsLikeCOCO(r), nil })
+	if !mayBe {
 		return nil, nil
 	}
 	parsed, err := parseFile(path, boxfile.ParseCOCO)

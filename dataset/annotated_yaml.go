@@ -16,7 +16,7 @@ import (
 // This file finds the photos that the paths in a data.yaml lead to.
 
 // catalogueOwnYAML goes by the data.yaml in a folder, if its paths lead to photos with rows. It is nil otherwise.
-func (v *survey) catalogueOwnYAML() (*catalog, error) {
+func (v *survey) catalogueOwnYAML() *catalog {
 	for _, file := range v.withExtension(".yaml", ".yml") {
 		if stem := strings.ToLower(file.stem); len(file.folders) > 0 || stem != "data" && stem != "dataset" {
 			continue
@@ -27,10 +27,10 @@ func (v *survey) catalogueOwnYAML() (*catalog, error) {
 			return strings.HasPrefix(file.name, "../")
 		})
 		if err == nil && !leavesFolder {
-			return c, nil
+			return c
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // catalogueYAML returns the photos of the splits that a data.yaml gives.

@@ -38,7 +38,7 @@ func (f *folder) listedDemand(format Format) (Demand, error) {
 	}
 	var d Demand
 	for _, file := range f.files {
-		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.marks.bytes()
+		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.annotationBytes()
 	}
 	if layout, ok := imageLayout(x.Shape); ok && f.kind == Images { // decoding refuses any other input
 		sampleBytes := int64(f.cachedBytes(layout))

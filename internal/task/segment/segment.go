@@ -26,7 +26,7 @@ const (
 	// pixelsPerPhoto it sees fewer, in proportion, so that it takes no longer.
 	photosPerRun, pixelsPerPhoto = 5400, 257 * 257
 	minEpochs, maxEpochs         = 5, 100
-	rateFactor                   = 0.45
+	rateFactor                   = 0.3
 )
 
 // Options is what the user says of the task.
