@@ -80,7 +80,7 @@ var onlyImports = map[string]string{
 	// The model and its weights know nothing of data or of running.
 	"internal/modelfile": "internal/detector ir ir/train tflite tflite/* internal/atomicfile internal/imagelayout " +
 		"internal/machine internal/setting",
-	"internal/params":    "ir tflite internal/modelfile internal/seq internal/setting",
+	"internal/params": "ir tflite internal/modelfile internal/seq internal/setting",
 	// Only the root picks concrete backends.
 	"internal/engine": "ir ir/train backend compiler exec optimizer tensor internal/feed internal/loop " +
 		"internal/machine internal/modelfile internal/params internal/simd",
