@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/detector/detectortest"
 	"github.com/hone/hone/internal/honetest"
 	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/internal/modeltest"
@@ -200,6 +201,10 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 			s.Run(0, "train model.tflite --train head --input-range 0:1 --out model.tflite --data "+flowers)
 			writeSquares(t, s, 60, 32)
 		}, trainOnce + "--data photos --head extend"},
+		"a detector that distils": {"", func(t *testing.T, s honetest.Shell) {
+			s.Write("model.tflite", detectortest.Spec{Family: detectortest.YOLOv8, Classes: 80, Size: 480}.Bytes(t))
+			honetest.WriteBlocks(t, s.Path("photos"), 10, "red")
+		}, trainOnce + "--data photos --head extend --report r.html"},
 		"recordings": {"yamnet_meta", func(t *testing.T, s honetest.Shell) {
 			honetest.WriteTones(t, s.Path("sounds"), "high", "low")
 		}, trainOnce + "--data sounds"},

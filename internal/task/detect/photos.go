@@ -29,18 +29,14 @@ func (t *Task) CompleteFormat(media dataset.Media, format *dataset.Format) {
 	case marked || t.options.Chosen || boxesField(media) >= 0:
 		CompleteFormat(d, format)
 	case t.certain:
-		format.Padding = dataset.DetectorPadding
+		completePixels(d, format)
 	}
 }
 
 // CompleteFormat scales and resizes photos as the applications of a detector's family do, where the format leaves that
 // open. It trains for both stretching and letterboxing.
 func CompleteFormat(d *detector.Detector, format *dataset.Format) {
-	if len(format.Mean) == 0 {
-		std := 255 / (d.Pixels.Max - d.Pixels.Min)
-		format.Mean, format.Std = []float32{0 - d.Pixels.Min*std}, []float32{std}
-	}
-	format.Padding = dataset.DetectorPadding
+	completePixels(d, format)
 	format.AnyResize = true
 	switch {
 	case format.Resize != "":
@@ -49,4 +45,13 @@ func CompleteFormat(d *detector.Detector, format *dataset.Format) {
 	default:
 		format.Resize = dataset.Stretch
 	}
+}
+
+// completePixels sets the padding, and the family's scaling unless the format has one.
+func completePixels(d *detector.Detector, format *dataset.Format) {
+	if len(format.Mean) == 0 {
+		std := 255 / (d.Pixels.Max - d.Pixels.Min)
+		format.Mean, format.Std = []float32{0 - d.Pixels.Min*std}, []float32{std}
+	}
+	format.Padding = dataset.DetectorPadding
 }

@@ -22,7 +22,7 @@ def local_model(message: Message, context: Context) -> Model:
 
 def metrics(record: dict[str, Any], samples: int) -> MetricRecord:
     """Returns a record's scores. FedAvg weighs a board by its samples."""
-    names = record.keys() & {"loss", "accuracy", "miou"}
+    names = record.keys() & {"loss", "accuracy", "map50", "map", "miou"}
     scores = MetricRecord({key: float(record[key]) for key in names})
     scores["num-examples"] = samples
     return scores
