@@ -203,8 +203,8 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 		}, trainOnce + "--data photos --head extend"},
 		"a detector that distils": {"", func(t *testing.T, s honetest.Shell) {
 			s.Write("model.tflite", detectortest.Spec{Family: detectortest.YOLOv8, Classes: 80, Size: 480}.Bytes(t))
-			honetest.WriteBlocks(t, s.Path("photos"), 10, "red")
-		}, trainOnce + "--data photos --head extend --report r.html"},
+			honetest.WriteBlocks(t, s.Path("photos"), 16, "red")
+		}, trainOnce + "--data photos --head extend --val-split 0.75 --report r.html"},
 		"recordings": {"yamnet_meta", func(t *testing.T, s honetest.Shell) {
 			honetest.WriteTones(t, s.Path("sounds"), "high", "low")
 		}, trainOnce + "--data sounds"},

@@ -50,13 +50,14 @@ func (j *trainJob) writeReport(
 		BestEpoch: history.Kept,
 		Classes:   classes,
 		Confusion: confusionCounts(history.Outcomes),
-		Worst:     worstSamples(history.Outcomes, evaluated, classes),
 		Settings:  j.reportSettings(config, history),
 	}
 	if view := newAnnotationView(trainer, history.Saved); view != nil {
 		if err := addAnnotations(ctx, &content, view, history, evaluated); err != nil {
 			return err
 		}
+	} else {
+		content.Worst = worstSamples(history.Outcomes, evaluated, classes)
 	}
 	var page bytes.Buffer
 	if err := report.Write(&page, content); err != nil {

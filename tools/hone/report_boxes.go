@@ -43,41 +43,39 @@ func (boxView) classTable(m hone.Metrics) report.ClassTable {
 	return table
 }
 
-func (v boxView) draw(ctx context.Context, photos *drawnPhotos) error {
-	if annotated, hasBoxes := photos.Dataset.(dataset.Boxed); hasBoxes {
-		v.drawAnnotations(photos, annotated)
+func (v boxView) draw(ctx context.Context, photo *drawnPhoto) error {
+	if annotated, hasBoxes := photo.Dataset.(dataset.Boxed); hasBoxes {
+		v.drawAnnotations(photo, annotated)
 	}
-	return v.trainer.DetectObjects(ctx, photos, func(sample int, objects []hone.Object) error {
-		overlay.Boxes(photos.photos[sample].predicted, captioned(objects))
+	return v.trainer.DetectObjects(ctx, photo, func(_ int, objects []hone.Object) error {
+		overlay.Boxes(photo.predicted, captioned(objects))
 		return nil
 	})
 }
 
 // drawAnnotations gives each true box the colour of the model's class of its name.
-func (v boxView) drawAnnotations(photos *drawnPhotos, annotated dataset.Boxed) {
+func (v boxView) drawAnnotations(photo *drawnPhoto, annotated dataset.Boxed) {
 	var names []string
-	for _, field := range photos.Fields() {
+	for _, field := range photo.Fields() {
 		if field.Annotation == dataset.Boxes {
 			names = field.Classes
 		}
 	}
 	labels := v.trainer.ObjectClasses()
 	modelClassOf := task.ClassSet{Count: len(labels), Labels: labels}.Find(names)
-	for _, photo := range photos.photos {
-		whole := photos.Placed.Placement(photo.sample)
-		across := float32(photo.annotated.Rect.Dx()) / float32(whole.Width)
-		down := float32(photo.annotated.Rect.Dy()) / float32(whole.Height)
-		var boxes []overlay.Box
-		for _, box := range annotated.Boxes(photo.sample) {
-			caption := names[box.Class]
-			if box.Crowd {
-				caption += " (crowd)"
-			}
-			boxes = append(boxes, overlay.Box{
-				Class: modelClassOf[box.Class], Caption: caption,
-				X1: box.X1 * across, Y1: box.Y1 * down, X2: box.X2 * across, Y2: box.Y2 * down,
-			})
+	whole := photo.Placed.Placement(photo.sample)
+	across := float32(photo.annotated.Rect.Dx()) / float32(whole.Width)
+	down := float32(photo.annotated.Rect.Dy()) / float32(whole.Height)
+	var boxes []overlay.Box
+	for _, box := range annotated.Boxes(photo.sample) {
+		caption := names[box.Class]
+		if box.Crowd {
+			caption += " (crowd)"
 		}
-		overlay.Boxes(photo.annotated, boxes)
+		boxes = append(boxes, overlay.Box{
+			Class: modelClassOf[box.Class], Caption: caption,
+			X1: box.X1 * across, Y1: box.Y1 * down, X2: box.X2 * across, Y2: box.Y2 * down,
+		})
 	}
+	overlay.Boxes(photo.annotated, boxes)
 }

@@ -40,15 +40,14 @@ func (v maskView) classTable(m hone.Metrics) report.ClassTable {
 	return table
 }
 
-func (v maskView) draw(ctx context.Context, photos *drawnPhotos) error {
-	modelClassOf, err := v.trainer.MaskClassesFor(ctx, photos.Dataset)
+func (v maskView) draw(ctx context.Context, photo *drawnPhoto) error {
+	modelClassOf, err := v.trainer.MaskClassesFor(ctx, photo.Dataset)
 	if err != nil {
 		return err
 	}
 	background := v.trainer.MaskClasses().Background()
-	masks, hasMasks := photos.Dataset.(dataset.Masked)
-	return v.trainer.Segment(ctx, photos, func(sample int, predicted dataset.Mask) error {
-		photo := photos.photos[sample]
+	masks, hasMasks := photo.Dataset.(dataset.Masked)
+	return v.trainer.Segment(ctx, photo, func(_ int, predicted dataset.Mask) error {
 		overlay.Mask(photo.predicted, predicted, background)
 		if !hasMasks {
 			return nil

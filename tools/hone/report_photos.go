@@ -4,6 +4,7 @@ import (
 	"context"
 	"image"
 	"math"
+	"runtime"
 	"slices"
 
 	"github.com/hone/hone"
@@ -23,8 +24,8 @@ type annotationView interface {
 	// score returns the name and the value of the task's main score, which is NaN if it was not measured.
 	score(hone.Metrics) (string, float64)
 	classTable(hone.Metrics) report.ClassTable
-	// draw draws on both copies of each photo.
-	draw(ctx context.Context, photos *drawnPhotos) error
+	// draw draws on both copies of a photo.
+	draw(ctx context.Context, photo *drawnPhoto) error
 }
 
 // newAnnotationView returns nil for the metrics of other tasks.
@@ -56,46 +57,43 @@ func addAnnotations(
 	if !arePhotos || len(history.Outcomes) == 0 {
 		return nil
 	}
-	photos := &drawnPhotos{Dataset: evaluated, Placed: placed}
 	for _, o := range worstOutcomes(history.Outcomes, maxWorstPhotos) {
+		runtime.GC() // so that a memory limit need not hold the pixels of several photos
 		annotated, err := placed.Thumbnail(o.Sample, drawnPhotoSide)
 		if err != nil {
 			return err
 		}
 		predicted := &image.RGBA{Pix: slices.Clone(annotated.Pix), Stride: annotated.Stride, Rect: annotated.Rect}
-		photos.photos = append(photos.photos, drawnPhoto{o.Sample, annotated, predicted})
-		r.WorstPhotos = append(r.WorstPhotos, report.Comparison{
-			Name: sampleName(evaluated, o.Sample), Loss: o.Loss, Annotated: annotated, Predicted: predicted,
-		})
+		if err := view.draw(ctx, &drawnPhoto{evaluated, placed, o.Sample, annotated, predicted}); err != nil {
+			return err
+		}
+		comparison, err := report.NewComparison(sampleName(evaluated, o.Sample), o.Loss, annotated, predicted)
+		if err != nil {
+			return err
+		}
+		r.WorstPhotos = append(r.WorstPhotos, comparison)
 	}
-	r.Worst = nil
-	return view.draw(ctx, photos)
+	return nil
 }
 
-// drawnPhotos is a data set of some samples of another, for the model to answer in their thumbnails' pixels. The
-// embedded fields are the other.
-type drawnPhotos struct {
+// drawnPhoto is two thumbnails of a sample of the embedded data set. It is also a data set of that sample alone, for
+// the model to answer in the thumbnails' pixels.
+type drawnPhoto struct {
 	dataset.Dataset
 	dataset.Placed
-	photos []drawnPhoto
-}
-
-// drawnPhoto is two thumbnails of a sample.
-type drawnPhoto struct {
 	sample               int
 	annotated, predicted *image.RGBA
 }
 
-func (d *drawnPhotos) Len() int { return len(d.photos) }
+func (d *drawnPhoto) Len() int { return 1 }
 
-func (d *drawnPhotos) Read(field, sample int, dst []float32) error {
-	return d.Dataset.Read(field, d.photos[sample].sample, dst)
+func (d *drawnPhoto) Read(field, _ int, dst []float32) error {
+	return d.Dataset.Read(field, d.sample, dst)
 }
 
-func (d *drawnPhotos) Placement(sample int) dataset.Placement {
-	photo := d.photos[sample]
-	placement := d.Placed.Placement(photo.sample)
-	placement.Width = photo.annotated.Rect.Dx()
-	placement.Height = photo.annotated.Rect.Dy()
+func (d *drawnPhoto) Placement(int) dataset.Placement {
+	placement := d.Placed.Placement(d.sample)
+	placement.Width = d.annotated.Rect.Dx()
+	placement.Height = d.annotated.Rect.Dy()
 	return placement
 }

@@ -32,9 +32,27 @@ type ClassRow struct {
 
 // Comparison is a photo drawn twice: with its annotations, and with the model's answer.
 type Comparison struct {
-	Name                 string
-	Loss                 float64
-	Annotated, Predicted image.Image
+	Name string
+	Loss float64
+	// annotated and predicted are data URLs, which take a small part of the pixels' memory.
+	annotated, predicted string
+}
+
+// NewComparison keeps no reference to the images.
+func NewComparison(name string, loss float64, annotated, predicted image.Image) (c Comparison, err error) {
+	c = Comparison{Name: name, Loss: loss}
+	c.annotated, err = jpegURL(annotated)
+	if err != nil {
+		return c, err
+	}
+	c.predicted, err = jpegURL(predicted)
+	return c, err
+}
+
+func jpegURL(photo image.Image) (string, error) {
+	var file bytes.Buffer
+	err := jpeg.Encode(&file, photo, &jpeg.Options{Quality: 80})
+	return dataURL("jpeg", file.Bytes()), err
 }
 
 func classTable(t ClassTable) g.Node {
@@ -61,40 +79,24 @@ func classTable(t ClassTable) g.Node {
 	)
 }
 
-func comparisons(photos []Comparison) (g.Node, error) {
+func comparisons(photos []Comparison) g.Node {
 	if len(photos) == 0 {
-		return nil, nil
+		return nil
 	}
 	var cards g.Group
 	for _, photo := range photos {
-		annotated, err := drawnPhoto("annotated", photo.Annotated)
-		if err != nil {
-			return nil, err
-		}
-		predicted, err := drawnPhoto("predicted", photo.Predicted)
-		if err != nil {
-			return nil, err
-		}
 		cards = append(cards, h.Div(h.Class("card"),
 			h.P(h.B(g.El("bdi", g.Text(photo.Name))), h.Span(h.Class("faint"), g.Text(" loss "+number(photo.Loss)))),
-			h.Div(h.Class("pair"), annotated, predicted),
+			h.Div(h.Class("pair"), drawnPhoto("annotated", photo.annotated), drawnPhoto("predicted", photo.predicted)),
 		))
 	}
 	const caption = "These validation photos have the highest loss. Look for wrong or missing annotations among them."
-	return section("Worst photos", h.P(h.Class("faint"), g.Text(caption)), h.Div(h.Class("photos"), cards)), nil
+	return section("Worst photos", h.P(h.Class("faint"), g.Text(caption)), h.Div(h.Class("photos"), cards))
 }
 
-// drawnPhoto shows a photo at its own size, as a JPEG.
-func drawnPhoto(caption string, photo image.Image) (g.Node, error) {
-	if photo == nil {
-		return nil, nil
-	}
-	var file bytes.Buffer
-	if err := jpeg.Encode(&file, photo, &jpeg.Options{Quality: 80}); err != nil {
-		return nil, err
-	}
+func drawnPhoto(caption, url string) g.Node {
 	return h.Figure(
-		h.Img(h.Src(dataURL("jpeg", file.Bytes())), h.Alt("The photo as "+caption)),
+		h.Img(h.Src(url), h.Alt("The photo as "+caption)),
 		h.FigCaption(h.Class("faint"), g.Text(caption)),
-	), nil
+	)
 }

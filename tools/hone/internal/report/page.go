@@ -20,7 +20,7 @@ const securityPolicy = "default-src 'none'; img-src data:; style-src 'unsafe-inl
 const fewClasses = 12
 
 // document is the whole page. thumbnails has a URL, or none, for each of r.Worst, and photos shows r.WorstPhotos.
-func document(r Report, thumbnails []string, photos g.Node) g.Node {
+func document(r Report, thumbnails []string) g.Node {
 	title := g.Text(cmp.Or(r.Title, "Training report"))
 	var worst g.Group
 	for i, sample := range r.Worst {
@@ -42,7 +42,7 @@ func document(r Report, thumbnails []string, photos g.Node) g.Node {
 			g.If(len(r.Epochs) > 0, h.Div(h.Class("charts"), g.Map(charts(r), figure))),
 			confusion(newMatrix(r.Classes, r.Confusion)),
 			classTable(r.ByClass),
-			photos,
+			comparisons(r.WorstPhotos),
 			g.If(len(worst) > 0, section("Worst samples", h.Div(h.Class("cards"), worst))),
 			g.If(len(r.Settings) > 0, section("Settings", h.Dl(g.Map(r.Settings, definition)))),
 		),

@@ -73,12 +73,8 @@ func Write(w io.Writer, r Report) error {
 		}
 		thumbnails[i] = url
 	}
-	photos, err := comparisons(r.WorstPhotos)
-	if err != nil {
-		return err
-	}
 	buffered := bufio.NewWriter(w)
-	if err := document(r, thumbnails, photos).Render(buffered); err != nil {
+	if err := document(r, thumbnails).Render(buffered); err != nil {
 		return err
 	}
 	return buffered.Flush()
