@@ -6,8 +6,8 @@ import (
 	"github.com/hone/hone/internal/task/detect"
 )
 
-// DetectionMetrics scores a detector as COCO does. For FOMO, an object is right if its cell is centred on a true box,
-// whatever their overlap.
+// DetectionMetrics scores a detector as COCO does. For FOMO, an object is right if its cell and a true box
+// overlap so that one holds the other's centre.
 type DetectionMetrics struct {
 	// MAP50 and MAP are the means of AP50 and AP, over the classes that have true boxes.
 	MAP50, MAP float64

@@ -46,6 +46,10 @@ func (f *folder) listedDemand(format Format) (Demand, error) {
 		d.Decoded = int64(d.Samples) * sampleBytes
 		d.Held += int64(format.threads()) * sampleBytes
 	}
+	if f.y.Annotation != 0 {
+		const thumbnailsBytes = 3 << 20 // for a report, which draws annotations on a photo's thumbnails
+		d.Held += thumbnailsBytes
+	}
 	return d, nil
 }
 

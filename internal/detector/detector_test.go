@@ -205,7 +205,7 @@ func TestTheLimitChanges(t *testing.T) {
 		require.Equal(t, 25, d.Limit)
 		require.Len(t, d.Read(nil, run(t, model, noise(model)).outputs, 0), 25)
 		if family == detectortest.EfficientDet {
-			require.Equal(t, []int{1, 25, 4}, []int(model.Base().Out[1].Shape))
+			require.Equal(t, []int{1, 25, 4}, model.Base().Out[1].Shape)
 		}
 		for _, limit := range []int{-1, modelfile.MaxDetections + 1} {
 			_, err = openWith(t, data, modelfile.Options{MaxDetections: limit})

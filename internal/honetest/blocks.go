@@ -13,7 +13,10 @@ import (
 )
 
 // The size of the photos of [Blocks].
-const BlocksWidth, BlocksHeight = 120, 90
+const (
+	BlocksWidth  = 120
+	BlocksHeight = 90
+)
 
 // Blocks returns a grey photo with a rectangle in each half, which the seed places. The colours are "red", "green",
 // "blue" or "yellow", and take turns. A box's class indexes them.

@@ -15,7 +15,7 @@ import (
 // the user has given a learning rate. It fades in a long run, which gets far enough without it.
 func (r *Run) shallowFactor() float32 {
 	layers := 0
-	for _, node := range r.train.Loader.Variant.Graph.Nodes {
+	for _, node := range r.train.Loader.Variant.Nodes {
 		if _, isLayer := node.Op.(ir.Layer); isLayer {
 			layers++
 		}

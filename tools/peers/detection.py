@@ -2,7 +2,7 @@
 
 Run it in the torch environment. It runs a model in LiteRT and decodes the outputs as an application
 would, or else takes the lines of `hone predict --json --min-score 0.001`. It shares no code with
-hone. FOMO has no sizes, so its figure is the AP of centres that lie in a true box.
+hone. FOMO has no sizes, so its figure is the AP of the objects' centres.
 """
 
 import argparse
@@ -172,14 +172,14 @@ def run_model(detector: Detector, labels: list[str], folder: Path, truth: Record
 
 
 class CentreEval(COCOeval):  # type: ignore[misc]
-    """Takes a cell as right if a true box holds its centre, and prefers the nearest such box."""
+    """Matches a cell and a true box if either holds the other's centre, and prefers the nearest."""
 
     def computeIoU(self, image: int, category: int) -> Array:
         cells = sorted(self._dts[image, category], key=lambda cell: -cell["score"])
         found = np.array([cell["bbox"] for cell in cells]).reshape(-1, 1, 4)
         wanted = np.array([box["bbox"] for box in self._gts[image, category]]).reshape(1, -1, 4)
         offset = abs(found[..., :2] + found[..., 2:] / 2 - wanted[..., :2] - wanted[..., 2:] / 2)
-        inside = (offset <= wanted[..., 2:] / 2).all(-1)
+        inside = (offset <= wanted[..., 2:] / 2).all(-1) | (offset <= found[..., 2:] / 2).all(-1)
         closeness: Array = inside * (0.99 + 0.01 / (1 + (offset**2).sum(-1)))
         return closeness
 
