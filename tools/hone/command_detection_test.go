@@ -71,3 +71,10 @@ func TestADetectorsLabelMapKeepsItsBackgroundLine(t *testing.T) {
 	_, message := s.Run(1, export+" --labels new.txt")
 	require.Contains(t, message, "there are 4 labels, but the detector has 2 classes")
 }
+
+func TestBenchTimesADetectorsOwnLoss(t *testing.T) {
+	s := newShell(t)
+	s.Write("ssd.tflite", detectortest.Spec{Family: detectortest.SSD, Classes: 2}.Bytes(t))
+	printed, _ := s.Run(0, "bench ssd.tflite --steps 2 --profile")
+	require.Contains(t, printed, "BoxLoss")
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
@@ -18,8 +19,12 @@ type randomData struct {
 	random  *rand.Rand
 }
 
-// randomWindows is how many samples differ.
-const randomWindows = 1024
+const (
+	// randomWindows is how many samples differ.
+	randomWindows = 1024
+	// randomBoxes is how many boxes a detector's sample has.
+	randomBoxes = 8
+)
 
 func newRandomData(trainer *hone.Trainer, samples int) *randomData {
 	d := &randomData{samples: samples, random: rand.New(rand.NewPCG(trainer.Config().Seed, 0))}
@@ -27,6 +32,12 @@ func newRandomData(trainer *hone.Trainer, samples int) *randomData {
 		if tensor.Shape != nil {
 			d.addInput(fmt.Sprint("x", i), tensor)
 		}
+	}
+	if trainer.Detector() != nil {
+		d.fields = append(d.fields, dataset.Field{
+			Name: "y", Shape: []int{randomBoxes, dataset.BoxValues}, Annotation: dataset.Boxes,
+		})
+		return d
 	}
 	for i, tensor := range trainer.Outputs() {
 		if tensor.Shape != nil {
@@ -77,6 +88,23 @@ func (d *randomData) Len() int                { return d.samples }
 func (d *randomData) Fields() []dataset.Field { return d.fields }
 
 func (d *randomData) Read(field, sample int, dst []float32) error {
+	if d.fields[field].Annotation == dataset.Boxes {
+		fillBoxes(dst, sample)
+		return nil
+	}
 	copy(dst, d.values[field][sample%randomWindows:])
 	return nil
+}
+
+// fillBoxes places a sample's boxes, which are of the first class and a fifth of the input's sides.
+func fillBoxes(dst []float32, sample int) {
+	const side = 0.2
+	var random rand.PCG
+	random.Seed(uint64(sample), 0)
+	corner := func() float32 { return float32(random.Uint64()%100) / 100 * (1 - side) }
+	for row := range slices.Chunk(dst, dataset.BoxValues) {
+		x := corner()
+		y := corner()
+		copy(row, []float32{0, x, y, x + side, y + side})
+	}
 }
