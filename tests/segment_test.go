@@ -19,7 +19,7 @@ import (
 	"github.com/hone/hone/ir/irtest"
 )
 
-var fullSegmenters = flag.Bool("segmenters", false, "train real segmenters by default, a minute or two each")
+var fullSegmenters = flag.Bool("segmenters", false, "train real segmenters by default, a few minutes each")
 
 // petScores is what tools/peers/masks.py prints.
 type petScores struct {
@@ -94,6 +94,7 @@ func TestAQuantizedSegmenterThatEndsInArgMaxLearnsUnderAMemoryLimit(t *testing.T
 	require.Greater(t, petsInLiteRT(t, s.Path("tuned.tflite"), "-1:1").Foreground, 0.7)
 }
 
+// The floors are a little below the results in docs/segmentation.md.
 func TestSegmentersLearnPets(t *testing.T) {
 	if !*fullSegmenters {
 		t.Skip("pass -segmenters")
@@ -102,9 +103,9 @@ func TestSegmentersLearnPets(t *testing.T) {
 		model, inputRange string
 		least             float64
 	}{
-		{"deeplabv3_f32_meta", "-1:1", 0.87},
-		{"deeplabv3_dm05_uint8", "-1:1", 0.85},
-		{"selfie_seg_f16", "0:1", 0.7},
+		{"deeplabv3_f32_meta", "-1:1", 0.84},
+		{"deeplabv3_dm05_uint8", "-1:1", 0.84},
+		{"selfie_seg_f16", "0:1", 0.78},
 	} {
 		t.Run(test.model, func(t *testing.T) {
 			s := newShell(t)
