@@ -226,11 +226,13 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 }
 
 func TestAFrozenQuantizedBackboneTakesLittleMemory(t *testing.T) {
-	const limit = 40
 	s := newLinuxShell(t)
 	s.Write("model.tflite", must(os.ReadFile(honetest.RealModel(t, "mbv2_224_int8")))(t))
 	writeSquares(t, s, 40, 32)
-	require.LessOrEqual(t, peakOf(t, s, withLimit(trainOnce+"--data photos --train head", limit)), float64(limit))
+	// The lower limit could not hold the model's own head as floats, which the photos' classes replace.
+	for _, limit := range []int{32, 40} {
+		require.LessOrEqual(t, peakOf(t, s, withLimit(trainOnce+"--data photos --train head", limit)), float64(limit))
+	}
 }
 
 func TestTheMemoryLimitLeavesTheLinearProbeAlone(t *testing.T) {

@@ -119,6 +119,21 @@ func (e *Engine) Admit(stage int64, training func() (Usage, error)) (spare int64
 	return min(usage.spare(), limit-least), nil
 }
 
+// HasRoomToPlanTraining reports whether the limit holds the copies of the weights that [Engine.Usage] makes. If not, it
+// cannot hold their training either.
+func (e *Engine) HasRoomToPlanTraining() bool {
+	const copies = 3
+	base := e.model.Base()
+	trainable := e.weights.Trainable(base)
+	bytes := e.baseBytes(base)
+	for _, c := range base.Constants {
+		if trainable.MovesItself(c.Operand) {
+			bytes += copies * floatBytes * int64(base.Shape(c.Operand).Size())
+		}
+	}
+	return bytes <= e.memoryLimit()-marginBytes
+}
+
 // Spare is what the limit leaves beside the programs that there are now. It may be negative.
 func (e *Engine) Spare() int64 {
 	programs := e.training.bytes()

@@ -36,11 +36,17 @@ func (n *Network) RoomToDecode(demand dataset.Demand, fit Forecast) (feed.Allowa
 	kept := demand.Held + inRAM
 	working := demand.Working + min(demand.Working, maxLingering)
 	left := n.Engine.Spare() - kept - working
+	canDecode := left >= 0 || inRAM+demand.Working <= smallDecoding
 
 	release := n.Engine.Hold(kept + fit.Held)
 	defer release()
-	spare, err := n.Engine.Admit(max(fit.Stage, working-fit.Held), fit.Training)
-	if left >= 0 || inRAM+demand.Working <= smallDecoding {
+	var spare int64
+	var err error
+	// A large head that the data will replace must not break the limit merely by being planned for.
+	if !canDecode || n.Engine.HasRoomToPlanTraining() {
+		spare, err = n.Engine.Admit(max(fit.Stage, working-fit.Held), fit.Training)
+	}
+	if canDecode {
 		n.Engine.MakeRoom(kept + working + spare)
 		// The job may be no Fit. If it is, a failure leaves no room, and shows again when the model runs.
 		samples := max(min(spare/2, left/2, engine.MaxCacheBytes), 1)

@@ -132,9 +132,11 @@ func (n *Network) replaceHead(rows []int, replace func(from *modelfile.File, row
 	if head, _ := n.Model.Base().ClassHead(); head.Outputs == 1 {
 		kept = nil // those of a sigmoid's two classes
 	}
+	n.Engine.MakeRoomToCopy()
 	if err := replace(file, rows); err != nil {
 		return err
 	}
+	n.Engine.MakeRoomToCopy()
 	n.statistics.inFile = kept.Rearranged(rows).Encode(incremental.AnyRoom)
 	return n.Reset()
 }

@@ -166,3 +166,13 @@ func (t *Tensor) checkedStorage(length int) (*Storage, error) {
 	}
 	return s, nil
 }
+
+// Read fills dst with the real values from a position on. The constant must be decoded.
+func (c *Constant) Read(dst []float32, position int) {
+	content := &c.Original().content
+	if content.Stored == nil {
+		copy(dst, content.Data[position:])
+		return
+	}
+	content.Stored.Decode(dst, position)
+}

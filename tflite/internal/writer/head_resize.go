@@ -70,13 +70,12 @@ func pickRows(file *model.File, t *model.Tensor, width int, rows []int) ([]float
 	if err != nil {
 		return nil, err
 	}
-	old := c.Values()
 	for i, row := range rows {
-		if row >= len(old)/width {
+		if row >= c.Tensor.Shape.Size()/width {
 			return nil, fmt.Errorf("the head has no class %d", row)
 		}
 		if row != NewClass {
-			copy(values[i*width:][:width], old[row*width:])
+			c.Read(values[i*width:][:width], row*width)
 		}
 	}
 	return values, nil
