@@ -38,13 +38,17 @@ func (f *folder) listedDemand(format Format) (Demand, error) {
 	}
 	var d Demand
 	for _, file := range f.files {
-		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.marks.bytes()
+		d.Held += listedFileBytes + 2*int64(len(file.name)) + file.annotationBytes()
 	}
 	if layout, ok := imageLayout(x.Shape); ok && f.kind == Images { // decoding refuses any other input
 		sampleBytes := int64(f.cachedBytes(layout))
 		d.Samples = len(f.files)
 		d.Decoded = int64(d.Samples) * sampleBytes
 		d.Held += int64(format.threads()) * sampleBytes
+	}
+	if f.y.Annotation != 0 {
+		const thumbnailsBytes = 3 << 20 // for a report, which draws annotations on a photo's thumbnails
+		d.Held += thumbnailsBytes
 	}
 	return d, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/detector/detectortest"
 	"github.com/hone/hone/internal/honetest"
 	"github.com/hone/hone/internal/machine"
 	"github.com/hone/hone/internal/modeltest"
@@ -200,6 +201,10 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 			s.Run(0, "train model.tflite --train head --input-range 0:1 --out model.tflite --data "+flowers)
 			writeSquares(t, s, 60, 32)
 		}, trainOnce + "--data photos --head extend"},
+		"a detector that distils": {"", func(t *testing.T, s honetest.Shell) {
+			s.Write("model.tflite", detectortest.Spec{Family: detectortest.YOLOv8, Classes: 80, Size: 480}.Bytes(t))
+			honetest.WriteBlocks(t, s.Path("photos"), 16, "red")
+		}, trainOnce + "--data photos --head extend --val-split 0.75 --report r.html"},
 		"recordings": {"yamnet_meta", func(t *testing.T, s honetest.Shell) {
 			honetest.WriteTones(t, s.Path("sounds"), "high", "low")
 		}, trainOnce + "--data sounds"},
@@ -221,11 +226,13 @@ func TestTheMemoryLimitHolds(t *testing.T) {
 }
 
 func TestAFrozenQuantizedBackboneTakesLittleMemory(t *testing.T) {
-	const limit = 40
 	s := newLinuxShell(t)
 	s.Write("model.tflite", must(os.ReadFile(honetest.RealModel(t, "mbv2_224_int8")))(t))
 	writeSquares(t, s, 40, 32)
-	require.LessOrEqual(t, peakOf(t, s, withLimit(trainOnce+"--data photos --train head", limit)), float64(limit))
+	// The lower limit could not hold the model's own head as floats, which the photos' classes replace.
+	for _, limit := range []int{32, 40} {
+		require.LessOrEqual(t, peakOf(t, s, withLimit(trainOnce+"--data photos --train head", limit)), float64(limit))
+	}
 }
 
 func TestTheMemoryLimitLeavesTheLinearProbeAlone(t *testing.T) {
