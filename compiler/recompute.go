@@ -68,7 +68,6 @@ func (p *Plan) cheapToRestore() map[ir.OperandID]ir.Node {
 	return dropped
 }
 
-
 // insideSegments is gradient checkpointing. It cuts the forward section into segments, and returns the writers of the
 // operands that do not cross from one segment to another. The last segment keeps all.
 func (p *Plan) insideSegments() map[ir.OperandID]ir.Node {
