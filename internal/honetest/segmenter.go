@@ -15,8 +15,10 @@ import (
 
 // The size of the input of a [Segmenter], and that of the photos of [WritePatches].
 const (
-	SegmenterHeight, SegmenterWidth = 16, 24
-	PatchesHeight, PatchesWidth     = 32, 48
+	SegmenterHeight = 16
+	SegmenterWidth  = 24
+	PatchesHeight   = 32
+	PatchesWidth    = 48
 )
 
 // Segmenter is a tiny untrained model under construction, whose methods each add an operator to its end.

@@ -3,12 +3,13 @@ package quant
 import (
 	"math/rand/v2"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/hone/hone/dtype"
 	"github.com/hone/hone/internal/feed"
 	"github.com/hone/hone/internal/loop"
 	"github.com/hone/hone/internal/modelfile"
 	"github.com/hone/hone/ir"
-	"gonum.org/v1/gonum/floats"
 )
 
 const (

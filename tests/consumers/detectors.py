@@ -1,8 +1,8 @@
 """Runs detectors in the runtimes that deploy them, for internal/detector/consumers_test.go.
 
-Takes a JSON file with a list of jobs. Each names a model, a file of real input values and, if MediaPipe
-is to run it, one of pixels. LiteRT's outputs go, as float32, to MODEL.RUNTIME.INDEX. It prints the names
-that a YOLO's loader would read, and what MediaPipe finds.
+Takes a JSON file with a list of jobs. Each names a model, a file of real input values and, if
+MediaPipe is to run it, one of pixels. LiteRT's outputs go, as float32, to MODEL.RUNTIME.INDEX.
+It prints the names that a YOLO's loader would read, and what MediaPipe finds.
 """
 
 import ast

@@ -5,11 +5,11 @@ import (
 	"github.com/hone/hone/tflite/internal/writer"
 )
 
-// ClassChange gives other classes to the layers of a detector, and ClassLayer names one of those and its class rows.
-type (
-	ClassChange = writer.ClassChange
-	ClassLayer  = writer.ClassLayer
-)
+// ClassChange gives other classes to the layers of a detector.
+type ClassChange = writer.ClassChange
+
+// ClassLayer names one of those layers, and its class rows.
+type ClassLayer = writer.ClassLayer
 
 // WithClasses returns a copy of the file in which some layers have other class rows. The reshapes, slices, splits and
 // options that follow them change to suit. The metadata stays as it is.

@@ -1,4 +1,4 @@
-"""Runs a detector in MediaPipe's ObjectDetector, and prints a line for each photo, for detection.py.
+"""Runs a detector in MediaPipe's ObjectDetector, and prints what it finds, for detection.py.
 
 Run it in the consumers environment: detection_mediapipe.py MODEL FOLDER > found.jsonl
 """
