@@ -2,7 +2,7 @@
 
 Prints the microseconds of a call, hone's speed-up, and how far the outputs of each lie from those
 of LiteRT's reference kernels. LiteRT's time is invoke alone. hone's also covers quantizing and
-copying the inputs, and allocating and filling the outputs.
+copying the inputs, and filling the outputs with floats.
 """
 
 import argparse
