@@ -70,3 +70,12 @@ func TestDetectionTutorial(t *testing.T) {
 		require.Greater(t, s.cocoScores("found.jsonl").Number("map50"), 0.6)
 	})
 }
+
+func TestStrayBoxesDoNotCoarsenAYOLOsOutput(t *testing.T) {
+	s := tutorial{newShell(t), t}
+	s.copyShared("yolo.tflite", "detectors/yolov8n_224_fullint8.tflite")
+	honetest.WriteBlocks(t, s.Path("photos"), 10, "red")
+	// Such long steps throw the boxes that nothing trains to twice the image's size.
+	records := s.Records("train yolo.tflite --data photos --epochs 2 --val-split 0 --lr 0.05 --threads 1 --out out.tflite")
+	require.NotContains(t, records[len(records)-1], "requantized_outputs")
+}

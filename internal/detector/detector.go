@@ -29,6 +29,8 @@ type Detector struct {
 	Pixels ir.Clamp
 	// Letterbox says that its applications usually pad a photo to the input's proportions, and do not stretch it.
 	Letterbox bool
+	// Extent is the greatest value that matters in an output of decoded boxes. It is 0 if the outputs have none.
+	Extent float32
 	// Layers give the class logits. Several may share a filter.
 	Layers []ClassLayer
 

@@ -97,6 +97,7 @@ func (y *yolo) newDetector() (*Detector, error) {
 	d.decoder = y
 	d.Pixels = unitPixels
 	d.Letterbox = true
+	d.Extent = max(y.form.width, y.form.height)
 	d.labels = metadata.LabelPlace{ImageSize: []int{t.height, t.width}}
 	return d, nil
 }

@@ -171,7 +171,7 @@ func (c *Calibrator) refitRanges(v *modelfile.Variant, stats map[int]rangeStats)
 	for _, index := range slices.Sorted(maps.Keys(stats)) {
 		r := v.Ranges[index]
 		clamp := liveClamp(c.Clamps(), index, r)
-		if clamp == asStored {
+		if clamp == asStored || c.holdsBoxes(r) {
 			continue
 		}
 		bounds, hasMoved := refit(r, clamp, stats[index])
@@ -190,6 +190,14 @@ func (c *Calibrator) refitRanges(v *modelfile.Variant, stats map[int]rangeStats)
 		}
 	}
 	return moved
+}
+
+// holdsBoxes reports whether a range is that of a detector's output, and holds every box that lies in the image. Boxes
+// that no object trains may go far beyond that, and a range for those would coarsen all the others.
+func (c *Calibrator) holdsBoxes(r tflite.Range) bool {
+	d, err := c.model.Base().Detector()
+	givesBoxes := err == nil && r.Output && d.Extent > 0
+	return givesBoxes && r.Bounds.Min <= 0 && r.Bounds.Max >= d.Extent
 }
 
 // observe runs samples through a copy of their variant's graph, and reports on its live ranges.
