@@ -16,6 +16,7 @@ func (e *Engine) Probe(control loop.Control, graph *ir.Graph, samples feed.Subse
 	if e.training != nil {
 		// The graph's weights lie in the training program's memory, which another goroutine's call may overwrite.
 		control = control.Exclusive()
+		e.training.vacateIfLarge()
 	}
 	if err := e.ReleaseInference(); err != nil { // there is room for one program beside that which trains
 		return err

@@ -40,12 +40,16 @@ func (e *Engine) MakeWay() (err error) {
 			err = e.ReleaseInference()
 			e.vacateFor(bytes)
 		}
-		if t.program.usage.transient >= largeTransientBytes {
-			t.vacate()
-		}
+		t.vacateIfLarge()
 	}
 	e.MakeRoomToCopy()
 	return err
+}
+
+func (t *Training) vacateIfLarge() {
+	if t.program.usage.transient >= largeTransientBytes {
+		t.vacate()
+	}
 }
 
 // Encode returns the content of the model's file with the changes.
