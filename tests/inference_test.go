@@ -12,6 +12,9 @@ import (
 
 // The table of inference times also compares outputs, which is all that a test can rely on.
 func TestPredictorsOnTwoThreadsMatchLiteRT(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts other programs")
+	}
 	printed := honetest.Python(t, "tools/peers/inference.py", "^(dtln1|recommend|deeplabv3_f32|vww_mbv1_f32)",
 		"--models", modeltest.Shared(t, "models"), "--threads", "2", "--rounds", "1", "--seconds", "0", "--json")
 	var table struct {
