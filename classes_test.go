@@ -11,6 +11,7 @@ import (
 
 	"github.com/hone/hone"
 	"github.com/hone/hone/dataset"
+	"github.com/hone/hone/internal/honetest"
 	"github.com/hone/hone/internal/modeltest"
 	"github.com/hone/hone/ir/irtest"
 	"github.com/hone/hone/tflite"
@@ -201,6 +202,7 @@ func stepEach(t *testing.T, trainer *hone.Trainer, x []float32, y []int) {
 }
 
 func TestStepsOfANewClassKeepTheOldOnes(t *testing.T) {
+	honetest.SkipIfShort(t)
 	config := hone.Config{Classes: []string{"0", "1", "2", "3"}, Head: hone.ExtendHead}
 	// The longest run overflows the replay buffer.
 	for _, c := range []struct {
@@ -230,6 +232,7 @@ func TestStepsOfANewClassKeepTheOldOnes(t *testing.T) {
 }
 
 func TestANewClassThatHasLeftTheBufferIsProtected(t *testing.T) {
+	honetest.SkipIfShort(t)
 	config := hone.Config{Classes: []string{"0", "1", "2", "3"}, Head: hone.ExtendHead}
 	trainer := newTrainer(t, threeBlobs(t, hone.Config{}), config)
 	x, y := blobs(2, 0, 0, 0, 1024)
@@ -262,6 +265,7 @@ func TestFitsAndStepsOfOneTrainerKeepEachOthersClasses(t *testing.T) {
 }
 
 func TestProtectedStepsGoOnFromACheckpoint(t *testing.T) {
+	honetest.SkipIfShort(t)
 	x, y := blobs(2, 0, 0, 0, 30)
 	for _, leftOut := range []bool{false, true} {
 		tuned := threeBlobs(t, hone.Config{NoStatistics: leftOut})

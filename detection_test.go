@@ -180,6 +180,7 @@ func TestADetectorsLimitIsNamedAndRaised(t *testing.T) {
 }
 
 func TestADetectorsFitResumes(t *testing.T) {
+	honetest.SkipIfShort(t)
 	for name, test := range map[string]struct {
 		spec   detectorSpec
 		config hone.Config
@@ -212,6 +213,7 @@ func TestADetectorsFitResumes(t *testing.T) {
 }
 
 func TestBoardsThatLackAClassShareADetectorsWeights(t *testing.T) {
+	honetest.SkipIfShort(t)
 	for _, family := range detectortest.Families {
 		t.Run(string(family), func(t *testing.T) {
 			file := detectorSpec{Family: family, Labels: animals, Int8: true}.Bytes(t)

@@ -63,6 +63,7 @@ func TestTheFrontEndIsSavedInTheModel(t *testing.T) {
 }
 
 func TestAFrontEndHasItsOwnNumberOfEpochs(t *testing.T) {
+	honetest.SkipIfShort(t)
 	words := beepsAndHums(t)
 	for _, c := range []struct {
 		config hone.Config

@@ -57,6 +57,7 @@ func agreement(mask dataset.Mask, wanted []int, classes ...int) float64 {
 }
 
 func TestEachFormOfSegmenterGetsTheClassesOfTheMasks(t *testing.T) {
+	honetest.SkipIfShort(t)
 	for name, test := range map[string]struct {
 		model *honetest.Segmenter
 		shape []int
@@ -109,6 +110,7 @@ func TestTheProbeStartsANewPixelHead(t *testing.T) {
 }
 
 func TestOneSigmoidStandsForAllButTheBackground(t *testing.T) {
+	honetest.SkipIfShort(t)
 	for name, test := range map[string]struct {
 		model    *honetest.Segmenter
 		levels   []uint8
@@ -148,6 +150,7 @@ func adapted(t *testing.T, file []byte, config hone.Config, data dataset.Dataset
 }
 
 func TestLevelsIndexTheModelsOwnLabels(t *testing.T) {
+	honetest.SkipIfShort(t)
 	// This model calls the red patches cats, and the blue ones dogs.
 	trainer, _ := fit(t, segmenter().Conv(1, 5).Resize().Bytes(t),
 		onPhotos(hone.Config{Labels: fiveLabels, Epochs: 60}), patches(t, 0, 3, 4))
@@ -219,6 +222,7 @@ func TestMediaPipesSegmenterNeedsNoRangeOfPixels(t *testing.T) {
 }
 
 func TestATunedSegmenterRemembersItsLevels(t *testing.T) {
+	honetest.SkipIfShort(t)
 	trainer, _ := fit(t, segmenter().Conv(1, 5).Resize().Bytes(t), onPhotos(hone.Config{}), patches(t, 0, 10, 20))
 	saved := savedCopy(t, trainer)
 
